@@ -1,0 +1,2 @@
+name: napari-density
+display_name: Density Clustering

@@ -1,0 +1,1 @@
+"""Questions about a result: resolution, stability, significance and agreement."""

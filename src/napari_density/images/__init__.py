@@ -1,0 +1,1 @@
+"""Pictures to weighted pixels, labels back, and measurements."""

@@ -1,0 +1,1 @@
+"""napari layers to data, and results to layer data. Needs no Qt."""

@@ -1,0 +1,1 @@
+"""The shared vocabulary: parameters, settings, results, units, errors and progress."""

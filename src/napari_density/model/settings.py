@@ -1,0 +1,108 @@
+"""What a run was asked for and what it chose, in a form that can be saved and used again."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from napari_density.model.errors import InputError
+from napari_density.model.parameters import Declaration, Parameters
+from napari_density.model.units import conversion
+from napari_density.model.whole_files import FilePath, written_whole
+
+FORMAT_VERSION = 1
+
+Task = Literal["segment", "cluster"]
+Reuse = Literal["sizes", "all", "requested"]
+ParametersT = TypeVar("ParametersT", bound=Parameters)
+
+
+class Sampling(BaseModel):
+    """How finely the data were sampled: `spacing` for an image, `rows` and `frames` for points."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    spacing: tuple[float, ...] | None = None
+    rows: int | None = None
+    frames: int | None = None
+
+
+class Settings(BaseModel):
+    """The record of a run.
+
+    Attributes
+    ----------
+    method
+        The method's name, such as "dbscan".
+    requested, resolved
+        Every option and method parameter by name: as asked for (None where it was left to the
+        data), and as used.
+    unit
+        The unit of all lengths; None for pixels.
+    reuse
+        What a later run takes from `resolved`. "sizes" keeps lengths and counts, so that a plate is
+        measured alike, and estimates intensity levels afresh. "all" freezes the levels too.
+        "requested" lets every file choose for itself.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    task: Task
+    method: str
+    unit: str | None = None
+    sampling: Sampling = Sampling()
+    reuse: Reuse = "sizes"
+    requested: dict[str, Any] = {}
+    resolved: dict[str, Any] = {}
+
+    def reusing(self, reuse: Reuse) -> Self:
+        """A copy that keeps more or less of what was resolved."""
+        try:
+            return self.model_validate({**dict(self), "reuse": reuse})
+        except ValidationError:
+            raise InputError(f"reuse is 'sizes', 'all' or 'requested', not {reuse!r}.") from None
+
+    def restore(self, kind: type[ParametersT], unit: str | None) -> ParametersT:
+        """The values that a later run on data in `unit` starts from."""
+        values = {}
+        for declared in kind.declarations():
+            value = self._kept(declared)
+            if declared.quantity == "length" and value:
+                value *= conversion(self.unit, unit)
+            values[declared.name] = value
+        return kind(**values)
+
+    def _kept(self, declared: Declaration) -> Any:
+        asked = self.requested.get(declared.name, declared.default)
+        afresh = self.reuse == "requested" or (self.reuse, declared.quantity) == ("sizes", "level")
+        return asked if afresh or asked is not None else self.resolved.get(declared.name)
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the settings as JSON."""
+        with written_whole(path, overwrite=overwrite) as draft:
+            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read settings that `save` wrote."""
+        try:
+            # json takes bytes in any Unicode encoding, with or without a byte-order mark.
+            saved = json.loads(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise InputError(f"{path} is not a JSON settings file: {error}.") from error
+        version = saved.get("format_version") if isinstance(saved, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(f"{path} was saved by a newer napari-density. Upgrade to open it.")
+        try:
+            return cls.model_validate(saved)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"])) or "the file"
+            raise InputError(
+                f"{path} does not hold napari-density settings ({where}: {first['msg']}). "
+                "Use a NAME_settings.json that a run wrote."
+            ) from None

@@ -1,0 +1,113 @@
+"""Running kernels on all cores, with progress and cancellation between chunks."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from napari_density.model.errors import InputError
+from napari_density.model.progress import report
+
+ItemT = TypeVar("ItemT")
+AnswerT = TypeVar("AnswerT")
+
+THREADS_VARIABLE = "NAPARI_DENSITY_THREADS"
+_CHUNK_SECONDS = 0.02  # long enough to hide the cost of a call, short enough to cancel at once
+_REPORT_SECONDS = 0.1
+_chosen_threads: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads from now on, or with None as many as the process has cores."""
+    global _chosen_threads
+    if count is not None and count < 1:
+        raise InputError(f"The number of threads must be 1 or more, not {count}.")
+    _chosen_threads = count
+
+
+def thread_count() -> int:
+    """The chosen number of threads, else the cores that this process may use."""
+    if _chosen_threads:
+        return _chosen_threads
+    if text := os.environ.get(THREADS_VARIABLE):
+        if not text.isdecimal() or int(text) < 1:
+            raise InputError(f"{THREADS_VARIABLE} must be 1 or more, not {text!r}.")
+        return int(text)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _Job:
+    """Hands out the range 0..size in pieces, each sized by how long the one before took."""
+
+    def __init__(self, size: int, first: int, threads: int) -> None:
+        self.size, self.first, self.threads = size, first, threads
+        self.handed_out = 0
+        self.stopped = False
+        self._lock = threading.Lock()
+
+    def work(self, call: Callable[[int, int], object], between: Callable[[], None]) -> None:
+        length = self.first
+        while not self.stopped:
+            with self._lock:
+                start = self.handed_out
+                # Pieces shrink towards the end, so that the threads finish together.
+                fair = max(self.first, (self.size - start) // (2 * self.threads))
+                stop = self.handed_out = min(self.size, start + min(length, fair))
+            if start == stop:
+                return
+            began = time.perf_counter()
+            call(start, stop)
+            quick = time.perf_counter() - began < _CHUNK_SECONDS
+            length = min(length * 2, self.size) if quick else max(1, length // 2)
+            between()
+
+    def report(self) -> None:
+        report(self.handed_out / max(self.size, 1))
+
+
+def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256) -> None:
+    """Call `kernel(start, stop, *arguments)` over the range 0..size on all cores.
+
+    Where the pieces are cut varies from run to run, so a kernel's answer must not depend on it.
+    `first` is the length of the first piece: lower it where one item is a lot of work.
+    """
+    job = _Job(size, first, min(thread_count(), -(-size // first)) or 1)
+
+    def call(start: int, stop: int) -> None:
+        kernel(start, stop, *arguments)
+
+    if job.threads == 1:
+        job.work(call, job.report)
+        return
+    with ThreadPoolExecutor(job.threads - 1, "napari-density") as pool:
+        helpers = [pool.submit(job.work, call, lambda: None) for _ in range(job.threads - 1)]
+        try:
+            job.work(call, job.report)  # only the caller's thread knows the callback
+            while wait(helpers, _REPORT_SECONDS, FIRST_EXCEPTION).not_done:
+                job.report()
+        finally:
+            job.stopped = True
+        for helper in helpers:
+            helper.result()
+
+
+def run_in_order(kernel: Callable[..., object], size: int, *arguments: Any) -> None:
+    """As `run_chunks`, for a kernel whose pieces must follow one another."""
+    job = _Job(size, 256, 1)
+    job.work(lambda start, stop: kernel(start, stop, *arguments), job.report)
+
+
+def map_threads(function: Callable[[ItemT], AnswerT], items: Sequence[ItemT]) -> list[AnswerT]:
+    """`function` of each item, on all cores, for work that releases the GIL."""
+    answers: list[Any] = [None] * len(items)
+
+    def work(start: int, stop: int) -> None:
+        for index in range(start, stop):
+            answers[index] = function(items[index])
+
+    run_chunks(work, len(items), first=1)
+    return answers

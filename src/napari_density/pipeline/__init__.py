@@ -1,0 +1,1 @@
+"""The public calls: one picture or table, tiles and folders."""

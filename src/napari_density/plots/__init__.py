@@ -1,0 +1,1 @@
+"""Figures of results and analyses, drawn without Qt."""

@@ -1,0 +1,1 @@
+"""Point tables to feature vectors, the choice of parameters, and measurements."""

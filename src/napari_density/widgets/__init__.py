@@ -1,0 +1,1 @@
+"""The dock widgets: they ask and show, and compute nothing."""
