@@ -1,8 +1,13 @@
+from .io.tables import read_points as read_points
 from .methods.dbscan import DBSCAN as DBSCAN
 from .methods.dwgdpc import DWGDPC as DWGDPC
 from .methods.hdbscan import HDBSCAN as HDBSCAN
 from .methods.mean_shift import MeanShift as MeanShift
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
+from .model.point_result import PointResult as PointResult
+from .model.point_table import PointTable as PointTable
+from .model.region import Region as Region
 from .model.settings import Settings as Settings
 from .neighbours.threads import set_threads as set_threads
+from .pipeline.clustering import cluster as cluster

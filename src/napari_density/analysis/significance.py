@@ -1,0 +1,203 @@
+"""Whether clusters are more than chance: the same method, run on randomly placed points."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.progress import stage
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks
+from napari_density.points.items import Items
+from napari_density.points.members import members_of
+from napari_density.points.window import Window
+
+_MOST_FIELDS = 39
+_FEWEST_FIELDS = 4
+_LARGEST_FIELD = 20_000
+_ALL_FIELDS = 60_000  # points
+_RADII = 64  # each 2^¼ times the one before, and the last as long as the window
+_PROBES = 4
+_TAIL = 20  # the chance clusters to which the tail is fitted
+_FEWEST_IN_TAIL = 5
+
+
+class Chance(NamedTuple):
+    expected: float
+    """The mean number of clusters among randomly placed points."""
+    p_values: np.ndarray
+    """For each cluster, the chance that random points hold any cluster as strong."""
+
+
+def against_chance(
+    items: Items,
+    groups: list[Any],
+    labels: np.ndarray,
+    window: Window,
+    method: Method,
+    radius: float,
+    z_radius: float | None,
+) -> Chance:
+    """Compare the clusters in `labels` with those of fields whose bodies are placed at random.
+
+    A field is a box of the window's size and proportions, or for many points a part of one, and
+    holds one group. Its clusters are weighted by the share of all items that it stands for.
+    """
+    sizes = np.array([len(items.positions[rows]) for rows in groups])
+    crowds = np.zeros(labels.max() + 1)
+    for rows, size in zip(groups, sizes, strict=True):
+        crowds[labels[rows]] = size
+    observed = strengths(items.positions, labels, window, crowds[1:])
+
+    fields = int(np.clip(_ALL_FIELDS // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
+    drawn = np.searchsorted(np.cumsum(sizes), (np.arange(fields) + 0.5) / fields * len(items))
+    rng = np.random.default_rng(0)
+    found, weights = [], []
+    for place, group in enumerate(drawn):
+        with stage("Testing against chance", place / fields, (place + 1) / fields):
+            field = _random_field(items.take(groups[group]), window, rng)
+            chance = _labels_or_noise(method, field.vectors(radius, z_radius))
+            crowd = np.full(chance.max(initial=0), sizes[group])
+            found.append(strengths(field.positions, chance, window, crowd))
+            # A method that is told how many clusters to find finds them in any part too.
+            fixed = getattr(method, "n_clusters", None) is not None
+            stands_for = len(items) / (sizes[group] if fixed else len(field))
+            weights.append(np.full(len(crowd), stands_for / fields))
+    unseen = len(items) / min(sizes.max(), _LARGEST_FIELD) / (fields + 1)
+    heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
+    null = np.concatenate(found), np.concatenate(weights)
+    as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
+    return Chance(float(null[1].sum()), -np.expm1(-as_strong))
+
+
+def _labels_or_noise(method: Method, vectors: np.ndarray) -> np.ndarray:
+    try:
+        return method.fit(vectors).labels
+    except InputError:  # a group too small for the method, as in `label_groups`
+        return np.zeros(len(vectors), np.int32)
+
+
+def _random_field(items: Items, window: Window, rng: np.random.Generator) -> Items:
+    """Some or all of the bodies, each moved whole to a random place in a box at their density."""
+    share = min(1.0, _LARGEST_FIELD / len(items))
+    if items.bodies is None:
+        taken = items.take(rng.choice(len(items), round(share * len(items)), replace=False))
+        bodies, shapes = np.arange(len(taken)), np.zeros_like(taken.positions)
+    else:
+        lots = rng.random(items.bodies.max() + 1)[items.bodies]
+        taken = items.take(lots <= max(share, lots.min()))
+        assert taken.bodies is not None
+        bodies, shapes = taken.bodies, taken.positions
+    sides = _shrunk(window.sides, len(taken) / len(items))
+    # The longest side goes to x, and the shortest to z.
+    box = np.zeros(items.positions.shape[1])
+    box[len(box) - len(sides) :] = sides[::-1]
+    moved = shapes + rng.random((bodies.max() + 1, len(box)))[bodies] * box
+    return replace(taken, positions=np.mod(moved, box, out=np.zeros_like(moved), where=box > 0))
+
+
+def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
+    """A box of that share of the volume. Long sides shrink first, so a slab keeps its depth."""
+    volumes = np.cumsum(np.log(sides)) + np.log(share)
+    for axes, log_volume in enumerate(volumes, 1):
+        longest = np.exp(log_volume / axes)
+        if axes == len(sides) or longest >= sides[axes]:
+            return np.minimum(sides, longest)
+    return sides
+
+
+def strengths(
+    positions: np.ndarray, labels: np.ndarray, window: Window, crowds: np.ndarray
+) -> np.ndarray:
+    """How far each cluster's densest ball exceeds an even spread of `crowds` points.
+
+    This is the scan statistic, the log likelihood ratio of a binomial count. Balls of many radii
+    are tried around a few members, and only the cluster's own members count.
+    """
+    if not len(crowds) or not len(window.sides):
+        return np.zeros(len(crowds))
+    members = members_of(labels)
+    radii = window.sides[0] * 2 ** ((np.arange(_RADII) - _RADII + 1) / 4)
+    shares = np.maximum(np.exp(window.log_share_within(radii)), np.finfo(float).tiny)
+    best = np.zeros(len(crowds))
+    offsets = members.centred(positions)[1]
+    arguments = offsets, members.starts, radii**2, shares, crowds.astype(np.float64), best
+    run_chunks(_scan, len(best), *arguments, first=16)
+    return best
+
+
+@kernel
+def _scan(
+    start: int,
+    stop: int,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    squared_radii: np.ndarray,
+    shares: np.ndarray,
+    crowds: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """The probes are the member nearest the centre, and the outermost towards a few sides."""
+    counts = np.empty(_RADII + 1, np.int64)
+    dims = offsets.shape[1]
+    for cluster in range(start, stop):
+        first, end = starts[cluster], starts[cluster + 1]
+        others = crowds[cluster] - 1
+        for probe in range(_PROBES):
+            centre, least = first, np.inf
+            for row in range(first, end):
+                key = 0.0
+                for axis in range(dims):
+                    key += offsets[row, axis] ** 2
+                if probe:
+                    angle = 2 * np.pi * probe / (_PROBES - 1)
+                    key = offsets[row, -1] * np.cos(angle) + offsets[row, 0] * np.sin(angle)
+                if key < least:
+                    centre, least = row, key
+            for ring in range(_RADII + 1):
+                counts[ring] = 0
+            for row in range(first, end):
+                squared = 0.0
+                for axis in range(dims):
+                    squared += (offsets[row, axis] - offsets[centre, axis]) ** 2
+                ring = 2 * np.log2(squared / squared_radii[0])
+                counts[int(np.ceil(min(max(ring, 0.0), _RADII)))] += 1
+            within = -1  # the probe itself is no evidence
+            for ring in range(_RADII):
+                within += counts[ring]
+                expected = others * shares[ring]
+                if counts[ring] and within > expected:
+                    ratio = within * np.log(within / expected)
+                    if within < others:
+                        ratio += (others - within) * np.log((others - within) / (others - expected))
+                    best[cluster] = max(best[cluster], ratio)
+
+
+def _expected_as_strong(
+    observed: np.ndarray,
+    null: np.ndarray,
+    weights: np.ndarray,
+    unseen: float,
+    size: int,
+    heaviest: int,
+) -> np.ndarray:
+    """How many chance clusters reach each observed strength.
+
+    They are counted where the fields hold enough of them, with `unseen` added for one more field
+    that might have. Beyond, their number falls off exponentially, as a scan statistic's does.
+    """
+    order = np.argsort(-null)
+    null, reached = null[order], np.r_[0.0, np.cumsum(weights[order])]
+    counted = reached[np.searchsorted(-null, -observed, side="right")] + unseen
+    # Chernoff's bound for one ball, times all the balls that could have been tried.
+    bound = size * _RADII * np.exp(-observed / heaviest)
+    tail = min(_TAIL, len(null) - 1)
+    if tail < _FEWEST_IN_TAIL:
+        return np.minimum(counted, bound)
+    # The fall-off is itself estimated, which the Lomax form allows for.
+    total_excess = max(float((null[:tail] - null[tail]).sum()), tail)
+    beyond = np.maximum(observed - null[tail], 0)
+    fitted = (reached[tail] + unseen) * (1 + beyond / total_excess) ** -tail
+    return np.minimum(np.where(beyond > 0, fitted, counted), bound)

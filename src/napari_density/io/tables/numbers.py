@@ -1,0 +1,75 @@
+"""Numbers that a spreadsheet wrote in its own manner."""
+
+import numpy as np
+import pandas as pd
+
+from napari_density.model.errors import InputError
+
+_MISSING = ["", "none", "nan", "-nan", "na", "n/a", "#n/a", "null", "-", "--", "<na>"]
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+_GROUPING = "[ '’\u00a0\u202f]"
+_FIRST_ROWS = 200
+
+
+def _number_pattern(decimal: str) -> str:
+    grouping = "," if decimal == "." else r"\."
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{grouping}|{_GROUPING})\d{{3}})+)"
+    return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))"
+
+
+def _stated(cells: pd.Series) -> pd.Series:
+    """The cells that hold something, as tidy text."""
+    text = cells.dropna().astype("string").str.strip().str.replace("−", "-")
+    return text[~text.str.lower().isin(_MISSING)]
+
+
+def _fits(text: pd.Series, decimal: str) -> pd.Series:
+    return text.str.fullmatch(_number_pattern(decimal))
+
+
+def decimal_mark(rows: pd.DataFrame, separator: str) -> str:
+    """Whether a table, read as text, has decimal points or decimal commas."""
+    text = _stated(pd.Series(rows.to_numpy().ravel()))
+    point, comma = _fits(text, "."), _fits(text, ",")
+    only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
+    if only_point or only_comma:
+        return "," if only_comma > only_point else "."
+    doubtful = text[point & text.str.contains(",")]
+    if len(doubtful) and separator != ";":
+        raise InputError(
+            f"{doubtful.iloc[0]} could have a decimal comma or a thousands separator. "
+            "Save the table without thousands separators, or with decimal points."
+        )
+    return "," if len(doubtful) else "."
+
+
+def numbers_if_all_are(cells: pd.Series, decimal: str) -> pd.Series:
+    """A column of text as numbers, if each cell is a number or stands for a missing one."""
+    if not _fits(_stated(cells.head(_FIRST_ROWS)), decimal).all():
+        return cells
+    text = _stated(cells)
+    if text.empty or not _fits(text, decimal).all():
+        return cells
+    return _parsed(text, decimal).reindex(cells.index)
+
+
+def as_numbers(cells: pd.Series) -> np.ndarray:
+    """A column that has to hold numbers, with NaN where one is missing."""
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+    text = _stated(cells.reset_index(drop=True))
+    decimal = max(".,", key=lambda mark: _fits(text, mark).sum())
+    if len(wrong := text[~_fits(text, decimal)]):
+        raise InputError(
+            f"Column {cells.name!r} holds {wrong.iloc[0][:40]!r} in data row {wrong.index[0] + 1}, "
+            "where a number belongs. Correct or remove that row, or pick another column."
+        )
+    numbers = _parsed(text, decimal).reindex(range(len(cells)))
+    return numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _parsed(text: pd.Series, decimal: str) -> pd.Series:
+    grouping = "," if decimal == "." else r"\."
+    plain = text.str.replace(f"{grouping}|{_GROUPING}", "", regex=True).str.replace(decimal, ".")
+    whole = plain.str.fullmatch(r"-?\d{1,18}").all()
+    return plain.astype("Int64") if whole else plain.astype(object).astype(np.float64)

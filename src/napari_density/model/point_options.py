@@ -1,0 +1,71 @@
+"""How rows become the points that a method clusters."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from napari_density.model.parameters import Parameters, parameter
+
+
+class PointOptions(Parameters):
+    """The options of `cluster`, beside the method's own parameters."""
+
+    time: Literal["pool", "frame", "window"] = parameter(
+        "pool",
+        "Frames",
+        "pool: cluster all frames together. frame: cluster each frame alone; a cluster that "
+        "persists keeps its id. window: points are neighbours only within the time window.",
+    )
+    time_window: int | None = parameter(
+        None, "Time window", "With time='window', the most frames between two neighbours.", ge=1
+    )
+    frame_interval: float | None = parameter(
+        None, "Frame interval", "Seconds from one frame to the next, for dwell times.", gt=0
+    )
+    by_channel: bool = parameter(False, "Channels apart", "Cluster each channel alone.")
+    blinking: Literal["merge", "keep"] | None = parameter(
+        None,
+        "Blinking",
+        "merge: the repeated localisations of a molecule count as one point. keep: every row "
+        "counts. Unset, they are merged if the frames show blinking and no parameter is set.",
+    )
+    blink_distance: float | None = parameter(
+        None,
+        "Blink distance",
+        "How far apart two localisations of one molecule may lie.",
+        quantity="length",
+        advanced=True,
+        gt=0,
+    )
+    dark_time: int | None = parameter(
+        None,
+        "Dark time",
+        "For how many frames a molecule may go unseen between two localisations.",
+        advanced=True,
+        ge=0,
+    )
+    z_radius: float | None = parameter(
+        None,
+        "Radius in z",
+        "What the method's radius (eps, bandwidth) is along z. Unset, it is the same as in x.",
+        quantity="length",
+        gt=0,
+    )
+    xy_radius: float | None = parameter(
+        None,
+        "Radius in x and y",
+        "For a method with no radius of its own, the distance that matches the radius in z, the "
+        "time window and the feature scales.",
+        quantity="length",
+        advanced=True,
+        gt=0,
+    )
+    feature_scales: dict[str, PositiveFloat] | None = parameter(
+        None,
+        "Features",
+        "Columns that join the position, each with the difference that counts as one radius.",
+        advanced=True,
+    )
+    chance_test: bool = parameter(
+        True, "Test against chance", "Give each cluster a p-value against random placement."
+    )

@@ -1,0 +1,59 @@
+"""The part of space that the user marked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_density.model.errors import InputError
+
+_FEWEST_CORNERS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Polygons or a mask. A region in y and x holds for every z."""
+
+    polygons: tuple[np.ndarray, ...] = ()
+    mask: np.ndarray | None = None
+    affine: np.ndarray | None = None
+
+    @classmethod
+    def from_polygons(cls, polygons: Iterable[ArrayLike]) -> Self:
+        """The union of polygons, each a (k, 2) array of y and x in the points' coordinates."""
+        advice = "A region is a polygon or a list of them, each with 3 or more corners (y, x)."
+        try:
+            outlines = tuple(np.array(polygon, dtype=np.float64) for polygon in polygons)
+        except (TypeError, ValueError):
+            raise InputError(advice) from None
+        if not outlines:
+            raise InputError("The region is empty. Draw a shape, or use no region.")
+        for outline in outlines:
+            well_shaped = outline.shape[1:] == (2,) and len(outline) >= _FEWEST_CORNERS
+            if not well_shaped or not np.isfinite(outline).all():
+                raise InputError(advice)
+        return cls(polygons=outlines)
+
+    @classmethod
+    def from_mask(cls, mask: ArrayLike, affine: ArrayLike | None = None) -> Self:
+        """The nonzero pixels of a 2-D or 3-D array.
+
+        `affine` is the homogeneous matrix that takes a pixel's indices to the coordinates of its
+        centre among the points. Without it they are the same.
+        """
+        inside = np.asarray(mask) != 0
+        if inside.ndim not in (2, 3):
+            raise InputError(f"A region's mask must be 2-D or 3-D, not of shape {inside.shape}.")
+        if not inside.any():
+            raise InputError("The region is empty. Paint it, or use no region.")
+        size = inside.ndim + 1
+        matrix = np.eye(size) if affine is None else np.array(affine, dtype=np.float64)
+        if matrix.shape != (size, size) or not abs(np.linalg.det(matrix)) > 0:
+            raise InputError(f"affine must be an invertible {size} × {size} matrix.")
+        return cls(mask=inside, affine=matrix)
+
+    @property
+    def ndim(self) -> int:
+        return 2 if self.mask is None else self.mask.ndim

@@ -1,0 +1,116 @@
+"""The table with one row for each cluster."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+from napari_density.model.point_table import PointTable
+from napari_density.neighbours.jit import kernel
+from napari_density.points.hulls import hull_measures
+from napari_density.points.members import Members, members_of
+from napari_density.points.tracks import track_numbers
+from napari_density.points.window import Window
+
+_MEASURE_NAMES = {1: "length", 2: "area", 3: "volume"}
+_NEAREST_ASKED = 2  # a centre's nearest centre is its own
+
+
+def cluster_table(
+    points: PointTable, labels: np.ndarray, window: Window, radius: float
+) -> pd.DataFrame:
+    """Size, place and shape of each cluster, and its frames and tracks where there are any."""
+    members = members_of(labels)
+    centres, offsets = members.centred(points.coordinates)
+    variances = members.mean(offsets**2)
+    columns = {
+        "label": np.arange(1, len(centres) + 1),
+        "count": members.counts,
+        **{f"centre_{axis}": centres[:, i] for i, axis in enumerate(points.axes)},
+        **{f"spread_{axis}": np.sqrt(variances[:, i]) for i, axis in enumerate(points.axes)},
+        "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
+    }
+    flat = points.axes[0] == "z" and pd.Series(points.coordinates[:, 0]).nunique() == 1
+    columns |= _extent(members, offsets[:, 1:] if flat else offsets)
+    columns["nearest_cluster_distance"] = _nearest_other(centres)
+    columns["touches_edge"] = _touches_edge(members, centres, offsets, window, radius)
+    if points.frames is not None:
+        columns |= _times(members, points.frames[members.rows])
+    if points.tracks is not None:
+        tracks = track_numbers(points.tracks)[members.rows]
+        columns["tracks"] = count_distinct(members, tracks)
+    table = pd.DataFrame(columns)
+    table.attrs["unit"] = points.unit
+    return table
+
+
+def count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
+    """How many different numbers each cluster's members have. Negative ones don't count."""
+    stride = numbers.max(initial=0) + 1
+    clusters = members.spread_out(np.arange(len(members.counts)))
+    pairs = pd.unique((clusters * stride + numbers)[numbers >= 0])
+    return np.bincount(pairs // stride, minlength=len(members.counts))
+
+
+def _extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
+    name = _MEASURE_NAMES.get(offsets.shape[1])
+    if name is None:
+        return {}
+    if name == "length":
+        measure = (members.reduce(np.maximum, offsets) - members.reduce(np.minimum, offsets))[:, 0]
+    else:
+        measure = hull_measures(offsets, members.starts)
+    return {name: measure, "density": members.counts / np.where(measure > 0, measure, np.nan)}
+
+
+def _nearest_other(centres: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    if len(centres) < _NEAREST_ASKED:
+        return np.full(len(centres), np.nan)
+    return KDTree(centres).query(centres, _NEAREST_ASKED)[0][:, -1]
+
+
+def _touches_edge(
+    members: Members, centres: np.ndarray, offsets: np.ndarray, window: Window, radius: float
+) -> np.ndarray:
+    """Whether a step of one radius beyond the outermost member leaves the window sideways."""
+    lateral = min(2, centres.shape[1])
+    steps = np.array([s for s in itertools.product((-1.0, 0.0, 1.0), repeat=lateral) if any(s)])
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+    outermost = np.empty((len(centres), len(steps)), dtype=np.int64)
+    _find_outermost(offsets, members.starts, steps, outermost)
+    probes = np.repeat(centres[:, None], len(steps), axis=1)
+    probes[..., -lateral:] += offsets[outermost][..., -lateral:] + radius * steps
+    inside = window.contains(probes.reshape(-1, centres.shape[1]))
+    return ~inside.reshape(outermost.shape).all(axis=1)
+
+
+@kernel
+def _find_outermost(
+    offsets: np.ndarray, starts: np.ndarray, steps: np.ndarray, outermost: np.ndarray
+) -> None:
+    skipped = offsets.shape[1] - steps.shape[1]
+    for cluster in range(len(outermost)):
+        for step in range(len(steps)):
+            farthest = -np.inf
+            for row in range(starts[cluster], starts[cluster + 1]):
+                along = 0.0
+                for axis in range(steps.shape[1]):
+                    along += offsets[row, skipped + axis] * steps[step, axis]
+                if along > farthest:
+                    outermost[cluster, step], farthest = row, along
+
+
+def _times(members: Members, frames: np.ndarray) -> dict[str, np.ndarray]:
+    known = ~np.isnan(frames)
+    counts = members.reduce(np.add, known.astype(np.int64))
+    counts = np.where(counts, counts, np.nan)
+    mean = members.reduce(np.add, np.where(known, frames, 0.0)) / counts
+    squares = np.where(known, frames - members.spread_out(mean), 0.0) ** 2
+    return {
+        "first_frame": members.reduce(np.fmin, frames),
+        "last_frame": members.reduce(np.fmax, frames),
+        "mean_frame": mean,
+        "std_frame": np.sqrt(members.reduce(np.add, squares) / counts),
+    }
