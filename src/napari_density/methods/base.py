@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_density.methods.scale import Scale
+from napari_density.methods.cloud import Cloud, Rows, usable_rows
+from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.parameters import Parameters
 from napari_density.model.results import Fit
 
@@ -23,8 +24,26 @@ class Method(Parameters):
     """The parameter that counts a neighbourhood's points, if one does."""
 
     def fit(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Fit:
-        """Cluster the rows of an (n, d) array. A weight of 2 acts as two coincident points."""
-        raise NotImplementedError
+        """Cluster the rows of an (n, d) array.
+
+        Parameters
+        ----------
+        X
+            The points. Rows that hold NaN or infinity are noise, and change no other row.
+        sample_weight
+            A weight of 2 adds to the density as two coincident points would. Rows of weight 0 are
+            noise.
+
+        Returns
+        -------
+        Fit
+            The labels (0 is noise), the method with the parameters that were chosen, and what else
+            the method knows.
+        """
+        rows = usable_rows(X, sample_weight)
+        if not len(rows.points):
+            return Fit(labels=rows.to_rows(np.zeros(0, np.int32)), method=self)
+        return self._chosen_for(rows)._fit(rows)
 
     def fit_predict(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """The labels as scikit-learn gives them: clusters count from 0, and noise is -1."""
@@ -38,3 +57,16 @@ class Method(Parameters):
     def is_global(self) -> bool:
         """Whether far points can change a label, so that a tile cannot stand for the whole."""
         return True
+
+    def _chosen_for(self, rows: Rows) -> Self:
+        """A copy with unset parameters filled in. Only if there are any is the data measured."""
+        complete = self.at_scale(Scale(1.0, 1.0, 1.0)) == self
+        return self if complete else self.at_scale(self._guess_scale(rows.cloud))
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        """The rule of thumb for a caller who knows nothing of the clusters."""
+        return rim_scale(cloud, dict(self).get(self.count_parameter or ""))
+
+    @abstractmethod
+    def _fit(self, rows: Rows) -> Fit:
+        """The algorithm, on at least one row and with the parameters chosen."""

@@ -22,8 +22,12 @@ def kernel(function: FunctionT) -> FunctionT:
 
 
 def inlined(function: FunctionT) -> FunctionT:
-    """A small helper of kernels, pasted into its callers so that passing arrays costs nothing."""
-    return _compiled(function, inline="always")
+    """A helper of kernels that is pasted into its callers. It may not allocate or return arrays.
+
+    It counts no references, so handing it arrays and slicing them is free. Elsewhere each of those
+    is an atomic write to memory that all threads share.
+    """
+    return _compiled(function, forceinline=True, _nrt=False)
 
 
 def _compiled(function: Any, **options: Any) -> Any:

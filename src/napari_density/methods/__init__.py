@@ -1,0 +1,24 @@
+"""The clustering methods, one to a module, and their registry."""
+
+from napari_density.methods.base import Method
+from napari_density.methods.dbscan import DBSCAN
+from napari_density.methods.dwgdpc import DWGDPC
+from napari_density.methods.hdbscan import HDBSCAN
+from napari_density.methods.mean_shift import MeanShift
+from napari_density.model.errors import InputError
+
+MAIN_METHODS: tuple[type[Method], ...] = (MeanShift, DBSCAN, HDBSCAN, DWGDPC)
+RELATIVES: tuple[type[Method], ...] = ()
+
+METHODS = {method.name: method for method in (*MAIN_METHODS, *RELATIVES)}
+"""Every method by its name, in the order in which menus list them."""
+
+
+def method_named(name: str) -> type[Method]:
+    """The method of this name, in any letter case and with or without hyphens and spaces."""
+    try:
+        return METHODS["".join(filter(str.isalnum, name.casefold()))]
+    except KeyError:
+        raise InputError(
+            f"There is no method {name!r}. Choose from: {', '.join(METHODS)}."
+        ) from None

@@ -1,0 +1,145 @@
+"""The caller's rows, checked and put in a form on which no answer can depend on their order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_density.model.errors import InputError
+from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.neighbours.ordering import lexicographic_order
+
+MAX_ROWS = 500_000_000
+MAX_COORDINATE = 1e150  # squared distances stay finite
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Distinct points in the order of their k-d tree. Coincident rows are one heavier point."""
+
+    tree: KDTree
+    weights: np.ndarray
+    copies: np.ndarray
+    """How many rows each point stands for."""
+    point_of_row: np.ndarray
+    """For each of the caller's rows; -1 where the row was left out."""
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.tree.points
+
+    @property
+    def rank(self) -> np.ndarray:
+        """Each point's place in lexicographic order, which breaks ties."""
+        return self.tree.order
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def to_rows(self, values: np.ndarray, left_out: float = np.nan) -> np.ndarray:
+        """A value for each point as a value for each of the caller's rows."""
+        return np.append(values, np.array(left_out, values.dtype))[self.point_of_row]
+
+    def number(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Number the points' groups (-1 for noise) by their lexicographically smallest members.
+
+        Returns each point's label, and the groups in the order of their labels.
+        """
+        smallest = np.full(groups.max() + 2, len(self), self.rank.dtype)
+        np.minimum.at(smallest, groups, self.rank)
+        present = np.flatnonzero(smallest[:-1] < len(self))
+        in_order = present[np.argsort(smallest[present])]
+        label_of_group = np.zeros(len(smallest), np.int32)
+        label_of_group[in_order] = np.arange(1, len(in_order) + 1)
+        return label_of_group[groups], in_order
+
+    def labels(self, groups: np.ndarray) -> np.ndarray:
+        """The final label of each row, from each point's group."""
+        return self.to_rows(self.number(groups)[0], 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows that take part: those that are finite and weigh something."""
+
+    points: np.ndarray
+    """C-ordered float64. It may be the caller's own array, so it is never written to."""
+    weights: np.ndarray | None
+    usable: np.ndarray | None
+    """Which of the caller's rows these are; None for all."""
+
+    def to_rows(self, values: np.ndarray, left_out: float = 0) -> np.ndarray:
+        """A value for each usable row as a value for each of the caller's rows."""
+        if self.usable is None:
+            return values
+        spread = np.full(len(self.usable), left_out, values.dtype)
+        spread[self.usable] = values
+        return spread
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        order, differs = lexicographic_order(self.points)
+        firsts = np.flatnonzero(differs)
+        copies = np.diff(firsts, append=len(order))
+        rank_in_order = np.cumsum(differs, dtype=np.int32) - 1
+        if self.weights is None:
+            weights = copies.astype(np.float64)
+        else:
+            weights = self.weights[order]
+            if len(firsts) < len(order):  # a sum's rounding depends on its order
+                weights = np.add.reduceat(weights[np.lexsort((weights, rank_in_order))], firsts)
+        tree = build_tree(self.points.take(order[firsts], axis=0))
+        point_of_rank = np.empty_like(tree.order)
+        point_of_rank[tree.order] = np.arange(len(firsts))
+        point_of_row = np.empty(len(order), np.int32)
+        point_of_row[order] = point_of_rank[rank_in_order]
+        return Cloud(tree, weights[tree.order], copies[tree.order], self.to_rows(point_of_row, -1))
+
+
+def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
+    """Check an (n, d) array and its weights. A flat array is n points in one dimension."""
+    points = _as_numbers(X, "The points")
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or points.shape[1] == 0:
+        raise InputError(f"The points must be an (n, d) array, not one of shape {points.shape}.")
+    if len(points) > MAX_ROWS:
+        raise InputError(f"{len(points):,} points are more than {MAX_ROWS:,}. Split the data.")
+
+    usable = None
+    if points.size and not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
+        usable = np.isfinite(points).all(axis=1)
+        if np.abs(points[usable]).max(initial=0) >= MAX_COORDINATE:
+            raise InputError(
+                f"Coordinates beyond {MAX_COORDINATE:g} are too large to measure. Rescale them, "
+                "or write NaN where a value is missing."
+            )
+    weights = None if sample_weight is None else _checked_weights(sample_weight, len(points))
+    if weights is not None and not weights.all():
+        usable = weights > 0 if usable is None else usable & (weights > 0)
+    if usable is None:
+        return Rows(points, weights, None)
+    return Rows(points[usable], None if weights is None else weights[usable], usable)
+
+
+def _as_numbers(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(np.ma.asarray(values, np.float64), np.nan)
+        return np.asarray(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be an array of real numbers ({error}).") from None
+
+
+def _checked_weights(sample_weight: ArrayLike, size: int) -> np.ndarray:
+    weights = _as_numbers(sample_weight, "sample_weight")
+    if weights.shape != (size,):
+        raise InputError(
+            f"sample_weight needs one number for each of the {size:,} points, "
+            f"but has shape {weights.shape}."
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must be finite and not negative.")
+    return weights

@@ -1,0 +1,57 @@
+"""Which id a cluster gets, and which cluster a border point joins."""
+
+import numpy as np
+
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.ordering import lexicographic_order
+
+
+def number_cores(columns: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Each core point's label, with clusters numbered by their smallest core point.
+
+    `roots` names each point's cluster by the first of its points.
+    """
+    clusters, smallest = _smallest_members(columns, roots)
+    label_of_cluster = np.empty(len(smallest), np.int32)
+    label_of_cluster[lexicographic_order(columns[:, smallest].T)[0]] = 1 + np.arange(len(smallest))
+    return label_of_cluster.take(clusters)
+
+
+@kernel
+def _smallest_members(columns: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    clusters, smallest = np.empty(len(roots), np.int32), np.empty(len(roots), np.int32)
+    count = 0
+    for i in range(len(roots)):
+        if roots[i] == i:
+            clusters[i], smallest[count] = count, i
+            count += 1
+            continue
+        cluster = clusters[i] = clusters[roots[i]]
+        best, axis = smallest[cluster], 0
+        while axis < len(columns) - 1 and columns[axis, i] == columns[axis, best]:
+            axis += 1
+        if columns[axis, i] < columns[axis, best]:
+            smallest[cluster] = i
+    return clusters, smallest[:count]
+
+
+@inlined
+def prefer_core(
+    hits: int,
+    first: int,
+    gaps: np.ndarray,
+    core_labels: np.ndarray,
+    nearest: bool,
+    label: int,
+    bound: float,
+) -> tuple[int, float]:
+    """A border point's label and search bound, after it has seen some more core points."""
+    while hits:
+        lane, hits = pop_lane(hits)
+        offered = core_labels[first + lane]
+        if nearest and gaps[lane] < bound:
+            label, bound = offered, gaps[lane]
+        elif gaps[lane] <= bound and (label == 0 or offered < label):
+            label = offered
+    return label, bound

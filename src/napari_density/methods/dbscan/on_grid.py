@@ -1,0 +1,206 @@
+"""DBSCAN on a cell grid. The core points of a cell are neighbours, so cells are what is united."""
+
+import numpy as np
+
+from napari_density.methods.dbscan.naming import number_cores, prefer_core
+from napari_density.model.progress import stage
+from napari_density.neighbours.balls import weigh_lanes
+from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
+from napari_density.neighbours.grid import CellGrid, cells_around, start_sweep, subgrid
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.kdtree import box_gap
+from napari_density.neighbours.machine import LANES, lanes_within
+from napari_density.neighbours.threads import run_chunks
+
+_ALONE, _NEAR_OTHERS, _CORE = 0, 1, 2
+_CROWDED = 4 * LANES  # from here on, a cell's box is worth measuring before its points
+
+
+def dbscan_on_grid(
+    grid: CellGrid, weights: np.ndarray, eps: float, enough: float, nearest: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The label of each of the grid's points, and whether it is core."""
+    kinds = np.empty(grid.starts[-1], np.uint8)
+    with stage("Finding core points", 0.2, 0.6):
+        run_chunks(_classify, grid.n_cells, grid, weights, eps**2, enough, kinds)
+    is_core = kinds == _CORE
+    labels = np.zeros(len(kinds), np.int32)
+    if not is_core.any():
+        return labels, is_core
+    with stage("Linking core points", 0.6, 0.85):
+        cores = subgrid(grid, is_core)
+        parent = singletons(cores.n_cells)
+        forwards = cores._replace(rows=cores.rows[cores.rows >= 0])
+        run_chunks(_link, cores.n_cells, forwards, eps**2, parent)
+        roots = np.repeat(cores.starts.take(flatten(parent)), np.diff(cores.starts))
+        labels[is_core] = core_labels = number_cores(cores.columns, roots)
+    with stage("Adding border points", 0.85, 1.0):
+        run_chunks(_attach, grid.n_cells, grid, kinds, cores, core_labels, eps**2, nearest, labels)
+    return labels, is_core
+
+
+@inlined
+def _load(grid: CellGrid, point: int, query: np.ndarray) -> None:
+    for axis in range(len(query)):
+        query[axis] = grid.columns[axis, point]
+
+
+@kernel
+def _classify(
+    start: int,
+    stop: int,
+    grid: CellGrid,
+    weights: np.ndarray,
+    bound: float,
+    enough: float,
+    kinds: np.ndarray,
+) -> None:
+    cursors, spans = start_sweep(grid, grid.keys[start])
+    query, gaps = np.empty(len(grid.columns)), np.empty(LANES)
+    for cell in range(start, stop):
+        _classify_cell(grid, cell, weights, bound, enough, kinds, cursors, spans, query, gaps)
+
+
+@inlined
+def _classify_cell(
+    grid: CellGrid,
+    cell: int,
+    weights: np.ndarray,
+    bound: float,
+    enough: float,
+    kinds: np.ndarray,
+    cursors: np.ndarray,
+    spans: np.ndarray,
+    query: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    """A full cell is core at once. Other counts stop as soon as they have enough."""
+    members = range(grid.starts[cell], grid.starts[cell + 1])
+    own = 0.0 if len(weights) else float(len(members))
+    if len(weights):
+        for i in members:
+            own += weights[i]
+    if own >= enough:
+        for i in members:
+            kinds[i] = _CORE
+        return
+    count = cells_around(grid, grid.keys[cell], cursors, spans)
+    for i in members:
+        _load(grid, i, query)
+        held = 0.0
+        for span in range(count):
+            first, last = grid.starts[spans[span, 0]], grid.starts[spans[span, 1]]
+            while True:
+                hits = lanes_within(grid.columns, first, last, query, bound, gaps)
+                held += weigh_lanes(hits, first, weights)
+                first += LANES
+                if first >= last or held >= enough:
+                    break
+            if held >= enough:
+                break
+        alone = held == 1 and not len(weights)
+        kinds[i] = _CORE if held >= enough else _ALONE if alone else _NEAR_OTHERS
+
+
+@kernel
+def _link(start: int, stop: int, cores: CellGrid, bound: float, parent: np.ndarray) -> None:
+    cursors, spans = start_sweep(cores, cores.keys[start])
+    query, gaps = np.empty(len(cores.columns)), np.empty(LANES)
+    box = np.empty((2, len(query)))
+    for cell in range(start, stop):
+        _link_cell(cores, cell, bound, parent, cursors, spans, query, gaps, box)
+
+
+@inlined
+def _link_cell(
+    cores: CellGrid,
+    cell: int,
+    bound: float,
+    parent: np.ndarray,
+    cursors: np.ndarray,
+    spans: np.ndarray,
+    query: np.ndarray,
+    gaps: np.ndarray,
+    box: np.ndarray,
+) -> None:
+    """Each pair of cells is looked at once, from the earlier, and only while they are apart."""
+    root = find(parent, cell)
+    for span in range(cells_around(cores, cores.keys[cell], cursors, spans)):
+        for other in range(max(spans[span, 0], cell + 1), spans[span, 1]):
+            if find(parent, other) != root and _touch(cores, cell, other, bound, query, gaps, box):
+                unite(parent, root, other)
+                root = find(parent, cell)
+
+
+@inlined
+def _touch(
+    cores: CellGrid,
+    cell: int,
+    other: int,
+    bound: float,
+    query: np.ndarray,
+    gaps: np.ndarray,
+    box: np.ndarray,
+) -> bool:
+    """Whether some point of one cell is a neighbour of some point of the other."""
+    first, last = cores.starts[other], cores.starts[other + 1]
+    crowded = last - first >= _CROWDED
+    if crowded:
+        for axis in range(len(query)):
+            least = most = cores.columns[axis, first]
+            for j in range(first, last):
+                least, most = min(least, cores.columns[axis, j]), max(most, cores.columns[axis, j])
+            box[0, axis], box[1, axis] = least, most
+    for i in range(cores.starts[cell], cores.starts[cell + 1]):
+        _load(cores, i, query)
+        if crowded and box_gap(box, query) > bound:
+            continue
+        for j in range(first, last, LANES):
+            if lanes_within(cores.columns, j, last, query, bound, gaps):
+                return True
+    return False
+
+
+@kernel
+def _attach(
+    start: int,
+    stop: int,
+    grid: CellGrid,
+    kinds: np.ndarray,
+    cores: CellGrid,
+    core_labels: np.ndarray,
+    bound: float,
+    nearest: bool,
+    labels: np.ndarray,
+) -> None:
+    cursors, spans = start_sweep(cores, grid.keys[start])
+    query, gaps = np.empty(len(grid.columns)), np.empty(LANES)
+    keys, starts = grid.keys, grid.starts
+    cell, looked_up, count = start, -1, 0
+    for i in range(starts[start], starts[stop]):
+        cell += i == starts[cell + 1]
+        if kinds[i] == _NEAR_OTHERS:
+            if looked_up != cell:
+                looked_up, count = cell, cells_around(cores, keys[cell], cursors, spans)
+            _load(grid, i, query)
+            labels[i] = _adopter(cores, core_labels, spans, count, query, bound, nearest, gaps)
+
+
+@inlined
+def _adopter(
+    cores: CellGrid,
+    core_labels: np.ndarray,
+    spans: np.ndarray,
+    count: int,
+    query: np.ndarray,
+    bound: float,
+    nearest: bool,
+    gaps: np.ndarray,
+) -> int:
+    label = 0
+    for span in range(count):
+        last = cores.starts[spans[span, 1]]
+        for first in range(cores.starts[spans[span, 0]], last, LANES):
+            hits = lanes_within(cores.columns, first, last, query, bound, gaps)
+            label, bound = prefer_core(hits, first, gaps, core_labels, nearest, label, bound)
+    return label

@@ -1,0 +1,97 @@
+"""The default merge: delegates link to their nearest only, and the weakest unions are undone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.methods.dwgdpc.delegations import Delegates
+from napari_density.methods.peaks import DecisionGraph, clearest_gap
+from napari_density.model.progress import stage
+from napari_density.neighbours.disjoint_sets import components, find, unite
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.kdtree import build_tree
+from napari_density.neighbours.nearest import nearest_neighbours
+from napari_density.neighbours.spanning_tree import spanning_tree
+
+_STEEPEST = 300.0  # a link's exponent grows only by its logarithm past this, so 1 / W stays finite
+
+
+class _Links(NamedTuple):
+    """From domain to domain."""
+
+    source: np.ndarray
+    target: np.ndarray
+    length: np.ndarray
+
+
+def merge_by_graph(
+    delegates: Delegates, sizes: np.ndarray, k: int, mode: str, n_clusters: int | None
+) -> tuple[np.ndarray, DecisionGraph]:
+    """Each domain's group, for domains that hold `sizes` points."""
+    with stage("Linking delegates", 0.0, 0.9):
+        links, mean_length = _links(delegates, len(sizes), k)
+    a, b, distance = _distances(links, mean_length, len(sizes), mode)
+    rising = np.argsort(distance, kind="stable")
+    smaller_side = _unite_in_turn(a[rising], b[rising], sizes)
+    unions, smaller_side = rising[smaller_side > 0], smaller_side[smaller_side > 0]
+    best_first = np.argsort(-distance[unions] * smaller_side, kind="stable")
+    unions = unions[best_first]
+    graph = DecisionGraph(
+        np.append(sizes.sum(), smaller_side[best_first]),
+        np.append(distance[unions].max(initial=1), distance[unions]),
+        "points on the smaller side",
+        "distance between the sides",
+    )
+    kept = unions[(n_clusters or clearest_gap(graph.x * graph.y)) - 1 :]
+    return components(len(sizes), a[kept], b[kept]), graph
+
+
+def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
+    """The links between different domains, which connect them all, and their mean length."""
+    tree = build_tree(delegates.points)
+    domain = delegates.domain[tree.order]
+    near = nearest_neighbours(tree, min(max(k, 1), len(domain) - 1))
+    target = domain[near.points]
+    crossing = target != domain[:, None]
+    source = np.repeat(domain, crossing.sum(axis=1))
+    links = _Links(source, target[crossing], near.distances[crossing])
+    mean_length = float(near.distances.mean()) if near.distances.any() else 1.0
+
+    group = components(count, links.source, links.target)[domain]
+    if group.any():
+        first_of_group = np.empty(count, np.int32)
+        first_of_group[group[::-1]] = np.arange(len(group))[::-1]
+        a, b, length = spanning_tree(tree, np.zeros(len(group)), near, first_of_group[group])
+        bridges = _Links(domain[a], domain[b], length)
+        links = _Links(*map(np.concatenate, zip(links, bridges, strict=True)))
+    return links, mean_length
+
+
+def _distances(
+    links: _Links, mean_length: float, count: int, mode: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The linked pairs of domains, and 1 / W for each."""
+    exponent = links.length / (2 * mean_length)
+    steep = exponent > _STEEPEST
+    exponent[steep] = _STEEPEST + np.log(exponent[steep] / _STEEPEST)
+    end = links.target if mode == "in" else links.source
+    shares = np.exp(-exponent) / np.bincount(end)[end]
+    a, b = links.source, links.target
+    if mode == "out-out":
+        a, b = np.minimum(a, b), np.maximum(a, b)
+    pairs, pair_of_link = np.unique(a.astype(np.int64) * count + b, return_inverse=True)
+    a, b = np.divmod(pairs, count)
+    return a.astype(np.int32), b.astype(np.int32), 1 / np.bincount(pair_of_link, shares)
+
+
+@kernel
+def _unite_in_turn(a: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The size of the smaller side that each pair joins; 0 where they were joined already."""
+    parent, sizes = np.arange(len(sizes)).astype(np.int32), sizes.copy()
+    smaller = np.zeros(len(a))
+    for pair in range(len(a)):
+        one, other = find(parent, a[pair]), find(parent, b[pair])
+        if unite(parent, one, other):
+            smaller[pair] = min(sizes[one], sizes[other])
+            sizes[min(one, other)] = sizes[one] + sizes[other]
+    return smaller

@@ -1,0 +1,163 @@
+"""HDBSCAN (Campello, Moulavi and Sander, 2013)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.hdbscan.condense import CondensedTree, condense
+from napari_density.methods.hdbscan.select import select_clusters
+from napari_density.methods.scale import Scale, rim_scale
+from napari_density.model.errors import InputError
+from napari_density.model.parameters import parameter
+from napari_density.model.progress import stage
+from napari_density.model.results import Fit
+from napari_density.neighbours.balls import at_least, radius_holding
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
+from napari_density.neighbours.spanning_tree import spanning_tree
+
+_TABLE_WIDTHS = 6, 24  # wider tables save searches for the spanning tree, but cost more than that
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HDBSCANFit(Fit):
+    core_distances: np.ndarray
+    strength: np.ndarray
+    """Each row's λ on leaving its cluster, over the largest in that cluster; 0 for noise."""
+    tree: CondensedTree
+    spanning_tree: np.ndarray
+    """The (row, row, weight) of each edge, by rising weight.
+
+    Where weights tie, this is one of the equally light trees, all of which give the same clusters.
+    """
+
+
+class HDBSCAN(Method):
+    """Clusters are the stretches that last longest as the density threshold rises."""
+
+    name: ClassVar[str] = "hdbscan"
+    title: ClassVar[str] = "HDBSCAN"
+    count_parameter: ClassVar[str] = "min_samples"
+
+    min_cluster_size: int | None = parameter(
+        None, "Min cluster size", "Smaller groups are no clusters.", quantity="count", ge=2
+    )
+    min_samples: int | None = parameter(
+        None,
+        "Min samples",
+        "Density is judged by the radius that holds this many points, the point itself included. "
+        "More makes more noise.",
+        quantity="count",
+        ge=1,
+    )
+    selection: Literal["eom", "leaf"] = parameter(
+        "eom",
+        "Selection",
+        "Take the most stable clusters (excess of mass), or the finest ones (leaves).",
+        advanced=True,
+    )
+    selection_distance: float = parameter(
+        0.0,
+        "No split below",
+        "Clusters that are closer than this stay one.",
+        quantity="length",
+        advanced=True,
+        ge=0,
+    )
+    allow_single_cluster: bool = parameter(
+        False, "Allow a single cluster", "Let all the data be one cluster.", advanced=True
+    )
+
+    def at_scale(self, scale: Scale) -> Self:
+        size = self.min_cluster_size or max(2, round(scale.smallest))
+        return self.filled(min_cluster_size=size, min_samples=max(1, min(size, round(scale.count))))
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        return rim_scale(cloud, self.min_samples or self.min_cluster_size)
+
+    def _chosen_for(self, rows: Rows) -> Self:
+        chosen = super()._chosen_for(rows)
+        fewest = min(chosen.min_samples or 1, max(1, int(rows.cloud.weights.sum())))
+        return self.filled(**{**dict(chosen), "min_samples": fewest})
+
+    def _fit(self, rows: Rows) -> HDBSCANFit:
+        assert self.min_samples and self.min_cluster_size
+        with stage("Finding neighbours", 0.0, 0.4):
+            cloud = rows.cloud
+            core, near = _core_distances(cloud, self.min_samples)
+        with stage("Building the spanning tree", 0.4, 0.85):
+            a, b, weight = spanning_tree(cloud.tree, core, near)
+        with stage("Selecting clusters", 0.85, 1.0):
+            rising = np.argsort(weight)
+            a, b, weight = a[rising], b[rising], weight[rising]
+            tree, node, level = condense(
+                cloud, core, (a, b, weight), at_least(self.min_cluster_size)
+            )
+            groups, strength = select_clusters(
+                tree,
+                node,
+                level,
+                self.selection,
+                self.selection_distance,
+                self.allow_single_cluster,
+            )
+            labels, selected = cloud.number(groups)
+            tree.label[selected] = np.arange(1, len(selected) + 1)
+        return HDBSCANFit(
+            labels=cloud.to_rows(labels, 0),
+            method=self,
+            core_distances=cloud.to_rows(core),
+            strength=cloud.to_rows(strength, 0),
+            tree=tree,
+            spanning_tree=_between_rows(cloud, core, a, b, weight),
+        )
+
+
+def _core_distances(cloud: Cloud, min_samples: int) -> tuple[np.ndarray, Neighbours]:
+    """The core distances, and the table of neighbours from which most of them are read."""
+    total = cloud.weights.sum()
+    if total < at_least(min_samples):
+        raise InputError(
+            f"min_samples is {min_samples}, but the points count only {total:g} in all. "
+            "Lower it, or leave it unset."
+        )
+    needed = min_samples * len(cloud) / total
+    width = min(int(np.clip(needed, *_TABLE_WIDTHS)), len(cloud) - 1)
+    near = nearest_neighbours(cloud.tree, width)
+    core = _radius_in_table(near, cloud.weights, at_least(min_samples))
+    if len(beyond := np.flatnonzero(np.isnan(core))):
+        core[beyond] = radius_holding(cloud.tree, cloud.weights, min_samples, beyond)
+    return core, near
+
+
+@kernel
+def _radius_in_table(near: Neighbours, weights: np.ndarray, wanted: float) -> np.ndarray:
+    """NaN where a point's row holds too little."""
+    points, distances = near
+    radii = np.empty(len(weights))
+    for i in range(len(weights)):
+        held, column = weights[i], 0
+        while held < wanted and column < points.shape[1]:
+            held += weights[points[i, column]]
+            column += 1
+        radii[i] = np.nan if held < wanted else distances[i, column - 1] if column else 0.0
+    return radii
+
+
+def _between_rows(
+    cloud: Cloud, core: np.ndarray, a: np.ndarray, b: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """The spanning tree over rows: coincident ones hang on one of them, at their core distance."""
+    rows = np.flatnonzero(cloud.point_of_row >= 0)
+    points = cloud.point_of_row[rows]
+    row_of_point = np.empty(len(cloud), np.int32)
+    row_of_point[points] = rows
+    edges = np.column_stack([row_of_point[a], row_of_point[b], weight])
+    if len(rows) == len(cloud):
+        return edges
+    twins = np.column_stack([rows, row_of_point[points], core[points]])
+    edges = np.vstack([edges, twins[twins[:, 0] != twins[:, 1]]])
+    return edges[np.argsort(edges[:, 2])]

@@ -1,0 +1,109 @@
+"""Mean shift (Fukunaga and Hostetler, 1975; Comaniciu and Meer, 2002)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.mean_shift.modes import find_modes
+from napari_density.methods.scale import Scale, smooth_scale
+from napari_density.model.parameters import parameter
+from napari_density.model.results import Fit
+from napari_density.neighbours.balls import at_least
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MeanShiftFit(Fit):
+    modes: np.ndarray
+    """(clusters, d): row i is the density's peak in the cluster with label i + 1."""
+    mode_density: np.ndarray
+    """The sum of the kernel's terms at each mode."""
+
+
+class MeanShift(Method):
+    """Every point climbs the density, and those that reach one peak are a cluster."""
+
+    name: ClassVar[str] = "meanshift"
+    title: ClassVar[str] = "Mean shift"
+    radius_parameter: ClassVar[str] = "bandwidth"
+
+    bandwidth: float | None = parameter(
+        None,
+        "Bandwidth",
+        "The Gaussian's standard deviation, or the flat ball's radius. Larger merges more.",
+        quantity="length",
+        gt=0,
+    )
+    kernel: Literal["gaussian", "flat"] = parameter(
+        "gaussian",
+        "Kernel",
+        "How points count by their distance: ever less, or alike up to an edge.",
+    )
+    min_cluster_size: int | None = parameter(
+        None, "Min cluster size", "A peak that fewer reach is noise.", quantity="count", ge=1
+    )
+    min_density: float | None = parameter(
+        None,
+        "Min peak density",
+        "A peak at which the kernel's terms sum to less is noise.",
+        quantity="count",
+        advanced=True,
+        ge=0,
+    )
+    merge_tolerance: float | None = parameter(
+        None,
+        "Merge peaks within",
+        "End points this many bandwidths from a denser one join it. "
+        "Unset, 0.5 for the Gaussian and 1 for the flat kernel.",
+        advanced=True,
+        gt=0,
+    )
+    path_tolerance: float = parameter(
+        0.125,
+        "Share paths within",
+        "Seeds that meet in a cell this many bandwidths wide climb on as one. "
+        "With 0 every point follows its own exact path, which is slower.",
+        advanced=True,
+        ge=0,
+        le=1,
+    )
+
+    def at_scale(self, scale: Scale) -> Self:
+        gaussian = self.kernel == "gaussian"
+        # In a plane, a Gaussian of half a disc's radius sums to half of what the disc holds.
+        share = 0.5 if gaussian else 1.0
+        return self.filled(
+            bandwidth=scale.radius * share,
+            min_cluster_size=max(1, math.floor(scale.smallest)),
+            min_density=0.0 if self.bandwidth else scale.count * share,
+            merge_tolerance=share,
+        )
+
+    @property
+    def is_global(self) -> bool:
+        return False
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        return smooth_scale(cloud)
+
+    def _fit(self, rows: Rows) -> MeanShiftFit:
+        assert self.bandwidth and self.merge_tolerance and self.min_cluster_size
+        cloud = rows.cloud
+        mode_of, modes, density = find_modes(
+            cloud, self.bandwidth, self.kernel == "flat", self.merge_tolerance, self.path_tolerance
+        )
+        real = density >= at_least(self.min_density or 0)
+        if self.min_cluster_size > 1:
+            real &= np.bincount(mode_of, cloud.weights, len(modes)) >= at_least(
+                self.min_cluster_size
+            )
+        labels, kept = cloud.number(np.where(real[mode_of], mode_of, -1))
+        return MeanShiftFit(
+            labels=cloud.to_rows(labels, 0),
+            method=self,
+            modes=modes[kept],
+            mode_density=density[kept],
+        )

@@ -1,0 +1,167 @@
+"""Climbing from every point to a peak of the density."""
+
+import numpy as np
+
+from napari_density.methods.cloud import Cloud
+from napari_density.model.progress import stage
+from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
+from napari_density.neighbours.disjoint_sets import flatten, singletons
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    build_tree,
+    leaf_of,
+    next_hits,
+    search_scratch,
+    start_search,
+)
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.ordering import lexicographic_order
+from napari_density.neighbours.sharing import first_in_cell
+from napari_density.neighbours.threads import run_in_order
+
+STOP_TOLERANCE = 1e-3
+"""A seed has arrived when its step is shorter than this many bandwidths."""
+MAX_STEPS = 1000
+_MAX_ESCAPES = 6
+_GAUSSIAN_NUDGE, _FLAT_NUDGE = 0.25, 1e-4  # bandwidths
+_COVARIANCE_ENTRIES = 4_000_000  # held at one time
+
+
+def find_modes(
+    cloud: Cloud, bandwidth: float, flat: bool, merge_tolerance: float, path_tolerance: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mode that each point reaches, and the modes' places and densities."""
+    cell = path_tolerance * bandwidth
+    density = kernel_density(*_data(cloud, 0 if flat else cell), bandwidth, flat)
+    places, values = cloud.points.copy(), np.empty(len(cloud))
+    leader = singletons(len(cloud))
+    seeds = leader.copy()
+    for attempt in range(_MAX_ESCAPES + 1):
+        with stage("Climbing to the peaks", *((0.1, 0.9) if attempt == 0 else (0.9, 0.9))):
+            seeds, spread = _climb(density, places, values, seeds, leader, bandwidth, cell)
+            stuck, nudges = _ways_up(density, places[seeds], spread, bandwidth)
+        if not len(stuck) or attempt == _MAX_ESCAPES:
+            break
+        seeds = seeds[stuck]
+        places[seeds] += nudges
+    with stage("Merging peaks", 0.9, 1.0):
+        ends = np.flatnonzero(flatten(leader) == np.arange(len(leader)))
+        mode_of_seed = np.empty(len(leader), np.int32)
+        mode_of_seed[ends], modes = _merge(places[ends], values[ends], merge_tolerance * bandwidth)
+    return mode_of_seed[leader], places[ends[modes]], values[ends[modes]]
+
+
+def _data(cloud: Cloud, cell: float) -> tuple[KDTree, np.ndarray]:
+    """The points that make the density. Where cells are crowded, each counts as its centroid.
+
+    That bounds the work of a step however dense the data, and changes a Gaussian's terms only in
+    the second order of the cell's side.
+    """
+    if cell:
+        firsts = first_in_cell(cloud.points, cell)
+        kept = np.flatnonzero(firsts == np.arange(len(cloud)))
+        if len(kept) < len(cloud) / 2:
+            weights = np.bincount(firsts, cloud.weights)[kept]
+            offsets = (cloud.points - cloud.points[firsts]).T * cloud.weights
+            moments = np.column_stack([np.bincount(firsts, axis)[kept] for axis in offsets])
+            tree = build_tree(cloud.points[kept] + moments / weights[:, None])
+            return tree, weights[tree.order]
+    return cloud.tree, cloud.weights
+
+
+def _climb(
+    density: Density,
+    places: np.ndarray,
+    values: np.ndarray,
+    seeds: np.ndarray,
+    leader: np.ndarray,
+    bandwidth: float,
+    cell: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move the seeds in step until each stands still or follows an earlier one in its cell.
+
+    Updates `places`, `values` and `leader`. Returns the seeds that stand still, in order, and the
+    spread of the points that each sees.
+    """
+    moving, total = places[seeds], len(seeds)
+    spread = np.full(len(places), np.nan)
+    done = 0.0
+    for step in range(MAX_STEPS):
+        if cell:
+            firsts = first_in_cell(moving, cell)
+            leader[seeds] = seeds[firsts]
+            leading = firsts == np.arange(len(seeds))
+            seeds, moving = seeds[leading], moving.compress(leading, axis=0)
+        with stage(
+            "Climbing to the peaks", done, done := done + (1 - done) * len(seeds) / total / 4
+        ):
+            slope = slope_at(density, moving)
+        moving += slope.shift
+        still = np.einsum("ij,ij->i", slope.shift, slope.shift) <= (STOP_TOLERANCE * bandwidth) ** 2
+        still |= step == MAX_STEPS - 1
+        arrived = seeds[still]
+        places[arrived], values[arrived] = moving[still], slope.value[still]
+        spread[arrived] = slope.spread[still]
+        seeds, moving = seeds[~still], moving.compress(~still, axis=0)
+        if not len(seeds):
+            break
+    arrived = np.flatnonzero(~np.isnan(spread))
+    return arrived.astype(np.int32), spread[arrived]
+
+
+def _ways_up(
+    density: Density, places: np.ndarray, spread: np.ndarray, bandwidth: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which stationary places are no maxima, and a small move from each that leads uphill.
+
+    A Gaussian density curves upwards where the points' variance along some direction exceeds h².
+    A flat kernel's has a crease where a point lies on the ball's very edge. Either needs a spread
+    of h², which rules out most places at no cost.
+    """
+    dims = places.shape[1]
+    suspects = np.flatnonzero(spread >= bandwidth**2)
+    if not density.falloff:
+        askew = np.pi ** -np.linspace(0, 1, dims)
+        return suspects, np.tile(askew * _FLAT_NUDGE * bandwidth, (len(suspects), 1))
+    nudges = np.zeros((len(suspects), dims))
+    batch = max(1, _COVARIANCE_ENTRIES // dims**2 // 100)
+    for start in range(0, len(suspects), batch):
+        part = slice(start, start + batch)
+        variances, directions = np.linalg.eigh(covariance_at(density, places[suspects[part]]))
+        widest = directions[:, :, -1]
+        # Of the two ways along it, take the one towards smaller coordinates.
+        towards = -np.sign(widest[np.arange(len(widest)), np.abs(widest).argmax(axis=1)])
+        nudges[part] = widest * (towards * (variances[:, -1] > bandwidth**2))[:, None]
+    rising = nudges.any(axis=1)
+    return suspects[rising], nudges[rising] * _GAUSSIAN_NUDGE * bandwidth
+
+
+def _merge(ends: np.ndarray, values: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """From the densest down, each free end point becomes a mode and takes the free ones near it.
+
+    Returns each end point's mode, and each mode's end point.
+    """
+    tree = build_tree(ends)
+    densest_first = lexicographic_order(np.column_stack([-values[tree.order], tree.points]))[0]
+    owner = np.full(len(ends), -1, np.int32)
+    run_in_order(_claim, len(ends), tree, densest_first, radius**2, owner)
+    is_mode = owner == np.arange(len(ends))
+    mode_of_end = np.empty(len(ends), np.int32)
+    mode_of_end[tree.order] = (np.cumsum(is_mode) - 1)[owner]
+    return mode_of_end, tree.order[is_mode]
+
+
+@kernel
+def _claim(
+    start: int, stop: int, tree: KDTree, turns: np.ndarray, bound: float, owner: np.ndarray
+) -> None:
+    stack, gaps = search_scratch()
+    for i in turns[start:stop]:
+        top = start_search(leaf_of(tree, i), stack) if owner[i] < 0 else 0
+        while top:
+            first, hits, top = next_hits(tree, tree.points[i], bound, stack, top, gaps)
+            while hits:
+                lane, hits = pop_lane(hits)
+                if owner[first + lane] < 0:
+                    owner[first + lane] = i

@@ -1,0 +1,215 @@
+"""How much weight a ball holds, and how large a ball must be to hold a given weight."""
+
+import numpy as np
+
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    box_gap,
+    box_reach,
+    build_tree,
+    is_leaf,
+    leaf_of,
+    leaf_within,
+    next_hits,
+    node_totals,
+    push_children,
+    search_scratch,
+    start_search,
+)
+from napari_density.neighbours.machine import count_lanes, pop_lane
+from napari_density.neighbours.threads import run_chunks
+
+UNWEIGHTED = np.empty(0)
+"""Stands in a kernel's arguments for weights that are all 1."""
+
+
+def at_least(weight: float) -> float:
+    """The threshold for a sum of weights to count as `weight`, whatever order it was added in."""
+    return weight * (1 - 1e-12)
+
+
+def count_within(
+    points: np.ndarray,
+    radius: float,
+    queries: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """The weight of the points within `radius` of each query, or of each point, in input order."""
+    tree = build_tree(points)
+    ordered = UNWEIGHTED if weights is None else np.asarray(weights, np.float64)[tree.order]
+    if queries is not None:
+        return weight_within(tree, ordered, radius, np.ascontiguousarray(queries, np.float64))
+    counts = np.empty(len(points))
+    counts[tree.order] = weight_within(tree, ordered, radius)
+    return counts
+
+
+def weight_within(
+    tree: KDTree,
+    weights: np.ndarray,
+    radius: float,
+    queries: np.ndarray | None = None,
+    enough: float = np.inf,
+) -> np.ndarray:
+    """The weight in the closed ball around each query, or each of the tree's own points.
+
+    A count may stop once it reaches `enough`.
+    """
+    sizes = np.diff(tree.runs)[:, 0].astype(np.float64)
+    totals = node_totals(tree, weights, np.add, 0.0) if len(weights) else sizes
+    centres = tree.points if queries is None else queries
+    held = np.empty(len(centres))
+    arguments = (tree, weights, totals, centres, queries is None, radius**2, enough, held)
+    run_chunks(_weigh_balls, len(centres), *arguments, first=64)
+    return held
+
+
+@inlined
+def weigh_lanes(hits: int, first: int, weights: np.ndarray) -> float:
+    """The weight of the points that `lanes_within` found."""
+    if not len(weights):
+        return float(count_lanes(hits))
+    total = 0.0
+    while hits:
+        lane, hits = pop_lane(hits)
+        total += weights[first + lane]
+    return total
+
+
+@kernel
+def _weigh_balls(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    queries: np.ndarray,
+    own: bool,
+    bound: float,
+    enough: float,
+    held: np.ndarray,
+) -> None:
+    stack, gaps = search_scratch()
+    for i in range(start, stop):
+        top = start_search(leaf_of(tree, i) if own else 1, stack)
+        held[i] = _weigh_ball(tree, weights, totals, queries, i, bound, enough, stack, top, gaps)
+
+
+@inlined
+def _weigh_ball(
+    tree: KDTree,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    queries: np.ndarray,
+    i: int,
+    bound: float,
+    enough: float,
+    stack: np.ndarray,
+    top: int,
+    gaps: np.ndarray,
+) -> float:
+    query, held = queries[i], 0.0
+    while top and held < enough:
+        top -= 1
+        node = stack[top]
+        if box_gap(tree.boxes[node], query) > bound:
+            continue
+        if is_leaf(tree, node):
+            hits = leaf_within(tree, node, query, bound, gaps)
+            held += weigh_lanes(hits, tree.runs[node, 0], weights)
+        elif box_reach(tree.boxes[node], query) <= bound:
+            held += totals[node]
+        else:
+            top = push_children(tree, node, query, stack, top)
+    return held
+
+
+def radius_holding(
+    tree: KDTree, weights: np.ndarray, weight: float, points: np.ndarray | None = None
+) -> np.ndarray:
+    """The smallest radius that holds `weight` around the tree's points, each counting itself.
+
+    `points` picks positions in the tree. The radius is infinite where all points weigh too little.
+    """
+    points = np.arange(len(weights)) if points is None else points.astype(np.int64)
+    capacity = int(min(len(weights), weight / weights.min() + 1)) + 2
+    squared = np.empty(len(points))
+    arguments = (tree, weights, points, at_least(weight), capacity, squared)
+    run_chunks(_grow_balls, len(points), *arguments, first=16)
+    return np.sqrt(squared, out=squared)
+
+
+@kernel
+def _grow_balls(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    weights: np.ndarray,
+    points: np.ndarray,
+    wanted: float,
+    capacity: int,
+    squared: np.ndarray,
+) -> None:
+    stack, gaps = search_scratch()
+    heap = np.empty((capacity, 2))
+    for i in range(start, stop):
+        squared[i] = _grow_ball(tree, weights, points[i], wanted, heap, stack, gaps)
+
+
+@inlined
+def _grow_ball(
+    tree: KDTree,
+    weights: np.ndarray,
+    point: int,
+    wanted: float,
+    heap: np.ndarray,
+    stack: np.ndarray,
+    gaps: np.ndarray,
+) -> float:
+    """Invariant: the heap has the nearest points seen, and no more of them than `wanted` needs."""
+    query, size, held, bound = tree.points[point], 0, 0.0, np.inf
+    top = start_search(leaf_of(tree, point), stack)
+    while top:
+        first, hits, top = next_hits(tree, query, bound, stack, top, gaps)
+        while hits:
+            lane, hits = pop_lane(hits)
+            if gaps[lane] >= bound:
+                continue
+            # No point counts for more than is wanted, which keeps the running sum accurate.
+            weight = min(weights[first + lane], 2 * wanted)
+            _push(heap, size, gaps[lane], weight)
+            size, held = size + 1, held + weight
+            while held - heap[0, 1] >= wanted:
+                size, held = size - 1, held - heap[0, 1]
+                _pop(heap, size)
+            if held >= wanted:
+                bound = heap[0, 0]
+        if bound == 0:
+            break
+    return bound
+
+
+@inlined
+def _push(heap: np.ndarray, size: int, gap: float, weight: float) -> None:
+    """Add a (squared distance, weight) row to a heap that has the farthest on top."""
+    place = size
+    while place and heap[(place - 1) >> 1, 0] < gap:
+        above = (place - 1) >> 1
+        heap[place, 0], heap[place, 1] = heap[above, 0], heap[above, 1]
+        place = above
+    heap[place, 0], heap[place, 1] = gap, weight
+
+
+@inlined
+def _pop(heap: np.ndarray, size: int) -> None:
+    """Drop the top row of a heap, leaving `size` rows."""
+    place, gap, weight = 0, heap[size, 0], heap[size, 1]
+    while 2 * place + 1 < size:
+        below = 2 * place + 1
+        below += heap[below + 1, 0] > heap[below, 0]
+        if heap[below, 0] <= gap:
+            break
+        heap[place, 0], heap[place, 1] = heap[below, 0], heap[below, 1]
+        place = below
+    heap[place, 0], heap[place, 1] = gap, weight

@@ -1,0 +1,233 @@
+"""Points of up to three dimensions, sorted into cells whose diagonal is a given radius.
+
+Two points of one cell are always within the radius, and a point's neighbours lie at most `REACH`
+cells away along each axis. Only occupied cells are stored, in the order of their keys. Cells that
+differ only along the last axis form a *row*, and a stretch of a row is one run of points.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.machine import empty_columns
+from napari_density.neighbours.threads import run_chunks
+
+MOST_GRID_DIMS = 3
+REACH = 2
+_SHRINK = 1 - 1e-6  # of a cell's side, so that rounding cannot put far points into one cell
+_MOST_CELLS_ALONG = 2**28  # few enough for that margin to hold
+_SPAN = 2 * REACH + 1
+_END = np.iinfo(np.int64).max
+_LIGHT = 16384  # the first chunk of a kernel that does little for each point
+
+
+class CellGrid(NamedTuple):
+    columns: np.ndarray
+    """The points in the order of their cells, laid out for `lanes_within`."""
+    keys: np.ndarray
+    """The rising keys of the occupied cells, then a few that exceed every key."""
+    starts: np.ndarray
+    """The first point of each cell, then the number of points."""
+    rows: np.ndarray
+    """What to add to a cell's key to get level with it in each row around, nearest rows first."""
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.starts) - 1
+
+
+def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray] | None:
+    """The grid and the input row of each of its points; None if there are too many cells to name."""
+    size, dims = points.shape
+    side = radius / math.sqrt(dims) * _SHRINK
+    index_bits = size.bit_length()
+    places, (lower, upper) = points, _extent(points)
+    counts = (upper - lower) / side + _SPAN + 1
+    if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0 ** (63 - index_bits):
+        places = _without_gaps(points, radius)
+        lower, upper = _extent(places)
+        counts = (upper - lower) / side + _SPAN + 1
+    if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0**62:
+        return None
+
+    # The shortest axis runs along the rows, which keeps the rows around a cell close in memory.
+    by_length = np.argsort(counts, kind="stable")
+    strides = np.empty(dims, np.int64)
+    strides[by_length] = np.cumprod([1, *counts[by_length][:-1].astype(np.int64)])
+    steps = sorted(itertools.product(range(-REACH, REACH + 1), repeat=dims - 1), key=_length)
+    rows = np.array([np.dot(step, strides[by_length[1:]]) for step in steps], np.int64)
+
+    # Where a row's number fits below its key, one plain sort orders both.
+    shift = index_bits if math.prod(counts) < 2.0 ** (63 - index_bits) else 0
+    keys = np.empty(size, np.int64)
+    run_chunks(_name_cells, size, places, lower, 1 / side, strides, shift, keys, first=_LIGHT)
+    if shift:
+        keys.sort()
+        order = np.empty(size, np.int32)
+    else:
+        order = np.argsort(keys).astype(np.int32)
+        keys = keys[order]
+    columns = empty_columns(size, dims)
+    run_chunks(_gather, size, points, shift, keys, order, columns, first=_LIGHT)
+    return CellGrid(columns, *_occupied_cells(keys), rows), order
+
+
+def subgrid(grid: CellGrid, keep: np.ndarray) -> CellGrid:
+    """The grid of only the points to keep."""
+    columns = empty_columns(int(np.count_nonzero(keep)), len(grid.columns))
+    return CellGrid(columns, *_keep_points(grid, keep, columns), grid.rows)
+
+
+def _length(step: tuple[int, ...]) -> float:
+    return math.hypot(*step)
+
+
+def _without_gaps(points: np.ndarray, radius: float) -> np.ndarray:
+    """Stand-in coordinates in which every empty stretch of an axis is at most two radii long.
+
+    Neighbours keep their offsets, so a far outlier costs no cells and no precision.
+    """
+    places = np.empty_like(points)
+    for axis, values in enumerate(points.T):
+        ordered = np.sort(values)
+        breaks = np.flatnonzero(np.diff(ordered) > 2 * radius)
+        firsts, lasts = ordered[np.append(0, breaks + 1)], ordered[np.append(breaks, -1)]
+        new_firsts = np.append(0, np.cumsum(lasts - firsts + 2 * radius))
+        stretch = np.searchsorted(firsts[1:], values, side="right")
+        places[:, axis] = values - firsts[stretch] + new_firsts[stretch]
+    return places
+
+
+@kernel
+def _extent(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lower, upper = np.empty(points.shape[1]), np.empty(points.shape[1])
+    for axis in range(points.shape[1]):
+        least = most = points[0, axis]
+        for i in range(len(points)):
+            least, most = min(least, points[i, axis]), max(most, points[i, axis])
+        lower[axis], upper[axis] = least, most
+    return lower, upper
+
+
+@kernel
+def _name_cells(
+    start: int,
+    stop: int,
+    places: np.ndarray,
+    lower: np.ndarray,
+    cells_per_unit: float,
+    strides: np.ndarray,
+    shift: int,
+    keys: np.ndarray,
+) -> None:
+    for i in range(start, stop):
+        key = 0
+        for axis in range(len(lower)):
+            key += (int((places[i, axis] - lower[axis]) * cells_per_unit) + REACH) * strides[axis]
+        keys[i] = key << shift | i if shift else key
+
+
+@kernel
+def _gather(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    shift: int,
+    keys: np.ndarray,
+    order: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    if shift:
+        for i in range(start, stop):
+            order[i] = keys[i] & ((1 << shift) - 1)
+            keys[i] >>= shift
+    for i in range(start, stop):
+        for axis in range(len(columns)):
+            columns[axis, i] = points[order[i], axis]
+
+
+@kernel
+def _occupied_cells(sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    count = 1
+    for i in range(1, len(sorted_keys)):
+        count += sorted_keys[i] != sorted_keys[i - 1]
+    keys, starts = np.empty(count + _SPAN, np.int64), np.empty(count + 1, np.int32)
+    cell, previous = 0, -1
+    for i in range(len(sorted_keys)):
+        keys[cell], starts[cell] = sorted_keys[i], i  # written over unless a cell starts here
+        cell += sorted_keys[i] != previous
+        previous = sorted_keys[i]
+    _close_cells(keys, starts, count, len(sorted_keys))
+    return keys, starts
+
+
+@kernel
+def _keep_points(
+    grid: CellGrid, keep: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    old_columns, old_keys, old_starts = grid.columns, grid.keys, grid.starts
+    keys, starts = np.empty(len(old_keys), np.int64), np.empty(len(old_starts), np.int32)
+    old_cell, count, kept, last_key = -1, 0, 0, -1
+    for i in range(len(keep)):
+        old_cell += i == old_starts[old_cell + 1]
+        key = keys[count] = old_keys[old_cell]
+        starts[count] = kept
+        for axis in range(len(columns)):
+            columns[axis, kept] = old_columns[axis, i]
+        count += keep[i] & (key != last_key)
+        last_key = key if keep[i] else last_key
+        kept += keep[i]
+    _close_cells(keys, starts, count, kept)
+    return keys[: count + _SPAN], starts[: count + 1]
+
+
+@inlined
+def _close_cells(keys: np.ndarray, starts: np.ndarray, count: int, size: int) -> None:
+    starts[count] = size
+    for cell in range(count, count + _SPAN):
+        keys[cell] = _END
+
+
+@kernel
+def start_sweep(grid: CellGrid, key: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cursors and the room for spans that `cells_around` needs, from `key` on."""
+    cursors = np.empty(len(grid.rows), np.uint64)
+    for row in range(len(cursors)):
+        low, high = 0, len(grid.starts) - 1
+        while low < high:
+            middle = (low + high) // 2
+            before = grid.keys[middle] < key + grid.rows[row] - REACH
+            low, high = (middle + 1, high) if before else (low, middle)
+        cursors[row] = low
+    return cursors, np.empty((len(cursors) + 1, 2), np.int64)
+
+
+@inlined
+def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarray) -> int:
+    """Write the (first, stop) cells of each occupied row around a key, and return how many.
+
+    Successive calls must have rising keys: each row's cursor only moves forwards.
+    """
+    count = 0
+    for row in range(len(cursors)):
+        lowest, first = key + grid.rows[row] - REACH, cursors[row]
+        passed = _count_below(grid.keys, first, lowest)
+        first += passed
+        while passed == _SPAN:
+            passed = _count_below(grid.keys, first, lowest)
+            first += passed
+        inside = _count_below(grid.keys, first, lowest + _SPAN)
+        cursors[row], spans[count, 0], spans[count, 1] = first, first, first + inside
+        count += inside > 0
+    return count
+
+
+@inlined
+def _count_below(keys: np.ndarray, first: np.uint64, limit: int) -> np.uint64:
+    count = np.uint64(0)
+    for step in range(_SPAN):
+        count += np.uint64(keys[first + np.uint64(step)] < limit)
+    return count

@@ -1,0 +1,270 @@
+"""A balanced k-d tree, and the steps from which its searches are made.
+
+Nodes are numbered as in a heap: the root is 1, and node i has the children 2i and 2i + 1. The
+second half of the nodes are leaves, each small enough for one `lanes_within`. A search keeps a
+stack of nodes that are still to be seen.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.machine import LANES, empty_columns, lanes_within
+from napari_density.neighbours.threads import run_chunks
+
+STACK_SIZE = 72
+"""Twice the depth of the deepest tree, and some."""
+
+
+class KDTree(NamedTuple):
+    """Points in the tree's order, in which every node is one run."""
+
+    points: np.ndarray
+    """(n, d)"""
+    columns: np.ndarray
+    """The same points, laid out for `lanes_within`."""
+    order: np.ndarray
+    """The input row of each point."""
+    runs: np.ndarray
+    """(nodes, 2): where each node's points start and stop."""
+    boxes: np.ndarray
+    """(nodes, 2, d): the lower and upper corner around each node's points."""
+    axes: np.ndarray
+    """The axis along which each inner node is cut."""
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.axes)
+
+
+def build_tree(points: np.ndarray) -> KDTree:
+    """Index an (n, d) array of finite numbers. The array is left as it is."""
+    size = len(points)
+    depth = max(0, -(-size // LANES) - 1).bit_length()
+    runs = np.zeros((2 << depth, 2), np.int64)
+    for level in range(depth + 1):
+        cuts = (np.arange((1 << level) + 1) * size) >> level
+        runs[1 << level : 2 << level] = np.column_stack([cuts[:-1], cuts[1:]])
+    axes = np.zeros(1 << depth, np.int32)
+    source = np.array(points, np.float64, order="C"), np.arange(size, dtype=np.int32)
+    target = np.empty_like(source[0]), np.empty_like(source[1])
+    scratch = np.empty(size), np.empty(size, np.int32)
+    for level in range(depth):
+        arguments = (1 << level, runs, axes, *source, *target, *scratch)
+        run_chunks(_halve_nodes, 1 << level, *arguments, first=max(1, (4096 << level) // size))
+        source, target = target, source
+    return _with_boxes(*source, runs, axes)
+
+
+def subtree(tree: KDTree, keep: np.ndarray) -> KDTree:
+    """The same nodes around only the points to keep. Some may be left empty."""
+    kept_before = np.concatenate([[0], np.cumsum(keep)])
+    points = np.compress(keep, tree.points, axis=0)
+    return _with_boxes(points, tree.order[keep], kept_before[tree.runs], tree.axes)
+
+
+def _with_boxes(
+    points: np.ndarray, order: np.ndarray, runs: np.ndarray, axes: np.ndarray
+) -> KDTree:
+    size, dims = points.shape
+    boxes = np.empty((len(runs), 2, dims))
+    tree = KDTree(points, empty_columns(size, dims), order, runs, boxes, axes)
+    _fill_columns_and_boxes(tree)
+    return tree
+
+
+def node_totals(tree: KDTree, values: np.ndarray, combine: np.ufunc, empty: float) -> np.ndarray:
+    """One value for each node: `combine` (such as np.add or np.minimum) over its points' values."""
+    totals = np.full(len(tree.runs), empty, values.dtype)
+    starts, stops = tree.runs[tree.n_leaves :].T
+    totals[tree.n_leaves :][stops > starts] = combine.reduceat(values, starts[stops > starts])
+    width = tree.n_leaves
+    while width > 1:
+        children = totals[width : 2 * width]
+        totals[width // 2 : width] = combine(children[::2], children[1::2])
+        width //= 2
+    return totals
+
+
+@kernel
+def _halve_nodes(
+    start: int,
+    stop: int,
+    first_node: int,
+    runs: np.ndarray,
+    axes: np.ndarray,
+    points: np.ndarray,
+    order: np.ndarray,
+    new_points: np.ndarray,
+    new_order: np.ndarray,
+    keys: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Copy each node's points so that its first child has the lower half along its widest axis."""
+    for node in range(first_node + start, first_node + stop):
+        low, high = runs[node, 0], runs[node, 1]
+        axis = axes[node] = _widest_axis(points, low, high)
+        for i in range(low, high):
+            keys[i], rows[i] = points[i, axis], i
+        _select(keys, rows, low, high, runs[2 * node, 1])
+        for i in range(low, high):
+            new_order[i] = order[rows[i]]
+            for a in range(points.shape[1]):
+                new_points[i, a] = points[rows[i], a]
+
+
+@inlined
+def _widest_axis(points: np.ndarray, low: int, high: int) -> int:
+    """Judged by the spread of a sample, which one far outlier cannot mislead for long."""
+    step = (high - low) // 64 | 1
+    widest, best = 0, -1.0
+    for axis in range(points.shape[1]):
+        least = most = points[low, axis]
+        for i in range(low, high, step):
+            least, most = min(least, points[i, axis]), max(most, points[i, axis])
+        if most - least > best:
+            widest, best = axis, most - least
+    return widest
+
+
+@inlined
+def _select(keys: np.ndarray, rows: np.ndarray, low: int, high: int, middle: int) -> None:
+    """Quickselect: afterwards no key before `middle` exceeds one from `middle` on."""
+    state = low + high
+    while high - low > 1:
+        # The pivots' places are scrambled, so that no regular pattern in the data is a worst case.
+        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+        a = keys[low + ((high - low) * state >> 31)]
+        b, c = keys[(low + high) >> 1], keys[high - 1 - ((high - low) * state >> 32)]
+        pivot = max(min(a, b), min(max(a, b), c))
+        cut = _partition(keys, rows, low, high, pivot, False)
+        if cut == low:  # the pivot is the smallest key: set all its copies aside
+            cut = _partition(keys, rows, low, high, pivot, True)
+            if cut >= middle:
+                return
+        if cut == middle:
+            return
+        low, high = (cut, high) if cut < middle else (low, cut)
+
+
+@inlined
+def _partition(
+    keys: np.ndarray, rows: np.ndarray, low: int, high: int, pivot: float, or_equal: bool
+) -> int:
+    """Move the keys below the pivot to the front, without a branch that could be mispredicted."""
+    cut = np.uint64(low)
+    for i in range(np.uint64(low), np.uint64(high)):
+        key, row = keys[i], rows[i]
+        keys[i], rows[i] = keys[cut], rows[cut]
+        keys[cut], rows[cut] = key, row
+        cut += np.uint64(key <= pivot if or_equal else key < pivot)
+    return np.int64(cut)  # type: ignore[return-value]
+
+
+@kernel
+def _fill_columns_and_boxes(tree: KDTree) -> None:
+    points, columns, boxes, runs = tree.points, tree.columns, tree.boxes, tree.runs
+    for node in range(len(runs) - 1, 0, -1):
+        for axis in range(points.shape[1]):
+            if node >= len(runs) // 2:
+                least, most = np.inf, -np.inf
+                for i in range(runs[node, 0], runs[node, 1]):
+                    value = columns[axis, i] = points[i, axis]
+                    least, most = min(least, value), max(most, value)
+            else:
+                least = min(boxes[2 * node, 0, axis], boxes[2 * node + 1, 0, axis])
+                most = max(boxes[2 * node, 1, axis], boxes[2 * node + 1, 1, axis])
+            boxes[node, 0, axis], boxes[node, 1, axis] = least, most
+
+
+@inlined
+def is_leaf(tree: KDTree, node: int) -> bool:
+    return node >= len(tree.axes)
+
+
+@inlined
+def leaf_of(tree: KDTree, point: int) -> int:
+    """The leaf that holds a point of a tree from `build_tree`."""
+    leaves = len(tree.axes)
+    return leaves + ((point + 1) * leaves - 1) // len(tree.points)
+
+
+@inlined
+def box_gap(box: np.ndarray, query: np.ndarray) -> float:
+    """The squared distance from `query` to a box; infinite for an empty one."""
+    total = 0.0
+    for axis in range(len(query)):
+        gap = max(max(box[0, axis] - query[axis], query[axis] - box[1, axis]), 0.0)
+        total += gap * gap
+    return total
+
+
+@inlined
+def box_reach(box: np.ndarray, query: np.ndarray) -> float:
+    """The squared distance from `query` to the farthest corner of a box."""
+    total = 0.0
+    for axis in range(len(query)):
+        gap = max(query[axis] - box[0, axis], box[1, axis] - query[axis])
+        total += gap * gap
+    return total
+
+
+@inlined
+def start_search(leaf: int, stack: np.ndarray) -> int:
+    """Stack the whole tree as a leaf and the siblings of its ancestors, the leaf on top.
+
+    A search that starts at the query's own leaf finds near points first, and so prunes early.
+    With 1 for `leaf`, it starts at the root. Returns the height of the stack.
+    """
+    depth = 0
+    while leaf >> depth > 1:
+        depth += 1
+    for level in range(depth):
+        stack[depth - 1 - level] = (leaf >> level) ^ 1
+    stack[depth] = leaf
+    return depth + 1
+
+
+@inlined
+def push_children(tree: KDTree, node: int, query: np.ndarray, stack: np.ndarray, top: int) -> int:
+    """Stack both children, the one on the query's side on top."""
+    axis = tree.axes[node]
+    nearer = 2 * node + (query[axis] > tree.boxes[2 * node, 1, axis])
+    stack[top], stack[top + 1] = nearer ^ 1, nearer
+    return top + 2
+
+
+@inlined
+def leaf_within(tree: KDTree, leaf: int, query: np.ndarray, bound: float, out: np.ndarray) -> int:
+    """`lanes_within` for the points of a leaf."""
+    return lanes_within(tree.columns, tree.runs[leaf, 0], tree.runs[leaf, 1], query, bound, out)
+
+
+@inlined
+def next_hits(
+    tree: KDTree, query: np.ndarray, bound: float, stack: np.ndarray, top: int, out: np.ndarray
+) -> tuple[int, int, int]:
+    """Search on to the next leaf with points within the squared distance `bound`.
+
+    Returns the leaf's first point, the lanes of the hits (0 when the search is over) and the new
+    height of the stack. `out` receives the lanes' squared distances.
+    """
+    while top:
+        top -= 1
+        node = stack[top]
+        if box_gap(tree.boxes[node], query) > bound:
+            continue
+        if not is_leaf(tree, node):
+            top = push_children(tree, node, query, stack, top)
+            continue
+        hits = leaf_within(tree, node, query, bound, out)
+        if hits:
+            return tree.runs[node, 0], hits, top
+    return 0, 0, 0
+
+
+@kernel
+def search_scratch() -> tuple[np.ndarray, np.ndarray]:
+    """A stack, and room for the squared distances of one leaf."""
+    return np.empty(STACK_SIZE, np.int64), np.empty(LANES)
