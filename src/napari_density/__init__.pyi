@@ -1,8 +1,14 @@
 from .io.tables import read_points as read_points
+from .methods.agnes import AGNES as AGNES
 from .methods.dbscan import DBSCAN as DBSCAN
+from .methods.denclue import DENCLUE as DENCLUE
+from .methods.dpc import DPC as DPC
 from .methods.dwgdpc import DWGDPC as DWGDPC
+from .methods.fastdec import FastDEC as FastDEC
 from .methods.hdbscan import HDBSCAN as HDBSCAN
 from .methods.mean_shift import MeanShift as MeanShift
+from .methods.optics import OPTICS as OPTICS
+from .methods.quick_shift import QuickShift as QuickShift
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
 from .model.point_result import PointResult as PointResult

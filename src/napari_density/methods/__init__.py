@@ -1,14 +1,20 @@
 """The clustering methods, one to a module, and their registry."""
 
+from napari_density.methods.agnes import AGNES
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
+from napari_density.methods.denclue import DENCLUE
+from napari_density.methods.dpc import DPC
 from napari_density.methods.dwgdpc import DWGDPC
+from napari_density.methods.fastdec import FastDEC
 from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.mean_shift import MeanShift
+from napari_density.methods.optics import OPTICS
+from napari_density.methods.quick_shift import QuickShift
 from napari_density.model.errors import InputError
 
 MAIN_METHODS: tuple[type[Method], ...] = (MeanShift, DBSCAN, HDBSCAN, DWGDPC)
-RELATIVES: tuple[type[Method], ...] = ()
+RELATIVES: tuple[type[Method], ...] = (DPC, QuickShift, FastDEC, DENCLUE, OPTICS, AGNES)
 
 METHODS = {method.name: method for method in (*MAIN_METHODS, *RELATIVES)}
 """Every method by its name, in the order in which menus list them."""

@@ -17,8 +17,8 @@ from napari_density.methods.peaks import (
 )
 from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter
-from napari_density.model.results import Fit
 from napari_density.model.progress import report, stage
+from napari_density.model.results import Fit
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 from napari_density.neighbours.threads import run_chunks

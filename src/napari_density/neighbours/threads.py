@@ -95,9 +95,11 @@ def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first:
             helper.result()
 
 
-def run_in_order(kernel: Callable[..., object], size: int, *arguments: Any) -> None:
+def run_in_order(
+    kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256
+) -> None:
     """As `run_chunks`, for a kernel whose pieces must follow one another."""
-    job = _Job(size, 256, 1)
+    job = _Job(size, first, 1)
     job.work(lambda start, stop: kernel(start, stop, *arguments), job.report)
 
 

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.dwgdpc.delegations import choose_delegates
 from napari_density.methods.domains import DomainMethod, Domains
+from napari_density.methods.dwgdpc.delegations import choose_delegates
 from napari_density.methods.dwgdpc.graph_merge import merge_by_graph
 from napari_density.methods.dwgdpc.published_merge import merge_as_published
 from napari_density.methods.peaks import DecisionGraph

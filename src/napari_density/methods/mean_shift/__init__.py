@@ -10,6 +10,14 @@ from napari_density.methods.base import Method
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.mean_shift.modes import find_modes
 from napari_density.methods.scale import Scale, smooth_scale
+from napari_density.methods.smoothing import (
+    FINE_CELL,
+    bandwidth_parameter,
+    kernel_parameter,
+    min_cluster_size_parameter,
+    min_density_parameter,
+    without_small,
+)
 from napari_density.model.parameters import parameter
 from napari_density.model.results import Fit
 from napari_density.neighbours.balls import at_least
@@ -30,29 +38,10 @@ class MeanShift(Method):
     title: ClassVar[str] = "Mean shift"
     radius_parameter: ClassVar[str] = "bandwidth"
 
-    bandwidth: float | None = parameter(
-        None,
-        "Bandwidth",
-        "The Gaussian's standard deviation, or the flat ball's radius. Larger merges more.",
-        quantity="length",
-        gt=0,
-    )
-    kernel: Literal["gaussian", "flat"] = parameter(
-        "gaussian",
-        "Kernel",
-        "How points count by their distance: ever less, or alike up to an edge.",
-    )
-    min_cluster_size: int | None = parameter(
-        None, "Min cluster size", "A peak that fewer reach is noise.", quantity="count", ge=1
-    )
-    min_density: float | None = parameter(
-        None,
-        "Min peak density",
-        "A peak at which the kernel's terms sum to less is noise.",
-        quantity="count",
-        advanced=True,
-        ge=0,
-    )
+    bandwidth: float | None = bandwidth_parameter()
+    kernel: Literal["gaussian", "flat"] = kernel_parameter()
+    min_cluster_size: int | None = min_cluster_size_parameter()
+    min_density: float | None = min_density_parameter()
     merge_tolerance: float | None = parameter(
         None,
         "Merge peaks within",
@@ -62,7 +51,7 @@ class MeanShift(Method):
         gt=0,
     )
     path_tolerance: float = parameter(
-        0.125,
+        FINE_CELL,
         "Share paths within",
         "Seeds that meet in a cell this many bandwidths wide climb on as one. "
         "With 0 every point follows its own exact path, which is slower.",
@@ -95,12 +84,8 @@ class MeanShift(Method):
         mode_of, modes, density = find_modes(
             cloud, self.bandwidth, self.kernel == "flat", self.merge_tolerance, self.path_tolerance
         )
-        real = density >= at_least(self.min_density or 0)
-        if self.min_cluster_size > 1:
-            real &= np.bincount(mode_of, cloud.weights, len(modes)) >= at_least(
-                self.min_cluster_size
-            )
-        labels, kept = cloud.number(np.where(real[mode_of], mode_of, -1))
+        groups = np.where(density[mode_of] >= at_least(self.min_density or 0), mode_of, -1)
+        labels, kept = cloud.number(without_small(groups, cloud.weights, self.min_cluster_size))
         return MeanShiftFit(
             labels=cloud.to_rows(labels, 0),
             method=self,

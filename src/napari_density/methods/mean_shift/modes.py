@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
+from napari_density.methods.smoothing import gaussian_density
 from napari_density.model.progress import stage
 from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import flatten, singletons
@@ -33,7 +34,10 @@ def find_modes(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mode that each point reaches, and the modes' places and densities."""
     cell = path_tolerance * bandwidth
-    density = kernel_density(*_data(cloud, 0 if flat else cell), bandwidth, flat)
+    if flat:
+        density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat)
+    else:
+        density = gaussian_density(cloud, bandwidth, cell)
     places, values = cloud.points.copy(), np.empty(len(cloud))
     leader = singletons(len(cloud))
     seeds = leader.copy()
@@ -50,24 +54,6 @@ def find_modes(
         mode_of_seed = np.empty(len(leader), np.int32)
         mode_of_seed[ends], modes = _merge(places[ends], values[ends], merge_tolerance * bandwidth)
     return mode_of_seed[leader], places[ends[modes]], values[ends[modes]]
-
-
-def _data(cloud: Cloud, cell: float) -> tuple[KDTree, np.ndarray]:
-    """The points that make the density. Where cells are crowded, each counts as its centroid.
-
-    That bounds the work of a step however dense the data, and changes a Gaussian's terms only in
-    the second order of the cell's side.
-    """
-    if cell:
-        firsts = first_in_cell(cloud.points, cell)
-        kept = np.flatnonzero(firsts == np.arange(len(cloud)))
-        if len(kept) < len(cloud) / 2:
-            weights = np.bincount(firsts, cloud.weights)[kept]
-            offsets = (cloud.points - cloud.points[firsts]).T * cloud.weights
-            moments = np.column_stack([np.bincount(firsts, axis)[kept] for axis in offsets])
-            tree = build_tree(cloud.points[kept] + moments / weights[:, None])
-            return tree, weights[tree.order]
-    return cloud.tree, cloud.weights
 
 
 def _climb(

@@ -1,0 +1,117 @@
+"""DENCLUE (Hinneburg and Keim, 1998)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.mean_shift.modes import find_modes
+from napari_density.methods.scale import Scale, smooth_scale
+from napari_density.methods.smoothing import (
+    FINE_CELL,
+    bandwidth_parameter,
+    density_at_points,
+    gaussian_density,
+    min_cluster_size_parameter,
+    min_density_parameter,
+    without_small,
+)
+from napari_density.model.progress import stage
+from napari_density.model.results import Fit
+from napari_density.neighbours.balls import at_least
+from napari_density.neighbours.density import Density, slope_at
+from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.kdtree import build_tree
+from napari_density.neighbours.nearest import nearest_neighbours
+
+_SAME_ATTRACTOR = 0.5  # bandwidths
+_SEGMENTS = 8  # tried from each point and from each attractor
+_STEP = 0.25  # bandwidths between the places at which a segment is measured
+_LEVEL_SHARE = 0.75  # of the points' median density, for a threshold that is unset
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DENCLUEFit(Fit):
+    attractors: np.ndarray
+    """(m, d): every peak of the density, noise included."""
+    attractor_density: np.ndarray
+    attractor_labels: np.ndarray
+
+
+class DENCLUE(Method):
+    """Points climb to peaks of the density, and peaks that a dense path joins are one cluster."""
+
+    name: ClassVar[str] = "denclue"
+    title: ClassVar[str] = "DENCLUE"
+    radius_parameter: ClassVar[str] = "bandwidth"
+
+    bandwidth: float | None = bandwidth_parameter()
+    min_density: float | None = min_density_parameter()
+    min_cluster_size: int | None = min_cluster_size_parameter()
+
+    def at_scale(self, scale: Scale) -> Self:
+        bandwidth = self.bandwidth or scale.radius / 2
+        return self.filled(
+            bandwidth=bandwidth,
+            min_density=scale.count / 2,
+            min_cluster_size=max(1, math.floor(scale.smallest)),
+        )
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        scale = smooth_scale(cloud)
+        density = density_at_points(cloud, self.bandwidth or scale.radius / 2)
+        return scale._replace(count=2 * _LEVEL_SHARE * float(np.median(density)))
+
+    def _fit(self, rows: Rows) -> DENCLUEFit:
+        assert self.bandwidth and self.min_cluster_size and self.min_density is not None
+        cloud, level = rows.cloud, at_least(self.min_density)
+        with stage("Climbing to the peaks", 0.0, 0.6):
+            peak_of, peaks, heights = find_modes(
+                cloud, self.bandwidth, False, _SAME_ATTRACTOR, FINE_CELL
+            )
+        with stage("Joining peaks", 0.6, 1.0):
+            # Each point climbs to its peak, so a dense segment between two basins completes a path.
+            dense, high = density_at_points(cloud, self.bandwidth) >= level, heights >= level
+            density = gaussian_density(cloud, self.bandwidth, FINE_CELL * self.bandwidth)
+            joins = [
+                _dense_segments(places, basins, density, level, _STEP * self.bandwidth)
+                for places, basins in [
+                    (cloud.points[dense], peak_of[dense]),
+                    (peaks[high], np.flatnonzero(high)),
+                ]
+            ]
+            group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)
+        groups = without_small(group_of_peak[peak_of], cloud.weights, self.min_cluster_size)
+        labels, peak_labels = cloud.number(groups)[0], np.zeros(len(peaks), np.int32)
+        peak_labels[peak_of] = labels
+        return DENCLUEFit(
+            labels=cloud.to_rows(labels, 0),
+            method=self,
+            attractors=peaks,
+            attractor_density=heights,
+            attractor_labels=peak_labels,
+        )
+
+
+def _dense_segments(
+    places: np.ndarray, basins: np.ndarray, density: Density, level: float, step: float
+) -> np.ndarray:
+    """(2, m): the pairs of basins between whose places a short segment stays above the level."""
+    if len(places) < 2:
+        return np.empty((2, 0), np.int32)
+    tree = build_tree(places)
+    basins = basins[tree.order]
+    near = nearest_neighbours(tree, min(_SEGMENTS, len(places) - 1))
+    # Beyond twice the kernel's reach, nothing of the two ends is left in the middle.
+    crossing = (basins[near.points] != basins[:, None]) & (near.distances**2 <= 4 * density.bound)
+    a, b = np.nonzero(crossing)[0], near.points[crossing]
+    pieces = np.ceil(near.distances[crossing] / step)
+    for piece in range(1, int(pieces.max(initial=0))):
+        inner = np.flatnonzero(piece < pieces)
+        start, end = tree.points[a[inner]], tree.points[b[inner]]
+        values = slope_at(density, start + (end - start) * (piece / pieces[inner, None])).value
+        a, b, pieces = (np.delete(column, inner[values < level]) for column in (a, b, pieces))
+    return np.array([basins[a], basins[b]])

@@ -1,0 +1,122 @@
+"""Clustering by density peaks (Rodriguez and Laio, 2014)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.peaks import (
+    DecisionGraph,
+    density_ranks,
+    n_clusters_parameter,
+    require_points,
+    split_at_peaks,
+)
+from napari_density.methods.scale import Scale, smooth_scale
+from napari_density.methods.smoothing import density_at_points, kernel_parameter
+from napari_density.model.parameters import parameter
+from napari_density.model.progress import stage
+from napari_density.model.results import Fit
+from napari_density.neighbours.denser import nearest_denser
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    leaf_of,
+    next_hits,
+    search_scratch,
+    start_search,
+)
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.threads import run_chunks
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DPCFit(Fit):
+    density: np.ndarray
+    """Each row's ρ, its own weight included."""
+    delta: np.ndarray
+    """Each row's distance to the nearest denser point; the densest takes the largest."""
+    decision_graph: DecisionGraph
+
+
+class DPC(Method):
+    """Centres are dense points far from any denser one, and labels flow down from them."""
+
+    name: ClassVar[str] = "dpc"
+    title: ClassVar[str] = "Density peaks"
+    radius_parameter: ClassVar[str] = "cutoff"
+
+    n_clusters: int | None = n_clusters_parameter()
+    cutoff: float | None = parameter(
+        None,
+        "Cut-off",
+        "The flat ball's radius, or the distance at which the Gaussian falls to 1/e.",
+        quantity="length",
+        gt=0,
+    )
+    kernel: Literal["gaussian", "flat"] = kernel_parameter()
+    halo: bool = parameter(
+        True,
+        "Halo is noise",
+        "Drop a cluster's points that are less dense than its densest border with another.",
+    )
+
+    def at_scale(self, scale: Scale) -> Self:
+        return self.filled(cutoff=scale.radius)
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        smooth = smooth_scale(cloud)
+        return smooth._replace(radius=smooth.radius / 2)
+
+    def _fit(self, rows: Rows) -> DPCFit:
+        assert self.cutoff
+        with stage("Measuring density", 0.0, 0.6):
+            cloud, flat = rows.cloud, self.kernel == "flat"
+            require_points(cloud, self.n_clusters)
+            bandwidth = self.cutoff if flat else self.cutoff / np.sqrt(2)
+            density = density_at_points(cloud, bandwidth, flat)
+        with stage("Finding peaks", 0.6, 0.8):
+            ranks = density_ranks(density, cloud.rank)
+            parent, delta = nearest_denser(cloud.tree, ranks)
+            groups, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters)
+            delta[ranks == 0] = graph.y[0]
+        if self.halo:
+            with stage("Finding halos", 0.8, 1.0):
+                contact, highest = np.zeros(len(cloud)), np.zeros(len(cloud))
+                arguments = (cloud.tree, groups, density, self.cutoff**2, contact)
+                run_chunks(_densest_contacts, len(cloud), *arguments, first=16)
+                np.maximum.at(highest, groups, contact)
+                # A centre always stays, so that there are as many clusters as were asked for.
+                in_halo = (density < highest[groups]) & (groups != np.arange(len(cloud)))
+                groups = np.where(in_halo, -1, groups)
+        return DPCFit(
+            labels=cloud.labels(groups),
+            method=self,
+            density=cloud.to_rows(density),
+            delta=cloud.to_rows(delta),
+            decision_graph=graph,
+        )
+
+
+@kernel
+def _densest_contacts(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    groups: np.ndarray,
+    density: np.ndarray,
+    bound: float,
+    contact: np.ndarray,
+) -> None:
+    """The highest mean density of each point and a neighbour from another cluster."""
+    stack, gaps = search_scratch()
+    for i in range(start, stop):
+        query, top = tree.points[i], start_search(leaf_of(tree, i), stack)
+        while top:
+            first, hits, top = next_hits(tree, query, bound, stack, top, gaps)
+            while hits:
+                lane, hits = pop_lane(hits)
+                if groups[first + lane] != groups[i]:
+                    contact[i] = max(contact[i], (density[i] + density[first + lane]) / 2)

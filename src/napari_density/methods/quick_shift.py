@@ -1,0 +1,77 @@
+"""Quick shift (Vedaldi and Soatto, 2008)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.peaks import DecisionGraph, density_ranks, tree_roots
+from napari_density.methods.scale import Scale, smooth_scale
+from napari_density.methods.smoothing import (
+    bandwidth_parameter,
+    density_at_points,
+    min_cluster_size_parameter,
+    without_small,
+)
+from napari_density.model.parameters import parameter
+from napari_density.model.progress import stage
+from napari_density.model.results import Fit
+from napari_density.neighbours.denser import nearest_denser
+
+_REACH = 2.0  # bandwidths; two Gaussians closer than this have one peak
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QuickShiftFit(Fit):
+    density: np.ndarray
+    decision_graph: DecisionGraph
+    """The points by falling distance to a denser one. Those beyond `max_distance` are roots."""
+
+
+class QuickShift(Method):
+    """Each point links to the nearest denser one within reach, and the trees are the clusters."""
+
+    name: ClassVar[str] = "quickshift"
+    title: ClassVar[str] = "Quick shift"
+    radius_parameter: ClassVar[str] = "bandwidth"
+
+    bandwidth: float | None = bandwidth_parameter()
+    max_distance: float | None = parameter(
+        None, "Longest link (τ)", "No link is longer. Larger merges more.", quantity="length", gt=0
+    )
+    min_cluster_size: int | None = min_cluster_size_parameter()
+
+    def at_scale(self, scale: Scale) -> Self:
+        bandwidth = self.bandwidth or (self.max_distance or scale.radius) / _REACH
+        return self.filled(
+            bandwidth=bandwidth,
+            max_distance=_REACH * bandwidth,
+            min_cluster_size=max(1, math.floor(scale.smallest)),
+        )
+
+    @property
+    def is_global(self) -> bool:
+        return False
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        return smooth_scale(cloud)
+
+    def _fit(self, rows: Rows) -> QuickShiftFit:
+        assert self.bandwidth and self.max_distance and self.min_cluster_size
+        with stage("Measuring density", 0.0, 0.7):
+            cloud = rows.cloud
+            density = density_at_points(cloud, self.bandwidth)
+        with stage("Linking points", 0.7, 1.0):
+            parent, delta = nearest_denser(cloud.tree, density_ranks(density, cloud.rank))
+            roots = tree_roots(np.where(delta <= self.max_distance, parent, np.arange(len(cloud))))
+        farthest_first = np.argsort(-delta)
+        delta[farthest_first[0]] = delta[farthest_first[1:]].max(initial=self.max_distance)
+        return QuickShiftFit(
+            labels=cloud.labels(without_small(roots, cloud.weights, self.min_cluster_size)),
+            method=self,
+            density=cloud.to_rows(density),
+            decision_graph=DecisionGraph(density[farthest_first], delta[farthest_first]),
+        )
