@@ -1,3 +1,4 @@
+from .io.images import read_image as read_image
 from .io.tables import read_points as read_points
 from .methods.agnes import AGNES as AGNES
 from .methods.dbscan import DBSCAN as DBSCAN
@@ -11,9 +12,12 @@ from .methods.optics import OPTICS as OPTICS
 from .methods.quick_shift import QuickShift as QuickShift
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
+from .model.picture import Picture as Picture
 from .model.point_result import PointResult as PointResult
 from .model.point_table import PointTable as PointTable
 from .model.region import Region as Region
 from .model.settings import Settings as Settings
 from .neighbours.threads import set_threads as set_threads
 from .pipeline.clustering import cluster as cluster
+from .pipeline.segmentation import estimate_settings as estimate_settings
+from .pipeline.segmentation import segment as segment

@@ -1,0 +1,113 @@
+"""Filters of (Z, Y, X) arrays that use all cores and can be cancelled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.lattice import convolved, gaussian_taps, nearest_sites
+from napari_density.neighbours.threads import run_chunks
+
+_COLUMNS = 256  # a strip this wide stays in the cache
+
+
+def blurred(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
+    """A Gaussian blur, with the picture mirrored at its edges."""
+    taps = [gaussian_taps(sigma / s, n) for s, n in zip(spacing, values.shape, strict=True)]
+    return convolved(values, [t / (2 * t.sum() - 1) for t in taps], mirror=True)
+
+
+def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+    """Each pixel's distance to the nearest one outside `mask`."""
+    return np.sqrt(nearest_sites(~mask, spacing)[0])
+
+
+def box_maximum(values: np.ndarray, reach: float, spacing: Sequence[float]) -> np.ndarray:
+    """The largest value within `reach` along each axis, at a cost that is the same for any box."""
+    out = np.array(values, np.float32, order="C")
+    depth, height, width = out.shape
+    z, y, x = (int(min(reach / s + 0.5, n - 1)) for s, n in zip(spacing, out.shape, strict=True))
+    for steps, view in [(z, out.reshape(1, depth, -1)), (y, out)]:
+        if steps:
+            strips = len(view) * -(-view.shape[2] // _COLUMNS)
+            run_chunks(_maximum_across_rows, strips, view, steps, first=1)
+    if x:
+        run_chunks(_maximum_along_rows, depth * height, out.reshape(-1, width), x, first=16)
+    return out
+
+
+def box_minimum(values: np.ndarray, reach: float, spacing: Sequence[float]) -> np.ndarray:
+    """The smallest value within `reach` along each axis."""
+    return -box_maximum(-values, reach, spacing)
+
+
+@kernel
+def _maximum_across_rows(start: int, stop: int, values: np.ndarray, reach: int) -> None:
+    """Van Herk's method: any window is the tail of one block of rows and the head of the next."""
+    _, count, width = values.shape
+    window, strips = 2 * reach + 1, -(-width // _COLUMNS)
+    heads = np.empty((count + 2 * reach, min(width, _COLUMNS)), np.float32)
+    tails = np.empty_like(heads)
+    for job in range(start, stop):
+        plane, left = job // strips, job % strips * _COLUMNS
+        columns = min(_COLUMNS, width - left)
+        for row in range(len(heads)):
+            for table, at, step in ((heads, row, -1), (tails, len(heads) - 1 - row, 1)):
+                source = values[plane, min(max(at - reach, 0), count - 1), left:]
+                fresh = row == 0 or at // window != (at + step) // window
+                earlier, out = source if fresh else table[at + step], table[at]
+                for x in range(columns):
+                    out[x] = max(source[x], earlier[x])
+        for row in range(count):
+            out, tail, head = values[plane, row, left:], tails[row], heads[row + 2 * reach]
+            for x in range(columns):
+                out[x] = max(tail[x], head[x])
+
+
+@kernel
+def _maximum_along_rows(start: int, stop: int, rows: np.ndarray, reach: int) -> None:
+    """`line[x]` is the maximum of `covered` values from x on, and each pass doubles that."""
+    width, window = rows.shape[1], 2 * reach + 1
+    line = np.empty(width + 2 * reach, np.float32)
+    spare = np.empty_like(line)
+    for index in range(start, stop):
+        row, inner = rows[index], line[reach:]
+        for x in range(reach):
+            line[x], inner[width + x] = row[0], row[width - 1]
+        for x in range(width):
+            inner[x] = row[x]
+        covered = 1
+        while covered < window:
+            step = min(covered, window - covered)
+            covered += step
+            ahead = line[step:]
+            for x in range(len(line) - covered + 1):
+                spare[x] = max(line[x], ahead[x])
+            line, spare = spare, line
+        for x in range(width):
+            row[x] = line[x]
+
+
+def despeckled(values: np.ndarray) -> np.ndarray:
+    """Without hot and dead pixels, alone or in pairs."""
+    if min(values.shape[1:]) < 3:
+        return values
+    padded = np.pad(values, ((0, 0), (1, 1), (1, 1)), "reflect")
+    out = np.empty(values.shape, np.float32)
+    run_chunks(_clip_to_neighbours, values.shape[0] * values.shape[1], padded, out, first=16)
+    return out
+
+
+@kernel
+def _clip_to_neighbours(start: int, stop: int, padded: np.ndarray, out: np.ndarray) -> None:
+    """No pixel passes the second highest or second lowest of the eight around it in its plane."""
+    for line in range(start, stop):
+        z, y = divmod(line, out.shape[1])
+        up, row, down, target = padded[z, y], padded[z, y + 1], padded[z, y + 2], out[z, y]
+        for x in range(len(target)):
+            top, high = max(row[x], row[x + 2]), min(row[x], row[x + 2])
+            bottom, low = high, top
+            for value in (up[x], up[x + 1], up[x + 2], down[x], down[x + 1], down[x + 2]):
+                high, top = max(high, min(top, value)), max(top, value)
+                low, bottom = min(low, max(bottom, value)), min(bottom, value)
+            target[x] = min(max(row[x + 1], low), high)

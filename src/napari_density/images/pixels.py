@@ -1,0 +1,40 @@
+"""A picture's pixels as a method sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_density.methods.base import Method
+from napari_density.methods.lattice import gathered
+from napari_density.model.results import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedPixels:
+    """Points on a lattice, each with a weight, and the method that is to cluster them."""
+
+    lattice: np.ndarray
+    """The weights, with the axes Z, Y and X; 0 where there is no point. Counts sum these."""
+    spacing: tuple[float, ...]
+    method: Method
+    colours: np.ndarray | None = None
+    """Further coordinates on a last axis, scaled to lengths."""
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """A row for each point, in the picture's unit."""
+        return gathered(self.lattice, self.spacing, self.colours)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.lattice[self.lattice > 0].astype(float)
+
+    def fit(self) -> Fit:
+        """All that the method knows of the points, before clusters are made into objects."""
+        return self.method.fit(self.coordinates, self.weights)
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """One value for each row, put in its place on the lattice."""
+        painted = np.zeros(self.lattice.shape, values.dtype)
+        painted[self.lattice > 0] = values
+        return painted

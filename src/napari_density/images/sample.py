@@ -1,0 +1,138 @@
+"""The parts of a picture that estimates are taken from, the same whether it is tiled or whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from napari_density.model.picture import WHOLE, Picture, Window
+from napari_density.model.progress import report
+
+_PARTS = 3
+_PART_PIXELS = 640**2
+_PART_VOXELS = 96**3
+_DIAMETERS_IN_PART = 4
+_SURVEY_STEP = 3
+_MOST_FRAMES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Pixels in memory. Axes of length 1 come first, so a flat block always lies in Y and X."""
+
+    values: np.ndarray
+    """With the axes C, Z, Y and X."""
+    spacing: tuple[float, ...]
+    inside: np.ndarray | None
+    """Where the mask allows work; None for everywhere."""
+    is_rgb: bool
+
+    @classmethod
+    def read(
+        cls, picture: Picture, mask: Picture | None, frame: int = 0, window: Window = WHOLE
+    ) -> Self:
+        values = picture.read(frame, window)
+        order = np.argsort(np.greater(picture.shape_zyx, 1), kind="stable")
+        shape = [values.shape[1 + axis] for axis in order]
+        spacing = (*picture.long_spacing[-1:] * 2, *picture.long_spacing)[-3:]
+        inside = None
+        if mask is not None:
+            drawn = mask.read(frame, window)[0] != 0
+            inside = np.broadcast_to(drawn, values.shape[1:]).reshape(shape)
+        return cls(values.reshape(-1, *shape), spacing, inside, picture.is_rgb)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+    def suits(self, diameter: float, picture: Picture) -> bool:
+        """Whether it is the whole frame, or wide enough to judge objects of this size by."""
+        whole = prod(self.shape) == prod(picture.shape_zyx)
+        return whole or self.shape[2] * self.spacing[2] >= _DIAMETERS_IN_PART * diameter
+
+    def valid(self) -> np.ndarray | None:
+        """Where every channel is finite; None for everywhere."""
+        if self.values.dtype.kind != "f":
+            return None
+        finite = np.isfinite(self.values).all(axis=0)
+        return None if finite.all() else finite
+
+    def usable(self) -> np.ndarray | None:
+        """Where pixels are valid and inside the mask; None for everywhere."""
+        valid = self.valid()
+        if valid is None or self.inside is None:
+            return self.inside if valid is None else valid
+        return valid & self.inside
+
+
+def box_shape(picture: Picture, pixels: float) -> tuple[int, ...]:
+    """A box of about this many pixels, as near a cube in real lengths as the picture allows."""
+    shape, spacing = picture.shape_zyx, picture.spacing_zyx
+    sides = [1, 1, 1]
+    shortest_first = sorted(
+        range(3), key=lambda axis: (shape[axis] > 1) * shape[axis] * spacing[axis]
+    )
+    for done, axis in enumerate(shortest_first):
+        rest = shortest_first[done:]
+        length = (pixels * prod(spacing[other] for other in rest)) ** (1 / len(rest))
+        wanted = max(2, round(length / spacing[axis]))
+        sides[axis] = min(shape[axis], wanted)
+        pixels /= sides[axis]
+    return tuple(sides)
+
+
+def windows(shape: Sequence[int], sides: Sequence[int]) -> list[Window]:
+    """Boxes that cover `shape`, in row order. The last along an axis may be shorter."""
+    cuts = [
+        [slice(start, min(start + side, length)) for start in range(0, length, side)]
+        for length, side in zip(shape, sides, strict=True)
+    ]
+    return list(product(*cuts))
+
+
+def sample_frames(picture: Picture) -> list[int]:
+    """The frames that stand for a time-lapse."""
+    return sorted(
+        {*np.linspace(0, picture.n_frames - 1, _MOST_FRAMES).round().astype(int).tolist()}
+    )
+
+
+def sample(
+    picture: Picture, mask: Picture | None, frame: int, diameter: float | None = None
+) -> list[Block]:
+    """The whole frame if it is small, else a few parts with something in them."""
+    shape = picture.shape_zyx
+    pixels: float = _PART_VOXELS if min(shape) > 1 else _PART_PIXELS
+    if diameter:
+        across = (_DIAMETERS_IN_PART * diameter / size for size in picture.spacing_zyx)
+        pixels = max(pixels, min(prod(map(min, across, shape)), 16 * pixels))
+    if prod(shape) <= _PARTS * pixels:
+        return [Block.read(picture, mask, frame)]
+    counts = [max(1, round(n / s)) for n, s in zip(shape, box_shape(picture, pixels), strict=True)]
+    cuts = [
+        [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
+        for n, count in zip(shape, counts, strict=True)
+    ]
+    parts = list(product(*cuts))
+    spreads = np.empty(len(parts))
+    for index, part in enumerate(parts):
+        report(index / len(parts))
+        spreads[index] = _spread(Block.read(picture, mask, frame, part))
+    # Blank glass says nothing, and the very liveliest parts are apt to hold dirt.
+    ranked = np.argsort(spreads, kind="stable")
+    lively = ranked[spreads[ranked] >= (spreads.min() + spreads[ranked[-_PARTS:][0]]) / 2]
+    chosen = lively[((np.arange(_PARTS) + 0.5) / _PARTS * len(lively)).astype(int)]
+    if spreads[ranked[-_PARTS:][0]] < 1.2 * spreads.min():  # all but a part or two are alike
+        chosen = ranked[-_PARTS:]
+    return [Block.read(picture, mask, frame, parts[index]) for index in np.unique(chosen)]
+
+
+def _spread(block: Block) -> float:
+    few = (slice(None), slice(None, None, _SURVEY_STEP), slice(None, None, _SURVEY_STEP))
+    values, usable = block.values[:, *few].reshape(len(block.values), -1), block.usable()
+    if usable is not None:
+        values = values[:, usable[few].ravel()]
+    return float(values.astype(float).std(axis=1).sum()) if values.size else 0.0

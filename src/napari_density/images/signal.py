@@ -1,0 +1,88 @@
+"""From a block's channels to one signal in which objects are bright."""
+
+import numpy as np
+
+from napari_density.images.sample import Block
+from napari_density.model.image_options import ImageOptions
+from napari_density.neighbours.lattice import nearest_sites
+
+_LUMINANCE = np.array([0.25, 0.65, 0.1])
+_STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
+_MOST_RANGES = 1e4  # a pixel this far outside black to white says no more by being farther
+_RANGE_QUANTILES = 0.001, 0.999
+_MOST_VALUES = 300_000
+
+# Optical densities in red, green and blue, from Ruifrok and Johnston (2001).
+_STAINS = {
+    "haematoxylin": (0.65, 0.70, 0.29),
+    "eosin": (0.07, 0.99, 0.11),
+    "dab": (0.27, 0.57, 0.78),
+}
+_UNMIXING = dict(zip(_STAINS, np.linalg.inv(list(_STAINS.values())).T, strict=True))
+
+
+def used_channels(block: Block, options: ImageOptions) -> np.ndarray:
+    """The channels to segment on. `options.channel` is a number by now."""
+    assert not isinstance(options.channel, str)
+    return block.values if options.channel is None else block.values[options.channel, None]
+
+
+def pooled(arrays: list[np.ndarray], usable: list[np.ndarray | None]) -> np.ndarray:
+    """The usable values of several arrays, thinned evenly to a number that sorts quickly."""
+    values = [a.ravel() if u is None else a[u] for a, u in zip(arrays, usable, strict=True)]
+    step = sum(map(len, values)) // _MOST_VALUES | 1  # odd, so as not to keep to a few columns
+    return np.concatenate([some[::step] for some in values])
+
+
+def value_range(blocks: list[Block], options: ImageOptions) -> tuple[float, float] | None:
+    """The black and white levels, or None for a picture with no two usable values that differ."""
+    usable = [block.usable() for block in blocks]
+    channels = list(zip(*(used_channels(block, options) for block in blocks), strict=True))
+    values = np.array([pooled(list(channel), usable) for channel in channels], float)
+    if not values.size:
+        return None
+    ends = np.quantile(values, _RANGE_QUANTILES, axis=1, method="nearest")
+    if (ends[0] == ends[1]).all():  # a few objects on a background without noise
+        everything = [
+            [a if u is None else a[u] for a, u in zip(channel, usable, strict=True)]
+            for channel in channels
+        ]
+        ends = np.array(
+            [[end([end(a) for a in c if a.size]) for c in everything] for end in (np.min, np.max)],
+            float,
+        )
+    return None if (ends[0] == ends[1]).all() else (float(ends[0].min()), float(ends[1].max()))
+
+
+def normalised(block: Block, options: ImageOptions) -> np.ndarray:
+    """The used channels with black at 0 and white at 1. An invalid pixel copies its nearest."""
+    assert options.black is not None and options.white is not None
+    return _between(block, used_channels(block, options), options.black, options.white)
+
+
+def _between(block: Block, channels: np.ndarray, black: float, white: float) -> np.ndarray:
+    valid = block.valid()
+    if valid is not None:
+        nearest = nearest_sites(valid, block.spacing)[1]
+        channels = np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
+    scaled = np.subtract(channels, black, dtype=float)
+    scaled /= white - black
+    return np.clip(scaled, -_MOST_RANGES, _MOST_RANGES, out=scaled)
+
+
+def signal_of(block: Block, options: ImageOptions) -> np.ndarray:
+    """The amount of the stain, or else the brightness, turned over for dark objects."""
+    if options.stain in _UNMIXING:
+        assert options.white is not None
+        light = _between(block, block.values, 0.0, options.white or 1.0)
+        density = -np.log(np.maximum(light, 0, dtype=np.float32) + np.float32(_STRAY_LIGHT))
+        return np.einsum("c,c...", _UNMIXING[options.stain].astype(np.float32), density)
+    channels = normalised(block, options)
+    dark = options.polarity == "dark"
+    if len(channels) == 1:
+        brightness = channels[0]
+    elif dark and block.is_rgb:
+        brightness = np.einsum("c,c...", _LUMINANCE, channels)
+    else:
+        brightness = channels.mean(axis=0)
+    return (1 - brightness if dark else brightness).astype(np.float32)

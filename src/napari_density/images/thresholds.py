@@ -1,0 +1,37 @@
+"""Levels that part objects from background and noise."""
+
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from napari_density.neighbours.lattice import gaussian_taps
+
+_HOT_QUANTILE = 0.9
+_DEVIATION_PER_DIFFERENCE = 0.661  # of white Gaussian noise, by the clipped mean below
+
+
+def otsu(values: np.ndarray) -> float:
+    """Otsu's threshold, or the one value of an even picture."""
+    low, high = float(values.min()), float(values.max())
+    if high - low <= 1e-5 * max(abs(low), abs(high)):
+        return high
+    return float(threshold_otsu(values.ravel().astype(float)))
+
+
+def checkerboard(signal: np.ndarray) -> np.ndarray:
+    """Differences that smooth things and straight edges hardly enter, but noise does."""
+    for axis in (1, 2):
+        if signal.shape[axis] > 1:
+            signal = np.diff(signal, axis=axis, append=signal.take([-2], axis))
+    return abs(signal)
+
+
+def pixel_noise(differences: np.ndarray) -> float:
+    """The standard deviation of white noise that would give these `checkerboard` values."""
+    clipped = np.minimum(differences, np.quantile(differences, _HOT_QUANTILE))
+    return _DEVIATION_PER_DIFFERENCE * float(clipped.mean())
+
+
+def noise_left(sigma: float, spacing: tuple[float, ...], shape: tuple[int, ...]) -> float:
+    """The share of white noise's deviation that a Gaussian blur leaves."""
+    taps = [gaussian_taps(sigma / size, n) for size, n in zip(spacing, shape, strict=True)]
+    return float(np.prod([np.sqrt(2 * t @ t - 1) / (2 * t.sum() - 1) for t in taps]))

@@ -1,0 +1,216 @@
+"""An image with the meaning of its axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from napari_density.model.errors import InputError
+from napari_density.model.units import canonical_unit, conversion, is_length
+
+Window = tuple[slice, ...]
+"""A box of pixels, as slices along Z, Y and X."""
+Spacing = float | Sequence[float] | None
+
+WHOLE: Window = (slice(None),) * 3
+SPACE = "ZYX"
+_COLOURS = ("red", "green", "blue", "fourth")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image as `read_image` gives it and `segment` takes it.
+
+    Attributes
+    ----------
+    data
+        A NumPy array, or a lazy one.
+    axes
+        A letter for each axis: T (time), Z, Y, X, C (channels) or S (the samples of RGB or RGBA).
+    spacing
+        The pixel size along each of Z, Y and X that `axes` holds, in its order.
+    unit
+        The unit of `spacing`; None for pixels.
+    channel_names
+        A name for each channel.
+    """
+
+    data: Any
+    axes: str
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    channel_names: tuple[str, ...] = ()
+
+    def _length(self, axis: str) -> int:
+        return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1
+
+    @property
+    def n_frames(self) -> int:
+        return self._length("T")
+
+    @property
+    def n_channels(self) -> int:
+        return self._length("C") * self._length("S")
+
+    @property
+    def is_rgb(self) -> bool:
+        return self._length("S") == self.n_channels == 3
+
+    @property
+    def is_lazy(self) -> bool:
+        return not isinstance(self.data, np.ndarray) or isinstance(self.data, np.memmap)
+
+    @property
+    def label_axes(self) -> str:
+        return self.axes.replace("C", "").replace("S", "")
+
+    @property
+    def label_shape(self) -> tuple[int, ...]:
+        return tuple(map(self._length, self.label_axes))
+
+    @property
+    def shape_zyx(self) -> tuple[int, ...]:
+        return tuple(map(self._length, SPACE))
+
+    @property
+    def spacing_zyx(self) -> tuple[float, ...]:
+        """The pixel size along Z, Y and X; that of X stands in for a missing axis."""
+        known = dict(zip(_spatial(self.axes), self.spacing or (), strict=False))
+        return tuple(known.get(axis, known.get("X", 1.0)) for axis in SPACE)
+
+    @property
+    def long_spacing(self) -> tuple[float, ...]:
+        """The pixel size along each axis of space that is longer than 1."""
+        pairs = zip(self.spacing_zyx, self.shape_zyx, strict=True)
+        return tuple(size for size, length in pairs if length > 1) or self.spacing_zyx[-1:]
+
+    def index(self, frame: int, window: Window) -> tuple[slice, ...]:
+        """The slices of `data` that hold one window of one frame."""
+        cuts = dict(zip(SPACE, window, strict=True)) | {"T": slice(frame, frame + 1)}
+        return tuple(cuts.get(axis, slice(None)) for axis in self.axes)
+
+    def cut(self, frame: int, window: Window = WHOLE) -> "Picture":
+        """One window of one frame, as lazy as this picture."""
+        return replace(self, data=self.data[self.index(frame, window)])
+
+    def read(self, frame: int = 0, window: Window = WHOLE) -> np.ndarray:
+        """One window of one frame in memory, with the axes C, Z, Y and X."""
+        block = reorder(np.asarray(self.cut(frame, window).data), self.axes, "CS" + SPACE)
+        block = block.reshape(-1, *block.shape[2:])
+        return block.astype(block.dtype.newbyteorder("="), copy=False)
+
+
+def reorder(array: Any, axes: str, wanted: str) -> Any:
+    """A view with the `wanted` axes. Those that come or go have length 1."""
+    kept = [axis for axis in axes if axis in wanted]
+    array = array[tuple(slice(None) if axis in kept else 0 for axis in axes)]
+    array = array.transpose([kept.index(axis) for axis in wanted if axis in kept])
+    return array[tuple(slice(None) if axis in kept else None for axis in wanted)]
+
+
+def guess_axes(shape: Sequence[int]) -> str:
+    """The axes of an array that names none: YX, YXS or ZYX, and any further ones of length 1."""
+    if len(shape) < 2:
+        raise InputError(f"An image needs at least 2 axes, and this one has shape {tuple(shape)}.")
+    real = [index for index, length in enumerate(shape) if length != 1]
+    if len(real) < 2:
+        real = sorted({*real, len(shape) - 1} if real else {len(shape) - 1})
+        real = sorted({*real, len(shape) - 2}) if len(real) < 2 else real
+    coloured = len(real) > 2 and shape[real[-1]] in (3, 4) and real[-1] == len(shape) - 1
+    named = SPACE[-(len(real) - coloured) :] + "S" * coloured
+    spare = [axis for axis in "ZTCS" if axis not in named][: len(shape) - len(real)]
+    if len(named) + len(spare) != len(shape) or len(named) != len(real):
+        raise InputError(
+            f"An image of shape {tuple(shape)} could hold time, depth or channels. "
+            "Name its axes, such as axes='TZYX' or axes='CZYX'."
+        )
+    return "".join(named[real.index(i)] if i in real else spare.pop() for i in range(len(shape)))
+
+
+def as_picture(
+    image: Any,
+    axes: str | None = None,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    channel_names: Sequence[str] | None = None,
+) -> Picture:
+    """A checked picture with every field filled. Arguments win over what a `Picture` holds."""
+    known = image if isinstance(image, Picture) else None
+    data = _checked_array(known.data if known else image)
+    axes = _checked_axes(axes or (known.axes if known else guess_axes(data.shape)), data.shape)
+    given_unit = canonical_unit(unit)
+    own_unit = canonical_unit(known.unit) if known else None
+    if spacing is None and known and known.spacing:
+        # Renamed axes keep their sizes; one that had none takes that of X.
+        sizes = iter(_checked_spacing(known.spacing, known.axes.upper(), data.shape))
+        own = [next(sizes) if a in SPACE else known.spacing[-1] for a in known.axes.upper()]
+        convertible = is_length(own_unit) and is_length(given_unit)
+        spacing = [size * (conversion(own_unit, given_unit) if convertible else 1) for size in own]
+    spacing = _checked_spacing(spacing, axes, data.shape)
+    picture = Picture(data, axes, spacing, own_unit if unit is None else given_unit)
+    names = tuple(channel_names or (known.channel_names if known else ()))
+    return replace(picture, channel_names=_channel_names(names, picture))
+
+
+def _spatial(axes: str) -> list[str]:
+    return [axis for axis in axes if axis in SPACE]
+
+
+def _checked_array(data: Any) -> Any:
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.astype(float).filled(np.nan)
+    if not isinstance(getattr(data, "dtype", None), np.dtype):
+        try:
+            data = np.asarray(data)
+        except ValueError:
+            raise InputError("The image's rows differ in length. Give one array.") from None
+    if data.dtype.kind not in "buif":
+        raise InputError(f"An image holds integers or real numbers, not {data.dtype}.")
+    if prod(data.shape) == 0:
+        raise InputError(f"The image is empty: its shape is {data.shape}.")
+    return data
+
+
+def _checked_axes(axes: str, shape: tuple[int, ...]) -> str:
+    axes = "".join(axes).upper()
+    if len(axes) != len(shape):
+        raise InputError(f"axes={axes!r} names {len(axes)} axes, but the image has shape {shape}.")
+    if len(set(axes)) < len(axes) or not {"Y", "X"} <= set(axes) <= set("TZYXCS"):
+        raise InputError(
+            f"axes={axes!r} must hold Y and X, and may hold T, Z, C and S, each at most once."
+        )
+    return axes
+
+
+def _checked_spacing(spacing: Spacing, axes: str, shape: tuple[int, ...]) -> tuple[float, ...]:
+    spatial = [index for index, axis in enumerate(axes) if axis in SPACE]
+    try:
+        sizes = np.array(1.0 if spacing is None else spacing, float).ravel().tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"spacing must hold numbers, not {spacing!r}.") from None
+    long = [index for index in spatial if shape[index] > 1]
+    labelled = [index for index, axis in enumerate(axes) if axis not in "CS"]
+    readings: list[Sequence[int]] = [spatial, long, range(len(axes)), labelled, spatial[-1:]]
+    meant = next((reading for reading in readings if len(reading) == len(sizes) > 0), None)
+    if meant is None:
+        raise InputError(
+            f"spacing needs one size for each of the axes {''.join(_spatial(axes))}, "
+            f"not {spacing!r}."
+        )
+    found = tuple(dict(zip(meant, sizes, strict=True)).get(index, sizes[-1]) for index in spatial)
+    if not all(0 < size < np.inf for size in found):
+        raise InputError(f"Every size in spacing must be above 0, not {spacing!r}.")
+    return found
+
+
+def _channel_names(names: tuple[str, ...], picture: Picture) -> tuple[str, ...]:
+    count = picture.n_channels
+    if len(names) != count:
+        coloured = count in (3, 4) and picture._length("S") == count
+        return _COLOURS[:count] if coloured else tuple(map(str, range(count)))
+    return tuple(
+        str(name) if name and names.count(name) == 1 else f"{name or ''} {index}".strip()
+        for index, name in enumerate(names)
+    )
