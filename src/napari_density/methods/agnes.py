@@ -85,9 +85,10 @@ class AGNES(Method):
 
 
 def _clearest_cut(merges: np.ndarray, distinct: int) -> int:
-    """The number of groups that lasts over the widest ratio of heights, up to 2√n."""
+    """The number of groups at the last gap in the heights that is half as wide as the widest."""
     heights = np.maximum.accumulate(merges[:, 2])[::-1][: min(distinct - 1, 2 * int(distinct**0.5))]
-    return 2 + int(np.argmax(heights[:-1] / heights[1:])) if len(heights) > 1 else distinct
+    gaps = -np.diff(np.log(heights))
+    return 2 + int(np.flatnonzero(gaps >= gaps.max() / 2)[-1]) if len(gaps) else distinct
 
 
 def _hausdorff_linkage(points: np.ndarray) -> np.ndarray:

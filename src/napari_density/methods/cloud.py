@@ -37,6 +37,11 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.weights)
 
+    @property
+    def row_weight(self) -> float:
+        """The mean weight of a row."""
+        return float(self.weights.sum() / self.copies.sum())
+
     def to_rows(self, values: np.ndarray, left_out: float = np.nan) -> np.ndarray:
         """A value for each point as a value for each of the caller's rows."""
         return np.append(values, np.array(left_out, values.dtype))[self.point_of_row]

@@ -30,7 +30,8 @@ from napari_density.neighbours.nearest import nearest_neighbours
 _SAME_ATTRACTOR = 0.5  # bandwidths
 _SEGMENTS = 8  # tried from each point and from each attractor
 _STEP = 0.25  # bandwidths between the places at which a segment is measured
-_LEVEL_SHARE = 0.75  # of the points' median density, for a threshold that is unset
+_NARROWING = 0.7  # of mean shift's bandwidth, since chance peaks are joined again
+_LEVEL_SHARE = 0.6  # of the points' median density, for a threshold that is unset
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,8 +63,9 @@ class DENCLUE(Method):
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         scale = smooth_scale(cloud)
-        density = density_at_points(cloud, self.bandwidth or scale.radius / 2)
-        return scale._replace(count=2 * _LEVEL_SHARE * float(np.median(density)))
+        radius = scale.radius * _NARROWING
+        density = density_at_points(cloud, self.bandwidth or radius / 2)
+        return Scale(radius, 2 * _LEVEL_SHARE * float(np.median(density)), scale.smallest)
 
     def _fit(self, rows: Rows) -> DENCLUEFit:
         assert self.bandwidth and self.min_cluster_size and self.min_density is not None

@@ -80,7 +80,8 @@ class DPC(Method):
         with stage("Finding peaks", 0.6, 0.8):
             ranks = density_ranks(density, cloud.rank)
             parent, delta = nearest_denser(cloud.tree, ranks)
-            groups, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters)
+            floor = float(np.median(density)) * self.cutoff / 2
+            groups, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
             delta[ranks == 0] = graph.y[0]
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):

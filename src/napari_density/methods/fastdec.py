@@ -5,10 +5,13 @@ from typing import ClassVar
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.domains import DomainMethod, Domains
+from napari_density.methods.domains import DomainMethod
+from napari_density.methods.domains.trees import Domains
 from napari_density.methods.peaks import DecisionGraph, split_at_peaks
 from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.kdtree import build_tree
+
+_REACH = 1.5  # of the k-th neighbour, in mean distances to the k
 
 
 class FastDEC(DomainMethod):
@@ -22,7 +25,8 @@ class FastDEC(DomainMethod):
         peaks = domains.peaks[tree.order]
         ranks = np.argsort(np.argsort(domains.ranks[peaks])).astype(np.int32)
         parent, delta = nearest_denser(tree, ranks)
-        centres, graph = split_at_peaks(
-            domains.density[peaks], ranks, parent, delta, self.n_clusters
-        )
+        # A peak has no denser point among its neighbours, so its δ is at least their reach.
+        floor = float(np.median(domains.density)) * domains.mean_length * _REACH
+        density = domains.density[peaks]
+        centres, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
         return centres[np.argsort(tree.order)], graph

@@ -9,6 +9,9 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.neighbours.ordering import lexicographic_order
 
+_SHORT_LIST = 15
+_TINY = np.finfo(float).tiny
+
 
 class DecisionGraph(NamedTuple):
     """The candidates for a cluster, best first. Asking for K clusters takes the first K.
@@ -21,6 +24,11 @@ class DecisionGraph(NamedTuple):
     y: np.ndarray
     x_title: str = "density ρ"
     y_title: str = "distance to a denser point δ"
+
+    def margin(self, count: int) -> float:
+        """How many times the last of `count` candidates outscores the next; infinite if none."""
+        scores = (self.x * self.y)[count - 1 : count + 1]
+        return scores[0] / scores[1] if len(scores) > 1 and scores[1] else np.inf
 
 
 def n_clusters_parameter() -> Any:
@@ -60,10 +68,12 @@ def split_at_peaks(
     parent: np.ndarray,
     delta: np.ndarray,
     n_clusters: int | None,
+    floor: float,
 ) -> tuple[np.ndarray, DecisionGraph]:
     """Make the largest ρδ centres, the densest among them; give each item its centre.
 
-    `parent` is each item's nearest denser one, and `delta` the distance to it.
+    `parent` is each item's nearest denser one, and `delta` the distance to it. `floor` is for
+    `clearest_gap`.
     """
     top = ranks == 0
     delta = np.where(top, delta[~top].max(initial=0), delta)
@@ -71,16 +81,22 @@ def split_at_peaks(
         np.column_stack([np.where(top, -np.inf, -density * delta), ranks])
     )[0]
     graph = DecisionGraph(density[best_first], delta[best_first])
-    centres = best_first[: n_clusters or clearest_gap(graph.x * graph.y)]
+    centres = best_first[: n_clusters or clearest_gap(graph.x * graph.y, floor)]
     parent = parent.copy()
     parent[centres] = centres
     return tree_roots(parent), graph
 
 
-def clearest_gap(scores: np.ndarray) -> int:
-    """How many of the falling scores stand before the clearest gap; the first is always taken."""
-    scores = scores[1:][scores[1:] > 0]
-    if len(scores) < 2:
-        return 1 + len(scores)
-    drops = -np.diff(np.log(scores))[: max(1, len(scores) * 3 // 4)]
-    return 2 + int(np.argmax(drops * np.sqrt(np.arange(1, len(drops) + 1))))
+def clearest_gap(scores: np.ndarray, floor: float, ceiling: float = np.inf) -> int:
+    """How many of the falling scores stand before the largest drop in their logarithm.
+
+    The first is always taken. `floor` is what a candidate scores by mere chance: it ends the list,
+    so that all candidates can be clusters. Drops above the `ceiling` only tell clear clusters from
+    clearer ones, and are ignored.
+    """
+    if len(scores) < 2 or not scores[1] > floor:
+        return 1
+    drops = -np.diff(np.log(np.clip(np.append(scores[1:], 0), max(floor, _TINY), ceiling)))
+    # In a long list neighbours lie closer by chance, so a late drop says more than an early one.
+    emphasis = np.sqrt(np.maximum(1, np.arange(len(drops)) / _SHORT_LIST))
+    return 2 + int(np.argmax(drops * emphasis))

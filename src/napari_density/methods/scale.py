@@ -7,10 +7,14 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.neighbours.balls import radius_holding
+from napari_density.neighbours.density import kernel_density, slope_at
 
 _SAMPLE = 2000
 _MOST_NEIGHBOURS = 20
-_MOST_SMOOTHED = 200
+_FEWEST_SMOOTHED, _MOST_SMOOTHED = 10, 200
+_BANDWIDTH_STEPS = 2.0 ** -np.arange(0, 3.1, 0.25)
+_OVERSMOOTHING = 2.0  # peaks need more smoothing than the density itself does
+_OUTLIER_SHARE = 0.05
 _LARGEST_SMALLEST = 50
 _KNEE_SHARE = 0.99  # of the k-distances; the rest are outliers that would bend the chord
 
@@ -33,34 +37,49 @@ def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:
     """
     rows, dims = int(cloud.copies.sum()), cloud.points.shape[1]
     few = min(max(4, round(math.log(rows)), min(2 * dims, _MOST_NEIGHBOURS)), max(2, rows // 2))
-    count = count or few * _mean_weight(cloud)
+    count = count or few * cloud.row_weight
     radii = _sampled_radii(cloud, count)
     radii = radii[: math.ceil(len(radii) * _KNEE_SHARE)]
     below_chord = np.linspace(radii[0], radii[-1], len(radii)) - radii
     knee = max(int(below_chord.argmax()), len(radii) // 2) if below_chord.max() > 0 else -1
-    smallest = max(count, min(math.sqrt(rows) / 2, _LARGEST_SMALLEST) * _mean_weight(cloud))
+    smallest = max(count, min(math.sqrt(rows) / 2, _LARGEST_SMALLEST) * cloud.row_weight)
     return Scale(float(radii[knee]), count, smallest)
 
 
 def smooth_scale(cloud: Cloud) -> Scale:
-    """A neighbourhood of about √n points, wide enough that chance makes no peaks in the density.
+    """A neighbourhood wide enough that chance makes no peaks in the density, and no wider.
 
-    It sets no count, so nothing is noise for being sparse.
+    It starts from the radius that holds √n points, and shrinks while narrower Gaussians predict
+    left-out points much better. It sets no count, so nothing is noise for being sparse.
     """
-    rows, weight = int(cloud.copies.sum()), _mean_weight(cloud)
+    rows, weight = int(cloud.copies.sum()), cloud.row_weight
     few = min(max(2.0, math.sqrt(rows)), _MOST_SMOOTHED)
-    radius = 2 * float(np.median(_sampled_radii(cloud, few * weight)))
-    smallest = min(rows // 10, few / 4) * weight
-    return Scale(radius, 0.0, smallest)
+    # A kernel takes in far fewer points along a line than it does in a plane.
+    widest = float(np.median(_sampled_radii(cloud, few * weight)))
+    widest *= 2.5 if cloud.points.shape[1] == 1 else 1
+    bandwidths = widest * _BANDWIDTH_STEPS
+    likeliest = max(bandwidths, key=lambda bandwidth: _left_out_likelihood(cloud, bandwidth))
+    narrowest = float(np.median(_sampled_radii(cloud, _FEWEST_SMOOTHED * weight)))
+    bandwidth = min(widest, max(narrowest, _OVERSMOOTHING * likeliest))
+    return Scale(2 * bandwidth, 0.0, min(rows // 10, few / 4) * weight)
 
 
-def _mean_weight(cloud: Cloud) -> float:
-    return float(cloud.weights.sum() / cloud.copies.sum())
+def _left_out_likelihood(cloud: Cloud, bandwidth: float) -> float:
+    """The mean log density that the other points give a point; the worst few count as the next."""
+    sample = _evenly_spread(cloud, _SAMPLE // 4)
+    density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False)
+    others = slope_at(density, cloud.points[sample]).value - cloud.weights[sample]
+    least = max(np.quantile(others, _OUTLIER_SHARE), np.finfo(float).tiny)
+    return float(np.log(np.maximum(others, least)).mean() - len(cloud.points.T) * np.log(bandwidth))
+
+
+def _evenly_spread(cloud: Cloud, count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, len(cloud) - 1, count).astype(np.int64))
 
 
 def _sampled_radii(cloud: Cloud, count: float) -> np.ndarray:
     """The sorted radii that hold `count` around evenly spread points; all finite and positive."""
-    sample = np.unique(np.linspace(0, len(cloud) - 1, _SAMPLE).astype(np.int64))
+    sample = _evenly_spread(cloud, _SAMPLE)
     radii = radius_holding(cloud.tree, cloud.weights, min(count, cloud.weights.sum()), sample)
     if radii.any():
         return np.sort(radii[radii > 0])

@@ -47,7 +47,7 @@ def reporting(callback: ProgressCallback | None) -> Iterator[None]:
 
     def never_backwards(share: float, message: str) -> object:
         nonlocal furthest
-        furthest = max(furthest, min(share, 1.0))
+        furthest = max(furthest, min(float(share), 1.0))
         return callback(furthest, message)
 
     with _within(_Span(never_backwards, 0.0, 1.0, "Starting")):

@@ -10,7 +10,7 @@ from napari_density.neighbours.kdtree import KDTree, next_hits, search_scratch, 
 from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.threads import run_chunks
 
-_TAIL = 2.5  # bandwidths beyond √d, which leaves out under 0.05% of a Gaussian's mass
+_TAIL = 3.0  # bandwidths beyond √d, which leaves out under 0.01% of a Gaussian's mass
 
 
 class Density(NamedTuple):

@@ -40,7 +40,7 @@ class CellGrid(NamedTuple):
 
 
 def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray] | None:
-    """The grid and the input row of each of its points; None if there are too many cells to name."""
+    """The grid and the input row of each of its points; None if the cells are too many to name."""
     size, dims = points.shape
     side = radius / math.sqrt(dims) * _SHRINK
     index_bits = size.bit_length()

@@ -25,7 +25,7 @@ from napari_density.neighbours.kdtree import (
 )
 from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.nearest import Neighbours
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.threads import run_chunks, run_in_order
 
 _MIXED = -1
 _SLACK = 1 + 1e-15  # a squared bound must not fall short by rounding
@@ -59,9 +59,10 @@ def spanning_tree(
 ) -> Edges:
     """The edges that join the tree's points, or the disjoint sets in `parent`, in no order.
 
-    The table of `near` points may have any width; it only saves searches.
+    The table of `near` points may have any width; it only saves searches. Sets are joined on one
+    thread, so that the same one of several equal edges is found every time.
     """
-    size = len(core)
+    size, run = len(core), run_chunks if parent is None else run_in_order
     parent = singletons(size) if parent is None else flatten(parent.copy())
     wanted = int(np.count_nonzero(parent == np.arange(size))) - 1
     edges = Edges(np.empty(wanted, np.int32), np.empty(wanted, np.int32), np.empty(wanted))
@@ -78,8 +79,8 @@ def spanning_tree(
     while count < wanted:
         with stage("Building the spanning tree", done, done := done + (1 - done) / 4):
             _label_nodes(tree, forest)
-            run_chunks(_look_in_table, size, forest, near, first=4096)
-            run_chunks(_search_tree, size, tree, forest, first=64)
+            run(_look_in_table, size, forest, near, first=4096)
+            run(_search_tree, size, tree, forest, first=64)
             count = _add_lightest(forest, edges, count)
     return edges
 

@@ -5,7 +5,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.domains import DomainMethod, Domains
+from napari_density.methods.domains import DomainMethod
+from napari_density.methods.domains.trees import Domains
 from napari_density.methods.dwgdpc.delegations import choose_delegates
 from napari_density.methods.dwgdpc.graph_merge import merge_by_graph
 from napari_density.methods.dwgdpc.published_merge import merge_as_published
@@ -28,7 +29,7 @@ class DWGDPC(DomainMethod):
     mode: Literal["out-out", "out", "in"] = parameter(
         "out-out",
         "Similarity",
-        "Weigh the links between two domains against those that leave both, leave one, or enter one.",
+        "Weigh two domains' links against those that leave both, leave one, or enter one.",
         advanced=True,
     )
     delegation_size: int = parameter(
@@ -54,4 +55,6 @@ class DWGDPC(DomainMethod):
             tie_break = cloud.rank[domains.peaks]
             return merge_as_published(delegates, tie_break, self.mode, self.n_clusters)
         sizes = np.bincount(domains.of_point, cloud.weights)
-        return merge_by_graph(delegates, sizes, domains.k, self.mode, self.n_clusters)
+        return merge_by_graph(
+            delegates, sizes, cloud.row_weight, domains.k, self.mode, self.n_clusters
+        )

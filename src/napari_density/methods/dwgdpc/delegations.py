@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.domains import Domains
+from napari_density.methods.domains.trees import Domains
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 

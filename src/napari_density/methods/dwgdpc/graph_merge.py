@@ -13,6 +13,7 @@ from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.nearest import nearest_neighbours
 from napari_density.neighbours.spanning_tree import spanning_tree
 
+_CLEAR = 300.0  # times the score of a chance union
 _STEEPEST = 300.0  # a link's exponent grows only by its logarithm past this, so 1 / W stays finite
 
 
@@ -25,9 +26,14 @@ class _Links(NamedTuple):
 
 
 def merge_by_graph(
-    delegates: Delegates, sizes: np.ndarray, k: int, mode: str, n_clusters: int | None
+    delegates: Delegates,
+    sizes: np.ndarray,
+    row_weight: float,
+    k: int,
+    mode: str,
+    n_clusters: int | None,
 ) -> tuple[np.ndarray, DecisionGraph]:
-    """Each domain's group, for domains that hold `sizes` points."""
+    """Each domain's group, for domains of weights `sizes` in which a row has `row_weight`."""
     with stage("Linking delegates", 0.0, 0.9):
         links, mean_length = _links(delegates, len(sizes), k)
     a, b, distance = _distances(links, mean_length, len(sizes), mode)
@@ -42,7 +48,9 @@ def merge_by_graph(
         "points on the smaller side",
         "distance between the sides",
     )
-    kept = unions[(n_clusters or clearest_gap(graph.x * graph.y)) - 1 :]
+    # No domain is much smaller than a neighbourhood, and no distance much below 1.
+    floor = max(k, 1) * row_weight
+    kept = unions[(n_clusters or clearest_gap(graph.x * graph.y, floor, _CLEAR * floor)) - 1 :]
     return components(len(sizes), a[kept], b[kept]), graph
 
 
@@ -62,7 +70,8 @@ def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
         first_of_group = np.empty(count, np.int32)
         first_of_group[group[::-1]] = np.arange(len(group))[::-1]
         a, b, length = spanning_tree(tree, np.zeros(len(group)), near, first_of_group[group])
-        bridges = _Links(domain[a], domain[b], length)
+        # A bridge has no direction, so it leaves and enters both of its domains.
+        bridges = _Links(domain[np.append(a, b)], domain[np.append(b, a)], np.tile(length, 2))
         links = _Links(*map(np.concatenate, zip(links, bridges, strict=True)))
     return links, mean_length
 

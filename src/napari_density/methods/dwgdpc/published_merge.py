@@ -18,19 +18,20 @@ def merge_as_published(
     count = len(tie_break)
     if count > MAX_DOMAINS:
         raise InputError(
-            f"The published merge compares every pair of domains, and takes at most {MAX_DOMAINS:,}; "
-            f"these data have {count:,}. Use merge='graph', or raise n_neighbors."
+            f"The published merge compares every pair of domains, and takes at most "
+            f"{MAX_DOMAINS:,}; these data have {count:,}. Use merge='graph', or raise n_neighbors."
         )
     distances = domain_distances(delegates, mode)
     density = domain_density(distances)
     ranks = density_ranks(density, tie_break)
     distances[ranks[None, :] >= ranks[:, None]] = np.inf
     parent = distances.argmin(axis=1)
-    return split_at_peaks(density, ranks, parent, distances[np.arange(count), parent], n_clusters)
+    delta = distances[np.arange(count), parent]
+    return split_at_peaks(density, ranks, parent, delta, n_clusters, (density * delta).min() / 2)
 
 
 def similarities(delegates: Delegates) -> np.ndarray:
-    """S(i, j): exp(-d / 2m) summed over the links between two domains, m being their mean length."""
+    """S(i, j): exp(-d / 2m) summed over two domains' links, m being their mean length."""
     starts = np.append(0, np.cumsum(np.bincount(delegates.domain)))
     matrix = np.zeros((len(starts) - 1, len(starts) - 1))
     run_chunks(_sum_links, len(matrix), delegates.points, starts, matrix, first=1)
@@ -50,7 +51,7 @@ def domain_distances(delegates: Delegates, mode: str) -> np.ndarray:
 
 
 def domain_density(distances: np.ndarray) -> np.ndarray:
-    return np.exp(distances / (-2 * (distances.mean() or 1))).sum(axis=1) - 1
+    return np.exp(distances / (-2 * (distances.mean() or 1))).sum(axis=1)
 
 
 @kernel

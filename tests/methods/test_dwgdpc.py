@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from point_sets import (
+    by_first_appearance,
+    distances,
+    in_lexicographic_order,
+    point_sets,
+    scaled_paper_set,
+)
+from scipy.sparse.csgraph import connected_components
+from sklearn.metrics import normalized_mutual_info_score
+
+import napari_density as nd
+from napari_density.methods.dwgdpc import published_merge
+from napari_density.methods.dwgdpc.delegations import Delegates
+
+MODES = st.sampled_from(["out-out", "out", "in"])
+# The number of clusters, the k tuned for the published merge, and the NMI that it reaches there.
+PAPER = {
+    "R15": (15, 14, 0.994),
+    "S2": (15, 50, 0.945),
+    "Flame": (2, 27, 1.0),
+    "banana-ball": (3, 168, 0.997),
+    "seeds": (3, 25, 0.680),
+    "banknote": (2, 199, 0.924),
+    "segmentation": (7, 101, 0.738),
+    "MFCCs": (60, 66, 0.760),
+}
+
+
+def nearest_others(points, k):
+    gaps = distances(points)
+    np.fill_diagonal(gaps, np.inf)
+    near = np.argsort(gaps, axis=1, kind="stable")[:, : min(k, len(points) - 1)]
+    return near, np.take_along_axis(gaps, near, axis=1)
+
+
+def domains_by_definition(points, k):
+    near, gaps = nearest_others(points, k)
+    density = np.exp(-gaps / (2 * (gaps.mean() or 1))).sum(axis=1)
+    peak = np.arange(len(points))
+    for i in np.argsort(-density, kind="stable"):
+        denser = [j for j in near[i] if (density[j], -j) > (density[i], -i)]
+        peak[i] = peak[denser[0]] if denser else i
+    return density, by_first_appearance(peak) - 1
+
+
+def delegation_by_definition(points, density, members):
+    members = list(members[np.argsort(-density[members], kind="stable")])
+    if len(members) <= 4:
+        return members
+    rim = members[-int(len(members) - (np.sqrt(len(members)) - 2) ** 2) :]
+    taken = [rim.pop()]
+    while rim and len(taken) < 24:
+        gaps = np.linalg.norm(points[rim] - points[taken].mean(axis=0), axis=1)
+        taken.append(rim.pop(gaps.argmax()))
+    return sorted({*members[:6], *taken})
+
+
+def graph_merge_by_definition(points, k, mode, n_clusters):
+    density, domain = domains_by_definition(points, k)
+    count = domain.max() + 1
+    members = [np.flatnonzero(domain == d) for d in range(count)]
+    delegates = np.concatenate([delegation_by_definition(points, density, m) for m in members])
+    home = domain[delegates]
+    near, gaps = nearest_others(points[delegates], k)
+    sums, links = np.zeros((2, count, count))
+
+    def link(i, j, gap):
+        if home[i] != home[j]:
+            sums[home[i], home[j]] += np.exp(-gap / (2 * gaps.mean()))
+            links[home[i], home[j]] += 1
+
+    for i, column in np.ndindex(near.shape):
+        link(i, near[i, column], gaps[i, column])
+    while (group := connected_components(links)[1][home]).any():
+        apart = np.where(group[:, None] != group, distances(points[delegates]), np.inf)
+        i, j = np.unravel_index(apart.argmin(), apart.shape)
+        link(i, j, apart[i, j])
+        link(j, i, apart[i, j])
+    ends = links.sum(axis=0) if mode == "in" else links.sum(axis=1, keepdims=True)
+    weights = sums / np.maximum(ends, 1)
+    weights = weights + weights.T if mode == "out-out" else weights
+
+    group, unions = np.arange(count), []
+    for a, b in sorted(zip(*np.nonzero(weights), strict=True), key=lambda pair: -weights[pair]):
+        if group[a] != group[b]:
+            smaller = min(np.sum(group[domain] == group[end]) for end in (a, b))
+            unions.append((smaller / weights[a, b], a, b))
+            group[group == group[b]] = group[a]
+    kept = np.zeros((count, count))
+    for _, a, b in sorted(unions, reverse=True)[n_clusters - 1 :]:
+        kept[a, b] = 1
+    return by_first_appearance(connected_components(kept)[1][domain])
+
+
+@given(point_sets(fewest=20, ties=False), st.integers(2, 12), st.integers(1, 3))
+def test_densities_and_domains_meet_the_definition(points, k, copies):
+    points = in_lexicographic_order(np.vstack([points, *[points[:5]] * (copies - 1)]))
+    density, domain = domains_by_definition(points, k)
+    fit = nd.DWGDPC(1, k).fit(points)
+    np.testing.assert_allclose(fit.density, density)
+    np.testing.assert_array_equal(fit.domains, domain + 1)
+
+
+@given(point_sets(fewest=100, most=300, dims=(2, 3, 5), ties=False), st.integers(4, 20), MODES)
+def test_the_graph_merge_meets_the_definition(points, k, mode):
+    points = in_lexicographic_order(points)
+    fit = nd.DWGDPC(3, k, mode=mode).fit(points)
+    expected = graph_merge_by_definition(points, fit.n_neighbors, mode, 3)
+    np.testing.assert_array_equal(fit.labels, expected)
+
+
+def test_k_shrinks_until_there_are_enough_domains():
+    points = np.random.default_rng(0).normal(size=(200, 2))
+    fit = nd.DWGDPC(12, 40).fit(points)
+    tried = [40, 28, 19, 13, 9, 6, 4]
+    assert fit.n_neighbors == next(
+        k for k in tried if domains_by_definition(points, k)[1].max() >= 11
+    )
+
+
+def test_weights_raise_the_density():
+    points = np.arange(9.0)
+    assert nd.DWGDPC(1, 2).fit(points, 1 + (points == 6)).density.argmax() == 6
+
+
+def test_the_published_merge_on_three_small_delegations():
+    delegates = Delegates(np.array([[0.0], [1], [3], [4], [10]]), np.array([0, 0, 1, 1, 2]))
+    pairs = np.triu_indices(3, 1)
+    sums = published_merge.similarities(delegates)
+    np.testing.assert_allclose(sums[pairs], [2.443010, 1.213481, 1.213959], atol=1e-6)
+    apart = published_merge.domain_distances(delegates, "out-out")
+    np.testing.assert_allclose(apart[pairs], [2.455987, 3.955561, 3.954006], atol=1e-6)
+    density = published_merge.domain_density(apart)
+    np.testing.assert_allclose(density, [2.010527, 2.010670, 1.847641], atol=1e-6)
+    for mode in ("out", "in"):  # 6, 6 and 4 links leave or enter the three
+        apart = published_merge.domain_distances(delegates, mode)
+        np.testing.assert_allclose(apart[pairs], np.array([6 + 6, 6 + 4, 6 + 4]) / sums[pairs])
+
+
+def test_the_published_merge_refuses_too_many_domains():
+    points = np.random.default_rng(0).random((20_000, 2))
+    with pytest.raises(nd.InputError, match="merge='graph'"):
+        nd.DWGDPC(2, 2, "published").fit(points)
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_the_published_merge_reproduces_the_paper_at_the_tuned_k(name, reference_data):
+    points, truth = scaled_paper_set(reference_data, name)
+    n_clusters, k, expected = PAPER[name]
+    labels = nd.DWGDPC(n_clusters, k, "published").fit(points).labels
+    assert normalized_mutual_info_score(truth, labels) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "domains", "nmi"), [("R15", 19, 0.870), ("Flame", 6, 0.047)])
+def test_the_published_merge_at_an_untuned_k(name, domains, nmi, reference_data):
+    points, truth = scaled_paper_set(reference_data, name)
+    fit = nd.DWGDPC(PAPER[name][0], 10, "published").fit(points)
+    assert fit.domains.max() == domains
+    assert normalized_mutual_info_score(truth, fit.labels) == pytest.approx(nmi, abs=0.001)
+
+
+def test_the_graph_merge_needs_no_tuned_k(reference_data):
+    scores = []
+    for name, (n_clusters, _, _) in PAPER.items():
+        points, truth = scaled_paper_set(reference_data, name)
+        for k in (10, 15, 20, 30, 50):
+            labels = nd.DWGDPC(n_clusters, k).fit(points).labels
+            scores.append(normalized_mutual_info_score(truth, labels))
+    assert np.mean(scores) >= 0.81

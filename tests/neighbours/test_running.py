@@ -1,0 +1,100 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import napari_density as nd
+from napari_density.model.progress import reporting
+from napari_density.neighbours.threads import THREADS_VARIABLE, run_chunks, thread_count
+
+
+def python(code, folder=None, **environment):
+    command = [sys.executable, "-B", "-c", textwrap.dedent(code)]
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_chunks_cover_the_range_once(threads, monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, str(threads))
+    visits = np.zeros(100_003, int)
+    run_chunks(lambda start, stop: np.add.at(visits, slice(start, stop), 1), len(visits))
+    assert (visits == 1).all()
+
+
+def test_cancelling_stops_the_chunks(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "1")
+    done = []
+    with pytest.raises(nd.Cancelled), reporting(lambda *_: not done):
+        run_chunks(lambda start, stop: done.append(stop), 10**6)
+    assert done == [256]
+
+
+def test_an_error_in_any_thread_reaches_the_caller():
+    def fail_at_the_end(start, stop):
+        if stop == 10**5:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        run_chunks(fail_at_the_end, 10**5)
+
+
+def test_the_thread_count_can_be_set_and_unset(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "3")
+    nd.set_threads(5)
+    assert thread_count() == 5
+    nd.set_threads(None)
+    assert thread_count() == 3
+    with pytest.raises(nd.InputError, match="1 or more"):
+        nd.set_threads(0)
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'napari', 'qtpy', 'numba', 'pandas'}"
+    assert python(f"import sys, napari_density; print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_kernels_run_beside_parallel_ones_under_the_workqueue_layer():
+    code = """
+        import threading, numba, numpy as np, napari_density as nd
+
+        @numba.njit(parallel=True, nogil=True)
+        def total(values):
+            return (values * 2).sum()
+
+        points = np.random.default_rng(0).random((20_000, 2))
+        total(points)
+        worker = threading.Thread(target=lambda: [nd.DBSCAN(0.01, 5).fit(points) for _ in range(20)])
+        worker.start()
+        while worker.is_alive():
+            total(points)
+        print(numba.threading_layer())
+    """
+    assert python(code, NUMBA_THREADING_LAYER="workqueue") == "workqueue"
+
+
+def test_kernels_work_where_no_cache_can_be_written():
+    code = """
+        import numpy as np
+        from napari_density.neighbours.disjoint_sets import flatten
+        print(flatten(np.array([0, 0, 1])), flatten.stats.cache_path)
+    """
+    # With only this locator and no folder for it, Numba has nowhere to write.
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    assert python(code, **nowhere) == "[0 0 0] None"
+
+
+def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
+    header = "from napari_density.neighbours.jit import kernel\n"
+    (tmp_path / "caller.py").write_text(
+        f"{header}from callee import value\n@kernel\ndef outer(): return value()"
+    )
+    for value in ("1", "22"):
+        (tmp_path / "callee.py").write_text(f"{header}@kernel\ndef value(): return {value}")
+        assert python("import caller; print(caller.outer())", tmp_path) == value
