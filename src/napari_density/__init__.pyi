@@ -18,6 +18,13 @@ from .model.point_table import PointTable as PointTable
 from .model.region import Region as Region
 from .model.settings import Settings as Settings
 from .neighbours.threads import set_threads as set_threads
+from .pipeline.batch import cluster_files as cluster_files
+from .pipeline.batch import segment_files as segment_files
 from .pipeline.clustering import cluster as cluster
+from .pipeline.comparison import compare as compare
+from .pipeline.explanation import explain as explain
+from .pipeline.export import save_results as save_results
+from .pipeline.resolution import resolution_report as resolution_report
 from .pipeline.segmentation import estimate_settings as estimate_settings
 from .pipeline.segmentation import segment as segment
+from .plots.theme import Theme as Theme

@@ -1,0 +1,85 @@
+"""What a method finds as its radius and its count move."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.analysis.agreement import rand_index
+from napari_density.methods.base import Method
+from napari_density.model.progress import stage
+
+Labeller = Callable[[Method], np.ndarray]
+"""Gives the same points' labels for any parameters."""
+
+_CURVE_FACTORS = 2 ** np.linspace(-2, 2, 17)
+_MAP_RADII = 2 ** np.linspace(-4 / 3, 4 / 3, 9)
+_MAP_COUNTS = 2 ** np.linspace(-1.5, 1.5, 7)
+_MOST_COMPARED = 5000
+_SWALLOWS_ALL = 0.98
+
+
+class RadiusSweep(NamedTuple):
+    radii: np.ndarray
+    clusters: np.ndarray
+
+
+class Stability(NamedTuple):
+    """Grids with a row for each count and a column for each radius."""
+
+    radii: np.ndarray
+    counts: np.ndarray
+    clusters: np.ndarray
+    agreement: np.ndarray
+    """The mean ARI with the four cells around; NaN where nothing, or all as one, is a cluster."""
+
+
+def sweep_radius(method: Method, label: Labeller) -> RadiusSweep:
+    """The number of clusters, from a quarter of the method's radius to four times it."""
+    name = str(method.radius_parameter)
+    radii = getattr(method, name) * _CURVE_FACTORS
+    found = _each(method, label, [{name: radius} for radius in radii], 1.0)
+    return RadiusSweep(radii, np.array([clusters for clusters, _ in found]))
+
+
+def map_stability(method: Method, label: Labeller) -> Stability:
+    """How little the result changes around each pair of radius and count near the method's."""
+    radius_name, count_name = str(method.radius_parameter), str(method.count_parameter)
+    radii = getattr(method, radius_name) * _MAP_RADII
+    counts = np.unique(np.maximum(1, np.round(getattr(method, count_name) * _MAP_COUNTS))).astype(
+        int
+    )
+    cells = [{radius_name: radius, count_name: int(count)} for count in counts for radius in radii]
+    found = _each(method, label, cells, 0.7)
+    shape = len(counts), len(radii)
+    labels = np.array([sample for _, sample in found]).reshape(*shape, -1)
+    trivial = np.apply_along_axis(_is_trivial, 2, labels)
+    total, pairs = np.zeros(shape), np.zeros(shape)
+    with stage("Comparing the results", 0.7, 1):
+        for row, column in np.ndindex(shape):
+            for other in ((row + 1, column), (row, column + 1)):
+                if other[0] < shape[0] and other[1] < shape[1]:
+                    telling = not (trivial[row, column] or trivial[other])
+                    score = rand_index(labels[row, column], labels[other]) if telling else 0.0
+                    for cell in ((row, column), other):
+                        total[cell], pairs[cell] = total[cell] + score, pairs[cell] + 1
+    clusters = np.array([number for number, _ in found]).reshape(shape)
+    return Stability(radii, counts, clusters, np.where(trivial, np.nan, total / pairs))
+
+
+def _is_trivial(labels: np.ndarray) -> bool:
+    return bool(np.bincount(labels).max() >= _SWALLOWS_ALL * len(labels))
+
+
+def _each(
+    method: Method, label: Labeller, changes: list[dict[str, float]], stop: float
+) -> list[tuple[int, np.ndarray]]:
+    """For each change, the number of clusters and the labels of a fixed sample."""
+    found = []
+    for done, change in enumerate(changes):
+        with stage(
+            "Trying parameters", stop * done / len(changes), stop * (done + 1) / len(changes)
+        ):
+            labels = label(method.replace(**change))
+        found.append((int(labels.max(initial=0)), labels[:: 1 + len(labels) // _MOST_COMPARED]))
+    return found

@@ -1,0 +1,33 @@
+"""The outline of a cell, from a table of its corners."""
+
+import numpy as np
+
+from napari_density.io.tables import read_points
+from napari_density.model.errors import InputError
+from napari_density.model.region import Region
+from napari_density.model.whole_files import FilePath
+
+_ELLIPSE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
+
+
+def read_region(path: FilePath) -> Region:
+    """The shapes that napari saved as CSV, or one polygon with a row for each corner."""
+    corners = read_points(path)
+    places, table = corners.coordinates[:, -2:], corners.features
+    outlines = [places]
+    if {"index", "shape-type"} <= set(table):
+        shapes = table.groupby(["index", "shape-type"]).indices.items()
+        outlines = [
+            _ellipse_in(places[rows]) if kind == "ellipse" else places[rows]
+            for (_, kind), rows in shapes
+            if kind not in ("line", "path")
+        ]
+    try:
+        return Region.from_polygons(outlines)
+    except InputError as error:
+        raise InputError(f"Cannot read a region from {path}. {error}") from None
+
+
+def _ellipse_in(box: np.ndarray) -> np.ndarray:
+    first, second = (box[1] - box[0]) / 2, (box[-1] - box[0]) / 2
+    return box.mean(axis=0) + first * np.cos(_ELLIPSE_ANGLES) + second * np.sin(_ELLIPSE_ANGLES)

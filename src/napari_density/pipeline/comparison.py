@@ -1,0 +1,305 @@
+"""Several methods on the same data, side by side."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import combinations
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_density.analysis.agreement import rand_index, scores
+from napari_density.analysis.baseline import KMeans
+from napari_density.io.images import read_image
+from napari_density.io.results import save_report
+from napari_density.methods import MAIN_METHODS, method_named
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.picture import Picture
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.results import Result
+from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.clustering import cluster
+from napari_density.pipeline.point_input import as_point_table
+from napari_density.pipeline.segmentation import segment
+from napari_density.pipeline.subjects import is_points, picture_part
+from napari_density.plots.comparison import Painter, caption, comparison_figure
+from napari_density.plots.overlay import outlined, telling_view
+from napari_density.plots.points import draw_points
+from napari_density.plots.theme import Theme
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PIXELS = 2048**2
+_WARM_UP_ROWS, _WARM_UP_SIDE = 500, 96
+_MOST_COMPARED = 500_000
+_PANEL_PIXELS = 300
+_PANEL_INK = 0.55
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Comparison:
+    """The answer of `compare`."""
+
+    table: pd.DataFrame
+    """A row for each method. One that refused the data has only its `error`."""
+    agreement: pd.DataFrame
+    """The ARI of each method's labels with each other's."""
+    results: dict[str, Result]
+    truth: np.ndarray | None
+    offset: tuple[int, ...]
+    """For a picture, where the results start along each axis of its labels."""
+    notes: tuple[str, ...]
+    _paint: Painter = field(repr=False)
+
+    @property
+    def summary(self) -> str:
+        score = next((name for name in ("F1", "ARI") if name in self.table), None)
+        lead = f"Compared {', '.join(self.results)}."
+        if score and self.table[score].notna().any():
+            best = self.table.loc[self.table[score].idxmax()]
+            lead = f"{best['method']} comes closest to the true labels ({score} {best[score]:.2f})."
+        return " ".join([lead, *self.notes])
+
+    @property
+    def panels(self) -> int:
+        return len(self.results) + (self.truth is not None) + 1
+
+    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
+        """The results side by side, in a new figure or in the given one."""
+        find = next(iter(self.results.values())).settings.resolved.get("find", "clusters")
+        words = find.removesuffix("s"), "background" if find == "objects" else "noise"
+        labelled = [] if self.truth is None else [("True labels\n", self.truth)]
+        labelled += [
+            (caption(row, *words), self.results[row["method"]].labels)
+            for _, row in self.table.iterrows()
+            if row["method"] in self.results
+        ]
+        return comparison_figure(self._paint, labelled, self.agreement, theme or Theme(), figure)
+
+    def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
+        """Write NAME_comparison.png, NAME_comparison.csv and NAME_agreement.csv."""
+        tables = {"comparison": self.table, "agreement": self.agreement.reset_index()}
+        return save_report(self.figure(), tables, folder, name, overwrite)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.summary}>"
+
+
+class _Trial(NamedTuple):
+    """The data that every method gets."""
+
+    run: Callable[[Method, bool], Result]
+    """With True, on a small piece only."""
+    truth: np.ndarray | None
+    counted: np.ndarray | None
+    """The pixels that scores are taken over; None for all."""
+    paint: Painter
+    offset: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def compare(
+    data: Any,
+    methods: Iterable[Method | str] | None = None,
+    *,
+    truth: Any = None,
+    baseline: bool = True,
+    frame: int = 0,
+    progress: ProgressCallback | None = None,
+    **keywords: Any,
+) -> Comparison:
+    """Run several methods on one picture or table, and score them.
+
+    Parameters
+    ----------
+    data, frame, progress, **keywords
+        As for `resolution_report`.
+    methods
+        Methods or their names; by default the main four.
+    truth
+        The true labels: an image or its path, a value for each row, or the name of a column.
+        Noise is 0, a negative number or an empty cell.
+    baseline
+        Add k-means, with the true number of clusters, or else the median of the others'.
+
+    Returns
+    -------
+    Comparison
+        Its `table`, `agreement`, `results` and `figure()`.
+    """
+    titled = _titled(methods)
+    with reporting(progress):
+        with stage("Preparing", 0, 0.05):
+            on_points = is_points(data)
+            trial = (
+                _on_points(data, truth, keywords)
+                if on_points
+                else _on_picture(data, truth, frame, keywords)
+            )
+        answers: dict[str, Result | InputError] = {}
+        width = 0.8 / (len(titled) + baseline)
+        for title, method in (titled | ({KMeans.title: KMeans()} if baseline else {})).items():
+            start = 0.05 + width * len(answers)
+            with stage(title, start, start + width):
+                given = method if title in titled else _baseline(trial, answers)
+                answers[title] = _attempt(trial, given)
+        results = {title: a for title, a in answers.items() if isinstance(a, Result)}
+        if not results.keys() & titled.keys():
+            raise InputError(str(next(iter(answers.values()))))
+        with stage("Scoring", 0.85, 1):
+            table = pd.DataFrame([_row(title, answer, trial) for title, answer in answers.items()])
+            agreement = _agreement({t: _scored(r.labels, trial) for t, r in results.items()})
+    notes = [f"{title}: {answer}" for title, answer in answers.items() if title not in results]
+    if "AMI" in table and table["AMI"].isna().sum() > len(notes):
+        notes.append("AMI is left out where there are so many clusters that it would take minutes.")
+    last = ["parameters", "error"]
+    table = table[[*(name for name in table if name not in last), *last]]
+    return Comparison(
+        table=table.astype({"clusters": "Int64"}),
+        agreement=agreement,
+        results=results,
+        truth=trial.truth,
+        offset=trial.offset,
+        notes=(*notes, *trial.notes),
+        _paint=trial.paint,
+    )
+
+
+def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
+    """Each method by its title, with a number where it comes more than once."""
+    if methods is None:
+        methods = [kind() for kind in MAIN_METHODS]
+    listed = [methods] if isinstance(methods, str | Method) else list(methods)
+    chosen = [method_named(m)() if isinstance(m, str) else m for m in listed]
+    if not chosen or not all(isinstance(method, Method) for method in chosen):
+        raise InputError("Give one or more methods to compare, such as [nd.DBSCAN(), 'hdbscan'].")
+    totals, seen, titled = Counter(m.title for m in chosen), Counter[str](), {}
+    for method in chosen:
+        seen[method.title] += 1
+        titled[method.title + f" {seen[method.title]}" * (totals[method.title] > 1)] = method
+    return titled
+
+
+def _on_points(data: Any, truth: Any, keywords: dict[str, Any]) -> _Trial:
+    read = {name: keywords.pop(name, None) for name in ("frames", "tracks", "channels", "unit")}
+    points = as_point_table(data, **read)
+    keywords = {"chance_test": False} | keywords
+    if truth is not None:
+        truth = _numbered(points.column(truth) if isinstance(truth, str) else truth)
+        if truth.shape != (len(points),):
+            raise InputError(
+                f"truth needs a label for each of the {len(points):,} points, "
+                f"but has the shape {truth.shape}."
+            )
+
+    def run(method: Method, small: bool) -> Result:
+        return cluster(points.take(slice(_WARM_UP_ROWS)) if small else points, method, **keywords)
+
+    def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
+        draw_points(axes, theme, points, labels, "", _PANEL_INK)
+
+    return _Trial(run, truth, None, paint)
+
+
+def _on_picture(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> _Trial:
+    part = picture_part(image, None, frame, _MOST_PIXELS, **keywords)
+    picture, whole = part.picture, part.whole
+    options = {k: v for k, v in keywords.items() if k not in ("axes", "spacing", "unit", "mask")}
+    if truth is not None:
+        known = read_image(truth).data if isinstance(truth, str | PathLike) else truth
+        known = known if hasattr(known, "shape") else np.asarray(known)
+        if tuple(known.shape) != whole.label_shape:
+            if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
+                raise InputError(
+                    f"The true labels have the shape {tuple(known.shape)}, and the picture's "
+                    f"labels have {whole.label_shape}. Give labels of this picture."
+                )
+            known = np.reshape(known, whole.label_shape)
+        truth = part.cut(Picture(known, whole.label_axes))
+        truth = _numbered(truth if part.mask is None else np.where(part.mask, truth, 0))
+    middle = tuple(
+        slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in picture.shape_zyx
+    )
+
+    def run(method: Method, small: bool) -> Result:
+        if small:
+            return segment(picture.cut(0, middle), method, settings=part.settings)
+        return segment(picture, method, mask=part.mask, **options)
+
+    def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
+        view = telling_view(picture, truth)
+        axes.imshow(outlined(picture, labels, view, _PANEL_PIXELS))
+
+    return _Trial(run, truth, part.mask, paint, part.offset, part.notes)
+
+
+def _numbered(truth: Any) -> np.ndarray:
+    """Labels of any type as numbers from 1, with 0 for noise."""
+    values = pd.Series(np.asarray(truth).ravel())
+    if values.dtype.kind in "biuf":
+        values = values.where(values > 0)
+    numbers = pd.factorize(values.mask(values == ""), sort=values.dtype.kind in "iuf")[0] + 1
+    return numbers.astype(np.int32).reshape(np.shape(truth))
+
+
+def _baseline(trial: _Trial, answers: dict[str, Result | InputError]) -> KMeans:
+    found = [a.n_clusters for a in answers.values() if isinstance(a, Result) and a.n_clusters]
+    known = 0 if trial.truth is None else trial.truth.max(initial=0)
+    return KMeans(n_clusters=int(known or np.median(found or [1])))
+
+
+def _attempt(trial: _Trial, method: Method) -> Result | InputError:
+    # A first, small run loads the method's kernels, so that the time is that of the work alone.
+    with suppress(InputError), stage(method.title, 0, 0.05):
+        trial.run(method.replace(n_clusters=2) if dict(method).get("n_clusters") else method, True)
+    try:
+        with stage(method.title, 0.05, 1):
+            return trial.run(method, False)
+    except InputError as error:
+        return error
+
+
+def _scored(labels: np.ndarray, trial: _Trial) -> np.ndarray:
+    return labels.ravel() if trial.counted is None else labels[trial.counted]
+
+
+def _row(title: str, answer: Result | InputError, trial: _Trial) -> dict[str, Any]:
+    if isinstance(answer, InputError):
+        empty = dict.fromkeys(("clusters", "noise_share", "seconds"), np.nan)
+        return {"method": title, **empty, "parameters": "", "error": str(answer)}
+    row = {
+        "method": title,
+        "clusters": answer.n_clusters,
+        "noise_share": answer.noise_share,
+        "seconds": answer.seconds,
+    }
+    if trial.truth is not None:
+        objects = answer.settings.resolved.get("find") == "objects"
+        row |= scores(_scored(trial.truth, trial), _scored(answer.labels, trial), objects)
+    asked = answer.settings.resolved.get("n_clusters")
+    words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
+    return row | {"parameters": ", ".join(words), "error": ""}
+
+
+def _agreement(labels: dict[str, np.ndarray]) -> pd.DataFrame:
+    names = pd.Index(list(labels), name="method")
+    table = pd.DataFrame(1.0, names, list(labels))
+    size = len(next(iter(labels.values())))
+    few = (
+        np.random.default_rng(0).integers(size, size=_MOST_COMPARED)
+        if size > _MOST_COMPARED
+        else ...
+    )
+    for first, second in combinations(labels, 2):
+        score = rand_index(labels[first][few], labels[second][few])
+        table.loc[first, second] = table.loc[second, first] = score
+    return table

@@ -1,0 +1,107 @@
+"""Writing a result as the command line does."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.io import results as files
+from napari_density.io.images import read_image
+from napari_density.io.outputs import Outputs
+from napari_density.io.tables import write_csv
+from napari_density.methods import method_named
+from napari_density.model.errors import InputError
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import Picture, as_picture
+from napari_density.model.point_result import PointResult
+from napari_density.model.progress import stage
+from napari_density.model.results import Result, counted
+from napari_density.model.whole_files import FilePath
+
+
+def save_results(
+    result: Result, folder: FilePath, name: str, *, image: Any = None, overwrite: bool = False
+) -> list[Path]:
+    """Write the labels, table, settings and a picture of a result, all or none.
+
+    Parameters
+    ----------
+    result
+        The answer of `segment` or `cluster`.
+    folder, name
+        The files are `folder/name_table.csv` and so on. The folder is made if need be.
+    image
+        The picture that was segmented, or its path. With it, an overlay is written too.
+    overwrite
+        Replace earlier results of this name.
+
+    Returns
+    -------
+    list of Path
+        The files.
+    """
+    start = Path(folder, name)
+    outputs = Outputs(start.parent, start.name)
+    picture = None
+    if image is not None and isinstance(result, ImageResult):
+        picture = _matching_picture(image, result)
+    with outputs.drafted(None, overwrite) as drafts:
+        write_drafts(result, picture, drafts)
+        return [outputs.path(ending) for ending in files.ENDINGS if (drafts / ending).exists()]
+
+
+def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
+    """Write each of a result's files into `drafts`, named by its ending."""
+    title = method_named(result.settings.method).title
+    with stage("Writing labels", 0, 0.7):
+        if isinstance(result, PointResult):
+            write_csv(result.labelled_points(), drafts / files.POINTS)
+        elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
+            files.write_label_tiff(result, drafts / files.LABELS)
+        elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
+            files.write_label_store(result, drafts / files.LABEL_STORE)
+    with stage("Writing tables", 0.7, 0.8):
+        write_csv(exported_table(result), drafts / files.TABLE)
+        if isinstance(result, PointResult) and result.visits is not None:
+            write_csv(result.visits, drafts / files.VISITS)
+        result.settings.save(drafts / files.SETTINGS)
+    with stage("Drawing", 0.8, 1):
+        if isinstance(result, PointResult):
+            from napari_density.plots.points import point_figure
+
+            found = f"{counted(result.n_clusters, 'cluster')}, {result.noise_share:.0%} noise"
+            heading = f"{found} ({', '.join(filter(None, [title, result.chosen]))})"
+            files.save_figure(
+                point_figure(result.points, result.labels, heading), drafts / files.PLOT
+            )
+        elif picture is not None:
+            from napari_density.plots.overlay import overlay_picture
+
+            found = counted(result.n_clusters, result.settings.resolved["find"].removesuffix("s"))
+            overlay = overlay_picture(picture, result.labels, f"{found} ({title})")
+            overlay.save(drafts / files.OVERLAY, compress_level=1)
+
+
+def exported_table(result: Result) -> pd.DataFrame:
+    """The table with its unit of length in a last column, since a CSV has no other place for it."""
+    unit = result.settings.unit or ("pixel" if isinstance(result, ImageResult) else None)
+    return result.table.assign(length_unit=files.ascii_unit(unit)) if unit else result.table
+
+
+def _matching_picture(image: Any, result: ImageResult) -> Picture:
+    """The picture with the axes under which it was segmented."""
+    image = read_image(image) if isinstance(image, str | Path) else image
+    shape, wanted = np.shape(image.data if isinstance(image, Picture) else image), result.axes
+    readings = [image.axes] if isinstance(image, Picture) else []
+    readings += [wanted, wanted + ("S" if shape[-1] in (3, 4) else "C")]
+    readings += [f"{wanted[:place]}C{wanted[place:]}" for place in range(len(wanted))]
+    for axes in readings:
+        if len(axes) == len(shape):
+            picture = Picture(image.data if isinstance(image, Picture) else image, axes)
+            if (picture.label_axes, picture.label_shape) == (wanted, result.labels.shape):
+                return as_picture(picture.data, axes, result.spacing, result.unit)
+    raise InputError(
+        f"An image of shape {shape} does not go with labels of shape {result.labels.shape}. "
+        "Give the image that was segmented."
+    )

@@ -1,0 +1,109 @@
+"""A picture with the outlines of its objects. Pillow draws it, as a plate has thousands."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from napari_density.model.picture import SPACE, Picture, reorder
+from napari_density.plots.theme import CLUSTER_COLOURS
+
+_SIDES = 768, 2048  # pixels: smaller pictures are enlarged, so that outlines hide little
+_CONTRAST_PERCENTILES = 0.1, 99.8
+_CONTRAST_SAMPLE = 200_000
+_CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
+_OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
+_FOOTER = 30  # pixels
+
+
+class View(NamedTuple):
+    """The part of a picture that a flat figure shows."""
+
+    frame: int
+    window: tuple[slice, ...]
+    """One plane, along Z, Y and X."""
+    caption: str
+
+
+def telling_view(picture: Picture, labels: Any) -> View:
+    """The first frame's plane with most objects; of a huge plane, its middle."""
+    depth, *sides = picture.shape_zyx
+    plane = depth // 2
+    if depth > 1 and isinstance(labels, np.ndarray):
+        filled = np.count_nonzero(reorder(labels, picture.label_axes, SPACE), axis=(1, 2))
+        plane = int(filled.argmax()) if np.ptp(filled) else plane
+    starts = [max(0, (side - _SIDES[1]) // 2) for side in sides]
+    remarks = [
+        f"frame 0 of {picture.n_frames}" * (picture.n_frames > 1),
+        f"plane {plane} of {depth}" * (depth > 1),
+        "middle of the picture" * any(starts),
+    ]
+    window = (slice(plane, plane + 1), *(slice(start, start + _SIDES[1]) for start in starts))
+    return View(0, window, ", ".join(filter(None, remarks)))
+
+
+def outlined(picture: Picture, labels: Any, view: View, least_side: int = _SIDES[0]) -> np.ndarray:
+    """The view as 8-bit RGB with square pixels, each label outlined in its colour."""
+    label_picture = Picture(labels, picture.label_axes)
+    ids = label_picture.read(view.frame, view.window)[0, 0]
+    colours = _as_rgb(picture.read(view.frame, view.window)[:, 0], picture.is_rgb)
+    sizes = np.array(picture.spacing_zyx[1:])
+    stretch = sizes / sizes.min()
+    longest = (stretch * ids.shape).max()
+    zoom = stretch * (
+        np.ceil(least_side / longest) if longest <= _SIDES[1] else _SIDES[1] / longest
+    )
+    rows, columns = (
+        (np.arange(max(1, int(length * factor))) / factor).astype(int)
+        for length, factor in zip(ids.shape, zoom, strict=True)
+    )
+    ids, colours = ids[rows][:, columns], colours[rows][:, columns]
+    around = np.pad(ids, 1, "edge")
+    beside = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+    rim = (ids > 0) & np.any([ids != neighbour for neighbour in beside], axis=0)
+    colours[rim] = _OUTLINE_COLOURS[(ids[rim] - 1) % len(_OUTLINE_COLOURS)]
+    return colours
+
+
+def overlay_picture(picture: Picture, labels: Any, caption: str) -> Image.Image:
+    """The outlined picture above a line with `caption` and a scale bar."""
+    view = telling_view(picture, labels)
+    shown = outlined(picture, labels, view)
+    height, width = shown.shape[:2]
+    sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
+    sheet.paste(Image.fromarray(shown))
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(_FOOTER // 2)
+    middle = height + _FOOTER // 2
+    pen.text((8, middle), "; ".join(filter(None, [caption, view.caption])), font=font, anchor="lm")
+
+    across = len(range(picture.shape_zyx[2])[view.window[2]]) * picture.spacing_zyx[2]
+    decade = 10 ** np.floor(np.log10(across / 6))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= across / 6 * 1.001)
+    right = sheet.width - 8
+    left = right - round(length / across * width)
+    pen.rectangle((left, middle - 2, right - 1, middle + 2), "white")
+    unit = (picture.unit or "pixels").replace("µ", "u")  # Pillow's own font has no µ
+    pen.text((left - 8, middle), f"{length:g} {unit}", font=font, anchor="rm")
+    return sheet
+
+
+def _as_rgb(channels: np.ndarray, is_rgb: bool) -> np.ndarray:
+    if is_rgb and channels.dtype == np.uint8:
+        return np.moveaxis(channels, 0, -1)
+    if is_rgb:
+        mixed = np.moveaxis(_stretched(channels), 0, -1)
+    else:
+        tints = np.ones((1, 3), np.float32) if len(channels) == 1 else _CHANNEL_COLOURS
+        layers = zip(channels, tints, strict=False)
+        mixed = np.sum([_stretched(channel)[..., None] * tint for channel, tint in layers], axis=0)
+    return (np.minimum(mixed, 1) * 255).astype(np.uint8)
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    """From 0 to 1, with a few outlying pixels clipped."""
+    sample = values.ravel()[:: 1 + values.size // _CONTRAST_SAMPLE].astype(float)
+    sample = sample[np.isfinite(sample)]
+    low, high = np.percentile(sample, _CONTRAST_PERCENTILES) if len(sample) else (0, 1)
+    if high == low:
+        high = max(sample.max(), low + 1)
+    return np.nan_to_num(np.clip((values - low) / (high - low), 0, 1)).astype(np.float32)

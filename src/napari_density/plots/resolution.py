@@ -1,0 +1,121 @@
+"""The table of a resolution report as plots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_density.plots.theme import (
+    BLUE,
+    FONT_SIZE,
+    GREEN,
+    GREY,
+    ORANGE,
+    ROLE_COLOURS,
+    Theme,
+    headline,
+    panels,
+    plain_log_ticks,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_WAYS = (("", "threshold left alone", ORANGE), ("equivalent_", "equivalent threshold", GREEN))
+_AXIS_TITLES = {
+    "pixel size": "pixel size, times the present",
+    "rows": "rows, times the present",
+    "frames": "frames, times the present",
+}
+_FRACTIONS = {0.5: "1/2", 0.25: "1/4", 0.125: "1/8"}
+_BAR_WIDTH = 0.38
+
+
+def resolution_figure(
+    table: pd.DataFrame, heading: str, objects: bool, theme: Theme, figure: Figure | None
+) -> Figure:
+    """Four plots for each thing that was varied."""
+    series = [steps for _, steps in table.groupby("varied", sort=False)]
+    figure, plots = panels(theme, figure, 4 * len(series), 2 * len(series))
+    if heading:
+        headline(figure, theme, heading)
+    for index, steps in enumerate(series):
+        counts, shares, clusters, agreement = own = plots[4 * index : 4 * index + 4]
+        x = _AXIS_TITLES[steps["varied"].iloc[0]]
+        theme.style(counts, "What a neighbourhood holds", x, "count")
+        theme.style(shares, "Core, border and noise", x, "share of the points")
+        theme.style(clusters, "Objects" if objects else "Clusters", x, "number")
+        theme.style(agreement, "Agreement with the present", x, "F1" if objects else "ARI")
+        _draw_counts(counts, theme, steps)
+        _draw_shares(shares, theme, steps)
+        for axes, column in ((clusters, "clusters"), (agreement, "agreement")):
+            for prefix, label, colour in _WAYS:
+                _draw_line(axes, theme, steps, prefix + column, label, colour)
+            theme.legend(axes)
+        clusters.set_ylim(
+            0, 1.15 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]])
+        )
+        clusters.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        agreement.set_ylim(-0.03, 1.13)
+        for axes in own:
+            _mark_steps(axes, theme, steps)
+    return figure
+
+
+def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+    x = np.arange(len(steps))
+    median = steps["median_count"].to_numpy()
+    spread = np.abs(steps[["count_q1", "count_q3"]].to_numpy().T - median)
+    if "lattice_count" in steps:
+        axes.plot(x, steps["lattice_count"], ":", color=theme.text, lw=1, label="pixels in reach")
+    axes.plot(x, steps["predicted_count"], "--", color=BLUE, lw=1, label="predicted")
+    for prefix, label, colour in _WAYS:
+        axes.plot(x, steps[f"{prefix}threshold"], color=colour, lw=1.2, label=label)
+    look = {"color": BLUE, "ms": 4, "capsize": 2, "zorder": 3}
+    axes.errorbar(x, median, spread, fmt="o", label="measured, with quartiles", **look)  # type: ignore[arg-type]
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high * (high / low) ** 0.3)  # room for the legend
+    plain_log_ticks(axes.yaxis)
+    theme.legend(axes, loc="upper left", labelspacing=0.2)
+
+
+def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+    for side, (prefix, _, _) in zip((-1, 1), _WAYS, strict=True):
+        x, bottom = np.arange(len(steps)) + side * _BAR_WIDTH * 0.54, np.zeros(len(steps))
+        for role in ("core", "border", "noise"):
+            share = steps[f"{prefix}{role}_share"].fillna(0).to_numpy()
+            label = None if prefix else role
+            axes.bar(x, share, _BAR_WIDTH, bottom, color=ROLE_COLOURS[role], label=label)
+            bottom = bottom + share
+    axes.set(ylim=(0, 1.3), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"])
+    theme.legend(
+        axes, loc="upper left", ncols=3, columnspacing=0.7, handlelength=0.8, borderaxespad=0
+    )
+    font = theme.font | {"fontsize": FONT_SIZE - 1.5}
+    axes.text(-0.5, 1.04, "left bar: left alone; right: equivalent", **font)
+
+
+def _draw_line(
+    axes: Axes, theme: Theme, steps: pd.DataFrame, column: str, label: str, colour: str
+) -> None:
+    """Measured values are filled dots, and predicted ones hollow."""
+    x, y, predicted = np.arange(len(steps)), steps[column].to_numpy(), steps["predicted"].to_numpy()
+    size = 4 if column.startswith("equivalent") else 6  # so that both show where they coincide
+    axes.plot(x[~predicted], y[~predicted], "o-", color=colour, ms=size, lw=size / 3, label=label)
+    onwards = slice(np.count_nonzero(~predicted) - 1, None)
+    axes.plot(x[onwards], y[onwards], "--", color=colour, lw=1)
+    axes.plot(x[predicted], y[predicted], "o", color=colour, ms=size, mfc=theme.background)
+
+
+def _mark_steps(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+    names = ["now" if f == 1 else _FRACTIONS.get(f, f"{f:g}×") for f in steps["factor"]]
+    axes.set_xticks(range(len(steps)), names)
+    axes.set_xlim(-0.6, len(steps) - 0.4)
+    start = np.count_nonzero(~steps["predicted"]) - 0.5
+    axes.axvspan(start, len(steps), color=GREY, alpha=0.15, lw=0, zorder=0)
+    font = theme.font | {"fontsize": FONT_SIZE - 1.5, "style": "italic"}
+    axes.text(0.99, 0.985, "predicted", transform=axes.transAxes, ha="right", va="top", **font)
