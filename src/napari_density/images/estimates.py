@@ -14,7 +14,7 @@ from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.04, 0.2  # the least and the most, in diameters
 _WANTED_CONTRAST = 15.0  # Otsu's threshold over the noise that smoothing leaves
-_THRESHOLD = 0.15, 0.6  # the least and the most, as shares of Otsu's
+_THRESHOLD = 0.15, 0.5  # the least and the most, as shares of Otsu's
 _CLUTTER = 5.0
 _ABOVE_NOISE = 4.0
 _BRIGHTEST = 0.95
@@ -137,7 +137,7 @@ class _Survey:
         assert options.diameter
         depths, masses = [], []
         for signal, background, usable in zip(self.signals, backgrounds, self.usable, strict=True):
-            mask, contrast, _ = find_foreground(signal, background, options, self.spacing, usable)
+            mask, contrast, *_ = find_foreground(signal, background, options, self.spacing, usable)
             pieces, count = ndimage.label(mask)
             piece = pieces[mask] - 1
             depths.append(np.zeros(count, np.float32))

@@ -14,7 +14,10 @@ _BACKGROUND_BLUR = 0.1
 _PEAK_REACH, _PEAK_BLUR = 0.375, 0.15
 _SHARPENING, _SHARPENING_BLUR = 1.5, 0.3
 _EDGE_LEVEL = 0.38  # of the nearby peak
-_LARGEST_HOLE = 0.7
+_FSH = 0
+_MS = 0
+_MT = 0.45
+_LARGEST_HOLE = 0.9
 _SPECK = 3.0  # pixels across; where objects are no larger, a hot pixel cannot be told from one
 
 
@@ -22,6 +25,9 @@ class Foreground(NamedTuple):
     mask: np.ndarray
     contrast: np.ndarray
     """The smoothed signal less its background."""
+    detail: np.ndarray
+    """The smoothed signal less its near surroundings, which is low in haze."""
+    peak: np.ndarray
     threshold: float
     """The least contrast, with the sensitivity applied."""
 
@@ -62,9 +68,11 @@ def find_foreground(
     peak = blurred(peak, _PEAK_BLUR * diameter, spacing)
     detail = smooth - blurred(smooth, _SHARPENING_BLUR * diameter, spacing)
     mask = contrast + _SHARPENING * detail > _EDGE_LEVEL * 2**-eagerness * peak
-    mask &= contrast > threshold
+    mask &= contrast + _FSH * detail > threshold
+    if _MS:
+        mask = blurred(mask, _MS * diameter, spacing) > _MT
     mask = _filled(mask, _LARGEST_HOLE * diameter, spacing)
-    return Foreground(mask if usable is None else mask & usable, contrast, threshold)
+    return Foreground(mask if usable is None else mask & usable, contrast, detail, peak, threshold)
 
 
 def _filled(mask: np.ndarray, side: float, spacing: tuple[float, ...]) -> np.ndarray:

@@ -24,15 +24,21 @@ from napari_density.neighbours.lattice import lattice_count
 
 REACH = 2 * BACKGROUND_REACH + 1.5
 """How many diameters away a pixel can still sway a label."""
-_RADIUS = 0.2  # of a neighbourhood, in diameters
+_RADIUS = 0.17  # of a neighbourhood, in diameters
 _FULLNESS = 0.5  # the mean weight in a neighbourhood at the rim of an object's core
 _SMALLEST_CORE = 0.25
 _BRIGHTNESS_POWER = 0.5
+_RP = 1
 _RIDGE_REACH, _RIDGE_BLUR = 0.4, 0.15
-_NECK, _NECK_BLUR, _NECK_POWER = 0.9, 0.07, 0.25
-_FRAGMENT = 0.35
-_DEBRIS, _DEBRIS_POWER = 0.6, 2.0
-_FAINTEST = 1.2
+_NECK, _NECK_BLUR, _NECK_POWER = 0.82, 0.07, 0.25
+_FRAGMENT = 1.1
+_GROW = 0.0
+_GREL = 0.3
+_GFL = 1.0
+_BORDER = 1.0
+_DMAX = 10
+_DEBRIS, _DEBRIS_POWER = 0.24, 0.33
+_FAINTEST = 0.2
 _POINTS_ACROSS = 14
 
 
@@ -66,7 +72,7 @@ def weigh(
     ridge = blurred(
         box_maximum(weights, _RIDGE_REACH * diameter, spacing), _RIDGE_BLUR * diameter, spacing
     )
-    np.divide(weights, ridge, out=weights, where=found.mask)
+    np.divide(weights, ridge**_RP, out=weights, where=found.mask)
 
     steps = _steps(method, diameter, block)
     if max(steps) > 1:
@@ -95,7 +101,18 @@ def label_objects(block: Block, options: ImageOptions, method: Method) -> np.nda
         neck = np.interp(options.splitting, [0, 0.5, 1], [0.3, _NECK, 1.1])
         fragment = _pixels_in_ball(_FRAGMENT * options.diameter, block)
         labels = joined_at_wide_necks(connected_pieces(labels), height, neck, fragment)
-        return renumbered(labels, _are_objects(labels, found, options, block))
+        labels = renumbered(labels, _are_objects(labels, found, depth, options, block))
+        if _GROW:
+            from napari_density.neighbours.lattice import nearest_sites
+
+            q, i = nearest_sites(labels > 0, block.spacing)
+            near = (
+                (q <= (_GROW * options.diameter) ** 2)
+                & (found.contrast > _GREL * found.peak)
+                & (found.contrast > _GFL * found.threshold)
+            )
+            labels = np.where(near, labels.ravel()[i], labels)
+        return labels
 
 
 def _brightness(found: Foreground) -> np.ndarray:
@@ -130,16 +147,16 @@ def _pixels_in_ball(diameter: float, block: Block) -> float:
 
 
 def _are_objects(
-    labels: np.ndarray, found: Foreground, options: ImageOptions, block: Block
+    labels: np.ndarray, found: Foreground, depth: np.ndarray, options: ImageOptions, block: Block
 ) -> np.ndarray:
     """For each label, whether it is large enough. The fainter it is, the larger it must be."""
     assert options.diameter and options.min_diameter is not None
     own = labels[found.mask]
     pixels = np.bincount(own, minlength=1)
-    contrast = np.bincount(own, found.contrast[found.mask], 1) / np.maximum(pixels, 1)
-    contrast = np.maximum(contrast, 0) / max(found.threshold, 1e-9)
-    whole = pixels.astype(float)
-    whole[labels_on_border(labels, None)] *= 2  # part of it lies beyond the edge
-    debris = _pixels_in_ball(_DEBRIS * options.diameter, block)
-    plausible = (whole * (contrast / 2) ** _DEBRIS_POWER >= debris) & (contrast >= _FAINTEST)
+    detail = np.bincount(own, found.detail[found.mask], 1) / np.maximum(pixels, 1)
+    detail = np.clip(detail / max(found.threshold, 1e-9), 0, _DMAX)
+    deepest = np.zeros(len(pixels), np.float32)
+    np.maximum.at(deepest, own, depth[found.mask])
+    deepest[labels_on_border(labels, None)] *= _BORDER
+    plausible = (deepest * detail**_DEBRIS_POWER >= _DEBRIS) & (detail >= _FAINTEST)
     return plausible & (pixels >= _pixels_in_ball(options.min_diameter, block))

@@ -6,7 +6,8 @@ from skimage.measure import label
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons
 from napari_density.neighbours.jit import kernel
 
-_FRAGMENT_POWER = 0.2
+_NECK_PER_SIZE = 0.2
+_WIDEST_NECK = 1.15
 
 
 def connected_pieces(labels: np.ndarray) -> np.ndarray:
@@ -51,7 +52,9 @@ def joined_at_wide_necks(
     order = np.argsort(-passes, kind="stable")
     parent = singletons(labels.max() + 1)
     pairs = (flat[before[order]], flat[after[order]], passes[order])
-    _unite_over_passes(flat, heights, *pairs, float(neck), float(fragment), parent)
+    _unite_over_passes(
+        flat, heights, *pairs, float(neck), float(fragment), _NECK_PER_SIZE, _WIDEST_NECK, parent
+    )
     return flatten(parent)[labels]
 
 
@@ -64,6 +67,8 @@ def _unite_over_passes(
     passes: np.ndarray,
     neck: float,
     fragment: float,
+    slope: float,
+    cap: float,
     parent: np.ndarray,
 ) -> None:
     """Passes come highest first. A root holds the summit and the size of its whole set."""
@@ -76,7 +81,7 @@ def _unite_over_passes(
     for pair in range(len(a)):
         one = find(parent, a[pair])
         other = find(parent, b[pair])
-        ease = min(1.0, min(size[one], size[other]) / fragment) ** _FRAGMENT_POWER
+        ease = min(1 + slope * np.log((size[one] + size[other]) / fragment), cap)
         if one != other and passes[pair] >= neck * ease * min(summit[one], summit[other]):
             root, child = min(one, other), max(one, other)
             parent[child] = root

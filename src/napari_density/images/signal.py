@@ -4,12 +4,15 @@ import numpy as np
 
 from napari_density.images.sample import Block
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import report
 from napari_density.neighbours.lattice import nearest_sites
 
 _LUMINANCE = np.array([0.25, 0.65, 0.1])
+_OD = 0
 _STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
 _MOST_RANGES = 1e4  # a pixel this far outside black to white says no more by being farther
 _RANGE_QUANTILES = 0.001, 0.999
+_PIXELS_AT_ONCE = 2**17
 _MOST_VALUES = 300_000
 
 # Optical densities in red, green and blue, from Ruifrok and Johnston (2001).
@@ -65,9 +68,14 @@ def _between(block: Block, channels: np.ndarray, black: float, white: float) -> 
     if valid is not None:
         nearest = nearest_sites(valid, block.spacing)[1]
         channels = np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
-    scaled = np.subtract(channels, black, dtype=float)
-    scaled /= white - black
-    return np.clip(scaled, -_MOST_RANGES, _MOST_RANGES, out=scaled)
+    scaled = np.empty(channels.shape, np.float32)
+    rows, out = (array.reshape(-1, channels.shape[-1]) for array in (channels, scaled))
+    step = max(1, _PIXELS_AT_ONCE // rows.shape[1])
+    for start in range(0, len(rows), step):  # in double precision, since an offset may be huge
+        report()
+        some = np.subtract(rows[start : start + step], black, dtype=float) / (white - black)
+        np.clip(some, -_MOST_RANGES, _MOST_RANGES, out=out[start : start + step])
+    return scaled
 
 
 def signal_of(block: Block, options: ImageOptions) -> np.ndarray:
@@ -83,6 +91,8 @@ def signal_of(block: Block, options: ImageOptions) -> np.ndarray:
         brightness = channels[0]
     elif dark and block.is_rgb:
         brightness = np.einsum("c,c...", _LUMINANCE, channels)
+        if _OD:
+            brightness = np.log(np.maximum(brightness, 0) * _OD + 1) / np.log(1 + _OD)
     else:
-        brightness = channels.mean(axis=0)
-    return (1 - brightness if dark else brightness).astype(np.float32)
+        brightness = channels.mean(axis=0, dtype=float)
+    return (1 - brightness if dark else brightness).astype(np.float32, copy=False)

@@ -33,7 +33,11 @@ class ImageOptions(Parameters):
         gt=0,
     )
     sensitivity: float = parameter(
-        0.5, "Sensitivity", "Higher finds dimmer objects, and draws them wider.", ge=0, le=1
+        0.5,
+        "Sensitivity",
+        "Higher finds dimmer objects, or fainter edges between regions.",
+        ge=0,
+        le=1,
     )
     splitting: float = parameter(
         0.5,
@@ -85,8 +89,8 @@ class ImageOptions(Parameters):
     threshold: float | None = parameter(
         None,
         "Least contrast",
-        "How far an object must stand out from its background, as a share of the range from "
-        "black to white.",
+        "How far an object must stand out from its background, or a colour from its neighbour, "
+        "as a share of the range from black to white.",
         quantity="level",
         advanced=True,
         ge=0,

@@ -56,8 +56,7 @@ class ImageJob:
 
 def shows_something(options: ImageOptions) -> bool:
     """Whether estimation found anything to set the options by."""
-    levels = _LEVELS if options.find == "objects" else ["black", "white"]
-    return all(getattr(options, name) is not None for name in ["diameter", *levels])
+    return all(getattr(options, name) is not None for name in ["diameter", *_LEVELS])
 
 
 def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:

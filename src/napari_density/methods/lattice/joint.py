@@ -33,7 +33,9 @@ def joint_mean_shift(
     index, present = np.arange(weights.size).reshape(weights.shape), weights.ravel() > 0
     a = np.concatenate([np.moveaxis(index, axis, 0)[:-1].ravel() for axis in range(3)])
     b = np.concatenate([np.moveaxis(index, axis, 0)[1:].ravel() for axis in range(3)])
-    close = ((ends[a] - ends[b]) ** 2).sum(axis=1) <= method.merge_tolerance**2
+    apart = ends[a] - ends[b]  # on even ground nothing moves, so one step of the lattice is free
+    apart[:, :3] = np.maximum(abs(apart[:, :3]) - step, 0)
+    close = (apart**2).sum(axis=1) <= method.merge_tolerance**2
     close &= present[a] & present[b]
     mode = components(weights.size, a[close], b[close])
     top = np.zeros(weights.size)
