@@ -41,10 +41,3 @@ def by_first_appearance(groups):
     """Labels from 1 in the order in which groups appear; -1 becomes 0."""
     names = {-1: 0}
     return np.array([names.setdefault(group, len(names)) for group in groups])
-
-
-def scaled_paper_set(folder, name):
-    """The features on a scale of 0 to 1, and the classes."""
-    table = np.loadtxt(folder / "paper" / f"{name}.csv", delimiter=",")
-    features = table[:, :-1] - table[:, :-1].min(axis=0)
-    return features / np.where(features.any(axis=0), features.max(axis=0), 1), table[:, -1]

@@ -1,4 +1,5 @@
 import numpy as np
+import paper
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +8,6 @@ from point_sets import (
     distances,
     in_lexicographic_order,
     point_sets,
-    scaled_paper_set,
 )
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import normalized_mutual_info_score
@@ -149,7 +149,7 @@ def test_the_published_merge_refuses_too_many_domains():
 
 @pytest.mark.parametrize("name", PAPER)
 def test_the_published_merge_reproduces_the_paper_at_the_tuned_k(name, reference_data):
-    points, truth = scaled_paper_set(reference_data, name)
+    points, truth = paper.load(reference_data, name)
     n_clusters, k, expected = PAPER[name]
     labels = nd.DWGDPC(n_clusters, k, "published").fit(points).labels
     assert normalized_mutual_info_score(truth, labels) == pytest.approx(expected, abs=0.01)
@@ -157,7 +157,7 @@ def test_the_published_merge_reproduces_the_paper_at_the_tuned_k(name, reference
 
 @pytest.mark.parametrize(("name", "domains", "nmi"), [("R15", 19, 0.870), ("Flame", 6, 0.047)])
 def test_the_published_merge_at_an_untuned_k(name, domains, nmi, reference_data):
-    points, truth = scaled_paper_set(reference_data, name)
+    points, truth = paper.load(reference_data, name)
     fit = nd.DWGDPC(PAPER[name][0], 10, "published").fit(points)
     assert fit.domains.max() == domains
     assert normalized_mutual_info_score(truth, fit.labels) == pytest.approx(nmi, abs=0.001)
@@ -166,7 +166,7 @@ def test_the_published_merge_at_an_untuned_k(name, domains, nmi, reference_data)
 def test_the_graph_merge_needs_no_tuned_k(reference_data):
     scores = []
     for name, (n_clusters, _, _) in PAPER.items():
-        points, truth = scaled_paper_set(reference_data, name)
+        points, truth = paper.load(reference_data, name)
         for k in (10, 15, 20, 30, 50):
             labels = nd.DWGDPC(n_clusters, k).fit(points).labels
             scores.append(normalized_mutual_info_score(truth, labels))

@@ -1,6 +1,7 @@
 """The suite that every method in the registry must pass."""
 
 import numpy as np
+import paper
 import pytest
 from hypothesis import given, settings
 from point_sets import (
@@ -8,7 +9,6 @@ from point_sets import (
     by_first_appearance,
     in_lexicographic_order,
     point_sets,
-    scaled_paper_set,
 )
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
@@ -41,7 +41,7 @@ def test_finds_separate_blobs_with_nothing_set(method, dims):
 
 
 def test_finds_the_fifteen_clusters_of_r15_with_nothing_set(method, reference_data):
-    points, truth = scaled_paper_set(reference_data, "R15")
+    points, truth = paper.load(reference_data, "R15")
     if method in VARIANTS and "n_clusters" in dict(method):
         method = method.replace(n_clusters=15)
     fit = method.fit(points)

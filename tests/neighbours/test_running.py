@@ -70,7 +70,8 @@ def test_kernels_run_beside_parallel_ones_under_the_workqueue_layer():
 
         points = np.random.default_rng(0).random((20_000, 2))
         total(points)
-        worker = threading.Thread(target=lambda: [nd.DBSCAN(0.01, 5).fit(points) for _ in range(20)])
+        fit = nd.DBSCAN(0.01, 5).fit
+        worker = threading.Thread(target=lambda: [fit(points) for _ in range(20)])
         worker.start()
         while worker.is_alive():
             total(points)

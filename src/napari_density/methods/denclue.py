@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import Cloud, Rows
-from napari_density.methods.mean_shift.modes import find_modes
+from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
     FINE_CELL,
@@ -62,7 +62,7 @@ class DENCLUE(Method):
         )
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
-        scale = smooth_scale(cloud)
+        scale = smooth_scale(cloud, self.bandwidth)
         radius = scale.radius * _NARROWING
         density = density_at_points(cloud, self.bandwidth or radius / 2)
         return Scale(radius, 2 * _LEVEL_SHARE * float(np.median(density)), scale.smallest)
@@ -72,7 +72,7 @@ class DENCLUE(Method):
         cloud, level = rows.cloud, at_least(self.min_density)
         with stage("Climbing to the peaks", 0.0, 0.6):
             peak_of, peaks, heights = find_modes(
-                cloud, self.bandwidth, False, _SAME_ATTRACTOR, FINE_CELL
+                cloud, self.bandwidth, False, _SAME_ATTRACTOR, PATH_TOLERANCE
             )
         with stage("Joining peaks", 0.6, 1.0):
             # Each point climbs to its peak, so a dense segment between two basins completes a path.

@@ -57,7 +57,7 @@ class QuickShift(Method):
         return False
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
-        return smooth_scale(cloud)
+        return smooth_scale(cloud, self.bandwidth or self.max_distance)
 
     def _fit(self, rows: Rows) -> QuickShiftFit:
         assert self.bandwidth and self.max_distance and self.min_cluster_size

@@ -1,7 +1,7 @@
 """The scale of the clusters sought, from which every method derives its unset parameters."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,8 @@ _LARGEST_SMALLEST = 50
 _KNEE_SHARE = 0.99  # of the k-distances; the rest are outliers that would bend the chord
 
 
-class Scale(NamedTuple):
+@dataclass(frozen=True)
+class Scale:
     """Clusters as a neighbourhood sees them. Counts are sums of sample weights."""
 
     radius: float
@@ -46,14 +47,18 @@ def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:
     return Scale(float(radii[knee]), count, smallest)
 
 
-def smooth_scale(cloud: Cloud) -> Scale:
+def smooth_scale(cloud: Cloud, radius: float | None = None) -> Scale:
     """A neighbourhood wide enough that chance makes no peaks in the density, and no wider.
 
-    It starts from the radius that holds √n points, and shrinks while narrower Gaussians predict
-    left-out points much better. It sets no count, so nothing is noise for being sparse.
+    Unless it is given, the radius starts from the one that holds √n points, and shrinks while
+    narrower Gaussians predict left-out points much better. There is no count, so nothing is noise
+    for being sparse.
     """
     rows, weight = int(cloud.copies.sum()), cloud.row_weight
     few = min(max(2.0, math.sqrt(rows)), _MOST_SMOOTHED)
+    smallest = min(rows // 10, few / 4) * weight
+    if radius:
+        return Scale(radius, 0.0, smallest)
     # A kernel takes in far fewer points along a line than it does in a plane.
     widest = float(np.median(_sampled_radii(cloud, few * weight)))
     widest *= 2.5 if cloud.points.shape[1] == 1 else 1
@@ -61,7 +66,7 @@ def smooth_scale(cloud: Cloud) -> Scale:
     likeliest = max(bandwidths, key=lambda bandwidth: _left_out_likelihood(cloud, bandwidth))
     narrowest = float(np.median(_sampled_radii(cloud, _FEWEST_SMOOTHED * weight)))
     bandwidth = min(widest, max(narrowest, _OVERSMOOTHING * likeliest))
-    return Scale(2 * bandwidth, 0.0, min(rows // 10, few / 4) * weight)
+    return Scale(2 * bandwidth, 0.0, smallest)
 
 
 def _left_out_likelihood(cloud: Cloud, bandwidth: float) -> float:

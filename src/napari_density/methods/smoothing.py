@@ -83,7 +83,7 @@ def density_at_points(cloud: Cloud, bandwidth: float, flat: bool = False) -> np.
     if flat:
         return weight_within(cloud.tree, cloud.weights, bandwidth)
     density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
-    if len(density.weights) > len(cloud) / _CROWD:
+    if len(density.tree.points) > len(cloud) / _CROWD:
         return slope_at(density, cloud.points).value
     # The shift towards the mean is h² times the gradient of the density's logarithm.
     firsts, cell = np.unique(

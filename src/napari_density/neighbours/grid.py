@@ -221,7 +221,7 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
             first += passed
         inside = _count_below(grid.keys, first, lowest + _SPAN)
         cursors[row], spans[count, 0], spans[count, 1] = first, first, first + inside
-        count += inside > 0
+        count += int(inside > 0)
     return count
 
 

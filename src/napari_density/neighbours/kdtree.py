@@ -227,6 +227,22 @@ def start_search(leaf: int, stack: np.ndarray) -> int:
 
 
 @inlined
+def start_search_around(tree: KDTree, query: np.ndarray, radius: float, stack: np.ndarray) -> int:
+    """Stack the smallest node that holds all the points within `radius` of any place."""
+    node, radius = 1, radius * (1 + 1e-9)
+    while not is_leaf(tree, node):
+        axis = tree.axes[node]
+        if tree.boxes[2 * node + 1, 0, axis] - query[axis] > radius:
+            node = 2 * node
+        elif query[axis] - tree.boxes[2 * node, 1, axis] > radius:
+            node = 2 * node + 1
+        else:
+            break
+    stack[0] = node
+    return 1
+
+
+@inlined
 def push_children(tree: KDTree, node: int, query: np.ndarray, stack: np.ndarray, top: int) -> int:
     """Stack both children, the one on the query's side on top."""
     axis = tree.axes[node]

@@ -1,60 +1,133 @@
-"""The few machine operations that Numba has no words for: vector distances, bit scans, swaps.
+"""The few machine operations that Numba has no words for: vectors, bit scans and atomic swaps.
 
 LLVM turns each into the best instructions of the processor at hand. Only this file speaks LLVM.
+Inside a kernel, a *vector* is `LANES` floats that +, - and * act on all at once, and a set of lanes
+is an integer whose bit j stands for lane j.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from napari_density.neighbours.jit import inlined
 
+intrinsic: Any = extending.intrinsic  # its annotation keeps the argument that callers leave out
+
 LANES = 16
-"""How many points one distance operation covers."""
+_FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+_INDEX = ir.IntType(32)
 
 
-def empty_columns(size: int, dims: int) -> np.ndarray:
-    """Room for points as `lanes_within` reads them: (dims, size) and a margin for its last read."""
-    columns = np.empty((dims, size + LANES))
-    columns[:, size:] = 0.0
-    return columns
+class _Vector(types.Type):
+    pass
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_VECTOR = _Vector("LanesOfFloat64")
+
+
+def _as_vector(builder: Any, value: Any) -> Any:
+    if value.type == _FLOATS:
+        return value
+    first = builder.insert_element(_FLOATS(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Let an operator take a vector and, on its right, a vector or a float."""
+
+    @type_callable(operation)
+    def typer(_: Any) -> Any:
+        return lambda a, b: _VECTOR if a == _VECTOR and b in (_VECTOR, types.float64) else None
+
+    @lower_builtin(operation, _Vector, _Vector)
+    @lower_builtin(operation, _Vector, types.float64)
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(values[0], _as_vector(builder, values[1]))
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """The address that a call's first two arguments, an array and an index, name."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.gep(array.data, [values[1]])
+
+
+def _holds_lanes(array: Any) -> bool:
+    return (array.ndim, array.layout, array.dtype) == (1, "C", types.float64)
 
 
 @intrinsic
-def _lanes_within(_: Any, columns: Any, start: Any, query: Any, bound: Any, out: Any) -> Any:
+def _repeat(_: Any, value: Any) -> Any:
+    return _VECTOR(types.float64), lambda _, builder, __, values: _as_vector(builder, values[0])
+
+
+@intrinsic
+def _load(_: Any, array: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), LANES)
-        source, centre, target = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 2, 4)
-        )
-        dims, stride = cgutils.unpack_tuple(builder, source.shape)
+        address = _element(context, builder, signature, values)
+        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
 
-        def lanes_at(pointer: Any) -> Any:
-            return builder.bitcast(pointer, vector.as_pointer())
+    return (_VECTOR(array, types.intp), generate) if _holds_lanes(array) else None
 
-        def repeated(value: Any) -> Any:
-            first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-        total = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, dims) as axis:
-            offset = builder.add(builder.mul(axis.index, stride), values[1])
-            lanes = builder.load(lanes_at(builder.gep(source.data, [offset])), align=8)
-            gap = builder.fsub(
-                lanes, repeated(builder.load(builder.gep(centre.data, [axis.index])))
-            )
-            builder.store(builder.fadd(builder.load(total), builder.fmul(gap, gap)), total)
-        builder.store(builder.load(total), lanes_at(target.data), align=8)
-        inside = builder.fcmp_ordered("<=", builder.load(total), repeated(values[3]))
+@intrinsic
+def _store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _element(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.intp, _VECTOR), generate) if _holds_lanes(array) else None
+
+
+@intrinsic
+def _at_most(_: Any, vector: Any, bound: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        inside = builder.fcmp_ordered("<=", values[0], _as_vector(builder, values[1]))
         return builder.zext(builder.bitcast(inside, ir.IntType(LANES)), ir.IntType(64))
 
-    if all(array.layout == "C" and array.dtype == types.float64 for array in (columns, query, out)):
-        return types.int64(columns, types.intp, query, types.float64, out), generate
-    return None
+    return types.int64(_VECTOR, types.float64), generate
+
+
+@intrinsic
+def _only(_: Any, vector: Any, lanes: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.trunc(values[1], ir.IntType(LANES))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, values[0], _FLOATS(None))
+
+    return _VECTOR(_VECTOR, types.int64), generate
+
+
+@intrinsic
+def _sum(_: Any, vector: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        total, half = values[0], LANES // 2
+        while half:
+            partners = ir.VectorType(_INDEX, LANES)([lane ^ half for lane in range(LANES)])
+            total, half = (
+                builder.fadd(total, builder.shuffle_vector(total, total, partners)),
+                half // 2,
+            )
+        return builder.extract_element(total, _INDEX(0))
+
+    return types.float64(_VECTOR), generate
 
 
 @intrinsic
@@ -70,11 +143,30 @@ def _population(_: Any, bits: Any) -> Any:
 @intrinsic
 def _compare_and_swap(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        outcome = builder.cmpxchg(builder.gep(data, [values[1]]), values[2], values[3], "seq_cst")
-        return builder.extract_value(outcome, 1)
+        address = _element(context, builder, signature, values)
+        return builder.extract_value(builder.cmpxchg(address, *values[2:], "seq_cst"), 1)
 
     return types.boolean(array, types.intp, array.dtype, array.dtype), generate
+
+
+repeat_in_lanes: Callable[[float], Any] = _repeat
+load_lanes: Callable[[np.ndarray, int], Any] = _load
+"""The vector from an index of a flat array on. The array must have room for all lanes."""
+store_lanes: Callable[[np.ndarray, int, Any], None] = _store
+lanes_at_most: Callable[[Any, float], int] = _at_most
+only_lanes: Callable[[Any, int], Any] = _only
+"""A vector with 0 in all but a set of lanes."""
+sum_lanes: Callable[[Any], float] = _sum
+count_lanes: Callable[[int], int] = _population
+compare_and_swap: Callable[[np.ndarray, int, int, int], bool] = _compare_and_swap
+"""Write a new value if the element still holds the old, in a step that no thread can split."""
+
+
+def empty_columns(size: int, dims: int) -> np.ndarray:
+    """Room for points as `lanes_within` reads them: (dims, size) and a margin for its last read."""
+    columns = np.empty((dims, size + LANES))
+    columns[:, size:] = 0.0
+    return columns
 
 
 @inlined
@@ -83,26 +175,19 @@ def lanes_within(
 ) -> int:
     """Measure `query` against the points from `start` on: `LANES` of them, and none from `stop`.
 
-    Bit j of the answer is set where point start + j lies within the squared distance `bound`, and
-    `out[j]` is its squared distance. Axes are summed in order and nothing is fused, so that equals
-    a plain loop's to the last bit.
+    Returns the lanes j whose point start + j lies within the squared distance `bound`, and writes
+    the squared distances to `out`. Axes are summed in order and nothing is fused, so they equal a
+    plain loop's to the last bit.
     """
-    wanted = (1 << min(stop - start, LANES)) - 1
-    return _lanes_within(columns, start, query, bound, out) & wanted
+    total = _repeat(0.0)
+    for axis in range(len(query)):
+        gap = _load(columns[axis], start) - query[axis]
+        total = total + gap * gap
+    _store(out, 0, total)
+    return _at_most(total, bound) & ((1 << min(stop - start, LANES)) - 1)
 
 
 @inlined
-def pop_lane(bits: int) -> tuple[int, int]:
-    """The position of the lowest set bit, and the bits without it."""
-    return _trailing_zeros(bits), bits & (bits - 1)
-
-
-@inlined
-def count_lanes(bits: int) -> int:
-    return _population(bits)
-
-
-@inlined
-def compare_and_swap(array: np.ndarray, index: int, old: int, new: int) -> bool:
-    """Write `new` if the element still holds `old`, as one step that no other thread can split."""
-    return _compare_and_swap(array, index, old, new)
+def pop_lane(lanes: int) -> tuple[int, int]:
+    """The lowest of a set of lanes, and the set without it."""
+    return _trailing_zeros(lanes), lanes & (lanes - 1)

@@ -8,10 +8,9 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import Cloud, Rows
-from napari_density.methods.mean_shift.modes import find_modes
+from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
-    FINE_CELL,
     bandwidth_parameter,
     kernel_parameter,
     min_cluster_size_parameter,
@@ -51,9 +50,10 @@ class MeanShift(Method):
         gt=0,
     )
     path_tolerance: float = parameter(
-        FINE_CELL,
+        PATH_TOLERANCE,
         "Share paths within",
-        "Seeds that meet in a cell this many bandwidths wide climb on as one. "
+        "Seeds that meet in a cell this many bandwidths wide (flat kernel: half as wide) climb "
+        "on as one. "
         "With 0 every point follows its own exact path, which is slower.",
         advanced=True,
         ge=0,
@@ -76,7 +76,7 @@ class MeanShift(Method):
         return False
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
-        return smooth_scale(cloud)
+        return smooth_scale(cloud, self.bandwidth)
 
     def _fit(self, rows: Rows) -> MeanShiftFit:
         assert self.bandwidth and self.merge_tolerance and self.min_cluster_size

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.smoothing import gaussian_density
+from napari_density.methods.smoothing import FINE_CELL, gaussian_density
 from napari_density.model.progress import stage
 from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import flatten, singletons
@@ -21,6 +21,7 @@ from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.neighbours.sharing import first_in_cell
 from napari_density.neighbours.threads import run_in_order
 
+PATH_TOLERANCE = 0.25
 STOP_TOLERANCE = 1e-3
 """A seed has arrived when its step is shorter than this many bandwidths."""
 MAX_STEPS = 1000
@@ -33,11 +34,11 @@ def find_modes(
     cloud: Cloud, bandwidth: float, flat: bool, merge_tolerance: float, path_tolerance: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mode that each point reaches, and the modes' places and densities."""
-    cell = path_tolerance * bandwidth
+    cell = path_tolerance * bandwidth / (2 if flat else 1)  # a ball smooths as half its radius does
     if flat:
         density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat)
     else:
-        density = gaussian_density(cloud, bandwidth, cell)
+        density = gaussian_density(cloud, bandwidth, min(cell, FINE_CELL * bandwidth))
     places, values = cloud.points.copy(), np.empty(len(cloud))
     leader = singletons(len(cloud))
     seeds = leader.copy()

@@ -40,7 +40,7 @@ def _valleys(plot: np.ndarray, factor: float, patience: int) -> Iterator[tuple[i
     steep_up, steep_down = ratio <= factor, ratio >= 1 / factor
     falls: list[_Fall] = []
     place = 0
-    for start in np.flatnonzero(steep_up | steep_down):
+    for start in np.flatnonzero(steep_up | steep_down).tolist():
         if start < place:
             continue
         report(start / len(plot))

@@ -1,0 +1,108 @@
+"""How time grows with the size of the data and the number of cores, and on awkward data.
+
+python benchmarks/growth.py [size] [cores] [awkward] [start]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+import workloads
+from measuring import Measurement, in_fresh_process, measure
+
+import napari_density as nd
+
+METHODS = {
+    "DBSCAN": nd.DBSCAN(25, 10),
+    "HDBSCAN": nd.HDBSCAN(20, 10),
+    "mean shift": nd.MeanShift(25),
+    "DWG-DPC": nd.DWGDPC(1000, 20),
+}
+RELATIVES = {
+    "DPC": nd.DPC(10_000, 35),
+    "quick shift": nd.QuickShift(25),
+    "FastDEC": nd.FastDEC(1000, 20),
+    "DENCLUE": nd.DENCLUE(25),
+    "OPTICS": nd.OPTICS(25, 10),
+}
+AWKWARD = {
+    "a bright bead": lambda p: np.vstack([p[200_000:], p[0] + (p[:200_000] % 1) * 5]),
+    "heavy duplicates": lambda p: np.tile(p[:10_000], (len(p) // 10_000, 1)),
+    "a far outlier": lambda p: np.vstack([p[1:], [1e15, -1e15]]),
+    "coordinates near 10⁹": lambda p: p + 1e9,
+    "float32": lambda p: p.astype(np.float32),
+}
+
+
+def on_points(
+    method, size: int, spoil: str | None = None, threads: int | None = None
+) -> Measurement:
+    nd.set_threads(threads)
+    points = workloads.localisations(size)
+    return measure(lambda p: method.fit(p).n_clusters, AWKWARD[spoil](points) if spoil else points)
+
+
+def on_nuclei(side: int) -> Measurement:
+    return measure(lambda picture: nd.segment(picture).n_clusters, workloads.nuclei(side))
+
+
+def row(*cells) -> None:
+    print(
+        "|",
+        " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def size() -> None:
+    row("method", "100,000 points, s", "1M, s", "10M, s", "bytes a point at 10M")
+    for name, method in METHODS.items():
+        runs = [in_fresh_process(on_points, method, 10**power) for power in (5, 6, 7)]
+        row(name, *(run.seconds for run in runs), round(runs[-1].megabytes / 10))
+    for name, method in RELATIVES.items():
+        row(name, *(in_fresh_process(on_points, method, 10**power).seconds for power in (5, 6)))
+    row("segment", "820², s", "2590², s", "8192², s")
+    row("nuclei", *(in_fresh_process(on_nuclei, side).seconds for side in (820, 2590, 8192)))
+
+
+def cores() -> None:
+    row("method", "1 thread, s", "2 threads, s", "gain")
+    for name, method in METHODS.items():
+        one, two = (on_points(method, 10**6, threads=threads).seconds for threads in (1, 2))
+        row(name, one, two, one / two)
+
+
+def awkward() -> None:
+    row("time over that of plain points", *AWKWARD)
+    for name, method in METHODS.items():
+        plain = on_points(method, 10**6).seconds
+        row(name, *(on_points(method, 10**6, spoil).seconds / plain for spoil in AWKWARD))
+
+
+def start() -> None:
+    points = "import numpy as np; points = np.random.default_rng(0).normal(size=(2000, 2)) * 300"
+    scripts = {"import": "pass"}
+    scripts |= {name: f"{points}; nd.{method!r}.fit(points)" for name, method in METHODS.items()}
+    scripts["cluster"] = "nd.cluster('sample_images/localisations.csv')"
+    scripts["segment"] = "nd.segment('sample_images/nuclei_2d.tif')"
+    row("from the start of Python", "first ever, s", "later, s")
+    for name, script in scripts.items():
+        times = []
+        with tempfile.TemporaryDirectory() as cache:
+            for _ in range(2):
+                began = time.perf_counter()
+                command = [sys.executable, "-c", f"import napari_density as nd; {script}"]
+                subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+                times.append(time.perf_counter() - began)
+        row(name, *times)
+
+
+if __name__ == "__main__":
+    for part in (size, cores, awkward, start):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
+            print()

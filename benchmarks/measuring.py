@@ -1,0 +1,42 @@
+"""Time and memory of one call, for the other benchmarks. Memory figures need Linux."""
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+REPEAT_SECONDS, MOST_REPEATS = 8, 5
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    """The best of a few runs."""
+    megabytes: float
+    """The first run's peak, above what the process held before it."""
+    answer: Any
+
+
+def measure(call: Callable[[Any], Any], data: Any) -> Measurement:
+    """Warm up on a corner of the points or the picture, then run on all of it."""
+    is_points = data.ndim == 2 and data.dtype.kind == "f"
+    call(data[:3000] if is_points else data[:256, :256])
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, times, peaks = _peak_megabytes(), [], []
+    while len(times) < MOST_REPEATS and sum(times) < REPEAT_SECONDS:
+        start = time.perf_counter()
+        answer = call(data)
+        times.append(time.perf_counter() - start)
+        peaks.append(_peak_megabytes())
+    return Measurement(min(times), peaks[0] - before, answer)
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024e-6
