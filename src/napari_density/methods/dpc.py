@@ -1,6 +1,6 @@
 """Clustering by density peaks (Rodriguez and Laio, 2014)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -68,7 +68,7 @@ class DPC(Method):
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         smooth = smooth_scale(cloud)
-        return replace(smooth, radius=smooth.radius / 2)
+        return smooth._replace(radius=smooth.radius / 2)
 
     def _fit(self, rows: Rows) -> DPCFit:
         assert self.cutoff

@@ -1,7 +1,7 @@
 """The scale of the clusters sought, from which every method derives its unset parameters."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,12 @@ _LARGEST_SMALLEST = 50
 _KNEE_SHARE = 0.99  # of the k-distances; the rest are outliers that would bend the chord
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """Clusters as a neighbourhood sees them. Counts are sums of sample weights."""
 
     radius: float
     """The radius of a neighbourhood that tells clusters from their surroundings."""
-    count: float
+    count: float  # type: ignore[assignment]  # hides tuple.count
     """What such a neighbourhood holds at the rim of a cluster, its centre included."""
     smallest: float
     """What the smallest cluster worth reporting holds."""
