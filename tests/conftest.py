@@ -22,3 +22,27 @@ def reference_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("NAPARI_DENSITY_DATA names no folder")
     return Path(folder)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-viewer", action="store_true", help="fail unless every viewer test has run"
+    )
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if not config.getoption("require_viewer") or hasattr(config, "workerinput"):
+        return
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    passed, skipped = (
+        [
+            r
+            for r in terminal.stats.get(outcome, [])
+            if "viewer" in r.keywords or r.when == "collect"
+        ]
+        for outcome in ("passed", "skipped")
+    )
+    if skipped or not passed:
+        terminal.write_line("\nThe viewer tests were skipped, and --require-viewer needs them.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
