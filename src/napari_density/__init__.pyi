@@ -1,5 +1,6 @@
 from .io.images import read_image as read_image
 from .io.tables import read_points as read_points
+from .layers.running import run as run
 from .methods.agnes import AGNES as AGNES
 from .methods.dbscan import DBSCAN as DBSCAN
 from .methods.denclue import DENCLUE as DENCLUE

@@ -1,0 +1,193 @@
+"""An Image layer as a picture, and labels back onto it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import dask.array as da
+import numpy as np
+from napari.layers import Image, Layer
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike
+
+from napari_density.layers.appearance import LayerData, labels_layer
+from napari_density.layers.axes import file_header, layer_axes, spatial_axes
+from napari_density.layers.place import Place
+from napari_density.layers.regions import Marked
+from napari_density.layers.source import Source
+from napari_density.model.errors import InputError
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import SPACE, Picture, as_picture
+from napari_density.model.results import counted
+from napari_density.model.settings import Task
+from napari_density.model.units import with_unit
+from napari_density.pipeline.segmentation import estimate_settings, segment
+
+_LARGEST_EAGER_MASK = 2**26
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ImageSource(Source):
+    """One level of an Image layer, with any further layers as its channels."""
+
+    task: ClassVar[Task] = "segment"
+    call = staticmethod(segment)
+    estimate = staticmethod(estimate_settings)
+    picture: Picture
+    shape: tuple[int, ...]
+    """The lengths of the layer's axes at this level."""
+    stacked_in_memory: bool
+    sized_by_file: bool
+
+    @classmethod
+    def of(
+        cls,
+        layer: Image,
+        *,
+        axes: str | None = None,
+        level: int = 0,
+        channels: Sequence[Image] = (),
+        region: Layer | None = None,
+    ) -> Self:
+        roles, data = layer_axes(layer, axes), _level(layer, level)
+        shape, letters = tuple(data.shape[: layer.ndim]), roles.letters + "S" * layer.rgb
+        factors = np.asarray(layer.downsample_factors[level], float)
+        place = Place.of(layer).grid((factors - 1) / 2, factors)
+        spatial = [axis for axis, role in enumerate(roles.letters) if role in SPACE]
+        spacing, unit = place.sizes(spatial)
+        header = file_header(layer)
+        names = header.channel_names if header else ()
+        uncalibrated = unit is None and bool(np.all(layer.scale == 1))
+        from_file = bool(header and header.unit and uncalibrated)
+        if header and from_file:
+            stated = as_picture(Picture(_level(layer, 0), *header[1:]), letters)
+            spacing, unit = spacing * stated.spacing, stated.unit
+        whole = header and not (level or channels) and (uncalibrated or not header.unit)
+        parts = [data, *(_channel(other, layer, level, letters) for other in channels)]
+        if channels:
+            data = da.stack([_lazy(part) for part in parts])
+            letters, names = "C" + letters, tuple(each.name for each in (layer, *channels))
+        return cls(
+            name=layer.name,
+            place=place,
+            axes=roles,
+            region=None if region is None else Marked.of(region),
+            unit=unit,
+            pixel_length=spacing[-1],
+            path=Path(layer.source.path) if whole else None,
+            reading=({"axes": letters} if header and header.axes != letters else {})
+            | ({} if uncalibrated else {"spacing": tuple(spacing.tolist()), "unit": unit}),
+            picture=as_picture(data, letters, spacing.tolist(), unit, names),
+            shape=shape,
+            stacked_in_memory=bool(channels) and all(type(p) is np.ndarray for p in parts),
+            sized_by_file=from_file,
+        )
+
+    def arguments(self) -> tuple[Picture, dict[str, Any]]:
+        picture = self.picture
+        if self.stacked_in_memory:
+            picture = replace(picture, data=np.asarray(picture.data))
+        if self.region is None:
+            return picture, {}
+        if (mask := self.labels_of(self.region)) is None:
+            lazy = prod(picture.shape_zyx) > _LARGEST_EAGER_MASK
+            mask = self.region.mask(self.place, spatial_axes(self.axes.letters), self.shape, lazy)
+        return picture, {"mask": mask}
+
+    def labels_of(self, marked: Marked) -> Any:
+        """A Labels layer's data with the axes of our labels, or None if it is on other pixels."""
+        letters = self.axes.letters
+        for count in (len(letters), len(letters) - letters.startswith("C")):
+            if marked.is_on(self.place.last(count), self.shape[-count:]):
+                kept = tuple(0 if role == "C" else slice(None) for role in letters[-count:])
+                return marked.labels[kept] if "C" in letters[-count:] else marked.labels
+        return None
+
+    def layers(self, result: ImageResult) -> list[LayerData]:
+        name = f"{self.name} {result.settings.resolved['find']}"
+        if isinstance(result.labels, np.ndarray):
+            # A copy, so that painting leaves the result true to its table.
+            data, place = self.placed(result.labels.copy())
+        else:
+            levels = [self.placed(level) for level in result.pyramid or [result.labels]]
+            data, place = [level for level, _ in levels], levels[0][1]
+            data = data if len(data) > 1 else data[0]
+        return [labels_layer(data, name, place, result)]
+
+    def placed(self, array: Any, offset: ArrayLike = 0) -> tuple[Any, Place]:
+        """An array with the axes of our labels, starting at `offset`, made to sit on the layer."""
+        start = np.broadcast_to(offset, array.ndim)
+        axis = self.axes.letters.find("C")
+        if axis < 0:
+            return array, self.place.grid(start)
+        place = self.place.grid(np.insert(start, axis, 0))
+        if axis == 0:
+            return array, place.last(array.ndim)
+        # napari lines axes up from the last, so an inner channel axis has to stay.
+        shape = (*array.shape[:axis], self.shape[axis], *array.shape[axis:])
+        if isinstance(array, np.ndarray):
+            return as_strided(array, shape, np.insert(array.strides, axis, 0)), place
+        return np.broadcast_to(np.expand_dims(array, axis), shape), place
+
+    def position(self, row: Mapping[str, Any]) -> np.ndarray:
+        sizes = dict(zip(SPACE, self.picture.spacing_zyx, strict=True))
+        centre = {a: row.get(f"centroid_{a.lower()}", 0) / sizes[a] for a in SPACE}
+        centre |= {"T": row.get("frame", np.nan), "C": np.nan}
+        return np.array([centre[role] for role in self.axes.letters], float)
+
+    def describe(self) -> str:
+        picture = self.picture
+        long = [axis for axis, length in enumerate(picture.shape_zyx) if axis or length > 1]
+        parts = [" × ".join(str(picture.shape_zyx[axis]) for axis in long) + " px"]
+        sizes = [picture.spacing_zyx[axis] for axis in long]
+        if self.unit or set(sizes) != {1}:
+            shown = sizes[:1] if len(set(sizes)) == 1 else sizes
+            size = " × ".join(with_unit(size, None) for size in shown)
+            parts[0] += (
+                f" of {size} {self.unit or 'units'}" + " (from the file)" * self.sized_by_file
+            )
+        if picture.n_frames > 1:
+            parts.append(counted(picture.n_frames, "frame"))
+        if picture.n_channels > 1:
+            parts.append("RGB" if "S" in picture.axes else counted(picture.n_channels, "channel"))
+        return ", ".join(parts)
+
+
+def level_names(layer: Image) -> list[str]:
+    """A name for each level of a multiscale layer, the finest first."""
+    return [
+        f"{level}: {' × '.join(map(str, shape[-2:]))}" + " (finest)" * (level == 0)
+        for level, shape in enumerate(layer.level_shapes)
+    ]
+
+
+def can_be_channel(other: Layer, layer: Image) -> bool:
+    """Whether two layers can be channels of one picture: grey, and on the same pixels."""
+    if not isinstance(other, Image) or other is layer or other.rgb or layer.rgb:
+        return False
+    return np.array_equal(other.level_shapes, layer.level_shapes) and np.allclose(
+        Place.of(other).to_world(layer.units), Place.of(layer).to_world(), atol=0
+    )
+
+
+def _level(layer: Image, level: int) -> Any:
+    count = len(layer.level_shapes)
+    if not 0 <= level < count:
+        raise InputError(f"{layer.name} has the levels 0 to {count - 1}, not {level}.")
+    data = layer.data[level] if layer.multiscale else layer.data
+    return data.data if hasattr(data, "dims") else data  # xarray indexes by rules of its own
+
+
+def _channel(other: Image, layer: Image, level: int, letters: str) -> Any:
+    if "C" in letters or not can_be_channel(other, layer):
+        raise InputError(
+            f"{other.name} cannot be a channel of {layer.name}. Both must be grey images of one "
+            "shape and place, with no channel axis of their own."
+        )
+    return _level(other, level)
+
+
+def _lazy(data: Any) -> da.Array:
+    return data if isinstance(data, da.Array) else da.from_array(data, name=False)

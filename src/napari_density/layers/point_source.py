@@ -1,0 +1,196 @@
+"""A Points or Tracks layer as a table of points, and clusters back onto it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from napari.layers import Layer, Points, Tracks
+
+from napari_density.io.tables import read_points
+from napari_density.io.tables.columns import guess_roles
+from napari_density.layers.appearance import (
+    MADE_HERE,
+    LayerData,
+    carried,
+    cluster_colours,
+    labels_layer,
+)
+from napari_density.layers.axes import layer_axes, spatial_axes
+from napari_density.layers.footprints import footprints
+from napari_density.layers.importing import IMPORTED, Imported, point_size
+from napari_density.layers.place import Place
+from napari_density.layers.regions import Marked
+from napari_density.layers.source import Source
+from napari_density.model.point_result import PointResult
+from napari_density.model.point_table import PointTable
+from napari_density.model.results import counted
+from napari_density.model.settings import Task
+from napari_density.pipeline.clustering import choose_point_settings, cluster
+
+_AXIS_OF_ROLE = {"frame": "T", "channel": "C"}
+_FOOTPRINT_REACH = 0.5  # radii: the discs of two neighbours then just meet
+_FOOTPRINT_OPACITY = 0.35
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PointSource(Source):
+    """The rows of a Points or Tracks layer, with lengths in the layer's scale and unit."""
+
+    task: ClassVar[Task] = "cluster"
+    call = staticmethod(cluster)
+    estimate = staticmethod(choose_point_settings)
+    data: np.ndarray
+    """The layer's own coordinates, a column for each of its axes."""
+    tracks: np.ndarray | None
+    features: pd.DataFrame
+    columns: dict[str, str]
+    """The feature that holds each of frame, track, channel and precision, where no axis does."""
+    spatial: list[int]
+    """The axes that are dimensions, in z, y, x order. A constant z is none."""
+    sizes: np.ndarray
+    marker_size: Any
+    imported: PointTable | None
+    """The table that the layer was made from, while it still holds just that."""
+
+    @classmethod
+    def of(
+        cls, layer: Points | Tracks, *, axes: str | None = None, region: Layer | None = None
+    ) -> Self:
+        roles, is_tracks = layer_axes(layer, axes), isinstance(layer, Tracks)
+        data = np.array(layer.data[:, is_tracks:], float)
+        spatial = spatial_axes(roles.letters)
+        if len(spatial) > 2 and len(data) and not np.nanmax(np.ptp(data[:, spatial[:1]], axis=0)):
+            spatial = spatial[1:]
+        place = Place.of(layer)
+        sizes, unit = place.sizes(spatial)
+        features = layer.features.copy(deep=False)
+        origin: Imported | None = layer.metadata.get(IMPORTED)
+        named = origin.table.columns if origin else guess_roles(features)
+        columns = {
+            role: name
+            for role in ("frame", "track", "channel", "precision")
+            if (name := named.get(role)) in features
+            and _AXIS_OF_ROLE.get(role, "-") not in roles[0]
+        }
+        if origin and not (
+            origin.table.unit == unit
+            and np.array_equal(origin.table.coordinates, data[:, spatial] * sizes, equal_nan=True)
+        ):
+            origin = None
+        return cls(
+            name=layer.name,
+            place=place,
+            axes=roles,
+            region=None if region is None else Marked.of(region),
+            unit=unit,
+            pixel_length=sizes[-1],
+            path=origin.path if origin else None,
+            reading=origin.reading if origin else {},
+            data=data,
+            tracks=layer.data[:, 0].astype(np.int64) if is_tracks else None,
+            features=features,
+            columns=columns,
+            spatial=spatial,
+            sizes=sizes,
+            marker_size=point_size(data[:, spatial]) if is_tracks else layer.size.copy(),
+            imported=origin.table if origin else None,
+        )
+
+    def has(self, role: str) -> bool:
+        """Whether the points have a "z", "frame", "track" or "channel"."""
+        by_axes = {
+            "z": len(self.spatial) > 2,
+            "track": self.tracks is not None,
+            **{name: letter in self.axes.letters for name, letter in _AXIS_OF_ROLE.items()},
+        }
+        return by_axes[role] or role in self.columns
+
+    @cached_property
+    def table(self) -> PointTable:
+        if self.imported:
+            return self.imported.replace(features=self.features)
+        # The reader knows what to make of times, missing tracks and units in a column's name.
+        rows = self.features[list(self.columns.values())].assign(**{"_y": 0.0, "_x": 0.0})
+        picks: dict[str, Any] = dict.fromkeys(("z", "frame", "track", "channel", "precision"), "")
+        picks |= self.columns
+        if self.unit is None or not len(rows):
+            picks["precision"] = ""
+        read = read_points(rows, x="_x", y="_y", unit=self.unit, **picks) if len(rows) else None
+        table = read or PointTable(np.zeros((len(self.data), 2)))
+        by_axes = {
+            f"{role}s": self.data[:, self.axes.letters.index(letter)]
+            for role, letter in _AXIS_OF_ROLE.items()
+            if letter in self.axes.letters
+        }
+        if "frames" in by_axes:
+            time = self.axes.letters.index("T")
+            if (unit := self.place.units[time]).is_compatible_with("s"):
+                seconds = (abs(self.place.physical.scale[time]) * unit).to("s").magnitude
+                by_axes["frame_interval"] = seconds
+        return table.replace(
+            coordinates=self.data[:, self.spatial] * self.sizes,
+            unit=self.unit,
+            features=self.features,
+            columns=self.columns,
+            tracks=table.tracks if self.tracks is None else self.tracks,
+            **by_axes,
+        )
+
+    def arguments(self) -> tuple[PointTable, dict[str, Any]]:
+        if self.region is None:
+            return self.table, {}
+        return self.table, {"region": self.region.region(self.place, self.spatial, self.sizes)}
+
+    def layers(self, result: PointResult) -> list[LayerData]:
+        data, keywords, kind = self.points_layer(
+            f"{self.name} clusters", cluster_colours(result.labels)
+        )
+        keywords |= {"features": result.labelled_points(), "metadata": carried(result)}
+        return [self._footprints(result), (data, keywords, kind)]
+
+    def points_layer(self, name: str, colours: np.ndarray, rows: Any = slice(None)) -> LayerData:
+        """Our points again, in other colours. Rows that lie nowhere are kept, but not shown."""
+        data = self.data[rows].copy()
+        finite = np.isfinite(data).all(axis=1)
+        data[~finite] = data[finite][0] if finite.any() else 0
+        keywords = {
+            "name": name,
+            "face_color": colours if len(data) else "white",
+            "border_color": colours if len(data) else "white",  # small markers are all border
+            "border_width": 0,
+            "metadata": {MADE_HERE: "result"},
+            "size": self.marker_size[rows] if np.ndim(self.marker_size) else self.marker_size,
+            "shown": finite,
+            **self.place.keywords(),
+        }
+        return data, keywords, "points"
+
+    def _footprints(self, result: PointResult) -> LayerData:
+        chosen, letters = result.settings.resolved, self.axes.letters
+        apart = {"T": chosen["time"] != "pool", "C": chosen["by_channel"]}
+        first = min(self.spatial + [i for i, role in enumerate(letters) if apart.get(role)])
+        radii = np.full(len(self.spatial), result.radius or 1.0)
+        if len(radii) > 2 and chosen["z_radius"] and chosen["xy_radius"]:
+            radii[0] *= chosen["z_radius"] / chosen["xy_radius"]
+        reach = np.zeros(len(letters))
+        reach[self.spatial] = _FOOTPRINT_REACH * radii / self.sizes
+        found = footprints(self.data[:, first:], result.labels, reach[first:])
+        place = self.place.last(len(letters) - first).grid(found.origin, found.step)
+        name = f"{self.name} footprints"
+        return labels_layer(found.labels, name, place, result, _FOOTPRINT_OPACITY)
+
+    def position(self, row: Mapping[str, Any]) -> np.ndarray:
+        position = np.full(self.place.ndim, np.nan)
+        centre = [row[f"centre_{axis}"] for axis in "zyx"[-len(self.spatial) :]]
+        position[self.spatial] = centre / self.sizes
+        if "T" in self.axes.letters:
+            position[self.axes.letters.index("T")] = np.rint(row.get("mean_frame", np.nan))
+        return position
+
+    def describe(self) -> str:
+        known = [f"{role}s" for role in ("frame", "track", "channel") if self.has(role)]
+        space = f"{len(self.spatial)}-D" + (f" in {self.unit}" if self.unit else "")
+        return ", ".join([counted(len(self.data), "point"), space, *known])

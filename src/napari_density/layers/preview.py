@@ -1,0 +1,172 @@
+"""What a run would give in the part of a layer that is in sight."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.components import ViewerModel
+
+from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.place import Place, transformed
+from napari_density.layers.point_source import PointSource
+from napari_density.layers.source import Source
+from napari_density.methods import method_named
+from napari_density.model.picture import SPACE, Picture
+from napari_density.model.results import counted
+from napari_density.model.settings import Settings
+from napari_density.pipeline.clustering import cluster
+from napari_density.pipeline.segmentation import margin, segment
+
+MOST_PIXELS = 2**20
+MOST_POINTS = 150_000
+_POINT_MARGIN = 10  # radii around the view, so that clusters at its edge are whole
+_NO_NEW_ESTIMATE = ("sensitivity", "splitting", "min_diameter", "exclude_border")
+
+
+class View(NamedTuple):
+    """The box in sight, in a layer's data coordinates. It is flat along a sliced axis."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Previewed(NamedTuple):
+    layer: LayerData
+    settings: Settings
+    """As the full run would resolve them."""
+    summary: str
+
+
+def view_of(viewer: ViewerModel, place: Place) -> View:
+    """What the canvas shows of a layer at `place`; in a 3-D view, everything."""
+    dims, camera = viewer.dims, viewer.scene.camera
+    centre, half = np.array(dims.point, float), np.zeros(dims.ndim)
+    shown = list(dims.displayed)
+    if len(shown) > 2:
+        ends = np.array([dims.range[axis][:2] for axis in shown])
+        centre[shown], half[shown] = ends.mean(axis=1), np.ptp(ends, axis=1)
+    else:
+        centre[shown] = camera.center[-2:]
+        half[shown] = np.array(viewer.canvas.size) / (2 * camera.zoom)
+    inverse = np.linalg.inv(place.to_world(viewer.layers.units))
+    centre = transformed(inverse, centre[-place.ndim :])
+    half = np.abs(inverse[:-1, :-1]) @ half[-place.ndim :]
+    return View(centre - half, centre + half)
+
+
+@dataclass
+class Previewer:
+    """Previews of one source. It keeps the estimates that a moving control leaves valid."""
+
+    source: Source
+    _arguments: tuple[Any, dict[str, Any]] | None = None
+    _estimates: dict[str, Settings] = field(default_factory=dict)
+
+    def preview(self, view: View, **keywords: Any) -> Previewed:
+        """`keywords` are those that the full run would get."""
+        self._arguments = self._arguments or self.source.arguments()
+        data, where = self._arguments
+        if isinstance(self.source, ImageSource):
+            found = self._of_image(self.source, data, where.get("mask"), view, keywords)
+        else:
+            assert isinstance(self.source, PointSource)
+            found = self._of_points(self.source, data, where, view, keywords)
+        found.layer[1].update(name=f"{self.source.name} preview", metadata={MADE_HERE: "preview"})
+        return found
+
+    def _estimate(self, data: Any, where: dict[str, Any], **asked: Any) -> Settings:
+        key = repr(sorted(asked.items()))
+        if key not in self._estimates:
+            self._estimates = {key: type(self.source).estimate(data, **where, **asked)}
+        return self._estimates[key]
+
+    def _of_image(
+        self, source: ImageSource, picture: Picture, mask: Any, view: View, asked: dict[str, Any]
+    ) -> Previewed:
+        letters = source.axes.letters
+        sliced = dict(zip(letters, np.rint(view.low), strict=True))
+        frame = int(np.clip(sliced.get("T", 0), 0, picture.n_frames - 1))
+        quick = {name: asked[name] for name in ("method", *_NO_NEW_ESTIMATE) if name in asked}
+        slow = {name: value for name, value in asked.items() if name not in quick}
+        if "settings" in asked:  # how saved values carry over depends on all that was changed
+            slow = asked
+        slow = slow | {"method": slow.get("method", asked["method"].name), "frame": frame}
+        settings = self._estimate(picture, {"mask": mask}, **slow)
+
+        core, cut_down = _window(view, letters, picture.shape_zyx)
+        pad = np.ceil(margin(settings) / np.array(picture.spacing_zyx)).astype(int)
+        low = np.maximum(core[0] - pad, 0)
+        high = np.minimum(core[1] + pad, picture.shape_zyx)
+        window = tuple(map(slice, low, high))
+        if mask is not None:
+            whole = np.ndim(mask) == len(picture.label_axes)
+            axes = picture.label_axes if whole else picture.label_axes.replace("T", "")
+            mask = np.asarray(Picture(mask, axes).cut(frame, window).data)
+        result = segment(picture.cut(frame, window), mask=mask, settings=settings, **quick)
+        inner = tuple(map(slice, core[0] - low, core[1] - low))
+        labels = np.ascontiguousarray(Picture(result.labels, result.axes).cut(0, inner).data)
+        start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}
+        data, place = source.placed(labels, [start[axis] for axis in result.axes])
+        partial = picture.shape_zyx != tuple(high - low)
+        find = result.settings.resolved["find"]
+        found = counted(np.count_nonzero(np.bincount(labels.ravel())[1:]), find.removesuffix("s"))
+        rough = partial and (_is_global(result.settings) or find == "regions")
+        summary = _summary(found, result.chosen, rough, cut_down)
+        return Previewed(labels_layer(data, "", place), result.settings, summary)
+
+    def _of_points(
+        self,
+        source: PointSource,
+        table: Any,
+        where: dict[str, Any],
+        view: View,
+        asked: dict[str, Any],
+    ) -> Previewed:
+        settings = self._estimate(table, where, **asked)
+        radius = settings.resolved["xy_radius"]
+        across = [i for i, axis in enumerate(source.spatial) if view.high[axis] > view.low[axis]]
+        low, high = (end[source.spatial][across] * source.sizes[across] for end in view)
+        half = (high - low) / 2 + _POINT_MARGIN * (radius or 0)
+        away = np.abs((table.coordinates[:, across] - (low + high) / 2) / half).max(
+            axis=1, initial=0
+        )
+        rows = np.flatnonzero(away <= 1)
+        if cut_down := len(rows) > MOST_POINTS:
+            rows = np.sort(rows[np.argpartition(away[rows], MOST_POINTS)[:MOST_POINTS]])
+        labels, chosen = np.zeros(len(rows), np.int32), ""
+        if radius and len(rows):
+            result = cluster(table.take(rows), settings=settings, chance_test=False, **where)
+            labels, chosen = result.labels, result.chosen
+        rough = len(rows) < len(table) and _is_global(settings)
+        summary = _summary(counted(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down)
+        return Previewed(source.points_layer("", cluster_colours(labels), rows), settings, summary)
+
+
+def _window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
+    """The corners in Z, Y and X of the pixels in sight, and whether it is only their middle."""
+    ends = np.array([[0, 0, 0], shape], float)
+    for index, role in enumerate(SPACE):
+        if (axis := letters.find(role)) >= 0:
+            ends[:, index] = np.rint(view.low[axis]), np.rint(view.high[axis]) + 1
+    ends[0] = np.clip(ends[0], 0, np.array(shape) - 1)
+    ends[1] = np.clip(ends[1], ends[0] + 1, shape)
+    centre, sides = ends.mean(axis=0), ends[1] - ends[0]
+    if cut_down := prod(sides) > MOST_PIXELS:
+        while prod(sides) > MOST_PIXELS:
+            sides[sides.argmax()] *= 0.9
+        ends = np.ceil([centre - sides / 2, centre + sides / 2])
+    return ends.astype(int), cut_down
+
+
+def _is_global(settings: Settings) -> bool:
+    return settings.restore(method_named(settings.method), settings.unit).is_global
+
+
+def _summary(found: str, chosen: str, approximate: bool, cut_down: bool) -> str:
+    where = "in the middle of the view" if cut_down else "in view"
+    text = "; ".join(filter(None, [f"{found} {where}", chosen]))
+    if approximate:
+        return f"Approximate preview, as the answer depends on what is out of sight. {text}."
+    return f"Preview. {text}."

@@ -1,0 +1,119 @@
+"""A Shapes or Labels layer as the region to work in."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+from napari.layers import Labels, Layer, Shapes
+
+from napari_density.layers.place import Place, transformed
+from napari_density.model.errors import InputError
+from napari_density.model.memory import require_memory
+from napari_density.model.progress import report
+from napari_density.model.region import Region
+from napari_density.points.window import in_region
+
+_ELLIPSE_CORNERS = 128
+_PIXELS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Marked:
+    """What a region layer holds, and where it sits."""
+
+    name: str
+    place: Place
+    outlines: list[np.ndarray]
+    labels: Any
+
+    @classmethod
+    def of(cls, layer: Layer) -> Self:
+        if isinstance(layer, Labels):
+            finest = layer.data[0] if layer.multiscale else layer.data
+            return cls(layer.name, Place.of(layer), [], finest)
+        if not isinstance(layer, Shapes):
+            raise InputError(f"A region is a Shapes or Labels layer, not {layer!r}.")
+        outlines = [
+            _ellipse(corners) if kind == "ellipse" else np.array(corners, float)
+            for corners, kind in zip(layer.data, layer.shape_type, strict=True)
+            if len(corners) > 2
+        ]
+        if not outlines:
+            raise InputError(
+                f"{layer.name} encloses nothing. Draw a rectangle, ellipse or polygon in it, or "
+                "use no region."
+            )
+        return cls(layer.name, Place.of(layer), outlines, None)
+
+    def region(self, target: Place, axes: list[int], sizes: Any = 1.0) -> Region:
+        """The region along the spatial `axes` of `target`, whose data steps are `sizes` long.
+
+        A shape holds for every plane and frame, and what is painted in one frame holds for all.
+        """
+        ndim = max(self.place.ndim, target.ndim)
+        own = _padded(self.place.to_world(target.units), ndim)
+        matrix = np.linalg.inv(_padded(target.to_world(), ndim)) @ own
+        axes = [axis + ndim - target.ndim for axis in axes]
+        matrix[axes] *= np.reshape(sizes, (-1, 1))
+        missing = ndim - self.place.ndim
+        if self.labels is None:
+            outlines = (np.pad(outline, ((0, 0), (missing, 0))) for outline in self.outlines)
+            return Region.from_polygons(transformed(matrix, o)[:, axes[-2:]] for o in outlines)
+        axes = [axis for axis in axes if axis >= missing]
+        require_memory(
+            2 * np.prod(self.labels.shape, dtype=float),
+            f"Using {self.name} as a region",
+            "Draw the region in a Shapes layer.",
+        )
+        painted = np.asarray(self.labels != 0 if hasattr(self.labels, "any") else self.labels[:])
+        painted = np.moveaxis(painted, [axis - missing for axis in axes], range(len(axes)))
+        painted = painted.any(axis=tuple(range(len(axes), painted.ndim)))
+        return Region.from_mask(painted, matrix[np.ix_([*axes, -1], [*axes, -1])])
+
+    def mask(self, target: Place, axes: list[int], shape: tuple[int, ...], lazy: bool) -> Any:
+        """The region on the pixels of one frame of an image, with its axes in the image's order."""
+        region = self.region(target, axes)
+        plane = tuple(shape[axis] for axis in axes[-region.ndim :])
+        chunks = da.core.normalize_chunks("auto", plane, limit=_PIXELS_AT_ONCE, dtype=bool)
+        if lazy:
+            mask = da.map_blocks(_lazy_block, region=region, chunks=chunks, meta=np.zeros(0, bool))
+        else:
+            mask = np.empty(plane, bool)
+            for box in da.core.slices_from_chunks(chunks):
+                report()
+                mask[box] = _block(region, box)
+        return np.broadcast_to(mask, [shape[axis] for axis in axes]).transpose(np.argsort(axes))
+
+    def is_on(self, target: Place, shape: tuple[int, ...]) -> bool:
+        """Whether these are labels on the very pixels of an image."""
+        return (
+            self.labels is not None
+            and tuple(self.labels.shape) == shape
+            and np.allclose(self.place.to_world(target.units), target.to_world(), atol=0)
+        )
+
+
+def _block(region: Region, box: tuple[slice, ...]) -> np.ndarray:
+    indices = np.mgrid[box].astype(float)
+    rows = np.ascontiguousarray(indices.reshape(len(box), -1).T)
+    return in_region(region, rows).reshape(indices.shape[1:])
+
+
+def _lazy_block(region: Region, block_info: Any = None) -> np.ndarray:
+    return _block(region, tuple(slice(*ends) for ends in block_info[None]["array-location"]))
+
+
+def _padded(matrix: np.ndarray, ndim: int) -> np.ndarray:
+    """napari lines layers up by their last axes."""
+    padded = np.eye(ndim + 1)
+    padded[-len(matrix) :, -len(matrix) :] = matrix
+    return padded
+
+
+def _ellipse(box: np.ndarray) -> np.ndarray:
+    """The outline of the ellipse that napari keeps as the four corners of its box."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]
+    box = np.asarray(box, float)
+    across, along = (box[1] - box[0]) / 2, (box[3] - box[0]) / 2
+    return box.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * along

@@ -1,0 +1,70 @@
+"""The layers of a resolution report and of a comparison."""
+
+from typing import Any
+
+import numpy as np
+from napari.utils import DirectLabelColormap
+from napari.utils.colormaps import ensure_colormap
+from napari.utils.colormaps.standardize_color import transform_color
+
+from napari_density.layers.appearance import (
+    MADE_HERE,
+    LayerData,
+    carried,
+    cluster_colours,
+    labels_layer,
+)
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.point_source import PointSource
+from napari_density.layers.source import Source
+from napari_density.plots.theme import ROLE_COLOURS
+
+_COUNT_COLOURS = "viridis"
+_ROLES = ("none", *ROLE_COLOURS)
+_ROLE_RGBA = transform_color(["transparent", *ROLE_COLOURS.values()])
+
+
+def resolution_layers(source: Source, report: Any) -> list[LayerData]:
+    """The neighbourhood counts, and above them core, border and noise."""
+    names = f"{source.name} neighbour counts", f"{source.name} core, border, noise"
+    top = float(np.nanmax(report.counts, initial=1))
+    if isinstance(source, PointSource):
+        shades = ensure_colormap(_COUNT_COLOURS).map(np.nan_to_num(report.counts) / top)
+        features = {"count": report.counts, "role": np.array(_ROLES)[report.roles]}
+        layers = [
+            source.points_layer(name, colours)
+            for name, colours in zip(names, (shades, _ROLE_RGBA[report.roles]), strict=True)
+        ]
+        for _, keywords, _ in layers:
+            keywords["features"] = features
+        return layers
+    assert isinstance(source, ImageSource)
+    counts, place = source.placed(report.counts, report.offset)
+    image = {
+        "name": names[0],
+        "colormap": _COUNT_COLOURS,
+        "contrast_limits": (0, top),
+        "rgb": False,
+    }
+    roles = labels_layer(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
+    roles[1]["features"] = {"index": np.arange(len(_ROLES)), "role": list(_ROLES)}
+    colours = {None: _ROLE_RGBA[0], **dict(enumerate(_ROLE_RGBA))}
+    roles[1]["colormap"] = DirectLabelColormap(color_dict=colours)
+    return [
+        (counts, image | place.keywords() | {"metadata": {MADE_HERE: "result"}}, "image"),
+        roles,
+    ]
+
+
+def comparison_layers(source: Source, comparison: Any) -> dict[str, LayerData]:
+    """One layer for each method, by the method's title."""
+    layers = {}
+    for title, result in comparison.results.items():
+        name = f"{title}: {source.name}"
+        if isinstance(source, ImageSource):
+            labels, place = source.placed(np.array(result.labels), comparison.offset)
+            layers[title] = labels_layer(labels, name, place, result, opacity=1.0)
+        elif isinstance(source, PointSource):
+            layers[title] = source.points_layer(name, cluster_colours(result.labels))
+            layers[title][1].update(features={"label": result.labels}, metadata=carried(result))
+    return layers

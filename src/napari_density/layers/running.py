@@ -1,0 +1,92 @@
+"""The public call on napari layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from napari.layers import Image, Layer, Points, Tracks
+
+from napari_density.layers.appearance import LayerData
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.point_source import PointSource
+from napari_density.layers.source import Source
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.results import Result
+from napari_density.model.settings import Settings
+from napari_density.model.whole_files import FilePath
+
+
+def run(
+    layer: Layer,
+    settings: Settings | FilePath | None = None,
+    *,
+    method: Method | str | None = None,
+    axes: str | None = None,
+    level: int = 0,
+    channels: Sequence[Image] = (),
+    region: Layer | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> list[LayerData]:
+    """Segment an Image layer, or cluster a Points or Tracks layer, as the widgets do. Needs no Qt.
+
+    Parameters
+    ----------
+    layer
+        Lengths are in its `scale` and `units`.
+    settings
+        Those of an earlier run, or their file. Other arguments win over them.
+    method
+        A method such as ``nd.DBSCAN()``, or its name.
+    axes
+        A letter for each axis of the layer, from T, C, Z, Y and X. Unset, they are read from its
+        axis labels, units and file.
+    level
+        The level of a multiscale image; 0 is the finest.
+    channels
+        Further Image layers, which are measured as channels of `layer`.
+    region
+        A Shapes or Labels layer that marks where to work.
+    progress
+        Called with the share done and the present step. Return False to cancel.
+    **options
+        Further keywords of `segment` or `cluster`.
+
+    Returns
+    -------
+    list of LayerDataTuple
+        Labels for an image; for points, Labels of the clusters' footprints and Points in their
+        colours. The `metadata` of each holds the `table`, `settings` and `summary`.
+    """
+    source = source_of(layer, axes=axes, level=level, channels=channels, region=region)
+    if channels and settings is None:
+        options.setdefault("channel", 0)
+    with reporting(progress):
+        return result_and_layers(source, method=method, settings=settings, **options)[1]
+
+
+def source_of(
+    layer: Layer,
+    *,
+    axes: str | None = None,
+    level: int = 0,
+    channels: Sequence[Image] = (),
+    region: Layer | None = None,
+) -> Source:
+    """What a layer holds now, for a run that may come later."""
+    if isinstance(layer, Image):
+        return ImageSource.of(layer, axes=axes, level=level, channels=channels, region=region)
+    if not isinstance(layer, Points | Tracks):
+        raise InputError(f"Choose an Image, Points or Tracks layer, not {type(layer).__name__}.")
+    if level or channels:
+        raise InputError("level and channels are for Image layers.")
+    return PointSource.of(layer, axes=axes, region=region)
+
+
+def result_and_layers(source: Source, **keywords: Any) -> tuple[Result, list[LayerData]]:
+    """The one way from a source to what the viewer shows."""
+    with stage("Reading the layer", 0, 0.95):
+        result = source.run(**keywords)
+    with stage("Drawing", 0.95, 1):
+        return result, source.layers(result)

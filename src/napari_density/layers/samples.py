@@ -1,0 +1,48 @@
+"""The entries of napari's sample menu."""
+
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+SAMPLES = {
+    "nuclei_2d": "nuclei_2d.tif",
+    "nuclei_3d": "nuclei_3d.tif",
+    "colour": "colour.png",
+    "localisations": "localisations.csv",
+    "tracks": "tracks.csv",
+    "rings": "rings.csv",
+}
+
+
+def sample_path(key: str) -> Path:
+    """The file of one of our own samples."""
+    return Path(str(files("napari_density") / "sample_images" / SAMPLES[key]))
+
+
+def sample_layers(key: str) -> list[Any]:
+    """One of our own samples as LayerDataTuples."""
+    from napari_density.layers.importing import image_layers, point_layers
+
+    path = sample_path(key)
+    return point_layers(path) if path.suffix == ".csv" else image_layers(path)
+
+
+def _bundled(name: str) -> list[Any]:
+    """A picture that scikit-image installs with itself, so that nothing is downloaded."""
+    from skimage import data
+
+    return [(getattr(data, name)(), {"name": name}, "image")]
+
+
+nuclei_2d = partial(sample_layers, "nuclei_2d")
+nuclei_3d = partial(sample_layers, "nuclei_3d")
+colour = partial(sample_layers, "colour")
+localisations = partial(sample_layers, "localisations")
+tracks = partial(sample_layers, "tracks")
+rings = partial(sample_layers, "rings")
+immunohistochemistry = partial(_bundled, "immunohistochemistry")
+cell = partial(_bundled, "cell")
+coins = partial(_bundled, "coins")
+hubble_deep_field = partial(_bundled, "hubble_deep_field")
+coffee = partial(_bundled, "coffee")

@@ -1,0 +1,97 @@
+"""Work on a thread of its own, which the GUI looks in on and can walk away from."""
+
+import atexit
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import event as numba_events
+
+from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.progress import reporting
+
+COMPILING = "Compiling for this computer. That happens once, and takes some seconds…"
+
+_log = logging.getLogger(__name__)
+_running: set["Job"] = set()
+
+
+class _CompilerWatch(numba_events.Listener):
+    """Numba announces each function that it compiles, and none that it loads from its cache."""
+
+    depth = 0
+
+    def on_start(self, event: Any) -> None:
+        self.depth += 1
+
+    def on_end(self, event: Any) -> None:
+        self.depth = max(0, self.depth - 1)
+
+
+_compiler = _CompilerWatch()
+numba_events.register("numba:compile", _compiler)
+
+
+class Job:
+    """Calls `work` on a new thread.
+
+    The thread never calls into Qt, and `work` must hold no widget. So a job whose widget has
+    cancelled it, or is gone, can harm nothing: it stops at its next report, unseen.
+    """
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.share = 0.0
+        self.answer: Any = None
+        self.error: str | None = None
+        self.done = False
+        self._step = "Starting"
+        self._cancelled = False
+        self._thread = threading.Thread(
+            target=self._run, args=(work,), name="napari-density job", daemon=True
+        )
+        _running.add(self)
+        self._thread.start()
+
+    @property
+    def message(self) -> str:
+        return COMPILING if _compiler.depth else f"{self._step}…"
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def _progress(self, share: float, step: str) -> bool:
+        self.share, self._step = share, step
+        return not self._cancelled
+
+    def _run(self, work: Callable[[], Any]) -> None:
+        try:
+            with reporting(self._progress):
+                self.answer = work()
+        except Cancelled:
+            self.error = "Cancelled."
+        except Exception as error:
+            self.error = in_plain_words(error)
+        finally:
+            self.done = True
+            _running.discard(self)
+
+
+def in_plain_words(error: Exception) -> str:
+    """An error as the line under Run shows it. One that we did not foresee is also logged."""
+    if isinstance(error, InputError):
+        return str(error).replace("overwrite=True, or --overwrite", "tick Replace earlier files")
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Work on a region or a coarser level."
+    _log.error("napari-density failed", exc_info=error)
+    return f"That failed unexpectedly ({type(error).__name__}: {error}). napari's log has details."
+
+
+@atexit.register
+def stop_all() -> None:
+    """Cancel every job and wait, since Python must not shut down around a running compiler."""
+    jobs = list(_running)
+    for job in jobs:
+        job.cancel()
+    for job in jobs:
+        job._thread.join()
