@@ -1,7 +1,7 @@
 """Clustering by density peaks (Rodriguez and Laio, 2014)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.denser import nearest_denser
-from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import (
     KDTree,
+    box_gap,
+    is_leaf,
     leaf_of,
-    next_hits,
+    leaf_within,
+    node_totals,
+    push_children,
     search_scratch,
     start_search,
 )
@@ -85,12 +89,9 @@ class DPC(Method):
             delta[ranks == 0] = graph.y[0]
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):
-                contact, highest = np.zeros(len(cloud)), np.zeros(len(cloud))
-                arguments = (cloud.tree, groups, density, self.cutoff**2, contact)
-                run_chunks(_densest_contacts, len(cloud), *arguments, first=16)
-                np.maximum.at(highest, groups, contact)
+                border = _border_densities(cloud.tree, groups, density, self.cutoff)
                 # A centre always stays, so that there are as many clusters as were asked for.
-                in_halo = (density < highest[groups]) & (groups != np.arange(len(cloud)))
+                in_halo = (density < border[groups]) & (groups != np.arange(len(cloud)))
                 groups = np.where(in_halo, -1, groups)
         return DPCFit(
             labels=cloud.labels(groups),
@@ -101,23 +102,59 @@ class DPC(Method):
         )
 
 
+class _Contacts(NamedTuple):
+    groups: np.ndarray
+    density: np.ndarray
+    node_group: np.ndarray
+    """The cluster that holds all of a node's points, or -1."""
+    node_density: np.ndarray
+    """The highest among a node's points."""
+    known: np.ndarray
+    """For each cluster, some contact's density, to save searches. Threads race to raise it."""
+    found: np.ndarray
+    """For each point."""
+
+
+def _border_densities(
+    tree: KDTree, groups: np.ndarray, density: np.ndarray, cutoff: float
+) -> np.ndarray:
+    """For each cluster, the highest mean density of a member and a neighbour from another."""
+    least, most = (node_totals(tree, groups, extreme, 0) for extreme in (np.minimum, np.maximum))
+    densest = node_totals(tree, density, np.maximum, 0.0)
+    known, found, border = np.zeros((3, len(groups)))
+    contacts = _Contacts(groups, density, np.where(least == most, least, -1), densest, known, found)
+    run_chunks(_find_contacts, len(groups), tree, cutoff**2, contacts, first=16)
+    np.maximum.at(border, groups, found)
+    return border
+
+
 @kernel
-def _densest_contacts(
-    start: int,
-    stop: int,
-    tree: KDTree,
-    groups: np.ndarray,
-    density: np.ndarray,
-    bound: float,
-    contact: np.ndarray,
-) -> None:
-    """The highest mean density of each point and a neighbour from another cluster."""
+def _find_contacts(start: int, stop: int, tree: KDTree, bound: float, contacts: _Contacts) -> None:
     stack, gaps = search_scratch()
     for i in range(start, stop):
-        query, top = tree.points[i], start_search(leaf_of(tree, i), stack)
-        while top:
-            first, hits, top = next_hits(tree, query, bound, stack, top, gaps)
-            while hits:
-                lane, hits = pop_lane(hits)
-                if groups[first + lane] != groups[i]:
-                    contact[i] = max(contact[i], (density[i] + density[first + lane]) / 2)
+        _find_contact(i, tree, bound, contacts, stack, gaps)
+
+
+@inlined
+def _find_contact(
+    i: int, tree: KDTree, bound: float, contacts: _Contacts, stack: np.ndarray, gaps: np.ndarray
+) -> None:
+    groups, density, node_group, node_density, known, found = contacts
+    query, own, top = tree.points[i], groups[i], start_search(leaf_of(tree, i), stack)
+    while top:
+        top -= 1
+        node = stack[top]
+        if node_group[node] == own or (density[i] + node_density[node]) / 2 <= known[own]:
+            continue
+        if box_gap(tree.boxes[node], query) > bound:
+            continue
+        if not is_leaf(tree, node):
+            top = push_children(tree, node, query, stack, top)
+            continue
+        hits = leaf_within(tree, node, query, bound, gaps)
+        while hits:
+            lane, hits = pop_lane(hits)
+            j = tree.runs[node, 0] + lane
+            if groups[j] != own:
+                found[i] = max(found[i], (density[i] + density[j]) / 2)
+                known[own] = max(known[own], found[i])

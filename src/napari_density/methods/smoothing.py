@@ -13,7 +13,8 @@ from napari_density.neighbours.sharing import first_in_cell
 
 FINE_CELL = 0.125
 """In bandwidths: a cell across which a Gaussian density is as good as linear."""
-_CROWD = 8  # points to a cell, from which a density is worth carrying over from cell to point
+_CROWD = 4  # points in a cell
+_FEW_SAVED = 2000  # points; fewer cost little, however crowded
 
 
 def bandwidth_parameter() -> Any:
@@ -60,35 +61,43 @@ def without_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int
 
 
 def gaussian_density(cloud: Cloud, bandwidth: float, cell: float) -> Density:
-    """The cloud's density. Where cells of this side are crowded, each counts as its centroid.
+    """The cloud's density, in which each crowded cell of this side counts as its centroid.
 
     That bounds the work for one place however dense the data, and changes the terms only in the
     second order of the cell's side. With a side of 0 all points count for themselves.
     """
-    tree, weights = cloud.tree, cloud.weights
-    if cell:
-        firsts = first_in_cell(cloud.points, cell)
-        kept = np.flatnonzero(firsts == np.arange(len(cloud)))
-        if len(kept) < len(cloud) / 2:
-            weights = np.bincount(firsts, weights)[kept]
-            offsets = (cloud.points - cloud.points[firsts]).T * cloud.weights
-            moments = np.column_stack([np.bincount(firsts, axis)[kept] for axis in offsets])
-            tree = build_tree(cloud.points[kept] + moments / weights[:, None])
-            weights = weights[tree.order]
-    return kernel_density(tree, weights, bandwidth, flat=False)
+    return _density_of_stand_ins(cloud, bandwidth, *_stand_ins(cloud, cell))
 
 
 def density_at_points(cloud: Cloud, bandwidth: float, flat: bool = False) -> np.ndarray:
     """The sum of the kernel's terms at each point, its own included."""
     if flat:
         return weight_within(cloud.tree, cloud.weights, bandwidth)
-    density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
-    if len(density.tree.points) > len(cloud) / _CROWD:
-        return slope_at(density, cloud.points).value
+    places, stand_in = _stand_ins(cloud, FINE_CELL * bandwidth)
+    slope = slope_at(_density_of_stand_ins(cloud, bandwidth, places, stand_in), places)
     # The shift towards the mean is h² times the gradient of the density's logarithm.
-    firsts, cell = np.unique(
-        first_in_cell(cloud.points, FINE_CELL * bandwidth), return_inverse=True
-    )
-    slope = slope_at(density, cloud.points[firsts])
-    rise = np.einsum("ij,ij->i", cloud.points - cloud.points[firsts[cell]], slope.shift[cell])
-    return slope.value[cell] * np.exp(rise / bandwidth**2)
+    rise = np.einsum("ij,ij->i", cloud.points - places[stand_in], slope.shift[stand_in])
+    return slope.value[stand_in] * np.exp(rise / bandwidth**2)
+
+
+def _stand_ins(cloud: Cloud, cell: float) -> tuple[np.ndarray, np.ndarray]:
+    """The places that stand in for the points, and which of them stands for each point."""
+    own = np.arange(len(cloud))
+    firsts = first_in_cell(cloud.points, cell) if cell else own
+    firsts = np.where(np.bincount(firsts)[firsts] >= _CROWD, firsts, own)
+    kept = firsts == own
+    if np.count_nonzero(~kept) < _FEW_SAVED:
+        return cloud.points, own
+    stand_in = (np.cumsum(kept) - 1)[firsts]
+    offsets = (cloud.points - cloud.points[firsts]).T * cloud.weights
+    moments = np.column_stack([np.bincount(stand_in, axis) for axis in offsets])
+    return cloud.points[kept] + moments / np.bincount(stand_in, cloud.weights)[:, None], stand_in
+
+
+def _density_of_stand_ins(
+    cloud: Cloud, bandwidth: float, places: np.ndarray, stand_in: np.ndarray
+) -> Density:
+    if places is cloud.points:
+        return kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False)
+    tree, weights = build_tree(places), np.bincount(stand_in, cloud.weights)
+    return kernel_density(tree, weights[tree.order], bandwidth, flat=False)

@@ -15,6 +15,7 @@ AnswerT = TypeVar("AnswerT")
 
 THREADS_VARIABLE = "NAPARI_DENSITY_THREADS"
 _CHUNK_SECONDS = 0.02  # long enough to hide the cost of a call, short enough to cancel at once
+_GROWTH = 256  # bounded, so that a piece which runs into much denser data still ends soon
 _REPORT_SECONDS = 0.1
 _chosen_threads: int | None = None
 
@@ -62,7 +63,7 @@ class _Job:
             began = time.perf_counter()
             call(start, stop)
             quick = time.perf_counter() - began < _CHUNK_SECONDS
-            length = min(length * 2, self.size) if quick else max(1, length // 2)
+            length = min(length * 2, self.first * _GROWTH) if quick else max(1, length // 2)
             between()
 
     def report(self) -> None:
