@@ -4,8 +4,7 @@ import numpy as np
 
 from napari_density.model.progress import report
 
-MOST_AMI_PAIRS = 250_000
-"""AMI weighs every pair of a true and a found cluster, so past this many it is left out."""
+_MOST_EXACT_TERMS = 5_000_000  # of the expected mutual information: about a second
 _MATCH_IOU = 0.5
 
 
@@ -21,6 +20,7 @@ def object_f1(first: np.ndarray, second: np.ndarray) -> float:
     """F1 over objects, two of which match if they share more than half of their union."""
     from skimage.metrics import contingency_table
 
+    report()
     if not first.any() and not second.any():
         return 1.0
     shared = contingency_table(first, second, sparse_type="array").tocoo()
@@ -35,11 +35,19 @@ def scores(truth: np.ndarray, found: np.ndarray, objects: bool) -> dict[str, flo
     from sklearn import metrics
 
     truth, found = truth.ravel(), found.ravel()
-    scored = {"ARI": rand_index(truth, found), "NMI": np.nan, "AMI": np.nan}
-    if truth.size:
-        report()
-        scored["NMI"] = metrics.normalized_mutual_info_score(truth, found)
-    if truth.size and int(truth.max()) * int(found.max()) <= MOST_AMI_PAIRS:
-        report()
-        scored["AMI"] = metrics.adjusted_mutual_info_score(truth, found)
-    return scored | ({"F1": object_f1(truth, found)} if objects else {})
+    ari = rand_index(truth, found)
+    report()
+    nmi = metrics.normalized_mutual_info_score(truth, found)
+    report()
+    sizes = np.sort(np.bincount(truth)), np.sort(np.bincount(found))
+    # The exact sum has a term for each possible overlap of each pair of clusters.
+    terms = sum(a @ (len(b) - np.searchsorted(b, a)) for a, b in (sizes, sizes[::-1]))
+    if terms <= _MOST_EXACT_TERMS:
+        ami = metrics.adjusted_mutual_info_score(truth, found)
+    else:  # among this many labels, any one shuffle scores what shuffles do on average
+        shuffled = np.random.default_rng(0).permutation(found)
+        chance = metrics.normalized_mutual_info_score(truth, shuffled)
+        ami = (nmi - chance) / (1 - chance) if chance < 1 else nmi
+    return {"ARI": ari, "NMI": nmi, "AMI": ami} | (
+        {"F1": object_f1(truth, found)} if objects else {}
+    )

@@ -13,8 +13,10 @@ Labeller = Callable[[Method], np.ndarray]
 """Gives the same points' labels for any parameters."""
 
 _CURVE_FACTORS = 2 ** np.linspace(-2, 2, 17)
-_MAP_RADII = 2 ** np.linspace(-4 / 3, 4 / 3, 9)
-_MAP_COUNTS = 2 ** np.linspace(-1.5, 1.5, 7)
+_MAP_STEPS = np.arange(-4, 5), np.arange(-3, 4)
+POINT_STEPS = 2 ** (1 / 3), 2 ** (1 / 2)
+"""From one cell of the map to the next, the factors on the radius and on the count."""
+_PIXEL_COUNT_STEP = 1.15
 _MOST_COMPARED = 5000
 _SWALLOWS_ALL = 0.98
 
@@ -37,18 +39,22 @@ class Stability(NamedTuple):
 def sweep_radius(method: Method, label: Labeller) -> RadiusSweep:
     """The number of clusters, from a quarter of the method's radius to four times it."""
     name = str(method.radius_parameter)
-    radii = getattr(method, name) * _CURVE_FACTORS
+    radii = _as_shown(getattr(method, name) * _CURVE_FACTORS)
     found = _each(method, label, [{name: radius} for radius in radii], 1.0)
     return RadiusSweep(radii, np.array([clusters for clusters, _ in found]))
 
 
-def map_stability(method: Method, label: Labeller) -> Stability:
+def pixel_steps(dimensions: int) -> tuple[float, float]:
+    """Pixels are evenly spread, so all that happens lies close to a full neighbourhood."""
+    return _PIXEL_COUNT_STEP ** (1 / dimensions), _PIXEL_COUNT_STEP
+
+
+def map_stability(method: Method, label: Labeller, steps: tuple[float, float]) -> Stability:
     """How little the result changes around each pair of radius and count near the method's."""
     radius_name, count_name = str(method.radius_parameter), str(method.count_parameter)
-    radii = getattr(method, radius_name) * _MAP_RADII
-    counts = np.unique(np.maximum(1, np.round(getattr(method, count_name) * _MAP_COUNTS))).astype(
-        int
-    )
+    radii = _as_shown(getattr(method, radius_name) * steps[0] ** _MAP_STEPS[0])
+    counts = getattr(method, count_name) * steps[1] ** _MAP_STEPS[1]
+    counts = np.unique(np.maximum(1, counts.round().astype(int)))
     cells = [{radius_name: radius, count_name: int(count)} for count in counts for radius in radii]
     found = _each(method, label, cells, 0.7)
     shape = len(counts), len(radii)
@@ -67,6 +73,11 @@ def map_stability(method: Method, label: Labeller) -> Stability:
     return Stability(radii, counts, clusters, np.where(trivial, np.nan, total / pairs))
 
 
+def _as_shown(radii: np.ndarray) -> np.ndarray:
+    """Rounded as a click rounds them, so that a run repeats what the plot shows."""
+    return np.array([float(f"{radius:.3g}") for radius in radii])
+
+
 def _is_trivial(labels: np.ndarray) -> bool:
     return bool(np.bincount(labels).max() >= _SWALLOWS_ALL * len(labels))
 
@@ -75,11 +86,11 @@ def _each(
     method: Method, label: Labeller, changes: list[dict[str, float]], stop: float
 ) -> list[tuple[int, np.ndarray]]:
     """For each change, the number of clusters and the labels of a fixed sample."""
-    found = []
+    found, width = [], stop / len(changes)
     for done, change in enumerate(changes):
-        with stage(
-            "Trying parameters", stop * done / len(changes), stop * (done + 1) / len(changes)
-        ):
+        with stage("Trying parameters", done * width, (done + 1) * width):
             labels = label(method.replace(**change))
-        found.append((int(labels.max(initial=0)), labels[:: 1 + len(labels) // _MOST_COMPARED]))
+        found.append(
+            (int(labels.max(initial=0)), labels[:: 1 + len(labels) // _MOST_COMPARED].copy())
+        )
     return found

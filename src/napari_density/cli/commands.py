@@ -19,8 +19,8 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_table import ROLES
 from napari_density.model.settings import Task
-from napari_density.pipeline.batch import DEFAULT_METHODS
-from napari_density.pipeline.file_job import READING_KEYWORDS, Outcome
+from napari_density.pipeline.file_job import Outcome
+from napari_density.pipeline.recipe import DEFAULT_METHODS, READING_KEYWORDS
 
 Flags = dict[str, Any]
 """The flags that no step has used yet. What is left in the end are a call's keywords."""
@@ -120,7 +120,7 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> None:
     data: Any = path
     if task == "cluster":
         data = nd.read_points(path, **{n: flags.pop(n) for n in READING_KEYWORDS if n in flags})
-    keywords = own | flags | {"progress": terminal.progress}
+    keywords: Flags = own | flags | {"progress": terminal.progress}
 
     if command == "explain":
         explanation = nd.explain(data, **keywords)

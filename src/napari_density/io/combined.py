@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from napari_density.io.outputs import read_receipt, receipt_path, require_writable, stamp
+from napari_density.io.outputs import read_receipt, receipt_path
+from napari_density.io.sources import content_digest
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report, stage
 from napari_density.model.whole_files import written_whole
+
+COMBINED = "combined.csv"
 
 
 class Part(NamedTuple):
@@ -23,36 +26,27 @@ class Part(NamedTuple):
 def write_combined(parts: list[Part], folder: Path, overwrite: bool) -> Path:
     """Write combined.csv, or combined_2.csv and so on if that would lose rows or edits."""
     origins = [f"{part.file} {part.origin}" for part in parts]
-    names = (f"combined{f'_{n}' * (n > 1)}.csv" for n in itertools.count(1))
-    path = next(p for name in names if _may_replace(p := folder / name, origins) or overwrite)
-    stamps = [stamp(part.table) for part in parts]
-    receipt = {"origins": origins, "tables": stamps, "stamp": path.exists() and stamp(path)}
-    if read_receipt(folder, path.name) == receipt:
-        return path
-    require_writable(folder)
+    numbered = (COMBINED.replace(".", f"_{number}.") for number in itertools.count(2))
+    paths = (folder / name for name in itertools.chain([COMBINED], numbered))
+    path = next(path for path in paths if overwrite or _may_replace(path, origins))
     tables = []
     for done, part in enumerate(parts):
         report(done / len(parts) / 2)
         tables.append(_as_text(part))
     with stage("Writing the combined table", 0.5, 1), written_whole(path, overwrite=True) as draft:
         write_csv(pd.concat(tables, ignore_index=True), draft)
-        # The receipt comes first, and also vouches for the table that is about to be replaced.
-        stamps_now = {"stamp": stamp(draft), "before": receipt["stamp"]}
-        _write_receipt(path, receipt | stamps_now)
-    _write_receipt(path, receipt | {"stamp": stamp(path)})
+        # The receipt comes first, so it vouches for the table that is about to go as well.
+        digests = [content_digest(table) for table in (draft, path) if table.exists()]
+        with written_whole(receipt_path(folder, path.name), overwrite=True) as receipt:
+            receipt.write_text(json.dumps({"origins": origins, "digests": digests}))
     return path
-
-
-def _write_receipt(path: Path, receipt: dict[str, object]) -> None:
-    with written_whole(receipt_path(path.parent, path.name), overwrite=True) as draft:
-        draft.write_text(json.dumps(receipt))
 
 
 def _may_replace(path: Path, origins: list[str]) -> bool:
     if not path.exists():
         return True
     receipt = read_receipt(path.parent, path.name)
-    unedited = stamp(path) in (receipt.get("stamp"), receipt.get("before"))
+    unedited = content_digest(path) in receipt.get("digests", ())
     return unedited and {*receipt["origins"]} <= {*origins}
 
 

@@ -31,13 +31,13 @@ def advice_for(step: Step, now: Step, method: Method, settings: Settings) -> Adv
     finding = f"{_at(step)} {subject} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
     finding += f", not {held:,}" if holds != held else ", as now"
     swaps = [f"{n} {v:g} in place of {getattr(method, n):.4g}" for n, v in step.changes.items()]
-    action = f"use {' and '.join(swaps)}" if swaps else f"{method.title} needs no change"
+    action = f": use {' and '.join(swaps)}" if swaps else f". {method.title} needs no change"
     update = {
         "requested": settings.requested | step.changes,
         "resolved": settings.resolved | changed.model_dump(mode="json"),
         "sampling": step.sampling,
     }
-    sentence = f"{finding}: {action}."
+    sentence = f"{finding}{action}."
     return Advice(step.name, sentence, step.changes, changed, settings.model_copy(update=update))
 
 
@@ -52,8 +52,8 @@ def cautions(
     if not all(own):
         lacks = " or ".join(w for w, name in zip(("radius", "count"), own, strict=True) if not name)
         said.append(
-            f"{method.title} has no {lacks} of its own for a neighbourhood, so core, border and "
-            f"noise go by what it implies: {threshold:g} within {radius}."
+            f"The method sets no {lacks} for a neighbourhood, so core, border and noise go by "
+            f"what it implies: {threshold:g} within {radius}."
         )
     thin = next((s for s in (now, lead) if balls.radius < min(s.sampling.spacing or (0,))), None)
     if thin:

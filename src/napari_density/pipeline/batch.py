@@ -1,10 +1,8 @@
 """Whole folders: each file's results, and one table of them all."""
 
-import hashlib
-import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,36 +10,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
-from napari_density.io.combined import Part, write_combined
+from napari_density.io.combined import COMBINED, Part, write_combined
 from napari_density.io.images import IMAGE_SUFFIXES
 from napari_density.io.outputs import Outputs, read_receipt, require_writable
-from napari_density.io.results import TABLE
-from napari_density.io.sources import content_digest, find_sources, is_folder
+from napari_density.io.results import ENDINGS, TABLE
+from napari_density.io.sources import find_sources, is_folder
 from napari_density.io.tables import TABLE_SUFFIXES
-from napari_density.methods import DBSCAN, MeanShift, method_named
 from napari_density.methods.base import Method
-from napari_density.model.image_options import ImageOptions
-from napari_density.model.point_options import PointOptions
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.results import counted
-from napari_density.model.settings import Settings, Task
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.dask_tasks import cluster_client
-from napari_density.pipeline.file_job import READING_KEYWORDS, FileJob, Outcome, run_file
-from napari_density.pipeline.plan import Plan, make_plan
+from napari_density.pipeline.file_job import FileJob, Outcome, run_file
+from napari_density.pipeline.recipe import Recipe, make_recipe
 
 Inputs = FilePath | Iterable[FilePath]
 OnFile = Callable[[Outcome], object]
 
-DEFAULT_METHODS: dict[str, type[Method]] = {"segment": MeanShift, "cluster": DBSCAN}
-_DATA_KEYWORDS = {
-    "segment": {"axes", "spacing", "unit", "mask", "settings", "tile_size"},
-    "cluster": {*READING_KEYWORDS, "region", "settings", "rescale"},
-}
 _POLL_SECONDS = 0.1
 _MOST_NAMED = 5
 
@@ -63,21 +50,19 @@ class BatchResult:
     def table(self) -> pd.DataFrame:
         """The clusters of every finished file, with the file's name in `file`."""
         if self.combined:
-            return pd.read_csv(
-                self.combined, converters={"file": str}, float_precision="round_trip"
-            )
+            return pd.read_csv(self.combined, converters={"file": str})
         for outcome in self.outcomes:
             for path in outcome.files:
                 if path.name.endswith(TABLE):
-                    table = pd.read_csv(path, float_precision="round_trip")
+                    table = pd.read_csv(path)
                     return table.assign(file=outcome.name)[["file", *table]]
         return pd.DataFrame(columns=["file", "label"])
 
     @property
     def summary(self) -> str:
-        counts = Counter(outcome.status for outcome in self.outcomes)
+        counts = Counter[str](outcome.status for outcome in self.outcomes)
         words = {"done": "done", "skipped": "finished earlier", "failed": "failed"}
-        parts = ", ".join(f"{counts[s]:,} {word}" for s, word in words.items() if counts[s])  # type: ignore[index]
+        parts = ", ".join(f"{counts[s]:,} {word}" for s, word in words.items() if counts[s])
         names = [outcome.name for outcome in self.failed]
         named = ", ".join(names[:_MOST_NAMED] + ["and more"] * (len(names) > _MOST_NAMED))
         return f"{counted(len(self.outcomes), 'file')}: {parts}{f' ({named})' * bool(names)}."
@@ -124,7 +109,7 @@ def segment_files(
         The `outcomes`, those that `failed`, and the combined `table`.
     """
     with reporting(progress):
-        return _run("segment", inputs, output, method, keywords, overwrite, on_file)
+        return _run(make_recipe("segment", method, keywords), inputs, output, overwrite, on_file)
 
 
 def cluster_files(
@@ -152,45 +137,25 @@ def cluster_files(
         The `outcomes`, those that `failed`, and the combined `table`.
     """
     with reporting(progress):
-        return _run("cluster", inputs, output, method, keywords, overwrite, on_file)
+        return _run(make_recipe("cluster", method, keywords), inputs, output, overwrite, on_file)
 
 
 def _run(
-    task: Task,
-    inputs: Inputs,
-    output: FilePath,
-    method: Method | str | None,
-    keywords: dict[str, Any],
-    overwrite: bool,
-    on_file: OnFile | None,
+    recipe: Recipe, inputs: Inputs, output: FilePath, overwrite: bool, on_file: OnFile | None
 ) -> BatchResult:
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     folder = Path(output).expanduser().absolute()
-    sources = find_sources(named, IMAGE_SUFFIXES if task == "segment" else TABLE_SUFFIXES, folder)
-    keywords = {name: value for name, value in keywords.items() if value is not None}
-    if isinstance(keywords.get("settings"), str | PathLike):
-        keywords["settings"] = Settings.load(keywords["settings"])
-    if isinstance(keywords.get("mask"), str | PathLike):
-        keywords["mask"] = Path(keywords["mask"]).absolute()
-    method = method_named(method)() if isinstance(method, str) else method
-    plan = _checked_plan(task, method, keywords)
-    tiles = not plan.method.is_global and dict(plan.options).get("find") == "objects"
-    recipe = json.dumps([task, method, keywords], default=_plain, sort_keys=True)
-    recipe = hashlib.sha256(recipe.encode()).hexdigest()
+    suffixes = IMAGE_SUFFIXES if recipe.task == "segment" else TABLE_SUFFIXES
+    sources = find_sources(named, suffixes, folder)
     require_writable(folder)
-    jobs = [
-        FileJob(
-            task,
-            s,
-            Outputs(folder / s.name.parent, s.name.name),
-            method,
-            keywords,
-            recipe,
-            overwrite,
-            tiles,
-        )
-        for s in sources
-    ]
+    read = [*(source.path for source in sources), recipe.keywords.get("mask")]
+    kept = {path.resolve() for path in read if isinstance(path, Path)}
+    jobs = []
+    for source in sources:
+        outputs = Outputs(folder / source.name.parent, source.name.name)
+        at_risk = (path for path in map(outputs.path, ENDINGS) if path.resolve() in kept)
+        jobs.append(FileJob(recipe, source, outputs, overwrite, next(at_risk, None)))
+
     outcomes: dict[Path, Outcome] = {}
     with stage("Working on files", 0, 0.98), closing(_outcomes(jobs)) as arriving:
         for outcome in arriving:
@@ -198,33 +163,12 @@ def _run(
             if on_file:
                 on_file(outcome)
     parts = [_part(job) for job in jobs if outcomes[job.source.path].status != "failed"]
-    several = len(named) > 1 or is_folder(Path(named[0]).expanduser())
-    with stage("Combining tables", 0.98, 1):
-        combined = write_combined(parts, folder, overwrite) if several and parts else None
+    combined = None
+    if parts and (len(named) > 1 or is_folder(Path(named[0]).expanduser())):
+        with stage("Combining tables", 0.98, 1):
+            may_overwrite = overwrite and (folder / COMBINED).resolve() not in kept
+            combined = write_combined(parts, folder, may_overwrite)
     return BatchResult([outcomes[job.source.path] for job in jobs], combined)
-
-
-def _checked_plan(task: Task, method: Method | None, keywords: dict[str, Any]) -> Plan[Any]:
-    """A mistake that every file would meet is told once, before the first."""
-    settings = keywords.get("settings")
-    given = {k: v for k, v in keywords.items() if k not in _DATA_KEYWORDS[task]}
-    options: Any = ImageOptions if task == "segment" else PointOptions
-    unit = settings and settings.unit
-    return make_plan(task, unit, method, DEFAULT_METHODS[task](), options, given, settings)
-
-
-def _plain(value: Any) -> Any:
-    """A keyword's value in a form that is the same from run to run."""
-    if isinstance(value, BaseModel):
-        return [type(value).__name__, value.model_dump(mode="json", exclude_defaults=True)]
-    if isinstance(value, Path):
-        return content_digest(value)
-    if hasattr(value, "dask"):
-        return value.name
-    if hasattr(value, "shape"):
-        array = np.ascontiguousarray(value)
-        return [array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()]
-    return vars(value)
 
 
 def _part(job: FileJob) -> Part:
@@ -232,7 +176,7 @@ def _part(job: FileJob) -> Part:
     return Part(str(job.source.shown), job.outputs.path(TABLE), origin)
 
 
-def _outcomes(jobs: list[FileJob]) -> Any:
+def _outcomes(jobs: list[FileJob]) -> Generator[Any, None, None]:
     """Each job's outcome as it arrives. Tiled files run from here, and send out their tiles."""
     client, left = cluster_client(), jobs
     if client is not None:

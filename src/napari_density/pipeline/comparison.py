@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_density.analysis.agreement import rand_index, scores
+from napari_density.analysis.agreement import object_f1, rand_index, scores
 from napari_density.analysis.baseline import KMeans
 from napari_density.io.images import read_image
 from napari_density.io.results import save_report
@@ -42,6 +42,7 @@ _MOST_PIXELS = 2048**2
 _WARM_UP_ROWS, _WARM_UP_SIDE = 500, 96
 _MOST_COMPARED = 500_000
 _PANEL_PIXELS = 300
+_PANEL_TINT = 0.55
 _PANEL_INK = 0.55
 
 
@@ -52,7 +53,7 @@ class Comparison:
     table: pd.DataFrame
     """A row for each method. One that refused the data has only its `error`."""
     agreement: pd.DataFrame
-    """The ARI of each method's labels with each other's."""
+    """How far each two methods agree: by F1 for objects, else by ARI."""
     results: dict[str, Result]
     truth: np.ndarray | None
     offset: tuple[int, ...]
@@ -64,6 +65,10 @@ class Comparison:
     def summary(self) -> str:
         score = next((name for name in ("F1", "ARI") if name in self.table), None)
         lead = f"Compared {', '.join(self.results)}."
+        if pairs := list(combinations(self.results, 2)):
+            closest = max(pairs, key=lambda pair: self.agreement.loc[pair])
+            measure = f"{self.agreement.attrs['measure']} {self.agreement.loc[closest]:.2f}"
+            lead = f"{' and '.join(closest)} agree best ({measure})."
         if score and self.table[score].notna().any():
             best = self.table.loc[self.table[score].idxmax()]
             lead = f"{best['method']} comes closest to the true labels ({score} {best[score]:.2f})."
@@ -157,10 +162,8 @@ def compare(
             raise InputError(str(next(iter(answers.values()))))
         with stage("Scoring", 0.85, 1):
             table = pd.DataFrame([_row(title, answer, trial) for title, answer in answers.items()])
-            agreement = _agreement({t: _scored(r.labels, trial) for t, r in results.items()})
+            agreement = _agreement(results, trial)
     notes = [f"{title}: {answer}" for title, answer in answers.items() if title not in results]
-    if "AMI" in table and table["AMI"].isna().sum() > len(notes):
-        notes.append("AMI is left out where there are so many clusters that it would take minutes.")
     last = ["parameters", "error"]
     table = table[[*(name for name in table if name not in last), *last]]
     return Comparison(
@@ -192,6 +195,8 @@ def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
 def _on_points(data: Any, truth: Any, keywords: dict[str, Any]) -> _Trial:
     read = {name: keywords.pop(name, None) for name in ("frames", "tracks", "channels", "unit")}
     points = as_point_table(data, **read)
+    if not len(points):
+        raise InputError("There are no points to compare methods on.")
     keywords = {"chance_test": False} | keywords
     if truth is not None:
         truth = _numbered(points.column(truth) if isinstance(truth, str) else truth)
@@ -237,7 +242,7 @@ def _on_picture(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
 
     def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
         view = telling_view(picture, truth)
-        axes.imshow(outlined(picture, labels, view, _PANEL_PIXELS))
+        axes.imshow(outlined(picture, labels, view, _PANEL_PIXELS, _PANEL_TINT))
 
     return _Trial(run, truth, part.mask, paint, part.offset, part.notes)
 
@@ -283,23 +288,28 @@ def _row(title: str, answer: Result | InputError, trial: _Trial) -> dict[str, An
         "seconds": answer.seconds,
     }
     if trial.truth is not None:
-        objects = answer.settings.resolved.get("find") == "objects"
+        objects = _has_objects(answer)
         row |= scores(_scored(trial.truth, trial), _scored(answer.labels, trial), objects)
     asked = answer.settings.resolved.get("n_clusters")
     words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
     return row | {"parameters": ", ".join(words), "error": ""}
 
 
-def _agreement(labels: dict[str, np.ndarray]) -> pd.DataFrame:
-    names = pd.Index(list(labels), name="method")
-    table = pd.DataFrame(1.0, names, list(labels))
+def _agreement(results: dict[str, Result], trial: _Trial) -> pd.DataFrame:
+    """By F1 for objects, since the background that all methods share would make any ARI near 1."""
+    labels = {title: _scored(result.labels, trial) for title, result in results.items()}
+    objects = all(map(_has_objects, results.values()))
     size = len(next(iter(labels.values())))
-    few = (
-        np.random.default_rng(0).integers(size, size=_MOST_COMPARED)
-        if size > _MOST_COMPARED
-        else ...
-    )
+    if size > _MOST_COMPARED and not objects:
+        few = np.random.default_rng(0).integers(size, size=_MOST_COMPARED)
+        labels = {title: values[few] for title, values in labels.items()}
+    table = pd.DataFrame(1.0, pd.Index(list(labels), name="method"), list(labels))
     for first, second in combinations(labels, 2):
-        score = rand_index(labels[first][few], labels[second][few])
+        score = (object_f1 if objects else rand_index)(labels[first], labels[second])
         table.loc[first, second] = table.loc[second, first] = score
+    table.attrs["measure"] = "F1" if objects else "ARI"
     return table
+
+
+def _has_objects(result: Result) -> bool:
+    return result.settings.resolved.get("find") == "objects"

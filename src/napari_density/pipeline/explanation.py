@@ -8,17 +8,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_type_hints
 import numpy as np
 
 from napari_density.analysis.neighbourhoods import k_distances
-from napari_density.analysis.sweeps import Labeller, map_stability, sweep_radius
+from napari_density.analysis.sweeps import (
+    POINT_STEPS,
+    Labeller,
+    map_stability,
+    pixel_steps,
+    sweep_radius,
+)
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
+from napari_density.neighbours.lattice import nearest_sites
 from napari_density.pipeline.subjects import is_points, picture_part, point_set
 from napari_density.plots.parameter_charts import Chart, KDistanceChart, RadiusChart, StabilityChart
 from napari_density.plots.peak_charts import DecisionChart, ScoreChart
-from napari_density.plots.theme import Theme, panels
+from napari_density.plots.theme import Theme, panels, titled
 from napari_density.plots.tree_charts import (
     CondensedTreeChart,
     DendrogramChart,
@@ -152,6 +159,8 @@ def _of_picture(
 
     def label(other: Method) -> np.ndarray:
         labels = cluster_lattice(other, pixels.lattice, pixels.spacing, pixels.colours)
+        if other.count_parameter and labels.any():  # as in a run, noise joins the nearest core
+            labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
         return labels[pixels.lattice > 0]
 
     note = "These are the method's clusters of pixels, before small ones are joined or dropped."
@@ -182,15 +191,19 @@ def _charts(material: _Material) -> tuple[Chart, ...]:
     if "decision_graph" in offers:
         fit = fitted()
         graph, found = fit.decision_graph, fit.n_clusters
+        if radius:  # without one, distances may be those of a graph, which have no unit
+            graph = graph._replace(y_title=titled(graph.y_title, unit))
         if "n_clusters" in dict(method):
             return DecisionChart(graph, found, None), ScoreChart(graph, found)
         return (DecisionChart(graph, found, _other_length(method)),)
     if radius and count:
         held = getattr(method, count)
         distances = k_distances(material.points, material.weights, held)
+        spacing = settings.sampling.spacing
+        steps = pixel_steps(len(spacing)) if spacing else POINT_STEPS
         return (
             KDistanceChart(distances, held, radius, unit),
-            StabilityChart(map_stability(method, material.label), radius, count, unit),
+            StabilityChart(map_stability(method, material.label, steps), radius, count, unit),
         )
     if radius:
         return (RadiusChart(sweep_radius(method, material.label), radius, unit),)

@@ -1,7 +1,6 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
 from dataclasses import dataclass
-from inspect import signature
 from math import prod
 from pathlib import Path
 from typing import Any, Literal
@@ -11,15 +10,13 @@ from napari_density.io.images import read_image
 from napari_density.io.outputs import CannotWrite, Outputs
 from napari_density.io.sources import Source, content_digest
 from napari_density.io.tables import read_points
-from napari_density.methods.base import Method
 from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.picture import Picture, as_picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
-from napari_density.model.settings import Task
 from napari_density.pipeline.export import write_drafts
+from napari_density.pipeline.recipe import READING_KEYWORDS, Recipe
 
-READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
 _FIRST_FILES = {
     "segment": (files.LABELS, files.LABEL_STORE, files.OVERLAY, files.TABLE, files.SETTINGS),
     "cluster": (files.POINTS, files.PLOT, files.TABLE, files.SETTINGS),
@@ -41,16 +38,12 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class FileJob:
-    task: Task
+    recipe: Recipe
     source: Source
     outputs: Outputs
-    method: Method | None
-    keywords: dict[str, Any]
-    recipe: str
-    """A digest of the method and the keywords."""
     overwrite: bool
-    tiles: bool
-    """Whether the work can be tiled. If not, a large picture is done whole, memory allowing."""
+    input_in_the_way: Path | None
+    """An input of the run that has the name of one of these outputs."""
 
     def outcome(self, status: Any, message: str, paths: Any = ()) -> Outcome:
         return Outcome(self.source.path, str(self.source.shown), status, message, tuple(paths))
@@ -67,12 +60,17 @@ class FileJob:
 def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
     """None if the file is for tiling and `may_tile` is False. Safe to run again at any point."""
     try:
-        origin = f"{job.recipe} {content_digest(job.source.path)}"
+        origin = f"{job.recipe.digest} {content_digest(job.source.path)}"
         if finished := job.outputs.finished(origin, untouched=job.overwrite):
             return job.outcome("skipped", "Finished earlier, with the same settings.", finished)
+        if job.input_in_the_way:
+            raise InputError(
+                f"Its results would replace the input {job.input_in_the_way}. "
+                "Choose another output folder."
+            )
         if not job.overwrite:
-            job.outputs.refuse_others(_FIRST_FILES[job.task], origin)
-        picture = _picture(job) if job.task == "segment" else None
+            job.outputs.refuse_others(_FIRST_FILES[job.recipe.task], origin)
+        picture = _picture(job) if job.recipe.task == "segment" else None
         if picture and _is_large(picture, job.source.path) and not may_tile:
             return None
         with job.outputs.drafted(origin, job.overwrite) as drafts:
@@ -88,7 +86,7 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 
 def _picture(job: FileJob) -> Picture:
-    axes, spacing, unit = map(job.keywords.get, ("axes", "spacing", "unit"))
+    axes, spacing, unit = map(job.recipe.keywords.get, ("axes", "spacing", "unit"))
     return as_picture(read_image(job.source.path, axes=axes), None, spacing, unit)
 
 
@@ -101,15 +99,17 @@ def _is_large(picture: Picture, path: Path) -> bool:
 def _segmented(job: FileJob, picture: Picture, drafts: Path) -> Result:
     from napari_density.pipeline.segmentation import segment
 
-    keywords = {k: v for k, v in job.keywords.items() if k not in ("axes", "spacing", "unit")}
-    if _is_large(picture, job.source.path) and job.tiles:
+    keywords = {
+        k: v for k, v in job.recipe.keywords.items() if k not in ("axes", "spacing", "unit")
+    }
+    if _is_large(picture, job.source.path) and job.recipe.tiles:
         keywords["output"] = drafts / files.LABEL_STORE
-    return segment(picture, job.method, **keywords)
+    return segment(picture, job.recipe.method, **keywords)
 
 
 def _clustered(job: FileJob) -> Result:
     from napari_density.pipeline.clustering import cluster
 
-    keywords = dict(job.keywords)
+    keywords = dict(job.recipe.keywords)
     reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
-    return cluster(read_points(job.source.path, **reading), job.method, **keywords)
+    return cluster(read_points(job.source.path, **reading), job.recipe.method, **keywords)

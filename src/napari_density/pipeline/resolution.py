@@ -177,7 +177,8 @@ def _report(
     roles: np.ndarray,
     offset: tuple[int, ...],
 ) -> ResolutionReport:
-    steps, rows = [], []
+    steps: list[Step] = []
+    rows = []
     width = 0.8 / (len(SHARES) * (2 if settings.sampling.frames else 1))
     while True:
         start = 0.2 + width * len(steps)

@@ -19,7 +19,7 @@ from napari_density.model.progress import report
 from napari_density.model.settings import Settings
 from napari_density.pipeline import image_job, point_job
 from napari_density.pipeline.segmentation import weighted_pixels
-from napari_density.points.sampling import nearest_rows
+from napari_density.points.sampling import draw_lots, nearest_rows
 
 _NARROWEST_PICTURE = 16  # columns; a narrower array is a list of points
 _DIAMETERS_ACROSS = 6
@@ -152,7 +152,7 @@ class PointSet:
         """About `size` vectors that lie together, and so are as dense as before."""
         if len(self.vectors) <= size or dict(self.method).get("n_clusters"):
             return self
-        kept = nearest_rows(self.vectors, size)
+        kept = nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
         place = np.full(len(self.vectors) + 1, -1)
         place[kept] = np.arange(len(kept))
         note = f"Measured on a patch of {len(kept):,} of the {len(self.vectors):,} points."
@@ -166,7 +166,8 @@ class PointSet:
 
 def point_set(points: Any, method: Method | str | None, **keywords: Any) -> PointSet:
     """`keywords` are those of `cluster`."""
-    job = point_job.prepare(points, method, **keywords | {"chance_test": False})
+    tested = keywords.pop("chance_test", None) is not False
+    job = point_job.prepare(points, method, chance_test=False, **keywords)
     own = max((np.arange(len(job.items))[group] for group in job.groups), key=len)
     place = np.full(len(job.items) + 1, -1)
     place[own] = np.arange(len(own))
@@ -175,7 +176,7 @@ def point_set(points: Any, method: Method | str | None, **keywords: Any) -> Poin
         notes += ("Measured on the largest of the frames or channels that are clustered apart.",)
     if job.options.blinking == "merge":
         notes += ("Blinks are merged, so counts are of molecules.",)
-    chance = {"chance_test": keywords.get("chance_test", True) is not False}
+    chance = {"chance_test": tested}
     settings = job.settings
     return PointSet(
         table=job.points,

@@ -13,6 +13,7 @@ _CONTRAST_PERCENTILES = 0.1, 99.8
 _CONTRAST_SAMPLE = 200_000
 _CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
+_TINT = 0.15
 _FOOTER = 30  # pixels
 
 
@@ -42,8 +43,10 @@ def telling_view(picture: Picture, labels: Any) -> View:
     return View(0, window, ", ".join(filter(None, remarks)))
 
 
-def outlined(picture: Picture, labels: Any, view: View, least_side: int = _SIDES[0]) -> np.ndarray:
-    """The view as 8-bit RGB with square pixels, each label outlined in its colour."""
+def outlined(
+    picture: Picture, labels: Any, view: View, least_side: int = _SIDES[0], tint: float = _TINT
+) -> np.ndarray:
+    """The view as 8-bit RGB with square pixels, each label outlined and tinted in its colour."""
     label_picture = Picture(labels, picture.label_axes)
     ids = label_picture.read(view.frame, view.window)[0, 0]
     colours = _as_rgb(picture.read(view.frame, view.window)[:, 0], picture.is_rgb)
@@ -60,8 +63,11 @@ def outlined(picture: Picture, labels: Any, view: View, least_side: int = _SIDES
     ids, colours = ids[rows][:, columns], colours[rows][:, columns]
     around = np.pad(ids, 1, "edge")
     beside = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-    rim = (ids > 0) & np.any([ids != neighbour for neighbour in beside], axis=0)
-    colours[rim] = _OUTLINE_COLOURS[(ids[rim] - 1) % len(_OUTLINE_COLOURS)]
+    rim = np.any([ids != neighbour for neighbour in beside], axis=0)
+    inside = ids > 0
+    own = _OUTLINE_COLOURS[(ids[inside] - 1) % len(_OUTLINE_COLOURS)]
+    share = np.where(rim[inside], np.float32(1), np.float32(tint))[:, None]
+    colours[inside] = own * share + colours[inside] * (1 - share)
     return colours
 
 

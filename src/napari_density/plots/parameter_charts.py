@@ -51,7 +51,7 @@ def mark_level(
 def name_value(axes: Axes, theme: Theme, name: str, value: float) -> None:
     """State a marked value above the plot, where it hides nothing."""
     shown = f"{value:,}" if isinstance(value, int) else f"{float(f'{value:.3g}'):,g}"
-    axes.set_title(f"{name} {shown}", loc="right", **theme.font | {"color": ORANGE})
+    axes.set_title(f"{name} {shown}", loc="right", **theme.font(color=ORANGE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ class StabilityChart:
         axes.set_xticks(radii[::2], [f"{float(f'{radius:.3g}'):g}" for radius in radii[::2]])
         axes.set_yticks(counts, list(map(str, counts)))
         bar = axes.figure.colorbar(mesh, ax=axes, pad=0.02, aspect=30)
-        theme.style(bar.ax, y="ARI with the cells around")
+        theme.style(bar.ax, y="ARI with next cells")
 
     def pick(self, x: float, y: float) -> Values:
         """The middle of the cell, so that a run finds the number that the cell shows."""

@@ -37,7 +37,7 @@ class DecisionChart:
         x, y = self.graph.x, self.graph.y
         theme.style(axes, "Decision graph", self.graph.x_title, self.graph.y_title)
         if self.length_name:
-            taken = max(1, np.count_nonzero(y > values[self.length_name]))
+            taken = max(1, int(np.count_nonzero(y > values[self.length_name])))
         else:
             taken = values["n_clusters"] or self.found
         rest = np.arange(taken, len(x))

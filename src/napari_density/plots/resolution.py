@@ -56,10 +56,10 @@ def resolution_figure(
                 _draw_line(axes, theme, steps, prefix + column, label, colour)
             theme.legend(axes)
         clusters.set_ylim(
-            0, 1.15 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]])
+            0, 1.2 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]])
         )
         clusters.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        agreement.set_ylim(-0.03, 1.13)
+        agreement.set_ylim(-0.03, 1.19)
         for axes in own:
             _mark_steps(axes, theme, steps)
     return figure
@@ -71,14 +71,15 @@ def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     spread = np.abs(steps[["count_q1", "count_q3"]].to_numpy().T - median)
     if "lattice_count" in steps:
         axes.plot(x, steps["lattice_count"], ":", color=theme.text, lw=1, label="pixels in reach")
-    axes.plot(x, steps["predicted_count"], "--", color=BLUE, lw=1, label="predicted")
+    rule = "predicted" if "lattice_count" in steps else "predicted for random thinning"
+    axes.plot(x, steps["predicted_count"], "--", color=BLUE, lw=1, label=rule)
     for prefix, label, colour in _WAYS:
         axes.plot(x, steps[f"{prefix}threshold"], color=colour, lw=1.2, label=label)
     look = {"color": BLUE, "ms": 4, "capsize": 2, "zorder": 3}
     axes.errorbar(x, median, spread, fmt="o", label="measured, with quartiles", **look)  # type: ignore[arg-type]
     axes.set_yscale("log")
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high * (high / low) ** 0.3)  # room for the legend
+    axes.set_ylim(low, high * (high / low) ** 0.45)  # room for the legend
     plain_log_ticks(axes.yaxis)
     theme.legend(axes, loc="upper left", labelspacing=0.2)
 
@@ -95,7 +96,7 @@ def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     theme.legend(
         axes, loc="upper left", ncols=3, columnspacing=0.7, handlelength=0.8, borderaxespad=0
     )
-    font = theme.font | {"fontsize": FONT_SIZE - 1.5}
+    font = theme.font(fontsize=FONT_SIZE - 1.5)
     axes.text(-0.5, 1.04, "left bar: left alone; right: equivalent", **font)
 
 
@@ -117,5 +118,5 @@ def _mark_steps(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     axes.set_xlim(-0.6, len(steps) - 0.4)
     start = np.count_nonzero(~steps["predicted"]) - 0.5
     axes.axvspan(start, len(steps), color=GREY, alpha=0.15, lw=0, zorder=0)
-    font = theme.font | {"fontsize": FONT_SIZE - 1.5, "style": "italic"}
+    font = theme.font(fontsize=FONT_SIZE - 1.5, style="italic")
     axes.text(0.99, 0.985, "predicted", transform=axes.transAxes, ha="right", va="top", **font)

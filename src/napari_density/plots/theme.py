@@ -38,14 +38,13 @@ class Theme:
         axes.tick_params(which="both", colors=self.text, labelsize=FONT_SIZE - 0.5)
         axes.spines[:].set_color(self.text)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.set_title(title, loc="left", weight="bold", **self.font)
-        axes.set_xlabel(x, **self.font)
-        axes.set_ylabel(y, **self.font)
+        axes.set_title(title, loc="left", weight="bold", **self.font())
+        axes.set_xlabel(x, **self.font())
+        axes.set_ylabel(y, **self.font())
 
-    @property
-    def font(self) -> dict[str, Any]:
+    def font(self, **changes: Any) -> dict[str, Any]:
         """Keywords for any text. A user's "$" is no formula."""
-        return {"color": self.text, "fontsize": FONT_SIZE, "parse_math": False}
+        return {"color": self.text, "fontsize": FONT_SIZE, "parse_math": False, **changes}
 
     def legend(self, axes: Axes, **keywords: Any) -> None:
         axes.legend(frameon=False, labelcolor=self.text, fontsize=FONT_SIZE - 1, **keywords)
@@ -53,7 +52,7 @@ class Theme:
     def say(self, axes: Axes, message: str) -> None:
         """Fill a plot that has nothing to show."""
         axes.set(xticks=[], yticks=[])
-        axes.text(0.5, 0.5, message, transform=axes.transAxes, ha="center", **self.font)
+        axes.text(0.5, 0.5, message, transform=axes.transAxes, ha="center", **self.font())
 
 
 def panels(
@@ -62,6 +61,7 @@ def panels(
     count: int,
     columns: int,
     inches: tuple[float, float] = _PANEL_INCHES,
+    aligned: bool = True,
 ) -> tuple[Figure, list[Axes]]:
     """`count` empty plots in a new figure, or in as many columns as fit the given one."""
     from matplotlib.figure import Figure
@@ -76,12 +76,17 @@ def panels(
     figure.set_layout_engine("constrained")
     figure.set_facecolor(theme.background)
     rows = -(-count // columns)
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+    grid = figure.add_gridspec(rows, columns)
+    if aligned:
+        return figure, [figure.add_subplot(grid[place]) for place in range(count)]
+    # In a subfigure each, one plot's long labels take no room from the others.
+    parts = [figure.add_subfigure(grid[p], facecolor=theme.background) for p in range(count)]
+    return figure, [part.add_subplot() for part in parts]
 
 
 def headline(figure: Figure, theme: Theme, text: str) -> None:
     """A sentence above all plots."""
-    figure.suptitle(text, wrap=True, **theme.font | {"fontsize": FONT_SIZE + 1.5})
+    figure.suptitle(text, wrap=True, **theme.font(fontsize=FONT_SIZE + 1.5))
 
 
 def titled(name: str, unit: str | None) -> str:

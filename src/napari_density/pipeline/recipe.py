@@ -1,0 +1,72 @@
+"""What is to be done to every file of a folder, checked once."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from napari_density.io.sources import content_digest
+from napari_density.io.tables import read_points
+from napari_density.methods import DBSCAN, MeanShift, method_named
+from napari_density.methods.base import Method
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.point_options import PointOptions
+from napari_density.model.settings import Settings, Task
+from napari_density.pipeline.plan import make_plan
+
+DEFAULT_METHODS: dict[str, type[Method]] = {"segment": MeanShift, "cluster": DBSCAN}
+READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
+_NO_OPTIONS = {
+    "segment": {"axes", "spacing", "unit", "mask", "settings", "tile_size"},
+    "cluster": {*READING_KEYWORDS, "frames", "tracks", "channels", "region", "settings", "rescale"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    task: Task
+    method: Method | None
+    keywords: dict[str, Any]
+    digest: str
+    """The same in every run that asks for the same."""
+    tiles: bool
+    """Whether the work can be tiled. If not, a large picture is done whole, memory allowing."""
+
+
+def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any]) -> Recipe:
+    """A mistake that every file would meet is raised here, before the first."""
+    keywords = {name: value for name, value in keywords.items() if value is not None}
+    if isinstance(keywords.get("settings"), str | PathLike):
+        keywords["settings"] = Settings.load(keywords["settings"])
+    if isinstance(keywords.get("mask"), str | PathLike):
+        keywords["mask"] = Path(keywords["mask"]).absolute()
+    method = method_named(method)() if isinstance(method, str) else method
+
+    settings = keywords.get("settings")
+    given = {name: value for name, value in keywords.items() if name not in _NO_OPTIONS[task]}
+    options: Any = ImageOptions if task == "segment" else PointOptions
+    unit = settings and settings.unit
+    plan = make_plan(task, unit, method, DEFAULT_METHODS[task](), options, given, settings)
+    tiles = not plan.method.is_global and dict(plan.options).get("find") == "objects"
+
+    described = json.dumps([task, method, keywords], default=_plain, sort_keys=True)
+    return Recipe(task, method, keywords, hashlib.sha256(described.encode()).hexdigest(), tiles)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return [type(value).__name__, value.model_dump(mode="json", exclude_defaults=True)]
+    if isinstance(value, Path):
+        return content_digest(value)
+    if hasattr(value, "dask"):
+        return value.name
+    if hasattr(value, "shape"):
+        array = np.ascontiguousarray(value)
+        return [array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()]
+    return vars(value)
