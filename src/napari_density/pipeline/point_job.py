@@ -17,7 +17,7 @@ from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.pipeline.plan import make_plan
 from napari_density.pipeline.point_input import as_point_table, as_region
-from napari_density.pipeline.point_rescaling import carried_over
+from napari_density.pipeline.point_rescaling import carried_over, where_set
 from napari_density.points.blinking import Blinking, estimate_blinking, link_blinks
 from napari_density.points.choice import choose_scale
 from napari_density.points.items import Items, all_rows
@@ -73,9 +73,7 @@ def prepare(
     plan = make_plan("cluster", table.unit, method, default, PointOptions, given, settings)
     counts, rescaling = carried_over(plan, len(table), rescale)
     method, options = plan.method.replace(**counts), _implied(plan.options)
-    plan = replace(
-        plan, requested=plan.requested | {n: c for n, c in counts.items() if plan.requested[n]}
-    )
+    plan = replace(plan, requested=where_set(plan.requested, counts))
     options = options.filled(frame_interval=table.frame_interval)
     require_memory(
         len(table) * (_BYTES_A_ROW + _BYTES_A_VALUE * len(table.axes)),
@@ -180,6 +178,15 @@ def _choose(
         return method, (lateral or 1.0) / per_radius, lateral or 1.0, True
     count = dict(method).get(method.count_parameter or "")
     fields = [items.positions[rows] for rows in groups]
-    choice = choose_scale(fields, window, lateral and lateral / per_radius, count)
+    given = lateral and lateral / per_radius
+    # A molecule that merging left in two parts lies close to itself.
+    blur = options.blink_distance or 0.0 if options.blinking == "merge" else 0.0
+    choice = choose_scale(fields, window, radius=given, count=count, blur=blur)
     radius = choice.scale.radius
-    return method.at_scale(choice.scale), radius, lateral or radius * per_radius, choice.clustered
+    lateral = lateral or radius * per_radius
+    vectors = items.vectors(lateral, options.z_radius)
+    if vectors is not items.positions and not count:
+        # Time, features and a radius in z change what a neighbourhood holds.
+        fields = [vectors[rows] for rows in groups]
+        choice = choose_scale(fields, window_of(vectors, None), radius=radius, blur=blur)
+    return method.at_scale(choice.scale), radius, lateral, choice.clustered

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from napari_density.analysis.equivalence import counts_for_share
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
@@ -15,28 +16,20 @@ def rescaled_point_settings(settings: Settings, rows: int) -> Settings:
     """Settings whose counts mean on `rows` rows of the same field what they meant when made."""
     if not settings.sampling.rows:
         raise InputError("These settings do not say how many rows they were made on.")
-
-    def rescaled(values: dict[str, Any]) -> dict[str, Any]:
-        return values | _equivalent_counts(settings, values, rows)
-
+    method = settings.reusing("all").restore(method_named(settings.method), settings.unit)
+    counts = counts_for_share(method, rows / settings.sampling.rows)
     return settings.model_copy(
         update={
-            "requested": rescaled(settings.requested),
-            "resolved": rescaled(settings.resolved),
+            "requested": where_set(settings.requested, counts),
+            "resolved": where_set(settings.resolved, counts),
             "sampling": settings.sampling.model_copy(update={"rows": rows}),
         }
     )
 
 
-def _equivalent_counts(saved: Settings, values: dict[str, Any], rows: int) -> dict[str, Any]:
-    """A neighbourhood always holds its centre, so only the rest of a count follows the sampling."""
-    ratio = rows / (saved.sampling.rows or rows)
-    counts = {}
-    for declared in method_named(saved.method).declarations():
-        if declared.quantity == "count" and (count := values.get(declared.name)):
-            equivalent = max(1 + (count - 1) * ratio, declared.minimum or 1)
-            counts[declared.name] = round(equivalent) if count % 1 == 0 else equivalent
-    return counts
+def where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`values` with the changes, except where they are left to the data."""
+    return values | {name: new for name, new in changes.items() if values.get(name) is not None}
 
 
 def carried_over(
@@ -46,8 +39,9 @@ def carried_over(
     saved = plan.saved
     if not saved or not saved.sampling.rows or not rows or saved.method != plan.method.name:
         return {}, ()
-    used = {name: value for name, value in plan.method if name in plan.inherited}
-    counts = {n: c for n, c in _equivalent_counts(saved, used, rows).items() if c != used[n]}
+    used = dict(plan.method)
+    equivalent = counts_for_share(plan.method, rows / saved.sampling.rows)
+    counts = {name: count for name, count in equivalent.items() if name in plan.inherited}
     changes = ", ".join(f"{n} {count:g} in place of {used[n]:g}" for n, count in counts.items())
     made_on = f"The settings were made on {saved.sampling.rows:,} rows, and these are {rows:,}"
     if counts and rescale:

@@ -34,11 +34,12 @@ def estimate_blinking(positions: np.ndarray, frames: np.ndarray) -> Blinking | N
     from scipy.spatial import KDTree
 
     known = np.flatnonzero(np.isfinite(frames))
-    rows = known[nearest_rows(positions[known, -2:], _STUDIED_ROWS)]
-    if len(rows) < _FEWEST_ROWS:
+    if len(known) < _FEWEST_ROWS:
         return None
+    plane = np.take(positions[:, -2:], known, axis=0)
+    rows = known[nearest_rows(plane, _STUDIED_ROWS, plane[draw_lots(plane).argmin()])]
     lots = draw_lots(np.column_stack([positions[rows], frames[rows]]))
-    rows = rows[np.argsort(lots)[: 2 * _STUDIED_ROWS]]
+    rows = rows[np.argsort(lots)]
     plane, times = positions[rows, -2:], frames[rows]
     distances, near = (a[:, 1:] for a in KDTree(plane).query(plane, _NEIGHBOURS + 1))
     lags = np.abs(times[near] - times[:, None])

@@ -5,6 +5,7 @@ import numpy as np
 from napari_density.neighbours.jit import kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FOUND_IN_SAMPLE = 100
 _HALF = np.uint64(32)
 
 
@@ -39,9 +40,24 @@ def _hash_rows(bits: np.ndarray, lots: np.ndarray) -> None:
         lots[row] = (state >> _HALF) / 2.0**32
 
 
-def nearest_rows(points: np.ndarray, size: int) -> np.ndarray:
-    """The rows of about `size` points that lie together, around one picked as if at random."""
+def nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:
+    """The rows of the `size` points in the smallest cube around `centre`."""
     if len(points) <= size:
         return np.arange(len(points))
-    distances = np.abs(points - points[draw_lots(points).argmin()]).max(axis=1)
-    return np.flatnonzero(distances <= np.partition(distances, size)[size])
+    distances = np.empty(len(points))
+    _cube_distances(points, centre, distances)
+    # Partitioning an even sample first spares moving a million numbers about.
+    step = max(1, size // _FOUND_IN_SAMPLE)
+    rank = min(2 * size // step, len(distances[::step]) - 1)
+    near = np.flatnonzero(distances <= np.partition(distances[::step], rank)[rank])
+    near = near if len(near) >= size else np.arange(len(points))
+    return near[np.lexsort((draw_lots(points[near]), distances[near]))[:size]]
+
+
+@kernel
+def _cube_distances(points: np.ndarray, centre: np.ndarray, distances: np.ndarray) -> None:
+    for row in range(len(points)):
+        farthest = 0.0
+        for axis in range(len(centre)):
+            farthest = max(farthest, abs(points[row, axis] - centre[axis]))
+        distances[row] = farthest

@@ -16,6 +16,8 @@ _HULL_POINTS = 20_000
 _MOST_HULL_AXES = 3
 _FLAT = 1e-7  # an extent below this share of the largest is rounding
 _AREA_PROBES = 160  # along each axis of a polygon's bounding box
+# No field of view is this narrow, so such a hull is a filament, with room around it.
+_THREAD, _AROUND_THREAD = 1 / 20, 1 / 4
 _STRAY_SHARE = 0.01
 
 
@@ -118,6 +120,13 @@ def _principal_frame(points: np.ndarray, every_axis: bool = False) -> tuple[np.n
     return directions[:, ::-1][:, varying], sides[varying]
 
 
+def spanned(points: np.ndarray, axes: int) -> np.ndarray:
+    """Points that vary in only so many directions, in those. Distances stay as they are."""
+    if axes == points.shape[1]:
+        return points
+    return (points - points[0]) @ _principal_frame(points, every_axis=True)[0][:, :axes]
+
+
 def _with_measure(sides: np.ndarray, measure: float) -> np.ndarray:
     return sides * (measure / sides.prod()) ** (1 / len(sides))
 
@@ -135,6 +144,8 @@ def _hull_window(points: np.ndarray) -> Window:
         # A hull falls short of the window by about the share of the points that are its corners.
         shortfall = min(len(hull.vertices) / len(points), 0.5)
         sides = _with_measure(sides, hull.volume / (1 - shortfall))
+        if sides[1] < _THREAD * sides[0]:
+            sides = np.maximum(sides, _AROUND_THREAD * sides[0])
     else:
         normals = np.eye(len(sides))
         faces = np.r_[np.c_[normals, -local.max(axis=0)], np.c_[-normals, local.min(axis=0)]]

@@ -1,0 +1,130 @@
+"""Choosing the scale of the clusters from the points alone.
+
+1. `views` offers a few thousand points that show the data, from close up to far away.
+2. `pattern` asks whether they are clustered at all, and at roughly what radius.
+3. `sketch` draws them as blobs on a background, which guesses each point's cluster.
+4. `search` finds the radius and count at which DBSCAN agrees best with that guess.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.methods.cloud import usable_rows
+from napari_density.methods.scale import Scale, rim_scale
+from napari_density.model.progress import stage
+from napari_density.points.choice.islands import islands
+from napari_density.points.choice.pattern import clumping, is_clustered, pilot_radius
+from napari_density.points.choice.search import best_scale
+from napari_density.points.choice.sketch import Sketch, sketch_clusters
+from napari_density.points.choice.views import View, views
+from napari_density.points.window import Window
+
+_MOST_SKETCHED_AXES = 3
+_SMALLEST_PILE = 4
+_MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3
+_FEWEST_MOLECULES, _FEW_BLINKS = 20, 25
+_TOO_CLOSE = 1 / 12  # of a partial view within the pilot radius: the clusters outgrow it
+_SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
+_CHANCE_CORES = 0.1
+
+
+class Choice(NamedTuple):
+    scale: Scale
+    clustered: bool
+    """If not, the scale is one at which chance would rarely make a cluster."""
+
+
+def choose_scale(
+    fields: list[np.ndarray],
+    window: Window,
+    *,
+    radius: float | None = None,
+    count: float | None = None,
+    blur: float = 0.0,
+) -> Choice:
+    """One scale for fields of finite points that each fill the same window.
+
+    A `radius` or `count` that is given is kept. Closeness within `blur` is no sign of clustering.
+    """
+    largest = max(fields, key=len)
+    if not len(window.sides):
+        pile = count or _SMALLEST_PILE
+        return Choice(Scale(radius or 1.0, pile, pile), len(largest) >= pile)
+    choice = Choice(_beyond_chance(len(largest), window, radius, count), False)
+    for place, view in enumerate(views(fields, window)):
+        with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
+            if not is_clustered(view, blur):
+                continue
+            if view.points.shape[1] > _MOST_SKETCHED_AXES:
+                return Choice(_in_many_axes(view, radius, count), True)
+            if found := _sketched(view, blur):
+                view, sketch, pilot = found
+                scale = best_scale(view, sketch, pilot, radius, count and view.thinned(count))
+                return Choice(_for_all_points(scale, view, radius, count), True)
+    return choice
+
+
+def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
+    """The view to search on, its sketch and its pilot radius; None if it shows no whole cluster."""
+    pilot, held = pilot_radius(view, 1.0, blur)
+    if not view.is_whole and held > _TOO_CLOSE * len(view.points):
+        return None
+    sketch = sketch_clusters(view, pilot, 1.0)
+    if view.is_whole and (labels := islands(view, len(sketch.sizes))) is not None:
+        return view, Sketch(np.arange(len(labels)), labels, np.ones(len(labels))), pilot
+    if _could_be_molecules(sketch.sizes) and (clump := clumping(view)) > 1:
+        wider = pilot_radius(view, clump, blur)[0]
+        if len((again := sketch_clusters(view, wider, clump)).sizes):
+            sketch, pilot = again, wider
+    if not len(sketch.sizes):
+        return None
+    # A few beads hold most of the close pairs, and hide the scale of everything else.
+    tiny = len(sketch.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
+    if tiny and len(sketch.sizes) <= _MOST_BEADS and sketch.sizes.max() >= _SMALLEST_BEAD:
+        rest = view.only(sketch.shares[sketch.clusters == 0] > 0.5)
+        if rest.sizes.min() > _SMALLEST_PILE and is_clustered(rest, max(blur, pilot)):
+            return _sketched(rest, blur) or (view, sketch, pilot)
+    return view, sketch, pilot
+
+
+def _could_be_molecules(sizes: np.ndarray) -> bool:
+    """Blinking molecules are many, and most blink little while some blink a lot."""
+    if len(sizes) < _FEWEST_MOLECULES:
+        return False
+    small, large = np.quantile(sizes, (0.2, 0.9))
+    return bool(small < _FEW_BLINKS and large > 2 * small)
+
+
+def _for_all_points(scale: Scale, view: View, radius: float | None, count: float | None) -> Scale:
+    count = count or 1 + (scale.count - 1) / view.kept
+    return Scale(radius or _rounded(scale.radius), count, max(count, scale.smallest / view.kept))
+
+
+def _rounded(length: float) -> float:
+    return float(f"{length:.3g}")
+
+
+def _in_many_axes(view: View, radius: float | None, count: float | None) -> Scale:
+    """No even background fills so many dimensions, so only stray points need keeping out."""
+    scale = rim_scale(usable_rows(view.points, None).cloud, count and view.thinned(count))
+    if radius and not count:
+        typical = float(np.median(view.neighbours_within(radius)))
+        scale = scale._replace(count=max(_SMALLEST_PILE, 1 + typical / 2))
+    return _for_all_points(scale, view, radius, count)
+
+
+def _beyond_chance(size: int, window: Window, radius: float | None, count: float | None) -> Scale:
+    """A count that an even spread of `size` points rarely reaches within the radius."""
+    from scipy.special import gammaincinv, pdtrik
+
+    rarely = _CHANCE_CORES / size
+    if not radius:
+        expected = gammaincinv(max(count - 1, 1), rarely) if count else _SPARSE_NEIGHBOURHOOD
+        radii = window.sides[0] * np.geomspace(1e-12, 1, 500)
+        within = np.searchsorted(window.log_share_within(radii), np.log(expected / size))
+        radius = _rounded(radii[max(within - 1, 0)])
+    if not count:
+        expected = size * float(np.exp(window.log_share_within(np.array(radius))))
+        count = float(np.ceil(pdtrik(1 - rarely, expected))) + 2
+    return Scale(radius, count, count)

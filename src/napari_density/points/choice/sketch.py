@@ -1,0 +1,209 @@
+"""The points as Gaussian blobs on a smooth background, fitted by expectation maximisation.
+
+The sketch is never the answer. It says how likely each point is to belong to each cluster, which
+gives the search for parameters something to agree with. Lengths here are in pilot radii.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.model.progress import report
+from napari_density.neighbours.balls import UNWEIGHTED, weight_within
+from napari_density.neighbours.jit import kernel
+from napari_density.points.choice.joining import Blobs, joined
+from napari_density.points.choice.views import View
+
+_STEPS = 14
+_SETTLING_STEPS = 4  # before the background may change
+_FIRST_LOOSE = 0.7  # the share of the points that the background starts with
+
+_SEED_SPACING = 2.0
+_SEED_QUANTILE = 0.4  # of the neighbourhood counts
+_FIRST_SPREAD, _LEAST_SPREAD, _MOST_SPREAD = 0.5, 0.1, 3.0
+_PRIOR_POINTS = 12.0  # how many points' worth a blob's shape leans towards the common one
+_REACH = 3.5  # deviations, beyond which a blob adds nothing
+
+_FEWEST_POINTS, _FEWEST_POINTS_A_CLUMP = 3.0, 1.5
+_LEAST_COST, _MOST_COST = 2.5, 8.0  # in log likelihood
+_CLUMP_COST_POWER = 1.3
+_STRONG_QUANTILE, _COST_IN_STRONG = 0.75, 0.3
+_SAFE_IN_STRONG = 0.6
+
+_BACKGROUND_WIDTH = 4.5
+_MOST_UNEVEN = 3.0  # times the mean, as in a cell that fills a third of its hull
+_BACKGROUND_CELLS = 20_000
+
+
+class Sketch(NamedTuple):
+    """Point `rows[i]` is in cluster `clusters[i]` with chance `shares[i]`; 0 is the background."""
+
+    rows: np.ndarray
+    clusters: np.ndarray
+    shares: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.clusters, self.shares)[1:]
+
+
+def sketch_clusters(view: View, radius: float, clump: float) -> Sketch:
+    """Start with too many blobs, and drop those that explain too little as the fit settles.
+
+    Where `clump` points of the background come as one, a blob must explain that much more.
+    """
+    points = view.points / radius
+    size, dims = points.shape
+    volume = view.volume / radius**dims
+    blobs, smooth = _seeded(view, radius), _smoother(points, volume)
+    loose = np.full(size, _FIRST_LOOSE)
+    for step in range(_STEPS + 1):
+        report(step / _STEPS / 2)
+        if not 0 < step <= _SETTLING_STEPS:
+            even = (loose.sum() + 0.5) / volume
+            background = np.clip(smooth(loose), even, _MOST_UNEVEN * even)
+        rows, owners, density = _densities(points, blobs)
+        total = background + np.bincount(rows, density, size)
+        shares, loose = density / total[rows], background / total
+        if step == _STEPS or not len(rows):
+            break
+        # What the log likelihood would lose without each blob.
+        gains = np.bincount(owners, -np.log1p(-np.minimum(shares, 1 - 1e-9)), len(blobs.sizes))
+        gains -= blobs.sizes
+        blobs = _refitted(points, blobs, rows, owners, shares, clump)
+        if step > 1:
+            keep = _worth_keeping(gains, blobs.sizes, clump, min(1.0, 2 * (step - 1) / _STEPS))
+            blobs = Blobs(*(values[keep] for values in blobs))
+    stride = len(blobs.sizes) + 1
+    owner, likeliest_last = np.full(size, -1), np.argsort(shares)
+    owner[rows[likeliest_last]] = owners[likeliest_last]
+    blobs = Blobs(blobs.sizes, blobs.centres * radius, blobs.covariances * radius**2)
+    clusters = joined(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
+    keys, place = np.unique(rows * stride + clusters, return_inverse=True)
+    return Sketch(
+        np.r_[np.arange(size), keys // stride],
+        np.r_[np.zeros(size, np.int64), keys % stride],
+        np.r_[loose, np.bincount(place, shares)],
+    )
+
+
+def _seeded(view: View, radius: float) -> Blobs:
+    """A round blob at each densest point that is not near a denser one."""
+    counts = weight_within(view.tree, UNWEIGHTED, radius, view.points)
+    even = view.by_chance(np.array(radius)).mean()
+    fewest = max(_FEWEST_POINTS, min(np.quantile(counts, _SEED_QUANTILE), 1 + even))
+    densest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)]
+    points = view.points / radius
+    free, seeds = np.ones(len(points), dtype=bool), []
+    for row in densest_first.tolist():
+        if free[row]:
+            seeds.append(row)
+            strip = slice(
+                *np.searchsorted(points[:, 0], points[row, 0] + _SEED_SPACING * np.array([-1, 1]))
+            )
+            free[strip] &= ((points[strip] - points[row]) ** 2).sum(axis=1) > _SEED_SPACING**2
+    round_shape = np.eye(points.shape[1]) * _FIRST_SPREAD**2
+    return Blobs(
+        counts[seeds] * _FIRST_LOOSE, points[seeds], np.tile(round_shape, (len(seeds), 1, 1))
+    )
+
+
+def _smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from the points' weights to their density at each point, seen from afar."""
+    from scipy.ndimage import gaussian_filter
+
+    size, dims = points.shape
+    width = max(_BACKGROUND_WIDTH, (_FEWEST_POINTS * volume / size) ** (1 / dims))
+    # Far strays are counted in the outermost cells.
+    lower, upper = np.quantile(points, [0.002, 0.998], axis=0)
+    side = width
+    while np.prod((upper - lower) // side + 1) > _BACKGROUND_CELLS:
+        side *= 1.5
+    shape = ((upper - lower) // side + 1).astype(np.int64)
+    sides = np.maximum((upper - lower) / shape, side / 2)
+    indices = np.clip((points - lower) / sides, 0, shape - 1).astype(np.int64)
+    cells = np.ravel_multi_index(tuple(indices.T), shape)
+
+    def smooth(weights: np.ndarray) -> np.ndarray:
+        grid = np.bincount(cells, weights, shape.prod()).reshape(shape)
+        return gaussian_filter(grid, width / sides).ravel()[cells] / sides.prod()
+
+    return smooth
+
+
+def _densities(points: np.ndarray, blobs: Blobs) -> tuple[np.ndarray, ...]:
+    """The point, the blob and its density there, for each pair within reach."""
+    peaks = blobs.sizes / np.sqrt((2 * np.pi) ** points.shape[1] * np.linalg.det(blobs.covariances))
+    reach = _REACH * np.sqrt(blobs.covariances[:, 0, 0])
+    strips = np.searchsorted(points[:, 0], blobs.centres[:, 0] + [-reach, reach])
+    room = int((strips[1] - strips[0]).sum())
+    rows, owners, squared = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
+    precisions = np.linalg.inv(blobs.covariances)
+    used = _list_in_reach(points, blobs.centres, precisions, strips, rows, owners, squared)
+    return rows[:used], owners[:used], peaks[owners[:used]] * np.exp(-squared[:used] / 2)
+
+
+@kernel
+def _list_in_reach(
+    points: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    strips: np.ndarray,
+    rows: np.ndarray,
+    owners: np.ndarray,
+    distances: np.ndarray,
+) -> int:
+    """Squared Mahalanobis distances. A blob reaches only the rows of its strip."""
+    used = 0
+    for blob in range(len(centres)):
+        for row in range(strips[0, blob], strips[1, blob]):
+            squared = 0.0
+            for a in range(points.shape[1]):
+                offset = points[row, a] - centres[blob, a]
+                for b in range(points.shape[1]):
+                    squared += offset * precisions[blob, a, b] * (points[row, b] - centres[blob, b])
+            if squared < _REACH**2:
+                rows[used], owners[used], distances[used] = row, blob, squared
+                used += 1
+    return used
+
+
+def _refitted(
+    points: np.ndarray,
+    blobs: Blobs,
+    rows: np.ndarray,
+    owners: np.ndarray,
+    shares: np.ndarray,
+    clump: float,
+) -> Blobs:
+    def sums(values: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, shares * values, len(blobs.sizes))
+
+    sizes = sums(np.ones(1)) + 1e-9
+    offsets = (points.take(rows, axis=0) - blobs.centres.take(owners, axis=0)).T
+    shift = np.column_stack([sums(a) / sizes for a in offsets])
+    scatter = np.array([[sums(a * b) for a in offsets] for b in offsets]).T
+    scatter -= sizes[:, None, None] * shift[:, :, None] * shift[:, None, :]
+    common = np.diag(np.diag(scatter.sum(axis=0)) / sizes.sum())
+    prior = _PRIOR_POINTS * clump
+    variances, axes = np.linalg.eigh((scatter + prior * common) / (sizes + prior)[:, None, None])
+    variances = np.clip(variances, _LEAST_SPREAD**2, _MOST_SPREAD**2)
+    return Blobs(sizes, blobs.centres + shift, axes * variances[:, None] @ axes.mT)
+
+
+def _worth_keeping(
+    gains: np.ndarray, sizes: np.ndarray, clump: float, strictness: float
+) -> np.ndarray:
+    """Beside strong blobs a weak one is chance, but where all are weak they are the clusters."""
+    order = np.argsort(gains)
+    running = np.cumsum(np.maximum(gains[order], 0))
+    strong = order[np.searchsorted(running, _STRONG_QUANTILE * running[-1])]
+    bounds = np.array([_LEAST_COST, _MOST_COST]) * clump**_CLUMP_COST_POWER
+    cost = min(np.clip(_COST_IN_STRONG * gains[strong], *bounds), _SAFE_IN_STRONG * gains[strong])
+    fewest = min(
+        _FEWEST_POINTS_A_CLUMP * (clump - 1), _SAFE_IN_STRONG * sizes[strong] - _FEWEST_POINTS
+    )
+    return (gains > strictness * max(cost, 0)) & (
+        sizes > strictness * (_FEWEST_POINTS + max(fewest, 0))
+    )

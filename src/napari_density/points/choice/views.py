@@ -1,0 +1,135 @@
+"""A few thousand points that stand for many: patches of them, at full density or thinned."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_density.model.progress import report
+from napari_density.neighbours.balls import UNWEIGHTED, radius_holding, weight_within
+from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.points.sampling import draw_lots, in_fixed_order, nearest_rows
+from napari_density.points.window import Window, spanned, window_of
+
+_LARGEST_WHOLE = 12_000
+_PATCHES, _PATCH = 4, 2000
+_MOST_FIELDS = 100
+_ZOOM = 6  # times the area from one view to the next
+_QUERIES = 1500
+_HOT_QUERIES, _HOT_COUNT = 50_000, 8
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Patches laid side by side along the first axis, by which the points are sorted."""
+
+    points: np.ndarray
+    windows: list[Window]
+    sizes: np.ndarray
+    """The points in each patch."""
+    kept: float
+    """The share of the points that thinning left."""
+    drawn_from: int
+    """How many points there were to pick the patches from."""
+    is_whole: bool
+    """Whether the patches are whole fields."""
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return build_tree(self.points)
+
+    @cached_property
+    def queries(self) -> np.ndarray:
+        """Evenly spread points, on which averages are taken."""
+        return np.ascontiguousarray(self.tree.points[:: len(self.points) // _QUERIES + 1])
+
+    @property
+    def volume(self) -> float:
+        return float(sum(window.sides.prod() for window in self.windows))
+
+    def only(self, keep: np.ndarray) -> "View":
+        patch = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        sizes = np.bincount(patch[keep], minlength=len(self.sizes))
+        return replace(self, points=self.points[keep], sizes=sizes)
+
+    def thinned(self, count: float) -> float:
+        """What a neighbourhood holds here that holds `count` among all points."""
+        return 1 + (count - 1) * self.kept
+
+    def neighbours_within(self, radius: float) -> np.ndarray:
+        """How many other points are within the radius of each query."""
+        return weight_within(self.tree, UNWEIGHTED, radius, self.queries) - 1
+
+    def reach(self, count: int) -> np.ndarray:
+        """The radius around each point that holds `count`, the point included."""
+        radii = np.empty(len(self.points))
+        radii[self.tree.order] = radius_holding(self.tree, np.ones(len(radii)), count)
+        return radii
+
+    def by_chance(self, radii: np.ndarray) -> np.ndarray:
+        """At most how many other points an even spread puts within each point's radius."""
+        own = np.split(np.broadcast_to(radii, len(self.points)), np.cumsum(self.sizes)[:-1])
+        shares = [np.exp(w.log_share_within(r)) for w, r in zip(self.windows, own, strict=True)]
+        return np.concatenate(shares) * np.repeat(self.sizes - 1, self.sizes)
+
+
+def views(fields: list[np.ndarray], window: Window) -> Iterator[View]:
+    """Views in the order in which to try them. The last one shows whole fields."""
+    fields = sorted(fields, key=len, reverse=True)[:_MOST_FIELDS]
+    points = fields[0]
+    if len(points) <= _LARGEST_WHOLE:
+        fitting = fields[: np.searchsorted(np.cumsum(list(map(len, fields))), _LARGEST_WHOLE + 1)]
+        yield _view(fitting, [window] * len(fitting), 1.0, sum(map(len, fitting)), True)
+        return
+    lots = draw_lots(points)
+    yield from _patches(points, _seeds(points, lots), 1.0, window)
+    yield from _patches(points, _densest(points, lots), 1.0, window)
+    # Taking every so many thins a pile of coincident points too, which all draw the same lot.
+    shuffled, step = points[np.argsort(lots)], _ZOOM
+    while len(thinned := shuffled[::step]) > _LARGEST_WHOLE:
+        yield from _patches(thinned, _seeds(thinned, draw_lots(thinned)), 1 / step, window)
+        step *= _ZOOM
+    yield _view([thinned], [window], 1 / step, len(thinned), True)
+
+
+def _seeds(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    return in_fixed_order(points[np.argpartition(lots, _PATCHES)[:_PATCHES]])
+
+
+def _densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    """Seeds in the densest places, where the few clusters of a large field would be."""
+    tree = build_tree(points)
+    asked = np.flatnonzero(lots[tree.order] <= max(_HOT_QUERIES / len(points), lots.min()))
+    asked = asked[np.argsort(lots[tree.order[asked]])[: 2 * _HOT_QUERIES]]
+    radii = radius_holding(tree, np.ones(len(points)), _HOT_COUNT, np.sort(asked))
+    places = tree.points[np.sort(asked)]
+    return in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
+
+
+def _patches(points: np.ndarray, seeds: np.ndarray, kept: float, window: Window) -> Iterator[View]:
+    """The view around the seeds, unless no patch spans as many directions as the whole."""
+    patches = [points[nearest_rows(points, _PATCH, seed)] for seed in seeds]
+    windows = [window_of(patch, None) for patch in patches]
+    report()
+    full = [i for i, own in enumerate(windows) if len(own.sides) == len(window.sides)]
+    if full:
+        yield _view(
+            [patches[i] for i in full], [windows[i] for i in full], kept, len(points), False
+        )
+
+
+def _view(
+    patches: list[np.ndarray], windows: list[Window], kept: float, drawn_from: int, is_whole: bool
+) -> View:
+    sizes = np.array([len(patch) for patch in patches])
+    joint = spanned(np.concatenate([in_fixed_order(p) for p in patches]), len(windows[0].sides))
+    patches = np.split(joint, np.cumsum(sizes)[:-1])
+    longest_first = np.argsort(-np.ptp(patches[0], axis=0), kind="stable")
+    laid, start = [], 0.0
+    for patch, window in zip(patches, windows, strict=True):
+        patch = in_fixed_order((patch - np.median(patch, axis=0))[:, longest_first])
+        patch[:, 0] += start - patch[0, 0] if laid else 0.0
+        laid.append(patch)
+        start = patch[-1, 0] + window.sides[0] / 2
+    return View(np.concatenate(laid), windows, sizes, kept, drawn_from, is_whole)
