@@ -19,6 +19,8 @@ RELATIVES: tuple[type[Method], ...] = (DPC, QuickShift, FastDEC, DENCLUE, OPTICS
 METHODS = {method.name: method for method in (*MAIN_METHODS, *RELATIVES)}
 """Every method by its name, in the order in which menus list them."""
 
+DEFAULT_METHODS: dict[str, type[Method]] = {"segment": MeanShift, "cluster": DBSCAN}
+
 
 def method_named(name: str) -> type[Method]:
     """The method of this name, in any letter case and with or without hyphens and spaces."""

@@ -59,9 +59,9 @@ class Method(Parameters):
         return True
 
     def _chosen_for(self, rows: Rows) -> Self:
-        """A copy with unset parameters filled in. Only if there are any is the data measured."""
-        complete = self.at_scale(Scale(1.0, 1.0, 1.0)) == self
-        return self if complete else self.at_scale(self._guess_scale(rows.cloud))
+        """A copy with unset parameters filled in. The data are measured only if that matters."""
+        one, other = (self.at_scale(Scale(size, size, size)) for size in (1e-150, 1e15))
+        return one if one == other else self.at_scale(self._guess_scale(rows.cloud))
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         """The rule of thumb for a caller who knows nothing of the clusters."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
+from napari_density.neighbours.arrays import gathered, inverted
 from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.neighbours.ordering import lexicographic_order
 
@@ -44,7 +45,7 @@ class Cloud:
 
     def to_rows(self, values: np.ndarray, left_out: float = np.nan) -> np.ndarray:
         """A value for each point as a value for each of the caller's rows."""
-        return np.append(values, np.array(left_out, values.dtype))[self.point_of_row]
+        return gathered(np.append(values, np.array(left_out, values.dtype)), self.point_of_row)
 
     def number(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Number the points' groups (-1 for noise) by their lexicographically smallest members.
@@ -57,7 +58,7 @@ class Cloud:
         in_order = present[np.argsort(smallest[present])]
         label_of_group = np.zeros(len(smallest), np.int32)
         label_of_group[in_order] = np.arange(1, len(in_order) + 1)
-        return label_of_group[groups], in_order
+        return gathered(label_of_group, groups), in_order
 
     def labels(self, groups: np.ndarray) -> np.ndarray:
         """The final label of each row, from each point's group."""
@@ -85,21 +86,21 @@ class Rows:
     @cached_property
     def cloud(self) -> Cloud:
         order, differs = lexicographic_order(self.points)
-        firsts = np.flatnonzero(differs)
-        copies = np.diff(firsts, append=len(order))
-        rank_in_order = np.cumsum(differs, dtype=np.int32) - 1
-        if self.weights is None:
-            weights = copies.astype(np.float64)
+        weights = np.ones(len(order)) if self.weights is None else self.weights[order]
+        if differs.all():
+            distinct, rank_of_row, copies = order, inverted(order), np.ones(len(order), np.int32)
         else:
-            weights = self.weights[order]
-            if len(firsts) < len(order):  # a sum's rounding depends on its order
-                weights = np.add.reduceat(weights[np.lexsort((weights, rank_in_order))], firsts)
-        tree = build_tree(self.points.take(order[firsts], axis=0))
-        point_of_rank = np.empty_like(tree.order)
-        point_of_rank[tree.order] = np.arange(len(firsts))
-        point_of_row = np.empty(len(order), np.int32)
-        point_of_row[order] = point_of_rank[rank_in_order]
-        return Cloud(tree, weights[tree.order], copies[tree.order], self.to_rows(point_of_row, -1))
+            firsts, rank = np.flatnonzero(differs), np.cumsum(differs, dtype=np.int32) - 1
+            distinct, rank_of_row = order[firsts], gathered(rank, inverted(order))
+            copies = np.diff(firsts, append=len(order)).astype(np.int32)
+            if self.weights is not None:  # a sum's rounding depends on its order
+                weights = weights[np.lexsort((weights, rank))]
+            weights = np.add.reduceat(weights, firsts)
+        tree = build_tree(gathered(self.points, distinct))
+        point_of_row = self.to_rows(gathered(inverted(tree.order), rank_of_row), -1)
+        return Cloud(
+            tree, gathered(weights, tree.order), gathered(copies, tree.order), point_of_row
+        )
 
 
 def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:

@@ -7,6 +7,7 @@ import numpy as np
 from napari_density.methods.cloud import Cloud
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
+from napari_density.neighbours.arrays import gathered, inverted
 from napari_density.neighbours.ordering import lexicographic_order
 
 _SHORT_LIST = 15
@@ -42,14 +43,12 @@ def n_clusters_parameter() -> Any:
 
 def density_ranks(density: np.ndarray, tie_break: np.ndarray) -> np.ndarray:
     """0 for the densest, and so on. Of equal densities, the smaller `tie_break` is denser."""
-    ranks = np.empty(len(density), np.int32)
-    ranks[lexicographic_order(np.column_stack([-density, tie_break]))[0]] = np.arange(len(density))
-    return ranks
+    return inverted(lexicographic_order(np.column_stack([-density, tie_break]))[0])
 
 
 def tree_roots(parent: np.ndarray) -> np.ndarray:
     """The root of each item's tree; a root is its own parent."""
-    while not np.array_equal(higher := parent[parent], parent):
+    while not np.array_equal(higher := gathered(parent, parent), parent):
         parent = higher
     return parent
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
+from napari_density.model.progress import aside
 from napari_density.neighbours.balls import radius_holding
 from napari_density.neighbours.density import kernel_density, slope_at
 
@@ -28,8 +29,11 @@ class Scale(NamedTuple):
     """What such a neighbourhood holds at the rim of a cluster, its centre included."""
     smallest: float
     """What the smallest cluster worth reporting holds."""
+    alone: bool = False
+    """Whether the data seem to hold just one cluster."""
 
 
+@aside()
 def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:
     """A small neighbourhood, as large as at the knee of the sorted k-distances.
 
@@ -46,6 +50,7 @@ def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:
     return Scale(float(radii[knee]), count, smallest)
 
 
+@aside()
 def smooth_scale(cloud: Cloud, radius: float | None = None) -> Scale:
     """A neighbourhood wide enough that chance makes no peaks in the density, and no wider.
 

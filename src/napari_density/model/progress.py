@@ -65,6 +65,14 @@ def stage(message: str, start: float, stop: float) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def aside() -> Iterator[None]:
+    """Mark a short step, or as a decorator a function, that can be cancelled but moves no bar."""
+    outer = _span.get()
+    with _within(outer and outer._replace(width=0.0)):
+        yield
+
+
 def report(share: float = 0.0, message: str | None = None) -> None:
     """Say how much of the present stage is done. Raises `Cancelled` if the caller asks for that."""
     span = _span.get()

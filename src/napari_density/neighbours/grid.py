@@ -7,13 +7,17 @@ differ only along the last axis form a *row*, and a stretch of a row is one run 
 
 import itertools
 import math
+import operator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.model.progress import aside
+from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.machine import empty_columns
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.threads import map_threads, run_chunks
 
 MOST_GRID_DIMS = 3
 REACH = 2
@@ -21,7 +25,6 @@ _SHRINK = 1 - 1e-6  # of a cell's side, so that rounding cannot put far points i
 _MOST_CELLS_ALONG = 2**28  # few enough for that margin to hold
 _SPAN = 2 * REACH + 1
 _END = np.iinfo(np.int64).max
-_LIGHT = 16384  # the first chunk of a kernel that does little for each point
 
 
 class CellGrid(NamedTuple):
@@ -39,6 +42,7 @@ class CellGrid(NamedTuple):
         return len(self.starts) - 1
 
 
+@aside()
 def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray] | None:
     """The grid and the input row of each of its points; None if the cells are too many to name."""
     size, dims = points.shape
@@ -63,22 +67,29 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     # Where a row's number fits below its key, one plain sort orders both.
     shift = index_bits if math.prod(counts) < 2.0 ** (63 - index_bits) else 0
     keys = np.empty(size, np.int64)
-    run_chunks(_name_cells, size, places, lower, 1 / side, strides, shift, keys, first=_LIGHT)
+    run_chunks(_name_cells, size, places, lower, 1 / side, strides, shift, keys, first=LIGHT_CHUNK)
     if shift:
-        keys.sort()
+        sort_in_place(keys)
         order = np.empty(size, np.int32)
     else:
         order = np.argsort(keys).astype(np.int32)
         keys = keys[order]
     columns = empty_columns(size, dims)
-    run_chunks(_gather, size, points, shift, keys, order, columns, first=_LIGHT)
+    run_chunks(_gather, size, points, shift, keys, order, columns, first=LIGHT_CHUNK)
     return CellGrid(columns, *_occupied_cells(keys), rows), order
 
 
+@aside()
 def subgrid(grid: CellGrid, keep: np.ndarray) -> CellGrid:
     """The grid of only the points to keep."""
-    columns = empty_columns(int(np.count_nonzero(keep)), len(grid.columns))
-    return CellGrid(columns, *_keep_points(grid, keep, columns), grid.rows)
+    kept = np.flatnonzero(keep)
+    columns = empty_columns(len(kept), len(grid.columns))
+    jobs = [
+        partial(source.take, kept, out=target[: len(kept)], mode="wrap")
+        for source, target in zip(grid.columns, columns, strict=True)
+    ]
+    cells = map_threads(operator.call, [partial(_cells_of_kept, grid, keep), *jobs])[0]
+    return CellGrid(columns, cells[0], cells[1], grid.rows)
 
 
 def _length(step: tuple[int, ...]) -> float:
@@ -101,15 +112,17 @@ def _without_gaps(points: np.ndarray, radius: float) -> np.ndarray:
     return places
 
 
-@kernel
 def _extent(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lower, upper = np.empty(points.shape[1]), np.empty(points.shape[1])
-    for axis in range(points.shape[1]):
-        least = most = points[0, axis]
-        for i in range(len(points)):
-            least, most = min(least, points[i, axis]), max(most, points[i, axis])
-        lower[axis], upper[axis] = least, most
-    return lower, upper
+    lower, upper = np.transpose(map_threads(partial(_range_along, points), range(points.shape[1])))
+    return lower.copy(), upper
+
+
+@kernel
+def _range_along(points: np.ndarray, axis: int) -> tuple[float, float]:
+    least = most = points[0, axis]
+    for i in range(len(points)):
+        least, most = min(least, points[i, axis]), max(most, points[i, axis])
+    return least, most
 
 
 @kernel
@@ -165,18 +178,14 @@ def _occupied_cells(sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _keep_points(
-    grid: CellGrid, keep: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    old_columns, old_keys, old_starts = grid.columns, grid.keys, grid.starts
+def _cells_of_kept(grid: CellGrid, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    old_keys, old_starts = grid.keys, grid.starts
     keys, starts = np.empty(len(old_keys), np.int64), np.empty(len(old_starts), np.int32)
     old_cell, count, kept, last_key = -1, 0, 0, -1
     for i in range(len(keep)):
         old_cell += i == old_starts[old_cell + 1]
         key = keys[count] = old_keys[old_cell]
         starts[count] = kept
-        for axis in range(len(columns)):
-            columns[axis, kept] = old_columns[axis, i]
         count += keep[i] & (key != last_key)
         last_key = key if keep[i] else last_key
         kept += keep[i]
@@ -191,17 +200,22 @@ def _close_cells(keys: np.ndarray, starts: np.ndarray, count: int, size: int) ->
         keys[cell] = _END
 
 
+@inlined
+def first_cell_from(grid: CellGrid, key: int) -> int:
+    """The first cell whose key is at least `key`."""
+    low, high = 0, len(grid.starts) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if grid.keys[middle] < key else (low, middle)
+    return low
+
+
 @kernel
 def start_sweep(grid: CellGrid, key: int) -> tuple[np.ndarray, np.ndarray]:
     """The cursors and the room for spans that `cells_around` needs, from `key` on."""
     cursors = np.empty(len(grid.rows), np.uint64)
     for row in range(len(cursors)):
-        low, high = 0, len(grid.starts) - 1
-        while low < high:
-            middle = (low + high) // 2
-            before = grid.keys[middle] < key + grid.rows[row] - REACH
-            low, high = (middle + 1, high) if before else (low, middle)
-        cursors[row] = low
+        cursors[row] = first_cell_from(grid, key + grid.rows[row] - REACH)
     return cursors, np.empty((len(cursors) + 1, 2), np.int64)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.model.progress import aside
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.machine import LANES, empty_columns, lanes_within
 from napari_density.neighbours.threads import run_chunks
@@ -38,6 +39,7 @@ class KDTree(NamedTuple):
         return len(self.axes)
 
 
+@aside()
 def build_tree(points: np.ndarray) -> KDTree:
     """Index an (n, d) array of finite numbers. The array is left as it is."""
     size = len(points)

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
+from napari_density.neighbours.arrays import LIGHT_CHUNK
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import (
     KDTree,
@@ -15,7 +16,7 @@ from napari_density.neighbours.kdtree import (
     start_search,
 )
 from napari_density.neighbours.machine import pop_lane
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.threads import map_threads, run_chunks
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
@@ -42,12 +43,16 @@ def nearest_neighbours(tree: KDTree, k: int) -> Neighbours:
             f"{k:,} neighbours for each of {size:,} points would take {size * k * 12e-9:.0f} GB. "
             f"Use at most {MAX_TABLE_ENTRIES // size} neighbours, or fewer points."
         )
-    found, squared = np.zeros((size, k), np.int32), np.full((size, k), np.inf)
+    found, squared = np.zeros((size, k), np.int32), np.empty((size, k))
     if k and dims <= _MOST_TREE_DIMS:
         run_chunks(_search_tree, size, tree, found, squared, first=64)
     elif k:
+        squared[:] = np.inf
         _search_products(tree, found, squared)
-    return Neighbours(found, np.sqrt(squared, out=squared))
+    map_threads(
+        lambda part: np.sqrt(part, out=part), np.array_split(squared, size // LIGHT_CHUNK + 1)
+    )
+    return Neighbours(found, squared)
 
 
 @inlined
@@ -84,6 +89,8 @@ def _search_from(
     gaps: np.ndarray,
 ) -> None:
     query, found, squared = tree.points[i], found[i], squared[i]
+    for place in range(len(squared)):
+        squared[place] = np.inf
     top = start_search(leaf_of(tree, i), stack)
     while top:
         first, hits, top = next_hits(tree, query, squared[-1], stack, top, gaps)

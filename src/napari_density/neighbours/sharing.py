@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from napari_density.model.progress import aside
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_in_order
 
 _FREE = -1
 
 
+@aside()
 def first_in_cell(points: np.ndarray, side: float) -> np.ndarray:
     """For each point, the first one in its cell of a grid with this side."""
     slots = np.full(1 << (2 * len(points)).bit_length(), _FREE, np.int32)

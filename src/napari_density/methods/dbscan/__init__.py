@@ -14,6 +14,7 @@ from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
+from napari_density.neighbours.arrays import LIGHT_CHUNK
 from napari_density.neighbours.balls import UNWEIGHTED, at_least
 from napari_density.neighbours.grid import MOST_GRID_DIMS, build_grid
 from napari_density.neighbours.jit import kernel
@@ -75,7 +76,9 @@ class DBSCAN(Method):
             weights, self.eps, at_least(self.min_samples), self.border == "nearest"
         )
         labels, core = np.empty_like(found), np.empty_like(is_core)
-        run_chunks(_to_input_order, len(order), order, found, is_core, labels, core, first=16384)
+        run_chunks(
+            _to_input_order, len(order), order, found, is_core, labels, core, first=LIGHT_CHUNK
+        )
         return DBSCANFit(labels=rows.to_rows(labels), core=rows.to_rows(core), method=self)
 
 

@@ -2,37 +2,40 @@
 
 import numpy as np
 
+from napari_density.neighbours.arrays import gathered, inverted
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.ordering import lexicographic_order
 
 
-def number_cores(columns: np.ndarray, roots: np.ndarray) -> np.ndarray:
+def number_cores(columns: np.ndarray, starts: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """Each core point's label, with clusters numbered by their smallest core point.
 
-    `roots` names each point's cluster by the first of its points.
+    The points come in runs that begin at `starts`, and `roots` names each run's cluster by the
+    first run in it.
     """
-    clusters, smallest = _smallest_members(columns, roots)
-    label_of_cluster = np.empty(len(smallest), np.int32)
-    label_of_cluster[lexicographic_order(columns[:, smallest].T)[0]] = 1 + np.arange(len(smallest))
-    return label_of_cluster.take(clusters)
+    clusters, smallest = _smallest_members(columns, starts, roots)
+    return gathered(inverted(lexicographic_order(columns[:, smallest].T)[0]) + 1, clusters)
 
 
 @kernel
-def _smallest_members(columns: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    clusters, smallest = np.empty(len(roots), np.int32), np.empty(len(roots), np.int32)
-    count = 0
-    for i in range(len(roots)):
-        if roots[i] == i:
+def _smallest_members(
+    columns: np.ndarray, starts: np.ndarray, roots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    clusters, smallest = np.empty(starts[-1], np.int32), np.empty(len(roots), np.int32)
+    run, count = -1, 0
+    for i in range(len(clusters)):
+        run += i == starts[run + 1]
+        first = starts[roots[run]]
+        if first == i:
             clusters[i], smallest[count] = count, i
             count += 1
             continue
-        cluster = clusters[i] = clusters[roots[i]]
+        cluster = clusters[i] = clusters[first]
         best, axis = smallest[cluster], 0
         while axis < len(columns) - 1 and columns[axis, i] == columns[axis, best]:
             axis += 1
-        if columns[axis, i] < columns[axis, best]:
-            smallest[cluster] = i
+        smallest[cluster] = i if columns[axis, i] < columns[axis, best] else best
     return clusters, smallest[:count]
 
 

@@ -6,7 +6,13 @@ from napari_density.methods.dbscan.naming import number_cores, prefer_core
 from napari_density.model.progress import stage
 from napari_density.neighbours.balls import weigh_lanes
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
-from napari_density.neighbours.grid import CellGrid, cells_around, start_sweep, subgrid
+from napari_density.neighbours.grid import (
+    CellGrid,
+    cells_around,
+    first_cell_from,
+    start_sweep,
+    subgrid,
+)
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import box_gap
 from napari_density.neighbours.machine import LANES, lanes_within
@@ -32,8 +38,7 @@ def dbscan_on_grid(
         parent = singletons(cores.n_cells)
         forwards = cores._replace(rows=cores.rows[cores.rows >= 0])
         run_chunks(_link, cores.n_cells, forwards, eps**2, parent)
-        roots = np.repeat(cores.starts.take(flatten(parent)), np.diff(cores.starts))
-        labels[is_core] = core_labels = number_cores(cores.columns, roots)
+        core_labels = number_cores(cores.columns, cores.starts, flatten(parent))
     with stage("Adding border points", 0.85, 1.0):
         run_chunks(_attach, grid.n_cells, grid, kinds, cores, core_labels, eps**2, nearest, labels)
     return labels, is_core
@@ -177,8 +182,11 @@ def _attach(
     query, gaps = np.empty(len(grid.columns)), np.empty(LANES)
     keys, starts = grid.keys, grid.starts
     cell, looked_up, count = start, -1, 0
+    next_core = cores.starts[first_cell_from(cores, keys[start])]
     for i in range(starts[start], starts[stop]):
         cell += i == starts[cell + 1]
+        labels[i] = core_labels[min(next_core, len(core_labels) - 1)] * (kinds[i] == _CORE)
+        next_core += kinds[i] == _CORE
         if kinds[i] == _NEAR_OTHERS:
             if looked_up != cell:
                 looked_up, count = cell, cells_around(cores, keys[cell], cursors, spans)

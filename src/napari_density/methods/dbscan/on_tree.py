@@ -36,7 +36,8 @@ def dbscan_on_tree(
         cores = subtree(tree, is_core)
         parent, united = singletons(len(cores.points)), np.diff(cores.runs)[:, 0] <= 1
         run_chunks(_link, cores.n_leaves, cores, eps**2, parent, united, first=4)
-        labels[is_core] = core_labels = number_cores(cores.columns, flatten(parent))
+        alone = singletons(len(parent) + 1)
+        labels[is_core] = core_labels = number_cores(cores.columns, alone, flatten(parent))
     with stage("Adding border points", 0.9, 1.0):
         run_chunks(
             _attach, len(labels), tree, cores, core_labels, eps**2, nearest, labels, first=64

@@ -10,6 +10,7 @@ from napari_density.methods.peaks import (
     tree_roots,
 )
 from napari_density.model.progress import report
+from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import run_chunks
@@ -45,7 +46,7 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
         run_chunks(_find_parents, size, near, cloud.copies, k, ranks, parent, first=4096)
         is_peak = parent == np.arange(size)
         if np.count_nonzero(is_peak) >= at_least:
-            of_point = (np.cumsum(is_peak, dtype=np.int32) - 1)[tree_roots(parent)]
+            of_point = gathered(np.cumsum(is_peak, dtype=np.int32) - 1, tree_roots(parent))
             return Domains(of_point, np.flatnonzero(is_peak), density, ranks, k, mean)
         k = int(_SHRINK * k)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.methods.domains.trees import Domains
+from napari_density.neighbours.arrays import gathered, inverted, sort_in_place
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -22,18 +23,17 @@ class Delegates(NamedTuple):
 
 def choose_delegates(cloud: Cloud, domains: Domains, size: int, dense_share: float) -> Delegates:
     """At most `size` for each domain, `dense_share` of them its densest points."""
-    point_of_rank = np.empty_like(domains.ranks)
-    point_of_rank[domains.ranks] = np.arange(len(cloud))
-    keys = np.sort(domains.of_point.astype(np.int64) << 32 | domains.ranks)
-    members = point_of_rank[keys & 0xFFFFFFFF]
-    members = np.repeat(members, cloud.copies[members])
+    keys = domains.of_point.astype(np.int64) << 32 | domains.ranks
+    sort_in_place(keys)
+    members = gathered(inverted(domains.ranks), keys & 0xFFFFFFFF)
+    members = np.repeat(members, gathered(cloud.copies, members))
     starts = np.append(0, np.cumsum(np.bincount(domains.of_point, cloud.copies))).astype(np.int64)
     goes = np.zeros(len(members), bool)
     dense = round(dense_share * size)
     arguments = (cloud.points, members, starts, dense, size - dense, goes)
     run_chunks(_choose, len(domains.peaks), *arguments, first=16)
     chosen = members[goes]
-    return Delegates(cloud.points.take(chosen, axis=0), domains.of_point[chosen])
+    return Delegates(gathered(cloud.points, chosen), gathered(domains.of_point, chosen))
 
 
 @kernel

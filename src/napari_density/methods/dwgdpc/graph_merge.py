@@ -7,12 +7,15 @@ import numpy as np
 from napari_density.methods.dwgdpc.delegations import Delegates
 from napari_density.methods.peaks import DecisionGraph, clearest_gap
 from napari_density.model.progress import stage
+from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.disjoint_sets import components, find, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.nearest import nearest_neighbours
+from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 from napari_density.neighbours.spanning_tree import spanning_tree
+from napari_density.neighbours.threads import map_threads
 
+_ROWS_AT_ONCE = 8192
 _CLEAR = 300.0  # times the score of a chance union
 _STEEPEST = 300.0  # a link's exponent grows only by its logarithm past this, so 1 / W stays finite
 
@@ -59,13 +62,14 @@ def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
     tree = build_tree(delegates.points)
     domain = delegates.domain[tree.order]
     near = nearest_neighbours(tree, min(max(k, 1), len(domain) - 1))
-    target = domain[near.points]
-    crossing = target != domain[:, None]
-    source = np.repeat(domain, crossing.sum(axis=1))
-    links = _Links(source, target[crossing], near.distances[crossing])
-    mean_length = float(near.distances.mean()) if near.distances.any() else 1.0
+    parts = np.array_split(np.arange(len(domain)), len(domain) // _ROWS_AT_ONCE + 1)
+    crossing = map_threads(
+        lambda rows: _crossing_links(near, domain, slice(rows[0], rows[-1] + 1)), parts
+    )
+    links = _Links(*map(np.concatenate, zip(*crossing, strict=True)))
+    mean_length = float(near.distances.sum() / max(near.distances.size, 1)) or 1.0
 
-    group = components(count, links.source, links.target)[domain]
+    group = gathered(components(count, links.source, links.target), domain)
     if group.any():
         first_of_group = np.empty(count, np.int32)
         first_of_group[group[::-1]] = np.arange(len(group))[::-1]
@@ -76,10 +80,19 @@ def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
     return links, mean_length
 
 
+def _crossing_links(near: Neighbours, domain: np.ndarray, rows: slice) -> _Links:
+    target = domain.take(near.points[rows])
+    crossing = np.flatnonzero(target != domain[rows, None])
+    source = domain[rows].take(crossing // max(target.shape[1], 1))
+    return _Links(source, target.take(crossing), near.distances[rows].take(crossing))
+
+
 def _distances(
     links: _Links, mean_length: float, count: int, mode: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The linked pairs of domains, and 1 / W for each."""
+    from scipy.sparse import coo_array
+
     exponent = links.length / (2 * mean_length)
     steep = exponent > _STEEPEST
     exponent[steep] = _STEEPEST + np.log(exponent[steep] / _STEEPEST)
@@ -88,9 +101,8 @@ def _distances(
     a, b = links.source, links.target
     if mode == "out-out":
         a, b = np.minimum(a, b), np.maximum(a, b)
-    pairs, pair_of_link = np.unique(a.astype(np.int64) * count + b, return_inverse=True)
-    a, b = np.divmod(pairs, count)
-    return a.astype(np.int32), b.astype(np.int32), 1 / np.bincount(pair_of_link, shares)
+    weights = coo_array((shares, (a, b)), shape=(count, count)).tocsr().tocoo()  # sums each pair
+    return weights.row.astype(np.int32), weights.col.astype(np.int32), 1 / weights.data
 
 
 @kernel

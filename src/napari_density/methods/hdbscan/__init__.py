@@ -14,6 +14,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
+from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.balls import at_least, radius_holding
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
@@ -67,13 +68,17 @@ class HDBSCAN(Method):
         advanced=True,
         ge=0,
     )
-    allow_single_cluster: bool = parameter(
-        False, "Allow a single cluster", "Let all the data be one cluster.", advanced=True
+    allow_single_cluster: bool | None = parameter(
+        None, "Allow a single cluster", "Let all the data be one cluster.", advanced=True
     )
 
     def at_scale(self, scale: Scale) -> Self:
         size = self.min_cluster_size or max(2, round(scale.smallest))
-        return self.filled(min_cluster_size=size, min_samples=max(1, min(size, round(scale.count))))
+        return self.filled(
+            min_cluster_size=size,
+            min_samples=max(1, min(size, round(scale.count))),
+            allow_single_cluster=scale.alone,
+        )
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         return rim_scale(cloud, self.min_samples or self.min_cluster_size)
@@ -92,7 +97,7 @@ class HDBSCAN(Method):
             a, b, weight = spanning_tree(cloud.tree, core, near)
         with stage("Selecting clusters", 0.85, 1.0):
             rising = np.argsort(weight)
-            a, b, weight = a[rising], b[rising], weight[rising]
+            a, b, weight = (gathered(column, rising) for column in (a, b, weight))
             tree, node, level = condense(
                 cloud, core, (a, b, weight), at_least(self.min_cluster_size)
             )
@@ -102,7 +107,7 @@ class HDBSCAN(Method):
                 level,
                 self.selection,
                 self.selection_distance,
-                self.allow_single_cluster,
+                bool(self.allow_single_cluster),
             )
             labels, selected = cloud.number(groups)
             tree.label[selected] = np.arange(1, len(selected) + 1)
@@ -155,7 +160,7 @@ def _between_rows(
     points = cloud.point_of_row[rows]
     row_of_point = np.empty(len(cloud), np.int32)
     row_of_point[points] = rows
-    edges = np.column_stack([row_of_point[a], row_of_point[b], weight])
+    edges = np.array([gathered(row_of_point, a), gathered(row_of_point, b), weight]).T
     if len(rows) == len(cloud):
         return edges
     twins = np.column_stack([rows, row_of_point[points], core[points]])
