@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.methods.base import Method
-from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
-from napari_density.points.items import Items
+from napari_density.points.items import Items, labels_or_noise
 from napari_density.points.members import members_of
+from napari_density.points.sampling import draw_lots
 from napari_density.points.window import Window
 
 _MOST_FIELDS = 39
@@ -19,7 +19,8 @@ _FEWEST_FIELDS = 4
 _LARGEST_FIELD = 20_000
 _ALL_FIELDS = 60_000  # points
 _RADII = 64  # each 2^¼ times the one before, and the last as long as the window
-_PROBES = 4
+_FEWEST_PROBES, _MOST_PROBES, _MEMBERS_A_PROBE = 2, 12, 30
+_GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1
 _TAIL = 20  # the chance clusters to which the tail is fitted
 _FEWEST_IN_TAIL = 5
 
@@ -53,30 +54,23 @@ def against_chance(
 
     fields = int(np.clip(_ALL_FIELDS // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
     drawn = np.searchsorted(np.cumsum(sizes), (np.arange(fields) + 0.5) / fields * len(items))
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(len(items))
     found, weights = [], []
     for place, group in enumerate(drawn):
         with stage("Testing against chance", place / fields, (place + 1) / fields):
             field = _random_field(items.take(groups[group]), window, rng)
-            chance = _labels_or_noise(method, field.vectors(radius, z_radius))
+            chance = labels_or_noise(method, field.vectors(radius, z_radius))
             crowd = np.full(chance.max(initial=0), sizes[group])
             found.append(strengths(field.positions, chance, window, crowd))
-            # A method that is told how many clusters to find finds them in any part too.
+            # A part has as many as the whole where it is told how many, or is all one cluster.
             fixed = getattr(method, "n_clusters", None) is not None
-            stands_for = len(items) / (sizes[group] if fixed else len(field))
-            weights.append(np.full(len(crowd), stands_for / fields))
+            fixed |= np.bincount(chance, minlength=1)[1:] > len(field) / 2
+            weights.append(len(items) / np.where(fixed, sizes[group], len(field)) / fields)
     unseen = len(items) / min(sizes.max(), _LARGEST_FIELD) / (fields + 1)
     heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
     null = np.concatenate(found), np.concatenate(weights)
     as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
     return Chance(float(null[1].sum()), -np.expm1(-as_strong))
-
-
-def _labels_or_noise(method: Method, vectors: np.ndarray) -> np.ndarray:
-    try:
-        return method.fit(vectors).labels
-    except InputError:  # a group too small for the method, as in `label_groups`
-        return np.zeros(len(vectors), np.int32)
 
 
 def _random_field(items: Items, window: Window, rng: np.random.Generator) -> Items:
@@ -123,7 +117,8 @@ def strengths(
     shares = np.maximum(np.exp(window.log_share_within(radii)), np.finfo(float).tiny)
     best = np.zeros(len(crowds))
     offsets = members.centred(positions)[1]
-    arguments = offsets, members.starts, radii**2, shares, crowds.astype(np.float64), best
+    lots = draw_lots(positions)[members.rows]
+    arguments = offsets, lots, members.starts, radii**2, shares, crowds.astype(np.float64), best
     run_chunks(_scan, len(best), *arguments, first=16)
     return best
 
@@ -133,27 +128,27 @@ def _scan(
     start: int,
     stop: int,
     offsets: np.ndarray,
+    lots: np.ndarray,
     starts: np.ndarray,
     squared_radii: np.ndarray,
     shares: np.ndarray,
     crowds: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """The probes are the member nearest the centre, and the outermost towards a few sides."""
+    """The probes are the member nearest the centre, and others picked by their lots."""
     counts = np.empty(_RADII + 1, np.int64)
     dims = offsets.shape[1]
     for cluster in range(start, stop):
         first, end = starts[cluster], starts[cluster + 1]
         others = crowds[cluster] - 1
-        for probe in range(_PROBES):
+        for probe in range(min(_FEWEST_PROBES + (end - first) // _MEMBERS_A_PROBE, _MOST_PROBES)):
             centre, least = first, np.inf
             for row in range(first, end):
-                key = 0.0
-                for axis in range(dims):
-                    key += offsets[row, axis] ** 2
-                if probe:
-                    angle = 2 * np.pi * probe / (_PROBES - 1)
-                    key = offsets[row, -1] * np.cos(angle) + offsets[row, 0] * np.sin(angle)
+                key = abs(lots[row] - probe * _GOLDEN % 1)
+                if not probe:
+                    key = 0.0
+                    for axis in range(dims):
+                        key += offsets[row, axis] ** 2
                 if key < least:
                     centre, least = row, key
             for ring in range(_RADII + 1):

@@ -75,7 +75,8 @@ def cluster(
         with stage("Clustering", 0.25, 0.7):
             found = np.zeros(len(job.items), np.int32)
             if not job.nothing_to_find:
-                found = label_groups(job.method, job.vectors(), job.groups)
+                found, used = label_groups(job.method, job.vectors(), job.groups)
+                job = job.completed(used)
             ids = _lasting_ids(job, found)
             labels = np.r_[ids[found], np.int32(0)][job.item_of]
         with stage("Measuring clusters", 0.7, 0.8):

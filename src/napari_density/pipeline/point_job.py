@@ -26,6 +26,7 @@ from napari_density.points.window import Window, in_region, window_of
 _BYTES_A_ROW, _BYTES_A_VALUE = 250, 50
 _UNIT_SCALE = Scale(1.0, 1.0, 1.0)
 _MOST_BLINKING_AXES = 3
+_BLUR = 1.6  # blink distances
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,6 +52,13 @@ class PointJob:
 
     def vectors(self) -> np.ndarray:
         return self.items.vectors(self.lateral, self.options.z_radius)
+
+    def completed(self, used: Method) -> "PointJob":
+        """The job with the lengths and counts that the method chose only as it ran."""
+        sizes = {d.name: getattr(used, d.name) for d in used.declarations() if d.quantity}
+        resolved = self.settings.resolved | sizes
+        settings = self.settings.model_copy(update={"resolved": resolved})
+        return replace(self, method=self.method.filled(**sizes), settings=settings)
 
 
 def prepare(
@@ -178,15 +186,18 @@ def _choose(
         return method, (lateral or 1.0) / per_radius, lateral or 1.0, True
     count = dict(method).get(method.count_parameter or "")
     fields = [items.positions[rows] for rows in groups]
+    free = method if _is_unset(method) else None
     given = lateral and lateral / per_radius
     # A molecule that merging left in two parts lies close to itself.
-    blur = options.blink_distance or 0.0 if options.blinking == "merge" else 0.0
-    choice = choose_scale(fields, window, radius=given, count=count, blur=blur)
+    blur = _BLUR * (options.blink_distance or 0.0) * (options.blinking == "merge")
+    choice = choose_scale(fields, window, radius=given, count=count, blur=blur, method=free)
     radius = choice.scale.radius
     lateral = lateral or radius * per_radius
     vectors = items.vectors(lateral, options.z_radius)
     if vectors is not items.positions and not count:
         # Time, features and a radius in z change what a neighbourhood holds.
         fields = [vectors[rows] for rows in groups]
-        choice = choose_scale(fields, window_of(vectors, None), radius=radius, blur=blur)
+        choice = choose_scale(
+            fields, window_of(vectors, None), radius=radius, blur=blur, method=free
+        )
     return method.at_scale(choice.scale), radius, lateral, choice.clustered

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_in_order
 from napari_density.points.sampling import draw_lots, nearest_rows
@@ -13,13 +12,16 @@ _STUDIED_ROWS = 10_000
 _FEWEST_ROWS = 20
 _NEIGHBOURS = 8
 _CLEAR_EXCESS = 2.0  # over the root of the number of rows; chance gives about 0.5
-_DISTANCE_IN_MEDIANS = 3.0  # for equal precisions, 998 of 1,000 repeats fall within this
-_DARK_TIME_MARGIN = 1.5
+_DISTANCE_IN_STEPS = 2.8  # median steps; nearly 5 times the precision
+_GENEROUS = 1.5
+_TIMES_CHANCE = 1.5  # a gap that is no commoner than this is more likely a new molecule
 _MOST_ROWS_A_FRAME = 2.5  # one molecule gives one row a frame, and merged neighbours a few more
+_LEAST_DISTANCE = 1e-9  # of the field, for repeats that coincide exactly
+_CELL = 4  # distances
 
 
 class Blinking(NamedTuple):
-    """How far apart, in the plane and in time, two localisations of one molecule may lie."""
+    """How far from a molecule, in the plane and in time, its next localisation may lie."""
 
     distance: float
     dark_time: int
@@ -31,61 +33,85 @@ def estimate_blinking(positions: np.ndarray, frames: np.ndarray) -> Blinking | N
     The molecules of a real cluster light up at unrelated times, so clustering alone has no such
     effect.
     """
-    from scipy.spatial import KDTree
-
     known = np.flatnonzero(np.isfinite(frames))
     if len(known) < _FEWEST_ROWS:
         return None
     plane = np.take(positions[:, -2:], known, axis=0)
     rows = known[nearest_rows(plane, _STUDIED_ROWS, plane[draw_lots(plane).argmin()])]
-    lots = draw_lots(np.column_stack([positions[rows], frames[rows]]))
-    rows = rows[np.argsort(lots)]
+    rows = rows[np.argsort(draw_lots(np.column_stack([positions[rows], frames[rows]])))]
     plane, times = positions[rows, -2:], frames[rows]
+    rough = _from_neighbours(plane, times)
+    if rough is None:
+        return None
+    blinking = _from_repeats(plane, times, rough)
+    # A cluster that comes and goes also links in time, but holds many points at once.
+    molecules = link_blinks(plane, times, blinking)
+    occupied = np.unique(np.column_stack([molecules, times]), axis=0)[:, 0].astype(np.int64)
+    rows_a_frame = np.bincount(molecules) / np.bincount(occupied)
+    return blinking if np.median(rows_a_frame[molecules]) <= _MOST_ROWS_A_FRAME else None
+
+
+def _from_neighbours(plane: np.ndarray, times: np.ndarray) -> Blinking | None:
+    """A first estimate, from the lags that neighbours have more often than shuffled rows do."""
+    from scipy.spatial import KDTree
+
     distances, near = (a[:, 1:] for a in KDTree(plane).query(plane, _NEIGHBOURS + 1))
     lags = np.abs(times[near] - times[:, None])
     unrelated = np.abs([times - np.roll(times, step + 1) for step in range(_NEIGHBOURS)])
-
     tried, counts = np.unique(lags, return_counts=True)
     by_chance = np.searchsorted(np.sort(unrelated, axis=None), tried, side="right")
     excess = (np.cumsum(counts) - by_chance) / lags.size
-    if excess.max() * np.sqrt(len(rows)) < _CLEAR_EXCESS:
+    if excess.max() * np.sqrt(len(times)) < _CLEAR_EXCESS:
         return None
-    longest = tried[excess.argmax()]
     typical = max(1, tried[np.argmax(excess >= excess.max() / 2)])
-    soonest = np.arange(len(rows)), np.where(lags > 0, lags, np.inf).argmin(axis=1)
-    repeats = distances[soonest][(lags[soonest] > 0) & (lags[soonest] <= typical)]
-    if not len(repeats):
+    soonest = np.arange(len(times)), np.where(lags > 0, lags, np.inf).argmin(axis=1)
+    steps = distances[soonest][(lags[soonest] > 0) & (lags[soonest] <= typical)]
+    least = _LEAST_DISTANCE * np.ptp(plane, axis=0).max()
+    if not len(steps) or not least:
         return None
-    distance = _DISTANCE_IN_MEDIANS * float(np.median(repeats)) or float(np.finfo(np.float32).eps)
-    blinking = Blinking(distance, int(_DARK_TIME_MARGIN * longest))
-    return blinking if _are_molecules(link_blinks(plane, times, blinking), times) else None
+    distance = max(_DISTANCE_IN_STEPS * np.median(steps), least)
+    return Blinking(float(distance), int(max(1, tried[excess.argmax()])))
 
 
-def _are_molecules(molecules: np.ndarray, frames: np.ndarray) -> bool:
-    """A cluster that comes and goes also links in time, but holds many points at once."""
-    occupied = np.unique(np.column_stack([molecules, frames]), axis=0)[:, 0].astype(np.int64)
-    rows_a_frame = np.bincount(molecules) / np.bincount(occupied)
-    return bool(np.median(rows_a_frame[molecules]) <= _MOST_ROWS_A_FRAME)
+def _from_repeats(plane: np.ndarray, times: np.ndarray, rough: Blinking) -> Blinking:
+    """Link too generously, and measure the steps from each row to its molecule's next.
+
+    Gaps longer than the rough dark time lead to other molecules, and show how common that is.
+    """
+    longest = rough.dark_time
+    molecules = link_blinks(plane, times, Blinking(_GENEROUS * rough.distance, 2 * longest))
+    order = np.lexsort((times, molecules))
+    same = np.diff(molecules[order]) == 0
+    gaps = np.diff(times[order])[same]
+    steps = np.linalg.norm(np.diff(plane[order], axis=0), axis=1)[same]
+    tried, counts = np.unique(gaps[gaps <= longest], return_counts=True)
+    if not len(tried):
+        return rough
+    chance_a_frame = np.count_nonzero(gaps > longest) / longest
+    gap = tried[np.argmax(np.cumsum(counts) - _TIMES_CHANCE * chance_a_frame * tried)]
+    distance = _DISTANCE_IN_STEPS * np.median(steps[gaps <= np.median(gaps)]) or rough.distance
+    return Blinking(float(f"{distance:.3g}"), int(max(gap - 1, 0)))
 
 
 def link_blinks(positions: np.ndarray, frames: np.ndarray, blinking: Blinking) -> np.ndarray:
     """The molecule of each row, counted from 0.
 
-    Two rows are linked if they are within the distance in the last two axes, and in different
-    frames with at most the dark time between them. A row with no frame stands alone.
+    In the order of time, a row joins the nearest molecule whose mean is within the distance, in
+    the last two axes, and that has been dark for no more than the dark time. Molecules never
+    unite, so a dense cluster does not melt into one. A row with no frame stands alone.
     """
-    order = np.argsort(frames)  # NaN sorts last, and is left out below
+    # Within a frame the order follows from the coordinates, not from the rows. NaN sorts last.
+    order = np.argsort(frames + draw_lots(positions) / 2)
     plane = np.zeros((len(order), 2))
     plane[:, : positions.shape[1]] = np.take(positions[:, -2:], order, axis=0)
     times = frames[order].astype(np.float64)
-    parent = singletons(len(order))
-    newest = np.full(1 << (2 * len(order)).bit_length(), -1, np.int32)
-    older = np.empty(len(order), np.int32)
-    arguments = (plane, times, float(blinking.distance), blinking.dark_time + 1.0)
-    run_in_order(_link, int(np.isfinite(times).sum()), *arguments, newest, older, parent)
-    roots = flatten(parent)
+    newest = np.full(1 << len(order).bit_length(), -1, np.int32)
+    older, first = np.empty(len(order), np.int32), np.arange(len(order), dtype=np.int32)
+    means = np.column_stack([plane, np.ones(len(order))])
+    limits = float(blinking.distance), blinking.dark_time + 1.0
+    run_in_order(_link, int(np.isfinite(times).sum()), times, *limits, newest, older, first, means)
     molecules = np.empty(len(order), np.int64)
-    molecules[order] = (np.cumsum(roots == np.arange(len(order))) - 1)[roots]
+    molecules[order] = (np.cumsum(first == np.arange(len(order))) - 1)[first]
     return molecules
 
 
@@ -98,28 +124,36 @@ def _bucket(cell_y: int, cell_x: int, buckets: int) -> int:
 def _link(
     start: int,
     stop: int,
-    plane: np.ndarray,
     times: np.ndarray,
     distance: float,
     longest_lag: float,
     newest: np.ndarray,
     older: np.ndarray,
-    parent: np.ndarray,
+    first: np.ndarray,
+    means: np.ndarray,
 ) -> None:
-    """Rows come in the order of time, and cells are two distances wide.
+    """Rows come in the order of time. A molecule's `first` row holds its mean y, x and count.
 
     `newest[bucket]` and then `older` list the earlier rows of a cell, latest first, so a search
-    stops at the first that is too old. Cells that share a bucket only cost time.
+    stops at the first that is too old. A molecule's latest row is within one distance of its mean,
+    so within two of any row that can join it, and the four nearest cells reach that far.
     """
     for row in range(start, stop):
-        y, x = plane[row, 0] / (2 * distance), plane[row, 1] / (2 * distance)
-        low_y, low_x = int(np.floor(y - 0.5)), int(np.floor(x - 0.5))
+        y, x = means[row, 0], means[row, 1]
+        cell_y, cell_x = y / (_CELL * distance), x / (_CELL * distance)
+        low_y, low_x = int(np.floor(cell_y - 0.5)), int(np.floor(cell_x - 0.5))
+        best, least = row, np.inf
         for corner in range(4):
             other = newest[_bucket(low_y + corner // 2, low_x + corner % 2, len(newest))]
-            while other >= 0 and times[row] - times[other] <= longest_lag:
-                dy, dx = plane[row, 0] - plane[other, 0], plane[row, 1] - plane[other, 1]
-                if times[other] < times[row] and dy * dy + dx * dx <= distance * distance:
-                    unite(parent, row, other)
+            while other >= 0 and times[row] - times[other] <= longest_lag and least > 0:
+                squared = (y - means[first[other], 0]) ** 2 + (x - means[first[other], 1]) ** 2
+                if squared < least:
+                    best, least = first[other], squared
                 other = older[other]
-        bucket = _bucket(int(np.floor(y)), int(np.floor(x)), len(newest))
+        if least <= distance * distance:
+            first[row] = best
+            means[best, 2] += 1
+            means[best, 0] += (y - means[best, 0]) / means[best, 2]
+            means[best, 1] += (x - means[best, 1]) / means[best, 2]
+        bucket = _bucket(int(np.floor(cell_y)), int(np.floor(cell_x)), len(newest))
         older[row], newest[bucket] = newest[bucket], row

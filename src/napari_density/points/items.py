@@ -12,6 +12,7 @@ from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import stage
 from napari_density.points.members import members_of
+from napari_density.points.sampling import draw_lots
 from napari_density.points.tracks import track_numbers
 
 # Rows `time_window` frames apart are still neighbours, and one frame more is out of reach.
@@ -39,9 +40,12 @@ class Items:
 
     def merged(self, molecules: np.ndarray) -> Self:
         """One item for each molecule, at the mean of its rows and in its first frame."""
-        members = members_of(molecules + 1)
-        firsts = self.take(members.rows[members.starts[:-1]])
         assert self.frames is not None
+        # Summed in an order of their own, the means round alike however the rows came.
+        order = np.argsort(self.frames + draw_lots(self.positions) / 2)
+        members = members_of(molecules[order] + 1)
+        members = members._replace(rows=order[members.rows])
+        firsts = self.take(members.rows[members.starts[:-1]])
         return replace(
             firsts,
             positions=members.centred(self.positions)[0],
@@ -116,23 +120,30 @@ def _numeric(points: PointTable, name: str) -> np.ndarray:
     return values.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def label_groups(method: Method, vectors: np.ndarray, groups: list[Any]) -> np.ndarray:
+def label_groups(
+    method: Method, vectors: np.ndarray, groups: list[Any]
+) -> tuple[np.ndarray, Method]:
     """Cluster each group alone, with ids that go on from one group to the next.
 
-    A group too small for the method is noise, unless all are.
+    A group too small for the method is noise, unless all are. Also gives the method as used.
     """
     if len(groups) == 1:
-        return method.fit(vectors).labels
+        fit = method.fit(vectors)
+        return fit.labels, fit.method
     labels, found = np.zeros(len(vectors), np.int32), 0
     largest = max(map(len, groups))
     for place, rows in enumerate(groups):
         with stage("Clustering", place / len(groups), (place + 1) / len(groups)):
-            try:
-                fit = method.fit(vectors[rows])
-            except InputError:
-                if len(rows) == largest:
-                    raise
-                continue
-        labels[rows] = np.where(fit.labels, fit.labels + found, 0)
-        found += fit.n_clusters
-    return labels
+            part = vectors[rows]
+            own = method.fit(part).labels if len(rows) == largest else labels_or_noise(method, part)
+        labels[rows] = np.where(own, own + found, 0)
+        found += own.max()
+    return labels, method
+
+
+def labels_or_noise(method: Method, vectors: np.ndarray) -> np.ndarray:
+    """The method's labels, or all noise if it refuses so few points."""
+    try:
+        return method.fit(vectors).labels
+    except InputError:
+        return np.zeros(len(vectors), np.int32)

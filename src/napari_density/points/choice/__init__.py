@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
 from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import stage
@@ -24,7 +25,6 @@ _MOST_SKETCHED_AXES = 3
 _SMALLEST_PILE = 4
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3
 _FEWEST_MOLECULES, _FEW_BLINKS = 20, 25
-_TOO_CLOSE = 1 / 12  # of a partial view within the pilot radius: the clusters outgrow it
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.1
 
@@ -42,10 +42,12 @@ def choose_scale(
     radius: float | None = None,
     count: float | None = None,
     blur: float = 0.0,
+    method: Method | None = None,
 ) -> Choice:
     """One scale for fields of finite points that each fill the same window.
 
     A `radius` or `count` that is given is kept. Closeness within `blur` is no sign of clustering.
+    A `method` with nothing set is tried out, so that the scale suits it in particular.
     """
     largest = max(fields, key=len)
     if not len(window.sides):
@@ -60,15 +62,21 @@ def choose_scale(
                 return Choice(_in_many_axes(view, radius, count), True)
             if found := _sketched(view, blur):
                 view, sketch, pilot = found
-                scale = best_scale(view, sketch, pilot, radius, count and view.thinned(count))
-                return Choice(_for_all_points(scale, view, radius, count), True)
+                scale = best_scale(
+                    view, sketch, pilot, radius, count and view.thinned(count), method
+                )
+                scale = _for_all_points(scale, view, radius, count)
+                if view.is_densest and not count:  # most of the background is out of sight
+                    least = _beyond_chance(len(largest), window, scale.radius, None).count
+                    scale = Scale(scale.radius, max(scale.count, least), max(scale.smallest, least))
+                return Choice(scale, True)
     return choice
 
 
 def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
     """The view to search on, its sketch and its pilot radius; None if it shows no whole cluster."""
-    pilot, held = pilot_radius(view, 1.0, blur)
-    if not view.is_whole and held > _TOO_CLOSE * len(view.points):
+    pilot, small = pilot_radius(view, 1.0, blur)
+    if not view.is_whole and not small:
         return None
     sketch = sketch_clusters(view, pilot, 1.0)
     if view.is_whole and (labels := islands(view, len(sketch.sizes))) is not None:

@@ -21,6 +21,7 @@ _MOST_COVERED = 0.7  # of the window
 _WIDER = 3
 _CURVE_DIMENSIONS, _ON_CURVE_SHARE = (0.45, 1.55), 0.8
 _LONG = 0.4  # of all points; a ball that holds more is limited by the field, not by a curve
+_FACING_GAPS, _FACING_SHARE = 1.8, 0.2
 _RARE_GAP = 2.5  # chance leaves a gap of ln n + this many spacings in one curve of twelve
 
 
@@ -47,7 +48,8 @@ def islands(view: View, sketched: int) -> np.ndarray | None:
         spacing = _spacing_along_curves(view, labels, run[0][0])
         if spacing is None:
             return labels if labels.max() >= sketched else None
-        if run[-1][0] * _RADIUS_STEP > spacing * (np.log(len(labels)) + _RARE_GAP):
+        gap = run[-1][0] * _RADIUS_STEP
+        if gap > spacing * (np.log(len(labels)) + _RARE_GAP) or _side_by_side(view, labels, gap):
             return labels
     if ladder and ladder[-1][1].max() == 1 and _spacing_along_curves(view, *ladder[-1][::-1]):
         return ladder[-1][1]
@@ -68,16 +70,28 @@ def _large_parts(view: View, radius: float) -> np.ndarray:
     return (np.cumsum(large) * large)[labels]
 
 
+def _counts_within_islands(view: View, labels: np.ndarray, radius: float) -> np.ndarray:
+    apart = np.column_stack([view.points, labels * 2 * radius])
+    return count_within(apart, radius)[labels > 0]
+
+
+def _side_by_side(view: View, labels: np.ndarray, gap: float) -> bool:
+    """Two rings face each other all along, and two pieces of one filament only at their ends."""
+    radius = _FACING_GAPS * gap
+    facing = count_within(view.points[labels > 0], radius) > _counts_within_islands(
+        view, labels, radius
+    )
+    return bool(facing.mean() > _FACING_SHARE)
+
+
 def _spacing_along_curves(view: View, labels: np.ndarray, radius: float) -> float | None:
     """None unless, around nearly every point, a wider ball holds more in step with its radius."""
     if view.points.shape[1] == 1:
         return None
-    apart = np.column_stack([view.points, labels * 2 * _WIDER * radius])[labels > 0]
-    queries = apart[:: len(view.points) // len(view.queries)]
-    near, far = (count_within(apart, k * radius, queries) for k in (1, _WIDER))
+    near, far = (_counts_within_islands(view, labels, k * radius) for k in (1, _WIDER))
     dimensions = np.log(far / near) / np.log(_WIDER)
     low, high = _CURVE_DIMENSIONS
-    on_curve = (low < dimensions) & (dimensions < high) & (far < _LONG * len(apart))
+    on_curve = (low < dimensions) & (dimensions < high) & (far < _LONG * len(labels))
     if on_curve.mean() < _ON_CURVE_SHARE:
         return None
     return 2 * radius / float(np.quantile(near, 0.25))

@@ -26,6 +26,7 @@ _CLUMP = 7.0  # the rows of a row's molecule, where molecules blink 4 times on a
 
 _SHARP_CONTRAST = 4.0  # a Gaussian blob in the plane has it at 2.2 deviations
 _FAINT_CONTRAST = 1.1
+_SMALL_SHARE = 1 / 12  # of the points
 _NEAR_PEAK = 0.9
 _STEPS_PAST_PEAK = 10
 _WIDEST_PILOT = 0.2  # of the window
@@ -85,7 +86,7 @@ def _has_dense_spot(view: View, blur: float) -> bool:
     from scipy.special import gammainc
 
     tries = view.drawn_from * len(_SPOT_COUNTS)
-    for count in _SPOT_COUNTS:
+    for count in _SPOT_COUNTS[bool(blur) :]:  # a few points within the blur may be one
         if count > len(view.points):
             break
         expected = view.by_chance(np.maximum(view.reach(count), blur)).min()
@@ -128,8 +129,8 @@ def _ball_within_box(radius: float, sides: np.ndarray) -> float:
     return float(kept.mean() * np.prod(radius / sides))
 
 
-def pilot_radius(view: View, clump: float, blur: float) -> tuple[float, float]:
-    """About the radius of the smallest clear structure, and how many points it holds on average.
+def pilot_radius(view: View, clump: float, blur: float) -> tuple[float, bool]:
+    """About the radius of the smallest clear structure, and whether that is small in the view.
 
     That is where a ball first stands out most from the shell around it, out to twice the radius.
     Comparing with the shell, not with the whole, keeps a cell's outline from setting the scale.
@@ -158,4 +159,4 @@ def pilot_radius(view: View, clump: float, blur: float) -> tuple[float, float]:
             break
     peak = max(contrasts)
     first = int(np.argmax(np.array(contrasts) >= min(peak, 1 + _NEAR_PEAK * (peak - 1))))
-    return radii[first], held[first]
+    return radii[first], peak > _FAINT_CONTRAST and held[first] < _SMALL_SHARE * size

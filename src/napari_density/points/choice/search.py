@@ -1,63 +1,95 @@
 """The radius and count at which DBSCAN agrees best with a sketch."""
 
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
 
+from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import stage
 from napari_density.points.choice.sketch import Sketch
 from napari_density.points.choice.views import View
+from napari_density.points.items import labels_or_noise
 
-_RADIUS_STEP, _COUNT_STEP = 2 ** (1 / 4), 2 ** (1 / 6)
-_FIRST_RADII = (-4, -1, 2)  # steps from the pilot radius
+Place = tuple[int, int, int]
+"""Steps of the radius from the pilot, of the count from the fewest, and of the smallest size."""
+
+_RADIUS_STEP, _COUNT_STEP, _SMALLEST_STEP = 2 ** (1 / 4), 2 ** (1 / 6), 3.0
+_FIRST_RADII, _ANY_RADII = (-4, -1, 2), range(-12, 13, 2)
 _FIRST_CORE_SHARES = (0.4, 0.75, 0.98)  # of the clustered points
 # A larger radius holds more, so the best pairs lie along a diagonal ridge.
-_MOVES = ((0, 1), (0, 2), (1, 0), (1, 2), (2, 4))
-_MOST_MOVES = 12
+_MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 12
+_WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
 _FEWEST = 3
 _COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
 _GIANT = 4.0  # times the median cluster
 _IMAGINED_NOISE = 0.1
+_SMALL_QUANTILE = 0.1
 _SMALLEST_SHARE = 0.5  # of a small cluster in the sketch
 
 
 def best_scale(
-    view: View, sketch: Sketch, pilot: float, radius: float | None, count: float | None
+    view: View,
+    sketch: Sketch,
+    pilot: float,
+    radius: float | None,
+    count: float | None,
+    method: Method | None,
 ) -> Scale:
-    """Climb from a few first guesses. A `radius` or `count` that is given is kept."""
+    """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
 
-    def parameters(place: tuple[int, int]) -> tuple[float, int]:
-        held = round(count or _FEWEST * _COUNT_STEP ** max(place[1], 0))
-        return radius or pilot * _RADIUS_STEP ** place[0], max(held, 1)
-
+    A `radius` or `count` that is given is kept.
+    """
     weighed = _without_giants(sketch)
+    small = _SMALLEST_SHARE * float(np.quantile(sketch.sizes, _SMALL_QUANTILE, method="lower"))
+
+    def scale_at(place: Place) -> Scale:
+        held = max(1, round(count or _FEWEST * _COUNT_STEP ** place[1]))
+        smallest = max(held, small * _SMALLEST_STEP ** place[2])
+        return Scale(radius or pilot * _RADIUS_STEP ** place[0], held, smallest)
 
     @cache
-    def score(eps: float, min_samples: int) -> float:
+    def agreement_of(filled: Method) -> float:
         with stage("Choosing parameters", 0.5, 0.5):
-            labels = DBSCAN(eps, min_samples).fit(view.points).labels
-        return agreement(weighed, labels) - _COUNT_COST * np.log2(min_samples)
+            return agreement(weighed, labels_or_noise(filled, view.points))
 
-    def best_of(places: list[tuple[int, int]]) -> tuple[int, int]:
-        return max(places, key=lambda place: score(*parameters(place)))
+    def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
+        def score(place: Place) -> float:
+            scale = scale_at(place)
+            return agreement_of(tried.at_scale(scale)) - _COUNT_COST * np.log2(scale.count)
 
-    clustered = sketch.sizes.sum() / len(view.points)
+        best = max(places, key=score)
+        for _ in range(most):
+            steps = (np.add(best, sign * np.array(move)) for move in moves for sign in (1, -1))
+            around = [(int(r), max(int(c), 0), min(int(s), 0)) for r, c, s in steps]
+            best, before = max([best, *around], key=score), best
+            if best == before:
+                break
+        return best
+
+    guesses = _first_guesses(view, sketch, scale_at, _ANY_RADII if count else _FIRST_RADII)
+    place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
+    if method is not None and not isinstance(method, DBSCAN):
+        # A low count suits DBSCAN where there is no background, but smooths too little for others.
+        place = climb(
+            method, [place, *guesses[1::3], (*place[:2], -2)], _WIDE_MOVES, _MOST_WIDE_MOVES
+        )
+    return scale_at(place)
+
+
+def _first_guesses(
+    view: View, sketch: Sketch, scale_at: Callable[[Place], Scale], steps: Iterable[int]
+) -> list[Place]:
+    """For each radius, the counts that make some, most and all of the clustered points core."""
+    core = sketch.sizes.sum() / len(view.points) * np.array(_FIRST_CORE_SHARES)
     guesses = []
-    for step in range(-12, 13, 2) if count else _FIRST_RADII:
-        held = 1 + view.neighbours_within(parameters((step, 0))[0])
-        for least in np.quantile(held, 1 - clustered * np.array(_FIRST_CORE_SHARES)):
-            guesses.append((step, max(0, round(np.log(least / _FEWEST) / np.log(_COUNT_STEP)))))
-    place = best_of(guesses)
-    for _ in range(_MOST_MOVES):
-        around = [(place[0] + s * a, max(0, place[1] + s * b)) for a, b in _MOVES for s in (1, -1)]
-        place, before = best_of([place, *around]), place
-        if place == before:
-            break
-    return Scale(
-        *parameters(place), _SMALLEST_SHARE * float(np.quantile(sketch.sizes, 0.1, method="lower"))
-    )
+    for step in steps:
+        held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
+        counts = np.log(np.quantile(held, 1 - core) / _FEWEST) / np.log(_COUNT_STEP)
+        guesses += [(step, max(0, round(count)), 0) for count in counts]
+    return guesses
 
 
 def _without_giants(sketch: Sketch) -> Sketch:

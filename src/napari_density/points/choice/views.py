@@ -34,6 +34,8 @@ class View:
     """How many points there were to pick the patches from."""
     is_whole: bool
     """Whether the patches are whole fields."""
+    is_densest: bool = False
+    """Whether they were picked for their density, and so are not typical."""
 
     @cached_property
     def tree(self) -> KDTree:
@@ -84,7 +86,8 @@ def views(fields: list[np.ndarray], window: Window) -> Iterator[View]:
         return
     lots = draw_lots(points)
     yield from _patches(points, _seeds(points, lots), 1.0, window)
-    yield from _patches(points, _densest(points, lots), 1.0, window)
+    for view in _patches(points, _densest(points, lots), 1.0, window):
+        yield replace(view, is_densest=True)
     # Taking every so many thins a pile of coincident points too, which all draw the same lot.
     shuffled, step = points[np.argsort(lots)], _ZOOM
     while len(thinned := shuffled[::step]) > _LARGEST_WHOLE:
