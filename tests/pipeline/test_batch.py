@@ -92,6 +92,13 @@ def test_other_results_are_replaced_only_when_asked(plate, out, change):
     assert files_in(out) != before
 
 
+def test_sameness_goes_by_what_a_run_would_use(plate, out):
+    source, flat = plate / "a.tif", nd.segment(discs(48)[0], nd.MeanShift(kernel="flat")).settings
+    nd.segment_files(source, out, settings=flat)
+    assert not nd.segment_files(source, out, "meanshift", settings=flat).failed
+    assert nd.segment_files(source, out, nd.MeanShift(kernel="gaussian"), settings=flat).failed
+
+
 def test_not_even_overwrite_replaces_an_input(tmp_path):
     for name in ("a.csv", "a_points.csv", "combined.csv"):
         blobs().to_csv(tmp_path / name, index=False)

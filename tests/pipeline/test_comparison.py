@@ -24,6 +24,11 @@ def test_k_means_succeeds_on_round_clusters():
     assert table.loc["k-means", "ARI"] == 1
 
 
+def test_k_means_cuts_up_even_random_points():
+    points = np.random.default_rng(0).random((300, 2))
+    assert nd.compare(points, "dbscan", truth=np.arange(300) % 3 + 1).table["clusters"][1] == 3
+
+
 def test_scores_and_agreement_are_those_of_the_results():
     points, methods = blobs(noise=150), [nd.DBSCAN(3, 8), nd.DBSCAN(9, 8)]
     compared = nd.compare(points, methods, truth="truth", baseline=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import blobs, discs, files_in
+from skimage.segmentation import find_boundaries
 
 import napari_density as nd
 
@@ -43,10 +44,11 @@ def test_lazy_labels_are_saved_as_a_store(segmented, tmp_path):
     assert np.array_equal(nd.read_image(store).data, segmented.labels)
 
 
-def test_the_overlay_is_coloured_on_the_objects_alone(segmented, tmp_path):
+def test_the_overlay_is_coloured_on_the_outlines_alone(segmented, tmp_path):
     nd.save_results(segmented, tmp_path, "a", image=discs()[0])
-    overlay = iio.imread(tmp_path / "a_overlay.png")[:768:8, ::8]
-    assert np.array_equal(np.ptp(overlay, axis=2) > 0, segmented.labels > 0)
+    overlay = iio.imread(tmp_path / "a_overlay.png")[:768]
+    coloured = (np.ptp(overlay, axis=2) > 0).reshape(96, 8, 96, 8).any(axis=(1, 3))
+    assert np.array_equal(coloured, find_boundaries(segmented.labels, mode="inner"))
 
 
 def test_another_image_is_refused(segmented, tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -124,6 +126,16 @@ def test_thinning_at_random_measures_what_the_rule_predicts(uniform):
     assert measured["equivalent_threshold"].tolist() == [6, 11, 21, 41]
     half = row(report, "50% of the rows")
     assert half["core_share"] < 0.01 < 0.6 < half["equivalent_core_share"]
+
+
+def test_the_sentence_speaks_of_the_clusters_though_most_points_stray():
+    report = nd.resolution_report(blobs(1, 100, noise=300), nd.DBSCAN(5, 11))
+    half, now = map(int, re.search(r"holds (\d+) points, not (\d+)", report.sentence).groups())
+    assert (
+        np.median(report.counts) < 11 < now == np.median(report.counts[report.roles == 3]).round()
+    )
+    assert half == pytest.approx(now / 2, rel=0.25)
+    assert report.sentence.endswith("use min_samples 6 in place of 11.")
 
 
 def test_coincident_rows_are_thinned_one_by_one():

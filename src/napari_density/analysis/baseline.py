@@ -26,7 +26,7 @@ class KMeans(Method):
     name: ClassVar[str] = "kmeans"
     title: ClassVar[str] = "k-means"
 
-    n_clusters: int = parameter(2, "Clusters (K)", "How many clusters to make.", ge=1)
+    n_clusters: int | None = parameter(None, "Clusters (K)", "How many clusters to make.", ge=1)
 
     def at_scale(self, scale: Scale) -> Self:
         return self
@@ -35,11 +35,11 @@ class KMeans(Method):
         from sklearn import cluster
         from sklearn.exceptions import ConvergenceWarning
 
-        cloud, k = rows.cloud, self.n_clusters
+        cloud, k = rows.cloud, self.n_clusters or 1
         require_points(cloud, k)
         if len(cloud) * k > _MOST_DISTANCES:
             raise InputError(
-                f"k-means would take too long for {k:,} clusters of {len(cloud):,} points. "
+                f"{k:,} clusters of {len(cloud):,} points would take too long. "
                 "Compare on a smaller region."
             )
         few = slice(None, None, max(1, len(cloud) // max(2 * k, _SEEDING_DISTANCES // k)))

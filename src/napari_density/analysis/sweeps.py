@@ -54,7 +54,7 @@ def map_stability(method: Method, label: Labeller, steps: tuple[float, float]) -
     radius_name, count_name = str(method.radius_parameter), str(method.count_parameter)
     radii = _as_shown(getattr(method, radius_name) * steps[0] ** _MAP_STEPS[0])
     counts = getattr(method, count_name) * steps[1] ** _MAP_STEPS[1]
-    counts = np.unique(np.maximum(1, counts.round().astype(int)))
+    counts = np.unique(np.maximum(1, (counts + 0.5).astype(int)))
     cells = [{radius_name: radius, count_name: int(count)} for count in counts for radius in radii]
     found = _each(method, label, cells, 0.7)
     shape = len(counts), len(radii)

@@ -13,14 +13,14 @@ from napari_density.cli.terminal import Terminal
 from napari_density.io.images import is_image
 from napari_density.io.results import report_paths, save_figure
 from napari_density.io.sources import stem
-from napari_density.methods import MAIN_METHODS, method_named
+from napari_density.methods import DEFAULT_METHODS, MAIN_METHODS, method_named
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_table import ROLES
 from napari_density.model.settings import Task
 from napari_density.pipeline.file_job import Outcome
-from napari_density.pipeline.recipe import DEFAULT_METHODS, READING_KEYWORDS
+from napari_density.pipeline.recipe import READING_KEYWORDS
 
 Flags = dict[str, Any]
 """The flags that no step has used yet. What is left in the end are a call's keywords."""

@@ -60,9 +60,9 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
         how = {"type": declared.type, "metavar": (declared.quantity or plain).upper()}
     else:
         how = {"metavar": "NAME"}
-    shown = (
-        {True: "yes", False: "no"}[declared.default] if declared.type is bool else declared.default
-    )
+    shown = declared.default
+    if isinstance(shown, bool):
+        shown = "yes" if shown else "no"
     default = "" if shown is None else f" Default: {shown}."
     text = f"{declared.help}{default}{remark}".replace("%", "%%")
     group.add_argument(flag_of(declared.name), help=text, **how)

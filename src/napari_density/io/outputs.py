@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,12 +54,13 @@ class Outputs:
     @contextmanager
     def drafted(self, origin: str | None, overwrite: bool) -> Iterator[Path]:
         """Yield a hidden folder to fill with files named by their endings, then publish them."""
-        prefix, drafts = f"{self.name}.partial-", None
+        prefix = f"{self.name}.partial-"
+        drafts = self.folder / RECEIPTS / f"{prefix}{uuid.uuid4().hex[:8]}"
         require_writable(self.folder)
         try:
             for abandoned in (self.folder / RECEIPTS).glob(f"{glob.escape(prefix)}*/"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            drafts = Path(tempfile.mkdtemp(prefix=prefix, dir=self.folder / RECEIPTS))
+            drafts.mkdir()
             yield drafts
             self._publish(drafts, origin, overwrite)
         except (OSError, InputError) as error:
@@ -67,8 +69,7 @@ class Outputs:
                 raise _cannot_write(self.folder, cause) from error
             raise
         finally:
-            if drafts:
-                shutil.rmtree(drafts, ignore_errors=True)
+            shutil.rmtree(drafts, ignore_errors=True)
 
     def _publish(self, drafts: Path, origin: str | None, overwrite: bool) -> None:
         """Wherever this is killed, a receipt never lists a file of another run as present."""

@@ -14,6 +14,10 @@ def read_region(path: FilePath) -> Region:
     """The shapes that napari saved as CSV, or one polygon with a row for each corner."""
     corners = read_points(path)
     places, table = corners.coordinates[:, -2:], corners.features
+    if len(gaps := np.flatnonzero(~np.isfinite(places).all(axis=1))):
+        raise InputError(
+            f"The corner in data row {gaps[0] + 1} of {path} lacks x or y. Fill it in."
+        )
     outlines = [places]
     if {"index", "shape-type"} <= set(table):
         shapes = table.groupby(["index", "shape-type"]).indices.items()

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from napari_density.io.results import ENDINGS, TABLE
 from napari_density.io.sources import find_sources, is_folder
 from napari_density.io.tables import TABLE_SUFFIXES
 from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.results import counted
 from napari_density.model.whole_files import FilePath
@@ -205,6 +207,10 @@ def _on_workers(client: Any, jobs: list[FileJob], too_large: list[FileJob]) -> I
                 except KilledWorker:
                     message = "Every worker that took it died, most likely for lack of memory."
                     outcome = job_of[future].outcome("failed", message)
+                except CancelledError as error:
+                    raise InputError(
+                        "The Dask scheduler was lost, or dropped the work. Run again to finish."
+                    ) from error
                 if outcome is None:
                     too_large.append(job_of[future])
                 else:

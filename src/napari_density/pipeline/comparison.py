@@ -3,47 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from napari_density.analysis.agreement import object_f1, rand_index, scores
 from napari_density.analysis.baseline import KMeans
-from napari_density.io.images import read_image
 from napari_density.io.results import save_report
 from napari_density.methods import MAIN_METHODS, method_named
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Picture
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.clustering import cluster
-from napari_density.pipeline.point_input import as_point_table
-from napari_density.pipeline.segmentation import segment
-from napari_density.pipeline.subjects import is_points, picture_part
+from napari_density.pipeline.subjects import is_points
+from napari_density.pipeline.trials import Trial, picture_trial, point_trial
 from napari_density.plots.comparison import Painter, caption, comparison_figure
-from napari_density.plots.overlay import outlined, telling_view
-from napari_density.plots.points import draw_points
 from napari_density.plots.theme import Theme
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_PIXELS = 2048**2
-_WARM_UP_ROWS, _WARM_UP_SIDE = 500, 96
 _MOST_COMPARED = 500_000
-_PANEL_PIXELS = 300
-_PANEL_TINT = 0.55
-_PANEL_INK = 0.55
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -71,7 +58,8 @@ class Comparison:
             lead = f"{' and '.join(closest)} agree best ({measure})."
         if score and self.table[score].notna().any():
             best = self.table.loc[self.table[score].idxmax()]
-            lead = f"{best['method']} comes closest to the true labels ({score} {best[score]:.2f})."
+            name = best["method"] + ", told their number," * (best["method"] == KMeans.title)
+            lead = f"{name} comes closest to the true labels ({score} {best[score]:.2f})."
         return " ".join([lead, *self.notes])
 
     @property
@@ -97,19 +85,6 @@ class Comparison:
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.summary}>"
-
-
-class _Trial(NamedTuple):
-    """The data that every method gets."""
-
-    run: Callable[[Method, bool], Result]
-    """With True, on a small piece only."""
-    truth: np.ndarray | None
-    counted: np.ndarray | None
-    """The pixels that scores are taken over; None for all."""
-    paint: Painter
-    offset: tuple[int, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 def compare(
@@ -146,9 +121,9 @@ def compare(
         with stage("Preparing", 0, 0.05):
             on_points = is_points(data)
             trial = (
-                _on_points(data, truth, keywords)
+                point_trial(data, truth, keywords)
                 if on_points
-                else _on_picture(data, truth, frame, keywords)
+                else picture_trial(data, truth, frame, keywords)
             )
         answers: dict[str, Result | InputError] = {}
         width = 0.8 / (len(titled) + baseline)
@@ -192,77 +167,13 @@ def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
     return titled
 
 
-def _on_points(data: Any, truth: Any, keywords: dict[str, Any]) -> _Trial:
-    read = {name: keywords.pop(name, None) for name in ("frames", "tracks", "channels", "unit")}
-    points = as_point_table(data, **read)
-    if not len(points):
-        raise InputError("There are no points to compare methods on.")
-    keywords = {"chance_test": False} | keywords
-    if truth is not None:
-        truth = _numbered(points.column(truth) if isinstance(truth, str) else truth)
-        if truth.shape != (len(points),):
-            raise InputError(
-                f"truth needs a label for each of the {len(points):,} points, "
-                f"but has the shape {truth.shape}."
-            )
-
-    def run(method: Method, small: bool) -> Result:
-        return cluster(points.take(slice(_WARM_UP_ROWS)) if small else points, method, **keywords)
-
-    def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
-        draw_points(axes, theme, points, labels, "", _PANEL_INK)
-
-    return _Trial(run, truth, None, paint)
-
-
-def _on_picture(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> _Trial:
-    part = picture_part(image, None, frame, _MOST_PIXELS, **keywords)
-    picture, whole = part.picture, part.whole
-    options = {k: v for k, v in keywords.items() if k not in ("axes", "spacing", "unit", "mask")}
-    if truth is not None:
-        known = read_image(truth).data if isinstance(truth, str | PathLike) else truth
-        known = known if hasattr(known, "shape") else np.asarray(known)
-        if tuple(known.shape) != whole.label_shape:
-            if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
-                raise InputError(
-                    f"The true labels have the shape {tuple(known.shape)}, and the picture's "
-                    f"labels have {whole.label_shape}. Give labels of this picture."
-                )
-            known = np.reshape(known, whole.label_shape)
-        truth = part.cut(Picture(known, whole.label_axes))
-        truth = _numbered(truth if part.mask is None else np.where(part.mask, truth, 0))
-    middle = tuple(
-        slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in picture.shape_zyx
-    )
-
-    def run(method: Method, small: bool) -> Result:
-        if small:
-            return segment(picture.cut(0, middle), method, settings=part.settings)
-        return segment(picture, method, mask=part.mask, **options)
-
-    def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
-        view = telling_view(picture, truth)
-        axes.imshow(outlined(picture, labels, view, _PANEL_PIXELS, _PANEL_TINT))
-
-    return _Trial(run, truth, part.mask, paint, part.offset, part.notes)
-
-
-def _numbered(truth: Any) -> np.ndarray:
-    """Labels of any type as numbers from 1, with 0 for noise."""
-    values = pd.Series(np.asarray(truth).ravel())
-    if values.dtype.kind in "biuf":
-        values = values.where(values > 0)
-    numbers = pd.factorize(values.mask(values == ""), sort=values.dtype.kind in "iuf")[0] + 1
-    return numbers.astype(np.int32).reshape(np.shape(truth))
-
-
-def _baseline(trial: _Trial, answers: dict[str, Result | InputError]) -> KMeans:
+def _baseline(trial: Trial, answers: dict[str, Result | InputError]) -> KMeans:
     found = [a.n_clusters for a in answers.values() if isinstance(a, Result) and a.n_clusters]
     known = 0 if trial.truth is None else trial.truth.max(initial=0)
     return KMeans(n_clusters=int(known or np.median(found or [1])))
 
 
-def _attempt(trial: _Trial, method: Method) -> Result | InputError:
+def _attempt(trial: Trial, method: Method) -> Result | InputError:
     # A first, small run loads the method's kernels, so that the time is that of the work alone.
     with suppress(InputError), stage(method.title, 0, 0.05):
         trial.run(method.replace(n_clusters=2) if dict(method).get("n_clusters") else method, True)
@@ -273,11 +184,11 @@ def _attempt(trial: _Trial, method: Method) -> Result | InputError:
         return error
 
 
-def _scored(labels: np.ndarray, trial: _Trial) -> np.ndarray:
+def _scored(labels: np.ndarray, trial: Trial) -> np.ndarray:
     return labels.ravel() if trial.counted is None else labels[trial.counted]
 
 
-def _row(title: str, answer: Result | InputError, trial: _Trial) -> dict[str, Any]:
+def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any]:
     if isinstance(answer, InputError):
         empty = dict.fromkeys(("clusters", "noise_share", "seconds"), np.nan)
         return {"method": title, **empty, "parameters": "", "error": str(answer)}
@@ -295,7 +206,7 @@ def _row(title: str, answer: Result | InputError, trial: _Trial) -> dict[str, An
     return row | {"parameters": ", ".join(words), "error": ""}
 
 
-def _agreement(results: dict[str, Result], trial: _Trial) -> pd.DataFrame:
+def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
     """By F1 for objects, since the background that all methods share would make any ARI near 1."""
     labels = {title: _scored(result.labels, trial) for title, result in results.items()}
     objects = all(map(_has_objects, results.values()))

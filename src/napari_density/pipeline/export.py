@@ -15,13 +15,19 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture, as_picture
 from napari_density.model.point_result import PointResult
-from napari_density.model.progress import stage
+from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result, counted
 from napari_density.model.whole_files import FilePath
 
 
 def save_results(
-    result: Result, folder: FilePath, name: str, *, image: Any = None, overwrite: bool = False
+    result: Result,
+    folder: FilePath,
+    name: str,
+    *,
+    image: Any = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
 ) -> list[Path]:
     """Write the labels, table, settings and a picture of a result, all or none.
 
@@ -35,6 +41,8 @@ def save_results(
         The picture that was segmented, or its path. With it, an overlay is written too.
     overwrite
         Replace earlier results of this name.
+    progress
+        Called with the share done and the present step. Return False to cancel.
 
     Returns
     -------
@@ -46,7 +54,7 @@ def save_results(
     picture = None
     if image is not None and isinstance(result, ImageResult):
         picture = _matching_picture(image, result)
-    with outputs.drafted(None, overwrite) as drafts:
+    with reporting(progress), outputs.drafted(None, overwrite) as drafts:
         write_drafts(result, picture, drafts)
         return [outputs.path(ending) for ending in files.ENDINGS if (drafts / ending).exists()]
 

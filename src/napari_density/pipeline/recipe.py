@@ -13,14 +13,13 @@ from pydantic import BaseModel
 
 from napari_density.io.sources import content_digest
 from napari_density.io.tables import read_points
-from napari_density.methods import DBSCAN, MeanShift, method_named
+from napari_density.methods import DEFAULT_METHODS, method_named
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Settings, Task
 from napari_density.pipeline.plan import make_plan
 
-DEFAULT_METHODS: dict[str, type[Method]] = {"segment": MeanShift, "cluster": DBSCAN}
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
 _NO_OPTIONS = {
     "segment": {"axes", "spacing", "unit", "mask", "settings", "tile_size"},
@@ -55,7 +54,9 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     plan = make_plan(task, unit, method, DEFAULT_METHODS[task](), options, given, settings)
     tiles = not plan.method.is_global and dict(plan.options).get("find") == "objects"
 
-    described = json.dumps([task, method, keywords], default=_plain, sort_keys=True)
+    data = {name: value for name, value in keywords.items() if name not in given}
+    asked = [plan.method, plan.options, sorted(plan.inherited), data]
+    described = json.dumps(asked, default=_plain, sort_keys=True)
     return Recipe(task, method, keywords, hashlib.sha256(described.encode()).hexdigest(), tiles)
 
 

@@ -42,8 +42,9 @@ class Step:
     columns: dict[str, float]
     """What the table says of the sampling."""
     predicted_count: float
+    subject: str
     holds: float
-    """What the advice says a neighbourhood holds."""
+    """The neighbourhood that the advice speaks of, and what it holds."""
     equivalent_threshold: float
     changes: dict[str, float]
     stand_in: tuple[float, Method] | None = None
@@ -90,6 +91,7 @@ def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) ->
             predicted=factor < 1,
             columns={"pixel_size": new[-1], "lattice_count": full},
             predicted_count=median * ratio,
+            subject="a neighbourhood",
             holds=full,
             equivalent_threshold=threshold * ratio,
             changes=counts_for_spacing(part.method, old, new),
@@ -172,16 +174,23 @@ def _thinnings(
         return Scene(own, judge)
 
     now, half = scene(rows, points.vector_of[rows], balls), 0.5
+    # Most points may be stray ones, whose neighbourhoods say nothing of the threshold.
+    core = balls.counts >= threshold
+    telling = core[points.vector_of] | ~core.any()
+    usual = float(np.median(balls.counts[points.vector_of[telling & (points.vector_of >= 0)]]))
     for share in SHARES:
         kept, here = rows[lots < share], now
         if not len(kept):
             continue
-        left = 1 + (share - 1) * 2 * max(0, 1 - half)  # carried on from half, in a straight line
+        # Past the present, the line from half the data to all of it is carried on.
+        left = 1 + (share - 1) * 2 * (1 - half) if share > 1 else share
+        holds = thinned(usual, left)
         if share < 1:
             fewer = points.resampled(kept)
             here = scene(kept, fewer.vector_of, Neighbourhoods(fewer.vectors, None, balls.radius))
             counts = balls.counts[points.vector_of[kept]], here.balls.counts[fewer.vector_of]
-            left = share if at_random else min(1, share_left(*counts, threshold) or share)
+            left = left if at_random else min(1, share_left(*counts, threshold) or left)
+            holds = float(np.median(counts[1][telling[kept]])) if telling[kept].any() else holds
             half = left if share == 0.5 else half
         kept_share = len(kept) / len(rows) if share <= 1 else share
         frames = whole.frames and max(1, round(whole.frames * (share if varied == "frames" else 1)))
@@ -196,7 +205,8 @@ def _thinnings(
             predicted=share > 1,
             columns={"rows": sampling.rows or 0} | ({"frames": frames} if frames else {}),
             predicted_count=thinned(median, share),
-            holds=thinned(median, left) if share > 1 else here.balls.quartiles()[1],
+            subject=f"a typical {'core ' * bool(core.any())}neighbourhood",
+            holds=holds,
             equivalent_threshold=thinned(threshold, left),
             changes=counts_for_share(method, left),
             stand_in=(thinned(threshold, 1 / left), back) if share > 1 else None,

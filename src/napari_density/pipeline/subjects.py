@@ -174,6 +174,8 @@ def point_set(points: Any, method: Method | str | None, **keywords: Any) -> Poin
     notes = job.notes
     if len(job.groups) > 1:
         notes += ("Measured on the largest of the frames or channels that are clustered apart.",)
+    if job.nothing_to_find:
+        notes += ("A run with nothing set finds no clusters here, so these values are a guess.",)
     if job.options.blinking == "merge":
         notes += ("Blinks are merged, so counts are of molecules.",)
     chance = {"chance_test": tested}

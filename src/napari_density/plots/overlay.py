@@ -8,12 +8,11 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.plots.theme import CLUSTER_COLOURS
 
-_SIDES = 768, 2048  # pixels: smaller pictures are enlarged, so that outlines hide little
+_SIDES = 768, 4096  # pixels: smaller pictures are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
 _CONTRAST_SAMPLE = 200_000
 _CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
-_TINT = 0.15
 _FOOTER = 30  # pixels
 
 
@@ -33,41 +32,42 @@ def telling_view(picture: Picture, labels: Any) -> View:
     if depth > 1 and isinstance(labels, np.ndarray):
         filled = np.count_nonzero(reorder(labels, picture.label_axes, SPACE), axis=(1, 2))
         plane = int(filled.argmax()) if np.ptp(filled) else plane
-    starts = [max(0, (side - _SIDES[1]) // 2) for side in sides]
+    most = _SIDES[1] if isinstance(labels, np.ndarray) else _SIDES[1] // 2
+    starts = [max(0, (side - most) // 2) for side in sides]
     remarks = [
         f"frame 0 of {picture.n_frames}" * (picture.n_frames > 1),
         f"plane {plane} of {depth}" * (depth > 1),
         "middle of the picture" * any(starts),
     ]
-    window = (slice(plane, plane + 1), *(slice(start, start + _SIDES[1]) for start in starts))
+    window = (slice(plane, plane + 1), *(slice(start, start + most) for start in starts))
     return View(0, window, ", ".join(filter(None, remarks)))
 
 
 def outlined(
-    picture: Picture, labels: Any, view: View, least_side: int = _SIDES[0], tint: float = _TINT
+    picture: Picture, labels: Any, view: View, sides: tuple[int, int] = _SIDES, tint: float = 0
 ) -> np.ndarray:
-    """The view as 8-bit RGB with square pixels, each label outlined and tinted in its colour."""
-    label_picture = Picture(labels, picture.label_axes)
-    ids = label_picture.read(view.frame, view.window)[0, 0]
-    colours = _as_rgb(picture.read(view.frame, view.window)[:, 0], picture.is_rgb)
-    sizes = np.array(picture.spacing_zyx[1:])
-    stretch = sizes / sizes.min()
+    """The view as 8-bit RGB with square pixels, its longer side within `sides`.
+
+    Each label is outlined in its colour, and `tint` of that colour lies on its inside.
+    """
+    ids = Picture(labels, picture.label_axes).read(view.frame, view.window)[0, 0]
+    stretch = np.array(picture.spacing_zyx[1:]) / min(picture.spacing_zyx[1:])
     longest = (stretch * ids.shape).max()
-    zoom = stretch * (
-        np.ceil(least_side / longest) if longest <= _SIDES[1] else _SIDES[1] / longest
-    )
+    zoom = min(np.ceil(sides[0] / longest), sides[1] / longest)
     rows, columns = (
         (np.arange(max(1, int(length * factor))) / factor).astype(int)
-        for length, factor in zip(ids.shape, zoom, strict=True)
+        for length, factor in zip(ids.shape, zoom * stretch, strict=True)
     )
-    ids, colours = ids[rows][:, columns], colours[rows][:, columns]
-    around = np.pad(ids, 1, "edge")
-    beside = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-    rim = np.any([ids != neighbour for neighbour in beside], axis=0)
-    inside = ids > 0
-    own = _OUTLINE_COLOURS[(ids[inside] - 1) % len(_OUTLINE_COLOURS)]
-    share = np.where(rim[inside], np.float32(1), np.float32(tint))[:, None]
-    colours[inside] = own * share + colours[inside] * (1 - share)
+    ids, values = ids[rows][:, columns], picture.read(view.frame, view.window)[:, 0]
+    colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb)
+    width = 2 if zoom >= 2 else 1
+    around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
+    for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
+        rim |= ids != around[y : y + len(rows), x : x + len(columns)]
+    drawn = (ids > 0) & (rim | bool(tint))
+    own = _OUTLINE_COLOURS[(ids[drawn] - 1) % len(_OUTLINE_COLOURS)]
+    share = np.where(rim[drawn], np.float32(1), np.float32(tint))[:, None]
+    colours[drawn] = own * share + colours[drawn] * (1 - share)
     return colours
 
 

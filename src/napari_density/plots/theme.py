@@ -102,5 +102,5 @@ def plain_log_ticks(axis: Any) -> None:
     decades = np.log10(high / low)
     steps = (1, 1.5, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 2.8 else (1,)
     axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter("{x:,g}")
+    axis.set_major_formatter("{x:,.10g}")
     axis.set_minor_formatter(NullFormatter())
