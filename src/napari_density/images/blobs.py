@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.images.filters import blurred
-from napari_density.images.thresholds import otsu
+from napari_density.images.filters import blurred, despeckled
+from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 
 _DIAMETER_PER_SIGMA = 2.5
 _FEWEST_PIXELS = 5
-_BY_CHANCE = 14.0  # noise's imbalance stays below this over the root of the number of blobs in it
+_STEEP = 3.0
+_ABOVE_NOISE = 1.3
+_CLEAR_LEAD, _CLEAR_CONVEXITY = 6.0, 0.1
+_BY_CHANCE = 28.0  # noise's imbalance stays below this over the root of the number of blobs in it
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
 _EDGE_BAND, _SHARP_EDGES = 0.15, 0.12
@@ -40,7 +43,8 @@ def find_blobs(
     signals: list[np.ndarray], usable: list[np.ndarray | None], spacing: tuple[float, ...]
 ) -> tuple[Blobs | None, Blobs | None]:
     """The most telling bright blobs and dark blobs; None where there are none of the kind."""
-    finest = max(spacing[1:])
+    finest, noise = max(spacing[1:]), pixel_noise(signals, usable)
+    signals = [despeckled(signal) for signal in signals]
     scales = [_scale_space(s, u, spacing, finest) for s, u in zip(signals, usable, strict=True)]
     count = min(map(len, scales))
     if count == 0:
@@ -50,8 +54,11 @@ def find_blobs(
     pixels = np.maximum(pixels, 1)
     sigmas = finest * 2 ** (np.arange(count) / 2)
     excess = (bright - dark) / pixels
-    outstanding = table[:, :, 3].max(axis=0) > _OUTSTANDING * np.sqrt(squares / pixels)
-    real = outstanding | (abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * 2 * (bright + dark))
+    usual = np.sqrt(squares / pixels)
+    of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
+    lopsided = abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * (bright + dark)
+    outstanding = table[:, :, 3].max(axis=0) > _OUTSTANDING * np.maximum(usual, of_noise)
+    real = outstanding | (lopsided & (usual > _ABOVE_NOISE * of_noise))
     real = np.maximum.accumulate(real)  # a few large blobs are proved by their edges
 
     values = np.concatenate([blurred(s, finest, spacing)[:, ::2, ::2].ravel() for s in signals])
@@ -61,12 +68,33 @@ def find_blobs(
 
     def best(score: np.ndarray) -> Blobs | None:
         peak = real & (score > 0) & (score >= np.append(score[1:], 0))
+        if not peak.any():  # then objects may be as large as lighting, which rises more steeply
+            peak = real & (score > 0) & (_STEEP * score >= np.append(score[1:], 0))
+            peak[:-1] &= ~real[1:]
         if not peak.any():
             return None
-        at = np.argmax(np.where(peak, score, 0))
+        at = np.argmax(np.where(peak, score / np.cbrt(sigmas), 0))  # the parts before their heap
         return Blobs(float(_DIAMETER_PER_SIGMA * sigmas[at]), float(score[at] / values.std() ** 3))
 
-    return best(excess), best(-excess)
+    found = best(excess), best(-excess)
+    if (
+        found[0]
+        and found[1]
+        and 1 / _CLEAR_LEAD < found[0].strength / found[1].strength < _CLEAR_LEAD
+    ):
+        # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
+        convexity = np.mean([_convexity(blurred(s, 2 * finest, spacing)) for s in signals])
+        if abs(convexity) > _CLEAR_CONVEXITY:
+            return (found[0], None) if convexity > 0 else (None, found[1])
+    return found
+
+
+def _convexity(smooth: np.ndarray) -> float:
+    """1 if every edge curves around its bright side, and -1 if around its dark side."""
+    y, x = np.gradient(smooth, axis=(1, 2))
+    yy, xy = np.gradient(y, axis=(1, 2))
+    bend = np.gradient(x, axis=2) * y * y - 2 * xy * x * y + yy * x * x
+    return float(np.average(-np.sign(bend), weights=x * x + y * y + 1e-30))
 
 
 def _has_sharp_edges(values: np.ndarray) -> bool:

@@ -1,27 +1,27 @@
 """Filling in the options that were left unset, from a sample of the picture."""
 
 import numpy as np
-from scipy import ndimage
 
 from napari_density.images.blobs import Blobs, find_blobs
-from napari_density.images.filters import blurred, depth_in, despeckled
+from napari_density.images.filters import blurred, box_maximum, depth_in
 from napari_density.images.foreground import background_of, cleaned, find_foreground
 from napari_density.images.sample import Block
 from napari_density.images.signal import pooled, signal_of, value_range
-from napari_density.images.thresholds import checkerboard, noise_left, otsu, pixel_noise
+from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.04, 0.2  # the least and the most, in diameters
 _WANTED_CONTRAST = 15.0  # Otsu's threshold over the noise that smoothing leaves
-_THRESHOLD = 0.15, 0.5  # the least and the most, as shares of Otsu's
+_THRESHOLD = 0.12, 0.56  # the least and the most, as shares of Otsu's
 _CLUTTER = 5.0
 _ABOVE_NOISE = 4.0
 _BRIGHTEST = 0.95
 _DIAMETER_PER_DEPTH = 2.2
+_MIDDLE_REACH = 0.5
 _SPECK_DEPTH = 0.2
 _SMALLEST = 0.25
-_STAIN_ADVANTAGE = 1.15
+_STAIN_ADVANTAGE = 1.6
 _ROUNDS = 2
 
 
@@ -46,7 +46,7 @@ def estimate_objects(blocks: list[Block], given: ImageOptions) -> ImageOptions:
         options = _with_appearance(blocks, options)
     if options is None:
         return given
-    if options.threshold is None or options.smoothing is None or not given.diameter:
+    if None in (options.threshold, options.contrast, options.smoothing, given.diameter):
         survey = _Survey(blocks, options)
         for _ in range(0 if given.diameter else _ROUNDS):
             options = options.replace(diameter=survey.diameter(options))
@@ -60,7 +60,7 @@ def _with_appearance(blocks: list[Block], options: ImageOptions) -> ImageOptions
     usable = [block.usable() for block in blocks]
 
     def blobs(**look: str) -> tuple[Blobs | None, Blobs | None]:
-        signals = [despeckled(signal_of(block, options.replace(**look))) for block in blocks]
+        signals = [signal_of(block, options.replace(**look)) for block in blocks]
         return find_blobs(signals, usable, blocks[0].spacing)
 
     looks: dict[tuple[str, str], Blobs | None] = {}
@@ -70,17 +70,15 @@ def _with_appearance(blocks: list[Block], options: ImageOptions) -> ImageOptions
         looks["none", "bright"], looks["none", "dark"] = blobs(stain="none", polarity="bright")
         if options.polarity:
             del looks["none", "dark" if options.polarity == "bright" else "bright"]
-        if (
-            options.stain is None
-            and options.polarity != "bright"
-            and _may_be_stained(blocks, options)
-        ):
-            found = blobs(stain="haematoxylin")[0]
-            looks["haematoxylin", "dark"] = found and found._replace(
-                strength=found.strength / _STAIN_ADVANTAGE
-            )
-            if not options.polarity and any(looks[s, "dark"] for s in ("none", "haematoxylin")):
-                del looks["none", "bright"]
+        unstained = options.stain or options.polarity == "bright"
+        if not unstained and _may_be_stained(blocks, options):
+            together, nuclear = blobs(stain="any")[0], blobs(stain="haematoxylin")[0]
+            if nuclear and (
+                not together or nuclear.strength > _STAIN_ADVANTAGE * together.strength
+            ):
+                looks = {("haematoxylin", "dark"): nuclear}
+            elif together:
+                looks = {("any", "dark"): together}
     (stain, polarity), best = max(
         looks.items(), key=lambda look: look[1].strength if look[1] else 0
     )
@@ -96,7 +94,11 @@ def _may_be_stained(blocks: list[Block], options: ImageOptions) -> bool:
     colours = np.array([pooled([b.values[c] for b in blocks], usable) for c in range(3)], float)
     assert options.black is not None and options.white is not None
     coloured = np.ptp(colours, axis=0).max(initial=0) > 0.05 * (options.white - options.black)
-    return bool(coloured and np.median(colours) > (options.black + options.white) / 2.5)
+    return bool(
+        coloured
+        and options.black >= 0
+        and np.median(colours) > (options.black + options.white) / 2.5
+    )
 
 
 class _Survey:
@@ -107,8 +109,7 @@ class _Survey:
         self.spacing, self.shape = blocks[0].spacing, blocks[0].shape
         self.usable = [block.usable() for block in blocks]
         signals = [signal_of(block, options) for block in blocks]
-        differences = pooled([checkerboard(signal) for signal in signals], self.usable)
-        self.noise = pixel_noise(differences) if len(differences) else 0.0
+        self.noise = pixel_noise(signals, self.usable)
         self.signals = [cleaned(signal, options.diameter, self.spacing) for signal in signals]
 
     def with_levels(self, options: ImageOptions) -> tuple[ImageOptions, list[np.ndarray]]:
@@ -129,28 +130,29 @@ class _Survey:
         # A clean background lets dim objects through; haze and debris raise the threshold.
         threshold = np.clip(middle + _CLUTTER * (high - low), *np.multiply(_THRESHOLD, split))
         threshold = max(threshold, middle + _ABOVE_NOISE * self._noise_after(smoothing), 1e-4)
-        return options.filled(smoothing=smoothing, threshold=float(threshold)), backgrounds
+        usual = float(np.median(contrasts[contrasts >= split]))
+        levels = {"threshold": float(threshold), "contrast": max(usual, float(threshold))}
+        return options.filled(smoothing=smoothing, **levels), backgrounds
 
     def diameter(self, options: ImageOptions) -> float:
-        """From the depth of the foreground's pieces, which touching neighbours hardly change."""
+        """From the foreground's depth at the objects' middles, which touching neighbours hardly change."""
         options, backgrounds = self.with_levels(options.replace(sensitivity=0.5))
         assert options.diameter
-        depths, masses = [], []
+        depths, brightness = [], []
         for signal, background, usable in zip(self.signals, backgrounds, self.usable, strict=True):
             mask, contrast, *_ = find_foreground(signal, background, options, self.spacing, usable)
-            pieces, count = ndimage.label(mask)
-            piece = pieces[mask] - 1
-            depths.append(np.zeros(count, np.float32))
-            np.maximum.at(depths[-1], piece, depth_in(mask, self.spacing)[mask])
-            masses.append(np.bincount(piece, np.maximum(contrast[mask], 0), count))
-        depth, mass = np.concatenate(depths), np.concatenate(masses)
-        counted = (depth > _SPECK_DEPTH * options.diameter) & np.isfinite(depth) & (mass > 0)
-        if not counted.any():
+            depth = depth_in(mask, self.spacing)
+            middle = depth >= box_maximum(depth, _MIDDLE_REACH * options.diameter, self.spacing)
+            middle &= (depth > _SPECK_DEPTH * options.diameter) & np.isfinite(depth)
+            depths.append(depth[middle])
+            brightness.append(np.clip(contrast[middle], 1e-9, options.contrast))
+        depth = np.concatenate(depths)
+        if not len(depth):
             return options.diameter
-        weights = mass[counted] ** (1 / 3 if self.shape[0] > 1 else 1 / 2)
+        weights = depth * np.sqrt(np.concatenate(brightness))
         # The mean of the middle half, since a median would jump between the lattice's few depths.
         middle = np.linspace(0.25, 0.75, 21)
-        typical = np.quantile(depth[counted], middle, weights=weights, method="inverted_cdf")
+        typical = np.quantile(depth, middle, weights=weights, method="inverted_cdf")
         return _DIAMETER_PER_DEPTH * float(typical.mean())
 
     def _backgrounds(self, diameter: float, smoothing: float) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Which pixels belong to some object. Lengths here are shares of the objects' diameter."""
 
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from napari_density.model.progress import report
 
 BACKGROUND_REACH = 1.5
 _BACKGROUND_BLUR = 0.1
+_OVERHANG = 1.0
 _PEAK_REACH, _PEAK_BLUR = 0.375, 0.15
-_SHARPENING, _SHARPENING_BLUR = 1.5, 0.3
-_EDGE_LEVEL = 0.38  # of the nearby peak
-_FSH = 0
-_MS = 0
-_MT = 0.45
+_SHARPENING, _SHARPENING_BLUR = 1.75, 0.3
+_EDGE_LEVEL = 0.4  # of the nearby peak
+_DAMPING = 0.2
+_PINHOLE = 0.01
+_CROWD = 0.8
 _LARGEST_HOLE = 0.9
 _SPECK = 3.0  # pixels across; where objects are no larger, a hot pixel cannot be told from one
 
@@ -27,7 +29,6 @@ class Foreground(NamedTuple):
     """The smoothed signal less its background."""
     detail: np.ndarray
     """The smoothed signal less its near surroundings, which is low in haze."""
-    peak: np.ndarray
     threshold: float
     """The least contrast, with the sensitivity applied."""
 
@@ -43,7 +44,11 @@ def background_of(
     """What is left once everything narrower than a few objects is shaved off: an opening."""
     calm = blurred(signal, max(smoothing, _BACKGROUND_BLUR * diameter), spacing)
     reach = BACKGROUND_REACH * diameter
-    return box_maximum(box_minimum(calm, reach, spacing), reach, spacing)
+    # The window may hang over the edge, or it could not follow lighting that rises towards it.
+    y, x = (int(min(_OVERHANG * diameter / spacing[a], calm.shape[a] / 4)) for a in (1, 2))
+    calm = np.pad(calm, ((0, 0), (y, y), (x, x)), "edge")
+    opened = box_maximum(box_minimum(calm, reach, spacing), reach, spacing)
+    return opened[:, y : calm.shape[1] - y, x : calm.shape[2] - x]
 
 
 def find_foreground(
@@ -59,28 +64,37 @@ def find_foreground(
     deepens the valleys between neighbours and flattens the glow around them.
     """
     diameter, threshold = options.diameter, options.threshold
-    assert diameter and threshold is not None and options.smoothing is not None
+    assert diameter and options.contrast and threshold is not None and options.smoothing is not None
     eagerness = 2 * options.sensitivity - 1
     threshold *= 4**-eagerness
-    smooth = blurred(signal, options.smoothing, spacing)
-    contrast = smooth - background
+    contrast = blurred(signal, options.smoothing, spacing)
+    contrast -= background
+    if options.stain == "none":  # a stain saturates by itself, but a glow has no upper limit
+        damping = _DAMPING / options.contrast
+        contrast /= 1 + damping * abs(contrast)
+        threshold /= 1 + damping * threshold
     peak = box_maximum(contrast, _PEAK_REACH * diameter, spacing)
     peak = blurred(peak, _PEAK_BLUR * diameter, spacing)
-    detail = smooth - blurred(smooth, _SHARPENING_BLUR * diameter, spacing)
+    detail = contrast - blurred(contrast, _SHARPENING_BLUR * diameter, spacing)
     mask = contrast + _SHARPENING * detail > _EDGE_LEVEL * 2**-eagerness * peak
-    mask &= contrast + _FSH * detail > threshold
-    if _MS:
-        mask = blurred(mask, _MS * diameter, spacing) > _MT
-    mask = _filled(mask, _LARGEST_HOLE * diameter, spacing)
-    return Foreground(mask if usable is None else mask & usable, contrast, detail, peak, threshold)
+    mask &= contrast > threshold
+    mask = _filled(mask, diameter, spacing)
+    return Foreground(mask if usable is None else mask & usable, contrast, detail, threshold)
 
 
-def _filled(mask: np.ndarray, side: float, spacing: tuple[float, ...]) -> np.ndarray:
-    """With the holes closed that are smaller than a square or cube of this side."""
-    holes, _ = ndimage.label(~mask)
+def _filled(mask: np.ndarray, diameter: float, spacing: tuple[float, ...]) -> np.ndarray:
+    """With the holes closed that an object could hold. One deep in a crowd is a gap, and stays."""
+    holes = ndimage.label(~mask)[0]
     report()
-    limit = np.prod(
-        [min(side / size, n) for size, n in zip(spacing, mask.shape, strict=True)],
-        where=np.greater(mask.shape, 1),
-    )
-    return mask | (np.bincount(holes.ravel()) < min(limit, mask.size / 4))[holes]
+    sides = (min(_LARGEST_HOLE * diameter / s, n) for s, n in zip(spacing, mask.shape, strict=True))
+    sizes = np.bincount(holes.ravel())
+    largest = min(prod(max(1, side) for side in sides), mask.size / 4)
+    closed = sizes < largest
+    closed[0] = True
+    filled = closed[holes]
+    if (closed & (sizes > _PINHOLE * largest))[1:].any():
+        deep = box_maximum(~filled, _CROWD * diameter, spacing) == 0
+        gaps = holes[deep & ~mask]
+        closed[gaps[sizes[gaps] > _PINHOLE * largest]] = False
+        filled = closed[holes]
+    return filled

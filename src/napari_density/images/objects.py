@@ -10,7 +10,6 @@ from napari_density.images.foreground import (
     cleaned,
     find_foreground,
 )
-from napari_density.images.measurements import labels_on_border
 from napari_density.images.pieces import connected_pieces, joined_at_wide_necks, renumbered
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Block
@@ -28,17 +27,14 @@ _RADIUS = 0.17  # of a neighbourhood, in diameters
 _FULLNESS = 0.5  # the mean weight in a neighbourhood at the rim of an object's core
 _SMALLEST_CORE = 0.25
 _BRIGHTNESS_POWER = 0.5
-_RP = 1
 _RIDGE_REACH, _RIDGE_BLUR = 0.4, 0.15
-_NECK, _NECK_BLUR, _NECK_POWER = 0.82, 0.07, 0.25
+_NECK, _NECK_BLUR, _NECK_POWER = 0.84, 0.07, 0.35
 _FRAGMENT = 1.1
-_GROW = 0.0
-_GREL = 0.3
-_GFL = 1.0
-_BORDER = 1.0
-_DMAX = 10
-_DEBRIS, _DEBRIS_POWER = 0.24, 0.33
-_FAINTEST = 0.2
+_PALE, _RIM = 0.62, 0.2
+_STAINED_NECK = 0.8
+_FAINT, _FAINT_POWER = 0.35, 1.0
+_DEBRIS, _DEBRIS_POWER = 0.11, 0.5
+_USUAL = 0.8
 _POINTS_ACROSS = 14
 
 
@@ -72,7 +68,7 @@ def weigh(
     ridge = blurred(
         box_maximum(weights, _RIDGE_REACH * diameter, spacing), _RIDGE_BLUR * diameter, spacing
     )
-    np.divide(weights, ridge**_RP, out=weights, where=found.mask)
+    np.divide(weights, ridge, out=weights, where=found.mask)
 
     steps = _steps(method, diameter, block)
     if max(steps) > 1:
@@ -98,21 +94,23 @@ def label_objects(block: Block, options: ImageOptions, method: Method) -> np.nda
         labels = _spread(clusters, found.mask, height)
         if dict(method).get("n_clusters"):  # the user has said how many there are
             return renumbered(labels, np.ones(labels.max() + 1, bool))
-        neck = np.interp(options.splitting, [0, 0.5, 1], [0.3, _NECK, 1.1])
+        stained = options.stain != "none"
+        neck = np.interp(
+            options.splitting, [0, 0.5, 1], [0.3, _STAINED_NECK if stained else _NECK, 1.1]
+        )
         fragment = _pixels_in_ball(_FRAGMENT * options.diameter, block)
         labels = joined_at_wide_necks(connected_pieces(labels), height, neck, fragment)
-        labels = renumbered(labels, _are_objects(labels, found, depth, options, block))
-        if _GROW:
-            from napari_density.neighbours.lattice import nearest_sites
+        if stained:
+            labels = connected_pieces(_trimmed(labels, found, depth))
+        return renumbered(labels, _are_objects(labels, found, depth, options, block))
 
-            q, i = nearest_sites(labels > 0, block.spacing)
-            near = (
-                (q <= (_GROW * options.diameter) ** 2)
-                & (found.contrast > _GREL * found.peak)
-                & (found.contrast > _GFL * found.threshold)
-            )
-            labels = np.where(near, labels.ravel()[i], labels)
-        return labels
+
+def _trimmed(labels: np.ndarray, found: Foreground, depth: np.ndarray) -> np.ndarray:
+    """Without each object's pale rim, which in a section is cytoplasm or out of focus."""
+    own, deep, contrast = labels[found.mask], depth[found.mask], found.contrast[found.mask]
+    inner = np.bincount(own, contrast * deep) / np.maximum(np.bincount(own, deep), 1e-9)
+    labels[found.mask] = own * ((contrast >= _PALE * inner[own]) | (deep > _RIM))
+    return labels
 
 
 def _brightness(found: Foreground) -> np.ndarray:
@@ -150,13 +148,16 @@ def _are_objects(
     labels: np.ndarray, found: Foreground, depth: np.ndarray, options: ImageOptions, block: Block
 ) -> np.ndarray:
     """For each label, whether it is large enough. The fainter it is, the larger it must be."""
-    assert options.diameter and options.min_diameter is not None
+    assert options.diameter and options.contrast and options.min_diameter is not None
     own = labels[found.mask]
     pixels = np.bincount(own, minlength=1)
-    detail = np.bincount(own, found.detail[found.mask], 1) / np.maximum(pixels, 1)
-    detail = np.clip(detail / max(found.threshold, 1e-9), 0, _DMAX)
+    detail, contrast = (
+        np.bincount(own, values[found.mask], 1) / np.maximum(pixels, 1)
+        for values in (found.detail, found.contrast)
+    )
+    crispness = np.maximum(detail / max(found.threshold, 1e-9), 0)
+    brightness = np.clip(contrast / (_USUAL * options.contrast), _FAINT, 1)
     deepest = np.zeros(len(pixels), np.float32)
     np.maximum.at(deepest, own, depth[found.mask])
-    deepest[labels_on_border(labels, None)] *= _BORDER
-    plausible = (deepest * detail**_DEBRIS_POWER >= _DEBRIS) & (detail >= _FAINTEST)
+    plausible = deepest * crispness**_DEBRIS_POWER * brightness**_FAINT_POWER >= _DEBRIS
     return plausible & (pixels >= _pixels_in_ball(options.min_diameter, block))

@@ -6,7 +6,7 @@ from skimage.measure import label
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons
 from napari_density.neighbours.jit import kernel
 
-_NECK_PER_SIZE = 0.2
+_NECK_PER_SIZE = 0.08
 _WIDEST_NECK = 1.15
 
 

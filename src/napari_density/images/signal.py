@@ -7,8 +7,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
 from napari_density.neighbours.lattice import nearest_sites
 
-_LUMINANCE = np.array([0.25, 0.65, 0.1])
-_OD = 0
+_ABSORBED = np.array([0.15, 0.8, 0.05], np.float32)  # the common stains all take most from green
 _STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
 _MOST_RANGES = 1e4  # a pixel this far outside black to white says no more by being farther
 _RANGE_QUANTILES = 0.001, 0.999
@@ -86,13 +85,8 @@ def signal_of(block: Block, options: ImageOptions) -> np.ndarray:
         density = -np.log(np.maximum(light, 0, dtype=np.float32) + np.float32(_STRAY_LIGHT))
         return np.einsum("c,c...", _UNMIXING[options.stain].astype(np.float32), density)
     channels = normalised(block, options)
+    if options.stain == "any":
+        return 1 - np.einsum("c,c...", _ABSORBED, channels)
     dark = options.polarity == "dark"
-    if len(channels) == 1:
-        brightness = channels[0]
-    elif dark and block.is_rgb:
-        brightness = np.einsum("c,c...", _LUMINANCE, channels)
-        if _OD:
-            brightness = np.log(np.maximum(brightness, 0) * _OD + 1) / np.log(1 + _OD)
-    else:
-        brightness = channels.mean(axis=0, dtype=float)
+    brightness = channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=float)
     return (1 - brightness if dark else brightness).astype(np.float32, copy=False)

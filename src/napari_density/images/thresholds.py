@@ -3,10 +3,12 @@
 import numpy as np
 from skimage.filters import threshold_otsu
 
+from napari_density.images.filters import despeckled
+from napari_density.images.signal import pooled
 from napari_density.neighbours.lattice import gaussian_taps
 
 _HOT_QUANTILE = 0.9
-_DEVIATION_PER_DIFFERENCE = 0.661  # of white Gaussian noise, by the clipped mean below
+_DEVIATION_PER_DIFFERENCE = 0.548  # of white Gaussian noise, with the differences so clipped
 
 
 def otsu(values: np.ndarray) -> float:
@@ -17,7 +19,7 @@ def otsu(values: np.ndarray) -> float:
     return float(threshold_otsu(values.ravel().astype(float)))
 
 
-def checkerboard(signal: np.ndarray) -> np.ndarray:
+def _checkerboard(signal: np.ndarray) -> np.ndarray:
     """Differences that smooth things and straight edges hardly enter, but noise does."""
     for axis in (1, 2):
         if signal.shape[axis] > 1:
@@ -25,10 +27,19 @@ def checkerboard(signal: np.ndarray) -> np.ndarray:
     return abs(signal)
 
 
-def pixel_noise(differences: np.ndarray) -> float:
-    """The standard deviation of white noise that would give these `checkerboard` values."""
-    clipped = np.minimum(differences, np.quantile(differences, _HOT_QUANTILE))
-    return _DEVIATION_PER_DIFFERENCE * float(clipped.mean())
+def pixel_noise(signals: list[np.ndarray], usable: list[np.ndarray | None]) -> float:
+    """The standard deviation of the noise, were it white. Edges and hot pixels hardly count."""
+    differences = pooled([_checkerboard(signal) for signal in signals], usable)
+    if not len(differences):
+        return 0.0
+    if limit := np.quantile(differences, _HOT_QUANTILE):
+        return _DEVIATION_PER_DIFFERENCE * _rms(np.minimum(differences, limit))
+    # Most pixels are equal: there is no noise, or it comes as single counts.
+    return _rms(np.clip(pooled([s - despeckled(s) for s in signals], usable), -1, 1))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values * values)))
 
 
 def noise_left(sigma: float, spacing: tuple[float, ...], shape: tuple[int, ...]) -> float:

@@ -68,6 +68,12 @@ def holds_labels(path: Path) -> bool:
     return "image-label" in attributes.get("ome", attributes)
 
 
+def open_labels(path: Path) -> list[Any]:
+    """The levels that `create_labels` made, the finest first."""
+    group = zarr.open_group(path, mode="r")
+    return [group[level] for level in sorted(group, key=int)]
+
+
 def create_labels(
     path: Path, picture: Picture, tile: tuple[int, ...], steps: list[int]
 ) -> list[zarr.Array]:

@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from napari_density.model.parameters import Parameters, parameter
 
-Stain = Literal["none", "haematoxylin", "eosin", "dab"]
+Stain = Literal["none", "any", "haematoxylin", "eosin", "dab"]
 
 
 class ImageOptions(Parameters):
@@ -59,7 +59,8 @@ class ImageOptions(Parameters):
     stain: Stain | None = parameter(
         None,
         "Stain",
-        "The stain that marks the objects of an RGB picture. With none, its brightness is used.",
+        "The stain that marks the objects of an RGB picture. any takes all stains together, and "
+        "none the plain brightness.",
     )
     polarity: Literal["bright", "dark"] | None = parameter(
         None, "Objects are", "Whether objects are brighter or darker than their background."
@@ -85,6 +86,15 @@ class ImageOptions(Parameters):
         "The pixel value at the bright end of the picture's range.",
         quantity="level",
         advanced=True,
+    )
+    contrast: float | None = parameter(
+        None,
+        "Usual contrast",
+        "How far a typical object stands out from its background, as a share of the range from "
+        "black to white.",
+        quantity="level",
+        advanced=True,
+        gt=0,
     )
     threshold: float | None = parameter(
         None,

@@ -1,6 +1,7 @@
 """What `segment` gives back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from napari_density.model.results import Result, counted
 
@@ -16,6 +17,8 @@ class ImageResult(Result):
     unit: str | None
     units: dict[str, str]
     """The unit of each column of the table that has one."""
+    pyramid: tuple[Any, ...] = ()
+    """For lazy labels, the store's levels from the finest on, each half as wide as the last."""
 
     def _found(self) -> str:
         if self.settings.resolved["find"] == "regions":

@@ -4,6 +4,7 @@ Every array has the axes Z, Y and X, with one plane for a 2-D picture, so each k
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -14,7 +15,9 @@ GAUSSIAN_REACH = 3.5
 """Where a Gaussian is cut off, in standard deviations. Each axis loses 0.05% of its weight."""
 ON_THE_SPHERE = 1 + 1e-9
 """A pixel exactly one radius away is inside, however its spacing was rounded."""
+_MOST_ROWS = 10**5
 _FIRST_ROWS = 16
+_COLUMNS = 256  # a strip this wide stays in the cache
 
 
 def ball_rows(radius: float, spacing: Sequence[float], shape: Sequence[int]) -> np.ndarray:
@@ -29,6 +32,9 @@ def ball_rows(radius: float, spacing: Sequence[float], shape: Sequence[int]) -> 
 
 def lattice_count(radius: float, spacing: Sequence[float]) -> int:
     """How many pixels lie within `radius` of a pixel. `spacing` has a size for each dimension."""
+    steps = [radius / size for size in spacing]
+    if prod(max(1, step) for step in steps[:-1]) > _MOST_ROWS:  # the volume is as good by then
+        return round((2, np.pi, 4 * np.pi / 3)[len(steps) - 1] * prod(steps))
     missing = 3 - len(spacing)
     shape = [1] * missing + [np.iinfo(np.int32).max] * len(spacing)
     return int(np.sum(2 * ball_rows(radius, [1.0] * missing + [*spacing], shape)[:, 2] + 1))
@@ -153,15 +159,43 @@ def nearest_sites(sites: np.ndarray, spacing: Sequence[float]) -> tuple[np.ndarr
     With no such pixel the distances are infinite. The method is that of Felzenszwalb and
     Huttenlocher, "Distance transforms of sampled functions" (2012).
     """
-    squared = np.where(sites, np.float32(0), np.float32(np.inf)).ravel()
-    nearest = np.arange(sites.size, dtype=np.int32)
-    stride = 1
-    for length, size in zip(sites.shape[::-1], spacing[::-1], strict=True):
+    depth, height, width = sites.shape
+    squared, nearest = np.empty(sites.shape, np.float32), np.empty(sites.shape, np.int32)
+    arguments = (np.ascontiguousarray(sites), np.float32(spacing[1]), squared, nearest)
+    run_chunks(_sweep_columns, depth * -(-width // _COLUMNS), *arguments, first=1)
+    for length, stride, size in ((width, 1, spacing[2]), (depth, height * width, spacing[0])):
         if length > 1:
-            arguments = (length, stride, float(size) ** 2, squared, nearest)
-            run_chunks(_lower_envelope, sites.size // length, *arguments, first=_FIRST_ROWS)
-        stride *= length
-    return squared.reshape(sites.shape), nearest.reshape(sites.shape)
+            line = (length, stride, float(size) ** 2, squared.ravel(), nearest.ravel())
+            run_chunks(_lower_envelope, sites.size // length, *line, first=_FIRST_ROWS)
+    return squared, nearest
+
+
+@kernel
+def _sweep_columns(
+    start: int, stop: int, sites: np.ndarray, size: float, squared: np.ndarray, nearest: np.ndarray
+) -> None:
+    """The nearest site in each pixel's own column: the last one seen going down, or going up."""
+    _, height, width = sites.shape
+    strips = -(-width // _COLUMNS)
+    seen = np.empty(_COLUMNS, np.int32)
+    for job in range(start, stop):
+        z, left = job // strips, job % strips * _COLUMNS
+        columns = min(_COLUMNS, width - left)
+        seen[:] = -2 * height
+        for y in range(height):
+            row, above = sites[z, y, left:], nearest[z, y, left:]
+            for x in range(columns):
+                seen[x] = y if row[x] else seen[x]
+                above[x] = seen[x]
+        seen[:] = 3 * height
+        for y in range(height - 1, -1, -1):
+            row, found, out = sites[z, y, left:], nearest[z, y, left:], squared[z, y, left:]
+            for x in range(columns):
+                seen[x] = y if row[x] else seen[x]
+                best = found[x] if y - found[x] <= seen[x] - y else seen[x]
+                exists = abs(best - y) < height
+                out[x] = (np.float32(best - y) * size) ** 2 if exists else np.float32(np.inf)
+                found[x] = (z * height + (best if exists else y)) * width + left + x
 
 
 @kernel
@@ -183,7 +217,11 @@ def _lower_envelope(
         origin = line // stride * stride * length + line % stride
         top = -1
         for at in range(length):
-            value = squared[origin + at * stride] / step_squared
+            here = origin + at * stride
+            inner = 0 < at < length - 1 and squared[here] == 0
+            if inner and squared[here - stride] == 0 and squared[here + stride] == 0:
+                continue  # a site between two others is nearest to no other pixel
+            value = squared[here] / step_squared
             if value == np.inf:
                 continue
             crossing = -np.inf
@@ -194,9 +232,11 @@ def _lower_envelope(
                 top -= 1
             top += 1
             apex[top], height[top], begins[top] = at, value, crossing
-            site[top] = nearest[origin + at * stride]
+            site[top] = nearest[here]
         k = 0
         for at in range(length if top >= 0 else 0):
+            if squared[origin + at * stride] == 0:
+                continue
             while k < top and begins[k + 1] < at:
                 k += 1
             squared[origin + at * stride] = (height[k] + (at - apex[k]) ** 2) * step_squared

@@ -1,12 +1,12 @@
 """From the arguments of `segment` to everything that is settled before the first label."""
 
-import math
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from napari_density.analysis.equivalence import counts_for_spacing
 from napari_density.images.estimates import estimate_objects
 from napari_density.images.objects import label_objects, method_for_objects
 from napari_density.images.regions import estimate_regions, label_regions, method_for_regions
@@ -22,7 +22,6 @@ from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, with_unit
 from napari_density.model.whole_files import FilePath
-from napari_density.neighbours.lattice import lattice_count
 from napari_density.pipeline.plan import Plan, make_plan
 
 _LEVELS = [d.name for d in ImageOptions.declarations() if d.quantity == "level"]
@@ -56,7 +55,14 @@ class ImageJob:
 
 def shows_something(options: ImageOptions) -> bool:
     """Whether estimation found anything to set the options by."""
-    return all(getattr(options, name) is not None for name in ["diameter", *_LEVELS])
+    needed = [
+        "diameter",
+        "black",
+        "white",
+        "threshold",
+        *["contrast"] * (options.find == "objects"),
+    ]
+    return all(getattr(options, name) is not None for name in needed)
 
 
 def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
@@ -202,7 +208,8 @@ def _carried_over(
         old = tuple(size * conversion(saved.unit, plan.unit) for size in old)
         if len(old) != len(new) or not np.allclose(old, new, _SAME_SPACING, 0):
             anew = True
-            asked |= _rescaled_counts(method, asked, plan.inherited, old, new)
+            counts = counts_for_spacing(method, old, new)
+            asked |= {n: count for n, count in counts.items() if n in plan.inherited and asked[n]}
             notes = (
                 f"The settings were made on pixels of {_size(old, plan.unit)}, and are rescaled "
                 f"to pixels of {_size(new, plan.unit)}.",
@@ -210,27 +217,6 @@ def _carried_over(
     if anew:
         method = type(method)(**{name: asked[name] for name, _ in method})
     return replace(plan, options=options, method=method, requested=asked), notes
-
-
-def _rescaled_counts(
-    method: Method,
-    asked: dict[str, Any],
-    inherited: frozenset[str],
-    old: tuple[float, ...],
-    new: tuple[float, ...],
-) -> dict[str, float]:
-    """The counts that the user set, so that each stands for the same share of the same area."""
-    counts = {}
-    for declared in method.declarations():
-        if declared.quantity == "count" and declared.name in inherited and asked[declared.name]:
-            radius = dict(method).get(method.radius_parameter or "")
-            if radius and declared.name == method.count_parameter:
-                factor = lattice_count(radius, new) / lattice_count(radius, old)
-            else:
-                factor = math.prod(old) / math.prod(new)
-            count = max(asked[declared.name] * factor, declared.minimum or 0)
-            counts[declared.name] = round(count) if declared.type is int else count
-    return counts
 
 
 def _size(spacing: tuple[float, ...], unit: str | None) -> str:

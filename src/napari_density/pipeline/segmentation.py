@@ -78,18 +78,19 @@ def segment(
         picture = job.picture
         with stage("Segmenting", 0.25, 1.0):
             if output is None and labels_fit_in_memory(picture):
-                labels, table, invalid, labelled = label_in_memory(job, tile_size)
+                levels, table, invalid, labelled = label_in_memory(job, tile_size)
             else:
-                labels, table, invalid, labelled = label_into_store(
+                levels, table, invalid, labelled = label_into_store(
                     job, tile_size, output, overwrite
                 )
     diameter = job.options.diameter
     sized = f"diameter {with_unit(diameter, picture.unit or 'px')}" if diameter else ""
     return ImageResult(
-        labels=labels,
+        labels=levels[0],
+        pyramid=() if isinstance(levels[0], np.ndarray) else levels,
         table=table,
         settings=job.settings(),
-        noise_share=1 - labelled / labels.size,
+        noise_share=1 - labelled / levels[0].size,
         invalid=invalid,
         chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),
         notes=job.notes,

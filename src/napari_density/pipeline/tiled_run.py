@@ -26,7 +26,7 @@ _COARSEST_SIDE = 1024
 
 
 class Labelled(NamedTuple):
-    labels: Any
+    levels: tuple[Any, ...]
     table: pd.DataFrame
     invalid: int
     pixels: int
@@ -69,7 +69,7 @@ def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
         report(0.95)
         if np.any(ids != np.arange(len(ids))):
             labels[tile.frame, *tile.core] = ids[labels[tile.frame, *tile.core]]
-    return _labelled(np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)), stitched)
+    return _labelled([np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes))], stitched)
 
 
 def label_into_store(
@@ -78,7 +78,7 @@ def label_into_store(
     """The labels as a Dask array on `output`, or else on a store that lasts as long as they do."""
     import dask.array as da
 
-    from napari_density.io.ome_zarr import read_zarr
+    from napari_density.io.ome_zarr import open_labels
     from napari_density.io.tables import write_csv
 
     tiling = plan_tiles(job, tile_size, to_store=True)
@@ -88,15 +88,16 @@ def label_into_store(
     with written_whole(path, overwrite=overwrite) as draft:
         stitched = _write_store(job, tiling, draft, spread=output is not None)
         write_csv(stitched.table, table_beside(path), overwrite=True)
-    stored = read_zarr(path)
+    stored = open_labels(path)
     if scratch:
-        weakref.finalize(stored.data, scratch.cleanup)
-    labels = da.from_array(stored.data, stored.data.chunks, name=False)
-    return _labelled(reorder(labels, stored.axes, job.picture.label_axes), stitched)
+        weakref.finalize(stored[0].store, scratch.cleanup)
+    axes = "".join(axis for axis in "TZYX" if axis in job.picture.axes)
+    levels = (da.from_array(level, level.chunks, name=False) for level in stored)
+    return _labelled([reorder(level, axes, job.picture.label_axes) for level in levels], stitched)
 
 
-def _labelled(labels: Any, stitched: Stitched) -> Labelled:
-    return Labelled(labels, stitched.table, stitched.invalid, stitched.labelled)
+def _labelled(levels: list[Any], stitched: Stitched) -> Labelled:
+    return Labelled(tuple(levels), stitched.table, stitched.invalid, stitched.labelled)
 
 
 def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:

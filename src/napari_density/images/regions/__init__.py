@@ -12,7 +12,7 @@ from napari_density.images.regions.merging import merged
 from napari_density.images.regions.resampling import enlarged, thinned
 from napari_density.images.sample import Block
 from napari_density.images.signal import normalised
-from napari_density.images.thresholds import checkerboard, pixel_noise
+from napari_density.images.thresholds import pixel_noise
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice
 from napari_density.methods.scale import Scale
@@ -36,8 +36,7 @@ def estimate_regions(blocks: list[Block], given: ImageOptions, picture: Picture)
     options = with_range(blocks, given) or given.filled(black=0.0, white=1.0)
     pixels, spacing = prod(picture.shape_zyx), picture.long_spacing
     diameter = options.diameter or (pixels * prod(spacing)) ** (1 / len(spacing)) / _REGIONS_ACROSS
-    channels = (despeckled(c) for c in normalised(blocks[0], options))
-    noise = max(pixel_noise(checkerboard(channel)) for channel in channels)
+    noise = max(pixel_noise([despeckled(c)], [None]) for c in normalised(blocks[0], options))
     threshold = max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)
     return options.filled(diameter=diameter, min_diameter=_SMALLEST * diameter, threshold=threshold)
 

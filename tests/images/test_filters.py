@@ -1,0 +1,73 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
+from napari_density.images.pieces import contacts, joined_at_wide_necks
+from napari_density.images.regions.resampling import enlarged, thinned
+from napari_density.images.thresholds import noise_left, pixel_noise
+
+shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
+seeds = st.integers(0, 1000)
+
+
+def random(shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def test_blur_equals_scipys_with_a_mirrored_edge():
+    values = random((9, 30, 40))
+    expected = ndimage.gaussian_filter(values, (1, 2, 4), truncate=3.5)
+    assert np.allclose(blurred(values, 2, (2, 1, 0.5)), expected, atol=1e-6)
+
+
+@given(shapes, st.integers(0, 12), seeds)
+def test_box_maximum_equals_scipys(shape, half, seed):
+    values = random(shape, seed)
+    expected = ndimage.maximum_filter(values, [2 * half + 1, 4 * half + 1, 4 * half + 1])
+    assert np.array_equal(box_maximum(values, 2 * half, (2, 1, 1)), expected)
+
+
+def test_depth_equals_scipys_distance_transform():
+    mask = random((6, 40, 300)) > 0.01
+    assert np.allclose(depth_in(mask, (2, 1, 1)), ndimage.distance_transform_edt(mask, (2, 1, 1)))
+
+
+@given(shapes, seeds)
+def test_despeckling_clips_to_the_second_rank_of_the_neighbours(shape, seed):
+    values, ring = random(shape, seed), np.array([[[1, 1, 1], [1, 0, 1], [1, 1, 1]]])
+    low, high = (ndimage.rank_filter(values, r, footprint=ring, mode="mirror") for r in (1, -2))
+    assert np.array_equal(despeckled(values), np.clip(values, low, high))
+
+
+def test_noise_is_measured_past_a_ramp_and_predicted_after_a_blur():
+    noise = np.random.default_rng(0).normal(0, 3, (1, 300, 300))
+    assert abs(pixel_noise([np.float32(noise + np.arange(300))], [None]) - 3) < 0.1
+    left = blurred(noise, 1.5, (1, 1, 1)).std() / 3
+    assert abs(noise_left(1.5, (1, 1, 1), noise.shape) / left - 1) < 0.05
+
+
+@given(shapes, seeds)
+def test_contacts_are_the_faces_between_two_labels(shape, seed):
+    labels = (random(shape, seed) * 3).astype(np.int32)
+    index, flat = np.arange(labels.size).reshape(shape), labels.ravel()
+    faces = [
+        pair
+        for planes in (np.moveaxis(index, axis, 0) for axis in range(3))
+        for pair in zip(planes[:-1].ravel(), planes[1:].ravel(), strict=True)
+    ]
+    expected = {(a, b) for a, b in faces if flat[a] * flat[b] == 2}
+    assert set(zip(*contacts(labels), strict=True)) == expected
+
+
+def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():
+    labels = np.array([[[1, 1, 2, 2, 2, 3, 3]]], np.int32)
+    height = np.array([[[10, 9.8, 9.8, 10, 4, 4, 10]]], np.float32)
+    assert joined_at_wide_necks(labels, height, 0.8, 5).tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
+
+
+def test_enlarged_labels_follow_the_edge_between_the_kept_pixels():
+    truth = np.where(np.arange(20) < 11, 1, 2).astype(np.int32) * np.ones((1, 7, 1), np.int32)
+    colours = truth[None].astype(np.float32)
+    assert np.array_equal(enlarged(thinned(truth, (1, 4, 4)), colours, (1, 4, 4)), truth)

@@ -1,0 +1,185 @@
+"""What users bring, with nothing set."""
+
+import numpy as np
+import pytest
+from pictures import SAMPLES, discs, draw_nuclei, nuclei, softened, stained
+from scipy import ndimage
+from scores import object_f1
+from skimage import data
+from skimage.color import rgb_from_hed
+
+import napari_density as nd
+from napari_density.methods import METHODS
+
+IMAGE, TRUTH = nuclei()
+GRID = [(y, x) for y in (25, 65, 105) for x in (25, 65, 105, 145)]
+
+
+def f1(image, truth=TRUTH, method=None, **options):
+    return object_f1(truth, nd.segment(image, method, **options).labels)
+
+
+@pytest.mark.parametrize("method", ["meanshift", "dbscan", "hdbscan", "dwgdpc"])
+def test_each_main_method_parts_touching_nuclei(method):
+    assert object_f1(TRUTH, ndimage.label(TRUTH)[0]) < 0.85
+    assert f1(IMAGE, method=method) > 0.9
+
+
+@pytest.mark.parametrize("method", [*METHODS, nd.MeanShift(kernel="flat")])
+@pytest.mark.parametrize("centres", [[(20, 22)], [(12, 12), (12, 50), (34, 30)]])
+def test_every_method_finds_separate_discs(method, centres):
+    truth = discs((48, 64), centres, 7)
+    assert f1(softened(truth > 0), truth, method) == 1
+
+
+def test_a_given_number_of_clusters_is_kept():
+    assert nd.segment(IMAGE, nd.DWGDPC(n_clusters=5)).n_clusters == 5
+
+
+def test_dark_objects_are_found_as_bright_ones_are():
+    dark = nd.segment(2000 - IMAGE)
+    assert dark.settings.resolved["polarity"] == "dark"
+    assert object_f1(nd.segment(IMAGE).labels, dark.labels) == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_crowded_field_keeps_its_polarity(sign):
+    image, truth = nuclei(count=300, diameter=20, closest=0.85, dimmest=0.8)
+    assert (truth > 0).mean() > 0.55
+    assert f1(sign * image.astype(float), truth) > 0.8
+
+
+@pytest.mark.parametrize("height", [2, -2])
+def test_lighting_stronger_than_the_objects_is_no_object(height):
+    y, x = np.indices(TRUTH.shape)
+    dome = height * np.exp(-((y - 70) ** 2 + (x - 80) ** 2) / (2 * 70**2))
+    truth = discs(TRUTH.shape, GRID, 7)
+    assert f1(softened((truth > 0) + dome + x / 100), truth) == 1
+
+
+def test_dim_objects_stand_beside_bright_ones():
+    truth = discs((130, 170), GRID, 10)
+    brightness = np.append(0, np.tile([1, 0.12], 6))
+    assert f1(softened(brightness[truth], noise=0.01), truth) == 1
+
+
+def test_hot_pixels_and_a_bright_bead_change_nothing_else():
+    image = IMAGE.copy()
+    image.ravel()[np.random.default_rng(0).choice(image.size, 60)] = 65535
+    assert f1(image) > 0.95
+    image = IMAGE.copy()
+    free = ndimage.distance_transform_edt(np.pad(TRUTH == 0, 1))[1:-1, 1:-1]
+    image[discs(image.shape, [np.unravel_index(free.argmax(), free.shape)], 3) > 0] = 60000
+    assert f1(image) > 0.92
+
+
+def test_saturated_nuclei_are_parted_by_their_shape():
+    assert f1(np.minimum(IMAGE, 260)) > 0.9
+
+
+def test_small_and_large_objects_are_found_together():
+    truth = discs((130, 170), GRID, np.tile([16, 6, 10], 4))
+    assert f1(softened(truth > 0), truth) == 1
+
+
+def test_a_long_object_stays_whole():
+    y, x = np.indices((130, 170))
+    truth = discs((130, 170), GRID[:8], 8)
+    truth[((y - 105) / 8) ** 2 + ((x - 80) / 35) ** 2 <= 1] = 9
+    assert f1(softened(truth > 0), truth) == 1
+
+
+def test_diffraction_limited_spots_are_counted():
+    spots = np.zeros((130, 170))
+    spots[*np.transpose(GRID)] = 2000
+    counts = np.random.default_rng(0).poisson(ndimage.gaussian_filter(spots, 1.3) + 20)
+    assert nd.segment(counts).n_clusters == len(GRID)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (300, 300), (12, 64, 64), (96, 96, 3)])
+@pytest.mark.parametrize("kind", ["normal", "uniform", "poisson", "sparse", "blurred", "lit"])
+def test_pure_noise_has_no_objects(shape, kind):
+    rng = np.random.default_rng(1)
+    ramp = np.linspace(0, 10, shape[1]).reshape(-1, *[1] * (len(shape) - 2))
+    noise = {
+        "normal": rng.normal(100, 5, shape),
+        "uniform": rng.integers(0, 256, shape),
+        "poisson": rng.poisson(3, shape),
+        "sparse": rng.poisson(0.1, shape),
+        "blurred": ndimage.gaussian_filter(rng.normal(size=shape), 1.5),
+        "lit": rng.normal(size=shape) + ramp,
+    }[kind]
+    assert nd.segment(noise).n_clusters == 0
+
+
+def test_an_empty_well_has_no_objects_under_the_plates_settings():
+    empty = np.random.default_rng(0).poisson(30, (400, 400)) + 100
+    assert nd.segment(empty, settings=nd.segment(IMAGE).settings).n_clusters == 0
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda grey: grey.astype(np.uint16) * 16,
+        lambda grey: grey.astype(">u2"),
+        lambda grey: grey.astype(np.int16) - 1000,
+        lambda grey: (grey / 255).astype(np.float32),
+        lambda grey: grey.astype(np.float16),
+        lambda grey: grey * 1e-30,
+        lambda grey: grey + 1e12,
+        lambda grey: np.asfortranarray(grey),
+        lambda grey: np.dstack([grey] * 3),
+        lambda grey: np.dstack([grey] * 3 + [np.full_like(grey, 255)]),
+    ],
+)
+@pytest.mark.parametrize("dark", [False, True])
+def test_the_way_a_picture_is_stored_changes_no_label(stored, dark):
+    grey = (IMAGE / IMAGE.max() * 255).astype(np.uint8)
+    grey = 255 - grey if dark else grey
+    assert np.array_equal(nd.segment(stored(grey)).labels, nd.segment(grey).labels)
+
+
+def test_nuclei_in_eosin_are_found_by_their_haematoxylin():
+    rng = np.random.default_rng(0)
+    truth = draw_nuclei((160, 176), (1, 1), 22, 18, rng)
+    assert f1(stained(truth, rng), truth) > 0.9
+
+
+def test_each_stain_finds_its_own_objects():
+    truth = discs((130, 170), GRID, 10)
+    blue, brown = truth * (truth % 2 == 0), truth * (truth % 2 == 1)
+    amounts = np.dstack([softened(blue > 0), softened(brown > 0, seed=1)])
+    picture = (240 * np.exp(-amounts @ rgb_from_hed[[0, 2]])).clip(0, 255).astype(np.uint8)
+    assert f1(picture, blue, stain="haematoxylin") == 1
+    assert f1(picture, brown, stain="dab") == 1
+    assert f1(picture, truth) == 1
+
+
+@pytest.mark.parametrize(("photons", "step"), [(4, 2.5), (60, 4.0)])
+def test_a_noisy_stack_with_thick_planes_gives_its_nuclei(photons, step):
+    spacing = (step, 1, 1)
+    image, truth = nuclei((18, 72, 72), 18, 18, spacing, photons=photons, blur=(0.7, 1, 1))
+    assert f1(image, truth, spacing=spacing) > 0.85
+
+
+def test_real_and_sample_pictures_give_their_counts():
+    assert nd.segment(data.coins()).n_clusters == 24
+    assert 76 <= nd.segment(SAMPLES / "nuclei_2d.tif").n_clusters <= 82
+    assert nd.segment(SAMPLES / "nuclei_3d.tif").n_clusters == 24
+    assert 66 <= nd.segment(SAMPLES / "colour.png").n_clusters <= 72
+
+
+def test_the_controls_move_the_result_the_way_that_they_say():
+    def run(**options):
+        return nd.segment(IMAGE, **options)
+
+    usual = run()
+    assert abs(usual.settings.resolved["diameter"] / 18 - 1) < 0.15
+    assert run(splitting=0).n_clusters < usual.n_clusters <= run(splitting=1).n_clusters
+    assert run(sensitivity=0).noise_share > usual.noise_share > run(sensitivity=1).noise_share
+    large = run(min_diameter=18).table
+    assert 0 < len(large) == (usual.table.equivalent_diameter >= 18).sum() < usual.n_clusters
+    inner = run(exclude_border=True)
+    assert 0 < inner.n_clusters == (~usual.table.touches_border).sum() < usual.n_clusters
+    assert inner.labels.max() == inner.n_clusters
+    assert inner.labels[1:-1, 1:-1].sum() == inner.labels.sum()
