@@ -68,7 +68,7 @@ def layer_axes(layer: Layer, given: str | None = None) -> Axes:
         if role not in named and waiting:
             named[waiting.pop()] = role
     further = [axis for axis in waiting if axis in long]
-    shortest = min(further, key=lengths.__getitem__, default=0)
+    shortest = min(reversed(further), key=lengths.__getitem__, default=0)
     if len(further) > 1 and "C" not in named and lengths[shortest] <= _MOST_LIKELY_CHANNELS:
         named[shortest] = "C"
     if len(further) == 1 and "T" not in named and _counts_frames(layer, further[0]):

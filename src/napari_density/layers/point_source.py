@@ -62,7 +62,8 @@ class PointSource(Source):
         roles, is_tracks = layer_axes(layer, axes), isinstance(layer, Tracks)
         data = np.array(layer.data[:, is_tracks:], float)
         spatial = spatial_axes(roles.letters)
-        if len(spatial) > 2 and len(data) and not np.nanmax(np.ptp(data[:, spatial[:1]], axis=0)):
+        depth = pd.Series(data[:, spatial[0]])
+        if len(spatial) > 2 and depth.min() == depth.max():
             spatial = spatial[1:]
         place = Place.of(layer)
         sizes, unit = place.sizes(spatial)
@@ -70,10 +71,9 @@ class PointSource(Source):
         origin: Imported | None = layer.metadata.get(IMPORTED)
         named = origin.table.columns if origin else guess_roles(features)
         columns = {
-            role: name
+            role: named[role]
             for role in ("frame", "track", "channel", "precision")
-            if (name := named.get(role)) in features
-            and _AXIS_OF_ROLE.get(role, "-") not in roles[0]
+            if named.get(role) in features and _AXIS_OF_ROLE.get(role, "-") not in roles[0]
         }
         if origin and not (
             origin.table.unit == unit

@@ -111,7 +111,7 @@ class Previewer:
         data, place = source.placed(labels, [start[axis] for axis in result.axes])
         partial = picture.shape_zyx != tuple(high - low)
         find = result.settings.resolved["find"]
-        found = counted(np.count_nonzero(np.bincount(labels.ravel())[1:]), find.removesuffix("s"))
+        found = counted(int(np.sum(np.bincount(labels.ravel())[1:] > 0)), find.removesuffix("s"))
         rough = partial and (_is_global(result.settings) or find == "regions")
         summary = _summary(found, result.chosen, rough, cut_down)
         return Previewed(labels_layer(data, "", place), result.settings, summary)

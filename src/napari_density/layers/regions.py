@@ -62,11 +62,11 @@ class Marked:
             return Region.from_polygons(transformed(matrix, o)[:, axes[-2:]] for o in outlines)
         axes = [axis for axis in axes if axis >= missing]
         require_memory(
-            2 * np.prod(self.labels.shape, dtype=float),
+            (self.labels.dtype.itemsize + 2) * np.prod(self.labels.shape, dtype=float),
             f"Using {self.name} as a region",
             "Draw the region in a Shapes layer.",
         )
-        painted = np.asarray(self.labels != 0 if hasattr(self.labels, "any") else self.labels[:])
+        painted: Any = np.asarray(self.labels) != 0
         painted = np.moveaxis(painted, [axis - missing for axis in axes], range(len(axes)))
         painted = painted.any(axis=tuple(range(len(axes), painted.ndim)))
         return Region.from_mask(painted, matrix[np.ix_([*axes, -1], [*axes, -1])])

@@ -20,7 +20,7 @@ class Shown:
         self._layers: list[ref[Layer]] = []
         self._names: list[str] = []
         self._edited = False
-        self._writing = False
+        self._writing = self._hiding = False
         self._whole: dict[int, Any] = {}
         """What each layer held before clusters were hidden, by its place in `_layers`."""
         self._covered: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -41,11 +41,12 @@ class Shown:
             for layer in earlier.values():
                 layer.visible = False
             earlier = {}
-        self._writing = True
+        # napari 0.10 raises on a new Labels layer under a mouse that has not yet moved in 3-D.
+        hovering, viewer.mouse_over_canvas, self._writing = viewer.mouse_over_canvas, False, True
         try:
             layers = [self._put(viewer, earlier.get(i), i, each) for i, each in enumerate(made)]
         finally:
-            self._writing = False
+            viewer.mouse_over_canvas, self._writing = hovering, False
         self._layers, self._edited = [ref(layer) for layer in layers], False
         self._names = [keywords["name"] for _, keywords, _ in made]
         self._covered = {}
@@ -61,11 +62,7 @@ class Shown:
         if old is not None and alike and not old.multiscale and not isinstance(data, list):
             if old.name == self._names[index]:
                 old.name = keywords["name"]
-            old.data = data
-            for name, value in keywords.items():
-                if name not in _LEFT_TO_THE_USER and not _same(getattr(old, name), value):
-                    setattr(old, name, value)
-            old.visible = True
+            _update(old, data, keywords)
             return old
         layer = Layer.create(data, keywords, kind)
         viewer.layers.append(layer)
@@ -82,7 +79,7 @@ class Shown:
 
     def set_visible(self, viewer: ViewerModel, visible: bool) -> None:
         for layer in self.layers(viewer):
-            layer.visible = visible
+            _set(layer, "visible", visible)
 
     def remove(self, viewer: ViewerModel) -> None:
         for layer in self.layers(viewer):
@@ -97,11 +94,13 @@ class Shown:
                 if isinstance(layer, Points):
                     shown = ~np.isin(layer.features["label"], hidden)
                     whole = self._whole[index]
-                    layer.shown = shown & whole if len(whole) == len(shown) else shown
+                    _set(layer, "shown", shown & whole if len(whole) == len(shown) else shown)
                 elif index in self._whole:
-                    layer.data = _lazily_without(self._whole[index], hidden[hidden > 0])
+                    if hidden.any() or self._hiding:
+                        layer.data = _lazily_without(self._whole[index], hidden[hidden > 0])
                 else:
                     self._cover(index, layer, hidden[hidden > 0])
+            self._hiding = bool(hidden.any())
         finally:
             self._writing = False
 
@@ -141,10 +140,26 @@ def shown_for(source: Layer, what: str) -> Shown:
     return _SHOWN.setdefault(source, {}).setdefault(what, Shown())
 
 
-def _same(old: Any, new: Any) -> bool:
-    """Whether a transform is as it was. Setting one makes napari slice every layer again."""
-    small = isinstance(new, tuple) or (isinstance(new, np.ndarray) and new.size <= 36)
-    return small and np.array_equal(getattr(old, "affine_matrix", old), new)
+def _update(layer: Layer, data: Any, keywords: dict[str, Any]) -> None:
+    """napari draws every shown point anew for each attribute, so none is shown until the last."""
+    values = {"data": data, **keywords}
+    if isinstance(layer, Points):
+        layer.shown = False
+        values["shown"] = values.pop("shown")
+    else:
+        layer.data = values.pop("data")
+    for name, value in values.items():
+        if name not in _LEFT_TO_THE_USER:
+            _set(layer, name, value)
+    _set(layer, "visible", True)
+
+
+def _set(layer: Layer, name: str, value: Any) -> None:
+    """Set an attribute, unless that would only make napari slice and draw again."""
+    old = getattr(layer, name)
+    comparable = isinstance(value, np.ndarray | tuple | bool)
+    if not (comparable and np.array_equal(getattr(old, "affine_matrix", old), value)):
+        setattr(layer, name, value)
 
 
 def _lazily_without(data: Any, hidden: np.ndarray) -> Any:

@@ -63,7 +63,6 @@ class ClusterPoints(Workbench):
         for made in layers:
             layer = self.viewer.add_layer(Layer.create(*made))
         table = layer.metadata[IMPORTED].table
-        if layer.ndim > 2:
-            self.viewer.dims.ndisplay = 3  # a single plane would hold next to no point
+        self.viewer.dims.ndisplay = min(layer.ndim, 3)  # a plane of a 3-D cloud is all but empty
         self.viewer.reset_view()
         self.bar.say(" ".join([f"Imported {len(table):,} points. Press Run.", *table.notes]))

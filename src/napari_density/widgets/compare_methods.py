@@ -131,6 +131,7 @@ class CompareMethods(Inquiry):
             shown = shown_for(layer, f"comparison {title}")
             shown.show(viewer, [made])
             compared += shown.layers(viewer)
+            compared[-1].name_overlay.visible = True
         for each in viewer.layers:
             each.visible = each in compared
         viewer.canvas.grid.enabled = True

@@ -48,6 +48,7 @@ class ExplainTab(QWidget):
 
         def show(layer: Any, explanation: Any) -> None:
             self.bar.say(" ".join(explanation.notes))
+            self.bar.status.shrink()
             same_method = type(request.method) is self._setup.methods.choice.value
             if layer is self._panel.picker.layer and same_method:
                 self._drawn_for = request

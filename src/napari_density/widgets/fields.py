@@ -190,20 +190,21 @@ class Scales(QWidget):
 
 def field_for(declared: Declaration) -> Any:
     """The control that suits a declaration, at its default."""
-    kind, bounded = declared.type, None not in (declared.minimum, declared.maximum)
+    kind, low, high = declared.type, declared.minimum, declared.maximum
+    always_set = not (declared.optional or declared.advanced)
     field: Any
     if declared.choices or (kind is bool and declared.optional):
         named = [(_word(choice), choice) for choice in declared.choices or (True, False)]
         field = Choice([(AUTO, None)] * declared.optional + named)
     elif kind is bool:
         field = CheckBox(text=declared.title)
-    elif kind is float and bounded and not (declared.optional or declared.advanced):
-        field = FloatSlider(min=declared.minimum, max=declared.maximum, step=0.01)
+    elif kind is float and always_set and low is not None and high is not None:
+        field = FloatSlider(min=low, max=high, step=0.01)
         field.native.setStyleSheet("QAbstractSpinBox {min-width: 36px; padding: 1px 2px}")
         for part in field.native.findChildren(QWidget):
             _WheelGuard(part)
     elif kind in (int, float):
-        field = Number(declared.title, kind, declared.minimum)
+        field = Number(declared.title, kind, low)
         field.show_chosen(declared.default, AUTO if declared.optional else "default")
     elif kind is str:
         field = LineEdit()

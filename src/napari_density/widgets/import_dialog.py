@@ -45,12 +45,13 @@ class ImportDialog(QDialog):
             self.pixel_size,
             "For coordinates stored in camera pixels: a pixel's size in the unit, or else in nm.",
         )
-        right.layout().setRowStretch(len(ROLES), 1)
+        for rows in (left, right):
+            rows.layout().setRowStretch(len(ROLES), 1)
         self.confirm = button("  Import  ", "Add the points as a layer.", self._confirm)
         self.confirm.setDefault(True)
         cancel = button("  Cancel  ", "Import nothing.", self.reject)
         foot = row(self.problem, cancel, self.confirm, stretch=0)
-        column(self.head, row(left, right), foot, into=self, margin=8)
+        column(self.head, row(left, right), foot, into=self, margin=8).layout().setStretch(0, 1)
         self.resize(620, 420)
 
     def ask(self, path: Path, preview: Any) -> None:

@@ -23,7 +23,7 @@ class Inquiry(Panel):
         self.report: Any = None
         self._asked: Any = None
         """The layer and the source that `report` is about."""
-        self.picker = LayerPicker(self.viewer, (Image, Layer, Points, Tracks), "Layer")
+        self.picker = LayerPicker(self.viewer, (Image, Points, Tracks), "Layer")
         self.bar = RunBar("Run", tooltip, self.run)
         self.tabs, self.following = QTabWidget(), plain()
         self.save = button("Save report…", "Write the figure and the tables.", self._save)

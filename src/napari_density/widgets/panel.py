@@ -15,12 +15,18 @@ from napari_density.layers.preview import view_of
 from napari_density.layers.source import Source
 from napari_density.model.errors import InputError
 from napari_density.widgets.forms import Units
+from napari_density.widgets.parts import when_gone
 from napari_density.widgets.picker import LayerPicker
 from napari_density.widgets.run_bar import RunBar
 
 PanelT = TypeVar("PanelT", bound="Panel")
 _DOCK_SIZE = QSize(340, 600)
 _LEAST_WIDTH = 310
+_OTHER_UNITS = {
+    "frame_interval": "s",
+    **dict.fromkeys(("time_window", "dark_time"), "frames"),
+    **dict.fromkeys(("merge_tolerance", "path_tolerance"), "widths"),
+}
 
 
 def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
@@ -76,7 +82,7 @@ class Panel(QWidget):
         self._working_on: Layer | None = None
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
-        self.destroyed.connect(lambda *_, links=self._links: links.switch(False))
+        when_gone(self, self._links.switch, False)
         events = self.viewer.layers.events
         self.listen(events.inserted, self._on_inserted)
         for emitter in (events.removed, events.reordered, events.renamed):
@@ -143,8 +149,10 @@ class Panel(QWidget):
             self._working_on = None
 
     def _on_inserted(self, event: Any) -> None:
+        if taken := self.picker.suits(event.value) and not self.bar.busy:
+            self.bar.say("")
         self._on_layers()
-        if self.picker.suits(event.value) and not self.bar.busy:
+        if taken:
             self.picker.layers.value = event.value
 
     def _on_layers(self, _event: Any = None) -> None:
@@ -158,11 +166,11 @@ def units_of(source: Source | None) -> Units:
     """The units to show beside the fields of a form about this source."""
     if source is None:
         return {}
-    times = {"frame_interval": "s", "time_window": "frames", "dark_time": "frames"}
     if isinstance(source, ImageSource):
         unscaled = set(source.picture.spacing_zyx) == {1}
-        return {"length": source.unit or ("px" if unscaled else "units"), "count": "pixels"}
-    return {"length": source.unit or "units", "count": "points", **times}
+        length = source.unit or ("px" if unscaled else "units")
+        return {"length": length, "count": "pixels", **_OTHER_UNITS}
+    return {"length": source.unit or "units", "count": "points", **_OTHER_UNITS}
 
 
 def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:

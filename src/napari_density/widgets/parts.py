@@ -1,9 +1,10 @@
 """The small pieces that the widgets are laid out from."""
 
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt
 from qtpy.QtWidgets import (
     QBoxLayout,
     QFileDialog,
@@ -19,7 +20,7 @@ from qtpy.QtWidgets import (
 )
 
 _GAP = 4
-_LABEL_WIDTH, _UNIT_WIDTH = 112, 50
+_LABEL_WIDTH, _UNIT_WIDTH = 112, 54
 
 
 def column(*parts: QWidget, into: QWidget | None = None, margin: int = 0) -> QWidget:
@@ -36,7 +37,10 @@ def row(*parts: QWidget, into: QWidget | None = None, stretch: int | None = None
 
 
 def _box(
-    kind: type[QBoxLayout], parts: tuple[QWidget, ...], into: QWidget | None, margin: int
+    kind: Callable[[QWidget], QBoxLayout],
+    parts: tuple[QWidget, ...],
+    into: QWidget | None,
+    margin: int,
 ) -> QWidget:
     widget = QWidget() if into is None else into
     layout = kind(widget)
@@ -95,7 +99,7 @@ class Rows(QWidget):
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(_GAP)
         self._grid.setColumnStretch(1, 1)
-        self._rows: dict[QWidget, tuple[QLabel, QWidget, QLabel]] = {}
+        self._rows: dict[QWidget, tuple[QWidget, QWidget, QLabel]] = {}
 
     def add(self, title: str, control: QWidget, tooltip: str) -> None:
         label, unit = plain(title), plain()
@@ -140,6 +144,17 @@ class Fold(QWidget):
     def set_open(self, opened: bool) -> None:
         self.content.setVisible(opened)
         self.toggle.setText(f"{'▾' if opened else '▸'}  {self._title}")
+
+
+def when_gone(owner: QObject, action: Callable[..., object], *arguments: object) -> None:
+    """Act once, when Qt destroys `owner` or Python collects it, whichever comes first."""
+
+    def slot(*_: object) -> None:
+        once()
+
+    # The finalizer holds the slot, or the collector would gut it before Qt has called it.
+    once = weakref.finalize(owner, lambda _: action(*arguments), slot)
+    owner.destroyed.connect(slot)
 
 
 def ask_file(parent: QWidget, title: str, kinds: str) -> Path | None:

@@ -133,7 +133,9 @@ class LayerPicker(QWidget):
     def _read(self, region: Layer | None) -> Source:
         if self.layer is None:
             raise InputError(f"There is no layer to work on. {self._advice()}")
-        return source_of(**self.choices() | {"region": region})
+        choices = self.choices()
+        choices["region"] = region
+        return source_of(**choices)
 
     def _advice(self) -> str:
         what = "Open an image" if Image in self._kinds else "Import a table of points"

@@ -14,7 +14,7 @@ _SETTLE_MILLISECONDS = 150
 
 
 class Plot(QWidget):
-    """Shows anything that has `figure(theme, figure)` and `panels`. Matplotlib loads when needed."""
+    """Shows anything that has `figure(theme, figure)` and `panels`. Matplotlib loads late."""
 
     clicked = Signal(object, float, float)
     """The axes, and the place in their coordinates."""

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
 from napari_density.widgets.jobs import Job, in_plain_words
-from napari_density.widgets.parts import button, column, row, tip
+from napari_density.widgets.parts import button, column, row, tip, when_gone
 
 _POLL_MILLISECONDS = 15
 _FEWEST_LINES, _PADDING = 3, 8
@@ -24,11 +24,10 @@ class Watcher(QTimer):
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
-        # Shared with the slot below, which must not keep this object alive.
         self._jobs: list[tuple[Job, Callable[[Any], object]]] = []
         self.setInterval(_POLL_MILLISECONDS)
         self.timeout.connect(self._look)
-        self.destroyed.connect(lambda *_, jobs=self._jobs: [job.cancel() for job, _ in jobs])
+        when_gone(self, _cancel, self._jobs)
 
     @property
     def busy(self) -> bool:
@@ -42,8 +41,7 @@ class Watcher(QTimer):
     def drop(self) -> None:
         """Cancel the job and forget it, without waiting for it."""
         self.stop()
-        if self._jobs:
-            self._jobs.pop()[0].cancel()
+        _cancel(self._jobs)
 
     def _look(self) -> None:
         job, then = self._jobs[0]
@@ -59,6 +57,11 @@ class Watcher(QTimer):
         except Exception as error:
             self.failed.emit(in_plain_words(error))
         self.ended.emit()
+
+
+def _cancel(jobs: list[tuple[Job, Any]]) -> None:
+    while jobs:
+        jobs.pop()[0].cancel()
 
 
 class Status(QTextEdit):
@@ -99,6 +102,10 @@ class Status(QTextEdit):
             max(_FEWEST_LINES, room.height() // (_HEIGHT_SHARE * line)) if room else _FEWEST_LINES
         )
         self.setFixedHeight(min(self._lines, most) * line + _PADDING)
+
+    def shrink(self) -> None:
+        self._lines = _FEWEST_LINES
+        self._fit()
 
     def showEvent(self, event: Any) -> None:
         super().showEvent(event)

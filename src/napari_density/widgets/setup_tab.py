@@ -56,7 +56,11 @@ class SetupTab(QScrollArea):
         self.methods = MethodForms(default, own, own if images else finer)
         self.options = Form(ImageOptions if images else PointOptions, basic, more, _FOLDED)
         head.add("Method", self.methods.choice, METHOD_HELP)
-        self.method_fold = Fold("Method parameters", "Chosen from the diameter unless set.", own)
+        self.method_fold = (
+            Fold("Method parameters", "Chosen from the diameter unless set.", own)
+            if images
+            else None
+        )
         self.more_fold = Fold("More options", "Rarely needed.", finer, more)
         self.reset = button("Reset all", "Leave everything to the data again.", self.forget)
         self.more_fold.content.layout().addWidget(self.reset)
@@ -64,9 +68,7 @@ class SetupTab(QScrollArea):
         self.rescale = button("Rescale", "Adapt the counts to this many rows.", self._rescale)
         forget = button("Forget", "Stop using the loaded settings.", self.forget)
         self.banner = column(self._origin, row(self.rescale, forget))
-        middle = (basic, self.method_fold) if images else (own, basic)
-        if not images:
-            self.method_fold.content.layout().removeWidget(own)
+        middle = (basic, self.method_fold) if self.method_fold else (own, basic)
         page(picker, self.banner, head, *middle, self.more_fold, into=self)
         self.banner.hide()
         self.methods.changed.connect(self._on_parameter)
@@ -98,7 +100,8 @@ class SetupTab(QScrollArea):
     def set_parameters(self, values: dict[str, Any]) -> None:
         """Set some of the present method's parameters, and bring them into sight."""
         self.methods.form.set_values(values)
-        self.method_fold.set_open(True)
+        if self.method_fold:
+            self.method_fold.set_open(True)
 
     def load(self, settings: Settings, name: str) -> None:
         """Use saved settings. What was asked for is typed in, and what was chosen shown in grey."""
@@ -113,7 +116,7 @@ class SetupTab(QScrollArea):
             form.set_values(plan.requested | self._channel(plan.requested))
             form.show_chosen(dict(kept), "saved")
         self._as_loaded = self.options.values() | self.methods.form.values()
-        source, offer = self._picker.known, ()
+        source, offer = self._picker.known, tuple[str, ...]()
         if isinstance(source, PointSource):
             offer = carried_over(plan, len(source.data), rescale=False)[1]  # type: ignore[arg-type]
         self._origin.setText(" ".join([f"Using the settings of {name}.", *offer]))

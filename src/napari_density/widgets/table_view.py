@@ -1,6 +1,7 @@
 """A table that sorts and filters by index arrays, and formats only the cells in sight."""
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from qtpy.QtWidgets import QHeaderView, QTableView
 
 from napari_density.widgets.parts import tip
 
-_ROWS_TO_SIZE_BY = 30
+_ROWS_TO_SIZE_BY, _HEADING_WIDTH = 30, 11
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
@@ -30,7 +31,7 @@ class FrameModel(QAbstractTableModel):
         self.beginResetModel()
         self.frame = frame
         self._columns = [frame.iloc[:, index].array for index in range(frame.shape[1])]
-        self._headings = [f"{name}\n{units.get(name, '')}".rstrip() for name in frame.columns]
+        self._headings = [_heading(str(name), units.get(name)) for name in frame.columns]
         self.rows = self._order = np.arange(len(frame))
         self._kept = np.ones(len(frame), bool)
         self.endResetModel()
@@ -104,10 +105,16 @@ class FrameView(QTableView):
         return self.shown.frame.iloc[self.shown.rows]
 
 
+def _heading(name: str, unit: str | None) -> str:
+    """On several lines, so that a narrow dock shows several columns."""
+    words = name.replace("_", " ") + (f" ({unit})" if unit else "")
+    return fill(words, _HEADING_WIDTH, break_long_words=False)
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        large = 1e4 <= abs(value) < 1e12
+        large = 1e4 <= abs(float(value)) < 1e12
         return "" if np.isnan(value) else f"{value:.0f}" if large else f"{value:.4g}"
     return "" if value is None or value is pd.NA else str(value)

@@ -85,17 +85,19 @@ class Workbench(Panel):
     def _forget_outcome(self) -> None:
         self._set_outcome(None)
 
-    def _on_removed(self, event: Any) -> None:
+    def _on_removed(self, _event: Any) -> None:
         outcome = self.outcome
-        if outcome and outcome.layer not in self.viewer.layers:
-            if not outcome.shown.layers(self.viewer):
-                self._forget_outcome()
+        if outcome and not (
+            outcome.layer in self.viewer.layers or outcome.shown.layers(self.viewer)
+        ):
+            self._forget_outcome()
 
     def _lead(self) -> None:
         for panel in self.siblings(Panel):
             panel.follow(self)
 
     def _on_tab(self) -> None:
+        self.bar.status.shrink()
         if self.tabs.currentWidget() is self.explain:
             self.explain.opened()
 

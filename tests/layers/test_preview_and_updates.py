@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import tifffile
+from napari.components import ViewerModel
+from napari.layers import Image, Layer, Points
+
+import napari_density as nd
+from napari_density.layers.preview import Previewer, View, view_of
+from napari_density.layers.running import source_of
+from napari_density.layers.samples import sample_path
+from napari_density.layers.shown import shown_for
+
+NUCLEI = tifffile.imread(sample_path("nuclei_2d"))
+
+
+def same_partition(ours, theirs):
+    pairs = np.unique(np.column_stack([ours.ravel(), theirs.ravel()]), axis=0)
+    return len(pairs) == len(np.unique(ours)) == len(np.unique(theirs)) > 2
+
+
+@pytest.mark.parametrize("method", [nd.MeanShift(), nd.DBSCAN()])
+def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
+    dim_corner = np.block([[NUCLEI // 3, NUCLEI], [NUCLEI, NUCLEI]])
+    image = Image(dim_corner, scale=(0.5, 0.5), translate=(9, 0))
+    previewer = Previewer(source_of(image))
+    view = View(np.array([40.0, 60]), np.array([199.0, 259]))
+    for options in ({}, {"splitting": 0.9, "sensitivity": 0.3}, {"diameter": 20}):
+        found = previewer.preview(view, method=method, **options)
+        full = nd.segment(dim_corner, method, spacing=0.5, **options).labels
+        layer = Layer.create(*found.layer)
+        assert same_partition(layer.data, full[40:200, 60:260])
+        np.testing.assert_allclose(layer.data_to_world((0, 0)), image.data_to_world((40, 60)))
+        assert found.summary.startswith("Preview")
+
+
+def test_the_preview_of_a_time_lapse_is_of_the_frame_in_view():
+    viewer = ViewerModel()
+    film = np.stack([NUCLEI, NUCLEI.T // 2])
+    source = source_of(viewer.add_image(film, axis_labels="tyx", scale=(5, 1, 1)))
+    viewer.dims.set_point(0, 5)
+    found = Previewer(source).preview(view_of(viewer, source.place), method=nd.MeanShift())
+    assert same_partition(found.layer[0], nd.segment(film, axes="TYX").labels[1])
+    assert Layer.create(*found.layer).data_to_world((0, 0, 0))[0] == 5
+
+
+def test_points_are_previewed_with_the_parameters_of_all_and_global_methods_are_marked():
+    table = nd.read_points(sample_path("localisations"))
+    previewer = Previewer(source_of(Points(table.coordinates)))
+    view = View(np.zeros(2), np.full(2, 900.0))
+    found = previewer.preview(view, method=nd.DBSCAN(min_samples=20))
+    full = nd.cluster(table.coordinates, nd.DBSCAN(min_samples=20), chance_test=False)
+    assert 0 < len(found.layer[0]) < len(table)
+    assert found.summary.startswith("Preview")
+    assert full.chosen in found.summary
+    assert previewer.preview(view, method=nd.HDBSCAN(20, 10)).summary.startswith("Approximate")
+
+
+@pytest.fixture
+def shown_once():
+    viewer = ViewerModel()
+    image = viewer.add_image(NUCLEI[:150, :150])
+    shown = shown_for(image, "result")
+    shown.show(viewer, nd.run(image))
+    return viewer, image, shown
+
+
+def test_a_second_run_updates_the_layer_and_leaves_its_name_and_opacity(shown_once):
+    viewer, image, shown = shown_once
+    labels = viewer.layers[-1]
+    labels.name, labels.opacity, image.translate = "mine", 0.2, (3, 4)
+    again = nd.run(image, exclude_border=True)
+    shown.show(viewer, again)
+    assert list(viewer.layers) == [image, labels]
+    assert (labels.name, labels.opacity, tuple(labels.translate)) == ("mine", 0.2, (3, 4))
+    np.testing.assert_array_equal(labels.data, again[0][0])
+    assert len(labels.features) == labels.data.max() + 1
+
+
+@pytest.mark.parametrize("how", ["painted", "kept", "locked"])
+def test_a_result_is_not_written_over_once_it_is(how, shown_once):
+    viewer, image, shown = shown_once
+    labels = viewer.layers[-1]
+    if how == "painted":
+        labels.paint((5, 5), 999)
+    labels.locked = how == "locked"
+    before = labels.data.copy()
+    shown.hide_clusters(viewer, np.array([1]))
+    shown.show(viewer, nd.run(image, exclude_border=True), keep=how == "kept")
+    shown.show(viewer, nd.run(image))
+    assert len(viewer.layers) == 3
+    np.testing.assert_array_equal(labels.data, before)
+
+
+def test_hidden_objects_come_back_and_what_was_painted_meanwhile_stays(shown_once):
+    viewer, _, shown = shown_once
+    labels = viewer.layers[-1]
+    expected = labels.data.copy()
+    shown.hide_clusters(viewer, np.array([2, 3]))
+    assert set(np.unique(expected)) - set(np.unique(labels.data)) == {2, 3}
+    spot = tuple(np.argwhere(expected == 2)[0])
+    labels.data[spot] = expected[spot] = 77
+    shown.hide_clusters(viewer, np.zeros(0, int))
+    np.testing.assert_array_equal(labels.data, expected)

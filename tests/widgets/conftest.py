@@ -1,0 +1,173 @@
+"""A user to click and type, and viewers with and without a window.
+
+Tests on a `model` need Qt but no display. Tests on a `window` carry the `viewer` marker.
+"""
+
+import os
+import sys
+import threading
+import time
+from functools import cache
+
+import pytest
+
+from napari_density.widgets.demo import why_no_window
+
+_why_no_window = cache(why_no_window)
+_PATIENCE = 300  # seconds; a first run compiles
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("viewer") and _why_no_window():
+        pytest.skip(_why_no_window())
+
+
+@pytest.fixture(scope="session")
+def qapp():
+    if _why_no_window():
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    from napari.qt import get_qapp
+
+    return get_qapp()
+
+
+class User:
+    """Real mouse and key events, and answers to file dialogs."""
+
+    def __init__(self, application, monkeypatch):
+        from qtpy.QtCore import QEvent, QPoint, Qt
+        from qtpy.QtTest import QTest
+        from qtpy.QtWidgets import QFileDialog
+
+        self.application, self._patch = application, monkeypatch.setattr
+        self._test, self._dialog, self._point, self._qt = QTest, QFileDialog, QPoint, Qt
+        self._deletion = QEvent.Type.DeferredDelete
+
+    def until(self, condition):
+        end = time.monotonic() + _PATIENCE
+        while True:
+            self.application.processEvents()
+            self.application.sendPostedEvents(None, self._deletion)
+            if condition():
+                return
+            assert time.monotonic() < end, "waited in vain"
+            time.sleep(0.002)
+
+    def wait(self, panel):
+        """Until the widget is idle; gives the line under Run."""
+        preview = getattr(panel, "preview", None)
+        self.until(lambda: not panel.bar.busy and not (preview and preview.pending))
+        return panel.bar.status.text()
+
+    def click(self, widget, at=None):
+        self.application.processEvents()
+        assert widget.isVisible()
+        assert widget.isEnabled()
+        x, y = at or (8, widget.height() // 2)
+        self._test.mouseClick(
+            widget, self._qt.MouseButton.LeftButton, pos=self._point(int(x), int(y))
+        )
+
+    def press(self, panel, button=None):
+        self.click(panel.bar.run if button is None else button)
+        return self.wait(panel)
+
+    def type(self, field, text):
+        assert field.isVisible()
+        field.selectAll()
+        self._test.keyClick(field, self._qt.Key.Key_Delete)
+        self._test.keyClicks(field, str(text))
+
+    def tab(self, panel, title):
+        tabs = panel.tabs.tabBar()
+        index = [tabs.tabText(i) for i in range(tabs.count())].index(title)
+        centre = tabs.tabRect(index).center()
+        self.click(tabs, (centre.x(), centre.y()))
+
+    def picks(self, path):
+        self._patch(self._dialog, "getOpenFileName", lambda *_: (str(path), ""))
+        self._patch(self._dialog, "getSaveFileName", lambda *_: (str(path), ""))
+        self._patch(self._dialog, "getExistingDirectory", lambda *_: str(path))
+
+
+@pytest.fixture
+def user(qapp, monkeypatch):
+    """An exception in a Qt slot or on a thread fails the test."""
+    from napari_density.widgets.jobs import stop_all
+
+    raised = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: raised.append(error))
+    monkeypatch.setattr(threading, "excepthook", lambda event: raised.append(event.exc_value))
+    yield User(qapp, monkeypatch)
+    stop_all()
+    qapp.processEvents()
+    if raised:
+        raise raised[0]
+
+
+@pytest.fixture
+def model():
+    from napari.components import ViewerModel
+
+    return ViewerModel()
+
+
+@pytest.fixture
+def opened(model, user):
+    """Opens a widget on `model`, after any samples."""
+    from napari.layers import Layer
+
+    from napari_density.layers.samples import sample_layers
+
+    panels = []
+
+    def open_widget(kind, *samples):
+        for made in (layer for sample in samples for layer in sample_layers(sample)):
+            model.add_layer(Layer.create(*made))
+        panels.append(kind(model))
+        panels[-1].resize(350, 640)
+        panels[-1].show()
+        return panels[-1]
+
+    yield open_widget
+    for panel in panels:
+        panel.close()
+        panel.deleteLater()
+    user.until(lambda: True)
+
+
+@pytest.fixture
+def window(user, tmp_path, monkeypatch):
+    """A real viewer that fills a laptop's screen, with settings of its own."""
+    import napari
+    from napari.settings import NapariSettings
+
+    monkeypatch.setattr("napari.settings._SETTINGS", NapariSettings(config_path=None))
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 730)
+    yield viewer
+    if hasattr(viewer.window, "_qt_window"):
+        viewer.close()
+    user.until(lambda: True)
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds each run at its end, deaf to Cancel as a compiler is, until `opened` is set."""
+    from napari_density.widgets import workbench
+
+    real = workbench.result_and_layers
+
+    class Gate:
+        reached, opened = threading.Semaphore(0), threading.Event()
+
+    def held(*arguments, **keywords):
+        try:
+            return real(*arguments, **keywords)
+        finally:
+            Gate.reached.release()
+            Gate.opened.wait()
+
+    monkeypatch.setattr(workbench, "result_and_layers", held)
+    yield Gate
+    Gate.opened.set()

@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
+
+import tifffile
+
+import napari_density as nd
+from napari_density.layers.samples import sample_path
+from napari_density.methods import METHODS
+from napari_density.model.parameters import parameter
+from napari_density.widgets.cluster_points import ClusterPoints
+from napari_density.widgets.segment_image import SegmentImage
+
+NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :160]
+
+
+def in_sight(form):
+    return {name for name, field in form.fields.items() if field.native.isVisible()}
+
+
+def test_each_method_shows_its_own_parameters_and_asks_for_its_defaults(opened, user):
+    panel = opened(ClusterPoints, "rings")
+    user.click(panel.setup.more_fold.toggle)
+    methods = panel.setup.methods
+    assert methods.choice.values == list(METHODS.values())
+    for kind in METHODS.values():
+        methods.choice.value = kind
+        shown = {each: in_sight(form) for each, form in methods.forms.items() if in_sight(form)}
+        assert shown == {kind: set(kind.model_fields)}
+        assert (panel.setup.request().method, panel.setup.request().options) == (kind(), {})
+
+
+def test_a_new_method_needs_no_widget_code(opened, user, monkeypatch):
+    class Novel(nd.DBSCAN):
+        title = "Novel"
+        halo: float | None = parameter(None, "Halo", "How wide.", quantity="length", gt=0)
+
+    monkeypatch.setitem(METHODS, "novel", Novel)
+    panel = opened(ClusterPoints, "localisations")
+    panel.setup.methods.choice.value = Novel
+    user.type(panel.setup.methods.form.fields["halo"], "12,5")
+    assert panel.setup.request().method == Novel(halo=12.5)
+
+
+def test_only_the_options_that_the_layer_has_a_use_for_are_shown(opened, model):
+    images, points = opened(SegmentImage, "nuclei_2d"), opened(ClusterPoints, "rings")
+    few = {"find", "diameter", "sensitivity", "splitting", "min_diameter", "exclude_border"}
+    assert in_sight(images.setup.options) == few
+    assert not in_sight(images.setup.methods.form)
+    assert in_sight(points.setup.options) == {"chance_test"}
+    opened(SegmentImage, "colour", "tracks")
+    assert in_sight(images.setup.options) == few | {"channel", "stain"}
+    assert in_sight(points.setup.options) == {"chance_test", "time", "frame_interval"}
+    images.setup.options.fields["stain"].value = "dab"
+    images.picker.layers.value = model.layers["nuclei_2d"]
+    assert images.setup.request().options == {}
+
+
+def test_the_estimate_is_shown_and_a_step_starts_from_it(opened, model, user):
+    model.add_image(NUCLEI)
+    panel = opened(SegmentImage)
+    user.press(panel)
+    field, estimate = panel.setup.options.fields["diameter"], nd.segment(NUCLEI).settings.resolved
+    assert field.lineEdit().placeholderText() == f"auto: {estimate['diameter']:.3g}"
+    field.stepUp()
+    assert field.value == pytest.approx(1.1 * estimate["diameter"], rel=0.01)
+
+
+def test_typed_lengths_convert_with_the_unit_and_never_pass_for_pixels(opened, model, user):
+    model.add_image(NUCLEI, units="um")
+    panel = opened(SegmentImage)
+    user.type(panel.setup.options.fields["diameter"], 8.5)
+    model.add_image(NUCLEI, units="nm")
+    assert panel.setup.request().options == {"diameter": 8500}
+    model.add_image(NUCLEI)
+    assert panel.setup.request().options == {}
+    assert "reset: Diameter" in panel.bar.status.text()
+
+
+def test_the_user_sees_and_changes_axes_level_and_channels(opened, model, user):
+    film = np.stack([NUCLEI] * 5)
+    model.add_image([film, film[:, ::2, ::2]], name="dapi")
+    panel = opened(SegmentImage)
+    model.add_image([2 * film, 2 * film[:, ::2, ::2]], name="gfp")
+    picker = panel.picker
+    picker.layers.value = model.layers["dapi"]
+    assert (picker.axes.letters, picker.level.currentText()) == ("ZYX", "0: 160 × 160 (finest)")
+    picker.axes.choices[0].value, picker.level.value = "T", 1
+    picker.channels.menu().actions()[0].trigger()
+    user.press(panel)
+    result = panel.outcome.result
+    assert (result.axes, result.labels.shape) == ("TYX", (5, 80, 80))
+    assert result.settings.resolved["channel"] == 0
+    np.testing.assert_allclose(
+        result.table["mean_intensity_gfp"], 2 * result.table["mean_intensity_dapi"]
+    )
+    picker.axes.choices[2].value = "T"
+    assert picker.axes.letters == "XYT"
+
+
+def test_a_parameter_tuned_on_merged_blinks_goes_on_counting_molecules(opened, user):
+    panel = opened(ClusterPoints, "localisations")
+    user.press(panel)
+    first = panel.outcome.result
+    assert first.settings.resolved["blinking"] == "merge"
+    for name in ("eps", "min_samples"):
+        user.type(panel.setup.methods.form.fields[name], first.settings.resolved[name])
+    user.press(panel)
+    np.testing.assert_array_equal(panel.outcome.result.labels, first.labels)
+
+
+def test_feature_columns_join_the_position_each_with_its_scale(opened, model, user):
+    model.add_points(np.zeros((3, 2)), features=pd.DataFrame({"a": 1, "b": 2, "c": list("xyz")}))
+    panel = opened(ClusterPoints)
+    user.click(panel.setup.more_fold.toggle)
+    field = panel.setup.options.fields["feature_scales"]
+    for name, scale in {"a": 5, "b": 0.5}.items():
+        field.names.value = name
+        user.type(field.scale, scale)
+    assert panel.setup.request().options == {"feature_scales": {"a": 5, "b": 0.5}}
+    field.names.value = "a"
+    user.type(field.scale, "")
+    assert panel.setup.request().options == {"feature_scales": {"b": 0.5}}

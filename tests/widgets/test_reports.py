@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
+
+import tifffile
+from matplotlib.colors import to_hex
+from napari.utils.theme import get_theme
+
+import napari_density as nd
+from napari_density.layers.samples import sample_path
+from napari_density.widgets.cluster_points import ClusterPoints
+from napari_density.widgets.compare_methods import CompareMethods
+from napari_density.widgets.resolution import Resolution
+from napari_density.widgets.segment_image import SegmentImage
+
+NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
+
+
+def test_a_click_on_the_plot_sets_the_parameter(opened, model, user, tmp_path):
+    panel = opened(ClusterPoints, "rings")
+    user.tab(panel, "Plot")
+    user.wait(panel)
+    plot = panel.explain.plot
+    plot.canvas.draw()
+    axes = plot.canvas.figure.axes[0]
+    eps = np.mean(axes.get_ylim())
+    x, y = axes.transData.transform((np.mean(axes.get_xlim()), eps))
+    user.click(plot.canvas, (x, plot.canvas.height() - y))
+    assert panel.setup.request().method.eps == pytest.approx(eps, rel=0.05)
+    for theme in ("light", "dark"):
+        model.theme = theme
+        background = get_theme(theme).background.as_hex()
+        assert to_hex(plot.canvas.figure.get_facecolor()) == to_hex(background)
+    user.picks(tmp_path / "plot.svg")
+    user.press(panel, plot.save)
+    assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+def test_the_resolution_report_follows_the_main_widget_and_applies_its_advice(
+    opened, model, user, tmp_path
+):
+    image = model.add_image(NUCLEI, name="nuclei", translate=(5, 9))
+    main, panel = opened(SegmentImage), opened(Resolution)
+    main.setup.methods.choice.value = nd.DBSCAN
+    main.setup.set_parameters({"eps": 4, "min_samples": 30})
+    user.press(panel)
+    assert panel.sentence.text() == (
+        "At 2× binning a neighbourhood holds 13 pixels, not 49: use min_samples 8 in place of 30."
+    )
+    user.click(panel.apply)
+    assert main.setup.request().method == nd.DBSCAN(4, 8)
+    for _ in range(2):
+        user.click(panel.add_layers)
+    counts, roles = model.layers[1:]
+    np.testing.assert_array_equal(counts.data, panel.report.counts)
+    assert set(np.unique(roles.data)) >= {0, 2, 3}
+    np.testing.assert_array_equal(roles.translate, image.translate)
+    assert main.picker.layers.values == [image]
+    user.tab(panel, "Table")
+    user.picks(tmp_path)
+    user.press(panel, panel.save)
+    assert (tmp_path / "nuclei_resolution.csv").exists()
+
+
+def test_the_resolution_report_of_points_needs_no_main_widget(opened, model, user):
+    panel = opened(Resolution, "rings")
+    panel.methods.form.set_values({"eps": 6, "min_samples": 11})
+    user.press(panel)
+    expected = nd.resolution_report(sample_path("rings"), nd.DBSCAN(6, 11))
+    assert panel.sentence.text() == expected.sentence
+    user.click(panel.add_layers)
+    np.testing.assert_array_equal(model.layers[-1].features["count"], expected.counts)
+
+
+def test_methods_are_scored_against_a_column_and_shown_side_by_side(opened, model, user):
+    panel = opened(CompareMethods, "rings")
+    for kind in (nd.MeanShift, nd.HDBSCAN, nd.DWGDPC):
+        user.click(panel.ticks[kind])
+    panel.truth.value = "truth"
+    assert user.press(panel).startswith("DBSCAN comes closest")
+    scores = panel.scores.rows_in_sight().set_index("method")["ARI"]
+    assert scores["DBSCAN"] > 0.9 > 0.5 > scores["k-means"]
+    user.tab(panel, "Pictures")
+    user.click(panel.add_layers)
+    assert [layer.name for layer in model.layers][1:] == ["DBSCAN: rings", "k-means: rings"]
+    assert model.canvas.grid.enabled
+
+
+def test_methods_are_scored_against_a_labels_layer(opened, model, user):
+    model.add_image(NUCLEI)
+    panel = opened(CompareMethods)
+    for tick in (panel.ticks[nd.HDBSCAN], panel.ticks[nd.DWGDPC], panel.baseline):
+        user.click(tick)
+    truth = panel.truth.value = model.add_labels(nd.segment(NUCLEI).labels, translate=(1, 0))
+    assert "not on the pixels" in user.press(panel)
+    truth.translate = 0, 0
+    assert user.press(panel).startswith("Mean shift comes closest to the true labels (F1 1.00)")

@@ -1,0 +1,188 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
+
+import tifffile
+from qtpy.QtCore import Qt
+
+import napari_density as nd
+from napari_density.layers.samples import sample_path
+from napari_density.widgets.cluster_points import ClusterPoints
+from napari_density.widgets.segment_image import SegmentImage
+from napari_density.widgets.table_view import FrameView
+
+NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :160]
+
+
+def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, tmp_path):
+    panel = opened(ClusterPoints, "localisations")
+    user.click(panel.setup.options.fields["chance_test"].native)
+    user.press(panel)
+    result, table = panel.outcome.result, panel.table
+    user.tab(panel, "Table")
+    header = table.view.horizontalHeader()
+    user.click(header.viewport(), (header.sectionViewportPosition(1) + 20, 8))
+    least = result.table["count"].median()
+    table.measure.value = "count"
+    user.type(table.least, least)
+    kept = result.table[result.table["count"] >= least].sort_values("count", kind="stable")
+    points, prints = (
+        model.layers["localisations clusters"],
+        model.layers["localisations footprints"],
+    )
+    assert set(result.labels[points.shown]) == set(np.unique(prints.data)) == {0, *kept["label"]}
+    user.click(panel.hide_noise)
+    assert set(result.labels[points.shown]) == set(kept["label"])
+    user.picks(tmp_path / "kept.csv")
+    user.press(panel, table.export)
+    assert pd.read_csv(tmp_path / "kept.csv")["label"].tolist() == kept["label"].tolist()
+    user.press(panel)
+    assert set(result.labels[points.shown]) == set(kept["label"])
+    assert len(model.layers) == 3
+
+
+def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
+    formatted = []
+    monkeypatch.setattr("napari_density.widgets.table_view._cell", formatted.append)
+    view = FrameView("")
+    view.show()
+    view.show_frame(pd.DataFrame(np.random.default_rng(0).random((100_000, 8))))
+    view.sortByColumn(3, Qt.SortOrder.DescendingOrder)
+    view.selectRow(90_000)
+    view.grab()
+    assert view.rows_in_sight()[3].is_monotonic_decreasing
+    assert 0 < len(formatted) < 5000
+    view.deleteLater()
+
+
+def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user, tmp_path):
+    panel = opened(ClusterPoints)
+    user.picks(sample_path("tracks"))
+    user.press(panel, panel.importer)
+    user.press(panel, panel.dialog.confirm)
+    assert [type(layer).__name__ for layer in model.layers] == ["Tracks", "Points"]
+    assert panel.picker.about.text().endswith("2-D in µm, frames, tracks")
+
+    (tmp_path / "odd.csv").write_text("east,north,when\n1,2,7\n3,4,8\n")
+    user.picks(tmp_path / "odd.csv")
+    user.press(panel, panel.importer)
+    dialog = panel.dialog
+    user.click(dialog.confirm)
+    assert dialog.problem.text() == "Pick the columns of x and y."
+    for role, name in {"x": "east", "y": "north", "frame": "when"}.items():
+        dialog.roles[role].value = name
+    user.type(dialog.pixel_size, 100)
+    user.press(panel, dialog.confirm)
+    table = panel.picker.source().table
+    assert (table.coordinates.tolist(), table.unit) == ([[200, 100], [400, 300]], "nm")
+    assert table.frames.tolist() == [7, 8]
+
+
+def test_settings_give_the_same_labels_in_python_and_on_other_pixels(opened, model, user, tmp_path):
+    model.add_image(NUCLEI, scale=(0.4, 0.4), units="um")
+    first, path = opened(SegmentImage), tmp_path / "settings.json"
+    first.setup.methods.choice.value = nd.DBSCAN
+    first.setup.methods.form.set_values({"min_samples": 20})
+    first.setup.options.set_values({"sensitivity": 0.35})
+    user.press(first)
+    user.tab(first, "Files")
+    user.picks(path)
+    user.press(first, first.files.save)
+    in_python = nd.segment(NUCLEI, spacing=0.4, unit="µm", settings=path)
+    np.testing.assert_array_equal(first.outcome.result.labels, in_python.labels)
+
+    second = opened(SegmentImage)
+    user.tab(second, "Files")
+    user.press(second, second.files.load)
+    assert second.setup.methods.form.fields["min_samples"].value == 20
+    finer = NUCLEI.repeat(2, 0).repeat(2, 1)
+    model.add_image(finer, scale=(200, 200), units="nm")
+    assert "rescaled" in user.press(second)
+    in_python = nd.segment(finer, spacing=200, unit="nm", settings=path)
+    np.testing.assert_array_equal(second.outcome.result.labels, in_python.labels)
+
+    second.setup.methods.form.set_values({"min_samples": None})
+    assert second.setup.request().settings.requested["min_samples"] is None
+    model.add_image(NUCLEI)
+    assert "cannot be used on data in pixels" in second.bar.status.text()
+    assert second.setup.request().settings is None
+
+
+def test_rescaling_is_offered_for_points_and_not_done_unasked(opened, user, tmp_path):
+    half = nd.read_points(sample_path("rings")).take(slice(None, None, 2))
+    nd.cluster(half, nd.DBSCAN(8, 5), chance_test=False).settings.save(tmp_path / "half.json")
+    panel = opened(ClusterPoints, "rings")
+    user.tab(panel, "Files")
+    user.picks(tmp_path / "half.json")
+    user.press(panel, panel.files.load)
+    assert panel.setup.methods.form.fields["min_samples"].value == 5
+    user.tab(panel, "Set up")
+    user.click(panel.setup.rescale)
+    user.press(panel)
+    assert panel.outcome.result.settings.resolved["min_samples"] == 9
+
+
+@pytest.mark.parametrize("on", ["an image file", "a table", "a region with settings"])
+def test_the_copied_python_repeats_the_run(on, opened, model, user, tmp_path):
+    if on == "a table":
+        panel = opened(ClusterPoints, "rings")
+        panel.setup.methods.form.set_values({"eps": 4.5})
+    else:
+        tifffile.imwrite(tmp_path / "it's.tif", NUCLEI)
+        from napari.layers._source import layer_source
+
+        with layer_source(path=str(tmp_path / "it's.tif")):
+            model.add_image(NUCLEI, name="it's", scale=(2, 2), units="um")
+        panel = opened(SegmentImage)
+        if "region" in on:
+            panel.setup.load(nd.segment(NUCLEI, spacing=2, unit="µm", diameter=70).settings, "")
+            panel.picker.region.value = model.add_shapes([[(0, 0), (200, 300)]], units="um")
+        panel.setup.options.set_values({"splitting": 0.8})
+    user.press(panel)
+    user.tab(panel, "Files")
+    user.click(panel.files.copy)
+    names = {"viewer": model}
+    exec(user.application.clipboard().text(), names)
+    labels = names["layers"][0][0] if "region" in on else names["result"].labels
+    assert labels.any()
+    np.testing.assert_array_equal(labels, panel.outcome.result.labels)
+
+
+def test_results_are_saved_and_not_overwritten_unasked(opened, model, user, tmp_path):
+    model.add_image(NUCLEI, name="well A/1")
+    panel = opened(SegmentImage)
+    user.press(panel)
+    user.tab(panel, "Files")
+    user.picks(tmp_path)
+    user.press(panel, panel.files.save_results)
+    saved = tifffile.imread(tmp_path / "well A_1_labels.tif")
+    np.testing.assert_array_equal(saved, panel.outcome.result.labels)
+    assert "Replace earlier files" in user.press(panel, panel.files.save_results)
+    user.click(panel.files.overwrite)
+    assert user.press(panel, panel.files.save_results).startswith("Wrote")
+
+
+@pytest.mark.parametrize(
+    ("kind", "sample"), [(SegmentImage, "nuclei_2d"), (ClusterPoints, "rings")]
+)
+def test_a_folder_is_run_with_the_present_settings_and_a_bad_file_named(
+    kind, sample, opened, user, tmp_path
+):
+    path, inputs, output = sample_path(sample), tmp_path / "in", tmp_path / "out"
+    inputs.mkdir()
+    for name in ("a", "b"):
+        shutil.copy(path, inputs / f"{name}{path.suffix}")
+    (inputs / f"broken{path.suffix}").write_text("nothing of use")
+    panel = opened(kind, sample)
+    user.press(panel)
+    user.tab(panel, "Files")
+    assert user.press(panel, panel.files.run).startswith("Choose the folder")
+    user.type(panel.files.inputs.edit, inputs)
+    user.type(panel.files.output.edit, output)
+    assert "broken" in user.press(panel, panel.files.run)
+    table = pd.read_csv(output / "b_table.csv")
+    np.testing.assert_allclose(table["area"], panel.outcome.result.table["area"])
