@@ -149,6 +149,13 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch, capsys):
     assert "Cannot reach a Dask scheduler" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_gets_a_progress_bar_and_a_log_does_not(terminal, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    assert run("segment cells.tif -o out") == 0
+    assert ("% |" in capsys.readouterr().err) == terminal
+
+
 def test_quiet_threads_and_a_pattern(capsys):
     try:
         assert run("segment c*.tif -o out -q --threads 1") == 0

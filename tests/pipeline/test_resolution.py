@@ -98,8 +98,12 @@ def test_binning_a_stack_leaves_its_depth_alone():
 def test_the_layers_lie_on_the_objects(method):
     image, truth = discs(192, 22, 64)
     report = nd.resolution_report(image, method)
-    assert np.mean((report.roles > 0) == (truth > 0)) > 0.93
-    assert report.counts[32, 32] > report.counts[32, 12] > 0
+    for label in range(1, 10):  # HDBSCAN sees every third pixel of their middles
+        marked = np.argwhere(report.roles * (truth == label))
+        assert np.allclose(marked.mean(axis=0), np.argwhere(truth == label).mean(axis=0), atol=1.5)
+    assert np.mean(truth[report.roles > 0] > 0) > 0.95
+    assert np.array_equal(report.counts > 0, report.roles > 0)
+    assert report.counts[32, 32] > np.median(report.counts[report.roles > 0])
 
 
 def test_one_frame_of_a_time_lapse_is_measured():
@@ -174,6 +178,10 @@ def test_every_method_implies_a_radius(name):
     report = nd.resolution_report(blobs(), name)
     assert 0 < report.radius < 100
     assert row(report, "50% of the rows")["median_count"] < np.median(report.counts)
+
+
+def test_a_count_that_the_fit_chooses_is_advised_on():
+    assert "n_neighbors" in nd.resolution_report(blobs(), nd.DWGDPC(n_clusters=4)).advice.changes
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])

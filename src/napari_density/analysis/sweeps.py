@@ -79,7 +79,7 @@ def _as_shown(radii: np.ndarray) -> np.ndarray:
 
 
 def _is_trivial(labels: np.ndarray) -> bool:
-    return bool(np.bincount(labels).max() >= _SWALLOWS_ALL * len(labels))
+    return not 0 < np.bincount(labels)[1:].max(initial=0) < _SWALLOWS_ALL * len(labels)
 
 
 def _each(

@@ -45,10 +45,10 @@ def cautions(
     """What is wrong with the radius or the threshold, now or at the leading step."""
     balls, said = now.scene.balls, []
     radius = with_unit(balls.radius, unit or ("px" if now.sampling.spacing else None))
-    count = f"{method.count_parameter or 'The threshold'} {threshold:g}"
-    own = method.radius_parameter, method.count_parameter
+    own = [dict(method).get(n or "") for n in (method.radius_parameter, method.count_parameter)]
+    count = f"{method.count_parameter if own[1] else 'The threshold'} {threshold:g}"
     if not all(own):
-        lacks = " or ".join(w for w, name in zip(("radius", "count"), own, strict=True) if not name)
+        lacks = " or ".join(w for w, has in zip(("radius", "count"), own, strict=True) if not has)
         said.append(
             f"The method sets no {lacks} for a neighbourhood, so core, border and noise go by "
             f"what it implies: {threshold:g} within {radius}."
@@ -66,7 +66,7 @@ def cautions(
             f"({with_unit(widest, unit or 'px')}), so no neighbourhood reaches across it."
         )
     short = next((s for s in (now, lead) if s.sampling.spacing and s.holds < threshold), None)
-    if short and method.count_parameter:
+    if short and all(own):
         said.append(
             f"{_at(short)} {count} cannot be reached, as a neighbourhood holds at most "
             f"{short.holds:,}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -158,13 +158,14 @@ def _of_points(
         if not len(points.vectors):
             raise InputError("There are no points to report on. Check the region and the columns.")
         patch = points.patch(_MOST_POINTS)
-        labels = patch.method.fit(patch.vectors).labels
-        balls, threshold = implied_neighbourhoods(patch.method, patch.vectors, None, labels > 0)
+        fit = patch.method.fit(patch.vectors)  # which may settle parameters of its own
+        labels = fit.labels
+        balls, threshold = implied_neighbourhoods(fit.method, patch.vectors, None, labels > 0)
         around = balls if patch is points else Neighbourhoods(points.vectors, None, balls.radius)
         counts = np.append(around.counts, np.nan)[points.vector_of]
         roles = np.append(around.roles(threshold), np.uint8(0))[points.vector_of]
-    steps = point_steps(patch, labels, balls, threshold)
-    return _report(steps, points.method, points.settings, threshold, patch.notes, counts, roles, ())
+    steps = point_steps(replace(patch, method=fit.method), labels, balls, threshold)
+    return _report(steps, fit.method, points.settings, threshold, patch.notes, counts, roles, ())
 
 
 def _report(
