@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.methods import method_named
+from napari_density.methods import DEFAULT_METHODS
 from napari_density.methods.base import Method
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
@@ -77,7 +77,7 @@ def prepare(
     """Read and check the arguments of `cluster`, and choose what they leave open."""
     with stage("Reading points", 0, 0.3):
         table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
-    default = method_named("dbscan")()
+    default = DEFAULT_METHODS["cluster"]()
     plan = make_plan("cluster", table.unit, method, default, PointOptions, given, settings)
     counts, rescaling = carried_over(plan, len(table), rescale)
     method, options = plan.method.replace(**counts), _implied(plan.options)

@@ -14,7 +14,7 @@ _NEIGHBOURS = 8
 _CLEAR_EXCESS = 2.0  # over the root of the number of rows; chance gives about 0.5
 _DISTANCE_IN_STEPS = 2.8  # median steps; nearly 5 times the precision
 _GENEROUS = 1.5
-_TIMES_CHANCE = 1.5  # a gap that is no commoner than this is more likely a new molecule
+_TIMES_CHANCE = 2.0  # a gap that is no commoner than this is more likely a new molecule
 _MOST_ROWS_A_FRAME = 2.5  # one molecule gives one row a frame, and merged neighbours a few more
 _LEAST_DISTANCE = 1e-9  # of the field, for repeats that coincide exactly
 _CELL = 4  # distances
@@ -87,8 +87,12 @@ def _from_repeats(plane: np.ndarray, times: np.ndarray, rough: Blinking) -> Blin
     tried, counts = np.unique(gaps[gaps <= longest], return_counts=True)
     if not len(tried):
         return rough
-    chance_a_frame = np.count_nonzero(gaps > longest) / longest
-    gap = tried[np.argmax(np.cumsum(counts) - _TIMES_CHANCE * chance_a_frame * tried)]
+    # Each row waits for a next one, which chance brings at a steady rate for each frame waited.
+    waits = np.sort(np.r_[gaps, np.full(len(times) - len(gaps), 2 * longest)])
+    shorter = np.searchsorted(waits, tried)
+    waited = np.r_[0, np.cumsum(waits)][shorter] + tried * (len(waits) - shorter)
+    rate = np.count_nonzero(gaps > longest) / np.maximum(waits - longest, 0).sum()
+    gap = tried[np.argmax(np.cumsum(counts) - _TIMES_CHANCE * rate * waited)]
     distance = _DISTANCE_IN_STEPS * np.median(steps[gaps <= np.median(gaps)]) or rough.distance
     return Blinking(float(f"{distance:.3g}"), int(max(gap - 1, 0)))
 

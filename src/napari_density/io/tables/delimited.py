@@ -4,16 +4,19 @@ import csv
 import io
 import re
 import warnings
+from contextlib import suppress
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from napari_density.io.tables.columns import guess_roles, parse_heading
-from napari_density.io.tables.numbers import decimal_mark, numbers_if_all_are
+from napari_density.io.tables.numbers import MISSING, decimal_mark, numbers_if_all_are
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SUMMARY_ROW = r"(?i:(?:grand )?total|sum|mean|average):?"
 _SEPARATORS = ",;\t| "
 _HEAD_LINES = 500  # the header must lie within these
 _DIALECT_LINES = 8
@@ -35,7 +38,8 @@ def decoded(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
     # With no threshold on oddness, a table of digits is never turned down as gibberish.
-    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9).best()
+    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9)
+    best = min(fitting, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if best is None:
         raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV.")
     return str(best)
@@ -113,7 +117,6 @@ def read_rows(
                 nrows=most_rows,
                 dtype=dict.fromkeys(codes, "string"),  # "007" is not 7
                 decimal="." if separator == "," else decimal,
-                float_precision="round_trip",
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
@@ -125,17 +128,23 @@ def read_rows(
     for name in rows:
         if rows[name].dtype.kind not in "biuf" and name not in codes:
             rows[name] = numbers_if_all_are(rows[name], decimal)
+        elif rows[name].dtype.kind == "f" and head[name].str.fullmatch(r"-?\d+", na=True).all():
+            with suppress(TypeError, OverflowError):  # a later row is no whole number after all
+                rows[name] = rows[name].astype("Int64")  # so that 7 stays 7 beside empty cells
     return rows
 
 
 def _without_filler(rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop empty rows, comments, repeats of the header, and empty columns that have no name."""
+    """Drop empty rows, comments, repeated headers, a footer, and empty columns with no name."""
     first = rows.iloc[:, 0]
     filler = rows.isna().all(axis=1)
     if first.dtype.kind not in "biuf":
         text = first.astype("string").str.strip()
         alone = rows.iloc[:, 1:].isna().all(axis=1)
-        filler |= alone & text.str.fullmatch("(?:#.*)?", na=False)
+        at_end = (~alone & ~text.str.fullmatch(_SUMMARY_ROW, na=False))[::-1].cumsum()[::-1] == 0
+        worded = ~text.str.lower().isin(MISSING) & ~text.str.fullmatch(_NUMBER.pattern, na=True)
+        filler |= worded & (at_end | (alone & text.str.startswith("#", na=False)))
+        filler |= alone & text.isin([""])
         filler |= text.isin([first.name]) & rows.iloc[:, -1].isin([rows.columns[-1]])
     unnamed = [n for n in rows if n.startswith("column ") and rows[n].isna().all()]
     return rows[~filler].drop(columns=unnamed).reset_index(drop=True)
@@ -148,8 +157,14 @@ def _rough_cells(line: str) -> list[str]:
 
 
 def _has_number(line: str) -> bool:
-    cells = _rough_cells(line)
-    return not line.startswith("#") and any(_NUMBER.fullmatch(cell) for cell in cells)
+    """Whether a line is a row of data. One whose numbers are all missing is too."""
+    cells = [cell.strip("\"' ") for cell in re.split(r"[,;\t|]", line)]
+    if line.startswith("#") and cells[0].lower() not in MISSING:
+        return False
+    stated = {cell.lower() for cell in _rough_cells(line)} - {"", "-"}
+    if stated and stated <= {"inf", "-inf", *(word.lstrip("#") for word in MISSING)}:
+        return True
+    return any(map(_NUMBER.fullmatch, stated))
 
 
 def _header_line(lines: list[str]) -> int | None:

@@ -15,6 +15,7 @@ from napari_density.model.memory import require_memory
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".hdf5", ".h5", ".parquet", ".pq")
 
 _HDF5, _PARQUET, _ZIP, _OLD_EXCEL = b"\x89HDF", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ELYRA_FOOTER = re.compile(r"\n\x00[\r\n]+(?=[A-Za-z])")  # a NUL, then a description of the picture
 _MEMORY_PER_BYTE = 8  # the bytes, their text, the parser's buffer and the columns
 _RAPIDSTORM_NAMES = {
     "Position-0": "x",
@@ -37,8 +38,7 @@ def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
             return _parquet(path)
         if signature in (_ZIP, _OLD_EXCEL):
             raise InputError("It is a workbook or an archive. Save the table as CSV.")
-        # Elyra ends its rows with a NUL, and describes the picture after that.
-        text = decoded(path.read_bytes()).partition("\0")[0]
+        text = _ELYRA_FOOTER.split(decoded(path.read_bytes()), 1)[0].replace("\0", "")
         if re.match(r"#\s*<localizations", text):
             return _rapidstorm(text, most_rows)
         return read_delimited(text, most_rows)

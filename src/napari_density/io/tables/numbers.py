@@ -5,7 +5,11 @@ import pandas as pd
 
 from napari_density.model.errors import InputError
 
-_MISSING = ["", "none", "nan", "-nan", "na", "n/a", "#n/a", "null", "-", "--", "<na>"]
+MISSING = [
+    *("", "none", "nan", "-nan", "na", "n/a", "null", "-", "--", "<na>"),
+    *("#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#name?"),
+]
+"""What programs and spreadsheets write for a number that they don't have, in lower case."""
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _GROUPING = "[ '’\u00a0\u202f]"
 _FIRST_ROWS = 200
@@ -20,7 +24,7 @@ def _number_pattern(decimal: str) -> str:
 def _stated(cells: pd.Series) -> pd.Series:
     """The cells that hold something, as tidy text."""
     text = cells.dropna().astype("string").str.strip().str.replace("−", "-")
-    return text[~text.str.lower().isin(_MISSING)]
+    return text[~text.str.lower().isin(MISSING)]
 
 
 def _fits(text: pd.Series, decimal: str) -> pd.Series:

@@ -52,7 +52,7 @@ def choose_scale(
     largest = max(fields, key=len)
     if not len(window.sides):
         pile = count or _SMALLEST_PILE
-        return Choice(Scale(radius or 1.0, pile, pile), len(largest) >= pile)
+        return Choice(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
     choice = Choice(_beyond_chance(len(largest), window, radius, count), False)
     for place, view in enumerate(views(fields, window)):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
@@ -106,7 +106,8 @@ def _could_be_molecules(sizes: np.ndarray) -> bool:
 
 def _for_all_points(scale: Scale, view: View, radius: float | None, count: float | None) -> Scale:
     count = count or 1 + (scale.count - 1) / view.kept
-    return Scale(radius or _rounded(scale.radius), count, max(count, scale.smallest / view.kept))
+    smallest = max(count, scale.smallest / view.kept)
+    return Scale(radius or _rounded(scale.radius), count, smallest, scale.alone and view.is_whole)
 
 
 def _rounded(length: float) -> float:

@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.model.progress import stage
+from napari_density.model.progress import aside
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.views import View
 
@@ -62,9 +62,9 @@ def _covered_share(view: View, radius: float) -> float:
     return float(np.mean(1 / held) * view.by_chance(np.array(radius)).mean())
 
 
+@aside()
 def _large_parts(view: View, radius: float) -> np.ndarray:
-    with stage("Choosing parameters", 0.5, 0.5):
-        labels = DBSCAN(radius, _COUNT).fit(view.points).labels
+    labels = DBSCAN(radius, _COUNT).fit(view.points).labels
     large = np.bincount(labels) >= max(_SMALLEST_ISLAND, _SMALLEST_SHARE * len(labels))
     large[0] = False
     return (np.cumsum(large) * large)[labels]

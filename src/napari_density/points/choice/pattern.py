@@ -26,7 +26,7 @@ _CLUMP = 7.0  # the rows of a row's molecule, where molecules blink 4 times on a
 
 _SHARP_CONTRAST = 4.0  # a Gaussian blob in the plane has it at 2.2 deviations
 _FAINT_CONTRAST = 1.1
-_SMALL_SHARE = 1 / 12  # of the points
+_SMALL_SHARES = (1 / 10, 1 / 2)  # of a patch, for faint structure and for sharp
 _NEAR_PEAK = 0.9
 _STEPS_PAST_PEAK = 10
 _WIDEST_PILOT = 0.2  # of the window
@@ -159,4 +159,6 @@ def pilot_radius(view: View, clump: float, blur: float) -> tuple[float, bool]:
             break
     peak = max(contrasts)
     first = int(np.argmax(np.array(contrasts) >= min(peak, 1 + _NEAR_PEAK * (peak - 1))))
-    return radii[first], peak > _FAINT_CONTRAST and held[first] < _SMALL_SHARE * size
+    # A patch of one large cluster slopes, which gives it some contrast too.
+    room = _SMALL_SHARES[int(peak == _SHARP_CONTRAST)] * view.sizes.mean()
+    return radii[first], bool(peak > _FAINT_CONTRAST and held[first] < room)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
-from napari_density.model.progress import stage
+from napari_density.model.progress import aside
 from napari_density.points.choice.sketch import Sketch
 from napari_density.points.choice.views import View
 from napari_density.points.items import labels_or_noise
@@ -42,18 +42,19 @@ def best_scale(
 
     A `radius` or `count` that is given is kept.
     """
-    weighed = _without_giants(sketch)
+    weighed, alone = _without_giants(sketch), len(sketch.sizes) == 1
     small = _SMALLEST_SHARE * float(np.quantile(sketch.sizes, _SMALL_QUANTILE, method="lower"))
 
     def scale_at(place: Place) -> Scale:
         held = max(1, round(count or _FEWEST * _COUNT_STEP ** place[1]))
         smallest = max(held, small * _SMALLEST_STEP ** place[2])
-        return Scale(radius or pilot * _RADIUS_STEP ** place[0], held, smallest)
+        return Scale(radius or pilot * _RADIUS_STEP ** place[0], held, smallest, alone)
 
     @cache
+    @aside()
     def agreement_of(filled: Method) -> float:
-        with stage("Choosing parameters", 0.5, 0.5):
-            return agreement(weighed, labels_or_noise(filled, view.points))
+        labels = labels_or_noise(filled, view.points)
+        return agreement(weighed, labels) if labels.any() else -1.0
 
     def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
         def score(place: Place) -> float:
@@ -74,7 +75,10 @@ def best_scale(
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
         place = climb(
-            method, [place, *guesses[1::3], (*place[:2], -2)], _WIDE_MOVES, _MOST_WIDE_MOVES
+            method,
+            [place, *guesses[1::3], (*place[:2], -2), (*place[:2], -5)],
+            _WIDE_MOVES,
+            _MOST_WIDE_MOVES,
         )
     return scale_at(place)
 
