@@ -2,9 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage.measure import label
 
 from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
-from napari_density.images.pieces import contacts, joined_at_wide_necks
+from napari_density.images.pieces import connected_pieces, contacts, joined_at_wide_necks
 from napari_density.images.regions.resampling import enlarged, thinned
 from napari_density.images.thresholds import noise_left, pixel_noise
 
@@ -59,6 +60,14 @@ def test_contacts_are_the_faces_between_two_labels(shape, seed):
     ]
     expected = {(a, b) for a, b in faces if flat[a] * flat[b] == 2}
     assert set(zip(*contacts(labels), strict=True)) == expected
+
+
+@given(shapes, seeds)
+def test_connected_pieces_equal_scikit_images(shape, seed):
+    labels = (random(shape, seed) ** 2 * 3).astype(np.int32)
+    pieces, sizes = connected_pieces(labels)
+    assert np.array_equal(pieces, label(labels, connectivity=1))
+    assert np.array_equal(sizes[1:], np.bincount(pieces.ravel())[1:])
 
 
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():

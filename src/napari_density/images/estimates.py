@@ -1,5 +1,7 @@
 """Filling in the options that were left unset, from a sample of the picture."""
 
+import math
+
 import numpy as np
 
 from napari_density.images.blobs import Blobs, find_blobs
@@ -12,17 +14,18 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.04, 0.2  # the least and the most, in diameters
-_WANTED_CONTRAST = 15.0  # Otsu's threshold over the noise that smoothing leaves
+_WANTED_CONTRAST = 20.0  # Otsu's threshold over the noise that smoothing leaves
 _THRESHOLD = 0.12, 0.56  # the least and the most, as shares of Otsu's
-_CLUTTER = 5.0
+_CLUTTER = 4.0
 _ABOVE_NOISE = 4.0
 _BRIGHTEST = 0.95
 _DIAMETER_PER_DEPTH = 2.2
-_MIDDLE_REACH = 0.5
+_MIDDLE_REACH = 0.35
+_DEPTH_POWER = 2
 _SPECK_DEPTH = 0.2
 _SMALLEST = 0.25
-_STAIN_ADVANTAGE = 1.6
-_ROUNDS = 2
+_ONE_STAIN = 0.9  # correlation
+_ROUNDS, _SETTLED = 3, 0.15
 
 
 def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
@@ -49,7 +52,9 @@ def estimate_objects(blocks: list[Block], given: ImageOptions) -> ImageOptions:
     if None in (options.threshold, options.contrast, options.smoothing, given.diameter):
         survey = _Survey(blocks, options)
         for _ in range(0 if given.diameter else _ROUNDS):
-            options = options.replace(diameter=survey.diameter(options))
+            guess, options = options.diameter, options.replace(diameter=survey.diameter(options))
+            if math.isclose(guess or 0, options.diameter or 0, rel_tol=_SETTLED):
+                break
         options = survey.with_levels(options)[0]
     assert options.diameter
     return options.filled(min_diameter=_SMALLEST * options.diameter)
@@ -72,13 +77,9 @@ def _with_appearance(blocks: list[Block], options: ImageOptions) -> ImageOptions
             del looks["none", "dark" if options.polarity == "bright" else "bright"]
         unstained = options.stain or options.polarity == "bright"
         if not unstained and _may_be_stained(blocks, options):
-            together, nuclear = blobs(stain="any")[0], blobs(stain="haematoxylin")[0]
-            if nuclear and (
-                not together or nuclear.strength > _STAIN_ADVANTAGE * together.strength
-            ):
-                looks = {("haematoxylin", "dark"): nuclear}
-            elif together:
-                looks = {("any", "dark"): together}
+            stain = _telling_stain(blocks, options)
+            if found := blobs(stain=stain)[0]:
+                looks = {(stain, "dark"): found}
     (stain, polarity), best = max(
         looks.items(), key=lambda look: look[1].strength if look[1] else 0
     )
@@ -101,6 +102,17 @@ def _may_be_stained(blocks: list[Block], options: ImageOptions) -> bool:
     )
 
 
+def _telling_stain(blocks: list[Block], options: ImageOptions) -> str:
+    """Haematoxylin where there is a second stain to be rid of. Else unmixing only adds noise."""
+    usable = [block.usable() for block in blocks]
+    together, nuclear = (
+        pooled([signal_of(block, options.replace(stain=stain)) for block in blocks], usable)
+        for stain in ("any", "haematoxylin")
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return "haematoxylin" if 0 < np.corrcoef(together, nuclear)[0, 1] < _ONE_STAIN else "any"
+
+
 class _Survey:
     """The sample's signal, and what it says once a diameter is assumed."""
 
@@ -116,14 +128,14 @@ class _Survey:
         """With smoothing and threshold set; and the backgrounds that go with them."""
         diameter = options.diameter
         assert diameter
+        backgrounds = [background_of(signal, options, self.spacing) for signal in self.signals]
         smoothing = options.smoothing
         if smoothing is None:
             smoothing, most = (share * diameter for share in _SMOOTHING)
-            rough = self._contrasts(most / 2, self._backgrounds(diameter, 0.0))
+            rough = self._contrasts(most / 2, backgrounds)
             bearable = self._otsu(rough, most / 2) / _WANTED_CONTRAST
             while self._noise_after(smoothing) > bearable and smoothing < most:
                 smoothing *= 1.05
-        backgrounds = self._backgrounds(diameter, smoothing)
         contrasts = self._contrasts(smoothing, backgrounds)
         split = self._otsu(contrasts, smoothing)
         low, middle, high = np.quantile(contrasts[contrasts <= split], [0.1, 0.35, 0.6])
@@ -149,14 +161,11 @@ class _Survey:
         depth = np.concatenate(depths)
         if not len(depth):
             return options.diameter
-        weights = depth * np.sqrt(np.concatenate(brightness))
+        weights = depth**_DEPTH_POWER * np.sqrt(np.concatenate(brightness))
         # The mean of the middle half, since a median would jump between the lattice's few depths.
         middle = np.linspace(0.25, 0.75, 21)
         typical = np.quantile(depth, middle, weights=weights, method="inverted_cdf")
         return _DIAMETER_PER_DEPTH * float(typical.mean())
-
-    def _backgrounds(self, diameter: float, smoothing: float) -> list[np.ndarray]:
-        return [background_of(s, diameter, smoothing, self.spacing) for s in self.signals]
 
     def _contrasts(self, smoothing: float, backgrounds: list[np.ndarray]) -> np.ndarray:
         pairs = zip(self.signals, backgrounds, strict=True)

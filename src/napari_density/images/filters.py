@@ -57,11 +57,18 @@ def _maximum_across_rows(start: int, stop: int, values: np.ndarray, reach: int) 
                 fresh = row == 0 or at // window != (at + step) // window
                 earlier, out = source if fresh else table[at + step], table[at]
                 for x in range(columns):
-                    out[x] = max(source[x], earlier[x])
+                    out[x] = source[x] if source[x] > earlier[x] else earlier[x]
         for row in range(count):
             out, tail, head = values[plane, row, left:], tails[row], heads[row + 2 * reach]
             for x in range(columns):
-                out[x] = max(tail[x], head[x])
+                out[x] = tail[x] if tail[x] > head[x] else head[x]
+
+
+@kernel
+def _larger(one: np.ndarray, other: np.ndarray, count: int, out: np.ndarray) -> None:
+    """A kernel of its own, since only so does the compiler use vector instructions for it."""
+    for x in range(count):
+        out[x] = one[x] if one[x] > other[x] else other[x]
 
 
 @kernel
@@ -71,21 +78,14 @@ def _maximum_along_rows(start: int, stop: int, rows: np.ndarray, reach: int) -> 
     line = np.empty(width + 2 * reach, np.float32)
     spare = np.empty_like(line)
     for index in range(start, stop):
-        row, inner = rows[index], line[reach:]
-        for x in range(reach):
-            line[x], inner[width + x] = row[0], row[width - 1]
-        for x in range(width):
-            inner[x] = row[x]
+        row = rows[index]
+        line[:reach], line[reach + width :] = row[0], row[width - 1]
+        _larger(row, row, width, line[reach:])
         covered = 1
-        while covered < window:
-            step = min(covered, window - covered)
-            covered += step
-            ahead = line[step:]
-            for x in range(len(line) - covered + 1):
-                spare[x] = max(line[x], ahead[x])
-            line, spare = spare, line
-        for x in range(width):
-            row[x] = line[x]
+        while 2 * covered < window:
+            _larger(line, line[covered:], len(line) - 2 * covered + 1, spare)
+            line, spare, covered = spare, line, 2 * covered
+        _larger(line, line[window - covered :], width, row)
 
 
 def despeckled(values: np.ndarray) -> np.ndarray:

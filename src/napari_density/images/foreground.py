@@ -4,22 +4,21 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from napari_density.images.filters import blurred, box_maximum, box_minimum, despeckled
+from napari_density.images.pieces import connected_pieces, looked_up
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import report
 
-BACKGROUND_REACH = 1.5
+BACKGROUND_REACH = 2.0
 _BACKGROUND_BLUR = 0.1
-_OVERHANG = 1.0
+_OVERHANG = 1.5
 _PEAK_REACH, _PEAK_BLUR = 0.375, 0.15
-_SHARPENING, _SHARPENING_BLUR = 1.75, 0.3
+_SHARPENING, _SHARPENING_BLUR = 2.0, 0.3
 _EDGE_LEVEL = 0.4  # of the nearby peak
 _DAMPING = 0.2
 _PINHOLE = 0.01
-_CROWD = 0.8
-_LARGEST_HOLE = 0.9
+_CROWD = 0.9
+_LARGEST_HOLE = 0.7
 _SPECK = 3.0  # pixels across; where objects are no larger, a hot pixel cannot be told from one
 
 
@@ -33,19 +32,28 @@ class Foreground(NamedTuple):
     """The least contrast, with the sensitivity applied."""
 
 
+def is_hazy(options: ImageOptions, shape: tuple[int, ...]) -> bool:
+    """Whether objects have a rim that is not theirs: cytoplasm in a section, blur in a stack."""
+    return options.stain != "none" or shape[0] > 1
+
+
 def cleaned(signal: np.ndarray, diameter: float, spacing: tuple[float, ...]) -> np.ndarray:
     """The signal without hot pixels, unless objects are hardly larger."""
     return despeckled(signal) if diameter > _SPECK * max(spacing[1:]) else signal
 
 
 def background_of(
-    signal: np.ndarray, diameter: float, smoothing: float, spacing: tuple[float, ...]
+    signal: np.ndarray, options: ImageOptions, spacing: tuple[float, ...]
 ) -> np.ndarray:
     """What is left once everything narrower than a few objects is shaved off: an opening."""
-    calm = blurred(signal, max(smoothing, _BACKGROUND_BLUR * diameter), spacing)
+    diameter = options.diameter
+    assert diameter
+    calm = blurred(signal, _BACKGROUND_BLUR * diameter, spacing)
     reach = BACKGROUND_REACH * diameter
     # The window may hang over the edge, or it could not follow lighting that rises towards it.
-    y, x = (int(min(_OVERHANG * diameter / spacing[a], calm.shape[a] / 4)) for a in (1, 2))
+    # A section is evenly lit, and its crowds run over the edge.
+    overhang = _OVERHANG * diameter if options.stain == "none" else 0
+    y, x = (int(min(overhang / spacing[a], calm.shape[a] / 4)) for a in (1, 2))
     calm = np.pad(calm, ((0, 0), (y, y), (x, x)), "edge")
     opened = box_maximum(box_minimum(calm, reach, spacing), reach, spacing)
     return opened[:, y : calm.shape[1] - y, x : calm.shape[2] - x]
@@ -69,7 +77,7 @@ def find_foreground(
     threshold *= 4**-eagerness
     contrast = blurred(signal, options.smoothing, spacing)
     contrast -= background
-    if options.stain == "none":  # a stain saturates by itself, but a glow has no upper limit
+    if not is_hazy(options, signal.shape):  # so that a bright spot does not shrink its object
         damping = _DAMPING / options.contrast
         contrast /= 1 + damping * abs(contrast)
         threshold /= 1 + damping * threshold
@@ -84,17 +92,15 @@ def find_foreground(
 
 def _filled(mask: np.ndarray, diameter: float, spacing: tuple[float, ...]) -> np.ndarray:
     """With the holes closed that an object could hold. One deep in a crowd is a gap, and stays."""
-    holes = ndimage.label(~mask)[0]
-    report()
+    holes, sizes = connected_pieces(~mask)
     sides = (min(_LARGEST_HOLE * diameter / s, n) for s, n in zip(spacing, mask.shape, strict=True))
-    sizes = np.bincount(holes.ravel())
     largest = min(prod(max(1, side) for side in sides), mask.size / 4)
     closed = sizes < largest
     closed[0] = True
-    filled = closed[holes]
+    filled = looked_up(closed, holes) > 0
     if (closed & (sizes > _PINHOLE * largest))[1:].any():
         deep = box_maximum(~filled, _CROWD * diameter, spacing) == 0
         gaps = holes[deep & ~mask]
         closed[gaps[sizes[gaps] > _PINHOLE * largest]] = False
-        filled = closed[holes]
+        filled = looked_up(closed, holes) > 0
     return filled

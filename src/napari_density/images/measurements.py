@@ -25,10 +25,11 @@ def sums_of(
     for region in regionprops(labels[0] if flat else labels):
         if region.label % _REPORT_EVERY == 0:
             report(region.label / len(sums))
-        where, row = region.coords.T, sums[region.label - 1]
-        row[0] = where.shape[1]
-        row[4 - len(where) : 4] = where.sum(axis=1)
-        row[4:] = channels[:, *where].sum(axis=1, dtype=float)
+        where, row = np.nonzero(region.image), sums[region.label - 1]
+        row[0] = count = len(where[0])
+        for column, cut, offsets in zip((3, 2, 1), region.slice[::-1], where[::-1], strict=False):
+            row[column] = offsets.sum() + count * cut.start
+        row[4:] = channels[:, *region.slice][:, *where].sum(axis=1, dtype=float)
     sums[:, 1:4] += sums[:, :1] * origin
     return sums
 

@@ -9,6 +9,7 @@ from napari_density.images.foreground import (
     background_of,
     cleaned,
     find_foreground,
+    is_hazy,
 )
 from napari_density.images.pieces import connected_pieces, joined_at_wide_necks, renumbered
 from napari_density.images.pixels import WeightedPixels
@@ -21,30 +22,34 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import stage
 from napari_density.neighbours.lattice import lattice_count
 
-REACH = 2 * BACKGROUND_REACH + 1.5
+REACH = 2 * BACKGROUND_REACH + 0.5
 """How many diameters away a pixel can still sway a label."""
-_RADIUS = 0.17  # of a neighbourhood, in diameters
+_RADIUS = 0.2  # of a neighbourhood, in diameters
 _FULLNESS = 0.5  # the mean weight in a neighbourhood at the rim of an object's core
 _SMALLEST_CORE = 0.25
 _BRIGHTNESS_POWER = 0.5
 _RIDGE_REACH, _RIDGE_BLUR = 0.4, 0.15
-_NECK, _NECK_BLUR, _NECK_POWER = 0.84, 0.07, 0.35
-_FRAGMENT = 1.1
-_PALE, _RIM = 0.62, 0.2
-_STAINED_NECK = 0.8
+_NECK, _NECK_BLUR, _NECK_POWER = 0.88, 0.07, 0.35
+_PALE, _RIM = 0.55, 0.2
+_HAZY_NECK = 0.82
 _FAINT, _FAINT_POWER = 0.35, 1.0
-_DEBRIS, _DEBRIS_POWER = 0.11, 0.5
+_DEBRIS, _DEBRIS_POWER = 0.125, 0.5
 _USUAL = 0.8
+_CORE = 0.45
+_BALL_RADIUS, _BALL_FULLNESS = 0.125, {2: 0.68, 3: 0.55}
 _POINTS_ACROSS = 14
 
 
 def method_for_objects(method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
     """The method with its unset parameters suited to objects. `spacing` is of the long axes."""
     assert options.diameter
-    radius = max(_RADIUS * options.diameter * 2 ** (0.5 - options.splitting), min(spacing))
-    if method.count_parameter and method.radius_parameter:
-        radius = getattr(method, method.radius_parameter) or radius
-    count = _FULLNESS * lattice_count(radius, spacing)
+    counts_in_ball = bool(method.radius_parameter and method.count_parameter)
+    share = (_BALL_RADIUS if counts_in_ball else _RADIUS) * 2 ** (0.5 - options.splitting)
+    radius, fullness = max(share * options.diameter, min(spacing)), _FULLNESS
+    if counts_in_ball:
+        radius = dict(method)[method.radius_parameter] or radius
+        fullness = _BALL_FULLNESS[max(2, len(spacing))]
+    count = fullness * lattice_count(radius, spacing)
     smallest = _FULLNESS * lattice_count(_SMALLEST_CORE * options.diameter / 2, spacing)
     # Small and faint objects are judged afterwards, by their size in pixels.
     lenient = {"min_density": 0.0, "min_cluster_size": 1} if "min_density" in dict(method) else {}
@@ -61,7 +66,7 @@ def weigh(
     diameter, spacing = options.diameter, block.spacing
     assert diameter and options.smoothing is not None
     signal = cleaned(signal_of(block, options), diameter, spacing)
-    background = background_of(signal, diameter, options.smoothing, spacing)
+    background = background_of(signal, options, spacing)
     found = find_foreground(signal, background, options, spacing, block.usable())
     depth = np.minimum(depth_in(found.mask, spacing) / np.float32(diameter), np.float32(REACH))
     weights = depth * _brightness(found) ** np.float32(_BRIGHTNESS_POWER)
@@ -70,6 +75,8 @@ def weigh(
     )
     np.divide(weights, ridge, out=weights, where=found.mask)
 
+    if not has_lattice_path(method):
+        weights *= weights >= _CORE
     steps = _steps(method, diameter, block)
     if max(steps) > 1:
         weights = weights[:: steps[0], :: steps[1], :: steps[2]] * np.float32(np.prod(steps))
@@ -93,20 +100,18 @@ def label_objects(block: Block, options: ImageOptions, method: Method) -> np.nda
         height = blurred(height, _NECK_BLUR * options.diameter, block.spacing)
         labels = _spread(clusters, found.mask, height)
         if dict(method).get("n_clusters"):  # the user has said how many there are
-            return renumbered(labels, np.ones(labels.max() + 1, bool))
-        stained = options.stain != "none"
-        neck = np.interp(
-            options.splitting, [0, 0.5, 1], [0.3, _STAINED_NECK if stained else _NECK, 1.1]
-        )
-        fragment = _pixels_in_ball(_FRAGMENT * options.diameter, block)
-        labels = joined_at_wide_necks(connected_pieces(labels), height, neck, fragment)
-        if stained:
-            labels = connected_pieces(_trimmed(labels, found, depth))
+            return renumbered(labels, np.bincount(labels.ravel()) > 0)
+        hazy = is_hazy(options, block.shape)
+        neck = np.interp(options.splitting, [0, 0.5, 1], [0.3, _HAZY_NECK if hazy else _NECK, 1.1])
+        usual = _pixels_in_ball(options.diameter, block)
+        labels = joined_at_wide_necks(connected_pieces(labels)[0], height, neck, usual)
+        if hazy:
+            labels = connected_pieces(_trimmed(labels, found, depth))[0]
         return renumbered(labels, _are_objects(labels, found, depth, options, block))
 
 
 def _trimmed(labels: np.ndarray, found: Foreground, depth: np.ndarray) -> np.ndarray:
-    """Without each object's pale rim, which in a section is cytoplasm or out of focus."""
+    """Without each object's pale rim."""
     own, deep, contrast = labels[found.mask], depth[found.mask], found.contrast[found.mask]
     inner = np.bincount(own, contrast * deep) / np.maximum(np.bincount(own, deep), 1e-9)
     labels[found.mask] = own * ((contrast >= _PALE * inner[own]) | (deep > _RIM))
@@ -160,4 +165,4 @@ def _are_objects(
     deepest = np.zeros(len(pixels), np.float32)
     np.maximum.at(deepest, own, depth[found.mask])
     plausible = deepest * crispness**_DEBRIS_POWER * brightness**_FAINT_POWER >= _DEBRIS
-    return plausible & (pixels >= _pixels_in_ball(options.min_diameter, block))
+    return plausible & (pixels >= max(1, _pixels_in_ball(options.min_diameter, block)))

@@ -1,26 +1,78 @@
 """The connected pieces of a labelling, and where they meet."""
 
 import numpy as np
-from skimage.measure import label
 
-from napari_density.neighbours.disjoint_sets import find, flatten, singletons
+from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks, run_in_order
 
-_NECK_PER_SIZE = 0.08
-_WIDEST_NECK = 1.15
+_NECK_PER_SIZE = 0.11
+_WIDEST_NECK = 1.12  # times the usual one
 
 
-def connected_pieces(labels: np.ndarray) -> np.ndarray:
-    """A label for each piece whose pixels share faces and a label, from 1 in row order."""
-    pieces = label(labels[0] if len(labels) == 1 else labels, connectivity=1)
-    return pieces.astype(np.int32, copy=False).reshape(labels.shape)
+def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A label for each piece whose pixels share faces and a label, from 1 in row order; and the
+    number of pixels in each, with 0 for the background."""
+    labels = np.ascontiguousarray(labels, np.int32)
+    runs, count = np.empty(labels.shape, np.int32), np.ones(1, np.int32)
+    most = 1 + np.count_nonzero(labels[..., 1:] != labels[..., :-1]) + labels[..., 0].size
+    parent, lengths = singletons(most), np.zeros(most, np.int64)
+    run_in_order(_unite_runs, labels[..., 0].size, labels, runs, count, parent, lengths)
+    parent, lengths = flatten(parent[: count[0]]), lengths[: count[0]]
+    number = (np.cumsum(parent == np.arange(count[0]), dtype=np.int32) - 1)[parent]
+    return looked_up(number, runs), np.bincount(number, lengths)
+
+
+@kernel
+def _unite_runs(
+    start: int,
+    stop: int,
+    labels: np.ndarray,
+    runs: np.ndarray,
+    count: np.ndarray,
+    parent: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Stretches of one label are numbered in order, and joined to those in the lines before."""
+    _, height, width = labels.shape
+    for line in range(start, stop):
+        z, y = divmod(line, height)
+        row, left = labels[z, y], 0
+        while left < width:
+            own, right, run = row[left], left + 1, 0
+            while right < width and row[right] == own:
+                right += 1
+            if own:
+                run = count[0]
+                count[0], lengths[run] = run + 1, right - left
+                for at_z, at_y in ((z, y - 1), (z - 1, y)):
+                    joined = 0
+                    for x in range(left, right if min(at_z, at_y) >= 0 else left):
+                        if labels[at_z, at_y, x] == own and runs[at_z, at_y, x] != joined:
+                            joined = runs[at_z, at_y, x]
+                            unite(parent, run, joined)
+            runs[z, y, left:right] = run
+            left = right
+
+
+def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`table[labels]` for whole numbers, without NumPy's copy of the labels in 64 bits."""
+    out = np.empty(labels.shape, np.int32)
+    flat = np.ascontiguousarray(labels, np.int32).ravel()
+    run_chunks(_look_up, labels.size, table.astype(np.int32), flat, out.ravel(), first=2**18)
+    return out
+
+
+@kernel
+def _look_up(start: int, stop: int, table: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    for pixel in range(start, stop):
+        out[pixel] = table[labels[pixel]]
 
 
 def renumbered(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """The labels that occur and that `keep` allows, from 1 in their present order."""
-    keep = keep & (np.bincount(labels.ravel(), minlength=len(keep)) > 0)
-    keep[0] = False
-    return (np.cumsum(keep, dtype=np.int32) * keep)[labels]
+    """The labels that `keep` allows, from 1 in their present order."""
+    keep = np.append(False, keep[1:])
+    return looked_up(np.cumsum(keep) * keep, labels)
 
 
 def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,11 +92,12 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def joined_at_wide_necks(
-    labels: np.ndarray, height: np.ndarray, neck: float, fragment: float
+    labels: np.ndarray, height: np.ndarray, neck: float, usual: float
 ) -> np.ndarray:
     """Unite neighbours whose pass reaches `neck` times the lower one's summit.
 
-    That keeps a long object whole. A piece of fewer than `fragment` pixels joins more readily.
+    That keeps a long object whole. Pieces join more readily while together they have fewer pixels
+    than the `usual` object, and less so beyond.
     """
     flat, heights = labels.ravel(), height.ravel()
     before, after = contacts(labels)
@@ -52,10 +105,8 @@ def joined_at_wide_necks(
     order = np.argsort(-passes, kind="stable")
     parent = singletons(labels.max() + 1)
     pairs = (flat[before[order]], flat[after[order]], passes[order])
-    _unite_over_passes(
-        flat, heights, *pairs, float(neck), float(fragment), _NECK_PER_SIZE, _WIDEST_NECK, parent
-    )
-    return flatten(parent)[labels]
+    _unite_over_passes(flat, heights, *pairs, float(neck), float(usual), parent)
+    return looked_up(flatten(parent), labels)
 
 
 @kernel
@@ -66,9 +117,7 @@ def _unite_over_passes(
     b: np.ndarray,
     passes: np.ndarray,
     neck: float,
-    fragment: float,
-    slope: float,
-    cap: float,
+    usual: float,
     parent: np.ndarray,
 ) -> None:
     """Passes come highest first. A root holds the summit and the size of its whole set."""
@@ -81,7 +130,7 @@ def _unite_over_passes(
     for pair in range(len(a)):
         one = find(parent, a[pair])
         other = find(parent, b[pair])
-        ease = min(1 + slope * np.log((size[one] + size[other]) / fragment), cap)
+        ease = min(1 + _NECK_PER_SIZE * np.log((size[one] + size[other]) / usual), _WIDEST_NECK)
         if one != other and passes[pair] >= neck * ease * min(summit[one], summit[other]):
             root, child = min(one, other), max(one, other)
             parent[child] = root

@@ -12,7 +12,7 @@ from napari_density.model.picture import WHOLE, Picture, Window
 from napari_density.model.progress import report
 
 _PARTS = 3
-_PART_PIXELS = 640**2
+_PART_PIXELS = 520**2
 _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
 _SURVEY_STEP = 3

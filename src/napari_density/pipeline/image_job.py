@@ -12,9 +12,9 @@ from napari_density.images.objects import label_objects, method_for_objects
 from napari_density.images.regions import estimate_regions, label_regions, method_for_regions
 from napari_density.images.sample import Block, sample, sample_frames
 from napari_density.io.images import read_image
+from napari_density.methods import DEFAULT_METHODS
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture, Spacing, as_picture
@@ -87,7 +87,8 @@ def prepare(
         image = read_image(image, axes=axes)
     picture = _without_alpha(as_picture(image, axes, spacing, unit))
     region = None if mask is None else _as_mask(mask, picture)
-    plan = make_plan("segment", picture.unit, method, MeanShift(), ImageOptions, given, settings)
+    default = DEFAULT_METHODS["segment"]()
+    plan = make_plan("segment", picture.unit, method, default, ImageOptions, given, settings)
     plan, notes = _carried_over(plan, picture)
 
     options = plan.options.replace(channel=_channel_number(plan.options.channel, picture))

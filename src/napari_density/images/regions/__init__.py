@@ -68,7 +68,7 @@ def label_regions(block: Block, options: ImageOptions, method: Method) -> np.nda
         labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
         labels = enlarged(labels, working.colours, working.point_steps)
         if not dict(method).get("n_clusters"):  # else the user has said how many there are
-            pieces = connected_pieces(labels * working.usable)
+            pieces = connected_pieces(labels * working.usable)[0]
             labels = merged(pieces, working.colours, working.is_lab, working.spacing, options)
             if labels.any():
                 labels = labels.ravel()[nearest_sites(labels > 0, working.spacing)[1]]

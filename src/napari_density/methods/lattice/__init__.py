@@ -43,5 +43,8 @@ def cluster_lattice(
     if has_lattice_path(method) and isinstance(method, DBSCAN) and colours is None:
         return dbscan_by_stencil(method, weights, spacing)
     present = weights > 0
-    labels[present] = method.fit(gathered(weights, spacing, colours), weights[present]).labels
+    points = gathered(weights, spacing, colours), weights[present]
+    labels[present] = method.fit(*points).labels
+    if not labels.any() and "allow_single_cluster" in dict(method):  # a picture of one object
+        labels[present] = method.replace(allow_single_cluster=True).fit(*points).labels
     return labels
