@@ -132,6 +132,13 @@ def test_an_imported_file_clusters_as_the_file_does_and_follows_later_edits():
     assert run(layer, method=method)[1].metadata["table"].equals(rest.table)
 
 
+def test_imported_rows_that_lie_nowhere_stay_out_of_the_layer_and_in_the_result(tmp_path):
+    (tmp_path / "holes.csv").write_text("x,y\n1,2\nnan,3\ninf,4\n" + "1.1,2\n" * 9)
+    layer = Layer.create(*point_layers(tmp_path / "holes.csv")[-1])
+    assert layer.data.shape == (10, 2)
+    assert run(layer)[1].features["label"].tolist() == [1, 0, 0, *[1] * 9]
+
+
 def test_every_sample_in_the_menu_opens(plugins):
     samples = PluginManifest.from_distribution("napari-density").contributions.sample_data
     assert len(samples) > 6

@@ -101,3 +101,12 @@ def test_hidden_objects_come_back_and_what_was_painted_meanwhile_stays(shown_onc
     labels.data[spot] = expected[spot] = 77
     shown.hide_clusters(viewer, np.zeros(0, int))
     np.testing.assert_array_equal(labels.data, expected)
+
+
+def test_a_result_arrives_in_three_dimensions_under_a_resting_mouse():
+    viewer = ViewerModel(ndisplay=3)
+    cloud = viewer.add_points(np.random.default_rng(0).normal(size=(200, 3)))
+    viewer.mouse_over_canvas, viewer.cursor.viewbox = True, (0, 0)
+    made = nd.run(cloud, method=nd.DBSCAN(1, 5), chance_test=False)
+    shown_for(cloud, "result").show(viewer, made)
+    assert [layer.ndim for layer in viewer.layers] == [3, 3, 3]

@@ -92,7 +92,7 @@ def test_the_user_sees_and_changes_axes_level_and_channels(opened, model, user):
     user.press(panel)
     result = panel.outcome.result
     assert (result.axes, result.labels.shape) == ("TYX", (5, 80, 80))
-    assert result.settings.resolved["channel"] == 0
+    assert result.settings.requested["channel"] == "dapi"
     np.testing.assert_allclose(
         result.table["mean_intensity_gfp"], 2 * result.table["mean_intensity_dapi"]
     )

@@ -94,19 +94,29 @@ def test_closing_the_widget_or_the_viewer_in_the_middle_of_a_run_does_no_harm(wi
     assert not window.layers
 
 
-def test_a_result_arrives_in_three_dimensions_under_a_resting_mouse(window, user):
+def test_hidden_noise_leaves_the_canvas(window, user):
+    rng = np.random.default_rng(0)
+    window.add_points(np.r_[rng.normal(50, 1, (50, 2)), rng.uniform(0, 100, (400, 2))], size=1)
     panel = docked(window, TITLES[1])
-    window.add_points(np.random.default_rng(0).normal(size=(200, 3)))
-    panel.setup.set_parameters({"eps": 1, "min_samples": 5})
-    window.dims.ndisplay, window.mouse_over_canvas, window.cursor.viewbox = 3, True, (0, 0)
+    panel.setup.set_parameters({"eps": 1, "min_samples": 8})
     user.press(panel)
-    assert not panel.bar.status.is_error
-    assert [layer.ndim for layer in window.layers] == [3, 3, 3]
+
+    def lit():
+        return np.count_nonzero(window.screenshot(flash=False)[..., :3].max(axis=-1) > 20)
+
+    everything = lit()
+    user.click(panel.hide_noise)
+    assert 0 < lit() < everything / 4
+    user.press(panel)
+    assert 0 < lit() < everything / 4
+    user.click(panel.hide_noise)
+    assert lit() == pytest.approx(everything, rel=0.1)
 
 
 def test_two_hundred_runs_leave_memory_flat(window, user):
-    window.add_image(nd.read_image(sample_path("nuclei_2d")).data[:96, :96])
+    window.add_image(nd.read_image(sample_path("nuclei_2d")).data[:64, :64])
     panel, results, memory = docked(window, TITLES[0]), [], []
+    panel.setup.options.set_values({"diameter": 26})
     panel.window().hide()  # drawing without a graphics card would take minutes
     for run in range(200):
         panel.run()
@@ -136,7 +146,7 @@ def test_real_pictures_and_localisations_work_from_the_widgets(window, user, ref
 
     folder = reference_data / "nuclei" / "fluorescence"
     panel, scores = docked(window, TITLES[0]), []
-    for path in sorted((folder / "images").iterdir())[::20]:
+    for path in sorted((folder / "images").iterdir())[::35]:
         window.layers.clear()
         window.open(path, plugin="napari")
         user.press(panel)

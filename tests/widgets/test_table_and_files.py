@@ -42,7 +42,9 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
     assert pd.read_csv(tmp_path / "kept.csv")["label"].tolist() == kept["label"].tolist()
     user.press(panel)
     assert set(result.labels[points.shown]) == set(kept["label"])
-    assert len(model.layers) == 3
+    assert (len(model.layers), panel.tabs.tabText(2)) == (3, "Table (filtered)")
+    panel.close()
+    assert set(np.unique(prints.data)) == set(result.labels[points.shown]) == set(result.labels)
 
 
 def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
@@ -54,7 +56,7 @@ def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
     view.sortByColumn(3, Qt.SortOrder.DescendingOrder)
     view.selectRow(90_000)
     view.grab()
-    assert view.rows_in_sight()[3].is_monotonic_decreasing
+    assert view.shown.frame[3].iloc[view.shown.rows].is_monotonic_decreasing
     assert 0 < len(formatted) < 5000
     view.deleteLater()
 

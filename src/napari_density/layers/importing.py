@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_density.io.images import read_image
 from napari_density.io.tables import read_points
@@ -12,6 +11,7 @@ from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import napari_unit
 from napari_density.model.point_table import PointTable
 from napari_density.model.whole_files import FilePath
+from napari_density.points.tracks import track_numbers
 
 IMPORTED = "napari_density_import"
 """The key of `Imported` in a layer's metadata."""
@@ -37,9 +37,10 @@ def point_layers(path: FilePath, **reading: Any) -> list[LayerData]:
     """
     table, name = read_points(path, **reading), Path(path).stem
     unit = napari_unit(table.unit)
+    placed = table.take(placed_rows(table))
     keywords = {
         "name": name,
-        "features": table.features,
+        "features": placed.features,
         "size": point_size(table.coordinates),
         "border_width": 0,
         "face_color": _GREY,
@@ -48,7 +49,12 @@ def point_layers(path: FilePath, **reading: Any) -> list[LayerData]:
         "axis_labels": table.axes,
         "metadata": {IMPORTED: Imported(table, Path(path).absolute(), reading)},
     }
-    return [*_tracks(table, name, unit), (table.coordinates.copy(), keywords, "points")]
+    return [*_tracks(table, name, unit), (placed.coordinates, keywords, "points")]
+
+
+def placed_rows(table: PointTable) -> np.ndarray:
+    """The rows that a layer holds: napari cannot frame one with NaN or infinity in it."""
+    return np.flatnonzero(np.isfinite(table.coordinates).all(axis=1))
 
 
 def point_size(coordinates: np.ndarray) -> float:
@@ -61,8 +67,7 @@ def point_size(coordinates: np.ndarray) -> float:
 def _tracks(table: PointTable, name: str, unit: str) -> list[LayerData]:
     if table.tracks is None or table.frames is None or len(table) > _MOST_TRACK_ROWS:
         return []
-    ids = pd.factorize(table.tracks)[0]
-    ids[pd.to_numeric(table.tracks, errors="coerce") < 0] = -1
+    ids = track_numbers(table.tracks)
     rows = np.column_stack([ids, table.frames, table.coordinates]).astype(float)
     rows = rows[np.isfinite(rows).all(axis=1) & (rows[:, :2] >= 0).all(axis=1)]
     if not len(rows):

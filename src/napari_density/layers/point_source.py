@@ -20,7 +20,7 @@ from napari_density.layers.appearance import (
 )
 from napari_density.layers.axes import layer_axes, spatial_axes
 from napari_density.layers.footprints import footprints
-from napari_density.layers.importing import IMPORTED, Imported, point_size
+from napari_density.layers.importing import IMPORTED, Imported, placed_rows, point_size
 from napari_density.layers.place import Place
 from napari_density.layers.regions import Marked
 from napari_density.layers.source import Source
@@ -75,11 +75,15 @@ class PointSource(Source):
             for role in ("frame", "track", "channel", "precision")
             if named.get(role) in features and _AXIS_OF_ROLE.get(role, "-") not in roles[0]
         }
-        if origin and not (
-            origin.table.unit == unit
-            and np.array_equal(origin.table.coordinates, data[:, spatial] * sizes, equal_nan=True)
-        ):
-            origin = None
+        marker_size = point_size(data[:, spatial]) if is_tracks else layer.size.copy()
+        if origin:
+            table, rows = origin.table, placed_rows(origin.table)
+            if table.unit != unit or not np.array_equal(
+                table.coordinates[rows], data[:, spatial] * sizes
+            ):
+                origin = None
+            elif len(rows) < len(table):  # the rows that lie nowhere are still part of the result
+                data, features, marker_size = table.coordinates, table.features, point_size(data)
         return cls(
             name=layer.name,
             place=place,
@@ -95,7 +99,7 @@ class PointSource(Source):
             columns=columns,
             spatial=spatial,
             sizes=sizes,
-            marker_size=point_size(data[:, spatial]) if is_tracks else layer.size.copy(),
+            marker_size=marker_size,
             imported=origin.table if origin else None,
         )
 
@@ -155,12 +159,13 @@ class PointSource(Source):
         """Our points again, in other colours. Rows that lie nowhere are kept, but not shown."""
         data = self.data[rows].copy()
         finite = np.isfinite(data).all(axis=1)
-        data[~finite] = data[finite][0] if finite.any() else 0
+        data[~finite], colours[~finite] = data[finite][0] if finite.any() else 0, 0
         keywords = {
             "name": name,
             "face_color": colours if len(data) else "white",
             "border_color": colours if len(data) else "white",  # small markers are all border
             "border_width": 0,
+            "blending": "translucent_no_depth",  # so that a clear point covers no other
             "metadata": {MADE_HERE: "result"},
             "size": self.marker_size[rows] if np.ndim(self.marker_size) else self.marker_size,
             "shown": finite,

@@ -61,7 +61,7 @@ def run(
     """
     source = source_of(layer, axes=axes, level=level, channels=channels, region=region)
     if channels and settings is None:
-        options.setdefault("channel", 0)
+        options.setdefault("channel", layer.name)
     with reporting(progress):
         return result_and_layers(source, method=method, settings=settings, **options)[1]
 

@@ -8,9 +8,9 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 
-from napari_density.layers.appearance import LayerData
+from napari_density.layers.appearance import LayerData, cluster_colours
 
-_LEFT_TO_THE_USER = ("name", "opacity", "colormap")
+_LEFT_TO_THE_USER = ("opacity", "colormap", "blending")
 
 
 class Shown:
@@ -58,16 +58,19 @@ class Shown:
 
     def _put(self, viewer: ViewerModel, old: Layer | None, index: int, made: LayerData) -> Layer:
         data, keywords, kind = made
-        alike = old is not None and old.ndim == len(keywords["scale"])
-        if old is not None and alike and not old.multiscale and not isinstance(data, list):
-            if old.name == self._names[index]:
-                old.name = keywords["name"]
-            _update(old, data, keywords)
-            return old
-        layer = Layer.create(data, keywords, kind)
-        viewer.layers.append(layer)
+        position = len(viewer.layers)
         if old is not None:
+            if old.name != self._names[index]:
+                keywords = keywords | {"name": old.name}
+            if old.ndim == len(keywords["scale"]) and not (
+                old.multiscale or isinstance(data, list)
+            ):
+                _update(old, data, keywords)
+                return old
+            position = viewer.layers.index(old)
             viewer.layers.remove(old)
+        layer = Layer.create(data, keywords, kind)
+        viewer.layers.insert(position, layer)
         layer.events.data.connect(self._on_edit)
         if isinstance(layer, Labels):
             layer.events.paint.connect(self._on_edit)
@@ -94,7 +97,7 @@ class Shown:
                 if isinstance(layer, Points):
                     shown = ~np.isin(layer.features["label"], hidden)
                     whole = self._whole[index]
-                    _set(layer, "shown", shown & whole if len(whole) == len(shown) else shown)
+                    _show_only(layer, shown & whole if len(whole) == len(shown) else shown)
                 elif index in self._whole:
                     if hidden.any() or self._hiding:
                         layer.data = _lazily_without(self._whole[index], hidden[hidden > 0])
@@ -141,25 +144,35 @@ def shown_for(source: Layer, what: str) -> Shown:
 
 
 def _update(layer: Layer, data: Any, keywords: dict[str, Any]) -> None:
-    """napari draws every shown point anew for each attribute, so none is shown until the last."""
-    values = {"data": data, **keywords}
     if isinstance(layer, Points):
-        layer.shown = False
-        values["shown"] = values.pop("shown")
+        _set(layer, "data", data)
     else:
-        layer.data = values.pop("data")
-    for name, value in values.items():
+        layer.data = data
+    for name, value in keywords.items():
         if name not in _LEFT_TO_THE_USER:
             _set(layer, name, value)
     _set(layer, "visible", True)
 
 
 def _set(layer: Layer, name: str, value: Any) -> None:
-    """Set an attribute, unless that would only make napari slice and draw again."""
+    """Set an attribute if it differs: for each, napari slices and draws every point again."""
     old = getattr(layer, name)
-    comparable = isinstance(value, np.ndarray | tuple | bool)
-    if not (comparable and np.array_equal(getattr(old, "affine_matrix", old), value)):
+    old = getattr(old, "affine_matrix", old)
+    if isinstance(value, np.ndarray | tuple):
+        same = np.array_equal(old, value)
+    else:
+        same = isinstance(value, int | float) and bool(np.all(old == value))
+    if not same:
         setattr(layer, name, value)
+
+
+def _show_only(points: Points, shown: np.ndarray) -> None:
+    """napari 0.10 heeds `shown` only where it slices, so hidden points are made clear as well."""
+    if not np.array_equal(points.shown, shown):
+        colours = points.face_color.copy()
+        colours[:, -1] = cluster_colours(points.features["label"].to_numpy())[:, -1] * shown
+        points.shown = shown
+        points.face_color = points.border_color = colours
 
 
 def _lazily_without(data: Any, hidden: np.ndarray) -> Any:

@@ -10,7 +10,7 @@ from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.request import Request
 from napari_density.layers.source import Source
-from napari_density.methods import method_named
+from napari_density.methods import DEFAULT_METHODS, method_named
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
@@ -25,7 +25,6 @@ from napari_density.widgets.parts import Fold, Rows, button, column, page, plain
 from napari_density.widgets.picker import LayerPicker
 
 METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
-DEFAULT_METHODS = {"segment": "meanshift", "cluster": "dbscan"}
 _FOLDED = ("polarity",)
 _NEEDS = {
     "frame": ("time", "time_window", "frame_interval", "blinking", "blink_distance", "dark_time"),
@@ -46,13 +45,13 @@ class SetupTab(QScrollArea):
         self._unit: str | None = None
         self._others = 0
         self._name = ""
-        self._blinks_merged = self._merge_pinned = False
+        self._blinks_merged = False
         self.loaded: Settings | None = None
         self._as_loaded: dict[str, Any] = {}
         head, basic, own, more, finer = (Rows() for _ in range(5))
         # A microscopist thinks in diameters; an analyst of points, in the method's own terms.
         images = task == "segment"
-        default = method_named(DEFAULT_METHODS[task])
+        default = DEFAULT_METHODS[task]
         self.methods = MethodForms(default, own, own if images else finer)
         self.options = Form(ImageOptions if images else PointOptions, basic, more, _FOLDED)
         head.add("Method", self.methods.choice, METHOD_HELP)
@@ -74,6 +73,7 @@ class SetupTab(QScrollArea):
         self.methods.changed.connect(self._on_parameter)
         self.options.changed.connect(self._on_change)
         picker.changed.connect(self._on_source)
+        picker.layers.changed.connect(self._on_layer)
 
     def request(self) -> Request:
         """What the form asks for. An `InputError` says what is wrong with it."""
@@ -87,6 +87,9 @@ class SetupTab(QScrollArea):
             saved = saved.model_copy(update=update)
         options = {name: value for name, value in options.items() if value is not None}
         self.options.kind(**options)
+        if "channel" in options and (others := self._picker.channels.value):
+            # By name, since the order in which layers are stacked says nothing of a file's.
+            options["channel"] = [self._picker.layer, *others][options["channel"]].name
         return Request(self.methods.choice.value(**parameters), options, saved)
 
     def show_chosen(self, settings: Settings) -> None:
@@ -148,11 +151,11 @@ class SetupTab(QScrollArea):
     def _forms(self) -> list[Form]:
         return [self.options, *self.methods.forms.values()]
 
+    def _on_layer(self) -> None:
+        self._blinks_merged = False
+
     def _on_source(self) -> None:
         source = self._picker.known
-        if self._merge_pinned and not (isinstance(source, PointSource) and source.has("frame")):
-            self.options.fields["blinking"].value, self._merge_pinned = None, False
-        self._blinks_merged = False
         if source is not None:
             self._offer_names(source)
             self._show_relevant()
@@ -191,7 +194,7 @@ class SetupTab(QScrollArea):
         if same_unit:
             self.methods.choice.value = type(edited.method)
             self.methods.form.set_values(edited.method.model_dump(exclude_unset=True))
-            self.options.set_values(edited.options)
+            self.options.set_values(edited.options | self._channel(edited.options))
 
     def _offer_names(self, source: Source) -> None:
         fields = self.options.fields
@@ -211,7 +214,7 @@ class SetupTab(QScrollArea):
         field = self.options.fields["blinking"]
         with suppress(InputError):
             if field.value is None and self.methods.form.changes():
-                field.value, self._merge_pinned = "merge", True
+                field.value = "merge"
 
     def _on_parameter(self) -> None:
         if self._blinks_merged:
@@ -232,7 +235,7 @@ class SetupTab(QScrollArea):
             used = {
                 "channel": picture is not None and picture.n_channels > 1,
                 "stain": objects and coloured and fields["channel"].value is None,
-                **dict.fromkeys(("polarity", "sensitivity", "threshold"), objects),
+                **dict.fromkeys(("polarity", "threshold"), objects),
             }
         else:
             has = source.has if isinstance(source, PointSource) else lambda _: False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from napari.layers import Labels, Layer
-from qtpy.QtCore import QModelIndex
+from qtpy.QtCore import QModelIndex, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_density.io.tables import write_csv
@@ -43,6 +43,8 @@ class Outcome(NamedTuple):
 class TableTab(QWidget):
     """Sort, filter and export the clusters, and go from a row to its cluster and back."""
 
+    retitled = Signal(str)
+
     def __init__(self, panel: Panel) -> None:
         super().__init__()
         self._viewer, self.bar = panel.viewer, panel.bar
@@ -77,7 +79,9 @@ class TableTab(QWidget):
 
     def show_outcome(self, outcome: Outcome | None) -> None:
         """Show a new result, to which the filter then applies as it stands."""
-        self._outcome = None
+        before, self._outcome = self._outcome, None
+        if before and not (outcome and outcome.layer is before.layer):
+            before.shown.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
         tables, measures = [], []
         if outcome:
             result = outcome.result
@@ -100,19 +104,20 @@ class TableTab(QWidget):
     def _table(self, result: Any) -> pd.DataFrame:
         if self.which.value == "All points":
             return result.labelled_points()
-        if self.which.value != "Clusters":
-            return result.visits
-        # A click on a row shows the position, so the few columns in sight go to other things.
-        return result.table[sorted(result.table, key=_rank)]
+        return result.table if self.which.value == "Clusters" else result.visits
 
     def _show_table(self) -> None:
         if self._outcome is None:
             self.view.show_frame(pd.DataFrame())
+            self.retitled.emit("Table")
             self.count.setText("Press Run to fill the table.")
             return
         result = self._outcome.result
-        own = self.which.value != "All points"
-        self.view.show_frame(self._table(result), _units(result) if own else None)
+        table = self._table(result)
+        if self.which.value == "All points":
+            self.view.show_frame(table)
+        else:
+            self.view.show_frame(table[sorted(table, key=_rank)], _units(result))
         self._filter()
 
     @shows_errors
@@ -133,6 +138,7 @@ class TableTab(QWidget):
         model = self.view.shown
         model.keep(~np.isin(model.frame["label"], hidden))
         self._outcome.shown.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
+        self.retitled.emit("Table (filtered)" if len(hidden) else "Table")
         total = counted(len(model.frame), "row")
         self.count.setText(f"{len(model.rows):,} of {total}" if len(hidden) else total)
 
@@ -171,9 +177,9 @@ class TableTab(QWidget):
             raise InputError("There is no table yet. Press Run.")
         ending = {"Clusters": "table", "All points": "points"}.get(self.which.value, "visits")
         name = f"{file_stem(self._outcome.source.name)}_{ending}.csv"
-        rows = self.view.rows_in_sight()
-        if ending == "table":
-            rows = exported_table(self._outcome.result).iloc[self.view.shown.rows]
+        result = self._outcome.result
+        table = exported_table(result) if ending == "table" else self._table(result)
+        rows = table.iloc[self.view.shown.rows]
         if path := ask_new_file(self, "Export the table", name, "CSV (*.csv)"):
             self.bar.start(
                 lambda: write_csv(rows, path, overwrite=True),
@@ -182,7 +188,8 @@ class TableTab(QWidget):
 
 
 def _rank(column: str) -> int:
-    leading = ("label", "count", "p_value", "frame")
+    """A click on a row shows its position, so the few columns in sight go to other things."""
+    leading = ("track", "label", "dwell_seconds", "dwell_frames", "count", "p_value", "frame")
     if column in leading:
         return leading.index(column)
     return len(leading) + column.startswith(("centroid_", "centre_", "spread_"))

@@ -100,10 +100,6 @@ class FrameView(QTableView):
         self.shown.show(frame, units or {})
         self.resizeColumnsToContents()
 
-    def rows_in_sight(self) -> pd.DataFrame:
-        """The rows that pass the filter, as sorted."""
-        return self.shown.frame.iloc[self.shown.rows]
-
 
 def _heading(name: str, unit: str | None) -> str:
     """On several lines, so that a narrow dock shows several columns."""

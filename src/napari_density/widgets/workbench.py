@@ -51,6 +51,7 @@ class Workbench(Panel):
             self.tabs.setTabToolTip(self.tabs.addTab(tab, title), tooltip)
         column(self.tabs, self.bar, into=self, margin=4).layout().setStretch(0, 1)
         self.tabs.currentChanged.connect(self._on_tab)
+        self.table.retitled.connect(self._retitle_table)
         self.setup.noticed.connect(self.bar.say)
         self.bar.busy_changed.connect(self.on_busy)
         self.setup.changed.connect(self._lead)
@@ -95,6 +96,9 @@ class Workbench(Panel):
     def _lead(self) -> None:
         for panel in self.siblings(Panel):
             panel.follow(self)
+
+    def _retitle_table(self, title: str) -> None:
+        self.tabs.setTabText(self.tabs.indexOf(self.table), title)
 
     def _on_tab(self) -> None:
         self.bar.status.shrink()
