@@ -1,0 +1,100 @@
+"""Take the manual's screenshots of the viewer: xvfb-run -a python docs/make_screenshots.py"""
+
+import time
+from pathlib import Path
+
+import napari
+from napari.qt import get_qapp
+from PIL import Image
+from qtpy.QtCore import Qt
+
+from napari_density.io.tables import inspect_table
+from napari_density.layers.samples import sample_path
+from napari_density.widgets.demo import open_demo
+from napari_density.widgets.import_dialog import ImportDialog
+
+FOLDER = Path(__file__).parent / "images"
+WINDOW, DOCK = (1240, 690), 350
+
+
+def settle(panel=None):
+    """Let the widget finish, and the window draw."""
+    end = time.monotonic() + 0.7
+    while time.monotonic() < end or (panel and panel.bar.busy):
+        get_qapp().processEvents()
+        time.sleep(0.01)
+
+
+def save(widget, name, skip=0):
+    settle()
+    path = FOLDER / f"{name}.png"
+    widget.grab().save(str(path))
+    with Image.open(path) as shot:
+        shot = shot.convert("RGB").crop((skip, 0, *shot.size))
+    shot.quantize(256, Image.Quantize.MAXCOVERAGE, 3, dither=Image.Dither.NONE).save(
+        path, optimize=True
+    )
+
+
+def opened(sample):
+    viewer = open_demo(sample, block=False)
+    (panel,) = viewer.window.dock_widgets.values()
+    viewer.window.resize(*WINDOW)
+    settle()
+    panel.window().resizeDocks([panel.parent()], [DOCK], Qt.Orientation.Horizontal)
+    settle()
+    viewer.reset_view()
+    return viewer, panel
+
+
+def run(panel):
+    """Twice, so that the time in the summary is not that of the compiler."""
+    for _ in range(2):
+        panel.run()
+        settle(panel)
+
+
+def save_canvas_and_dock(viewer, panel, name):
+    settle()
+    left = panel.window().centralWidget().x()
+    save(panel.window(), name, skip=left)
+    viewer.close()
+
+
+def nuclei():
+    viewer, panel = opened("nuclei_2d")
+    run(panel)
+    save(panel.window(), "segment")
+    panel.tabs.setCurrentWidget(panel.files)
+    panel.files.inputs.edit.setText("plate")
+    panel.files.output.edit.setText("results")
+    save(panel.parent(), "files")
+    panel.tabs.setCurrentWidget(panel.table)
+    panel.table.measure.value, panel.table.most.value = "touches_border", 0
+    save_canvas_and_dock(viewer, panel, "table")
+
+
+def localisations():
+    viewer, panel = opened("localisations")
+    dialog, path = ImportDialog(panel), sample_path("localisations")
+    dialog.ask(path, inspect_table(path))
+    save(dialog, "import")
+    dialog.reject()
+    run(panel)
+    save_canvas_and_dock(viewer, panel, "localisations")
+
+
+def tracks():
+    viewer, panel = opened("tracks")
+    panel.setup.options.set_values({"frame_interval": 0.05})
+    run(panel)
+    panel.hide_noise.setChecked(True)
+    panel.tabs.setCurrentWidget(panel.table)
+    panel.table.which.value = "Visits of tracks"
+    save_canvas_and_dock(viewer, panel, "tracks")
+
+
+if __name__ == "__main__":
+    napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
+    for scene in (nuclei, localisations, tracks):
+        scene()
