@@ -97,9 +97,7 @@ def cost():
         lambda: nd.cluster(points),
     ]
     fit, choice, whole = (min(seconds(call) for _ in range(3)) for call in calls)
-    print(
-        f"A million points, in fits of {fit:.2f} s: choice {choice / fit:.1f}, all {whole / fit:.1f}"
-    )
+    print(f"1M points, in fits of {fit:.2f} s: choice {choice / fit:.1f}, all {whole / fit:.1f}")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def test_roles_are_found_by_name(names, roles):
 
 
 def test_unrecognised_columns_are_listed_and_can_be_picked(read, tmp_path):
-    with pytest.raises(nd.InputError, match="Pick the coordinates.*east, north"):
+    with pytest.raises(nd.InputError, match=r"Pick the coordinates.*east, north"):
         read("east,north\n1,2\n3,4\n")
     preview = inspect_table(tmp_path / "table.csv")
     assert (preview.columns, preview.guesses["x"]) == (["east", "north"], None)

@@ -55,9 +55,15 @@ def test_merged_rows_count_once_and_each_keeps_a_label():
     assert result.table[["count", "molecules"]].to_numpy().tolist() == [[6, 3]]
 
 
-def test_given_parameters_count_rows_even_where_they_blink():
+def test_blinks_are_merged_until_radius_and_count_are_both_given():
     points, frames, _ = blinked(clustered(0)[0], 0)
-    method = nd.DBSCAN(30, 20)
-    assert np.array_equal(
-        nd.cluster(points, method, frames=frames).labels, method.fit(points).labels
-    )
+    assert "molecules" in nd.cluster(points, nd.DBSCAN(eps=45), frames=frames).table
+    result = nd.cluster(points, nd.DBSCAN(30, 20), frames=frames)
+    assert np.array_equal(result.labels, nd.DBSCAN(30, 20).fit(points).labels)
+    assert "every row was counted" in result.summary
+
+
+def test_clusters_no_wider_than_a_molecules_blinks_are_found():
+    molecules, truth = clustered(0, clusters=30, members=4, spread=15, loose=300)
+    points, frames, molecule = blinked(molecules, 0)
+    assert adjusted_rand_score(truth[molecule], nd.cluster(points, frames=frames).labels) > 0.6

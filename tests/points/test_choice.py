@@ -98,7 +98,8 @@ def test_a_filament_stays_whole(loose):
 
 @pytest.mark.parametrize("method", ["dbscan", "hdbscan", "meanshift"])
 def test_one_blob_is_one_cluster(method):
-    assert labels_of(np.random.default_rng(0).normal(size=(1000, 2)), method).max() == 1
+    labels = labels_of(np.random.default_rng(0).normal(size=(300, 2)), method)
+    assert labels.max() == 1 and labels.mean() > 0.9
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from napari_density.points.window import Window
 _MOST_FIELDS = 39
 _FEWEST_FIELDS = 4
 _LARGEST_FIELD = 20_000
-_ALL_FIELDS = 60_000  # points
+_WORK_IN_FIELDS = 3  # of the largest size
+_CHEAP_AXES = 3
 _RADII = 64  # each 2^¼ times the one before, and the last as long as the window
 _FEWEST_PROBES, _MOST_PROBES, _MEMBERS_A_PROBE = 2, 12, 30
 _GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1
@@ -52,30 +53,33 @@ def against_chance(
         crowds[labels[rows]] = size
     observed = strengths(items.positions, labels, window, crowds[1:])
 
-    fields = int(np.clip(_ALL_FIELDS // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
+    # Neighbours are dearer to find in many dimensions, so the fields are smaller there.
+    largest = int(_LARGEST_FIELD * np.clip(_CHEAP_AXES / items.positions.shape[1], 0.05, 1))
+    fields = int(np.clip(_WORK_IN_FIELDS * largest // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
     drawn = np.searchsorted(np.cumsum(sizes), (np.arange(fields) + 0.5) / fields * len(items))
-    rng = np.random.default_rng(len(items))
+    # Seeded by the data, so that a run repeats exactly and no two files share their bad luck.
+    rng = np.random.default_rng(int(draw_lots(items.positions).min() * 2**32))
     found, weights = [], []
     for place, group in enumerate(drawn):
         with stage("Testing against chance", place / fields, (place + 1) / fields):
-            field = _random_field(items.take(groups[group]), window, rng)
+            field = _random_field(items.take(groups[group]), window, largest, rng)
             chance = labels_or_noise(method, field.vectors(radius, z_radius))
             crowd = np.full(chance.max(initial=0), sizes[group])
             found.append(strengths(field.positions, chance, window, crowd))
             # A part has as many as the whole where it is told how many, or is all one cluster.
-            fixed = getattr(method, "n_clusters", None) is not None
-            fixed |= np.bincount(chance, minlength=1)[1:] > len(field) / 2
+            told = getattr(method, "n_clusters", None) is not None
+            fixed = told | (np.bincount(chance, minlength=1)[1:] > len(field) / 2)
             weights.append(len(items) / np.where(fixed, sizes[group], len(field)) / fields)
-    unseen = len(items) / min(sizes.max(), _LARGEST_FIELD) / (fields + 1)
+    unseen = len(items) / min(sizes.max(), largest) / (fields + 1)
     heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
     null = np.concatenate(found), np.concatenate(weights)
     as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
     return Chance(float(null[1].sum()), -np.expm1(-as_strong))
 
 
-def _random_field(items: Items, window: Window, rng: np.random.Generator) -> Items:
+def _random_field(items: Items, window: Window, largest: int, rng: np.random.Generator) -> Items:
     """Some or all of the bodies, each moved whole to a random place in a box at their density."""
-    share = min(1.0, _LARGEST_FIELD / len(items))
+    share = min(1.0, largest / len(items))
     if items.bodies is None:
         taken = items.take(rng.choice(len(items), round(share * len(items)), replace=False))
         bodies, shapes = np.arange(len(taken)), np.zeros_like(taken.positions)

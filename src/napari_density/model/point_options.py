@@ -27,7 +27,8 @@ class PointOptions(Parameters):
         None,
         "Blinking",
         "merge: the repeated localisations of a molecule count as one point. keep: every row "
-        "counts. Unset, they are merged if the frames show blinking and no parameter is set.",
+        "counts. Unset, they are merged if the frames show blinking, unless the method's "
+        "radius and count are both given.",
     )
     blink_distance: float | None = parameter(
         None,

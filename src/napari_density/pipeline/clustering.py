@@ -189,6 +189,10 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
             f"{options.dark_time} dark frames were merged into {len(job.items):,} molecules, "
             "which the parameters count."
         )
+    if options.blinking == "keep" and points.tracks is None and job.items.bodies is not None:
+        notes.append(
+            "The frames show blinking, and every row was counted. Merge blinks to count molecules."
+        )
     if job.nothing_to_find:
         notes.append(
             "The points are no more clustered than chance would leave them. "

@@ -26,6 +26,7 @@ from napari_density.points.window import Window, in_region, window_of
 _BYTES_A_ROW, _BYTES_A_VALUE = 250, 50
 _UNIT_SCALE = Scale(1.0, 1.0, 1.0)
 _MOST_BLINKING_AXES = 3
+_ONE_LIFE = 8  # dark times, within which two parts of one molecule begin
 _BLUR = 1.6  # blink distances
 
 
@@ -97,9 +98,8 @@ def prepare(
     items = items if usable.all() else items.take(usable)
     window = window_of(items.positions, region)
 
-    unset = _is_unset(method)
     with stage("Looking for blinking", 0.3, 0.5):
-        options, molecules = _molecules(items, options, unset)
+        options, molecules = _molecules(items, options, method)
     if molecules is not None and options.blinking == "merge":
         items, item_of = items.merged(molecules), np.r_[molecules, -1][item_of]
     elif molecules is not None:
@@ -107,7 +107,7 @@ def prepare(
     groups = items.groups(options.time == "frame")
     with stage("Choosing parameters", 0.5, 1):
         filled, radius, lateral, clustered = _choose(items, groups, window, method, options)
-    nothing_to_find = not len(items) or (unset and not clustered)
+    nothing_to_find = not len(items) or (_is_unset(method) and not clustered)
     if not nothing_to_find:
         method = filled
         options = options.replace(xy_radius=lateral)
@@ -140,17 +140,23 @@ def _is_unset(method: Method) -> bool:
     return all(getattr(method, d.name) is None for d in method.declarations() if d.default is None)
 
 
+def _is_open(method: Method) -> bool:
+    """Whether the method's radius or count is still to be chosen."""
+    names = filter(None, (method.radius_parameter, method.count_parameter))
+    return _is_unset(method) or any(getattr(method, name) is None for name in names)
+
+
 def _molecules(
-    items: Items, options: PointOptions, unset: bool
+    items: Items, options: PointOptions, method: Method
 ) -> tuple[PointOptions, np.ndarray | None]:
     """The options with blinking decided, and each item's molecule if anything needs it."""
     if items.frames is None or not len(items):
         return options, None
     could_blink = items.bodies is None and options.time != "frame"
     could_blink &= items.positions.shape[1] <= _MOST_BLINKING_AXES
-    if not could_blink or not unset or options.time != "pool":
+    if not could_blink or not _is_open(method) or options.time != "pool":
         options = options.filled(blinking="keep")
-    if options.blinking == "keep" and not (could_blink and (options.chance_test or unset)):
+    if options.blinking == "keep" and not (could_blink and options.chance_test):
         return options, None
     distance, dark_time = options.blink_distance, options.dark_time
     if distance is None or dark_time is None:
@@ -191,6 +197,9 @@ def _choose(
     # A molecule that merging left in two parts lies close to itself.
     blur = _BLUR * (options.blink_distance or 0.0) * (options.blinking == "merge")
     choice = choose_scale(fields, window, radius=given, count=count, blur=blur, method=free)
+    if blur and not choice.clustered and _has_tight_clusters(items, window, options):
+        blur = 0.0
+        choice = choose_scale(fields, window, radius=given, count=count, method=free)
     radius = choice.scale.radius
     lateral = lateral or radius * per_radius
     vectors = items.vectors(lateral, options.z_radius)
@@ -201,3 +210,12 @@ def _choose(
             fields, window_of(vectors, None), radius=radius, blur=blur, method=free
         )
     return method.at_scale(choice.scale), radius, lateral, choice.clustered
+
+
+def _has_tight_clusters(molecules: Items, window: Window, options: PointOptions) -> bool:
+    """Whether close molecules are too many even if those that could be one count as one."""
+    assert molecules.frames is not None and options.blink_distance
+    life = _ONE_LIFE * ((options.dark_time or 0) + 1)
+    generous = Blinking(_BLUR * options.blink_distance, life)
+    whole = molecules.merged(link_blinks(molecules.positions, molecules.frames, generous))
+    return choose_scale([whole.positions[rows] for rows in whole.groups(False)], window).clustered

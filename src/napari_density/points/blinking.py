@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_in_order
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.points.sampling import draw_lots, nearest_rows, time_order
 
 _STUDIED_ROWS = 10_000
 _FEWEST_ROWS = 20
@@ -104,8 +104,7 @@ def link_blinks(positions: np.ndarray, frames: np.ndarray, blinking: Blinking) -
     the last two axes, and that has been dark for no more than the dark time. Molecules never
     unite, so a dense cluster does not melt into one. A row with no frame stands alone.
     """
-    # Within a frame the order follows from the coordinates, not from the rows. NaN sorts last.
-    order = np.argsort(frames + draw_lots(positions) / 2)
+    order = time_order(positions, frames)
     plane = np.zeros((len(order), 2))
     plane[:, : positions.shape[1]] = np.take(positions[:, -2:], order, axis=0)
     times = frames[order].astype(np.float64)

@@ -87,23 +87,23 @@ def _tetrahedron(points: np.ndarray, a: int, b: int, c: int, apex: int) -> float
 @kernel
 def _widest_corners(points: np.ndarray) -> tuple[int, int, int, int]:
     """Four points, each as far as can be from what the ones before it span."""
-    b = c = d = 0
+    a = b = c = d = 0
     length = area = volume = 0.0
     for row in range(len(points)):
         squared = 0.0
         for axis in range(3):
-            squared += (points[row, axis] - points[0, axis]) ** 2
+            squared += (points[row, axis] - points[a, axis]) ** 2
         if squared > length:
             b, length = row, squared
     for row in range(len(points)):
-        n0, n1, n2 = _normal(points, 0, b, row)
+        n0, n1, n2 = _normal(points, a, b, row)
         if n0 * n0 + n1 * n1 + n2 * n2 > area:
             c, area = row, n0 * n0 + n1 * n1 + n2 * n2
     for row in range(len(points)):
-        size = abs(_tetrahedron(points, np.int64(0), b, c, row))
+        size = abs(_tetrahedron(points, a, b, c, row))
         if size > volume:
             d, volume = row, size
-    return 0, b, c, d
+    return a, b, c, d
 
 
 @kernel

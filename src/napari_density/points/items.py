@@ -12,7 +12,7 @@ from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import stage
 from napari_density.points.members import members_of
-from napari_density.points.sampling import draw_lots
+from napari_density.points.sampling import time_order
 from napari_density.points.tracks import track_numbers
 
 # Rows `time_window` frames apart are still neighbours, and one frame more is out of reach.
@@ -36,13 +36,13 @@ class Items:
         return len(self.positions)
 
     def take(self, rows: Any) -> Self:
-        return type(self)(*(None if a is None else a[rows] for a in vars(self).values()))
+        return replace(self, **{n: a[rows] for n, a in vars(self).items() if a is not None})
 
     def merged(self, molecules: np.ndarray) -> Self:
         """One item for each molecule, at the mean of its rows and in its first frame."""
         assert self.frames is not None
         # Summed in an order of their own, the means round alike however the rows came.
-        order = np.argsort(self.frames + draw_lots(self.positions) / 2)
+        order = time_order(self.positions, self.frames)
         members = members_of(molecules[order] + 1)
         members = members._replace(rows=order[members.rows])
         firsts = self.take(members.rows[members.starts[:-1]])

@@ -83,7 +83,7 @@ def _touches_edge(
     probes = np.repeat(centres[:, None], len(steps), axis=1)
     probes[..., -lateral:] += offsets[outermost][..., -lateral:] + radius * steps
     inside = window.contains(probes.reshape(-1, centres.shape[1]))
-    return ~inside.reshape(outermost.shape).all(axis=1)
+    return inside.reshape(outermost.shape).sum(axis=1) < len(steps)
 
 
 @kernel

@@ -14,6 +14,11 @@ def in_fixed_order(points: np.ndarray) -> np.ndarray:
     return points[np.lexsort(points.T[::-1])]
 
 
+def time_order(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The rows by frame, and within a frame by lot. Rows with no frame come last."""
+    return np.argsort(frames + draw_lots(points) / 2)
+
+
 def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
     """About `size` of the points, picked as if at random, in a fixed order."""
     if len(points) > size:

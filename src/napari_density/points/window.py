@@ -18,6 +18,7 @@ _FLAT = 1e-7  # an extent below this share of the largest is rounding
 _AREA_PROBES = 160  # along each axis of a polygon's bounding box
 # No field of view is this narrow, so such a hull is a filament, with room around it.
 _THREAD, _AROUND_THREAD = 1 / 20, 1 / 4
+_THINNEST_REGION = 1 / 100  # of its length, however thin the points in it lie
 _STRAY_SHARE = 0.01
 
 
@@ -93,7 +94,8 @@ def window_of(points: np.ndarray, region: Region | None) -> Window:
     if region is None or not len(sample):
         return _hull_window(sample)
     lateral = sample[:, -region.ndim :]
-    extents = np.maximum(_principal_frame(lateral, every_axis=True)[1], np.finfo(float).eps)
+    extents = _principal_frame(lateral, every_axis=True)[1]
+    extents = np.maximum(extents, _THINNEST_REGION * extents[0] or 1.0)
     sides = np.r_[
         _with_measure(extents, _measure(region)), np.ptp(sample[:, : -region.ndim], axis=0)
     ]

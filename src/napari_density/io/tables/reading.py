@@ -96,7 +96,7 @@ def _as_points(
     if {"lpx", "lpy"} <= set(rows):  # a Picasso table that was saved as text
         raw = raw._replace(units=picasso_units(rows) | raw.units)
     roles = _roles(list(rows), picked)
-    lengths = {r: as_numbers(rows[roles[r]]) for r in ("z", "y", "x") if r in roles}
+    lengths: dict[str, np.ndarray] = {r: as_numbers(rows[roles[r]]) for r in "zyx" if r in roles}
     if "z" in roles and pd.Series(lengths["z"]).nunique() <= 1:
         del roles["z"], lengths["z"]
     if "precision" in roles and (

@@ -2,8 +2,9 @@
 
 1. `views` offers a few thousand points that show the data, from close up to far away.
 2. `pattern` asks whether they are clustered at all, and at roughly what radius.
-3. `sketch` draws them as blobs on a background, which guesses each point's cluster.
-4. `search` finds the radius and count at which DBSCAN agrees best with that guess.
+3. `sketch` and `joining` draw them as blobs on a background, which guesses each point's cluster.
+   Where there is no background, `islands` guesses better.
+4. `search` finds the radius and count at which the method agrees best with that guess.
 """
 
 from typing import NamedTuple
@@ -18,11 +19,11 @@ from napari_density.points.choice.islands import islands
 from napari_density.points.choice.pattern import clumping, is_clustered, pilot_radius
 from napari_density.points.choice.search import best_scale
 from napari_density.points.choice.sketch import Sketch, sketch_clusters
-from napari_density.points.choice.views import View, views
+from napari_density.points.choice.views import MOST_SKETCHED_AXES, View, views
 from napari_density.points.window import Window
 
-_MOST_SKETCHED_AXES = 3
 _SMALLEST_PILE = 4
+_FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3
 _FEWEST_MOLECULES, _FEW_BLINKS = 20, 25
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
@@ -58,7 +59,7 @@ def choose_scale(
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
             if not is_clustered(view, blur):
                 continue
-            if view.points.shape[1] > _MOST_SKETCHED_AXES:
+            if view.points.shape[1] > MOST_SKETCHED_AXES:
                 return Choice(_in_many_axes(view, radius, count), True)
             if found := _sketched(view, blur):
                 view, sketch, pilot = found
@@ -75,14 +76,22 @@ def choose_scale(
 
 def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
     """The view to search on, its sketch and its pilot radius; None if it shows no whole cluster."""
-    pilot, small = pilot_radius(view, 1.0, blur)
+    pilot, small = pilot_radius(view, 1.0)
     if not view.is_whole and not small:
         return None
     sketch = sketch_clusters(view, pilot, 1.0)
-    if view.is_whole and (labels := islands(view, len(sketch.sizes))) is not None:
-        return view, Sketch(np.arange(len(labels)), labels, np.ones(len(labels))), pilot
+    if view.is_whole:
+        labels = islands(view, len(sketch.sizes))
+        if (
+            labels is None
+            and len(sketch.sizes) == 1
+            and pilot > _FILLING * view.windows[0].sides[0]
+        ):
+            labels = np.ones(len(view.points), np.int64)  # its fringe is no background
+        if labels is not None:
+            return view, Sketch(np.arange(len(labels)), labels, np.ones(len(labels))), pilot
     if _could_be_molecules(sketch.sizes) and (clump := clumping(view)) > 1:
-        wider = pilot_radius(view, clump, blur)[0]
+        wider = pilot_radius(view, clump)[0]
         if len((again := sketch_clusters(view, wider, clump)).sizes):
             sketch, pilot = again, wider
     if not len(sketch.sizes):

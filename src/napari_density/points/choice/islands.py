@@ -30,7 +30,7 @@ def islands(view: View, sketched: int) -> np.ndarray | None:
     radius = float(np.quantile(view.reach(_COUNT), 1 - _STRAY_SHARE))
     if not 0 < radius < np.inf:
         return None
-    ladder = []
+    ladder: list[tuple[float, np.ndarray]] = []
     for _ in range(_MOST_STEPS):
         labels = _large_parts(view, radius)
         if np.mean(labels == 0) <= _STRAY_SHARE:
@@ -64,7 +64,7 @@ def _covered_share(view: View, radius: float) -> float:
 
 @aside()
 def _large_parts(view: View, radius: float) -> np.ndarray:
-    labels = DBSCAN(radius, _COUNT).fit(view.points).labels
+    labels = DBSCAN(eps=radius, min_samples=_COUNT).fit(view.points).labels
     large = np.bincount(labels) >= max(_SMALLEST_ISLAND, _SMALLEST_SHARE * len(labels))
     large[0] = False
     return (np.cumsum(large) * large)[labels]

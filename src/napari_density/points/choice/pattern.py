@@ -129,18 +129,18 @@ def _ball_within_box(radius: float, sides: np.ndarray) -> float:
     return float(kept.mean() * np.prod(radius / sides))
 
 
-def pilot_radius(view: View, clump: float, blur: float) -> tuple[float, bool]:
+def pilot_radius(view: View, clump: float) -> tuple[float, bool]:
     """About the radius of the smallest clear structure, and whether that is small in the view.
 
     That is where a ball first stands out most from the shell around it, out to twice the radius.
     Comparing with the shell, not with the whole, keeps a cell's outline from setting the scale.
     """
-    size, dims = view.points.shape
+    size = len(view.points)
     sides = view.windows[0].sides
     fewest = min(_PILOT_COUNT + _PILOT_COUNT_A_CLUMP * (clump - 1), size / 8)
     radii, held, even = [], [], []
     contrasts: list[float] = []
-    for radius in _radii(view, max(blur, _grid_step(view))):
+    for radius in _radii(view, _grid_step(view)):
         radii.append(radius)
         held.append(float(view.neighbours_within(radius).mean()))
         even.append(_ball_within_box(radius, sides))

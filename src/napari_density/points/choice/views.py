@@ -12,7 +12,10 @@ from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.points.sampling import draw_lots, in_fixed_order, nearest_rows
 from napari_density.points.window import Window, spanned, window_of
 
+MOST_SKETCHED_AXES = 3
+
 _LARGEST_WHOLE = 12_000
+_LARGEST_IN_MANY_AXES = 1200  # where a search compares all pairs
 _PATCHES, _PATCH = 4, 2000
 _MOST_FIELDS = 100
 _ZOOM = 6  # times the area from one view to the next
@@ -80,6 +83,11 @@ def views(fields: list[np.ndarray], window: Window) -> Iterator[View]:
     """Views in the order in which to try them. The last one shows whole fields."""
     fields = sorted(fields, key=len, reverse=True)[:_MOST_FIELDS]
     points = fields[0]
+    if len(window.sides) > MOST_SKETCHED_AXES:
+        step = len(points) // _LARGEST_IN_MANY_AXES + 1
+        thinned = points[np.argsort(draw_lots(points))[::step]]
+        yield _view([thinned], [window], 1 / step, len(thinned), True)
+        return
     if len(points) <= _LARGEST_WHOLE:
         fitting = fields[: np.searchsorted(np.cumsum(list(map(len, fields))), _LARGEST_WHOLE + 1)]
         yield _view(fitting, [window] * len(fitting), 1.0, sum(map(len, fitting)), True)
@@ -129,7 +137,8 @@ def _view(
     joint = spanned(np.concatenate([in_fixed_order(p) for p in patches]), len(windows[0].sides))
     patches = np.split(joint, np.cumsum(sizes)[:-1])
     longest_first = np.argsort(-np.ptp(patches[0], axis=0), kind="stable")
-    laid, start = [], 0.0
+    laid: list[np.ndarray] = []
+    start = 0.0
     for patch, window in zip(patches, windows, strict=True):
         patch = in_fixed_order((patch - np.median(patch, axis=0))[:, longest_first])
         patch[:, 0] += start - patch[0, 0] if laid else 0.0
