@@ -6,7 +6,7 @@ from skimage.measure import label
 
 from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
 from napari_density.images.pieces import connected_pieces, contacts, joined_at_wide_necks
-from napari_density.images.regions.resampling import enlarged, thinned
+from napari_density.images.resampling import enlarged, thinned
 from napari_density.images.thresholds import noise_left, pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.images.filters import blurred, box_maximum, box_minimum, despeckled
+from napari_density.images.filters import blurred, box_maximum, box_minimum, depth_in, despeckled
 from napari_density.images.pieces import connected_pieces, looked_up
 from napari_density.model.image_options import ImageOptions
 
 BACKGROUND_REACH = 2.0
 _BACKGROUND_BLUR = 0.1
 _OVERHANG = 1.5
-_PEAK_REACH, _PEAK_BLUR = 0.375, 0.15
+_PEAK_REACH, _PEAK_BLUR = 0.375, 0.23
 _SHARPENING, _SHARPENING_BLUR = 2.0, 0.3
 _EDGE_LEVEL = 0.4  # of the nearby peak
-_DAMPING = 0.2
-_PINHOLE = 0.01
-_CROWD = 0.9
-_LARGEST_HOLE = 0.7
+_DAMPING = 0.3
+_LARGEST_HOLE = 0.7  # the side of a square or cube
+_PINHOLE = 0.01  # of the largest hole's size; a smaller one is always closed
+_CROWD = 0.55  # a hole that is farther from the background lies in no single object
+_DEEPEST = 5.0  # stands for the infinite depth of a picture without background
 _SPECK = 3.0  # pixels across; where objects are no larger, a hot pixel cannot be told from one
 
 
@@ -28,8 +29,14 @@ class Foreground(NamedTuple):
     """The smoothed signal less its background."""
     detail: np.ndarray
     """The smoothed signal less its near surroundings, which is low in haze."""
+    depth: np.ndarray
+    """The distance to the background, in diameters."""
     threshold: float
     """The least contrast, with the sensitivity applied."""
+
+    def height(self, power: float) -> np.ndarray:
+        """The depth times a power of the contrast: highest in an object's middle, and 0 outside."""
+        return self.depth * np.maximum(self.contrast, self.threshold / 4) ** np.float32(power)
 
 
 def is_hazy(options: ImageOptions, shape: tuple[int, ...]) -> bool:
@@ -37,9 +44,9 @@ def is_hazy(options: ImageOptions, shape: tuple[int, ...]) -> bool:
     return options.stain != "none" or shape[0] > 1
 
 
-def cleaned(signal: np.ndarray, diameter: float, spacing: tuple[float, ...]) -> np.ndarray:
+def cleaned(signal: np.ndarray, options: ImageOptions, spacing: tuple[float, ...]) -> np.ndarray:
     """The signal without hot pixels, unless objects are hardly larger."""
-    return despeckled(signal) if diameter > _SPECK * max(spacing[1:]) else signal
+    return despeckled(signal) if (options.diameter or 0) > _SPECK * max(spacing[1:]) else signal
 
 
 def background_of(
@@ -74,7 +81,7 @@ def find_foreground(
     diameter, threshold = options.diameter, options.threshold
     assert diameter and options.contrast and threshold is not None and options.smoothing is not None
     eagerness = 2 * options.sensitivity - 1
-    threshold *= 4**-eagerness
+    threshold = max(threshold * 4**-eagerness, 1e-9)
     contrast = blurred(signal, options.smoothing, spacing)
     contrast -= background
     if not is_hazy(options, signal.shape):  # so that a bright spot does not shrink its object
@@ -86,19 +93,25 @@ def find_foreground(
     detail = contrast - blurred(contrast, _SHARPENING_BLUR * diameter, spacing)
     mask = contrast + _SHARPENING * detail > _EDGE_LEVEL * 2**-eagerness * peak
     mask &= contrast > threshold
-    mask = _filled(mask, diameter, spacing)
-    return Foreground(mask if usable is None else mask & usable, contrast, detail, threshold)
+    mask = _filled(mask, diameter, spacing, keep_gaps=options.stain == "none")
+    if usable is not None:
+        mask &= usable
+    depth = np.minimum(depth_in(mask, spacing) / diameter, _DEEPEST)
+    return Foreground(mask, contrast, detail, depth, threshold)
 
 
-def _filled(mask: np.ndarray, diameter: float, spacing: tuple[float, ...]) -> np.ndarray:
-    """With the holes closed that an object could hold. One deep in a crowd is a gap, and stays."""
+def _filled(
+    mask: np.ndarray, diameter: float, spacing: tuple[float, ...], *, keep_gaps: bool
+) -> np.ndarray:
+    """With the holes closed that an object could hold. One deep in a crowd is a gap between
+    objects, unless they are stained and so often pale inside."""
     holes, sizes = connected_pieces(~mask)
     sides = (min(_LARGEST_HOLE * diameter / s, n) for s, n in zip(spacing, mask.shape, strict=True))
     largest = min(prod(max(1, side) for side in sides), mask.size / 4)
     closed = sizes < largest
     closed[0] = True
     filled = looked_up(closed, holes) > 0
-    if (closed & (sizes > _PINHOLE * largest))[1:].any():
+    if keep_gaps and (closed & (sizes > _PINHOLE * largest))[1:].any():
         deep = box_maximum(~filled, _CROWD * diameter, spacing) == 0
         gaps = holes[deep & ~mask]
         closed[gaps[sizes[gaps] > _PINHOLE * largest]] = False

@@ -7,7 +7,7 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks, run_in_order
 
 _NECK_PER_SIZE = 0.11
-_WIDEST_NECK = 1.12  # times the usual one
+_WIDEST_NECK = 1.08  # times the usual one
 
 
 def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

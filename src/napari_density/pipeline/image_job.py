@@ -8,9 +8,10 @@ import numpy as np
 
 from napari_density.analysis.equivalence import counts_for_spacing
 from napari_density.images.estimates import estimate_objects
-from napari_density.images.objects import label_objects, method_for_objects
+from napari_density.images.objects import label_objects
 from napari_density.images.regions import estimate_regions, label_regions, method_for_regions
 from napari_density.images.sample import Block, sample, sample_frames
+from napari_density.images.weights import method_for_objects
 from napari_density.io.images import read_image
 from napari_density.methods import DEFAULT_METHODS
 from napari_density.methods.base import Method

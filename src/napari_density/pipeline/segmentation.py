@@ -147,5 +147,5 @@ def weighted_pixels(
         if not shows_something(chosen):
             return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
         if chosen.find == "regions":
-            return regions.weigh(block, chosen, job.method)
-        return objects.weigh(block, chosen, job.method)[0]
+            return regions.region_pixels(block, chosen, job.method)
+        return objects.object_pixels(block, chosen, job.method)

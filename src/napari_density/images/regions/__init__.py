@@ -9,7 +9,7 @@ from napari_density.images.filters import blurred, despeckled
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.regions.merging import merged
-from napari_density.images.regions.resampling import enlarged, thinned
+from napari_density.images.resampling import enlarged, thinned
 from napari_density.images.sample import Block
 from napari_density.images.signal import normalised
 from napari_density.images.thresholds import pixel_noise
@@ -26,6 +26,7 @@ _WORKING_DIAMETER = {2: 100, 3: 30}  # pixels, by dimension; wider regions are f
 _RADIUS = 0.08  # of a neighbourhood, in diameters
 _STEPS_PER_RADIUS = {2: 3.2, 3: 2.0}
 _COLOUR_RADIUS, _ABOVE_NOISE = 0.08, 3.0
+_POINTS_PER_PIECE = 40
 _FULLNESS = 0.1
 _SMALLEST = 0.2
 _LAB_RANGE = 100
@@ -49,7 +50,7 @@ def method_for_regions(method: Method, options: ImageOptions, spacing: tuple[flo
     return method.filled(**lenient).at_scale(Scale(radius, count, count))
 
 
-def weigh(block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
+def region_pixels(block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
     """The points to cluster: a thinned lattice of pixels, each with its colour."""
     return _Working(block, options).points(method)
 
@@ -61,7 +62,7 @@ def label_regions(block: Block, options: ImageOptions, method: Method) -> np.nda
         working = _Working(block, options)
         pixels = working.points(method)
     with stage("Clustering pixels", 0.1, 0.7):
-        labels = cluster_lattice(method, pixels.lattice, pixels.spacing, pixels.colours)
+        labels = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing, pixels.colours)
     if not labels.any():
         return np.zeros(block.shape, np.int32)
     with stage("Merging regions", 0.7, 1.0):
@@ -127,4 +128,7 @@ class _Working:
         colours = np.stack([thinned(despeckled(colour), steps) for colour in self.colours], -1)
         weights = thinned(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
         spacing = tuple(np.multiply(self.spacing, steps).tolist())
+        if "n_clusters" in dict(method):  # many, for the merging to choose from
+            pieces = max(1, np.count_nonzero(weights) // _POINTS_PER_PIECE)
+            method = method.filled(n_clusters=int(pieces))
         return WeightedPixels(weights, spacing, method, colours * self.length_per_colour)

@@ -22,8 +22,8 @@ _SMOOTH = 0.3  # less roughness than this is all alike
 _CHROMA_WEIGHT = 1.4
 _TEXTURE_EDGE_WEIGHT = 20.0
 _CLUTTER_POWER = 0.4
-_EDGE_POWER, _SIZE_POWER, _CONTACT_POWER = 1.6, 0.4, 0.15
-_COST = 6.0
+_EDGE_POWER, _SIZE_POWER, _CONTACT_POWER = 1.6, 0.4, 0.35
+_COST = 5.4
 
 
 def merged(
