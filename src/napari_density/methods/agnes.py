@@ -57,7 +57,7 @@ class AGNES(Method):
     )
 
     def at_scale(self, scale: Scale) -> Self:
-        return self
+        return self.filled(n_clusters=1 if scale.alone else None)
 
     def _fit(self, rows: Rows) -> AGNESFit:
         from scipy.cluster.hierarchy import linkage

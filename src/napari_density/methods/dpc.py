@@ -68,7 +68,7 @@ class DPC(Method):
     )
 
     def at_scale(self, scale: Scale) -> Self:
-        return self.filled(cutoff=scale.radius)
+        return self.filled(n_clusters=1 if scale.alone else None, cutoff=scale.radius)
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         smooth = smooth_scale(cloud)

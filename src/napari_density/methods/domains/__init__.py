@@ -54,7 +54,9 @@ class DomainMethod(Method):
 
     def at_scale(self, scale: Scale) -> Self:
         """With `n_clusters` given, k stays unset: the fit finds a better one than a scale could."""
-        return self if self.n_clusters else self.filled(n_neighbors=usual_k(scale.count))
+        if self.n_clusters:
+            return self
+        return self.filled(n_clusters=1 if scale.alone else None, n_neighbors=usual_k(scale.count))
 
     def _chosen_for(self, rows: Rows) -> Self:
         return self  # k is chosen by trying, in `_fit`
