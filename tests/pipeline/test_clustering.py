@@ -105,7 +105,7 @@ def test_a_bad_argument_is_named(keywords, cause):
 
 def test_a_job_that_cannot_fit_is_refused_with_its_estimate(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 2**27)
-    with pytest.raises(nd.InputError, match=r"1,000,000 points needs about 0\.3 GiB"):
+    with pytest.raises(nd.InputError, match=r"1,000,000 points needs about 0\.2 GiB"):
         nd.cluster(np.zeros((10**6, 2)))
 
 

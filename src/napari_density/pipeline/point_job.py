@@ -1,6 +1,7 @@
 """Everything about a clustering that is settled before the method runs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from napari_density.points.choice import choose_scale
 from napari_density.points.items import Items, all_rows
 from napari_density.points.window import Window, in_region, window_of
 
-_BYTES_A_ROW, _BYTES_A_VALUE = 250, 50
+# Peak bytes, with some margin. A method that sees all points at once keeps a tree or graph of them.
+_BYTES_A_ROW, _BYTES_A_GLOBAL_ROW, _BYTES_A_VALUE = 150, 450, 50
 _UNIT_SCALE = Scale(1.0, 1.0, 1.0)
 _MOST_BLINKING_AXES = 3
 _ONE_LIFE = 8  # dark times, within which two parts of one molecule begin
@@ -84,8 +86,9 @@ def prepare(
     method, options = plan.method.replace(**counts), _implied(plan.options)
     plan = replace(plan, requested=where_set(plan.requested, counts))
     options = options.filled(frame_interval=table.frame_interval)
+    row_bytes = _BYTES_A_GLOBAL_ROW if method.is_global else _BYTES_A_ROW
     require_memory(
-        len(table) * (_BYTES_A_ROW + _BYTES_A_VALUE * len(table.axes)),
+        len(table) * (row_bytes + _BYTES_A_VALUE * len(table.axes)),
         f"Clustering {len(table):,} points",
         "Cluster a part of them, or use a machine with more memory.",
     )
@@ -156,7 +159,8 @@ def _molecules(
     could_blink &= items.positions.shape[1] <= _MOST_BLINKING_AXES
     if not could_blink or not _is_open(method) or options.time != "pool":
         options = options.filled(blinking="keep")
-    if options.blinking == "keep" and not (could_blink and options.chance_test):
+    needed = options.chance_test or _is_open(method)
+    if options.blinking == "keep" and not (could_blink and needed):
         return options, None
     distance, dark_time = options.blink_distance, options.dark_time
     if distance is None or dark_time is None:
@@ -196,19 +200,20 @@ def _choose(
     given = lateral and lateral / per_radius
     # A molecule that merging left in two parts lies close to itself.
     blur = _BLUR * (options.blink_distance or 0.0) * (options.blinking == "merge")
-    choice = choose_scale(fields, window, radius=given, count=count, blur=blur, method=free)
+    # Frames that show no blinking, and blinks that are merged, leave none to allow for.
+    may_blink = items.frames is None or items.bodies is not None
+    choose = partial(choose_scale, count=count, may_blink=may_blink, method=free)
+    choice = choose(fields, window, radius=given, blur=blur)
     if blur and not choice.clustered and _has_tight_clusters(items, window, options):
         blur = 0.0
-        choice = choose_scale(fields, window, radius=given, count=count, method=free)
+        choice = choose(fields, window, radius=given)
     radius = choice.scale.radius
     lateral = lateral or radius * per_radius
     vectors = items.vectors(lateral, options.z_radius)
     if vectors is not items.positions and not count:
         # Time, features and a radius in z change what a neighbourhood holds.
         fields = [vectors[rows] for rows in groups]
-        choice = choose_scale(
-            fields, window_of(vectors, None), radius=radius, blur=blur, method=free
-        )
+        choice = choose(fields, window_of(vectors, None), radius=radius, blur=blur)
     return method.at_scale(choice.scale), radius, lateral, choice.clustered
 
 

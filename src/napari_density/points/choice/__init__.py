@@ -25,7 +25,7 @@ from napari_density.points.window import Window
 _SMALLEST_PILE = 4
 _FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3
-_FEWEST_MOLECULES, _FEW_BLINKS = 20, 25
+_FEWEST_MOLECULES, _FEW_BLINKS, _CLUMPED_SHARE = 20, 25, 0.45
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.1
 
@@ -43,11 +43,13 @@ def choose_scale(
     radius: float | None = None,
     count: float | None = None,
     blur: float = 0.0,
+    may_blink: bool = False,
     method: Method | None = None,
 ) -> Choice:
     """One scale for fields of finite points that each fill the same window.
 
     A `radius` or `count` that is given is kept. Closeness within `blur` is no sign of clustering.
+    With `may_blink`, many small clumps are taken for molecules of the background.
     A `method` with nothing set is tried out, so that the scale suits it in particular.
     """
     largest = max(fields, key=len)
@@ -61,7 +63,7 @@ def choose_scale(
                 continue
             if view.points.shape[1] > MOST_SKETCHED_AXES:
                 return Choice(_in_many_axes(view, radius, count), True)
-            if found := _sketched(view, blur):
+            if found := _sketched(view, blur, may_blink):
                 view, sketch, pilot = found
                 scale = best_scale(
                     view, sketch, pilot, radius, count and view.thinned(count), method
@@ -74,7 +76,7 @@ def choose_scale(
     return choice
 
 
-def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
+def _sketched(view: View, blur: float, may_blink: bool) -> tuple[View, Sketch, float] | None:
     """The view to search on, its sketch and its pilot radius; None if it shows no whole cluster."""
     pilot, small = pilot_radius(view, 1.0)
     if not view.is_whole and not small:
@@ -90,7 +92,11 @@ def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
             labels = np.ones(len(view.points), np.int64)  # its fringe is no background
         if labels is not None:
             return view, Sketch(np.arange(len(labels)), labels, np.ones(len(labels))), pilot
-    if _could_be_molecules(sketch.sizes) and (clump := clumping(view)) > 1:
+    if (
+        may_blink
+        and _could_be_molecules(sketch.sizes, len(view.points))
+        and (clump := clumping(view)) > 1
+    ):
         wider = pilot_radius(view, clump)[0]
         if len((again := sketch_clusters(view, wider, clump)).sizes):
             sketch, pilot = again, wider
@@ -101,13 +107,13 @@ def _sketched(view: View, blur: float) -> tuple[View, Sketch, float] | None:
     if tiny and len(sketch.sizes) <= _MOST_BEADS and sketch.sizes.max() >= _SMALLEST_BEAD:
         rest = view.only(sketch.shares[sketch.clusters == 0] > 0.5)
         if rest.sizes.min() > _SMALLEST_PILE and is_clustered(rest, max(blur, pilot)):
-            return _sketched(rest, blur) or (view, sketch, pilot)
+            return _sketched(rest, blur, may_blink) or (view, sketch, pilot)
     return view, sketch, pilot
 
 
-def _could_be_molecules(sizes: np.ndarray) -> bool:
-    """Blinking molecules are many, and most blink little while some blink a lot."""
-    if len(sizes) < _FEWEST_MOLECULES:
+def _could_be_molecules(sizes: np.ndarray, points: int) -> bool:
+    """Blinking molecules are many and leave few points alone. Most blink little, some a lot."""
+    if len(sizes) < _FEWEST_MOLECULES or sizes.sum() < _CLUMPED_SHARE * points:
         return False
     small, large = np.quantile(sizes, (0.2, 0.9))
     return bool(small < _FEW_BLINKS and large > 2 * small)

@@ -15,7 +15,7 @@ _CLEAR_PAIRS = 3.2  # deviations
 _WINDOW_ERROR = 1.05
 _MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
 _SPOT_COUNTS = (4, 6, 9, 14, 24, 48, 128)
-_SPOT_LEVEL = 0.05
+_SPOT_LEVEL = 0.01
 _COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pattern
 
 _CLUMP_NEIGHBOURS = 10
