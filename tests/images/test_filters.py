@@ -5,7 +5,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
-from napari_density.images.pieces import connected_pieces, contacts, joined_at_wide_necks
+from napari_density.images.pieces import connected_pieces, contacts, joined_at_wide_necks, spread
 from napari_density.images.resampling import enlarged, thinned
 from napari_density.images.thresholds import noise_left, pixel_noise
 
@@ -68,6 +68,13 @@ def test_connected_pieces_equal_scikit_images(shape, seed):
     pieces, sizes = connected_pieces(labels)
     assert np.array_equal(pieces, label(labels, connectivity=1))
     assert np.array_equal(sizes[1:], np.bincount(pieces.ravel())[1:])
+
+
+def test_labels_spread_to_the_valley_and_up_seedless_hills_but_not_across_gaps():
+    height = np.array([[[9, 7, 5, 2, 4, 8, 3, 4, 6, 5, 0, 7]]], np.float32)
+    labels = np.array([[[1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0]]], np.int32)
+    spread(labels, height > 0, height)
+    assert labels.ravel().tolist() == [1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0, 0]
 
 
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():

@@ -32,6 +32,13 @@ def test_every_method_finds_separate_discs(method, centres):
     assert f1(softened(truth > 0), truth, method) == 1
 
 
+@pytest.mark.parametrize("apart", [20, 23, 26, 29])
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_a_lone_pair_of_touching_discs_is_two_objects(apart, noise):
+    truth = discs((80, 100), [(40, 35), (40, 35 + apart)], 15)
+    assert f1(softened(truth > 0, noise), truth) == 1
+
+
 def test_a_given_number_of_clusters_is_kept():
     assert nd.segment(IMAGE, nd.DWGDPC(n_clusters=5)).n_clusters == 5
 

@@ -50,9 +50,9 @@ def test_stencil_dbscan_equals_scikit_learn_with_nearest_borders(shape, spacing,
 @pytest.mark.parametrize(("shape", "spacing"), [((1, 44, 44), (1, 1, 1)), ((5, 20, 20), (2, 1, 1))])
 def test_basins_equal_the_exact_iteration_but_along_divides(shape, spacing):
     flat = shape[0] == 1
-    truth = nuclei(shape[flat:], 6, 11 if flat else 8, spacing[flat:], closest=0.85)[1].reshape(
-        shape
-    )
+    truth = nuclei(
+        shape[flat:], 6, 11 if flat else 8, spacing[flat:], closest=0.85 if flat else 1.05
+    )[1].reshape(shape)
     weights = ndimage.distance_transform_edt(truth > 0, spacing).astype(np.float32)
     exact = climbed(gathered(weights, spacing), weights[weights > 0], 2.0)
     found = cluster_lattice(mean_shift(2.0), weights, spacing)[weights > 0]

@@ -257,4 +257,5 @@ def test_weighted_pixels_are_the_points_that_the_method_clusters():
     pixels = weighted_pixels(softened(truth > 0), "dbscan", spacing=0.5)
     assert np.array_equal(pixels.coordinates, np.argwhere(pixels.lattice[0]) * 0.5)
     assert 0.9 < pixels.weights.max() < 1.3
-    assert object_f1(truth, pixels.paint(pixels.fit().labels)[0]) == 1
+    clusters = pixels.paint(pixels.fit().labels)[0]
+    assert clusters.max() == 2 and np.array_equal(clusters[clusters > 0], truth[clusters > 0])

@@ -14,12 +14,15 @@ from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 
 _DIAMETER_PER_SIGMA = 2.5
 _FEWEST_PIXELS = 5
-_STEEP = 3.0
-_ABOVE_NOISE = 1.3
-_CLEAR_LEAD, _CLEAR_CONVEXITY = 6.0, 0.1
-_BY_CHANCE = 28.0  # noise's imbalance stays below this over the root of the number of blobs in it
+_NOISE_BLOBS = 0.65  # the weaker curvature of noise over its mean one
+_ABOVE_NOISE, _WELL_ABOVE_NOISE = 1.4, 2.5
+_BY_CHANCE = 28.0  # noise's imbalance stays below this over the root of the number of pixels
+_HEAVY_TAILS = 1.42  # root mean square over mean size; 1.25 for Gaussian noise, however blurred
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
+_STEEP = 3.0  # from one blur to the next, the response to lighting grows more than this
+_SMALL_FIRST = 0.5  # of two sizes that both show, the parts are preferred to their heap
+_CLEAR_LEAD, _CLEAR_CONVEXITY = 6.0, 0.15
 _EDGE_BAND, _SHARP_EDGES = 0.15, 0.12
 
 
@@ -34,6 +37,7 @@ class _Curvatures(NamedTuple):
 
     bright: float
     dark: float
+    sizes: float
     squares: float
     largest: float
     pixels: int
@@ -50,20 +54,34 @@ def find_blobs(
     if count == 0:
         return None, None
     table = np.array([scale[:count] for scale in scales])
-    bright, dark, squares, _, pixels = table.sum(axis=0).T
-    pixels = np.maximum(pixels, 1)
     sigmas = finest * 2 ** (np.arange(count) / 2)
-    excess = (bright - dark) / pixels
+    bright, dark, sizes, squares, _, pixels = table.sum(axis=0).T
+    pixels = np.maximum(pixels, 1)
     usual = np.sqrt(squares / pixels)
+    values = np.concatenate([blurred(s, finest, spacing)[:, ::2, ::2].ravel() for s in signals])
+    sharp = _has_sharp_edges(values)
+
+    # At which blurs there is more than noise, be it white or smooth.
     of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
     lopsided = abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * (bright + dark)
-    outstanding = table[:, :, 3].max(axis=0) > _OUTSTANDING * np.maximum(usual, of_noise)
-    real = outstanding | (lopsided & (usual > _ABOVE_NOISE * of_noise))
+    heavy = (usual > _HEAVY_TAILS * sizes / pixels) & (pixels > _BY_CHANCE**2)
+    outstanding = table[:, :, 4].max(axis=0) > _OUTSTANDING * np.maximum(usual, of_noise)
+    above_noise = np.cbrt((bright + dark) / pixels) / np.maximum(_NOISE_BLOBS * of_noise, 1e-30)
+    # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
+    convexity = 0.0
+    if max(bright / pixels) / _CLEAR_LEAD < max(dark / pixels) < max(bright / pixels) * _CLEAR_LEAD:
+        clear = min(_WELL_ABOVE_NOISE, above_noise.max())
+        sigma = max(sigmas[np.argmax(above_noise >= clear)], 2**0.5 * finest)
+        convexity = np.mean([_convexity(blurred(s, sigma, spacing)) for s in signals])
+    bulging = abs(convexity) > _CLEAR_CONVEXITY
+    # Smooth noise has no grain, so what stands well above a grain is something else.
+    grain = above_noise[0]
+    over_grain = (grain < _WELL_ABOVE_NOISE) & (above_noise > _WELL_ABOVE_NOISE * max(1, grain))
+    shaped = sharp | lopsided | heavy | (over_grain & (pixels > _FEWEST_PIXELS**3))
+    real = outstanding | (shaped & (above_noise > _ABOVE_NOISE))
     real = np.maximum.accumulate(real)  # a few large blobs are proved by their edges
-
-    values = np.concatenate([blurred(s, finest, spacing)[:, ::2, ::2].ravel() for s in signals])
-    side = max(n * size for n, size in zip(signals[0].shape[1:], spacing[1:], strict=True))
-    if not _has_sharp_edges(values):
+    if not sharp:
+        side = max(n * size for n, size in zip(signals[0].shape[1:], spacing[1:], strict=True))
         real &= sigmas <= _LIGHTING_SHARE * side
 
     def best(score: np.ndarray) -> Blobs | None:
@@ -73,20 +91,14 @@ def find_blobs(
             peak[:-1] &= ~real[1:]
         if not peak.any():
             return None
-        at = np.argmax(np.where(peak, score / np.cbrt(sigmas), 0))  # the parts before their heap
+        at = np.argmax(np.where(peak, score / sigmas**_SMALL_FIRST, 0))
         return Blobs(float(_DIAMETER_PER_SIGMA * sigmas[at]), float(score[at] / values.std() ** 3))
 
-    found = best(excess), best(-excess)
-    if (
-        found[0]
-        and found[1]
-        and 1 / _CLEAR_LEAD < found[0].strength / found[1].strength < _CLEAR_LEAD
-    ):
-        # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
-        convexity = np.mean([_convexity(blurred(s, 2 * finest, spacing)) for s in signals])
-        if abs(convexity) > _CLEAR_CONVEXITY:
-            return (found[0], None) if convexity > 0 else (None, found[1])
-    return found
+    if not bulging:
+        return best((bright - dark) / pixels), best((dark - bright) / pixels)
+    if convexity > 0:
+        return best((bright - dark / 2) / pixels), None
+    return None, best((dark - bright / 2) / pixels)
 
 
 def _convexity(smooth: np.ndarray) -> float:
@@ -138,5 +150,7 @@ def _curvatures(
     weaker = np.maximum(abs(mean) - np.sqrt((yy - mean) ** 2 + xy**2), 0)
     cubes = weaker * weaker * weaker
     total, bright = float(cubes.sum()), float((cubes * (mean < 0)).sum())
-    squares = float((mean * mean).sum())
-    return _Curvatures(bright, total - bright, squares, float(weaker.max(initial=0)), mean.size)
+    sizes, squares = float(abs(mean).sum()), float((mean * mean).sum())
+    return _Curvatures(
+        bright, total - bright, sizes, squares, float(weaker.max(initial=0)), mean.size
+    )

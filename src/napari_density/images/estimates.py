@@ -11,7 +11,8 @@ from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
-_SMOOTHING = 0.04, 0.2  # the least and the most, in diameters
+_SMOOTHING = 0.025, 0.13  # the least and the most, in diameters
+_STAINED_SMOOTHING = 0.04, 0.13  # stained chromatin is grainier
 _WANTED_CONTRAST = 20.0  # Otsu's threshold over the noise that smoothing leaves
 _THRESHOLD = 0.12, 0.5  # the least and the most, as shares of Otsu's
 _CLUTTER = 5.5  # spreads of the background between its quantiles below
@@ -58,7 +59,7 @@ class _Survey:
 
     def __init__(self, blocks: list[Block], options: ImageOptions) -> None:
         self.spacing, self.shape = blocks[0].spacing, blocks[0].shape
-        self.usable = [block.usable() for block in blocks]
+        self.blocks, self.usable = blocks, [block.usable() for block in blocks]
         signals = [signal_of(block, options) for block in blocks]
         self.noise = pixel_noise(signals, self.usable)
         self.signals = [cleaned(signal, options, self.spacing) for signal in signals]
@@ -70,7 +71,8 @@ class _Survey:
         backgrounds = [background_of(signal, options, self.spacing) for signal in self.signals]
         smoothing = options.smoothing
         if smoothing is None:
-            smoothing, most = (share * diameter for share in _SMOOTHING)
+            shares = _SMOOTHING if options.stain == "none" else _STAINED_SMOOTHING
+            smoothing, most = (share * diameter for share in shares)
             rough = self._contrasts(most / 2, backgrounds)
             bearable = _split(rough) / _WANTED_CONTRAST
             while self._noise_after(smoothing) > bearable and smoothing < most:
@@ -90,10 +92,12 @@ class _Survey:
         options, backgrounds = self.with_levels(options.replace(sensitivity=0.5))
         assert options.diameter
         depths, brightness = [], []
-        for signal, background, usable in zip(self.signals, backgrounds, self.usable, strict=True):
-            found = find_foreground(signal, background, options, self.spacing, usable)
+        for signal, background, block in zip(self.signals, backgrounds, self.blocks, strict=True):
+            found = find_foreground(signal, background, options, self.spacing, block.inside)
             deepest = box_maximum(found.depth, _MIDDLE_REACH * options.diameter, self.spacing)
             middle = (found.depth >= deepest) & (found.depth > _SPECK_DEPTH)
+            if (valid := block.valid()) is not None:
+                middle &= valid
             depths.append(found.depth[middle] * options.diameter)
             brightness.append(np.clip(found.contrast[middle], _FAINTEST, options.contrast))
         depth = np.concatenate(depths)

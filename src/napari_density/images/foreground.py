@@ -11,7 +11,6 @@ from napari_density.model.image_options import ImageOptions
 
 BACKGROUND_REACH = 2.0
 _BACKGROUND_BLUR = 0.1
-_OVERHANG = 1.5
 _PEAK_REACH, _PEAK_BLUR = 0.375, 0.23
 _SHARPENING, _SHARPENING_BLUR = 2.0, 0.3
 _EDGE_LEVEL = 0.4  # of the nearby peak
@@ -57,13 +56,14 @@ def background_of(
     assert diameter
     calm = blurred(signal, _BACKGROUND_BLUR * diameter, spacing)
     reach = BACKGROUND_REACH * diameter
-    # The window may hang over the edge, or it could not follow lighting that rises towards it.
-    # A section is evenly lit, and its crowds run over the edge.
-    overhang = _OVERHANG * diameter if options.stain == "none" else 0
-    y, x = (int(min(overhang / spacing[a], calm.shape[a] / 4)) for a in (1, 2))
-    calm = np.pad(calm, ((0, 0), (y, y), (x, x)), "edge")
-    opened = box_maximum(box_minimum(calm, reach, spacing), reach, spacing)
-    return opened[:, y : calm.shape[1] - y, x : calm.shape[2] - x]
+    lowest = box_minimum(calm, reach, spacing)
+    if options.stain != "none":  # a section is evenly lit, and its crowds run over the edge
+        return box_maximum(lowest, reach, spacing)
+    # Lighting that rises towards an edge is continued beyond it, or a bright strip would remain.
+    _, height, width = calm.shape
+    y, x = (int(min(reach / spacing[axis] + 1, calm.shape[axis] - 1)) for axis in (1, 2))
+    lowest = np.pad(lowest, ((0, 0), (y, y), (x, x)), "reflect", reflect_type="odd")
+    return np.minimum(box_maximum(lowest, reach, spacing)[:, y : y + height, x : x + width], calm)
 
 
 def find_foreground(
@@ -71,7 +71,7 @@ def find_foreground(
     background: np.ndarray,
     options: ImageOptions,
     spacing: tuple[float, ...],
-    usable: np.ndarray | None,
+    inside: np.ndarray | None,
 ) -> Foreground:
     """The pixels above both the threshold and a share of the brightest one nearby.
 
@@ -94,8 +94,8 @@ def find_foreground(
     mask = contrast + _SHARPENING * detail > _EDGE_LEVEL * 2**-eagerness * peak
     mask &= contrast > threshold
     mask = _filled(mask, diameter, spacing, keep_gaps=options.stain == "none")
-    if usable is not None:
-        mask &= usable
+    if inside is not None:
+        mask &= inside
     depth = np.minimum(depth_in(mask, spacing) / diameter, _DEEPEST)
     return Foreground(mask, contrast, detail, depth, threshold)
 

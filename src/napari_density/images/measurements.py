@@ -9,7 +9,7 @@ from skimage.measure import regionprops
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.progress import report
 
-_REPORT_EVERY = 256
+_REPORT_EVERY, _REPORT_PIXELS = 256, 10_000
 
 
 def sums_of(
@@ -23,13 +23,13 @@ def sums_of(
     flat = len(labels) == 1  # scikit-image is quicker without the third axis
     channels = values[:, 0] if flat else values
     for region in regionprops(labels[0] if flat else labels):
-        if region.label % _REPORT_EVERY == 0:
-            report(region.label / len(sums))
         where, row = np.nonzero(region.image), sums[region.label - 1]
         row[0] = count = len(where[0])
         for column, cut, offsets in zip((3, 2, 1), region.slice[::-1], where[::-1], strict=False):
             row[column] = offsets.sum() + count * cut.start
-        row[4:] = channels[:, *region.slice][:, *where].sum(axis=1, dtype=float)
+        if count > _REPORT_PIXELS or region.label % _REPORT_EVERY == 0:
+            report(region.label / len(sums))
+        row[4:] = channels[:, *region.slice][:, region.image].sum(axis=1, dtype=float)
     sums[:, 1:4] += sums[:, :1] * origin
     return sums
 

@@ -11,7 +11,7 @@ from napari_density.images.foreground import (
     find_foreground,
     is_hazy,
 )
-from napari_density.images.pieces import connected_pieces, joined_at_wide_necks, renumbered
+from napari_density.images.pieces import connected_pieces, joined_at_wide_necks, renumbered, spread
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.resampling import thinned
 from napari_density.images.sample import Block
@@ -40,44 +40,43 @@ def object_pixels(block: Block, options: ImageOptions, method: Method) -> Weight
 
 
 def label_objects(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    """The objects of one block, numbered from 1 in row order."""
+    """The objects of one block. Their numbers follow the rows, and may have gaps."""
     assert options.diameter
     with stage("Finding the foreground", 0.0, 0.45):
         found = _foreground(block, options)
         pixels = weigh(found, options.diameter, block.spacing, method)
     with stage("Clustering pixels", 0.45, 0.8):
-        clusters = np.zeros(block.shape, np.int32)
+        labels = np.zeros(block.shape, np.int32)
         steps = [round(a / b) for a, b in zip(pixels.spacing, block.spacing, strict=True)]
-        thinned(clusters, steps)[:] = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing)
+        thinned(labels, steps)[:] = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing)
     with stage("Outlining objects", 0.8, 1.0):
         height = blurred(
             found.height(_HEIGHT_POWER), _HEIGHT_BLUR * options.diameter, block.spacing
         )
-        labels = _spread(clusters, found.mask, height)
-        if dict(method).get("n_clusters"):  # the user has said how many there are
-            return renumbered(labels, np.bincount(labels.ravel()) > 0)
-        hazy = is_hazy(options, block.shape)
-        neck = np.interp(options.splitting, [0, 0.5, 1], _HAZY_NECKS if hazy else _NECKS)
-        usual = _pixels_in_ball(options.diameter, block)
-        labels = joined_at_wide_necks(connected_pieces(labels)[0], height, float(neck), usual)
-        if hazy:
-            labels = connected_pieces(_trimmed(labels, found))[0]
-        return renumbered(labels, _are_objects(labels, found, options, block))
+        spread(labels, found.mask, height)  # into what the method left as noise
+        if not dict(method).get("n_clusters"):  # else the user has said how many there are
+            labels = _made_into_objects(labels, found, height, options, block)
+        valid = block.valid()  # an invalid pixel is dropped last, so that it cuts no object in two
+        return labels if valid is None else labels * valid
+
+
+def _made_into_objects(
+    clusters: np.ndarray, found: Foreground, height: np.ndarray, options: ImageOptions, block: Block
+) -> np.ndarray:
+    assert options.diameter
+    hazy = is_hazy(options, block.shape)
+    neck = np.interp(options.splitting, [0, 0.5, 1], _HAZY_NECKS if hazy else _NECKS)
+    usual = _pixels_in_ball(options.diameter, block)
+    labels = joined_at_wide_necks(connected_pieces(clusters)[0], height, float(neck), usual)
+    if hazy:
+        labels = connected_pieces(_trimmed(labels, found))[0]
+    return renumbered(labels, _are_objects(labels, found, options, block))
 
 
 def _foreground(block: Block, options: ImageOptions) -> Foreground:
     signal = cleaned(signal_of(block, options), options, block.spacing)
     background = background_of(signal, options, block.spacing)
-    return find_foreground(signal, background, options, block.spacing, block.usable())
-
-
-def _spread(clusters: np.ndarray, mask: np.ndarray, height: np.ndarray) -> np.ndarray:
-    """Clusters flow down into the foreground that the method left as noise."""
-    if np.count_nonzero(clusters) in (0, np.count_nonzero(mask)):
-        return clusters
-    from skimage.segmentation import watershed
-
-    return watershed(-height.squeeze(), clusters.squeeze(), mask=mask.squeeze()).reshape(mask.shape)
+    return find_foreground(signal, background, options, block.spacing, block.inside)
 
 
 def _trimmed(labels: np.ndarray, found: Foreground) -> np.ndarray:

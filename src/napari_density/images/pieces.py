@@ -16,7 +16,7 @@ def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels = np.ascontiguousarray(labels, np.int32)
     runs, count = np.empty(labels.shape, np.int32), np.ones(1, np.int32)
     most = 1 + np.count_nonzero(labels[..., 1:] != labels[..., :-1]) + labels[..., 0].size
-    parent, lengths = singletons(most), np.zeros(most, np.int64)
+    parent, lengths = singletons(int(most)), np.zeros(most, np.int64)
     run_in_order(_unite_runs, labels[..., 0].size, labels, runs, count, parent, lengths)
     parent, lengths = flatten(parent[: count[0]]), lengths[: count[0]]
     number = (np.cumsum(parent == np.arange(count[0]), dtype=np.int32) - 1)[parent]
@@ -73,6 +73,34 @@ def renumbered(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """The labels that `keep` allows, from 1 in their present order."""
     keep = np.append(False, keep[1:])
     return looked_up(np.cumsum(keep) * keep, labels)
+
+
+def spread(labels: np.ndarray, mask: np.ndarray, height: np.ndarray) -> None:
+    """Let the labels flow into the rest of `mask`, in place: downhill first, as in a watershed."""
+    waiting = np.flatnonzero(mask & (labels == 0))
+    waiting = waiting[np.argsort(-height.ravel()[waiting], kind="stable")]
+    flat, before = labels.reshape(-1), -1
+    while len(waiting) not in (0, before):
+        before = len(waiting)
+        run_in_order(_take_from_above, before, waiting, labels, height)
+        waiting = waiting[flat[waiting] == 0][::-1].copy()  # what is left lies uphill
+
+
+@kernel
+def _take_from_above(
+    start: int, stop: int, waiting: np.ndarray, labels: np.ndarray, height: np.ndarray
+) -> None:
+    """Each waiting pixel takes the label of the highest labelled one that shares a face with it."""
+    depth, rows, width = labels.shape
+    for pixel in waiting[start:stop]:
+        line, x = divmod(pixel, width)
+        z, y = divmod(line, rows)
+        highest = -np.inf
+        for dz, dy, dx in ((0, 0, -1), (0, 0, 1), (0, -1, 0), (0, 1, 0), (-1, 0, 0), (1, 0, 0)):
+            k, j, i = z + dz, y + dy, x + dx
+            within = 0 <= k < depth and 0 <= j < rows and 0 <= i < width
+            if within and labels[k, j, i] and height[k, j, i] > highest:
+                highest, labels[z, y, x] = height[k, j, i], labels[k, j, i]
 
 
 def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ def enlarged(labels: np.ndarray, colours: np.ndarray, steps: Sequence[int]) -> n
     """The labels of a thinned lattice for all of `colours`, so that edges fall where they are."""
     if max(steps) == 1:
         return labels
-    out = np.empty(colours.shape[1:], np.int32)
+    out: np.ndarray = np.empty(colours.shape[1:], np.int32)
     arguments = (np.ascontiguousarray(labels), np.ascontiguousarray(colours), np.array(steps), out)
     run_chunks(_take_most_alike, out.shape[0] * out.shape[1], *arguments, first=16)
     return out

@@ -35,7 +35,10 @@ def pixel_noise(signals: list[np.ndarray], usable: list[np.ndarray | None]) -> f
     if limit := np.quantile(differences, _HOT_QUANTILE):
         return _DEVIATION_PER_DIFFERENCE * _rms(np.minimum(differences, limit))
     # Most pixels are equal: there is no noise, or it comes as single counts.
-    return _rms(np.clip(pooled([s - despeckled(s) for s in signals], usable), -1, 1))
+    calm = [despeckled(signal) for signal in signals]
+    span = max(np.ptp(signal) for signal in calm)
+    specks = pooled([s - c for s, c in zip(signals, calm, strict=True)], usable)
+    return _rms(np.clip(specks, -span, span))
 
 
 def _rms(values: np.ndarray) -> float:

@@ -160,7 +160,7 @@ def _spatial(axes: str) -> list[str]:
 
 def _checked_array(data: Any) -> Any:
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     if not isinstance(getattr(data, "dtype", None), np.dtype):
         try:
             data = np.asarray(data)

@@ -54,7 +54,8 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
 
     if client is not None:
         return _on_cluster([dask.delayed(call[0])(*call[1:]) for call in calls], client)
-    stopped, done = threading.Event(), []
+    stopped = threading.Event()
+    done: list[None] = []
 
     def watched(function: Callable[..., Any], *arguments: Any) -> Any:
         with reporting(lambda *_: not stopped.is_set()):

@@ -15,7 +15,6 @@ from napari_density.images.weights import method_for_objects
 from napari_density.io.images import read_image
 from napari_density.methods import DEFAULT_METHODS
 from napari_density.methods.base import Method
-from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture, Spacing, as_picture
@@ -26,6 +25,8 @@ from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.plan import Plan, make_plan
 
 _LEVELS = [d.name for d in ImageOptions.declarations() if d.quantity == "level"]
+# No side of an object is favoured, and its outline comes from the picture, not from a halo.
+_ON_PIXELS = {"border": "nearest", "halo": False}
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 
@@ -67,7 +68,7 @@ def shows_something(options: ImageOptions) -> bool:
 
 
 def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    """The labels of one block, numbered from 1."""
+    """The labels of one block, whose numbers may have gaps."""
     if not shows_something(options):
         return np.zeros(block.shape, np.int32)
     return (label_objects if options.find == "objects" else label_regions)(block, options, method)
@@ -103,9 +104,7 @@ def prepare(
     if picture.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
 
-    method = plan.method
-    if isinstance(method, DBSCAN):
-        method = method.replace(border="nearest")  # so that no side of an object is favoured
+    method = plan.method.replace(**{k: v for k, v in _ON_PIXELS.items() if k in dict(plan.method)})
     if found.diameter:
         suit = method_for_objects if found.find == "objects" else method_for_regions
         method = suit(method, found, picture.long_spacing)

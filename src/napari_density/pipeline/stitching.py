@@ -54,11 +54,8 @@ def label_tile(
     )
     with stage("Segmenting", 0.0, 0.8):
         around = label_block(block, options, method).reshape(sides)
+    around = renumbered(around, np.bincount(around[core].ravel(), minlength=around.max() + 1) > 0)
     labels = around[core]
-    if tile.core != tile.padded:
-        in_core = np.bincount(labels.ravel(), minlength=around.max() + 1) > 0
-        around = renumbered(around, in_core)
-        labels = around[core]
 
     origin = tuple(cut.start for cut in tile.core)
     seams = {}

@@ -68,7 +68,8 @@ def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
     for tile, ids in zip(tiles, stitched.ids, strict=True):
         report(0.95)
         if np.any(ids != np.arange(len(ids))):
-            labels[tile.frame, *tile.core] = ids[labels[tile.frame, *tile.core]]
+            core = labels[tile.frame][tile.core]
+            core[:] = ids[core]
     return _labelled([np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes))], stitched)
 
 

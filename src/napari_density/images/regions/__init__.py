@@ -129,6 +129,6 @@ class _Working:
         weights = thinned(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
         spacing = tuple(np.multiply(self.spacing, steps).tolist())
         if "n_clusters" in dict(method):  # many, for the merging to choose from
-            pieces = max(1, np.count_nonzero(weights) // _POINTS_PER_PIECE)
-            method = method.filled(n_clusters=int(pieces))
+            pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
+            method = method.filled(n_clusters=pieces)
         return WeightedPixels(weights, spacing, method, colours * self.length_per_colour)

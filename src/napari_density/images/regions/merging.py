@@ -117,7 +117,7 @@ def _agglomerate(
     A region's row is its size and histograms, an edge's its length and summed strength, so the row
     of a union is the sum of rows. Region 0 has no edges, and keeps its number.
     """
-    region_of = np.arange(len(regions), dtype=np.int32)
+    region_of: np.ndarray = np.arange(len(regions), dtype=np.int32)
     while True:
         report()
         apart, count = a != b, len(regions)
@@ -146,9 +146,9 @@ def _agglomerate(
         np.minimum.at(best, a[allowed], rank)
         np.minimum.at(best, b[allowed], rank)
         mutual = allowed[(best[a[allowed]] == rank) & (best[b[allowed]] == rank)]
-        target = np.arange(count)
-        target[b[mutual]] = a[mutual]
-        target = (np.cumsum(target == np.arange(count), dtype=np.int32) - 1)[target]
+        root = np.arange(count)
+        root[b[mutual]] = a[mutual]
+        target = (np.cumsum(root == np.arange(count), dtype=np.int32) - 1)[root]
         regions = _summed(regions, target, count - len(mutual))
         region_of, a, b = target[region_of], target[a], target[b]
 

@@ -2,7 +2,7 @@
 
 A mean-shift step points along the density's gradient. Here a pixel steps to the steepest of its
 neighbours instead, so paths are shared from the first step on, and one may end in another basin
-only where it runs along a divide.
+only where it runs along a divide. Two peaks within two pixels of each other may become one.
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def mean_shift_basins(
     np.maximum.at(top, mode, density.ravel()[peaks])
     held = np.bincount(basin, weights.ravel()[present], len(peaks))
     real = (held > 0) & (top >= (method.min_density or 0))
-    if (method.min_cluster_size or 1) > 1:
+    if method.min_cluster_size and method.min_cluster_size > 1:
         real &= held >= method.min_cluster_size
     labels = np.zeros(weights.size, np.int32)
     labels[present] = (np.cumsum(real, dtype=np.int32) * real)[basin]
