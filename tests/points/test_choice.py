@@ -122,7 +122,11 @@ def test_large_inputs_are_judged_close_up_or_from_afar_as_they_need():
     assert adjusted_rand_score(truth, labels_of(points)) > 0.75
     points, truth = make_blobs(60_000, centers=[[0, 0], [12, 0]], random_state=0)
     assert adjusted_rand_score(truth, labels_of(points)) > 0.95
-    points, truth = clustered(0, clusters=2, members=80, loose=60_000, sides=(14_000, 14_000))
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_two_clusters_in_a_large_random_field_are_all_that_is_found(seed):
+    points, _ = clustered(seed, clusters=2, members=80, loose=60_000, sides=(14_000, 14_000))
     assert labels_of(points).max() == 2
 
 

@@ -16,18 +16,19 @@ from napari_density.methods.cloud import usable_rows
 from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import stage
 from napari_density.points.choice.islands import islands
-from napari_density.points.choice.pattern import clumping, is_clustered, pilot_radius
+from napari_density.points.choice.pattern import clumping, evidence, pilot_radius
 from napari_density.points.choice.search import best_scale
 from napari_density.points.choice.sketch import Sketch, sketch_clusters
 from napari_density.points.choice.views import MOST_SKETCHED_AXES, View, views
 from napari_density.points.window import Window
 
 _SMALLEST_PILE = 4
+_LARGE = 4.0  # times the median cluster
 _FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3
 _FEWEST_MOLECULES, _FEW_BLINKS, _CLUMPED_SHARE = 20, 25, 0.45
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
-_CHANCE_CORES = 0.1
+_CHANCE_CORES = 0.03  # in the whole field
 
 
 class Choice(NamedTuple):
@@ -59,7 +60,7 @@ def choose_scale(
     choice = Choice(_beyond_chance(len(largest), window, radius, count), False)
     for place, view in enumerate(views(fields, window)):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
-            if not is_clustered(view, blur):
+            if not (sign := evidence(view, blur)):
                 continue
             if view.points.shape[1] > MOST_SKETCHED_AXES:
                 return Choice(_in_many_axes(view, radius, count), True)
@@ -69,9 +70,12 @@ def choose_scale(
                     view, sketch, pilot, radius, count and view.thinned(count), method
                 )
                 scale = _for_all_points(scale, view, radius, count)
-                if view.is_densest and not count:  # most of the background is out of sight
+                # Where clusters are rare, the sketch has too few of them to tell them from chance.
+                if (view.is_densest or (sign == "spot" and not blur)) and not count:
                     least = _beyond_chance(len(largest), window, scale.radius, None).count
-                    scale = Scale(scale.radius, max(scale.count, least), max(scale.smallest, least))
+                    scale = scale._replace(
+                        count=max(scale.count, least), smallest=max(scale.smallest, least)
+                    )
                 return Choice(scale, True)
     return choice
 
@@ -102,13 +106,27 @@ def _sketched(view: View, blur: float, may_blink: bool) -> tuple[View, Sketch, f
             sketch, pilot = again, wider
     if not len(sketch.sizes):
         return None
+    sketch = _without_chance(view, sketch, blur)
     # A few beads hold most of the close pairs, and hide the scale of everything else.
     tiny = len(sketch.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
     if tiny and len(sketch.sizes) <= _MOST_BEADS and sketch.sizes.max() >= _SMALLEST_BEAD:
-        rest = view.only(sketch.shares[sketch.clusters == 0] > 0.5)
-        if rest.sizes.min() > _SMALLEST_PILE and is_clustered(rest, max(blur, pilot)):
+        rest = view.only(np.bincount(sketch.rows, sketch.shares * (sketch.clusters == 0)) > 0.5)
+        if rest.sizes.min() > _SMALLEST_PILE and evidence(rest, max(blur, pilot)):
             return _sketched(rest, blur, may_blink) or (view, sketch, pilot)
     return view, sketch, pilot
+
+
+def _without_chance(view: View, sketch: Sketch, blur: float) -> Sketch:
+    """A few large clusters can be all that is not random, and the many small ones then chance."""
+    sizes = sketch.sizes
+    usual = _LARGE * np.median(sizes)
+    for least in sorted({usual, max(usual, sizes.max() / 2)}, reverse=True):
+        large = np.r_[False, sizes > least][sketch.clusters]
+        rest = view.only(np.bincount(sketch.rows, sketch.shares * large) < 0.5)
+        if large.any() and rest.sizes.min() > _SMALLEST_PILE and not evidence(rest, blur):
+            kept = np.unique(sketch.clusters * large, return_inverse=True)[1]
+            return sketch._replace(clusters=kept)
+    return sketch
 
 
 def _could_be_molecules(sizes: np.ndarray, points: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -34,13 +35,15 @@ _PILOT_COUNT, _PILOT_COUNT_A_CLUMP = 2.5, 3.5
 _BALL_PROBES = 8000
 
 
-def is_clustered(view: View, blur: float) -> bool:
-    """Whether there are more close pairs overall, or more points in one spot, than by chance.
+def evidence(view: View, blur: float) -> Literal["pairs", "spot"] | None:
+    """Whether there are more close pairs overall, or else more points in one spot, than by chance.
 
     The first finds many faint clusters, and the second a single strong one.
     """
     blur = max(blur, 2 * _grid_step(view))
-    return _has_close_pairs(view, blur) or _has_dense_spot(view, blur)
+    if _has_close_pairs(view, blur):
+        return "pairs"
+    return "spot" if _has_dense_spot(view, blur) else None
 
 
 def _grid_step(view: View) -> float:
