@@ -130,6 +130,16 @@ def test_two_hundred_runs_leave_memory_flat(window, user):
     assert memory[1] - memory[0] < 20 * 2**20
 
 
+def test_applying_advice_opens_the_main_widget_with_it(window, user):
+    window.add_image(nd.read_image(sample_path("nuclei_2d")).data[:64, :64])
+    panel = docked(window, TITLES[2])
+    panel.methods.form.set_values({"eps": 4, "min_samples": 30})
+    user.press(panel)
+    user.click(panel.apply)
+    main = window.window.dock_widgets["Segment Image (napari-density)"]
+    assert main.setup.request().method == nd.DBSCAN(4, 8)
+
+
 def test_the_demo_opens_a_sample_with_its_widget_ready_to_run(window, user):
     window.close()
     viewer = open_demo("rings", block=False)

@@ -37,10 +37,10 @@ def test_run_shows_labels_and_sums_up_and_again_updates_them(segmenter, model, u
     assert line.startswith(f"{expected.n_clusters} objects")
     assert expected.chosen in line
     np.testing.assert_array_equal(model.layers["nuclei objects"].data, expected.labels)
-    user.click(segmenter.setup.options.fields["exclude_border"].native)
+    user.type(segmenter.setup.options.fields["min_diameter"], 1000)
     user.press(segmenter)
     assert len(model.layers) == 2
-    assert model.layers[-1].data.max() < expected.n_clusters
+    assert expected.labels.any() and not model.layers[-1].data.any()
     user.click(segmenter.keep)
     user.press(segmenter)
     assert len(model.layers) == 3
@@ -175,18 +175,18 @@ def test_a_deleted_result_is_made_anew_and_deleted_layers_are_let_go(segmenter, 
 def test_the_preview_follows_the_controls_and_gives_way_to_the_run(segmenter, model, user):
     user.click(segmenter.preview)
     assert user.wait(segmenter).startswith("Preview")
-    before = model.layers["nuclei preview"].data.max()
-    segmenter.setup.options.fields["splitting"].value = 0.0
+    before = model.layers["nuclei preview"].data
+    segmenter.setup.options.fields["sensitivity"].value = 0.0
     user.wait(segmenter)
     previewed = model.layers["nuclei preview"].data
-    assert previewed.max() < before
+    assert not np.array_equal(previewed, before)
     assert model.layers.selection.active.name == "nuclei"
     user.press(segmenter)
     assert [layer.name for layer in model.layers] == ["nuclei", "nuclei objects"]
     np.testing.assert_array_equal(model.layers[-1].data, previewed)
-    segmenter.setup.options.fields["splitting"].value = 0.57
+    segmenter.setup.options.fields["sensitivity"].value = 0.57
     user.wait(segmenter)
-    assert segmenter.setup.request().options == {"splitting": 0.57}
+    assert segmenter.setup.request().options == {"sensitivity": 0.57}
     model.scene.camera.zoom *= 4
     user.wait(segmenter)
     assert model.layers["nuclei preview"].data.size < NUCLEI.size / 4

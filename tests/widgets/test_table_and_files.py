@@ -29,6 +29,7 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
     least = result.table["count"].median()
     table.measure.value = "count"
     user.type(table.least, least)
+    user.until(lambda: not table.typing.isActive())
     kept = result.table[result.table["count"] >= least].sort_values("count", kind="stable")
     points, prints = (
         model.layers["localisations clusters"],

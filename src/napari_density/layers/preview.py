@@ -1,6 +1,6 @@
 """What a run would give in the part of a layer that is in sight."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -104,7 +104,10 @@ class Previewer:
             whole = np.ndim(mask) == len(picture.label_axes)
             axes = picture.label_axes if whole else picture.label_axes.replace("T", "")
             mask = np.asarray(Picture(mask, axes).cut(frame, window).data)
-        result = segment(picture.cut(frame, window), mask=mask, settings=settings, **quick)
+        crop = picture.cut(frame, window)
+        if not settings.resolved["diameter"]:  # nothing was found, so the crop must not look anew
+            crop = replace(crop, data=np.zeros(crop.data.shape, np.uint8))
+        result = segment(crop, mask=mask, settings=settings, **quick)
         inner = tuple(map(slice, core[0] - low, core[1] - low))
         labels = np.ascontiguousarray(Picture(result.labels, result.axes).cut(0, inner).data)
         start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}

@@ -49,6 +49,7 @@ def resolution_layers(source: Source, report: Any) -> list[LayerData]:
     roles = labels_layer(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
     roles[1]["features"] = {"index": np.arange(len(_ROLES)), "role": list(_ROLES)}
     colours = dict(enumerate(_ROLE_RGBA)) | {None: _ROLE_RGBA[0]}
+    roles[1]["opacity"] = 1.0
     roles[1]["colormap"] = DirectLabelColormap(color_dict=colours)
     return [
         (counts, image | place.keywords() | {"metadata": {MADE_HERE: "result"}}, "image"),

@@ -171,7 +171,8 @@ def _show_only(points: Points, shown: np.ndarray) -> None:
     if not np.array_equal(points.shown, shown):
         colours = points.face_color.copy()
         colours[:, -1] = cluster_colours(points.features["label"].to_numpy())[:, -1] * shown
-        points.shown = shown
+        with points.events.set_data.blocker():  # the colours redraw them anyway
+            points.shown = shown
         points.face_color = points.border_color = colours
 
 

@@ -113,7 +113,8 @@ class Number(QAbstractSpinBox):
 
     @value.setter
     def value(self, value: float | None) -> None:
-        self.lineEdit().setText("" if value is None else repr(value).removesuffix(".0"))
+        self.lineEdit().setText("" if value is None else str(value).removesuffix(".0"))
+        self.lineEdit().setCursorPosition(0)  # of a long number, show the digits that matter
 
     def show_chosen(self, value: float | None, source: str = AUTO) -> None:
         self._chosen = value

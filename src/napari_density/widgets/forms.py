@@ -1,6 +1,6 @@
 """Forms made from declared parameters, so that a new method or option needs no code here."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -69,8 +69,9 @@ class Form(QObject):
                 value = values.get(name)
                 field.show_chosen(value, AUTO if value is None else source)
 
-    def use_only(self, wanted: Callable[[str], bool]) -> None:
-        self._in_use = set(filter(wanted, self.declared))
+    def leave_out(self, unused: Collection[str]) -> None:
+        """Hide these fields, and take them to be at their defaults. All others are shown."""
+        self._in_use = set(self.declared).difference(unused)
         for name, field in self.fields.items():
             self._rows[name].show_row(field.native, name in self._in_use)
 
@@ -98,9 +99,11 @@ class MethodForms(QObject):
 
     changed = Signal()
 
-    def __init__(self, default: type[Method], basic: Rows, advanced: Rows) -> None:
+    def __init__(
+        self, default: type[Method], basic: Rows, advanced: Rows, unused: Collection[str] = ()
+    ) -> None:
         super().__init__(basic)
-        self._rows = basic, advanced
+        self._rows, self._unused = (basic, advanced), unused
         self._units: Units = {}
         self.forms: dict[type[Method], Form] = {}
         self.choice = Choice((method.title, method) for method in METHODS.values())
@@ -118,7 +121,7 @@ class MethodForms(QObject):
             self.forms[kind] = Form(kind, *self._rows)
             self.forms[kind].changed.connect(self.changed)
         for each, form in self.forms.items():
-            form.use_only(lambda _, shown=each is kind: shown)  # type: ignore[misc]
+            form.leave_out(self._unused if each is kind else form.declared)
         self.show_units(self._units)
         self.changed.emit()
 

@@ -11,7 +11,7 @@ from napari_density.layers.shown import shown_for
 from napari_density.model.errors import InputError
 from napari_density.widgets.jobs import COMPILING
 from napari_density.widgets.panel import Panel
-from napari_density.widgets.parts import tip
+from napari_density.widgets.parts import delayed, tip
 from napari_density.widgets.run_bar import Watcher
 from napari_density.widgets.setup_tab import SetupTab
 
@@ -34,8 +34,8 @@ class LivePreview(QCheckBox):
         self._watcher.failed.connect(panel.bar.fail)
         self._watcher.progressed.connect(self._on_progress)
         self._watcher.ended.connect(self._next)
-        self._settling = self._timer(_SETTLE_MILLISECONDS)
-        self._patience = self._timer(_PATIENCE_MILLISECONDS)
+        self._settling = delayed(self, _SETTLE_MILLISECONDS, self._next)
+        self._patience = delayed(self, _PATIENCE_MILLISECONDS, self._next)
         self.toggled.connect(self._on_toggle)
         panel.picker.changed.connect(self._on_source)
         panel.bar.busy_changed.connect(self._on_busy)
@@ -44,13 +44,6 @@ class LivePreview(QCheckBox):
         camera, dims = panel.viewer.scene.camera.events, panel.viewer.dims.events
         for emitter in (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay):
             panel.listen(emitter, self._on_view)
-
-    def _timer(self, milliseconds: int) -> QTimer:
-        timer = QTimer(self)
-        timer.setSingleShot(True)
-        timer.setInterval(milliseconds)
-        timer.timeout.connect(self._next)
-        return timer
 
     @property
     def pending(self) -> bool:

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import QObject, Qt
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QBoxLayout,
     QFileDialog,
@@ -144,6 +144,15 @@ class Fold(QWidget):
     def set_open(self, opened: bool) -> None:
         self.content.setVisible(opened)
         self.toggle.setText(f"{'▾' if opened else '▸'}  {self._title}")
+
+
+def delayed(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    """A timer that acts once, some time after it was last started."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(action)
+    return timer
 
 
 def when_gone(owner: QObject, action: Callable[..., object], *arguments: object) -> None:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
 from napari_density.widgets.panel import Panel, shows_errors
-from napari_density.widgets.parts import ask_new_file, button, column
+from napari_density.widgets.parts import ask_new_file, button, column, delayed
 
 _PANEL_HEIGHT = 190
 _SETTLE_MILLISECONDS = 150
@@ -27,10 +27,7 @@ class Plot(QWidget):
         self.save = button("Save plot…", "Write the plot as PNG, SVG or PDF.", self._save)
         self.save.setEnabled(False)
         column(into=self)
-        self._resized = QTimer(self)
-        self._resized.setSingleShot(True)
-        self._resized.setInterval(_SETTLE_MILLISECONDS)
-        self._resized.timeout.connect(self._draw)
+        self._resized = delayed(self, _SETTLE_MILLISECONDS, self._draw)
         panel.listen(self._viewer.events.theme, self._draw)
 
     def show_report(self, report: Any) -> None:

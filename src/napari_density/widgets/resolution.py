@@ -115,7 +115,7 @@ class Resolution(Inquiry):
         advice, layer = self.report.advices[self.step.value], self._layer()
         method, values = advice.method, dict(advice.changes)
         if radius := method.radius_parameter:  # the advice holds for this radius alone
-            values.setdefault(radius, getattr(method, radius))
+            values.setdefault(radius, float(f"{getattr(method, radius):.4g}"))
         self.picker.layers.value = layer
         leader = self.leader() or self._open_leader(layer)
         if leader:

@@ -26,6 +26,7 @@ from napari_density.widgets.picker import LayerPicker
 
 METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
 _FOLDED = ("polarity",)
+_NOT_FOR_PIXELS = ("border", "halo")  # `segment` fixes these
 _NEEDS = {
     "frame": ("time", "time_window", "frame_interval", "blinking", "blink_distance", "dark_time"),
     "channel": ("by_channel",),
@@ -52,7 +53,7 @@ class SetupTab(QScrollArea):
         # A microscopist thinks in diameters; an analyst of points, in the method's own terms.
         images = task == "segment"
         default = DEFAULT_METHODS[task]
-        self.methods = MethodForms(default, own, own if images else finer)
+        self.methods = MethodForms(default, own, own if images else finer, _NOT_FOR_PIXELS * images)
         self.options = Form(ImageOptions if images else PointOptions, basic, more, _FOLDED)
         head.add("Method", self.methods.choice, METHOD_HELP)
         self.method_fold = (
@@ -247,4 +248,4 @@ class SetupTab(QScrollArea):
                 "blinking": not has("track"),
                 "xy_radius": kind.radius_parameter is None,
             }
-        self.options.use_only(lambda name: name not in unused and used.get(name, True))
+        self.options.leave_out(unused | {name for name in used if not used[name]})

@@ -20,9 +20,19 @@ from napari_density.model.results import Result, counted
 from napari_density.pipeline.export import exported_table
 from napari_density.widgets.fields import Choice, Number
 from napari_density.widgets.panel import Panel, shows_errors
-from napari_density.widgets.parts import ask_new_file, button, column, file_stem, plain, row, tip
+from napari_density.widgets.parts import (
+    ask_new_file,
+    button,
+    column,
+    delayed,
+    file_stem,
+    plain,
+    row,
+    tip,
+)
 from napari_density.widgets.table_view import FrameView
 
+_TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
 _LEAST_PIXELS_ACROSS = 60
 
@@ -70,8 +80,10 @@ class TableTab(QWidget):
         foot = row(self.count, self.export, stretch=0)
         column(self.which, filters, self.view, foot, into=self, margin=4)
         self.which.changed.connect(self._show_table)
-        for control in (self.measure, self.least, self.most):
-            control.changed.connect(self._filter)
+        self.typing = delayed(self, _TYPING_MILLISECONDS, self._filter)
+        self.measure.changed.connect(self._filter)
+        for bound in (self.least, self.most):
+            bound.changed.connect(self.typing.start)
         self.view.selectionModel().currentRowChanged.connect(self._go_to)
         self.view.clicked.connect(self._go_to)
         panel.listen_to_mouse(self._on_mouse)
@@ -122,6 +134,7 @@ class TableTab(QWidget):
 
     @shows_errors
     def _filter(self, *_: Any) -> None:
+        self.typing.stop()
         for bound in (self.least, self.most):
             bound.setEnabled(self.measure.value is not None)
         if self._outcome is None:
@@ -175,6 +188,8 @@ class TableTab(QWidget):
     def _export(self) -> None:
         if self._outcome is None:
             raise InputError("There is no table yet. Press Run.")
+        if self.typing.isActive():
+            self._filter()
         ending = {"Clusters": "table", "All points": "points"}.get(self.which.value, "visits")
         name = f"{file_stem(self._outcome.source.name)}_{ending}.csv"
         result = self._outcome.result
