@@ -110,10 +110,12 @@ def test_a_few_objects_in_a_corner_of_a_large_picture_are_found():
 @pytest.mark.parametrize(
     "work", [{"method": "hdbscan"}, {"method": nd.DWGDPC(n_clusters=9)}, {"find": "regions"}]
 )
-def test_work_whose_answer_is_global_is_refused_with_the_reason(tmp_path, work):
+def test_work_whose_answer_is_global_is_done_whole_or_refused_with_the_reason(tmp_path, work):
     with pytest.raises(nd.InputError, match="tile by tile, since"):
-        nd.segment(IMAGE, output=tmp_path / "a.zarr", **work)
+        nd.segment(IMAGE, output=tmp_path / "a.zarr", tile_size=64, **work)
     assert not any(tmp_path.iterdir())
+    stored = nd.segment(IMAGE[:70, :90], output=tmp_path / "a.zarr", **work).labels
+    assert np.array_equal(stored.compute(), nd.segment(IMAGE[:70, :90], **work).labels)
 
 
 def test_only_a_store_of_labels_is_replaced_and_only_when_asked(tmp_path):
@@ -160,7 +162,7 @@ def test_killing_a_worker_changes_no_result(tmp_path, whole):
         result = nd.segment(lazy, output=output, tile_size=64, progress=kill_midway)
         assert any(client.run(lambda: "napari_density.images.objects" in sys.modules).values())
     assert not victims
-    assert np.array_equal(result.labels, nd.segment(IMAGE, tile_size=64).labels)
+    assert np.array_equal(result.labels.compute(), nd.segment(IMAGE, tile_size=64).labels)
     assert object_f1(whole.labels, np.asarray(result.labels)) == 1
 
 
@@ -174,4 +176,4 @@ def test_a_killed_run_leaves_nothing_finished_and_the_next_completes(tmp_path, w
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["in.tif"]
     assert process.returncode == -signal.SIGKILL
     result = nd.segment(tmp_path / "in.tif", output=tmp_path / "a.zarr")
-    assert np.array_equal(result.labels, whole.labels)
+    assert np.array_equal(result.labels.compute(), whole.labels)

@@ -5,7 +5,7 @@ blurred signal marks blobs. It is strongest where the blur is of their size. Noi
 as down, and cancels.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,14 +33,14 @@ class Blobs(NamedTuple):
 
 
 class _Curvatures(NamedTuple):
-    """Sums over the pixels of one blur."""
+    """Sums over the pixels of one blur, or arrays of those for all the blurs."""
 
-    bright: float
-    dark: float
-    sizes: float
-    squares: float
-    largest: float
-    pixels: int
+    bright: Any
+    dark: Any
+    sizes: Any
+    squares: Any
+    largest: Any
+    pixels: Any
 
 
 def find_blobs(
@@ -54,51 +54,61 @@ def find_blobs(
     if count == 0:
         return None, None
     table = np.array([scale[:count] for scale in scales])
+    sums = _Curvatures(*table.sum(axis=0).T)._replace(largest=table[:, :, 4].max(axis=0))
+    sums = sums._replace(pixels=np.maximum(sums.pixels, 1))
     sigmas = finest * 2 ** (np.arange(count) / 2)
-    bright, dark, sizes, squares, _, pixels = table.sum(axis=0).T
-    pixels = np.maximum(pixels, 1)
-    usual = np.sqrt(squares / pixels)
+    bright, dark = sums.bright / sums.pixels, sums.dark / sums.pixels
+    of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
+    above_noise = np.cbrt(bright + dark) / np.maximum(_NOISE_BLOBS * of_noise, 1e-30)
+
     values = np.concatenate([blurred(s, finest, spacing)[:, ::2, ::2].ravel() for s in signals])
     sharp = _has_sharp_edges(values)
-
-    # At which blurs there is more than noise, be it white or smooth.
-    of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
-    lopsided = abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * (bright + dark)
-    heavy = (usual > _HEAVY_TAILS * sizes / pixels) & (pixels > _BY_CHANCE**2)
-    outstanding = table[:, :, 4].max(axis=0) > _OUTSTANDING * np.maximum(usual, of_noise)
-    above_noise = np.cbrt((bright + dark) / pixels) / np.maximum(_NOISE_BLOBS * of_noise, 1e-30)
-    # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
-    convexity = 0.0
-    if max(bright / pixels) / _CLEAR_LEAD < max(dark / pixels) < max(bright / pixels) * _CLEAR_LEAD:
-        clear = min(_WELL_ABOVE_NOISE, above_noise.max())
-        sigma = max(sigmas[np.argmax(above_noise >= clear)], 2**0.5 * finest)
-        convexity = np.mean([_convexity(blurred(s, sigma, spacing)) for s in signals])
-    bulging = abs(convexity) > _CLEAR_CONVEXITY
-    # Smooth noise has no grain, so what stands well above a grain is something else.
-    grain = above_noise[0]
-    over_grain = (grain < _WELL_ABOVE_NOISE) & (above_noise > _WELL_ABOVE_NOISE * max(1, grain))
-    shaped = sharp | lopsided | heavy | (over_grain & (pixels > _FEWEST_PIXELS**3))
-    real = outstanding | (shaped & (above_noise > _ABOVE_NOISE))
-    real = np.maximum.accumulate(real)  # a few large blobs are proved by their edges
+    real = _more_than_noise(sums, of_noise, above_noise, sharp)
     if not sharp:
         side = max(n * size for n, size in zip(signals[0].shape[1:], spacing[1:], strict=True))
         real &= sigmas <= _LIGHTING_SHARE * side
 
     def best(score: np.ndarray) -> Blobs | None:
-        peak = real & (score > 0) & (score >= np.append(score[1:], 0))
-        if not peak.any():  # then objects may be as large as lighting, which rises more steeply
-            peak = real & (score > 0) & (_STEEP * score >= np.append(score[1:], 0))
-            peak[:-1] &= ~real[1:]
-        if not peak.any():
+        if (at := _telling_peak(score, sigmas, real)) is None:
             return None
-        at = np.argmax(np.where(peak, score / sigmas**_SMALL_FIRST, 0))
         return Blobs(float(_DIAMETER_PER_SIGMA * sigmas[at]), float(score[at] / values.std() ** 3))
 
-    if not bulging:
-        return best((bright - dark) / pixels), best((dark - bright) / pixels)
-    if convexity > 0:
-        return best((bright - dark / 2) / pixels), None
-    return None, best((dark - bright / 2) / pixels)
+    # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
+    if bright.max() / _CLEAR_LEAD < dark.max() < bright.max() * _CLEAR_LEAD:
+        clear = above_noise >= min(_WELL_ABOVE_NOISE, above_noise.max())
+        sigma = max(sigmas[np.argmax(clear)], 2**0.5 * finest)
+        convexity = np.mean([_convexity(blurred(s, sigma, spacing)) for s in signals])
+        if convexity > _CLEAR_CONVEXITY:
+            return best(bright - dark / 2), None
+        if convexity < -_CLEAR_CONVEXITY:
+            return None, best(dark - bright / 2)
+    return best(bright - dark), best(dark - bright)
+
+
+def _more_than_noise(
+    sums: _Curvatures, of_noise: np.ndarray, above_noise: np.ndarray, sharp: bool
+) -> np.ndarray:
+    """For each blur, whether it shows what neither white nor smooth noise would."""
+    bright, dark, sizes, squares, largest, pixels = sums
+    usual = np.sqrt(squares / pixels)
+    outstanding = largest > _OUTSTANDING * np.maximum(usual, of_noise)
+    lopsided = abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * (bright + dark)
+    heavy = (usual > _HEAVY_TAILS * sizes / pixels) & (pixels > _BY_CHANCE**2)
+    # Smooth noise has no grain, so what stands well above a grain is something else.
+    grain = above_noise[0]
+    over_grain = (grain < _WELL_ABOVE_NOISE) & (above_noise > _WELL_ABOVE_NOISE * max(1, grain))
+    shaped = sharp | lopsided | heavy | (over_grain & (pixels > _FEWEST_PIXELS**3))
+    real = outstanding | (shaped & (above_noise > _ABOVE_NOISE))
+    return np.maximum.accumulate(real)  # a few large blobs are proved by their edges
+
+
+def _telling_peak(score: np.ndarray, sigmas: np.ndarray, real: np.ndarray) -> int | None:
+    following = np.append(score[1:], 0)
+    peak = real & (score > 0) & (score >= following)
+    if not peak.any():  # then objects may be as large as lighting, which rises more steeply
+        peak = real & (score > 0) & (_STEEP * score >= following)
+        peak[:-1] &= ~real[1:]
+    return int(np.argmax(peak * score / sigmas**_SMALL_FIRST)) if peak.any() else None
 
 
 def _convexity(smooth: np.ndarray) -> float:

@@ -17,7 +17,7 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.image_job import prepare, shows_something
+from napari_density.pipeline.image_job import ImageJob, prepare, shows_something
 from napari_density.pipeline.plan import in_words
 from napari_density.pipeline.tiled_run import check_output, label_in_memory, label_into_store
 from napari_density.pipeline.tiling import labels_fit_in_memory, require_whole_frame
@@ -107,17 +107,25 @@ def estimate_settings(
     method: Method | str | None = None,
     *,
     frame: int = 0,
-    axes: str | None = None,
-    spacing: Spacing = None,
-    unit: str | None = None,
-    mask: Any = None,
-    settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
-    **options: Any,
+    **arguments: Any,
 ) -> Settings:
-    """What `segment` would choose, with the levels of `frame` frozen, so that a crop can use it."""
+    """What `segment` would choose for a picture, without labelling it.
+
+    Parameters
+    ----------
+    image, method, progress, **arguments
+        As for `segment`, but for those on its output.
+    frame
+        The frame of a time-lapse whose intensity levels to take.
+
+    Returns
+    -------
+    Settings
+        With the levels frozen, so that a crop is treated as the whole picture would be.
+    """
     with reporting(progress):
-        job = prepare(image, method, axes, spacing, unit, mask, settings, options)
+        job = _prepared(image, method, **arguments)
         return job.settings(job.options_for(frame)).reusing("all")
 
 
@@ -131,17 +139,12 @@ def weighted_pixels(
     method: Method | str | None = None,
     *,
     frame: int = 0,
-    axes: str | None = None,
-    spacing: Spacing = None,
-    unit: str | None = None,
-    mask: Any = None,
-    settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
-    **options: Any,
+    **arguments: Any,
 ) -> WeightedPixels:
     """The points that `segment` gives its method for one frame, and the method as resolved."""
     with reporting(progress):
-        job = prepare(image, method, axes, spacing, unit, mask, settings, options)
+        job = _prepared(image, method, **arguments)
         require_whole_frame(job, "Crop it, or choose a coarser level.")
         chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
         if not shows_something(chosen):
@@ -149,3 +152,10 @@ def weighted_pixels(
         if chosen.find == "regions":
             return regions.region_pixels(block, chosen, job.method)
         return objects.object_pixels(block, chosen, job.method)
+
+
+def _prepared(image: Any, method: Method | str | None, **arguments: Any) -> ImageJob:
+    axes, spacing, unit, mask, settings = (
+        arguments.pop(name, None) for name in ("axes", "spacing", "unit", "mask", "settings")
+    )
+    return prepare(image, method, axes, spacing, unit, mask, settings, arguments)

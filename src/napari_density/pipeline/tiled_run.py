@@ -56,7 +56,7 @@ def check_output(output: FilePath, overwrite: bool) -> None:
 
 def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
     """The labels as a NumPy array."""
-    tiling = plan_tiles(job, tile_size, to_store=False)
+    tiling = plan_tiles(job, tile_size)
     picture, tiles = job.picture, tiling.tiles
     labels = np.zeros((picture.n_frames, *picture.shape_zyx), np.int32)
     with stage("Segmenting", 0.0, 0.95):
@@ -82,7 +82,7 @@ def label_into_store(
     from napari_density.io.ome_zarr import open_labels
     from napari_density.io.tables import write_csv
 
-    tiling = plan_tiles(job, tile_size, to_store=True)
+    tiling = plan_tiles(job, tile_size)
     scratch = None if output else tempfile.TemporaryDirectory(prefix="napari-density-")
     path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
     # The store takes its name last of all, so one that has it is finished.

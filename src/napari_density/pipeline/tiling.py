@@ -19,6 +19,7 @@ _TILE_PIXELS = 2048**2
 _LARGEST_WHOLE = 2 * _TILE_PIXELS  # beyond this, tiles are quicker and cancel sooner
 _HALOS_ACROSS = 5  # in a narrower tile, most of the work is spent on the overlap
 _MEMORY_SHARE = 0.6
+_LOCAL_WORK = "find objects by mean shift or DBSCAN."
 
 
 class Tile(NamedTuple):
@@ -47,7 +48,7 @@ def require_whole_frame(job: ImageJob, advice: str) -> None:
     require_memory(_bytes_for(job, job.picture.shape_zyx), "Working on this picture whole", advice)
 
 
-def plan_tiles(job: ImageJob, tile_size: int | None, *, to_store: bool) -> Tiling:
+def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     """One tile for a small frame, or for work that cannot be divided; else overlapping ones."""
     picture, shape = job.picture, job.picture.shape_zyx
     if tile_size is not None and tile_size < 1:
@@ -59,8 +60,8 @@ def plan_tiles(job: ImageJob, tile_size: int | None, *, to_store: bool) -> Tilin
         return [min(n, side + 2 * h) for n, side, h in zip(shape, sides, halo, strict=True)]
 
     if reason := _why_whole(job):
-        if tile_size or to_store:
-            raise InputError(f"{reason} Leave out output= and tile_size=, or {_LOCAL_WORK}")
+        if tile_size:
+            raise InputError(f"{reason} Leave out tile_size, or {_LOCAL_WORK}")
         require_whole_frame(job, f"{reason} Crop the picture, or {_LOCAL_WORK}")
         sides = shape
     elif tile_size:
@@ -89,9 +90,6 @@ def plan_tiles(job: ImageJob, tile_size: int | None, *, to_store: bool) -> Tilin
     cores = windows(shape, sides)
     tiles = [Tile(frame, core, around(core)) for frame in range(picture.n_frames) for core in cores]
     return Tiling(tiles, sides, max(1, int(budget // needed)))
-
-
-_LOCAL_WORK = "find objects by mean shift or DBSCAN."
 
 
 def _why_whole(job: ImageJob) -> str | None:
