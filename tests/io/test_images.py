@@ -70,6 +70,9 @@ def test_a_large_tiff_is_read_piece_by_piece(tmp_path, monkeypatch, layout):
     window = np.s_[1:3, 5:30, 17:40]
     assert picture.is_lazy
     assert np.array_equal(picture.read(0, window)[0], STACK[:, 0][window])
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:900])
+    with pytest.raises(nd.InputError, match="Check that it is complete"):
+        picture.read()
 
 
 def test_png_keeps_sixteen_bits_and_resolves_a_palette(tmp_path):

@@ -35,15 +35,18 @@ class TiffArray:
         return len(self.shape)
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        if self.offset is not None:
-            return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[index])
-        import zarr
+        try:
+            if self.offset is not None:
+                mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape)
+                return np.array(mapped[index])
+            import zarr
 
-        with tifffile.imread(self.path, series=self.series, level=0, aszarr=True) as store:
-            try:
+            with tifffile.imread(self.path, series=self.series, level=0, aszarr=True) as store:
                 return np.asarray(zarr.open_array(store, mode="r")[index])
-            except (ValueError, RuntimeError) as error:
-                raise InputError(f"{self.path} is damaged ({error}). Copy it again.") from error
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot read {self.path} ({error}). Check that it is complete."
+            ) from error
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
