@@ -43,7 +43,7 @@ class TiffArray:
 
             with tifffile.imread(self.path, series=self.series, level=0, aszarr=True) as store:
                 return np.asarray(zarr.open_array(store, mode="r")[index])
-        except (OSError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, IndexError, RuntimeError) as error:
             raise InputError(
                 f"Cannot read {self.path} ({error}). Check that it is complete."
             ) from error
