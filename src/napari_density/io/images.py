@@ -1,6 +1,7 @@
 """Reading a picture with the axes, pixel size and channel names that its file states."""
 
 from pathlib import Path
+from typing import Any
 
 from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture, as_picture, guess_axes
@@ -71,6 +72,7 @@ def _read(path: Path, series: int | None) -> Picture:
 def _read_plain(path: Path) -> Picture:
     import imageio.v3 as iio
 
+    file: Any  # imageio types only the arguments that all its plugins share
     with iio.imopen(path, "r", plugin="pillow") as file:
         printed = file.metadata()["mode"] in ("CMYK", "YCbCr", "LA")
         data = file.read(mode="RGB" if printed else None, rotate=True)
