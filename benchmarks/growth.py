@@ -1,6 +1,6 @@
 """How time grows with the size of the data and the number of cores, and on awkward data.
 
-python benchmarks/growth.py [size] [cores] [awkward] [start]
+python benchmarks/growth.py [size] [relatives] [pixels] [cores] [awkward] [start]
 """
 
 import os
@@ -22,7 +22,7 @@ METHODS = {
     "DWG-DPC": nd.DWGDPC(1000, 20),
 }
 RELATIVES = {
-    "DPC": nd.DPC(10_000, 35),
+    "DPC": nd.DPC(1000, 35),
     "quick shift": nd.QuickShift(25),
     "FastDEC": nd.FastDEC(1000, 20),
     "DENCLUE": nd.DENCLUE(25),
@@ -63,8 +63,15 @@ def size() -> None:
     for name, method in METHODS.items():
         runs = [in_fresh_process(on_points, method, 10**power) for power in (5, 6, 7)]
         row(name, *(run.seconds for run in runs), round(runs[-1].megabytes / 10))
+
+
+def relatives() -> None:
+    row("method", "100,000 points, s", "1M, s")
     for name, method in RELATIVES.items():
         row(name, *(in_fresh_process(on_points, method, 10**power).seconds for power in (5, 6)))
+
+
+def pixels() -> None:
     row("segment", "820², s", "2590², s", "8192², s")
     row("nuclei", *(in_fresh_process(on_nuclei, side).seconds for side in (820, 2590, 8192)))
 
@@ -102,7 +109,7 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    for part in (size, cores, awkward, start):
+    for part in (size, relatives, pixels, cores, awkward, start):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()
