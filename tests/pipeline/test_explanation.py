@@ -115,3 +115,10 @@ def test_a_pile_of_equal_points_is_drawn(name):
 def test_an_empty_picture_is_refused():
     with pytest.raises(nd.InputError, match="nothing to plot"):
         nd.explain(np.zeros((40, 40)))
+
+
+def test_on_a_picture_the_mark_is_at_the_number_of_objects_that_a_run_finds():
+    picture = discs()[0]
+    found = nd.segment(picture, nd.DWGDPC()).n_clusters
+    assert nd.explain(picture, nd.DWGDPC()).method.n_clusters == found > 2
+    assert nd.explain(picture, nd.DWGDPC(n_clusters=2)).method.n_clusters == 2

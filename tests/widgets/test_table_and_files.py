@@ -186,6 +186,66 @@ def test_a_folder_is_run_with_the_present_settings_and_a_bad_file_named(
     assert user.press(panel, panel.files.run).startswith("Choose the folder")
     user.type(panel.files.inputs.edit, inputs)
     user.type(panel.files.output.edit, output)
-    assert "broken" in user.press(panel, panel.files.run)
+    assert f"\nbroken{path.suffix}: " in user.press(panel, panel.files.run)
     table = pd.read_csv(output / "b_table.csv")
     np.testing.assert_allclose(table["area"], panel.outcome.result.table["area"])
+
+
+@pytest.mark.parametrize("layer", ["split out", "with the other ticked", "of no file"])
+def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
+    layer, opened, model, user, tmp_path
+):
+    inputs, output = tmp_path / "in", tmp_path / "out"
+    inputs.mkdir()
+    stated = {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "CYX", "unit": "um"}}
+    tifffile.imwrite(inputs / "a.tif", np.stack([NUCLEI, NUCLEI[::-1]]), **stated)
+    tifffile.imwrite(inputs / "b.tif", np.stack([NUCLEI.T, NUCLEI]), **stated)
+    other = model.add_image(NUCLEI.T, name="b layer 0")
+    model.add_image(NUCLEI // 2 if layer == "of no file" else NUCLEI, name="b layer 1")
+    panel = opened(SegmentImage)
+    if "ticked" in layer:
+        panel.picker.choose(panel.picker.choices() | {"channels": [other]})
+    user.press(panel)
+    user.tab(panel, "Files")
+    panel.files.inputs.edit.setText(str(inputs))
+    panel.files.output.edit.setText(str(output))
+    said = user.press(panel, panel.files.run)
+    if layer == "of no file":
+        assert "choose its Channel" in said and not output.exists()
+    else:
+        assert said == f"2 files: 2 done. The table of them all is {output / 'combined.csv'}."
+        labels = tifffile.imread(output / "b_labels.tif")
+        np.testing.assert_array_equal(labels, panel.outcome.result.labels)
+
+
+def test_a_cloud_shows_all_its_depths_in_the_flat_view(opened, model, user, tmp_path):
+    (tmp_path / "cloud.csv").write_text("x,y,z\n0,0,-300.5\n50,70,0.5\n90,20,400.5\n")
+    panel = opened(ClusterPoints)
+    user.picks(tmp_path / "cloud.csv")
+    user.press(panel, panel.importer)
+    user.press(panel, panel.dialog.confirm)
+    model.dims.ndisplay = 2
+    assert len(model.layers[0]._view_data) == 3
+
+
+def test_a_missing_time_window_is_asked_for_by_its_label(opened, user):
+    panel = opened(ClusterPoints, "tracks")
+    panel.setup.options.set_values({"time": "window"})
+    assert user.press(panel).startswith("Type a Time window")
+
+
+def test_hide_noise_acts_on_the_preview(opened, model, user):
+    panel = opened(ClusterPoints, "localisations")
+    panel.setup.set_parameters({"eps": 30, "min_samples": 20})
+    source = model.layers["localisations"]
+    user.click(panel.preview)
+    user.wait(panel)
+    preview = model.layers["localisations preview"]
+    clustered = preview.face_color[:, -1] == 1
+    assert preview.face_color[:, -1].all() and 0 < clustered.mean() < 1
+    user.click(panel.hide_noise)
+    user.wait(panel)
+    np.testing.assert_array_equal(preview.face_color[:, -1] > 0, clustered)
+    assert not source.visible
+    user.click(panel.preview)
+    assert source.visible

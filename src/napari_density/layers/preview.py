@@ -64,7 +64,7 @@ class Previewer:
     _arguments: tuple[Any, dict[str, Any]] | None = None
     _estimates: dict[str, Settings] = field(default_factory=dict)
 
-    def preview(self, view: View, **keywords: Any) -> Previewed:
+    def preview(self, view: View, *, hide_noise: bool = False, **keywords: Any) -> Previewed:
         """`keywords` are those that the full run would get."""
         self._arguments = self._arguments or self.source.arguments()
         data, where = self._arguments
@@ -72,7 +72,7 @@ class Previewer:
             found = self._of_image(self.source, data, where.get("mask"), view, keywords)
         else:
             assert isinstance(self.source, PointSource)
-            found = self._of_points(self.source, data, where, view, keywords)
+            found = self._of_points(self.source, data, where, view, keywords, hide_noise)
         found.layer[1].update(name=f"{self.source.name} preview", metadata={MADE_HERE: "preview"})
         return found
 
@@ -126,6 +126,7 @@ class Previewer:
         where: dict[str, Any],
         view: View,
         asked: dict[str, Any],
+        hide_noise: bool,
     ) -> Previewed:
         settings = self._estimate(table, where, **asked)
         radius = settings.resolved["xy_radius"]
@@ -144,7 +145,10 @@ class Previewer:
             labels, chosen = result.labels, result.chosen
         rough = len(rows) < len(table) and _is_global(settings)
         summary = _summary(counted(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down)
-        return Previewed(source.points_layer("", cluster_colours(labels), rows), settings, summary)
+        colours = cluster_colours(labels)
+        if hide_noise:
+            colours[labels == 0] = 0
+        return Previewed(source.points_layer("", colours, rows), settings, summary)
 
 
 def _window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:

@@ -11,6 +11,7 @@ from napari.layers import Labels, Layer, Points
 from napari_density.layers.appearance import LayerData, cluster_colours
 
 _LEFT_TO_THE_USER = ("opacity", "colormap", "blending")
+_POINT_COLOURS = ("face_color", "border_color")
 
 
 class Shown:
@@ -149,8 +150,10 @@ def _update(layer: Layer, data: Any, keywords: dict[str, Any]) -> None:
     else:
         layer.data = data
     for name, value in keywords.items():
-        if name not in _LEFT_TO_THE_USER:
+        if name not in (*_LEFT_TO_THE_USER, *_POINT_COLOURS):
             _set(layer, name, value)
+    if isinstance(layer, Points) and len(data):
+        _recolour(layer, keywords["face_color"])
     _set(layer, "visible", True)
 
 
@@ -173,6 +176,15 @@ def _show_only(points: Points, shown: np.ndarray) -> None:
         colours[:, -1] = cluster_colours(points.features["label"].to_numpy())[:, -1] * shown
         with points.events.set_data.blocker():  # the colours redraw them anyway
             points.shown = shown
+        _recolour(points, colours)
+
+
+def _recolour(points: Points, colours: np.ndarray) -> None:
+    """Through its two setters, napari would send every point to the canvas four times."""
+    if points.face_color_mode == points.border_color_mode == "direct":
+        points.face_color[:] = points.border_color[:] = colours
+        points.events.face_color()
+    else:
         points.face_color = points.border_color = colours
 
 

@@ -22,6 +22,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.neighbours.lattice import nearest_sites
+from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.subjects import is_points, picture_part, point_set
 from napari_density.plots.parameter_charts import Chart, KDistanceChart, RadiusChart, StabilityChart
 from napari_density.plots.peak_charts import DecisionChart, ScoreChart
@@ -163,9 +164,18 @@ def _of_picture(
             labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
         return labels[pixels.lattice > 0]
 
+    marked = part.method
     note = "These are the method's clusters of pixels, before small ones are joined or dropped."
+    if dict(marked).get("n_clusters", 0) is None and pixels.lattice.any():
+        # A run does not go by the gap in the scores: it cuts finely, and then joins the pieces.
+        found = segment(part.picture, marked, mask=part.mask, settings=part.settings).n_clusters
+        marked = marked.replace(n_clusters=found or None)
+        note = (
+            "The mark is at the number that a run finds, by cutting finely and joining the pieces. "
+            "A number that you set is cut at once, so outlines may differ."
+        )
     settings, notes = part.settings.reusing("sizes"), (*part.notes, note)
-    return _Material(pixels.coordinates, pixels.weights, label, part.method, settings, notes)
+    return _Material(pixels.coordinates, pixels.weights, label, marked, settings, notes)
 
 
 def _charts(material: _Material) -> tuple[Chart, ...]:

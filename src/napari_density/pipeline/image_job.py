@@ -26,7 +26,7 @@ from napari_density.pipeline.plan import Plan, make_plan
 
 _LEVELS = [d.name for d in ImageOptions.declarations() if d.quantity == "level"]
 # No side of an object is favoured, and its outline comes from the picture, not from a halo.
-_ON_PIXELS = {"border": "nearest", "halo": False}
+ON_PIXELS = {"border": "nearest", "halo": False}
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 
@@ -104,7 +104,7 @@ def prepare(
     if picture.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
 
-    method = plan.method.replace(**{k: v for k, v in _ON_PIXELS.items() if k in dict(plan.method)})
+    method = plan.method.replace(**{k: v for k, v in ON_PIXELS.items() if k in dict(plan.method)})
     if found.diameter:
         suit = method_for_objects if found.find == "objects" else method_for_regions
         method = suit(method, found, picture.long_spacing)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Layer, Points, Tracks
+from napari.layers import Image, Layer, Points, Tracks
 from qtpy.QtWidgets import QCheckBox
 
 from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
@@ -35,6 +35,7 @@ class ClusterPoints(Workbench):
         tip(self.hide_noise, "Hide the points that belong to no cluster.")
         self.bar.switches.layout().addWidget(self.hide_noise)
         self.hide_noise.toggled.connect(self.table.hide_noise)
+        self.hide_noise.toggled.connect(self.preview.hide_noise)
 
     def _show(self, outcome: Outcome, layers: list[LayerData]) -> None:
         super()._show(outcome, layers)
@@ -64,5 +65,10 @@ class ClusterPoints(Workbench):
             layer = self.viewer.add_layer(Layer.create(*made))
         table = layer.metadata[IMPORTED].table
         self.viewer.dims.ndisplay = min(layer.ndim, 3)  # a plane of a 3-D cloud is all but empty
+        if layer.ndim == 3 and not any(isinstance(each, Image) for each in self.viewer.layers):
+            # A region is drawn in the 2-D view, which must then show all depths at once.
+            dims = self.viewer.dims
+            depth = dims.range[-3].stop - dims.range[-3].start
+            dims.thickness = (*dims.thickness[:-3], 2 * depth, *dims.thickness[-2:])
         self.viewer.reset_view()
         self.bar.say(" ".join([f"Imported {len(table):,} points. Press Run.", *table.notes]))

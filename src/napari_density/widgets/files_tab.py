@@ -6,6 +6,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit, QScrollArea, QWidget
 
+from napari_density.layers.folder_channel import with_files_channel
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
@@ -13,6 +14,7 @@ from napari_density.model.results import counted
 from napari_density.model.settings import Settings, Task
 from napari_density.pipeline.export import save_results
 from napari_density.widgets.fields import Choice
+from napari_density.widgets.jobs import in_widget_words
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.parts import (
     Rows,
@@ -30,6 +32,7 @@ from napari_density.widgets.setup_tab import SetupTab
 from napari_density.widgets.table_tab import Outcome
 
 _JSON = "Settings (*.json)"
+_MOST_REASONS = 5
 _REUSE = [
     ("Keep the sizes", "sizes"),
     ("Keep sizes and levels", "all"),
@@ -154,17 +157,25 @@ class FilesTab(QScrollArea):
         # Files are read as the layer's own was: with the same columns, or axes and pixel size.
         keywords: dict[str, Any] = dict(source.reading) if source and source.path else {}
         keywords["overwrite"] = self.overwrite.isChecked()
+        layer = self._picker.layer
+        opened_from = None if layer is None else layer.source.path
 
         def work() -> Any:
             from napari_density.pipeline import batch
 
             with stage("Choosing the settings", 0, 0.02):
-                chosen = settings()
+                chosen, sizes = settings(), dict[str, Any]()
+                if isinstance(source, ImageSource):
+                    chosen, sizes = with_files_channel(source, chosen, inputs, output, opened_from)
             call = batch.segment_files if task == "segment" else batch.cluster_files
             with stage("Listing the files", 0.02, 1):
-                return call(inputs, output, settings=chosen, **keywords)
+                return call(inputs, output, settings=chosen, **keywords, **sizes)
 
         self.bar.start(work, self._report_folder)
 
     def _report_folder(self, done: Any) -> None:
-        self.bar.status.say(done.summary, error=bool(done.failed))
+        lines = [done.summary]
+        if done.combined:
+            lines[0] += f" The table of them all is {done.combined}."
+        lines += [f"{each.name}: {each.message}" for each in done.failed[:_MOST_REASONS]]
+        self.bar.status.say(in_widget_words("\n".join(lines)), error=bool(done.failed))

@@ -17,6 +17,9 @@ from napari_density.widgets.parts import Rows
 Units = Mapping[str, str]
 """The unit to show, by a parameter's name or else by its quantity."""
 
+_NEVER_CHOSEN = {"time_window": "needed", "frame_interval": "as in the data"}
+"""What an empty field says where "auto" would promise too much."""
+
 
 class Form(QObject):
     """A field for each parameter of one class, in `basic` or, if it is advanced, in `advanced`."""
@@ -38,6 +41,7 @@ class Form(QObject):
             ticked = declared.type is bool and not declared.optional
             rows.add("" if ticked else declared.title, field.native, _help(declared))
             field.changed.connect(self._on_change)
+        self.show_chosen({})
 
     def _on_change(self) -> None:
         self.changed.emit()
@@ -67,7 +71,7 @@ class Form(QObject):
         for name, field in self.fields.items():
             if self.declared[name].optional and hasattr(field, "show_chosen"):
                 value = values.get(name)
-                field.show_chosen(value, AUTO if value is None else source)
+                field.show_chosen(value, _NEVER_CHOSEN.get(name, AUTO) if value is None else source)
 
     def leave_out(self, unused: Collection[str]) -> None:
         """Hide these fields, and take them to be at their defaults. All others are shown."""

@@ -77,10 +77,14 @@ class Job:
             _running.discard(self)
 
 
+def in_widget_words(message: str) -> str:
+    return message.replace("overwrite=True, or --overwrite", "tick Replace earlier files")
+
+
 def in_plain_words(error: Exception) -> str:
     """An error as the line under Run shows it. One that we did not foresee is also logged."""
     if isinstance(error, InputError):
-        return str(error).replace("overwrite=True, or --overwrite", "tick Replace earlier files")
+        return in_widget_words(str(error))
     if isinstance(error, MemoryError):
         return "The computer ran out of memory. Work on a region or a coarser level."
     _log.error("napari-density failed", exc_info=error)

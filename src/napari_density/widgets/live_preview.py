@@ -29,7 +29,9 @@ class LivePreview(QCheckBox):
         self._previewer: Previewer | None = None
         self._on: Layer | None = None
         """The layer whose preview is in the viewer."""
-        self._stale = False
+        self._stale = self._hide_noise = False
+        self._covering = False
+        """Whether we hid that layer, through which the noise would show."""
         self._watcher = Watcher(self)
         self._watcher.failed.connect(panel.bar.fail)
         self._watcher.progressed.connect(self._on_progress)
@@ -55,6 +57,11 @@ class LivePreview(QCheckBox):
             if not self._settling.isActive():
                 self._settling.start()
 
+    def hide_noise(self, hidden: bool) -> None:
+        self._hide_noise = hidden
+        if self._on is not None or self.pending:
+            self.ask()
+
     def clear(self) -> None:
         """Take the preview away, and show the result again."""
         self._watcher.drop()
@@ -62,8 +69,13 @@ class LivePreview(QCheckBox):
         layer, self._on = self._on, None
         if layer is not None:
             viewer = self._panel.viewer
+            self._cover(layer, False)
             shown_for(layer, "preview").remove(viewer)
             shown_for(layer, "result").set_visible(viewer, True)
+
+    def _cover(self, layer: Layer, covered: bool) -> None:
+        if layer.visible if covered else self._covering:
+            layer.visible, self._covering = not covered, covered
 
     def _on_toggle(self, checked: bool) -> None:
         self.ask() if checked else self.clear()
@@ -103,7 +115,7 @@ class LivePreview(QCheckBox):
         self._stale = False
         try:
             previewer = self._previewer = self._previewer or Previewer(panel.picker.source())
-            keywords = self._setup.request().keywords()
+            keywords = self._setup.request().keywords() | {"hide_noise": self._hide_noise}
         except InputError as error:
             self._watcher.drop()
             panel.bar.fail(str(error))
@@ -116,6 +128,7 @@ class LivePreview(QCheckBox):
         viewer, layer = self._panel.viewer, self._panel.picker.layer
         selected, stale = list(viewer.layers.selection), self._stale
         shown_for(layer, "result").set_visible(viewer, False)
+        self._cover(layer, self._hide_noise)
         shown_for(layer, "preview").show(viewer, [previewed.layer])
         if list(viewer.layers.selection) != selected:  # the user may be drawing in that layer
             viewer.layers.selection = selected

@@ -17,6 +17,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import Parameters
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Settings, Task
+from napari_density.pipeline.image_job import ON_PIXELS
 from napari_density.pipeline.plan import make_plan
 from napari_density.pipeline.point_rescaling import carried_over, rescaled_point_settings
 from napari_density.widgets.forms import Form, MethodForms
@@ -26,7 +27,6 @@ from napari_density.widgets.picker import LayerPicker
 
 METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
 _FOLDED = ("polarity",)
-_NOT_FOR_PIXELS = ("border", "halo")  # `segment` fixes these
 _NEEDS = {
     "frame": ("time", "time_window", "frame_interval", "blinking", "blink_distance", "dark_time"),
     "channel": ("by_channel",),
@@ -53,7 +53,8 @@ class SetupTab(QScrollArea):
         # A microscopist thinks in diameters; an analyst of points, in the method's own terms.
         images = task == "segment"
         default = DEFAULT_METHODS[task]
-        self.methods = MethodForms(default, own, own if images else finer, _NOT_FOR_PIXELS * images)
+        fixed = tuple(ON_PIXELS) if images else ()
+        self.methods = MethodForms(default, own, own if images else finer, fixed)
         self.options = Form(ImageOptions if images else PointOptions, basic, more, _FOLDED)
         head.add("Method", self.methods.choice, METHOD_HELP)
         self.method_fold = (
@@ -88,6 +89,8 @@ class SetupTab(QScrollArea):
             saved = saved.model_copy(update=update)
         options = {name: value for name, value in options.items() if value is not None}
         self.options.kind(**options)
+        if (held := self.options.values()).get("time") == "window" and not held["time_window"]:
+            raise InputError("Type a Time window: how many frames apart neighbours may be.")
         if "channel" in options and (others := self._picker.channels.value):
             # By name, since the order in which layers are stacked says nothing of a file's.
             options["channel"] = [self._picker.layer, *others][options["channel"]].name
