@@ -62,3 +62,8 @@ def test_more_splitting_makes_more_regions():
     picture = data.astronaut()[::4, ::4]
     counts = [nd.segment(picture, find="regions", splitting=s).n_clusters for s in (0, 0.5, 1)]
     assert counts[0] < counts[1] < counts[2]
+
+
+def test_no_sliver_is_left_along_a_sharp_edge():
+    stripes = np.tile(np.repeat(200 * np.eye(3, dtype="u1"), 30, axis=0), (60, 1, 1))
+    assert nd.segment(stripes, "dwgdpc", find="regions").n_clusters == 3

@@ -22,6 +22,7 @@ _CHEAP_AXES = 3
 _RADII = 64  # each 2^¼ times the one before, and the last as long as the window
 _FEWEST_PROBES, _MOST_PROBES, _MEMBERS_A_PROBE = 2, 12, 30
 _GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1
+_LEAST_EXPECTED = 1e-300  # so that no p-value underflows to 0
 _TAIL = 20  # the chance clusters to which the tail is fitted
 _FEWEST_IN_TAIL = 5
 
@@ -191,7 +192,7 @@ def _expected_as_strong(
     null, reached = null[order], np.r_[0.0, np.cumsum(weights[order])]
     counted = reached[np.searchsorted(-null, -observed, side="right")] + unseen
     # Chernoff's bound for one ball, times all the balls that could have been tried.
-    bound = size * _RADII * np.exp(-observed / heaviest)
+    bound = np.maximum(size * _RADII * np.exp(-observed / heaviest), _LEAST_EXPECTED)
     tail = min(_TAIL, len(null) - 1)
     if tail < _FEWEST_IN_TAIL:
         return np.minimum(counted, bound)

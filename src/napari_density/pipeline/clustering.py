@@ -185,9 +185,9 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
         return ["No point lies in the region."] if has_region and len(points) else []
     if options.blinking == "merge" and options.blink_distance:
         notes.append(
-            f"Blinks within {with_unit(options.blink_distance, points.unit)} and "
-            f"{options.dark_time} dark frames were merged into {len(job.items):,} molecules, "
-            "which the parameters count."
+            f"Blinks were merged into {len(job.items):,} molecules, which the parameters count "
+            f"(distance up to {with_unit(options.blink_distance, points.unit)}, dark for up to "
+            f"{options.dark_time} frames)."
         )
     if options.blinking == "keep" and points.tracks is None and job.items.bodies is not None:
         notes.append(

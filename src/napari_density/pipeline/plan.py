@@ -87,12 +87,12 @@ def make_plan(
 
 
 def in_words(parameters: Parameters, unit: str | None) -> str:
-    """The main lengths and counts, as a summary shows them."""
+    """The main lengths and counts, as a summary shows them. A size of 1 rules nothing out."""
     return ", ".join(
         f"{d.name} {with_unit(value, unit) if d.quantity == 'length' else f'{value:.6g}'}"
         for d in parameters.declarations()
         if d.quantity in ("length", "count") and not d.advanced
-        if (value := getattr(parameters, d.name))
+        if (value := getattr(parameters, d.name)) and (d.name, value) != ("min_cluster_size", 1)
     )
 
 

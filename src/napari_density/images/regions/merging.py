@@ -24,6 +24,7 @@ _TEXTURE_EDGE_WEIGHT = 20.0
 _CLUTTER_POWER = 0.4
 _EDGE_POWER, _SIZE_POWER, _CONTACT_POWER = 1.6, 0.4, 0.35
 _COST = 5.4
+_SLIVER = 1.5  # pixels thick
 
 
 def merged(
@@ -138,7 +139,9 @@ def _agglomerate(
         )
         allowed = np.flatnonzero(cost < limit)
         if not len(allowed):
-            allowed = np.flatnonzero(np.minimum(sizes[a], sizes[b]) < smallest)
+            # A sliver along an edge has that edge on both sides, so no merger of it is cheap.
+            sliver = _SLIVER * edges[:, 0] * (smallest > 0)
+            allowed = np.flatnonzero(np.minimum(sizes[a], sizes[b]) < np.maximum(smallest, sliver))
         if not len(allowed):
             return region_of
         allowed = allowed[np.argsort(cost[allowed], kind="stable")]
