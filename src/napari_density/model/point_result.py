@@ -37,8 +37,8 @@ class PointResult(Result):
             return super()._found()
         significant = int((self.table["p_value"] <= SIGNIFICANCE).sum())
         return (
-            f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE}, "
-            f"{self.expected_by_chance:,.1f} expected by chance"
+            f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE} "
+            f"({self.expected_by_chance:,.1f} clusters, however weak, are expected by chance)"
         )
 
 

@@ -200,8 +200,8 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
         )
     if n_clusters and options.chance_test and not has_region:
         notes.append(
-            "Chance was judged in the points' convex hull; draw the cell as a region, or its "
-            "outline counts as clustering."
+            "Chance was judged in the points' convex hull; draw a region around where they can "
+            "be, such as the cell, or its outline counts as clustering."
         )
     if n_clusters and points.frames is None and points.tracks is None:
         notes.append("There are no frames, so blinking could not be allowed for.")
