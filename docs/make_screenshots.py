@@ -1,5 +1,7 @@
-"""Take the manual's screenshots of the viewer: xvfb-run -a python docs/make_screenshots.py"""
+"""Take the manual's screenshots and figures: xvfb-run -a python docs/make_screenshots.py"""
 
+import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from napari.qt import get_qapp
 from PIL import Image
 from qtpy.QtCore import Qt
 
+from napari_density.cli import main
 from napari_density.io.tables import inspect_table
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.demo import open_demo
@@ -94,7 +97,22 @@ def tracks():
     save_canvas_and_dock(viewer, panel, "tracks")
 
 
+def figures():
+    """What the commands on the manual's pages write."""
+    commands = {
+        "comparing": "compare rings --methods dbscan hdbscan dwgdpc --truth truth",
+        "resolution": "resolution nuclei_2d --method dbscan --eps 1.6 --min-samples 30",
+        "choosing-parameters": "explain localisations",
+    }
+    for name, line in commands.items():
+        command, sample, *flags = line.split()
+        with tempfile.TemporaryDirectory() as scratch:
+            assert main([command, str(sample_path(sample)), "-o", scratch, "-q", *flags]) == 0
+            (figure,) = Path(scratch).glob("*.png")
+            shutil.copyfile(figure, FOLDER / f"{name}.png")
+
+
 if __name__ == "__main__":
     napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
-    for scene in (nuclei, localisations, tracks):
+    for scene in (nuclei, localisations, tracks, figures):
         scene()

@@ -62,7 +62,7 @@ def read_zarr(path: Path) -> Picture:
 def holds_labels(path: Path) -> bool:
     """Whether this is an OME-Zarr store of labels, and so no picture or folder of the user's."""
     try:
-        attributes: Any = zarr.open_group(path, mode="r").attrs
+        attributes: Any = zarr.open(path, mode="r").attrs
     except (OSError, ValueError):
         return False
     return "image-label" in attributes.get("ome", attributes)
