@@ -17,6 +17,24 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+try:
+    import napari.layers  # noqa: F401
+
+    WHY_NO_NAPARI = ""
+except (ImportError, OSError) as error:  # it needs the system's fontconfig, even without a window
+    WHY_NO_NAPARI = f"napari cannot load here ({error})"
+    collect_ignore = ["layers", "widgets"]
+
+
+def pytest_report_header():
+    return [f"{WHY_NO_NAPARI}, so layers and widgets are not tested"] if WHY_NO_NAPARI else []
+
+
+@pytest.fixture
+def needs_napari():
+    if WHY_NO_NAPARI:
+        pytest.skip(WHY_NO_NAPARI)
+
 
 @pytest.fixture(scope="session")
 def reference_data():

@@ -17,11 +17,13 @@ EXAMPLE = re.compile(
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_and_the_links_lead_somewhere(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_the_links_lead_somewhere(page, tmp_path, monkeypatch, request):
     text = page.read_text(encoding="utf-8")
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
 
+    if "from napari." in text:
+        request.getfixturevalue("needs_napari")
     shutil.copytree(ROOT / "sample_images", tmp_path / "sample_images")
     monkeypatch.chdir(tmp_path)
     namespace = {}
