@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+NO_DATA = "NAPARI_DENSITY_DATA names no folder"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -41,13 +43,13 @@ def reference_data():
     """The folder of public data with known answers."""
     folder = os.environ.get("NAPARI_DENSITY_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("NAPARI_DENSITY_DATA names no folder")
+        pytest.skip(NO_DATA)
     return Path(folder)
 
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--require-viewer", action="store_true", help="fail unless every viewer test has run"
+        "--require-viewer", action="store_true", help="fail if the viewer tests cannot run"
     )
 
 
@@ -64,6 +66,7 @@ def pytest_sessionfinish(session):
         ]
         for outcome in ("passed", "skipped")
     )
-    if skipped or not passed:
+    # The public data are optional, with a display or without.
+    if not passed or any(NO_DATA not in str(report.longrepr) for report in skipped):
         terminal.write_line("\nThe viewer tests were skipped, and --require-viewer needs them.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -9,7 +9,7 @@ from skimage.measure import points_in_poly
 import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
-from napari_density.pipeline.clustering import choose_point_settings, fit_points
+from napari_density.pipeline.clustering import choose_point_settings
 from napari_density.pipeline.point_rescaling import rescaled_point_settings
 from napari_density.points.window import in_region, window_of
 
@@ -190,11 +190,10 @@ def test_a_placed_mask_and_overlapping_polygons_are_the_same_region():
         assert window_of(POINTS[inside], region).sides.prod() == pytest.approx(2e6, rel=0.01)
 
 
-def test_choosing_and_fitting_apart_agree_with_the_whole_call():
+def test_choosing_apart_agrees_with_the_whole_call():
     points, frames, _ = blinked(POINTS, 0)
-    result, seen = nd.cluster(points, frames=frames), fit_points(points, frames=frames)
+    result = nd.cluster(points, frames=frames)
     assert choose_point_settings(points, frames=frames) == result.settings
-    assert np.array_equal(seen.fit.labels[seen.row_of], result.labels)
 
 
 def test_settings_convert_units_and_refuse_pixels():

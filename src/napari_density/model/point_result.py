@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from napari_density.model.point_table import PointTable
-from napari_density.model.results import Fit, Result
-from napari_density.model.settings import Settings
+from napari_density.model.results import Result
 
 SIGNIFICANCE = 0.05
 
@@ -40,19 +38,3 @@ class PointResult(Result):
             f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE} "
             f"({self.expected_by_chance:,.1f} clusters, however weak, are expected by chance)"
         )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PointFit:
-    """Points as a method saw them, and its answer."""
-
-    vectors: np.ndarray
-    """Position in the data's unit, then time and features. Merged blinks are one row."""
-    weights: np.ndarray | None
-    """The sample weights of the vectors; None where each counts once."""
-    frames: np.ndarray | None
-    """The first frame of each vector."""
-    row_of: np.ndarray
-    """For each row of the input its index in `vectors`, or -1."""
-    fit: Fit
-    settings: Settings

@@ -9,7 +9,7 @@ from napari_density.analysis.significance import against_chance
 from napari_density.methods.base import Method
 from napari_density.model.parameters import takes_options
 from napari_density.model.point_options import PointOptions
-from napari_density.model.point_result import PointFit, PointResult
+from napari_density.model.point_result import PointResult
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import with_unit
@@ -111,38 +111,6 @@ def choose_point_settings(
     """The settings that `cluster` would end up with for the same arguments, without clustering."""
     with reporting(progress):
         return prepare(points, method, **keywords).settings
-
-
-def fit_points(
-    points: Any,
-    method: Method | str | None = None,
-    *,
-    progress: ProgressCallback | None = None,
-    **keywords: Any,
-) -> PointFit:
-    """The vectors that the method sees for the arguments of `cluster`, and its fit of them.
-
-    Of frames or channels that are clustered apart, it takes the largest. It fits even where
-    `cluster` would answer that there is nothing to find.
-    """
-    with reporting(progress):
-        with stage("Preparing", 0, 0.3):
-            job = prepare(points, method, **keywords)
-        every = np.arange(len(job.items))
-        rows = max((every[group] for group in job.groups), key=len)
-        vectors = job.vectors()[rows]
-        with stage("Clustering", 0.3, 1):
-            fit = job.method.fit(vectors)
-    place = np.full(len(job.items) + 1, -1)
-    place[rows] = np.arange(len(rows))
-    return PointFit(
-        vectors=vectors,
-        weights=None,
-        frames=job.items.take(rows).frames,
-        row_of=place[job.item_of],
-        fit=fit,
-        settings=job.settings,
-    )
 
 
 def _lasting_ids(job: PointJob, found: np.ndarray) -> np.ndarray:
