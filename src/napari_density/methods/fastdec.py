@@ -8,6 +8,7 @@ from napari_density.methods.cloud import Cloud
 from napari_density.methods.domains import DomainMethod
 from napari_density.methods.domains.trees import Domains
 from napari_density.methods.peaks import DecisionGraph, split_at_peaks
+from napari_density.neighbours.arrays import inverted
 from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.kdtree import build_tree
 
@@ -23,10 +24,10 @@ class FastDEC(DomainMethod):
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
         tree = build_tree(cloud.points[domains.peaks])
         peaks = domains.peaks[tree.order]
-        ranks = np.argsort(np.argsort(domains.ranks[peaks])).astype(np.int32)
+        ranks = inverted(np.argsort(domains.ranks[peaks]))
         parent, delta = nearest_denser(tree, ranks)
         # A peak has no denser point among its neighbours, so its δ is at least their reach.
         floor = float(np.median(domains.density)) * domains.mean_length * _REACH
         density = domains.density[peaks]
         centres, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
-        return centres[np.argsort(tree.order)], graph
+        return centres[inverted(tree.order)], graph
