@@ -10,7 +10,7 @@ import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
 from napari_density.pipeline.clustering import choose_point_settings
-from napari_density.pipeline.point_rescaling import rescaled_point_settings
+from napari_density.pipeline.clustering.rescaling import rescaled_point_settings
 from napari_density.points.window import in_region, window_of
 
 POINTS = clustered(0)[0]

@@ -10,8 +10,7 @@ from skimage.measure import regionprops_table
 import napari_density as nd
 from napari_density.model import memory
 from napari_density.model.picture import guess_axes
-from napari_density.pipeline import tiling
-from napari_density.pipeline.segmentation import margin, weighted_pixels
+from napari_density.pipeline.segmentation import margin, tiling, weighted_pixels
 
 IMAGE, TRUTH = nuclei()
 

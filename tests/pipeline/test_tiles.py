@@ -15,7 +15,7 @@ from pictures import nuclei, softened
 from scores import object_f1
 
 import napari_density as nd
-from napari_density.pipeline import tiled_run, tiling
+from napari_density.pipeline.segmentation import tiled_run, tiling
 
 IMAGE = nuclei((300, 340), 170, 13)[0]
 

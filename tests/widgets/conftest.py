@@ -93,7 +93,7 @@ class User:
 @pytest.fixture
 def user(qapp, monkeypatch):
     """An exception in a Qt slot or on a thread fails the test."""
-    from napari_density.widgets.jobs import stop_all
+    from napari_density.widgets.panel.jobs import stop_all
 
     raised = []
     monkeypatch.setattr(sys, "excepthook", lambda _, error, __: raised.append(error))

@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QPushButton, 
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.widgets import jobs
 from napari_density.widgets.demo import open_demo
+from napari_density.widgets.panel import jobs
 
 pytestmark = pytest.mark.viewer
 TITLES = ["Segment Image", "Cluster Points", "Resolution Report", "Compare Methods"]

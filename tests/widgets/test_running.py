@@ -13,8 +13,9 @@ import tifffile
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.widgets import jobs, workbench
+from napari_density.widgets import workbench
 from napari_density.widgets.cluster_points import ClusterPoints
+from napari_density.widgets.panel import jobs
 from napari_density.widgets.segment_image import SegmentImage
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]

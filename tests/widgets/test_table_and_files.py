@@ -12,8 +12,8 @@ from qtpy.QtCore import Qt
 import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.cluster_points import ClusterPoints
+from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.segment_image import SegmentImage
-from napari_density.widgets.table_view import FrameView
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :160]
 
@@ -50,7 +50,7 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
 
 def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
     formatted = []
-    monkeypatch.setattr("napari_density.widgets.table_view._cell", formatted.append)
+    monkeypatch.setattr("napari_density.widgets.controls.table_view._cell", formatted.append)
     view = FrameView("")
     view.show()
     view.show_frame(pd.DataFrame(np.random.default_rng(0).random((100_000, 8))))

@@ -19,8 +19,8 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_table import ROLES
 from napari_density.model.settings import Task
-from napari_density.pipeline.file_job import Outcome
-from napari_density.pipeline.recipe import READING_KEYWORDS
+from napari_density.pipeline.folders.file_job import Outcome
+from napari_density.pipeline.folders.recipe import READING_KEYWORDS
 
 Flags = dict[str, Any]
 """The flags that no step has used yet. What is left in the end are a call's keywords."""

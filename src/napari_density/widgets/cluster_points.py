@@ -10,11 +10,11 @@ from qtpy.QtWidgets import QCheckBox
 from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.importing import IMPORTED, point_layers
+from napari_density.widgets.controls.layout import ask_file, button, tip
 from napari_density.widgets.import_dialog import ImportDialog
-from napari_density.widgets.parts import ask_file, button, tip
-from napari_density.widgets.picker import LayerPicker
-from napari_density.widgets.table_tab import Outcome
+from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench import Workbench
+from napari_density.widgets.workbench.table_tab import Outcome
 
 _TABLES = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
 

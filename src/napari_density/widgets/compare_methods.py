@@ -15,12 +15,12 @@ from napari_density.layers.shown import shown_for
 from napari_density.layers.source import Source
 from napari_density.methods import MAIN_METHODS, METHODS
 from napari_density.model.errors import InputError
-from napari_density.widgets.fields import Choice
+from napari_density.widgets.controls.fields import Choice
+from napari_density.widgets.controls.layout import Rows, button, column, heading, page, row, tip
+from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.inquiry import Inquiry
 from napari_density.widgets.panel import frame_in_view, shows_errors
-from napari_density.widgets.parts import Rows, button, column, heading, page, row, tip
-from napari_density.widgets.plot import Plot, scrolled
-from napari_density.widgets.table_view import FrameView
+from napari_density.widgets.panel.plot import Plot, scrolled
 
 _SCORES = ("F1", "ARI", "NMI", "AMI")
 
@@ -100,7 +100,7 @@ class CompareMethods(Inquiry):
         keywords |= {"truth": self._true_labels(source), "baseline": self.baseline.isChecked()}
 
         def work() -> Any:
-            from napari_density.pipeline.comparison import compare
+            from napari_density.pipeline.reports.comparison import compare
 
             return source.ask(compare, methods=methods, **keywords)
 

@@ -8,9 +8,9 @@ from qtpy.QtWidgets import QDialog, QWidget
 
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import ROLES
-from napari_density.widgets.fields import Choice, Number
-from napari_density.widgets.parts import Rows, button, column, plain, row
-from napari_density.widgets.table_view import FrameView
+from napari_density.widgets.controls.fields import Choice, Number
+from napari_density.widgets.controls.layout import Rows, button, column, plain, row
+from napari_density.widgets.controls.table_view import FrameView
 
 _HELP = {
     "z": "The depth. A column that is the same in every row is no dimension.",

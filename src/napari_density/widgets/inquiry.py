@@ -8,10 +8,18 @@ from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from napari_density.layers.request import Request
 from napari_density.model.errors import InputError
+from napari_density.widgets.controls.layout import (
+    ask_folder,
+    button,
+    column,
+    file_stem,
+    plain,
+    row,
+    tip,
+)
 from napari_density.widgets.panel import Panel
-from napari_density.widgets.parts import ask_folder, button, column, file_stem, plain, row, tip
-from napari_density.widgets.picker import LayerPicker
-from napari_density.widgets.run_bar import RunBar
+from napari_density.widgets.panel.picker import LayerPicker
+from napari_density.widgets.panel.run_bar import RunBar
 from napari_density.widgets.workbench import Workbench
 
 

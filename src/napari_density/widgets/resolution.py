@@ -12,15 +12,24 @@ from napari_density.layers.request import Request
 from napari_density.layers.shown import shown_for
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
-from napari_density.widgets.fields import Choice
-from napari_density.widgets.forms import MethodForms
+from napari_density.widgets.controls.fields import Choice
+from napari_density.widgets.controls.forms import MethodForms
+from napari_density.widgets.controls.layout import (
+    Fold,
+    Rows,
+    button,
+    column,
+    heading,
+    page,
+    row,
+    tip,
+)
+from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.inquiry import Inquiry
 from napari_density.widgets.panel import Panel, frame_in_view, shows_errors, units_of
-from napari_density.widgets.parts import Fold, Rows, button, column, heading, page, row, tip
-from napari_density.widgets.plot import Plot, scrolled
-from napari_density.widgets.setup_tab import METHOD_HELP
-from napari_density.widgets.table_view import FrameView
+from napari_density.widgets.panel.plot import Plot, scrolled
 from napari_density.widgets.workbench import Workbench
+from napari_density.widgets.workbench.setup_tab import METHOD_HELP
 
 
 class Resolution(Inquiry):
@@ -83,7 +92,7 @@ class Resolution(Inquiry):
         keywords = self._request().keywords() | frame_in_view(self.viewer, source)
 
         def work() -> Any:
-            from napari_density.pipeline.resolution import resolution_report
+            from napari_density.pipeline.reports.resolution import resolution_report
 
             return source.ask(resolution_report, **keywords)
 

@@ -3,7 +3,7 @@
 from napari.components import ViewerModel
 from napari.layers import Image
 
-from napari_density.widgets.picker import LayerPicker
+from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench import Workbench
 
 

@@ -1,0 +1,165 @@
+"""The public calls on pictures."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from napari_density.images import objects, regions
+from napari_density.images.pixels import WeightedPixels
+from napari_density.images.sample import Block
+from napari_density.methods.base import Method
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.image_result import ImageResult
+from napari_density.model.parameters import takes_options
+from napari_density.model.picture import Spacing
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.settings import Settings
+from napari_density.model.units import with_unit
+from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.plan import in_words
+from napari_density.pipeline.segmentation.job import ImageJob, prepare, shows_something
+from napari_density.pipeline.segmentation.tiled_run import (
+    check_output,
+    label_in_memory,
+    label_into_store,
+)
+from napari_density.pipeline.segmentation.tiling import labels_fit_in_memory, require_whole_frame
+
+
+@takes_options(ImageOptions)
+def segment(
+    image: Any,
+    method: Method | str | None = None,
+    *,
+    axes: str | None = None,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    mask: Any = None,
+    settings: Settings | FilePath | None = None,
+    progress: ProgressCallback | None = None,
+    output: FilePath | None = None,
+    overwrite: bool = False,
+    tile_size: int | None = None,
+    **options: Any,
+) -> ImageResult:
+    """Find the objects or the colour regions of a picture.
+
+    Parameters
+    ----------
+    image
+        An array (NumPy, Dask or Zarr), a `Picture` or the path of a file.
+    method
+        A method such as ``nd.DBSCAN()``, or its name. The default is mean shift.
+    axes
+        A letter for each axis, from T, Z, Y, X, C (channels) and S (RGB or RGBA). Unless the file
+        names them, 2-D is YX, a last axis of 3 or 4 is S, and other 3-D is ZYX.
+    spacing, unit
+        The pixel size along the axes of space, and its unit. Every length is in that unit.
+    mask
+        Work only where this is not 0. It has the shape of the labels, or of one frame or plane.
+    settings
+        Those of an earlier run, or their file. Other arguments win over them.
+    progress
+        Called with the share done and the present step. Return False to cancel.
+    output
+        An OME-Zarr store to write tile by tile, with the table beside it. The labels are then lazy.
+    overwrite
+        Whether `output` may replace an earlier store.
+    tile_size
+        The side of a tile in pixels. Unset, it suits the objects and the memory.
+
+    Returns
+    -------
+    ImageResult
+        `labels` (0 is background), `table` (a row for each object) and `settings`.
+    """
+    began = time.perf_counter()
+    if output is not None:
+        check_output(output, overwrite)
+    with reporting(progress):
+        job = prepare(image, method, axes, spacing, unit, mask, settings, options)
+        picture = job.picture
+        with stage("Segmenting", 0.25, 1.0):
+            if output is None and labels_fit_in_memory(picture):
+                levels, table, invalid, labelled = label_in_memory(job, tile_size)
+            else:
+                levels, table, invalid, labelled = label_into_store(
+                    job, tile_size, output, overwrite
+                )
+    diameter = job.options.diameter
+    sized = f"diameter {with_unit(diameter, picture.unit or 'px')}" if diameter else ""
+    return ImageResult(
+        labels=levels[0],
+        pyramid=() if isinstance(levels[0], np.ndarray) else levels,
+        table=table,
+        settings=job.settings(),
+        noise_share=1 - labelled / levels[0].size,
+        invalid=invalid,
+        chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),
+        notes=job.notes,
+        seconds=time.perf_counter() - began,
+        axes=picture.label_axes,
+        spacing=picture.spacing or (),
+        unit=picture.unit,
+        units=table.attrs["units"],
+    )
+
+
+def estimate_settings(
+    image: Any,
+    method: Method | str | None = None,
+    *,
+    frame: int = 0,
+    progress: ProgressCallback | None = None,
+    **arguments: Any,
+) -> Settings:
+    """What `segment` would choose for a picture, without labelling it.
+
+    Parameters
+    ----------
+    image, method, progress, **arguments
+        As for `segment`, but for those on its output.
+    frame
+        The frame of a time-lapse whose intensity levels to take.
+
+    Returns
+    -------
+    Settings
+        With the levels frozen, so that a crop is treated as the whole picture would be.
+    """
+    with reporting(progress):
+        job = _prepared(image, method, **arguments)
+        return job.settings(job.options_for(frame)).reusing("all")
+
+
+def margin(settings: Settings) -> float:
+    """How far to pad a crop, in the settings' unit, for its middle to equal the full run's."""
+    return objects.REACH * (settings.resolved.get("diameter") or 0.0)
+
+
+def weighted_pixels(
+    image: Any,
+    method: Method | str | None = None,
+    *,
+    frame: int = 0,
+    progress: ProgressCallback | None = None,
+    **arguments: Any,
+) -> WeightedPixels:
+    """The points that `segment` gives its method for one frame, and the method as resolved."""
+    with reporting(progress):
+        job = _prepared(image, method, **arguments)
+        require_whole_frame(job, "Crop it, or choose a coarser level.")
+        chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
+        if not shows_something(chosen):
+            return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
+        if chosen.find == "regions":
+            return regions.region_pixels(block, chosen, job.method)
+        return objects.object_pixels(block, chosen, job.method)
+
+
+def _prepared(image: Any, method: Method | str | None, **arguments: Any) -> ImageJob:
+    axes, spacing, unit, mask, settings = (
+        arguments.pop(name, None) for name in ("axes", "spacing", "unit", "mask", "settings")
+    )
+    return prepare(image, method, axes, spacing, unit, mask, settings, arguments)

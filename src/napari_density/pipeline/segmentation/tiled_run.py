@@ -1,0 +1,186 @@
+"""Running the tiles of a job, into memory or into an OME-Zarr store."""
+
+import shutil
+import tempfile
+import weakref
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_density.images.sample import Block
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import Picture, reorder
+from napari_density.model.progress import report, stage
+from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
+from napari_density.pipeline.dask_tasks import cluster_client, compute, lazily_cut
+from napari_density.pipeline.segmentation.job import ImageJob
+from napari_density.pipeline.segmentation.stitching import Pieces, Stitched, label_tile, stitch
+from napari_density.pipeline.segmentation.tiling import SIDE_MULTIPLE, Tile, Tiling, plan_tiles
+
+_COARSEST_SIDE = 1024
+
+
+class Labelled(NamedTuple):
+    levels: tuple[Any, ...]
+    table: pd.DataFrame
+    invalid: int
+    pixels: int
+
+
+def table_beside(output: FilePath) -> Path:
+    """NAME_table.csv, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
+    path = Path(output)
+    name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
+    return path.with_name(f"{name}_table.csv")
+
+
+def check_output(output: FilePath, overwrite: bool) -> None:
+    """Refuse, before any work, a place whose contents would be lost."""
+    path = Path(output)
+    if not overwrite:
+        refuse_existing(path)
+        refuse_existing(table_beside(path))
+    elif path.exists():
+        from napari_density.io.ome_zarr import holds_labels
+
+        if not holds_labels(path):
+            raise InputError(
+                f"{path} is not a store of labels, so it is not replaced. Choose another place."
+            )
+
+
+def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
+    """The labels as a NumPy array."""
+    tiling = plan_tiles(job, tile_size)
+    picture, tiles = job.picture, tiling.tiles
+    labels = np.zeros((picture.n_frames, *picture.shape_zyx), np.int32)
+    with stage("Segmenting", 0.0, 0.95):
+        if len(tiles) == picture.n_frames and not (picture.is_lazy and len(tiles) > 1):
+            found = _label_frames(job, tiles, labels)
+        else:
+            found = _label_tiles(job, tiling, labels, spread=False)
+    stitched = stitch(job, tiles, found)
+    for tile, ids in zip(tiles, stitched.ids, strict=True):
+        report(0.95)
+        if np.any(ids != np.arange(len(ids))):
+            core = labels[tile.frame][tile.core]
+            core[:] = ids[core]
+    return _labelled([np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes))], stitched)
+
+
+def label_into_store(
+    job: ImageJob, tile_size: int | None, output: FilePath | None, overwrite: bool
+) -> Labelled:
+    """The labels as a Dask array on `output`, or else on a store that lasts as long as they do."""
+    import dask.array as da
+
+    from napari_density.io.ome_zarr import open_labels
+    from napari_density.io.tables import write_csv
+
+    tiling = plan_tiles(job, tile_size)
+    scratch = None if output else tempfile.TemporaryDirectory(prefix="napari-density-")
+    path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
+    # The store takes its name last of all, so one that has it is finished.
+    with written_whole(path, overwrite=overwrite) as draft:
+        stitched = _write_store(job, tiling, draft, spread=output is not None)
+        write_csv(stitched.table, table_beside(path), overwrite=True)
+    stored = open_labels(path)
+    if scratch:
+        weakref.finalize(stored[0].store, scratch.cleanup)
+    axes = "".join(axis for axis in "TZYX" if axis in job.picture.axes)
+    levels = (da.from_array(level, level.chunks, name=False) for level in stored)
+    return _labelled([reorder(level, axes, job.picture.label_axes) for level in levels], stitched)
+
+
+def _labelled(levels: list[Any], stitched: Stitched) -> Labelled:
+    return Labelled(tuple(levels), stitched.table, stitched.invalid, stitched.labelled)
+
+
+def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:
+    """Whole frames, one after the other, without the cost of starting Dask."""
+    found = []
+    for tile in tiles:
+        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
+            with stage("Estimating levels", 0.0, 0.0):
+                options = job.options_for(tile.frame)
+            block = Block.read(job.picture, job.mask, tile.frame)
+            labels[tile.frame], pieces = label_tile(
+                block, tile, job.picture.shape_zyx, options, job.method
+            )
+        found.append(pieces)
+    return found
+
+
+def _label_tiles(job: ImageJob, tiling: Tiling, target: Any, *, spread: bool) -> list[Pieces]:
+    """Put each tile's own numbering into `target`, which has the axes T, Z, Y and X."""
+    with stage("Estimating levels", 0.0, 0.0):
+        options = [job.options_for(frame) for frame in range(job.picture.n_frames)]
+    bare = replace(job, picture=replace(job.picture, data=None), mask=None)
+    mask_axes = job.mask.axes if job.mask else ""
+    calls = [
+        (
+            partial(
+                _one_tile, bare, mask_axes, job.picture.shape_zyx, options[tile.frame], tile, target
+            ),
+            lazily_cut(job.picture, tile.frame, tile.padded),
+            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
+        )
+        for tile in tiling.tiles
+    ]
+    return compute(calls, tiling.at_once, cluster_client() if spread else None)
+
+
+def _one_tile(
+    job: ImageJob,
+    mask_axes: str,
+    shape: tuple[int, ...],
+    options: ImageOptions,
+    tile: Tile,
+    target: Any,
+    pixels: np.ndarray,
+    mask: np.ndarray | None,
+) -> Pieces:
+    region = None if mask is None else Picture(mask, mask_axes)
+    block = Block.read(replace(job.picture, data=pixels), region)
+    target[tile.frame, *tile.core], pieces = label_tile(block, tile, shape, options, job.method)
+    return pieces
+
+
+def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> Stitched:
+    """No task reads what it writes, and no two share a chunk, so any can be run again."""
+    import zarr
+
+    from napari_density.io.ome_zarr import create_labels
+
+    picture = job.picture
+    steps = [1]
+    while max(picture.shape_zyx[1:]) > _COARSEST_SIDE * steps[-1] and steps[-1] < SIDE_MULTIPLE:
+        steps.append(2 * steps[-1])
+    levels = create_labels(path, picture, tiling.sides, steps)
+    shape = (picture.n_frames, *picture.shape_zyx)
+    pieces = zarr.create_array(path / "pieces", shape=shape, chunks=(1, *tiling.sides), dtype="i4")
+    with stage("Segmenting tiles", 0.0, 0.85):
+        stitched = stitch(job, tiling.tiles, _label_tiles(job, tiling, pieces, spread=spread))
+    with stage("Writing labels", 0.85, 1.0):
+        axes = "".join(axis for axis in "TZYX" if axis in picture.axes)
+        write = partial(_write_tile, pieces, dict(zip(steps, levels, strict=True)), axes)
+        calls = [(partial(write, *pair),) for pair in zip(tiling.tiles, stitched.ids, strict=True)]
+        compute(calls, tiling.at_once, cluster_client() if spread else None)
+    shutil.rmtree(path / "pieces")
+    return stitched
+
+
+def _write_tile(
+    pieces: Any, levels: dict[int, Any], axes: str, tile: Tile, ids: np.ndarray
+) -> None:
+    labels = ids[pieces[tile.frame, *tile.core]]
+    depth, *across = tile.core
+    for step, level in levels.items():
+        window = (depth, *(slice(cut.start // step, -(-cut.stop // step)) for cut in across))
+        thinned = reorder(labels[:, ::step, ::step], "ZYX", axes)
+        level[Picture(level, axes).index(tile.frame, window)] = thinned

@@ -1,0 +1,1 @@
+"""Controls that know nothing of a viewer: layouts, fields, forms and tables."""

@@ -1,0 +1,226 @@
+"""The control for each kind of declared parameter.
+
+Like magicgui's widgets, each has a `value`, a `changed` signal and a `native` Qt widget.
+"""
+
+from collections.abc import Iterable
+from typing import Any, get_origin
+
+from magicgui.widgets import CheckBox, FloatSlider, LineEdit
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QWidget
+
+from napari_density.model.errors import InputError
+from napari_density.model.parameters import Declaration
+from napari_density.widgets.controls.layout import column, plain, row, tip
+
+AUTO = "auto"
+_STEP = 1.1
+_WORDS = {
+    "dab": "DAB",
+    "eom": "Excess of mass",
+    "leaf": "Leaves",
+    "pool": "Pool all frames",
+    "frame": "Each frame alone",
+    "window": "Link within a window",
+    "keep": "Keep every row",
+}
+
+
+class _WheelGuard(QObject):
+    """Scrolling a form must not turn the controls that pass under the mouse."""
+
+    def __init__(self, control: QWidget) -> None:
+        super().__init__(control)
+        control.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        control.installEventFilter(self)
+
+    def eventFilter(self, control: QWidget, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Wheel and not control.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+
+class Choice(QComboBox):
+    """One of some values. It keeps its value when the values' names or order change."""
+
+    changed = Signal()
+
+    def __init__(self, choices: Iterable[tuple[str, Any]] = ()) -> None:
+        super().__init__()
+        self.values: list[Any] = []
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        _WheelGuard(self)
+        self.offer(choices)
+        self.currentIndexChanged.connect(self.changed)
+
+    @property
+    def native(self) -> QWidget:
+        return self
+
+    @property
+    def value(self) -> Any:
+        return self.values[self.currentIndex()] if self.values else None
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.setCurrentIndex(self.values.index(value) if value in self.values else 0)
+
+    def offer(self, choices: Iterable[tuple[str, Any]]) -> None:
+        """Replace the choices; `changed` is emitted only if the present one is not among them."""
+        before, listed = self.value, list(choices)
+        blocked = self.blockSignals(True)
+        self.clear()
+        self.values = [value for _, value in listed]
+        self.addItems([name for name, _ in listed])
+        self.value = before
+        self.blockSignals(blocked)
+        if self.value != before:
+            self.changed.emit()
+
+    def show_chosen(self, value: Any, source: str = AUTO) -> None:
+        if self.values[0] is None and self.itemText(0).startswith((AUTO, "saved")):
+            self.setItemText(0, AUTO if value is None else f"{source}: {_word(value)}")
+
+
+class Number(QAbstractSpinBox):
+    """A number, kept exactly as typed. Left empty, it shows in grey what was chosen for it."""
+
+    changed = Signal()
+
+    def __init__(self, title: str, kind: type = float, least: float | None = 0) -> None:
+        super().__init__()
+        self._title, self._kind, self._least = title, kind, least
+        self._chosen: float | None = None
+        self.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        _WheelGuard(self)
+        self.show_chosen(None)
+        self.lineEdit().textChanged.connect(self.changed)
+
+    @property
+    def native(self) -> QWidget:
+        return self
+
+    @property
+    def value(self) -> Any:
+        text = self.text().strip()
+        try:
+            return self._kind(text.replace(",", ".")) if text else None
+        except ValueError:
+            wanted = "a whole number" if self._kind is int else "a number"
+            raise InputError(f"{self._title} must be {wanted} or empty, not {text!r}.") from None
+
+    @value.setter
+    def value(self, value: float | None) -> None:
+        self.lineEdit().setText("" if value is None else str(value).removesuffix(".0"))
+        self.lineEdit().setCursorPosition(0)  # of a long number, show the digits that matter
+
+    def show_chosen(self, value: float | None, source: str = AUTO) -> None:
+        self._chosen = value
+        text = source if value is None else f"{source}: {_rounded(value):g}"
+        self.lineEdit().setPlaceholderText(text)
+
+    def stepEnabled(self) -> Any:
+        return self.StepEnabledFlag.StepUpEnabled | self.StepEnabledFlag.StepDownEnabled
+
+    def stepBy(self, steps: int) -> None:
+        """A step is a tenth of the value, which suits lengths in any unit."""
+        try:
+            start = self.value if self.value is not None else self._chosen
+        except InputError:
+            start = self._chosen
+        if not start:
+            self.value = self._kind(max(steps, self._least or 0, 0) or 1)
+        elif self._kind is int:
+            jump = max(1, round(start * (_STEP - 1)))
+            self.value = int(max(start + steps * jump, self._least or 0))
+        else:
+            self.value = _rounded(start * _STEP**steps)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+
+class Scales(QWidget):
+    """A number for any of some columns."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scales: dict[str, float] = {}
+        self.names, self.scale, self._listed = Choice(), Number("A feature's scale"), plain()
+        tip(self.names, "A column of the points.")
+        tip(self.scale, "The difference in this column that counts as one radius.")
+        self.scale.show_chosen(None, "not used")
+        column(row(self.names, self.scale, stretch=0), self._listed, into=self)
+        self._listed.hide()
+        self.names.changed.connect(self._show)
+        self.scale.changed.connect(self._take)
+
+    @property
+    def native(self) -> QWidget:
+        return self
+
+    @property
+    def value(self) -> dict[str, float] | None:
+        typed = {self.names.value: scale} if (scale := self.scale.value) is not None else {}
+        scales = self._scales | typed
+        return {name: scales[name] for name in scales if name in self.names.values} or None
+
+    @value.setter
+    def value(self, scales: dict[str, float] | None) -> None:
+        self._scales = dict(scales or {})
+        self._show()
+        self._take()
+
+    def _show(self) -> None:
+        self.scale.value = self._scales.get(self.names.value)
+
+    def _take(self) -> None:
+        self._scales.pop(self.names.value, None)
+        try:
+            self._scales = self.value or {}
+        except InputError:  # half typed; a run says so
+            return
+        self._listed.setText(", ".join(f"{n}: {scale:g}" for n, scale in self._scales.items()))
+        self._listed.setVisible(bool(self._scales))
+        self.changed.emit()
+
+
+def field_for(declared: Declaration) -> Any:
+    """The control that suits a declaration, at its default."""
+    kind, low, high = declared.type, declared.minimum, declared.maximum
+    always_set = not (declared.optional or declared.advanced)
+    field: Any
+    if declared.choices or (kind is bool and declared.optional):
+        named = [(_word(choice), choice) for choice in declared.choices or (True, False)]
+        field = Choice([(AUTO, None)] * declared.optional + named)
+    elif kind is bool:
+        field = CheckBox(text=declared.title)
+    elif kind is float and always_set and low is not None and high is not None:
+        field = FloatSlider(min=low, max=high, step=0.01)
+        field.native.setStyleSheet("QAbstractSpinBox {min-width: 36px; padding: 1px 2px}")
+        for part in field.native.findChildren(QWidget):
+            _WheelGuard(part)
+    elif kind in (int, float):
+        field = Number(declared.title, kind, low)
+        field.show_chosen(declared.default, AUTO if declared.optional else "default")
+    elif kind is str:
+        field = LineEdit()
+    elif get_origin(kind) is dict:
+        field = Scales()
+    else:  # one of several names that only the data know, such as a channel's
+        field = Choice([("All", None)])
+    if declared.default is not None:
+        field.value = declared.default
+    return field
+
+
+def _word(choice: Any) -> str:
+    return _WORDS.get(choice, str(choice).capitalize())
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}") if abs(value) < 1000 else round(value)

@@ -1,0 +1,116 @@
+"""A table that sorts and filters by index arrays, and formats only the cells in sight."""
+
+from collections.abc import Mapping
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtWidgets import QHeaderView, QTableView
+
+from napari_density.widgets.controls.layout import tip
+
+_ROWS_TO_SIZE_BY, _HEADING_WIDTH = 30, 11
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class FrameModel(QAbstractTableModel):
+    """Some rows of a DataFrame, in some order."""
+
+    def __init__(self, parent: QTableView) -> None:
+        super().__init__(parent)
+        self.frame = pd.DataFrame()
+        self.rows = np.zeros(0, np.intp)
+        """The row of `frame` behind each row of the view."""
+        self._order, self._kept = self.rows, np.zeros(0, bool)
+        self._headings: list[str] = []
+        self._columns: list[Any] = []
+
+    def show(self, frame: pd.DataFrame, units: Mapping[str, str]) -> None:
+        self.beginResetModel()
+        self.frame = frame
+        self._columns = [frame.iloc[:, index].array for index in range(frame.shape[1])]
+        self._headings = [_heading(str(name), units.get(name)) for name in frame.columns]
+        self.rows = self._order = np.arange(len(frame))
+        self._kept = np.ones(len(frame), bool)
+        self.endResetModel()
+
+    def keep(self, kept: np.ndarray) -> None:
+        self._arrange(self._order, kept)
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        if 0 <= column < len(self._columns):
+            values = pd.Series(self._columns[column])
+            values = values.astype(str) if values.dtype == object else values
+            rising = order == Qt.SortOrder.AscendingOrder
+            ordered = values.sort_values(ascending=rising, kind="stable").index.to_numpy()
+            self._arrange(ordered, self._kept)
+
+    def _arrange(self, order: np.ndarray, kept: np.ndarray) -> None:
+        self.beginResetModel()
+        self._order, self._kept, self.rows = order, kept, order[kept[order]]
+        self.endResetModel()
+
+    def rowCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self.rows)
+
+    def columnCount(self, parent: QModelIndex | None = None) -> int:
+        return len(self._columns)
+
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+        if role == Qt.ItemDataRole.DisplayRole:
+            return _cell(self._columns[index.column()][self.rows[index.row()]])
+        if role == Qt.ItemDataRole.TextAlignmentRole:
+            return _RIGHT if self.frame.dtypes.iloc[index.column()].kind in "iufb" else None
+        return None
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> Any:
+        if role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal:
+            return self._headings[section]
+        return None
+
+
+class FrameView(QTableView):
+    """Whole rows are selected, and a click on a heading sorts."""
+
+    def __init__(self, tooltip: str) -> None:
+        super().__init__()
+        self.shown = FrameModel(self)
+        self.setModel(self.shown)
+        self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
+        self.setSelectionMode(self.SelectionMode.SingleSelection)
+        self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
+        self.setWordWrap(False)
+        self.setMinimumHeight(1)
+        self.verticalHeader().hide()
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        header = self.horizontalHeader()
+        header.setResizeContentsPrecision(_ROWS_TO_SIZE_BY)
+        header.setHighlightSections(False)  # which asks, row by row, if a column is all selected
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.setSortingEnabled(True)
+        tip(header, tooltip)
+
+    def show_frame(self, frame: pd.DataFrame, units: Mapping[str, str] | None = None) -> None:
+        self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.shown.show(frame, units or {})
+        self.resizeColumnsToContents()
+
+
+def _heading(name: str, unit: str | None) -> str:
+    """On several lines, so that a narrow dock shows several columns."""
+    words = name.replace("_", " ") + (f" ({unit})" if unit else "")
+    return fill(words, _HEADING_WIDTH, break_long_words=False)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        large = 1e4 <= abs(float(value)) < 1e12
+        return "" if np.isnan(value) else f"{value:.0f}" if large else f"{value:.4g}"
+    return "" if value is None or value is pd.NA else str(value)

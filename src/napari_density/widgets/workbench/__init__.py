@@ -1,0 +1,113 @@
+"""What Segment Image and Cluster Points share: four tabs above Run."""
+
+from typing import Any, ClassVar
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtWidgets import QCheckBox, QTabWidget
+
+from napari_density.layers.appearance import LayerData
+from napari_density.layers.running import result_and_layers
+from napari_density.model.settings import Task
+from napari_density.widgets.controls.layout import column, tip
+from napari_density.widgets.panel import Panel, shows_errors
+from napari_density.widgets.panel.picker import LayerPicker
+from napari_density.widgets.panel.run_bar import RunBar
+from napari_density.widgets.workbench.explain_tab import ExplainTab
+from napari_density.widgets.workbench.files_tab import FilesTab
+from napari_density.widgets.workbench.live_preview import LivePreview
+from napari_density.widgets.workbench.setup_tab import SetupTab
+from napari_density.widgets.workbench.table_tab import Outcome, TableTab
+
+
+class Workbench(Panel):
+    """Set up a run, look into its parameters, read its table, and save it or repeat it."""
+
+    title: ClassVar[str]
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__(viewer)
+        self.outcome: Outcome | None = None
+
+    def _build(self, task: Task, picker: LayerPicker) -> None:
+        self.picker = picker
+        self.bar = RunBar("Run", "Work on the whole layer, and show the result.", self.run)
+        self.setup = SetupTab(task, picker)
+        self.explain = ExplainTab(self, self.setup)
+        self.table = TableTab(self)
+        self.files = FilesTab(self, self.setup, task)
+        self.preview = LivePreview(self, self.setup)
+        self.keep = QCheckBox("Keep earlier")
+        tip(self.keep, "Give each run new layers. A result that you painted on is always kept.")
+        for switch in (self.preview, self.keep):
+            self.bar.switches.layout().addWidget(switch)
+        self.tabs = QTabWidget()
+        for tab, title, tooltip in (
+            (self.setup, "Set up", "The layer, the method and its options."),
+            (self.explain, "Plot", "Choose the parameters by eye."),
+            (self.table, "Table", "Sort, filter and export what was found."),
+            (self.files, "Files", "Save results and settings, or run a whole folder."),
+        ):
+            self.tabs.setTabToolTip(self.tabs.addTab(tab, title), tooltip)
+        column(self.tabs, self.bar, into=self, margin=4).layout().setStretch(0, 1)
+        self.tabs.currentChanged.connect(self._on_tab)
+        self.table.retitled.connect(self._retitle_table)
+        self.setup.noticed.connect(self.bar.say)
+        self.bar.busy_changed.connect(self.on_busy)
+        self.setup.changed.connect(self._lead)
+        self.closed.connect(self._forget_outcome)
+        self.listen(self.viewer.layers.events.removed, self._on_removed)
+        self.open()
+
+    @shows_errors
+    def run(self) -> None:
+        """Do as the Run button does."""
+        source, request = self.picker.source(), self.setup.request()
+        keywords = request.keywords()
+
+        def show(layer: Layer, answer: Any) -> None:
+            self._show(Outcome(layer, source, request, answer[0]), answer[1])
+
+        self.start_on_layer(lambda: result_and_layers(source, **keywords), show)
+
+    def _show(self, outcome: Outcome, layers: list[LayerData]) -> None:
+        self.preview.clear()
+        outcome.shown.show(self.viewer, layers, keep=self.keep.isChecked())
+        self.preview.clear()  # new layers can move the view, which would ask for another
+        self._set_outcome(outcome)
+        if outcome.layer is self.picker.layer:
+            self.setup.show_chosen(outcome.result.settings)
+        self.bar.say(outcome.result.summary)
+
+    def _set_outcome(self, outcome: Outcome | None) -> None:
+        self.outcome = self.files.outcome = outcome
+        self.table.show_outcome(outcome)
+
+    def _forget_outcome(self) -> None:
+        self._set_outcome(None)
+
+    def _on_removed(self, _event: Any) -> None:
+        outcome = self.outcome
+        if outcome and not (
+            outcome.layer in self.viewer.layers or outcome.shown.layers(self.viewer)
+        ):
+            self._forget_outcome()
+
+    def _lead(self) -> None:
+        for panel in self.siblings(Panel):
+            panel.follow(self)
+
+    def _retitle_table(self, title: str) -> None:
+        self.tabs.setTabText(self.tabs.indexOf(self.table), title)
+
+    def _on_tab(self) -> None:
+        self.bar.status.shrink()
+        if self.tabs.currentWidget() is self.explain:
+            self.explain.opened()
+
+    def on_busy(self, busy: bool) -> None:
+        super().on_busy(busy)
+        files = self.files
+        for action in (files.save_results, files.save, files.run, self.table.export):
+            action.setEnabled(not busy)
+        self.explain.draw.setEnabled(not busy)

@@ -1,0 +1,237 @@
+"""The table of a result, tied to its layers."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from napari.layers import Labels, Layer
+from qtpy.QtCore import QModelIndex, Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_density.io.tables import write_csv
+from napari_density.layers.place import transformed
+from napari_density.layers.request import Request
+from napari_density.layers.shown import Shown, shown_for
+from napari_density.layers.source import Source
+from napari_density.model.errors import InputError
+from napari_density.model.point_result import PointResult
+from napari_density.model.results import Result, counted
+from napari_density.pipeline.export import exported_table
+from napari_density.widgets.controls.fields import Choice, Number
+from napari_density.widgets.controls.layout import (
+    ask_new_file,
+    button,
+    column,
+    delayed,
+    file_stem,
+    plain,
+    row,
+    tip,
+)
+from napari_density.widgets.controls.table_view import FrameView
+from napari_density.widgets.panel import Panel, shows_errors
+
+_TYPING_MILLISECONDS = 300
+_CLICK_PIXELS = 4
+_LEAST_PIXELS_ACROSS = 60
+
+
+class Outcome(NamedTuple):
+    """A finished run."""
+
+    layer: Layer
+    source: Source
+    request: Request
+    result: Result
+
+    @property
+    def shown(self) -> Shown:
+        return shown_for(self.layer, "result")
+
+
+class TableTab(QWidget):
+    """Sort, filter and export the clusters, and go from a row to its cluster and back."""
+
+    retitled = Signal(str)
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self._viewer, self.bar = panel.viewer, panel.bar
+        self._outcome: Outcome | None = None
+        self._hide_noise = False
+        self._hidden = np.zeros(0, int)
+        self._following = True
+        self.which, self.measure = Choice(), Choice()
+        self.least, self.most = Number("The least value"), Number("The greatest value")
+        self.least.show_chosen(None, "from")
+        self.most.show_chosen(None, "to")
+        self.view = FrameView("Click a heading to sort, and a row to go to its cluster.")
+        self.count = plain()
+        self.export = button("Export…", "Write the rows in the table as CSV.", self._export)
+        tip(self.which, "Which table to show.")
+        tip(self.measure, "Hide the clusters that lie outside a range in this column.")
+        tip(self.least, "Hide clusters below this, in the column's unit.")
+        tip(self.most, "Hide clusters above this, in the column's unit.")
+        for bound in (self.least, self.most):
+            bound.setButtonSymbols(bound.ButtonSymbols.NoButtons)
+            bound.setStyleSheet("QAbstractSpinBox {min-width: 56px; padding: 1px 2px}")
+        filters = row(self.measure, self.least, self.most, stretch=0)
+        foot = row(self.count, self.export, stretch=0)
+        column(self.which, filters, self.view, foot, into=self, margin=4)
+        self.which.changed.connect(self._show_table)
+        self.typing = delayed(self, _TYPING_MILLISECONDS, self._filter)
+        self.measure.changed.connect(self._filter)
+        for bound in (self.least, self.most):
+            bound.changed.connect(self.typing.start)
+        self.view.selectionModel().currentRowChanged.connect(self._go_to)
+        self.view.clicked.connect(self._go_to)
+        panel.listen_to_mouse(self._on_mouse)
+        self.show_outcome(None)
+
+    def show_outcome(self, outcome: Outcome | None) -> None:
+        """Show a new result, to which the filter then applies as it stands."""
+        before, self._outcome = self._outcome, None
+        if before and not (outcome and outcome.layer is before.layer):
+            before.shown.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
+        tables, measures = [], []
+        if outcome:
+            result = outcome.result
+            tables = ["Clusters"]
+            if isinstance(result, PointResult):
+                tables += ["Visits of tracks"] * (result.visits is not None) + ["All points"]
+            measures = list(result.table.select_dtypes(["number", "bool"]).columns)
+        self.which.offer((name, name) for name in tables)
+        self.which.setVisible(len(tables) > 1)
+        if measures:
+            self.measure.offer([("No filter", None), *((name, name) for name in measures)])
+        self._outcome = outcome
+        self.setEnabled(outcome is not None)
+        self._show_table()
+
+    def hide_noise(self, hidden: bool) -> None:
+        self._hide_noise = hidden
+        self._filter()
+
+    def _table(self, result: Any) -> pd.DataFrame:
+        if self.which.value == "All points":
+            return result.labelled_points()
+        return result.table if self.which.value == "Clusters" else result.visits
+
+    def _show_table(self) -> None:
+        if self._outcome is None:
+            self.view.show_frame(pd.DataFrame())
+            self.retitled.emit("Table")
+            self.count.setText("Press Run to fill the table.")
+            return
+        result = self._outcome.result
+        table = self._table(result)
+        if self.which.value == "All points":
+            self.view.show_frame(table)
+        else:
+            self.view.show_frame(table[sorted(table, key=_rank)], _units(result))
+        self._filter()
+
+    @shows_errors
+    def _filter(self, *_: Any) -> None:
+        self.typing.stop()
+        for bound in (self.least, self.most):
+            bound.setEnabled(self.measure.value is not None)
+        if self._outcome is None:
+            return
+        table = self._outcome.result.table
+        outside = np.zeros(len(table), bool)
+        if self.measure.value is not None:
+            values, least, most = table[self.measure.value], self.least.value, self.most.value
+            if least is not None:
+                outside |= ~(values >= least).to_numpy()
+            if most is not None:
+                outside |= ~(values <= most).to_numpy()
+        hidden = table["label"].to_numpy()[outside]
+        model = self.view.shown
+        model.keep(~np.isin(model.frame["label"], hidden))
+        self._outcome.shown.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
+        self.retitled.emit("Table (filtered)" if len(hidden) else "Table")
+        total = counted(len(model.frame), "row")
+        self.count.setText(f"{len(model.rows):,} of {total}" if len(hidden) else total)
+
+    def _go_to(self, index: QModelIndex) -> None:
+        if self._outcome is None or not index.isValid() or not self._following:
+            return
+        model, viewer = self.view.shown, self._viewer
+        label = model.frame["label"].iloc[model.rows[index.row()]]
+        table, source = self._outcome.result.table, self._outcome.source
+        for cluster in table[table["label"] == label].to_dict("records"):
+            _centre_on(viewer, source, cluster)
+            for layer in self._outcome.shown.layers(viewer):
+                if isinstance(layer, Labels):
+                    layer.selected_label = int(label)
+
+    def _on_mouse(self, _viewer: Any, event: Any) -> Iterator[None]:
+        start = np.array(event.pos, float)
+        yield
+        while event.type == "mouse_move":
+            yield
+        if self._outcome and np.abs(np.array(event.pos) - start).max() <= _CLICK_PIXELS:
+            self.select(self._outcome.shown.label_at(self._viewer, event))
+
+    def select(self, label: int) -> None:
+        """Select a cluster's first row, and leave the view where it is."""
+        model = self.view.shown
+        rows = np.flatnonzero(model.frame["label"].to_numpy()[model.rows] == label)
+        if label and len(rows):
+            self._following = False
+            self.view.selectRow(int(rows[0]))
+            self._following = True
+
+    @shows_errors
+    def _export(self) -> None:
+        if self._outcome is None:
+            raise InputError("There is no table yet. Press Run.")
+        if self.typing.isActive():
+            self._filter()
+        ending = {"Clusters": "table", "All points": "points"}.get(self.which.value, "visits")
+        name = f"{file_stem(self._outcome.source.name)}_{ending}.csv"
+        result = self._outcome.result
+        table = exported_table(result) if ending == "table" else self._table(result)
+        rows = table.iloc[self.view.shown.rows]
+        if path := ask_new_file(self, "Export the table", name, "CSV (*.csv)"):
+            self.bar.start(
+                lambda: write_csv(rows, path, overwrite=True),
+                lambda _: self.bar.say(f"Wrote {counted(len(rows), 'row')} to {path}."),
+            )
+
+
+def _rank(column: str) -> int:
+    """A click on a row shows its position, so the few columns in sight go to other things."""
+    leading = ("track", "label", "dwell_seconds", "dwell_frames", "count", "p_value", "frame")
+    if column in leading:
+        return leading.index(column)
+    return len(leading) + column.startswith(("centroid_", "centre_", "spread_"))
+
+
+def _units(result: Result) -> dict[str, str]:
+    if units := result.table.attrs.get("units"):
+        return dict(units)
+    if not (unit := result.settings.unit):
+        return {}
+    power = "³" if "volume" in result.table else "²"
+    lengths = ("centre_", "spread_", "radius_", "nearest_", "length")
+    sizes = {"area": f"{unit}²", "volume": f"{unit}³", "density": f"1/{unit}{power}"}
+    return {name: unit for name in result.table if name.startswith(lengths)} | sizes
+
+
+def _centre_on(viewer: Any, source: Source, cluster: dict[str, Any]) -> None:
+    """Bring a cluster to the middle of the canvas, and zoom in if it would be a speck."""
+    position, matrix = source.position(cluster), source.place.to_world(viewer.layers.units)
+    known = np.isfinite(position)
+    world = np.array(viewer.dims.point, float)
+    own = transformed(matrix, np.where(known, position, 0))
+    world[-len(own) :] = np.where(known, own, world[-len(own) :])
+    viewer.dims.point = tuple(world)
+    camera = viewer.scene.camera
+    camera.center = tuple(world[list(viewer.dims.displayed)])
+    across = cluster.get("equivalent_diameter") or 4 * cluster.get("radius_of_gyration", 0)
+    across *= np.linalg.norm(matrix[:-1, -2]) / source.pixel_length
+    if across > 0:
+        camera.zoom = max(camera.zoom, _LEAST_PIXELS_ACROSS / across)
