@@ -13,6 +13,7 @@ from .methods.optics import OPTICS as OPTICS
 from .methods.quick_shift import QuickShift as QuickShift
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
+from .model.image_result import ImageResult as ImageResult
 from .model.picture import Picture as Picture
 from .model.point_result import PointResult as PointResult
 from .model.point_table import PointTable as PointTable

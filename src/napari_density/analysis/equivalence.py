@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from napari_density.methods.base import Method
+from napari_density.model.units import rounded
 from napari_density.neighbours.lattice import lattice_count
 
 
@@ -24,7 +25,7 @@ def counts_for_spacing(
 
     A count within the method's radius follows the exact lattice, and any other the pixel's area.
     """
-    radius = dict(method).get(method.radius_parameter or "")
+    radius = method.own_radius
 
     def equivalent(name: str, count: float) -> float:
         if radius and name == method.count_parameter:
@@ -41,7 +42,7 @@ def _changed_counts(method: Method, equivalent: Callable[[str, float], float]) -
         # The least that a count can be means "no threshold", on any sampling.
         if declared.quantity == "count" and count and count > 1:
             value = max(equivalent(declared.name, count), declared.minimum or 0)
-            value = round(value) if declared.type is int else float(f"{value:.4g}")
+            value = round(value) if declared.type is int else rounded(value, 4)
             if value != count:
                 changes[declared.name] = value
     return changes

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
-from napari_density.methods.scale import Scale, rim_scale
+from napari_density.methods.scale import rim_scale
 from napari_density.model.errors import InputError
 from napari_density.neighbours.balls import (
     UNWEIGHTED,
@@ -77,11 +77,9 @@ def implied_neighbourhoods(
     method: Method, points: np.ndarray, weights: np.ndarray | None, clustered: np.ndarray
 ) -> tuple[Neighbourhoods, float]:
     """The method's radius and threshold. One that it lacks makes 9 in 10 clustered points core."""
-    radius, count = (
-        dict(method).get(name or "") for name in (method.radius_parameter, method.count_parameter)
-    )
+    radius, count = method.own_radius, method.own_count
     if radius:
-        radius /= _parameter_per_radius(method)
+        radius /= method.radius_share
     among = clustered if clustered.any() else np.ones(len(points), bool)
     if not radius and not len(points):
         raise InputError(
@@ -97,12 +95,6 @@ def implied_neighbourhoods(
         count = np.quantile(balls.counts[among], _RIM_SHARE) if len(points) else 1
         count = max(1, int(count))
     return balls, count
-
-
-def _parameter_per_radius(method: Method) -> float:
-    """1 for a ball's radius. A Gaussian reaches about twice as far as its bandwidth."""
-    unset = method.replace(**{d.name: None for d in method.declarations() if d.optional})
-    return float(getattr(unset.at_scale(Scale(1.0, 1.0, 1.0)), str(method.radius_parameter)))
 
 
 def share_left(before: np.ndarray, after: np.ndarray, threshold: float) -> float | None:

@@ -8,6 +8,7 @@ import numpy as np
 from napari_density.analysis.agreement import rand_index
 from napari_density.methods.base import Method
 from napari_density.model.progress import stage
+from napari_density.model.units import rounded
 
 Labeller = Callable[[Method], np.ndarray]
 """Gives the same points' labels for any parameters."""
@@ -75,7 +76,7 @@ def map_stability(method: Method, label: Labeller, steps: tuple[float, float]) -
 
 def _as_shown(radii: np.ndarray) -> np.ndarray:
     """Rounded as a click rounds them, so that a run repeats what the plot shows."""
-    return np.array([float(f"{radius:.3g}") for radius in radii])
+    return np.array([rounded(radius) for radius in radii])
 
 
 def _is_trivial(labels: np.ndarray) -> bool:

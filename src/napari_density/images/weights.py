@@ -30,7 +30,7 @@ def method_for_objects(method: Method, options: ImageOptions, spacing: tuple[flo
     share = (_BALL_RADIUS if counts_in_ball else _RADIUS) * 2 ** (0.5 - options.splitting)
     radius, fullness = max(share * options.diameter, min(spacing)), _FULLNESS
     if counts_in_ball:
-        radius = dict(method)[method.radius_parameter or ""] or radius
+        radius = method.own_radius or radius
         fullness = _BALL_FULLNESS[max(2, len(spacing))]
     count = fullness * lattice_count(radius, spacing)
     smallest = _FULLNESS * lattice_count(_SMALLEST_CORE * options.diameter / 2, spacing)

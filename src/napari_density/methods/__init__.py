@@ -30,3 +30,12 @@ def method_named(name: str) -> type[Method]:
         raise InputError(
             f"There is no method {name!r}. Choose from: {', '.join(METHODS)}."
         ) from None
+
+
+def as_method(method: object) -> Method | None:
+    """What a caller gave for `method`: a method, its name, or nothing."""
+    if isinstance(method, str):
+        return method_named(method)()
+    if not isinstance(method, Method | None):
+        raise InputError(f"method must be a method such as nd.DBSCAN(), not {method!r}.")
+    return method

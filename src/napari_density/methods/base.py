@@ -54,6 +54,22 @@ class Method(Parameters):
         """A copy whose unset parameters suit clusters of this scale."""
 
     @property
+    def own_radius(self) -> float | None:
+        """The value of `radius_parameter`; None if there is none, or it is unset."""
+        return dict(self).get(self.radius_parameter or "")
+
+    @property
+    def own_count(self) -> float | None:
+        """The value of `count_parameter`; None if there is none, or it is unset."""
+        return dict(self).get(self.count_parameter or "")
+
+    @property
+    def radius_share(self) -> float:
+        """`own_radius` over a neighbourhood's reach: 1 for a ball, about half for a Gaussian."""
+        unset = self.replace(**{d.name: None for d in self.declarations() if d.optional})
+        return unset.at_scale(Scale(1.0, 1.0, 1.0)).own_radius or 1.0
+
+    @property
     def is_global(self) -> bool:
         """Whether far points can change a label, so that a tile cannot stand for the whole."""
         return True
@@ -65,7 +81,7 @@ class Method(Parameters):
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         """The rule of thumb for a caller who knows nothing of the clusters."""
-        return rim_scale(cloud, dict(self).get(self.count_parameter or ""))
+        return rim_scale(cloud, self.own_count)
 
     @abstractmethod
     def _fit(self, rows: Rows) -> Fit:

@@ -1,17 +1,20 @@
 """The options of `segment`."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import field_validator
 
-from napari_density.model.parameters import Parameters, parameter
+from napari_density.model.parameters import parameter
+from napari_density.model.settings import Options, Task
 
 Stain = Literal["none", "any", "haematoxylin", "eosin", "dab"]
 
 
-class ImageOptions(Parameters):
+class ImageOptions(Options):
     """What to find in a picture. None means "estimate it"."""
+
+    task: ClassVar[Task] = "segment"
 
     find: Literal["objects", "regions"] = parameter(
         "objects",

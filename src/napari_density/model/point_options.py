@@ -1,14 +1,17 @@
 """How rows become the points that a method clusters."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat
 
-from napari_density.model.parameters import Parameters, parameter
+from napari_density.model.parameters import parameter
+from napari_density.model.settings import Options, Task
 
 
-class PointOptions(Parameters):
+class PointOptions(Options):
     """The options of `cluster`, beside the method's own parameters."""
+
+    task: ClassVar[Task] = "cluster"
 
     time: Literal["pool", "frame", "window"] = parameter(
         "pool",

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -16,6 +16,12 @@ FORMAT_VERSION = 1
 Task = Literal["segment", "cluster"]
 Reuse = Literal["sizes", "all", "requested"]
 ParametersT = TypeVar("ParametersT", bound=Parameters)
+
+
+class Options(Parameters):
+    """What a task takes beside its method."""
+
+    task: ClassVar[Task]
 
 
 class Sampling(BaseModel):

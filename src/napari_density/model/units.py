@@ -50,6 +50,11 @@ def conversion(source: str | None, target: str | None) -> float:
     )
 
 
+def rounded(value: float, digits: int = 3) -> float:
+    """A value to so many significant digits, as people read and type it."""
+    return float(f"{value:.{digits}g}")
+
+
 def with_unit(length: float, unit: str | None) -> str:
     """A length as a summary shows it."""
-    return f"{float(f'{length:.3g}'):g} {unit or ''}".rstrip()
+    return f"{rounded(length):g} {unit or ''}".rstrip()

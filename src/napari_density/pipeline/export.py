@@ -13,11 +13,12 @@ from napari_density.io.tables import write_csv
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Picture, as_picture
+from napari_density.model.picture import Picture
 from napari_density.model.point_result import PointResult
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result, counted
 from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.segmentation.inputs import picture_from
 
 
 def save_results(
@@ -108,7 +109,7 @@ def _matching_picture(image: Any, result: ImageResult) -> Picture:
         if len(axes) == len(shape):
             picture = Picture(image.data if isinstance(image, Picture) else image, axes)
             if (picture.label_axes, picture.label_shape) == (wanted, result.labels.shape):
-                return as_picture(picture.data, axes, result.spacing, result.unit)
+                return picture_from(picture.data, axes, result.spacing, result.unit)
     raise InputError(
         f"An image of shape {shape} does not go with labels of shape {result.labels.shape}. "
         "Give the image that was segmented."

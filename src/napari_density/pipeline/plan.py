@@ -3,22 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from napari_density.methods import method_named
+from napari_density.methods import DEFAULT_METHODS, as_method, method_named
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
-from napari_density.model.settings import Sampling, Settings, Task
+from napari_density.model.settings import Options, Sampling, Settings
 from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
 
-OptionsT = TypeVar("OptionsT", bound=Parameters)
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 @dataclass(frozen=True)
 class Plan(Generic[OptionsT]):
     """The method and options that a run starts from, with lengths in the data's unit."""
 
-    task: Task
     unit: str | None
     method: Method
     options: OptionsT
@@ -31,7 +30,7 @@ class Plan(Generic[OptionsT]):
     def record(self, method: Method, options: OptionsT, sampling: Sampling) -> Settings:
         """The settings of a run that ended up using `method` and `options`."""
         return Settings(
-            task=self.task,
+            task=options.task,
             method=method.name,
             unit=self.unit,
             sampling=sampling,
@@ -42,23 +41,18 @@ class Plan(Generic[OptionsT]):
 
 
 def make_plan(
-    task: Task,
+    options_type: type[OptionsT],
     unit: str | None,
     method: Method | str | None,
-    default_method: Method,
-    options_type: type[OptionsT],
     given: dict[str, Any],
     settings: Settings | FilePath | None,
 ) -> Plan[OptionsT]:
     """Combine a call's arguments with saved settings; the arguments win, unless they are None."""
-    if isinstance(method, str):
-        method = method_named(method)()
-    if not isinstance(method, Method | None):
-        raise InputError(f"method must be a method such as nd.DBSCAN(), not {method!r}.")
+    task, method = options_type.task, as_method(method)
     options = options_type(**{name: value for name, value in given.items() if value is not None})
     if settings is None:
-        method = method or default_method
-        return Plan(task, unit, method, options, _values(options, method), None, frozenset())
+        method = method or DEFAULT_METHODS[task]()
+        return Plan(unit, method, options, _values(options, method), None, frozenset())
 
     saved = settings if isinstance(settings, Settings) else Settings.load(settings)
     if saved.task != task:
@@ -83,7 +77,7 @@ def make_plan(
     used_options, used_method = combined(saved)
     requested = _values(*combined(saved.reusing("requested")))
     inherited = frozenset(requested.keys() - _set_in(options).keys() - _set_in(method).keys())
-    return Plan(task, unit, used_method, used_options, requested, saved, inherited)
+    return Plan(unit, used_method, used_options, requested, saved, inherited)
 
 
 def in_words(parameters: Parameters, unit: str | None) -> str:

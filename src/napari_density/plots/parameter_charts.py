@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from napari_density.analysis.sweeps import RadiusSweep, Stability
+from napari_density.model.units import rounded
 from napari_density.plots.theme import (
     BLUE,
     FONT_SIZE,
@@ -50,7 +51,7 @@ def mark_level(
 
 def name_value(axes: Axes, theme: Theme, name: str, value: float) -> None:
     """State a marked value above the plot, where it hides nothing."""
-    shown = f"{value:,}" if isinstance(value, int) else f"{float(f'{value:.3g}'):,g}"
+    shown = f"{value:,}" if isinstance(value, int) else f"{rounded(value):,g}"
     axes.set_title(f"{name} {shown}", loc="right", **theme.font(color=ORANGE))
 
 
@@ -118,7 +119,7 @@ class StabilityChart:
         now = values[self.radius_name], values[self.count_name]
         axes.plot(*now, "o", ms=17, mfc="none", mec=ORANGE, mew=2, scalex=False, scaley=False)
         axes.minorticks_off()
-        axes.set_xticks(radii[::2], [f"{float(f'{radius:.3g}'):g}" for radius in radii[::2]])
+        axes.set_xticks(radii[::2], [f"{rounded(radius):g}" for radius in radii[::2]])
         axes.set_yticks(counts, list(map(str, counts)))
         bar = axes.figure.colorbar(mesh, ax=axes, pad=0.02, aspect=30)
         theme.style(bar.ax, y="ARI with next cells")

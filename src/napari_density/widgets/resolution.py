@@ -12,6 +12,7 @@ from napari_density.layers.request import Request
 from napari_density.layers.shown import shown_for
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
+from napari_density.model.units import rounded
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import MethodForms
 from napari_density.widgets.controls.layout import (
@@ -124,7 +125,7 @@ class Resolution(Inquiry):
         advice, layer = self.report.advices[self.step.value], self._layer()
         method, values = advice.method, dict(advice.changes)
         if radius := method.radius_parameter:  # the advice holds for this radius alone
-            values.setdefault(radius, float(f"{getattr(method, radius):.4g}"))
+            values.setdefault(radius, rounded(method.own_radius, 4))
         self.picker.layers.value = layer
         leader = self.leader() or self._open_leader(layer)
         if leader:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.methods import DEFAULT_METHODS
 from napari_density.methods.base import Method
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
@@ -80,8 +79,7 @@ def prepare(
     """Read and check the arguments of `cluster`, and choose what they leave open."""
     with stage("Reading points", 0, 0.3):
         table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
-    default = DEFAULT_METHODS["cluster"]()
-    plan = make_plan("cluster", table.unit, method, default, PointOptions, given, settings)
+    plan = make_plan(PointOptions, table.unit, method, given, settings)
     counts, rescaling = carried_over(plan, len(table), rescale)
     method, options = plan.method.replace(**counts), _implied(plan.options)
     plan = replace(plan, requested=where_set(plan.requested, counts))
@@ -189,12 +187,11 @@ def _choose(
     items: Items, groups: list[Any], window: Window, method: Method, options: PointOptions
 ) -> tuple[Method, float, float, bool]:
     """The method filled in, its radius and lateral length, and whether there are clusters."""
-    name = method.radius_parameter
-    per_radius = getattr(method.replace(**{name: None}).at_scale(_UNIT_SCALE), name) if name else 1
-    lateral = getattr(method, name) if name else options.xy_radius
+    per_radius = method.radius_share
+    lateral = method.own_radius if method.radius_parameter else options.xy_radius
     if (lateral and method.at_scale(_UNIT_SCALE) == method) or not len(items):
         return method, (lateral or 1.0) / per_radius, lateral or 1.0, True
-    count = dict(method).get(method.count_parameter or "")
+    count = method.own_count
     fields = [items.positions[rows] for rows in groups]
     free = method if _is_unset(method) else None
     given = lateral and lateral / per_radius

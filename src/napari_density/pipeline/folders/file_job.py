@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from napari_density.io import results as files
-from napari_density.io.images import read_image
 from napari_density.io.outputs import CannotWrite, Outputs
 from napari_density.io.sources import Source, content_digest
 from napari_density.io.tables import read_points
 from napari_density.model.errors import Cancelled, InputError
-from napari_density.model.picture import Picture, as_picture
+from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
+from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import write_drafts
 from napari_density.pipeline.folders.recipe import READING_KEYWORDS, Recipe
+from napari_density.pipeline.segmentation import segment
+from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
 
 _FIRST_FILES = {
     "segment": (files.LABELS, files.LABEL_STORE, files.OVERLAY, files.TABLE, files.SETTINGS),
@@ -86,8 +88,7 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 
 def _picture(job: FileJob) -> Picture:
-    axes, spacing, unit = map(job.recipe.keywords.get, ("axes", "spacing", "unit"))
-    return as_picture(read_image(job.source.path, axes=axes), None, spacing, unit)
+    return picture_from(job.source.path, *map(job.recipe.keywords.get, PICTURE_KEYWORDS))
 
 
 def _is_large(picture: Picture, path: Path) -> bool:
@@ -97,18 +98,14 @@ def _is_large(picture: Picture, path: Path) -> bool:
 
 
 def _segmented(job: FileJob, picture: Picture, drafts: Path) -> Result:
-    from napari_density.pipeline.segmentation import segment
 
-    keywords = {
-        k: v for k, v in job.recipe.keywords.items() if k not in ("axes", "spacing", "unit")
-    }
+    keywords = {k: v for k, v in job.recipe.keywords.items() if k not in PICTURE_KEYWORDS}
     if _is_large(picture, job.source.path) and job.recipe.tiles:
         keywords["output"] = drafts / files.LABEL_STORE
     return segment(picture, job.recipe.method, **keywords)
 
 
 def _clustered(job: FileJob) -> Result:
-    from napari_density.pipeline.clustering import cluster
 
     keywords = dict(job.recipe.keywords)
     reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}

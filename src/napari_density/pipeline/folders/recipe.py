@@ -13,16 +13,17 @@ from pydantic import BaseModel
 
 from napari_density.io.sources import content_digest
 from napari_density.io.tables import read_points
-from napari_density.methods import DEFAULT_METHODS, method_named
+from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Settings, Task
 from napari_density.pipeline.plan import make_plan
+from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
 _NO_OPTIONS = {
-    "segment": {"axes", "spacing", "unit", "mask", "settings", "tile_size"},
+    "segment": {*PICTURE_KEYWORDS, "mask", "settings", "tile_size"},
     "cluster": {*READING_KEYWORDS, "frames", "tracks", "channels", "region", "settings", "rescale"},
 }
 
@@ -45,13 +46,13 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
         keywords["settings"] = Settings.load(keywords["settings"])
     if isinstance(keywords.get("mask"), str | PathLike):
         keywords["mask"] = Path(keywords["mask"]).absolute()
-    method = method_named(method)() if isinstance(method, str) else method
+    method = as_method(method)
 
     settings = keywords.get("settings")
     given = {name: value for name, value in keywords.items() if name not in _NO_OPTIONS[task]}
     options: Any = ImageOptions if task == "segment" else PointOptions
     unit = settings and settings.unit
-    plan = make_plan(task, unit, method, DEFAULT_METHODS[task](), options, given, settings)
+    plan = make_plan(options, unit, method, given, settings)
     tiles = not plan.method.is_global and dict(plan.options).get("find") == "objects"
 
     data = {name: value for name, value in keywords.items() if name not in given}

@@ -15,14 +15,17 @@ from napari_density.analysis.sweeps import (
     pixel_steps,
     sweep_radius,
 )
-from napari_density.methods import method_named
+from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
+from napari_density.model.units import rounded
 from napari_density.neighbours.lattice import nearest_sites
-from napari_density.pipeline.reports.picture_part import is_points, picture_part, point_set
+from napari_density.pipeline.reports.kind_of_data import is_points
+from napari_density.pipeline.reports.picture_part import picture_part
+from napari_density.pipeline.reports.point_set import point_set
 from napari_density.pipeline.segmentation import segment
 from napari_density.plots.parameter_charts import Chart, KDistanceChart, RadiusChart, StabilityChart
 from napari_density.plots.peak_charts import DecisionChart, ScoreChart
@@ -41,7 +44,6 @@ if TYPE_CHECKING:
 _MOST_PIXELS, _MOST_POINTS = 700**2, 20_000
 _MOST_PIXELS_FOR_K = 2048**2
 _INCHES = 4.6, 3.5
-_DIGITS = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -83,7 +85,7 @@ class Explanation:
             if declared.name in picked:
                 value = float(max(picked[declared.name], declared.minimum or 0))
                 whole = declared.type is int
-                changes[declared.name] = round(value) if whole else float(f"{value:.{_DIGITS}g}")
+                changes[declared.name] = round(value) if whole else rounded(value)
         return changes
 
     def marking(self, changes: dict[str, Any]) -> Self:
@@ -152,8 +154,7 @@ def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any])
 def _of_picture(
     image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> _Material:
-    kind = method_named(method) if isinstance(method, str) else method and type(method)
-    takes_k = "n_clusters" in getattr(kind, "model_fields", ())
+    takes_k = hasattr(as_method(method), "n_clusters")
     most = _MOST_PIXELS_FOR_K if takes_k else _MOST_PIXELS
     part = picture_part(image, method, frame, most, **keywords)
     pixels = part.pixels()

@@ -1,41 +1,24 @@
-"""What a report is made on: one frame of a picture, or one set of points, of a bounded size."""
+"""The part of a picture that a report is made on: one frame, of a bounded size."""
 
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
-from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import box_shape
-from napari_density.io.images import is_image
 from napari_density.methods.base import Method
 from napari_density.model.picture import SPACE, Picture, Window, reorder
-from napari_density.model.point_table import PointTable
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
-from napari_density.pipeline.clustering import job as point_job
-from napari_density.pipeline.segmentation import job as image_job
 from napari_density.pipeline.segmentation import weighted_pixels
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.pipeline.segmentation.job import ImageJob, prepare
 
-_NARROWEST_PICTURE = 16  # columns; a narrower array is a list of points
 _DIAMETERS_ACROSS = 6
 _PLACES = 0.5, 0.2, 0.8
 _GLANCE = 200  # pixels along each axis, by which a part is judged
-
-
-def is_points(data: Any) -> bool:
-    """Whether `data` is for `cluster` rather than for `segment`."""
-    if isinstance(data, str | PathLike):
-        return not is_image(data)
-    if isinstance(data, PointTable | pd.DataFrame | Picture):
-        return not isinstance(data, Picture)
-    shape = np.shape(data if hasattr(data, "shape") else np.asarray(data, object))
-    return len(shape) < 2 or (len(shape) == 2 and shape[1] < _NARROWEST_PICTURE)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,9 +54,7 @@ def picture_part(
     image: Any, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
 ) -> PicturePart:
     """The whole frame, or a part with something in it. `keywords` are those of `segment`."""
-    names = ("axes", "spacing", "unit", "mask", "settings")
-    axes, spacing, unit, mask, settings = (keywords.pop(name, None) for name in names)
-    job = image_job.prepare(image, method, axes, spacing, unit, mask, settings, keywords)
+    job = prepare(image, method, **keywords)
     options, whole = job.options_for(frame), job.picture
     across = (_DIAMETERS_ACROSS * (options.diameter or 0) / size for size in whole.spacing_zyx)
     pixels = max(
@@ -109,7 +90,7 @@ def _window_at(picture: Picture, sides: tuple[int, ...], middle: Any) -> Window:
     return tuple(slice(int(s), int(s) + side) for s, side in zip(starts, sides, strict=True))
 
 
-def _liveliest(job: image_job.ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
+def _liveliest(job: ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
     """Around the middle of the mask; without one, where of a few places the pixels vary most."""
     picture, shape = job.picture, np.array(job.picture.shape_zyx)
     if job.mask:
@@ -131,66 +112,3 @@ def _liveliest(job: image_job.ImageJob, frame: int, sides: tuple[int, ...]) -> W
 
     places = product(_PLACES[:1], _PLACES, _PLACES)
     return max((_window_at(picture, sides, shape * place) for place in places), key=spread)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PointSet:
-    """Points as the method sees them; of frames or channels that are kept apart, the largest."""
-
-    table: PointTable
-    vectors: np.ndarray
-    vector_of: np.ndarray
-    """For each row of the table its vector, or -1."""
-    method: Method
-    settings: Settings
-    notes: tuple[str, ...]
-
-    def resampled(self, rows: np.ndarray) -> "PointSet":
-        """Some rows alone, prepared as these were: blinks are merged anew."""
-        return point_set(self.table.take(rows), self.method, settings=self.settings)
-
-    def patch(self, size: int) -> Self:
-        """About `size` vectors that lie together, and so are as dense as before."""
-        if len(self.vectors) <= size or dict(self.method).get("n_clusters"):
-            return self
-        kept = nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
-        place = np.full(len(self.vectors) + 1, -1)
-        place[kept] = np.arange(len(kept))
-        note = f"Measured on a patch of {len(kept):,} of the {len(self.vectors):,} points."
-        return replace(
-            self,
-            vectors=self.vectors[kept],
-            vector_of=place[self.vector_of],
-            notes=(*self.notes, note),
-        )
-
-
-def point_set(points: Any, method: Method | str | None, **keywords: Any) -> PointSet:
-    """`keywords` are those of `cluster`."""
-    tested = keywords.pop("chance_test", None) is not False
-    job = point_job.prepare(points, method, chance_test=False, **keywords)
-    own = max((np.arange(len(job.items))[group] for group in job.groups), key=len)
-    place = np.full(len(job.items) + 1, -1)
-    place[own] = np.arange(len(own))
-    notes = job.notes
-    if len(job.groups) > 1:
-        notes += ("Measured on the largest of the frames or channels that are clustered apart.",)
-    if job.nothing_to_find:
-        notes += ("A run with nothing set finds no clusters here, so these values are a guess.",)
-    if job.options.blinking == "merge":
-        notes += ("Blinks are merged, so counts are of molecules.",)
-    chance = {"chance_test": tested}
-    settings = job.settings
-    return PointSet(
-        table=job.points,
-        vectors=job.vectors()[own],
-        vector_of=place[job.item_of],
-        method=job.method,
-        settings=settings.model_copy(
-            update={
-                "requested": settings.requested | chance,
-                "resolved": settings.resolved | chance,
-            }
-        ),
-        notes=notes,
-    )

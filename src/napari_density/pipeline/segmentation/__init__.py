@@ -18,7 +18,7 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.plan import in_words
-from napari_density.pipeline.segmentation.job import ImageJob, prepare, shows_something
+from napari_density.pipeline.segmentation.job import prepare, shows_something
 from napari_density.pipeline.segmentation.tiled_run import (
     check_output,
     label_in_memory,
@@ -78,31 +78,38 @@ def segment(
     if output is not None:
         check_output(output, overwrite)
     with reporting(progress):
-        job = prepare(image, method, axes, spacing, unit, mask, settings, options)
+        job = prepare(
+            image,
+            method,
+            axes=axes,
+            spacing=spacing,
+            unit=unit,
+            mask=mask,
+            settings=settings,
+            **options,
+        )
         picture = job.picture
         with stage("Segmenting", 0.25, 1.0):
             if output is None and labels_fit_in_memory(picture):
-                levels, table, invalid, labelled = label_in_memory(job, tile_size)
+                levels, stitched = label_in_memory(job, tile_size)
             else:
-                levels, table, invalid, labelled = label_into_store(
-                    job, tile_size, output, overwrite
-                )
+                levels, stitched = label_into_store(job, tile_size, output, overwrite)
     diameter = job.options.diameter
     sized = f"diameter {with_unit(diameter, picture.unit or 'px')}" if diameter else ""
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else levels,
-        table=table,
+        table=stitched.table,
         settings=job.settings(),
-        noise_share=1 - labelled / levels[0].size,
-        invalid=invalid,
+        noise_share=1 - stitched.labelled / levels[0].size,
+        invalid=stitched.invalid,
         chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),
         notes=job.notes,
         seconds=time.perf_counter() - began,
         axes=picture.label_axes,
         spacing=picture.spacing or (),
         unit=picture.unit,
-        units=table.attrs["units"],
+        units=stitched.table.attrs["units"],
     )
 
 
@@ -129,7 +136,7 @@ def estimate_settings(
         With the levels frozen, so that a crop is treated as the whole picture would be.
     """
     with reporting(progress):
-        job = _prepared(image, method, **arguments)
+        job = prepare(image, method, **arguments)
         return job.settings(job.options_for(frame)).reusing("all")
 
 
@@ -148,7 +155,7 @@ def weighted_pixels(
 ) -> WeightedPixels:
     """The points that `segment` gives its method for one frame, and the method as resolved."""
     with reporting(progress):
-        job = _prepared(image, method, **arguments)
+        job = prepare(image, method, **arguments)
         require_whole_frame(job, "Crop it, or choose a coarser level.")
         chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
         if not shows_something(chosen):
@@ -156,10 +163,3 @@ def weighted_pixels(
         if chosen.find == "regions":
             return regions.region_pixels(block, chosen, job.method)
         return objects.object_pixels(block, chosen, job.method)
-
-
-def _prepared(image: Any, method: Method | str | None, **arguments: Any) -> ImageJob:
-    axes, spacing, unit, mask, settings = (
-        arguments.pop(name, None) for name in ("axes", "spacing", "unit", "mask", "settings")
-    )
-    return prepare(image, method, axes, spacing, unit, mask, settings, arguments)

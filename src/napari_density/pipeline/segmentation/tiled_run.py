@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_density.images.sample import Block
 from napari_density.model.errors import InputError
@@ -27,9 +26,8 @@ _COARSEST_SIDE = 1024
 
 class Labelled(NamedTuple):
     levels: tuple[Any, ...]
-    table: pd.DataFrame
-    invalid: int
-    pixels: int
+    """The labels, and of a store its coarser levels."""
+    stitched: Stitched
 
 
 def table_beside(output: FilePath) -> Path:
@@ -70,7 +68,7 @@ def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
         if np.any(ids != np.arange(len(ids))):
             core = labels[tile.frame][tile.core]
             core[:] = ids[core]
-    return _labelled([np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes))], stitched)
+    return Labelled((np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)),), stitched)
 
 
 def label_into_store(
@@ -92,13 +90,14 @@ def label_into_store(
     stored = open_labels(path)
     if scratch:
         weakref.finalize(stored[0].store, scratch.cleanup)
-    axes = "".join(axis for axis in "TZYX" if axis in job.picture.axes)
-    levels = (da.from_array(level, level.chunks, name=False) for level in stored)
-    return _labelled([reorder(level, axes, job.picture.label_axes) for level in levels], stitched)
+    lazy = (da.from_array(level, level.chunks, name=False) for level in stored)
+    axes = _stored_axes(job.picture), job.picture.label_axes
+    return Labelled(tuple(reorder(level, *axes) for level in lazy), stitched)
 
 
-def _labelled(levels: list[Any], stitched: Stitched) -> Labelled:
-    return Labelled(tuple(levels), stitched.table, stitched.invalid, stitched.labelled)
+def _stored_axes(picture: Picture) -> str:
+    """The labels' axes in the order that OME-Zarr demands."""
+    return "".join(axis for axis in "TZYX" if axis in picture.axes)
 
 
 def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:
@@ -167,7 +166,7 @@ def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> 
     with stage("Segmenting tiles", 0.0, 0.85):
         stitched = stitch(job, tiling.tiles, _label_tiles(job, tiling, pieces, spread=spread))
     with stage("Writing labels", 0.85, 1.0):
-        axes = "".join(axis for axis in "TZYX" if axis in picture.axes)
+        axes = _stored_axes(picture)
         write = partial(_write_tile, pieces, dict(zip(steps, levels, strict=True)), axes)
         calls = [(partial(write, *pair),) for pair in zip(tiling.tiles, stitched.ids, strict=True)]
         compute(calls, tiling.at_once, cluster_client() if spread else None)

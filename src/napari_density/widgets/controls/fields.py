@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QWidget
 
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration
+from napari_density.model.units import rounded
 from napari_density.widgets.controls.layout import column, plain, row, tip
 
 AUTO = "auto"
@@ -223,4 +224,4 @@ def _word(choice: Any) -> str:
 
 
 def _rounded(value: float) -> float:
-    return float(f"{value:.3g}") if abs(value) < 1000 else round(value)
+    return rounded(value) if abs(value) < 1000 else round(value)

@@ -113,8 +113,9 @@ class SetupTab(QScrollArea):
     def load(self, settings: Settings, name: str) -> None:
         """Use saved settings. What was asked for is typed in, and what was chosen shown in grey."""
         unit = self._unit if self._picker.known else settings.unit
-        default = self.methods.choice.value()
-        plan = make_plan(self._task, unit, None, default, self.options.kind, {}, settings)
+        plan = make_plan(
+            ImageOptions if self._task == "segment" else PointOptions, unit, None, {}, settings
+        )
         self.loaded, self._name, self._unit = settings, name, unit
         self._blinks_merged = False
         self.methods.choice.value = type(plan.method)

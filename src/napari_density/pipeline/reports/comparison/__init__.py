@@ -16,14 +16,14 @@ import pandas as pd
 from napari_density.analysis.agreement import object_f1, rand_index, scores
 from napari_density.analysis.baseline import KMeans
 from napari_density.io.results import save_report
-from napari_density.methods import MAIN_METHODS, method_named
+from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.reports.comparison.trials import Trial, picture_trial, point_trial
-from napari_density.pipeline.reports.picture_part import is_points
+from napari_density.pipeline.reports.kind_of_data import is_points
 from napari_density.plots.comparison import Painter, caption, comparison_figure
 from napari_density.plots.theme import Theme
 
@@ -157,8 +157,8 @@ def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
     if methods is None:
         methods = [kind() for kind in MAIN_METHODS]
     listed = [methods] if isinstance(methods, str | Method) else list(methods)
-    chosen = [method_named(m)() if isinstance(m, str) else m for m in listed]
-    if not chosen or not all(isinstance(method, Method) for method in chosen):
+    chosen = [method for method in map(as_method, listed) if method]
+    if not chosen:
         raise InputError("Give one or more methods to compare, such as [nd.DBSCAN(), 'hdbscan'].")
     totals, seen, titled = Counter(m.title for m in chosen), Counter[str](), {}
     for method in chosen:

@@ -18,6 +18,7 @@ from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.clustering.inputs import as_point_table
 from napari_density.pipeline.reports.picture_part import picture_part
 from napari_density.pipeline.segmentation import segment
+from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 from napari_density.plots.comparison import Painter
 from napari_density.plots.overlay import outlined, telling_view
 from napari_density.plots.points import draw_points
@@ -72,7 +73,7 @@ def point_trial(data: Any, truth: Any, keywords: dict[str, Any]) -> Trial:
 def picture_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> Trial:
     part = picture_part(image, None, frame, _MOST_PIXELS, **keywords)
     picture, whole = part.picture, part.whole
-    options = {k: v for k, v in keywords.items() if k not in ("axes", "spacing", "unit", "mask")}
+    options = {k: v for k, v in keywords.items() if k not in (*PICTURE_KEYWORDS, "mask")}
     if truth is not None:
         known = read_image(truth).data if isinstance(truth, str | PathLike) else truth
         known = known if hasattr(known, "shape") else np.asarray(known)

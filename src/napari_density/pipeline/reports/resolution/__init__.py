@@ -12,7 +12,6 @@ import pandas as pd
 
 from napari_density.analysis.neighbourhoods import (
     CORE,
-    ROLE_NAMES,
     Neighbourhoods,
     implied_neighbourhoods,
 )
@@ -24,22 +23,19 @@ from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.reports.picture_part import is_points, picture_part, point_set
+from napari_density.pipeline.reports.kind_of_data import is_points
+from napari_density.pipeline.reports.picture_part import picture_part
+from napari_density.pipeline.reports.point_set import point_set
 from napari_density.pipeline.reports.resolution.advice import Advice, advice_for, cautions
-from napari_density.pipeline.reports.resolution.steps import (
-    SHARES,
-    Scene,
-    Step,
-    picture_steps,
-    point_steps,
-)
+from napari_density.pipeline.reports.resolution.binning import picture_steps
+from napari_density.pipeline.reports.resolution.steps import Step, row_of
+from napari_density.pipeline.reports.resolution.thinning import SHARES, point_steps
 from napari_density.plots.resolution import resolution_figure
 from napari_density.plots.theme import Theme
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["ROLE_NAMES", "Advice", "ResolutionReport", "resolution_report"]
 
 _MOST_PIXELS, _MOST_POINTS = 1100**2, 100_000
 
@@ -193,7 +189,7 @@ def _report(
             if (step := next(pending, None)) is None:
                 break
             steps.append(step)
-            rows.append(_row(step, method, threshold))
+            rows.append(row_of(step, method, threshold))
     now = steps[0]
     advices = {s.name: advice_for(s, now, method, settings) for s in steps if s.factor != 1}
     table = pd.DataFrame(rows)
@@ -213,42 +209,3 @@ def _report(
         roles=roles,
         offset=offset,
     )
-
-
-def _row(step: Step, method: Method, threshold: float) -> dict[str, Any]:
-    scene, changed = step.scene, method.replace(**step.changes)
-    own = method.count_parameter
-    equivalent = dict(changed).get(own or "") or max(1, round(step.equivalent_threshold))
-    quartiles = np.full(3, np.nan) if step.predicted else scene.balls.quartiles()
-    if step.stand_in:
-        alone = _outcome(scene, *step.stand_in)
-        # The equivalent threshold is defined as the one that keeps the present result.
-        adapted = _outcome(scene, threshold, method) | {"agreement": np.nan}
-    else:
-        alone = _outcome(scene, threshold, method)
-        same = not step.changes and equivalent == threshold
-        adapted = alone if same else _outcome(scene, equivalent, changed)
-    return {
-        "varied": step.varied,
-        "factor": step.factor,
-        "step": step.name,
-        "predicted": step.predicted,
-        **step.columns,
-        "radius": scene.balls.radius,
-        "predicted_count": step.predicted_count,
-        **dict(zip(("count_q1", "median_count", "count_q3"), quartiles, strict=True)),
-        "threshold": threshold,
-        **alone,
-        "equivalent_threshold": equivalent,
-        **{f"equivalent_{name}": value for name, value in adapted.items()},
-        "use": ", ".join(f"{name} {value:g}" for name, value in step.changes.items()),
-    }
-
-
-def _outcome(scene: Scene, threshold: float, method: Method) -> dict[str, float]:
-    clusters: float
-    try:
-        clusters, agreement = scene.judge(method)
-    except InputError:  # too few points are left for these parameters
-        clusters = agreement = np.nan
-    return scene.balls.shares(threshold) | {"clusters": clusters, "agreement": agreement}

@@ -45,7 +45,7 @@ def cautions(
     """What is wrong with the radius or the threshold, now or at the leading step."""
     balls, said = now.scene.balls, []
     radius = with_unit(balls.radius, unit or ("px" if now.sampling.spacing else None))
-    own = [dict(method).get(n or "") for n in (method.radius_parameter, method.count_parameter)]
+    own = method.own_radius, method.own_count
     count = f"{method.count_parameter if own[1] else 'The threshold'} {threshold:g}"
     if not all(own):
         lacks = " or ".join(w for w, has in zip(("radius", "count"), own, strict=True) if not has)

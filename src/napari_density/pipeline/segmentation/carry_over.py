@@ -1,0 +1,99 @@
+"""What is left of saved settings on another picture, or beside other arguments."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_density.analysis.equivalence import counts_for_spacing
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.parameters import Parameters
+from napari_density.model.picture import Picture
+from napari_density.model.settings import Settings
+from napari_density.model.units import conversion, with_unit
+from napari_density.pipeline.plan import Plan
+from napari_density.pipeline.segmentation.inputs import channel_number
+
+_SAME_SPACING = 1e-3  # files round their pixel sizes differently
+
+ImagePlan = Plan[ImageOptions]
+Notes = tuple[str, ...]
+
+
+def carried_over(plan: ImagePlan, picture: Picture) -> tuple[ImagePlan, Notes]:
+    """The plan as it holds for this picture, and what the user should know of that."""
+    if (saved := plan.saved) is None:
+        return plan, ()
+    plan = _without_outdated(plan, saved, picture)
+    if picture.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
+        plan = replace(plan, options=plan.options.replace(channel=None))
+    return _rescaled(plan, saved, picture)
+
+
+def _without_outdated(plan: ImagePlan, saved: Settings, picture: Picture) -> ImagePlan:
+    """Saved values that followed from something now changed are left to the data again."""
+    now = dict(plan.options) | dict(plan.method)
+    changed = {
+        name for name in now.keys() - plan.inherited if now[name] != saved.resolved.get(name)
+    }
+    if "channel" in changed and not _is_other_channel(now["channel"], saved, picture):
+        changed.remove("channel")
+    if changed & {"find", "channel", "stain", "polarity"}:
+        return _as_requested(plan, now)
+    if "diameter" in changed:
+        return _as_requested(plan, {"smoothing", "min_diameter", *dict(plan.method)})
+    if changed & {"splitting", *dict(plan.method)}:
+        return _as_requested(plan, dict(plan.method))
+    return plan
+
+
+def _is_other_channel(channel: int | str, saved: Settings, picture: Picture) -> bool:
+    """A saved name that the picture lacks, such as a layer's, is taken to stand for `channel`."""
+    number = channel_number(channel, picture)
+    try:
+        return channel_number(saved.requested.get("channel"), picture) != number
+    except InputError:
+        return False
+
+
+def _as_requested(plan: ImagePlan, names: Collection[str]) -> ImagePlan:
+    """The plan with these values as they were asked for, not as an earlier run chose them."""
+
+    def asked(parameters: Parameters) -> dict[str, Any]:
+        return {name: plan.requested[name] for name, _ in parameters if name in names}
+
+    options, method = plan.options, plan.method
+    return replace(
+        plan, options=options.replace(**asked(options)), method=method.replace(**asked(method))
+    )
+
+
+def _rescaled(plan: ImagePlan, saved: Settings, picture: Picture) -> tuple[ImagePlan, Notes]:
+    """On other pixels, lengths keep their physical size and counts of pixels follow."""
+    keeps_lengths = any(
+        declared.name in plan.inherited and getattr(parameters, declared.name)
+        for parameters in (plan.options, plan.method)
+        for declared in parameters.declarations()
+        if declared.quantity == "length"
+    )
+    if not saved.sampling.spacing or not keeps_lengths:
+        return plan, ()
+    old = tuple(size * conversion(saved.unit, plan.unit) for size in saved.sampling.spacing)
+    new = picture.long_spacing
+    if len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0):
+        return plan, ()
+    counts = counts_for_spacing(plan.method, old, new)
+    typed = {n: count for n, count in counts.items() if n in plan.inherited and plan.requested[n]}
+    plan = _as_requested(replace(plan, requested=plan.requested | typed), dict(plan.method))
+    return plan, (
+        f"The settings were made on pixels of {_size(old, plan.unit)}, and are rescaled to pixels "
+        f"of {_size(new, plan.unit)}.",
+    )
+
+
+def _size(spacing: tuple[float, ...], unit: str | None) -> str:
+    return " × ".join(
+        [*(with_unit(size, None) for size in spacing[:-1]), with_unit(spacing[-1], unit)]
+    )
