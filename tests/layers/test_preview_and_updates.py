@@ -5,10 +5,11 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points
 
 import napari_density as nd
-from napari_density.layers.preview import Previewer, View, view_of
+from napari_density.layers.preview import Previewer
 from napari_density.layers.running import source_of
 from napari_density.layers.samples import sample_path
 from napari_density.layers.shown import shown_for
+from napari_density.layers.view import View, view_of
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import blobs, discs, files_in
+from pictures import SAMPLES
 from skimage.segmentation import find_boundaries
 
 import napari_density as nd
@@ -75,3 +76,21 @@ def test_overwriting_leaves_no_file_of_the_earlier_run(tmp_path):
         "a_table.csv",
         "a_settings.json",
     }
+
+
+def test_an_opaque_alpha_leaves_the_overlay_in_its_own_colours(tmp_path):
+    rgb = iio.imread(SAMPLES / "colour.png")[:160, :160, :3]
+    iio.imwrite(tmp_path / "rgb.png", rgb)
+    iio.imwrite(tmp_path / "rgba.png", np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]))
+    out = tmp_path / "out"
+    nd.segment_files(tmp_path, out)
+    nd.save_results(nd.segment(tmp_path / "rgba.png"), out, "saved", image=tmp_path / "rgba.png")
+    for name in ("rgba", "saved"):
+        overlay = iio.imread(out / f"{name}_overlay.png")
+        assert np.array_equal(overlay, iio.imread(out / "rgb_overlay.png"))
+
+
+def test_the_baseline_of_a_comparison_is_saved_like_any_result(tmp_path):
+    result = nd.compare(blobs(), [nd.DBSCAN(9, 8)]).results["k-means"]
+    nd.save_results(result, tmp_path, "a")
+    assert np.array_equal(pd.read_csv(tmp_path / "a_points.csv")["label"], result.labels)

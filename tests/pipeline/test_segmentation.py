@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pictures import discs, nuclei, softened
+from pictures import SAMPLES, discs, nuclei, softened
 from scipy import ndimage
 from scores import object_f1
 from skimage.measure import regionprops_table
@@ -258,3 +258,17 @@ def test_weighted_pixels_are_the_points_that_the_method_clusters():
     assert 0.9 < pixels.weights.max() < 1.3
     clusters = pixels.paint(pixels.fit().labels)[0]
     assert clusters.max() == 2 and np.array_equal(clusters[clusters > 0], truth[clusters > 0])
+
+
+@pytest.mark.parametrize(("channel", "kept"), [("a", True), (0, True), ("b", False)])
+def test_saved_sizes_hold_for_their_own_channel_however_it_is_named(channel, kept):
+    small = nd.read_image(SAMPLES / "nuclei_2d.tif").data[:256, :256]
+    large = small[:128, :128].repeat(2, 0).repeat(2, 1)
+    tuned = nd.segment(
+        nd.Picture(np.stack([small] * 2), "CYX", None, None, ("a", "b")), channel="a"
+    )
+    other = nd.Picture(np.stack([large] * 2), "CYX", None, None, ("a", "b"))
+    diameter = nd.segment(other, settings=tuned.settings, channel=channel).settings.resolved[
+        "diameter"
+    ]
+    assert (diameter == tuned.settings.resolved["diameter"]) == kept

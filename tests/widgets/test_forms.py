@@ -74,7 +74,7 @@ def test_typed_lengths_convert_with_the_unit_and_never_pass_for_pixels(opened, m
     user.type(panel.setup.options.fields["diameter"], 8.5)
     model.add_image(NUCLEI, units="nm")
     assert panel.setup.request().options == {"diameter": 8500}
-    model.add_image(NUCLEI)
+    model.add_image(NUCLEI[1:])
     assert panel.setup.request().options == {}
     assert "reset: Diameter" in panel.bar.status.text()
 

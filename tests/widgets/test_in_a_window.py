@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QPushButton, 
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
+from napari_density.widgets.controls.layout import Fold
 from napari_density.widgets.demo import open_demo
 from napari_density.widgets.panel import jobs
 
@@ -39,7 +40,7 @@ def test_every_widget_fits_a_narrow_dock_in_both_themes_with_a_tooltip_on_each_c
     for title in TITLES:
         panel = docked(window, title, "nuclei_3d" if title == TITLES[0] else "tracks")
         if setup := getattr(panel, "setup", None):
-            for fold in filter(None, [setup.method_fold, setup.more_fold]):
+            for fold in setup.findChildren(Fold):
                 user.click(fold.toggle)
         for window.theme in ("light", "dark"):
             for index in range(panel.tabs.count()):

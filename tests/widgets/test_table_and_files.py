@@ -218,6 +218,28 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
         np.testing.assert_array_equal(labels, panel.outcome.result.labels)
 
 
+def test_settings_from_a_split_channel_never_segment_all_channels(opened, model, user, tmp_path):
+    model.add_image(NUCLEI.T, name="GFP")
+    model.add_image(NUCLEI, name="DAPI")
+    panel = opened(SegmentImage)
+    user.press(panel)
+    tuned = panel.outcome.result
+    user.tab(panel, "Files")
+    user.picks(tmp_path / "tuned.json")
+    user.press(panel, panel.files.save)
+    both, saved = np.stack([NUCLEI.T, NUCLEI]), {"settings": tmp_path / "tuned.json"}
+
+    named = nd.segment(nd.Picture(both, "CYX", channel_names=("GFP", "DAPI")), **saved)
+    for result in (
+        named,
+        nd.segment(both, axes="CYX", channel=1, **saved),
+        nd.segment(NUCLEI, **saved),
+    ):
+        np.testing.assert_array_equal(result.labels, tuned.labels)
+    with pytest.raises(nd.InputError, match="no channel 'DAPI'"):
+        nd.segment(both, axes="CYX", **saved)
+
+
 def test_a_cloud_shows_all_its_depths_in_the_flat_view(opened, model, user, tmp_path):
     (tmp_path / "cloud.csv").write_text("x,y,z\n0,0,-300.5\n50,70,0.5\n90,20,400.5\n")
     panel = opened(ClusterPoints)

@@ -4,17 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-_ROLE_HELP = {
-    "x": "x",
-    "y": "y",
-    "z": "z",
-    "frame": "the frame number",
-    "track": "the track's id",
-    "channel": "the channel",
-    "precision": "the localisation precision",
-}
+from typing import Any, get_args
 
 
 def parse(argv: list[str]) -> Namespace:
@@ -96,12 +86,14 @@ def _one_file(parser: ArgumentParser) -> None:
 
 
 def _common(parser: ArgumentParser) -> None:
+    from napari_density.model.settings import Reuse
+
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="The folder for results.")
     add("--settings", type=Path, metavar="FILE", help="An earlier run's. Other flags win over it.")
     add(
         "--reuse",
-        choices=("sizes", "all", "requested"),
+        choices=get_args(Reuse),
         help="What to take from the settings: their lengths and counts (sizes), their intensity "
         "levels too (all), or only what was set by hand (requested).",
     )
@@ -127,11 +119,12 @@ def _images(parser: ArgumentParser) -> Any:
 def _points(parser: ArgumentParser) -> None:
     from napari_density.cli.declared import add_options
     from napari_density.model.point_options import PointOptions
+    from napari_density.model.point_table import ROLES
 
     add = parser.add_argument_group(
         "columns", "Unset, each is found by its name. An empty name, '', uses none."
     ).add_argument
-    for role, meaning in _ROLE_HELP.items():
+    for role, meaning in ROLES.items():
         add(f"--{role}-column", metavar="NAME", help=f"The column that holds {meaning}.")
     add(
         "--pixel-size",

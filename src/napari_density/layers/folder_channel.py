@@ -41,18 +41,16 @@ def with_files_channel(
         pixels = _middle(own)[own.channel_names.index(asked) if asked in own.channel_names else 0]
         same = [i for i, c in enumerate(_middle(whole)) if np.array_equal(c, pixels, True)]
     if len(same) != 1:
-        if own.n_channels == 1 and asked is not None:  # loaded settings, which were made on files
+        if own.n_channels == 1 and asked not in (None, source.name):  # settings made on files
             return settings, {}
         raise InputError(
             f"{path.name} has {whole.n_channels} channels, and it is not clear which of them "
             f"{source.name} stands for. Open one of the files without splitting it, choose its "
             "Channel under Set up, and run the folder again."
         )
-    channel = {"channel": same[0]}
-    update = {"requested": settings.requested | channel, "resolved": settings.resolved | channel}
     # Splitting also loses the pixel size, and the settings' lengths are in that of the layer.
     sizes = {} if own.unit and whole.unit else {"spacing": own.spacing, "unit": own.unit or "px"}
-    return settings.model_copy(update=update), sizes
+    return settings.with_values({"channel": same[0]}), sizes
 
 
 def _likeliest_file(

@@ -58,7 +58,7 @@ class ImageSource(Source):
         spatial = [axis for axis, role in enumerate(roles.letters) if role in SPACE]
         spacing, unit = place.sizes(spatial)
         header = file_header(layer)
-        names = header.channel_names if header else ()
+        names = header.channel_names if header else (layer.name,)
         uncalibrated = unit is None and bool(np.all(layer.scale == 1))
         from_file = bool(header and header.unit and uncalibrated)
         if header and from_file:
@@ -136,6 +136,10 @@ class ImageSource(Source):
         centre = {a: row.get(f"centroid_{a.lower()}", 0) / sizes[a] for a in SPACE}
         centre |= {"T": row.get("frame", np.nan), "C": np.nan}
         return np.array([centre[role] for role in self.axes.letters], float)
+
+    def units(self) -> dict[str, str]:
+        unscaled = set(self.picture.spacing_zyx) == {1}
+        return {"length": self.unit or ("px" if unscaled else "units"), "count": "pixels"}
 
     def describe(self) -> str:
         picture = self.picture

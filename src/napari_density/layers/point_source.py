@@ -195,6 +195,9 @@ class PointSource(Source):
             position[self.axes.letters.index("T")] = np.rint(row.get("mean_frame", np.nan))
         return position
 
+    def units(self) -> dict[str, str]:
+        return {"length": self.unit or "units", "count": "points"}
+
     def describe(self) -> str:
         known = [f"{role}s" for role in ("frame", "track", "channel") if self.has(role)]
         space = f"{len(self.spatial)}-D" + (f" in {self.unit}" if self.unit else "")

@@ -5,14 +5,12 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from napari.components import ViewerModel
 
 from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.place import Place, transformed
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.source import Source
-from napari_density.methods import method_named
+from napari_density.layers.view import View
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Settings
@@ -25,35 +23,11 @@ _POINT_MARGIN = 10  # radii around the view, so that clusters at its edge are wh
 _NO_NEW_ESTIMATE = ("sensitivity", "splitting", "min_diameter", "exclude_border")
 
 
-class View(NamedTuple):
-    """The box in sight, in a layer's data coordinates. It is flat along a sliced axis."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-
 class Previewed(NamedTuple):
     layer: LayerData
     settings: Settings
     """As the full run would resolve them."""
     summary: str
-
-
-def view_of(viewer: ViewerModel, place: Place) -> View:
-    """What the canvas shows of a layer at `place`; in a 3-D view, everything."""
-    dims, camera = viewer.dims, viewer.scene.camera
-    centre, half = np.array(dims.point, float), np.zeros(dims.ndim)
-    shown = list(dims.displayed)
-    if len(shown) > 2:
-        ends = np.array([dims.range[axis][:2] for axis in shown])
-        centre[shown], half[shown] = ends.mean(axis=1), np.ptp(ends, axis=1)
-    else:
-        centre[shown] = camera.center[-2:]
-        half[shown] = np.array(viewer.canvas.size) / (2 * camera.zoom)
-    inverse = np.linalg.inv(place.to_world(viewer.layers.units))
-    centre = transformed(inverse, centre[-place.ndim :])
-    half = np.abs(inverse[:-1, :-1]) @ half[-place.ndim :]
-    return View(centre - half, centre + half)
 
 
 @dataclass
@@ -115,7 +89,7 @@ class Previewer:
         partial = picture.shape_zyx != tuple(high - low)
         find = result.settings.resolved["find"]
         found = counted(int(np.sum(np.bincount(labels.ravel())[1:] > 0)), find.removesuffix("s"))
-        rough = partial and (_is_global(result.settings) or find == "regions")
+        rough = partial and (result.method.is_global or find == "regions")
         summary = _summary(found, result.chosen, rough, cut_down)
         return Previewed(labels_layer(data, "", place), result.settings, summary)
 
@@ -139,11 +113,11 @@ class Previewer:
         rows = np.flatnonzero(away <= 1)
         if cut_down := len(rows) > MOST_POINTS:
             rows = np.sort(rows[np.argpartition(away[rows], MOST_POINTS)[:MOST_POINTS]])
-        labels, chosen = np.zeros(len(rows), np.int32), ""
+        labels, chosen, rough = np.zeros(len(rows), np.int32), "", False
         if radius and len(rows):
             result = cluster(table.take(rows), settings=settings, chance_test=False, **where)
             labels, chosen = result.labels, result.chosen
-        rough = len(rows) < len(table) and _is_global(settings)
+            rough = len(rows) < len(table) and result.method.is_global
         summary = _summary(counted(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down)
         colours = cluster_colours(labels)
         if hide_noise:
@@ -165,10 +139,6 @@ def _window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarra
             sides[sides.argmax()] *= 0.9
         ends = np.ceil([centre - sides / 2, centre + sides / 2])
     return ends.astype(int), cut_down
-
-
-def _is_global(settings: Settings) -> bool:
-    return settings.restore(method_named(settings.method), settings.unit).is_global
 
 
 def _summary(found: str, chosen: str, approximate: bool, cut_down: bool) -> str:

@@ -7,6 +7,7 @@ from napari.utils import DirectLabelColormap
 from napari.utils.colormaps import ensure_colormap
 from napari.utils.colormaps.standardize_color import transform_color
 
+from napari_density.analysis.neighbourhoods import ROLE_NAMES
 from napari_density.layers.appearance import (
     MADE_HERE,
     LayerData,
@@ -20,8 +21,8 @@ from napari_density.layers.source import Source
 from napari_density.plots.theme import ROLE_COLOURS
 
 _COUNT_COLOURS = "viridis"
-_ROLES = ("none", *ROLE_COLOURS)
-_ROLE_RGBA = transform_color(["transparent", *ROLE_COLOURS.values()])
+_ROLES = ("none", *ROLE_NAMES.values())
+_ROLE_RGBA = transform_color(["transparent", *map(ROLE_COLOURS.get, _ROLES[1:])])
 
 
 def resolution_layers(source: Source, report: Any) -> list[LayerData]:

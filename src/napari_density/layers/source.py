@@ -66,5 +66,9 @@ class Source(ABC):
         """Where a row of a result's table lies at `place`; NaN along axes that it is all over."""
 
     @abstractmethod
+    def units(self) -> dict[str, str]:
+        """What the lengths and the counts of parameters are in, for these data."""
+
+    @abstractmethod
     def describe(self) -> str:
         """What the layer is taken to be, in a line."""

@@ -66,7 +66,10 @@ class ImageOptions(Options):
         "none the plain brightness.",
     )
     polarity: Literal["bright", "dark"] | None = parameter(
-        None, "Objects are", "Whether objects are brighter or darker than their background."
+        None,
+        "Objects are",
+        "Whether objects are brighter or darker than their background.",
+        advanced=True,
     )
     smoothing: float | None = parameter(
         None,

@@ -24,11 +24,21 @@ def parameter(
     help: str,
     *,
     quantity: Quantity | None = None,
+    unit: str = "",
+    unset: str = "auto",
     advanced: bool = False,
     **bounds: Any,
 ) -> Any:
-    """Declare a field of a `Parameters` class. `bounds` are pydantic's gt, ge, lt and le."""
-    extra: dict[str, Any] = {"quantity": quantity, "advanced": advanced}
+    """Declare a field of a `Parameters` class. `bounds` are pydantic's gt, ge, lt and le.
+
+    `unit` is for a value whose unit is not the data's, and `unset` says in a word what None means.
+    """
+    extra: dict[str, Any] = {
+        "quantity": quantity,
+        "unit": unit,
+        "unset": unset,
+        "advanced": advanced,
+    }
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
 
@@ -47,6 +57,8 @@ class Declaration:
     minimum: float | None
     maximum: float | None
     quantity: Quantity | None
+    unit: str
+    unset: str
     advanced: bool
 
 

@@ -20,10 +20,20 @@ class PointOptions(Options):
         "persists keeps its id. window: points are neighbours only within the time window.",
     )
     time_window: int | None = parameter(
-        None, "Time window", "With time='window', the most frames between two neighbours.", ge=1
+        None,
+        "Time window",
+        "With time='window', the most frames between two neighbours.",
+        unit="frames",
+        unset="needed",
+        ge=1,
     )
     frame_interval: float | None = parameter(
-        None, "Frame interval", "Seconds from one frame to the next, for dwell times.", gt=0
+        None,
+        "Frame interval",
+        "Seconds from one frame to the next, for dwell times.",
+        unit="s",
+        unset="as in the data",
+        gt=0,
     )
     by_channel: bool = parameter(False, "Channels apart", "Cluster each channel alone.")
     blinking: Literal["merge", "keep"] | None = parameter(
@@ -45,6 +55,7 @@ class PointOptions(Options):
         None,
         "Dark time",
         "For how many frames a molecule may go unseen between two localisations.",
+        unit="frames",
         advanced=True,
         ge=0,
     )

@@ -22,6 +22,18 @@ class PointResult(Result):
     expected_by_chance: float | None
     """How many clusters the same parameters find among randomly placed points."""
 
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each column of the table that has one."""
+        if not (unit := self.settings.unit):
+            return {}
+        power = {"area": "²", "volume": "³"}
+        extent = next((unit + power[name] for name in power if name in self.table), unit)
+        lengths = ("centre_", "spread_", "radius_", "nearest_", "length")
+        known = {name: unit for name in self.table if name.startswith(lengths)}
+        known |= {"area": extent, "volume": extent, "density": f"1/{extent}"}
+        return {name: known[name] for name in self.table if name in known}
+
     def labelled_points(self) -> pd.DataFrame:
         """Every row and column of the input, and `label`. An earlier one becomes `input_label`."""
         rows = self.points.to_frame()

@@ -11,8 +11,16 @@ import pandas as pd
 from napari_density.model.errors import InputError
 from napari_density.model.units import canonical_unit, conversion
 
-ROLES = ("x", "y", "z", "frame", "track", "channel", "precision")
-"""What a column can be taken for."""
+ROLES = {
+    "x": "the x coordinate",
+    "y": "the y coordinate",
+    "z": "the depth. One that is the same in every row is no dimension",
+    "frame": "the frame or the time, which is never taken for a position",
+    "track": "the track's id, for visits and dwell times",
+    "channel": "the channel, so that channels can be clustered apart",
+    "precision": "how precisely a row was localised",
+}
+"""What a column can be taken for, and what it then holds."""
 
 _FIELD_OF_ROLE = {
     "frame": "frames",

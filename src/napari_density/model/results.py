@@ -36,6 +36,8 @@ class Result:
     table: pd.DataFrame
     """One row for each cluster, keyed by its `label` column."""
     settings: Settings
+    method: Any
+    """The method, with its parameters as they were used."""
     noise_share: float
     """The share of the rows or pixels with label 0."""
     invalid: int

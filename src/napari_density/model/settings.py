@@ -70,6 +70,11 @@ class Settings(BaseModel):
         except ValidationError:
             raise InputError(f"reuse is 'sizes', 'all' or 'requested', not {reuse!r}.") from None
 
+    def with_values(self, values: dict[str, Any]) -> Self:
+        """A copy in which `values` were both asked for and used."""
+        update = {"requested": self.requested | values, "resolved": self.resolved | values}
+        return self.model_copy(update=update)
+
     def restore(self, kind: type[ParametersT], unit: str | None) -> ParametersT:
         """The values that a later run on data in `unit` starts from."""
         values = {}

@@ -10,7 +10,6 @@ from napari_density.io import results as files
 from napari_density.io.images import read_image
 from napari_density.io.outputs import Outputs
 from napari_density.io.tables import write_csv
-from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
@@ -62,7 +61,7 @@ def save_results(
 
 def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
     """Write each of a result's files into `drafts`, named by its ending."""
-    title = method_named(result.settings.method).title
+    title = result.method.title
     with stage("Writing labels", 0, 0.7):
         if isinstance(result, PointResult):
             write_csv(result.labelled_points(), drafts / files.POINTS)

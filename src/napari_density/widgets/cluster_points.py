@@ -10,11 +10,12 @@ from qtpy.QtWidgets import QCheckBox
 from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.importing import IMPORTED, point_layers
-from napari_density.widgets.controls.layout import ask_file, button, tip
+from napari_density.widgets.controls.dialogs import ask_file
+from napari_density.widgets.controls.layout import button, tip
 from napari_density.widgets.import_dialog import ImportDialog
-from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench import Workbench
-from napari_density.widgets.workbench.table_tab import Outcome
+from napari_density.widgets.workbench.finished import Finished
+from napari_density.widgets.workbench.point_setup import PointSetup
 
 _TABLES = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
 
@@ -25,19 +26,19 @@ class ClusterPoints(Workbench):
     title = "Cluster Points"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+        super().__init__(napari_viewer, (Points, Tracks), "Points", PointSetup)
         self.dialog: ImportDialog | None = None
         self.importer = button(
             "Import…", "Read a file of localisations or tracks, or any table of points.", self._ask
         )
-        self._build("cluster", LayerPicker(self.viewer, (Points, Tracks), "Points", self.importer))
+        self.picker.first_row.layout().addWidget(self.importer)
         self.hide_noise = QCheckBox("Hide noise")
         tip(self.hide_noise, "Hide the points that belong to no cluster.")
         self.bar.switches.layout().addWidget(self.hide_noise)
         self.hide_noise.toggled.connect(self.table.hide_noise)
         self.hide_noise.toggled.connect(self.preview.hide_noise)
 
-    def _show(self, outcome: Outcome, layers: list[LayerData]) -> None:
+    def _show(self, outcome: Finished, layers: list[LayerData]) -> None:
         super()._show(outcome, layers)
         if isinstance(outcome.layer, Points):
             outcome.layer.visible = False  # or hidden noise would show through from it

@@ -13,13 +13,14 @@ from napari_density.layers.regions import Marked
 from napari_density.layers.reports import comparison_layers
 from napari_density.layers.shown import shown_for
 from napari_density.layers.source import Source
+from napari_density.layers.view import frame_in_view
 from napari_density.methods import MAIN_METHODS, METHODS
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import Rows, button, column, heading, page, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.inquiry import Inquiry
-from napari_density.widgets.panel import frame_in_view, shows_errors
+from napari_density.widgets.panel import shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
 
 _SCORES = ("F1", "ARI", "NMI", "AMI")

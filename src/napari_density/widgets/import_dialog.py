@@ -12,14 +12,6 @@ from napari_density.widgets.controls.fields import Choice, Number
 from napari_density.widgets.controls.layout import Rows, button, column, plain, row
 from napari_density.widgets.controls.table_view import FrameView
 
-_HELP = {
-    "z": "The depth. A column that is the same in every row is no dimension.",
-    "frame": "The frame or the time. It is never taken for a position.",
-    "track": "Which track a row belongs to, for visits and dwell times.",
-    "channel": "Which channel a row belongs to, so that channels can be clustered apart.",
-    "precision": "How precisely a row was localised.",
-}
-
 
 class ImportDialog(QDialog):
     """The first rows of a file, and the column that each role is taken from."""
@@ -38,7 +30,7 @@ class ImportDialog(QDialog):
         for role, choice in self.roles.items():
             rows = left if role in "xyz" else right
             title = role if role in "xyz" else role.capitalize()
-            rows.add(title, choice, _HELP.get(role, f"The column of the {role} coordinate."))
+            rows.add(title, choice, f"The column that holds {ROLES[role]}.")
         left.add("Unit", self.unit, "What the coordinates are in; a file's own unit is converted.")
         left.add(
             "Pixel size",

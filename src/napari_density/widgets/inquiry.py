@@ -8,15 +8,8 @@ from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from napari_density.layers.request import Request
 from napari_density.model.errors import InputError
-from napari_density.widgets.controls.layout import (
-    ask_folder,
-    button,
-    column,
-    file_stem,
-    plain,
-    row,
-    tip,
-)
+from napari_density.widgets.controls.dialogs import ask_folder, file_stem
+from napari_density.widgets.controls.layout import button, column, plain, row, tip
 from napari_density.widgets.panel import Panel
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar

@@ -10,6 +10,7 @@ from napari.layers import Image, Layer
 from napari_density.layers.reports import resolution_layers
 from napari_density.layers.request import Request
 from napari_density.layers.shown import shown_for
+from napari_density.layers.view import frame_in_view
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.units import rounded
@@ -27,10 +28,9 @@ from napari_density.widgets.controls.layout import (
 )
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.inquiry import Inquiry
-from napari_density.widgets.panel import Panel, frame_in_view, shows_errors, units_of
+from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
 from napari_density.widgets.workbench import Workbench
-from napari_density.widgets.workbench.setup_tab import METHOD_HELP
 
 
 class Resolution(Inquiry):
@@ -39,9 +39,8 @@ class Resolution(Inquiry):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, "Measure the neighbourhoods at other samplings.")
         self._unit: str | None = None
-        head, basic, advanced = Rows(), Rows(), Rows()
+        basic, advanced = Rows(), Rows()
         self.methods = MethodForms(method_named("dbscan"), basic, advanced)
-        head.add("Method", self.methods.choice, METHOD_HELP)
         more = Fold("More parameters", "Rarely needed.", advanced)
         self.sentence, self.step = heading(""), Choice()
         tip(self.step, "The sampling to get advice for.")
@@ -55,7 +54,7 @@ class Resolution(Inquiry):
         self.step.changed.connect(self._show_advice)
         self.picker.changed.connect(self._on_source)
         self._add_tabs(
-            set_up=page(self.picker, head, basic, more, self.following),
+            set_up=page(self.picker, self.methods.head, basic, more, self.following),
             report=column(scrolled(self.plot, *advice), row(self.add_layers, self.plot.save)),
             table=column(self.numbers, self.saving, margin=4),
         )
@@ -69,12 +68,10 @@ class Resolution(Inquiry):
 
     def _on_source(self) -> None:
         source = self.picker.known
-        self.methods.show_units(units_of(source))
+        self.methods.show_units(source.units() if source else {})
+        old, self._unit = self._unit, source.unit if source else self._unit
         for form in self.methods.forms.values():
-            form.show_chosen({})
-            if source and source.unit != self._unit:
-                form.convert(self._unit, source.unit)
-        self._unit = source.unit if source else self._unit
+            form.convert(old, self._unit)
 
     def _request(self) -> Request:
         leader, form = self.leader(), self.methods.form

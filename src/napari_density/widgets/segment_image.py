@@ -3,8 +3,8 @@
 from napari.components import ViewerModel
 from napari.layers import Image
 
-from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench import Workbench
+from napari_density.widgets.workbench.image_setup import ImageSetup
 
 
 class SegmentImage(Workbench):
@@ -13,5 +13,4 @@ class SegmentImage(Workbench):
     title = "Segment Image"
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
-        self._build("segment", LayerPicker(self.viewer, (Image,), "Image"))
+        super().__init__(napari_viewer, (Image,), "Image", ImageSetup)

@@ -46,6 +46,7 @@ class MeanShift(Method):
         "Merge peaks within",
         "End points this many bandwidths from a denser one join it. "
         "Unset, 0.5 for the Gaussian and 1 for the flat kernel.",
+        unit="widths",
         advanced=True,
         gt=0,
     )
@@ -55,6 +56,7 @@ class MeanShift(Method):
         "Seeds that meet in a cell this many bandwidths wide (flat kernel: half as wide) climb "
         "on as one. "
         "With 0 every point follows its own exact path, which is slower.",
+        unit="widths",
         advanced=True,
         ge=0,
         le=1,

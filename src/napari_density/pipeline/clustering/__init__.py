@@ -89,6 +89,7 @@ def cluster(
         labels=labels,
         table=table.assign(p_value=p_values) if job.options.chance_test else table,
         settings=job.settings,
+        method=job.method,
         noise_share=float(np.mean(labels == 0)) if len(labels) else 0.0,
         invalid=job.invalid,
         chosen="" if job.nothing_to_find else in_words(job.method, job.points.unit),

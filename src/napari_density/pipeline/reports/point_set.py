@@ -58,18 +58,11 @@ def point_set(points: Any, method: Method | str | None, **keywords: Any) -> Poin
         notes += ("A run with nothing set finds no clusters here, so these values are a guess.",)
     if job.options.blinking == "merge":
         notes += ("Blinks are merged, so counts are of molecules.",)
-    chance = {"chance_test": tested}
-    settings = job.settings
     return PointSet(
         table=job.points,
         vectors=job.vectors()[own],
         vector_of=place[job.item_of],
         method=job.method,
-        settings=settings.model_copy(
-            update={
-                "requested": settings.requested | chance,
-                "resolved": settings.resolved | chance,
-            }
-        ),
+        settings=job.settings.with_values({"chance_test": tested}),
         notes=notes,
     )

@@ -101,6 +101,7 @@ def segment(
         pyramid=() if isinstance(levels[0], np.ndarray) else levels,
         table=stitched.table,
         settings=job.settings(),
+        method=job.method,
         noise_share=1 - stitched.labelled / levels[0].size,
         invalid=stitched.invalid,
         chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),

@@ -1,7 +1,6 @@
 """Forms made from declared parameters, so that a new method or option needs no code here."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
@@ -10,15 +9,15 @@ from napari_density.methods import METHODS
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.model.units import conversion
+from napari_density.model.units import conversion, rounded
 from napari_density.widgets.controls.fields import AUTO, Choice, field_for
 from napari_density.widgets.controls.layout import Rows
 
-Units = Mapping[str, str]
-"""The unit to show, by a parameter's name or else by its quantity."""
+_METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
+_TYPED_DIGITS = 12  # so that 0.3 µm becomes 300 nm, not 300.00000000000006
 
-_NEVER_CHOSEN = {"time_window": "needed", "frame_interval": "as in the data"}
-"""What an empty field says where "auto" would promise too much."""
+Units = Mapping[str, str]
+"""The unit of each quantity in the data at hand."""
 
 
 class Form(QObject):
@@ -26,9 +25,7 @@ class Form(QObject):
 
     changed = Signal()
 
-    def __init__(
-        self, kind: type[Parameters], basic: Rows, advanced: Rows, folded: Collection[str] = ()
-    ) -> None:
+    def __init__(self, kind: type[Parameters], basic: Rows, advanced: Rows) -> None:
         super().__init__(basic)
         self.kind = kind
         self.declared = {declared.name: declared for declared in kind.declarations()}
@@ -37,7 +34,7 @@ class Form(QObject):
         self._in_use = set(self.declared)
         for name, declared in self.declared.items():
             field = self.fields[name] = field_for(declared)
-            rows = self._rows[name] = advanced if declared.advanced or name in folded else basic
+            rows = self._rows[name] = advanced if declared.advanced else basic
             ticked = declared.type is bool and not declared.optional
             rows.add("" if ticked else declared.title, field.native, _help(declared))
             field.changed.connect(self._on_change)
@@ -71,7 +68,7 @@ class Form(QObject):
         for name, field in self.fields.items():
             if self.declared[name].optional and hasattr(field, "show_chosen"):
                 value = values.get(name)
-                field.show_chosen(value, _NEVER_CHOSEN.get(name, AUTO) if value is None else source)
+                field.show_chosen(value, self.declared[name].unset if value is None else source)
 
     def leave_out(self, unused: Collection[str]) -> None:
         """Hide these fields, and take them to be at their defaults. All others are shown."""
@@ -81,20 +78,22 @@ class Form(QObject):
 
     def show_units(self, units: Units) -> None:
         for name, field in self.fields.items():
-            unit = units.get(name) or units.get(self.declared[name].quantity or "", "")
+            declared = self.declared[name]
+            unit = declared.unit or units.get(declared.quantity or "", "")
             self._rows[name].set_unit(field.native, unit)
 
     def convert(self, old: str | None, new: str | None) -> list[str]:
-        """Put typed lengths into another unit. Returns the titles of those that had to be reset."""
+        """Turn to other data, in the unit `new`. Returns the titles of lengths that were reset."""
+        self.show_chosen({})
         reset = []
         for name, declared in self.declared.items():
             field = self.fields[name]
-            with suppress(InputError):
-                if declared.quantity == "length" and (value := field.value):
-                    field.value = declared.default
-                    reset.append(declared.title)
-                    field.value = float(f"{value * conversion(old, new):.12g}")
-                    reset.pop()
+            try:
+                if old != new and declared.quantity == "length" and (value := field.value):
+                    field.value = rounded(value * conversion(old, new), _TYPED_DIGITS)
+            except InputError:
+                field.value = declared.default
+                reset.append(declared.title)
         return reset
 
 
@@ -112,6 +111,8 @@ class MethodForms(QObject):
         self.forms: dict[type[Method], Form] = {}
         self.choice = Choice((method.title, method) for method in METHODS.values())
         self.choice.value = default
+        self.head = Rows()
+        self.head.add("Method", self.choice, _METHOD_HELP)
         self.choice.changed.connect(self._switch)
         self._switch()
 

@@ -1,13 +1,10 @@
 """The small pieces that the widgets are laid out from."""
 
-import weakref
 from collections.abc import Callable
-from pathlib import Path
 
-from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QBoxLayout,
-    QFileDialog,
     QFrame,
     QGridLayout,
     QHBoxLayout,
@@ -144,44 +141,3 @@ class Fold(QWidget):
     def set_open(self, opened: bool) -> None:
         self.content.setVisible(opened)
         self.toggle.setText(f"{'▾' if opened else '▸'}  {self._title}")
-
-
-def delayed(owner: QObject, milliseconds: int, action: Callable[[], object]) -> QTimer:
-    """A timer that acts once, some time after it was last started."""
-    timer = QTimer(owner)
-    timer.setSingleShot(True)
-    timer.setInterval(milliseconds)
-    timer.timeout.connect(action)
-    return timer
-
-
-def when_gone(owner: QObject, action: Callable[..., object], *arguments: object) -> None:
-    """Act once, when Qt destroys `owner` or Python collects it, whichever comes first."""
-
-    def slot(*_: object) -> None:
-        once()
-
-    # The finalizer holds the slot, or the collector would gut it before Qt has called it.
-    once = weakref.finalize(owner, lambda _: action(*arguments), slot)
-    owner.destroyed.connect(slot)
-
-
-def ask_file(parent: QWidget, title: str, kinds: str) -> Path | None:
-    chosen = QFileDialog.getOpenFileName(parent, title, "", kinds)[0]
-    return Path(chosen) if chosen else None
-
-
-def ask_new_file(parent: QWidget, title: str, name: str, kinds: str) -> Path | None:
-    """The dialog has asked before it returns the name of a file that exists."""
-    chosen = QFileDialog.getSaveFileName(parent, title, name, kinds)[0]
-    return Path(chosen) if chosen else None
-
-
-def ask_folder(parent: QWidget, title: str) -> Path | None:
-    chosen = QFileDialog.getExistingDirectory(parent, title)
-    return Path(chosen) if chosen else None
-
-
-def file_stem(name: str) -> str:
-    """A layer's name as the start of a file's."""
-    return "".join(c if c.isalnum() or c in " -_.()" else "_" for c in name).strip(" .") or "layer"

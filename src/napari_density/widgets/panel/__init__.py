@@ -10,23 +10,18 @@ from napari.layers import Layer
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from napari_density.layers.image_source import ImageSource
-from napari_density.layers.preview import view_of
-from napari_density.layers.source import Source
+from napari_density.layers.image_source import ImageSource as ImageSource
+from napari_density.layers.source import Source as Source
+from napari_density.layers.view import view_of as view_of
 from napari_density.model.errors import InputError
-from napari_density.widgets.controls.forms import Units
-from napari_density.widgets.controls.layout import when_gone
+from napari_density.widgets.controls.forms import Units as Units
+from napari_density.widgets.controls.later import when_gone
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar
 
 PanelT = TypeVar("PanelT", bound="Panel")
 _DOCK_SIZE = QSize(340, 600)
 _LEAST_WIDTH = 310
-_OTHER_UNITS = {
-    "frame_interval": "s",
-    **dict.fromkeys(("time_window", "dark_time"), "frames"),
-    **dict.fromkeys(("merge_tolerance", "path_tolerance"), "widths"),
-}
 
 
 def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
@@ -160,22 +155,3 @@ class Panel(QWidget):
         if layer is not None and layer not in self.viewer.layers:
             self.bar.stop(f"Stopped, because {layer.name} was deleted.")
         self.picker.list_layers()
-
-
-def units_of(source: Source | None) -> Units:
-    """The units to show beside the fields of a form about this source."""
-    if source is None:
-        return {}
-    if isinstance(source, ImageSource):
-        unscaled = set(source.picture.spacing_zyx) == {1}
-        length = source.unit or ("px" if unscaled else "units")
-        return {"length": length, "count": "pixels", **_OTHER_UNITS}
-    return {"length": source.unit or "units", "count": "points", **_OTHER_UNITS}
-
-
-def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
-    """The keyword that has a question about a time-lapse asked of the frame on screen."""
-    if not isinstance(source, ImageSource) or source.picture.n_frames == 1:
-        return {}
-    frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
-    return {"frame": min(max(frame, 0), source.picture.n_frames - 1)}

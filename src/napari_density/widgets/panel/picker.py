@@ -6,7 +6,7 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QMenu, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.appearance import MADE_HERE
 from napari_density.layers.axes import AXIS_ROLES, layer_axes
@@ -17,70 +17,12 @@ from napari_density.layers.source import Source
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import Rows, column, plain, row, tip
+from napari_density.widgets.panel.picker_controls import AxisRoles, LayerTicks
 
-
-class AxisRoles(QWidget):
-    """A role for each axis. Taking one that another axis has swaps the two."""
-
-    changed = Signal()
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.choices = [Choice((letter, letter) for letter in AXIS_ROLES) for _ in AXIS_ROLES]
-        self.letters = ""
-        self.chosen: str | None = None
-        """The roles, if the user set them."""
-        row(*self.choices, into=self)
-        for choice in self.choices:
-            choice.setStyleSheet("QComboBox {padding: 3px 0 3px 5px} ::drop-down {width: 16px}")
-            choice.changed.connect(self._take)
-
-    def show_roles(self, letters: str) -> None:
-        self.letters = letters
-        for index, choice in enumerate(self.choices):
-            choice.setVisible(index < len(letters))
-            choice.blockSignals(True)
-            choice.value = letters[index : index + 1]
-            choice.blockSignals(False)
-
-    def _take(self) -> None:
-        pairs = zip(self.letters, (choice.value for choice in self.choices), strict=False)
-        old, new = next((old, new) for old, new in pairs if old != new)
-        self.chosen = self.letters.translate(str.maketrans(old + new, new + old))
-        self.show_roles(self.chosen)
-        self.changed.emit()
-
-
-class LayerTicks(QPushButton):
-    """Any number of some layers."""
-
-    changed = Signal()
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.offered: list[Layer] = []
-        self.value: list[Layer] = []
-        self.setMenu(QMenu(self))
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.menu().triggered.connect(self._take)
-
-    def offer(self, layers: list[Layer]) -> None:
-        self.offered, self.value = layers, [layer for layer in layers if layer in self.value]
-        self.menu().clear()
-        for layer in layers:
-            action = self.menu().addAction(layer.name.replace("&", "&&"))
-            action.setCheckable(True)
-            action.setChecked(layer in self.value)
-        self._show()
-
-    def _take(self) -> None:
-        ticks = zip(self.offered, self.menu().actions(), strict=True)
-        self.value = [layer for layer, action in ticks if action.isChecked()]
-        self._show()
-        self.changed.emit()
-
-    def _show(self) -> None:
-        self.setText(", ".join(layer.name for layer in self.value).replace("&", "&&") or "None")
+_READ_AGAIN = {
+    *("data", "paint", "features", "axis_labels", "units"),
+    *("scale", "translate", "rotate", "shear", "affine"),
+}
 
 
 class LayerPicker(QWidget):
@@ -89,18 +31,17 @@ class LayerPicker(QWidget):
     changed = Signal()
     """What `source` gives is no longer what it gave."""
 
-    def __init__(
-        self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], title: str, *beside: QWidget
-    ) -> None:
+    def __init__(self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], title: str) -> None:
         super().__init__()
-        self._viewer, self._kinds, self._title = viewer, kinds, title
+        self._viewer, self._kinds = viewer, kinds
         self._watched: list[Layer] = []
         self._source: Source | None = None
         self.layers, self.level, self.region = Choice(), Choice(), Choice()
         self.axes, self.channels, self.about = AxisRoles(), LayerTicks(), plain()
         self._rows = rows = Rows()
         tip(self.layers, "The layer to work on.")
-        rows.add(title, row(self.layers, *beside, stretch=0), "The layer to work on.")
+        self.first_row = row(self.layers, stretch=0)
+        rows.add(title, self.first_row, "The layer to work on.")
         rows.add("", self.about, "What the layer is taken to be. Sizes come from its scale.")
         roles = "The role of each axis, first to last: T is time, C channels and Z depth."
         rows.add("Axes", self.axes, roles)
@@ -240,9 +181,3 @@ class LayerPicker(QWidget):
         """Let go of every layer."""
         self.layers.offer([])
         self.region.offer([("Everywhere", None)])
-
-
-_READ_AGAIN = {
-    *("data", "paint", "features", "axis_labels", "units"),
-    *("scale", "translate", "rotate", "shear", "affine"),
-}

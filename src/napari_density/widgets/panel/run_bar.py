@@ -6,7 +6,8 @@ from typing import Any
 from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
-from napari_density.widgets.controls.layout import button, column, row, tip, when_gone
+from napari_density.widgets.controls.later import when_gone
+from napari_density.widgets.controls.layout import button, column, row, tip
 from napari_density.widgets.panel.jobs import Job, in_plain_words
 
 _POLL_MILLISECONDS = 15

@@ -8,16 +8,17 @@ from qtpy.QtWidgets import QCheckBox, QTabWidget
 
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.running import result_and_layers
-from napari_density.model.settings import Task
+from napari_density.model.settings import Task as Task
 from napari_density.widgets.controls.layout import column, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar
 from napari_density.widgets.workbench.explain_tab import ExplainTab
 from napari_density.widgets.workbench.files_tab import FilesTab
+from napari_density.widgets.workbench.finished import Finished
 from napari_density.widgets.workbench.live_preview import LivePreview
 from napari_density.widgets.workbench.setup_tab import SetupTab
-from napari_density.widgets.workbench.table_tab import Outcome, TableTab
+from napari_density.widgets.workbench.table_tab import TableTab
 
 
 class Workbench(Panel):
@@ -25,17 +26,17 @@ class Workbench(Panel):
 
     title: ClassVar[str]
 
-    def __init__(self, viewer: ViewerModel) -> None:
+    def __init__(
+        self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], noun: str, setup: type[SetupTab]
+    ) -> None:
         super().__init__(viewer)
-        self.outcome: Outcome | None = None
-
-    def _build(self, task: Task, picker: LayerPicker) -> None:
-        self.picker = picker
+        self.outcome: Finished | None = None
+        self.picker = LayerPicker(self.viewer, kinds, noun)
         self.bar = RunBar("Run", "Work on the whole layer, and show the result.", self.run)
-        self.setup = SetupTab(task, picker)
+        self.setup = setup(self.picker)
         self.explain = ExplainTab(self, self.setup)
         self.table = TableTab(self)
-        self.files = FilesTab(self, self.setup, task)
+        self.files = FilesTab(self, self.setup)
         self.preview = LivePreview(self, self.setup)
         self.keep = QCheckBox("Keep earlier")
         tip(self.keep, "Give each run new layers. A result that you painted on is always kept.")
@@ -62,15 +63,14 @@ class Workbench(Panel):
     @shows_errors
     def run(self) -> None:
         """Do as the Run button does."""
-        source, request = self.picker.source(), self.setup.request()
-        keywords = request.keywords()
+        source, keywords = self.picker.source(), self.setup.request().keywords()
 
         def show(layer: Layer, answer: Any) -> None:
-            self._show(Outcome(layer, source, request, answer[0]), answer[1])
+            self._show(Finished(layer, source, answer[0]), answer[1])
 
         self.start_on_layer(lambda: result_and_layers(source, **keywords), show)
 
-    def _show(self, outcome: Outcome, layers: list[LayerData]) -> None:
+    def _show(self, outcome: Finished, layers: list[LayerData]) -> None:
         self.preview.clear()
         outcome.shown.show(self.viewer, layers, keep=self.keep.isChecked())
         self.preview.clear()  # new layers can move the view, which would ask for another
@@ -79,7 +79,7 @@ class Workbench(Panel):
             self.setup.show_chosen(outcome.result.settings)
         self.bar.say(outcome.result.summary)
 
-    def _set_outcome(self, outcome: Outcome | None) -> None:
+    def _set_outcome(self, outcome: Finished | None) -> None:
         self.outcome = self.files.outcome = outcome
         self.table.show_outcome(outcome)
 

@@ -5,8 +5,9 @@ from typing import Any
 from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.request import Request
+from napari_density.layers.view import frame_in_view
 from napari_density.widgets.controls.layout import button, column, plain, row
-from napari_density.widgets.panel import Panel, frame_in_view, shows_errors
+from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
 from napari_density.widgets.workbench.setup_tab import SetupTab
 

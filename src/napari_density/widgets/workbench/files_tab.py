@@ -11,25 +11,15 @@ from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
 from napari_density.model.results import counted
-from napari_density.model.settings import Settings, Task
+from napari_density.model.settings import Settings
 from napari_density.pipeline.export import save_results
+from napari_density.widgets.controls.dialogs import ask_file, ask_folder, ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
-from napari_density.widgets.controls.layout import (
-    Rows,
-    ask_file,
-    ask_folder,
-    ask_new_file,
-    button,
-    file_stem,
-    heading,
-    page,
-    row,
-    tip,
-)
+from napari_density.widgets.controls.layout import Rows, button, heading, page, row, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.jobs import in_widget_words
+from napari_density.widgets.workbench.finished import Finished
 from napari_density.widgets.workbench.setup_tab import SetupTab
-from napari_density.widgets.workbench.table_tab import Outcome
 
 _JSON = "Settings (*.json)"
 _MOST_REASONS = 5
@@ -63,10 +53,11 @@ class FolderField(QWidget):
 class FilesTab(QScrollArea):
     """Everything that goes to or comes from the disk."""
 
-    def __init__(self, panel: Panel, setup: SetupTab, task: Task) -> None:
+    def __init__(self, panel: Panel, setup: SetupTab) -> None:
         super().__init__()
-        self._picker, self._setup, self._task, self.bar = panel.picker, setup, task, panel.bar
-        self.outcome: Outcome | None = None
+        self._picker, self._setup, self.bar = panel.picker, setup, panel.bar
+        self._task = setup.options_kind.task
+        self.outcome: Finished | None = None
         self.save_results = button(
             "Save results…", "Write labels, table, settings and a picture.", self._save_results
         )

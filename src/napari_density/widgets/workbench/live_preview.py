@@ -6,10 +6,12 @@ from napari.layers import Layer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
-from napari_density.layers.preview import Previewed, Previewer, view_of
+from napari_density.layers.preview import Previewed, Previewer
 from napari_density.layers.shown import shown_for
+from napari_density.layers.view import view_of
 from napari_density.model.errors import InputError
-from napari_density.widgets.controls.layout import delayed, tip
+from napari_density.widgets.controls.later import delayed
+from napari_density.widgets.controls.layout import tip
 from napari_density.widgets.panel import Panel
 from napari_density.widgets.panel.jobs import COMPILING
 from napari_density.widgets.panel.run_bar import Watcher

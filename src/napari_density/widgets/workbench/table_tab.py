@@ -1,53 +1,30 @@
 """The table of a result, tied to its layers."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from napari.layers import Labels, Layer
+from napari.layers import Labels
 from qtpy.QtCore import QModelIndex, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_density.io.tables import write_csv
-from napari_density.layers.place import transformed
-from napari_density.layers.request import Request
-from napari_density.layers.shown import Shown, shown_for
-from napari_density.layers.source import Source
+from napari_density.layers.view import centre_on
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import PointResult
-from napari_density.model.results import Result, counted
+from napari_density.model.results import counted
 from napari_density.pipeline.export import exported_table
+from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice, Number
-from napari_density.widgets.controls.layout import (
-    ask_new_file,
-    button,
-    column,
-    delayed,
-    file_stem,
-    plain,
-    row,
-    tip,
-)
+from napari_density.widgets.controls.later import delayed
+from napari_density.widgets.controls.layout import button, column, plain, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import Panel, shows_errors
+from napari_density.widgets.workbench.finished import Finished
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
-_LEAST_PIXELS_ACROSS = 60
-
-
-class Outcome(NamedTuple):
-    """A finished run."""
-
-    layer: Layer
-    source: Source
-    request: Request
-    result: Result
-
-    @property
-    def shown(self) -> Shown:
-        return shown_for(self.layer, "result")
 
 
 class TableTab(QWidget):
@@ -58,9 +35,8 @@ class TableTab(QWidget):
     def __init__(self, panel: Panel) -> None:
         super().__init__()
         self._viewer, self.bar = panel.viewer, panel.bar
-        self._outcome: Outcome | None = None
+        self._outcome: Finished | None = None
         self._hide_noise = False
-        self._hidden = np.zeros(0, int)
         self._following = True
         self.which, self.measure = Choice(), Choice()
         self.least, self.most = Number("The least value"), Number("The greatest value")
@@ -89,7 +65,7 @@ class TableTab(QWidget):
         panel.listen_to_mouse(self._on_mouse)
         self.show_outcome(None)
 
-    def show_outcome(self, outcome: Outcome | None) -> None:
+    def show_outcome(self, outcome: Finished | None) -> None:
         """Show a new result, to which the filter then applies as it stands."""
         before, self._outcome = self._outcome, None
         if before and not (outcome and outcome.layer is before.layer):
@@ -124,12 +100,12 @@ class TableTab(QWidget):
             self.retitled.emit("Table")
             self.count.setText("Press Run to fill the table.")
             return
-        result = self._outcome.result
+        result: Any = self._outcome.result
         table = self._table(result)
         if self.which.value == "All points":
             self.view.show_frame(table)
         else:
-            self.view.show_frame(table[sorted(table, key=_rank)], _units(result))
+            self.view.show_frame(table[sorted(table, key=_rank)], result.units)
         self._filter()
 
     @shows_errors
@@ -162,7 +138,7 @@ class TableTab(QWidget):
         label = model.frame["label"].iloc[model.rows[index.row()]]
         table, source = self._outcome.result.table, self._outcome.source
         for cluster in table[table["label"] == label].to_dict("records"):
-            _centre_on(viewer, source, cluster)
+            centre_on(viewer, source, cluster)
             for layer in self._outcome.shown.layers(viewer):
                 if isinstance(layer, Labels):
                     layer.selected_label = int(label)
@@ -208,30 +184,3 @@ def _rank(column: str) -> int:
     if column in leading:
         return leading.index(column)
     return len(leading) + column.startswith(("centroid_", "centre_", "spread_"))
-
-
-def _units(result: Result) -> dict[str, str]:
-    if units := result.table.attrs.get("units"):
-        return dict(units)
-    if not (unit := result.settings.unit):
-        return {}
-    power = "³" if "volume" in result.table else "²"
-    lengths = ("centre_", "spread_", "radius_", "nearest_", "length")
-    sizes = {"area": f"{unit}²", "volume": f"{unit}³", "density": f"1/{unit}{power}"}
-    return {name: unit for name in result.table if name.startswith(lengths)} | sizes
-
-
-def _centre_on(viewer: Any, source: Source, cluster: dict[str, Any]) -> None:
-    """Bring a cluster to the middle of the canvas, and zoom in if it would be a speck."""
-    position, matrix = source.position(cluster), source.place.to_world(viewer.layers.units)
-    known = np.isfinite(position)
-    world = np.array(viewer.dims.point, float)
-    own = transformed(matrix, np.where(known, position, 0))
-    world[-len(own) :] = np.where(known, own, world[-len(own) :])
-    viewer.dims.point = tuple(world)
-    camera = viewer.scene.camera
-    camera.center = tuple(world[list(viewer.dims.displayed)])
-    across = cluster.get("equivalent_diameter") or 4 * cluster.get("radius_of_gyration", 0)
-    across *= np.linalg.norm(matrix[:-1, -2]) / source.pixel_length
-    if across > 0:
-        camera.zoom = max(camera.zoom, _LEAST_PIXELS_ACROSS / across)

@@ -1,0 +1,60 @@
+"""What part of a layer is in sight, and bringing a cluster there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.components import ViewerModel
+
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.place import Place, transformed
+from napari_density.layers.source import Source
+
+_LEAST_PIXELS_ACROSS = 60
+
+
+class View(NamedTuple):
+    """The box in sight, in a layer's data coordinates. It is flat along a sliced axis."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+def view_of(viewer: ViewerModel, place: Place) -> View:
+    """What the canvas shows of a layer at `place`; in a 3-D view, everything."""
+    dims, camera = viewer.dims, viewer.scene.camera
+    centre, half = np.array(dims.point, float), np.zeros(dims.ndim)
+    shown = list(dims.displayed)
+    if len(shown) > 2:
+        ends = np.array([dims.range[axis][:2] for axis in shown])
+        centre[shown], half[shown] = ends.mean(axis=1), np.ptp(ends, axis=1)
+    else:
+        centre[shown] = camera.center[-2:]
+        half[shown] = np.array(viewer.canvas.size) / (2 * camera.zoom)
+    inverse = np.linalg.inv(place.to_world(viewer.layers.units))
+    centre = transformed(inverse, centre[-place.ndim :])
+    half = np.abs(inverse[:-1, :-1]) @ half[-place.ndim :]
+    return View(centre - half, centre + half)
+
+
+def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
+    """The keyword that has a question about a time-lapse asked of the frame on screen."""
+    if not isinstance(source, ImageSource) or source.picture.n_frames == 1:
+        return {}
+    frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
+    return {"frame": min(max(frame, 0), source.picture.n_frames - 1)}
+
+
+def centre_on(viewer: ViewerModel, source: Source, cluster: dict[str, Any]) -> None:
+    """Bring a cluster to the middle of the canvas, and zoom in if it would be a speck."""
+    position, matrix = source.position(cluster), source.place.to_world(viewer.layers.units)
+    known = np.isfinite(position)
+    world = np.array(viewer.dims.point, float)
+    own = transformed(matrix, np.where(known, position, 0))
+    world[-len(own) :] = np.where(known, own, world[-len(own) :])
+    viewer.dims.point = tuple(world)
+    camera = viewer.scene.camera
+    camera.center = tuple(world[list(viewer.dims.displayed)])
+    across = cluster.get("equivalent_diameter") or 4 * cluster.get("radius_of_gyration", 0)
+    across *= np.linalg.norm(matrix[:-1, -2]) / source.pixel_length
+    if across > 0:
+        camera.zoom = max(camera.zoom, _LEAST_PIXELS_ACROSS / across)
