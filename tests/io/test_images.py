@@ -1,3 +1,4 @@
+import imagecodecs
 import imageio.v3 as iio
 import numpy as np
 import pytest
@@ -7,8 +8,11 @@ from PIL import Image
 
 import napari_density as nd
 from napari_density.io import tiff
+from napari_density.io.images import is_image
+from napari_density.io.sources import is_folder
 
 STACK = np.random.default_rng(0).integers(0, 4096, (5, 2, 40, 48)).astype(np.uint16)
+GREY = (STACK[0, 0] // 16).astype(np.uint8)
 
 
 def test_ome_tiff_gives_axes_voxel_size_and_channel_names(tmp_path):
@@ -21,7 +25,7 @@ def test_ome_tiff_gives_axes_voxel_size_and_channel_names(tmp_path):
     assert np.array_equal(picture.data, STACK)
 
 
-@pytest.mark.parametrize("unit", ["um", "micron", "\\u00B5m"])
+@pytest.mark.parametrize("unit", ["um", "micron", "\\u00B5m", "\\u03BCm"])
 @pytest.mark.parametrize(("axes", "spacing"), [("ZCYX", (2, 0.5, 0.25)), ("TCYX", (0.5, 0.25))])
 def test_imagej_tiff_tells_time_from_depth(tmp_path, unit, axes, spacing):
     metadata = {"axes": axes, "spacing": 2, "unit": unit}
@@ -51,13 +55,88 @@ def test_four_unnamed_axes_must_be_named(tmp_path):
     assert nd.read_image(tmp_path / "a.tif", axes="TCYX").n_frames == 5
 
 
-def test_a_tiff_of_several_pictures_is_not_read_in_part_unasked(tmp_path):
+@pytest.mark.parametrize("height", [40, 31])
+def test_a_tiff_of_several_pictures_is_not_read_in_part_unasked(tmp_path, height):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
-        file.write(STACK[0, 0])
+        file.write(STACK[0, 0, :height])
         file.write(STACK[1, 0])
     with pytest.raises(nd.InputError, match="2 separate pictures"):
         nd.read_image(tmp_path / "a.ome.tif")
     assert np.array_equal(nd.read_image(tmp_path / "a.ome.tif", series=1).data, STACK[1, 0])
+
+
+def test_thumbnails_slide_labels_and_coarser_levels_are_passed_over(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        file.write(GREY[::4, ::4])
+        file.write(GREY, subifds=1)
+        file.write(GREY[::2, ::2], subfiletype=1)
+        file.write(GREY.T, metadata={"Name": "macro image"})
+    assert np.array_equal(nd.read_image(tmp_path / "a.ome.tif").data, GREY)
+
+
+@pytest.mark.parametrize("lazy_bytes", [0, tiff.LAZY_BYTES])
+def test_planes_appended_one_by_one_are_a_stack(tmp_path, monkeypatch, lazy_bytes):
+    monkeypatch.setattr(tiff, "LAZY_BYTES", lazy_bytes)
+    for plane in STACK[:, 0]:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    picture = nd.read_image(tmp_path / "a.tif")
+    assert picture.axes == "ZYX" and np.array_equal(picture.read()[0], STACK[:, 0])
+    assert np.array_equal(nd.read_image(tmp_path / "a.tif", series=2).data, STACK[2, 0])
+
+
+def test_wavelengths_are_channels_and_stage_positions_are_no_depth(tmp_path):
+    tifffile.imwrite(tmp_path / "spectrum.tif", STACK[:, 0], metadata={"axes": "EYX"})
+    assert nd.read_image(tmp_path / "spectrum.tif").axes == "CYX"
+    tifffile.imwrite(tmp_path / "positions.tif", STACK[:, 0], metadata={"axes": "RYX"})
+    with pytest.raises(nd.InputError, match="not time, depth or channels"):
+        nd.read_image(tmp_path / "positions.tif")
+    assert nd.read_image(tmp_path / "positions.tif", axes="TYX").n_frames == 5
+
+
+def test_imagej_labels_name_a_channel_unless_they_only_count_planes(tmp_path):
+    labels = ["c:1/2 z:1/9 - well A1.czi", "DAPI\nExposure: 20 ms"]
+    metadata = {"axes": "CYX", "Labels": labels, "unit": "\\u00C5"}
+    tifffile.imwrite(tmp_path / "a.tif", STACK[0], imagej=True, metadata=metadata)
+    picture = nd.read_image(tmp_path / "a.tif")
+    assert (picture.channel_names, picture.unit) == (("0", "DAPI"), "Å")
+
+
+def test_tiff_colours_are_rgb_or_refused(tmp_path):
+    colour = Image.new("RGB", (16, 16), (200, 40, 90))
+    tifffile.imwrite(tmp_path / "slide.tif", np.array(colour), compression="jpeg")
+    assert np.allclose(nd.read_image(tmp_path / "slide.tif").data, [200, 40, 90], atol=3)
+    planes = np.moveaxis(colour, -1, 0)
+    tifffile.imwrite(tmp_path / "planar.tif", planes, photometric="rgb", planarconfig="separate")
+    assert nd.read_image(tmp_path / "planar.tif").is_rgb
+    for mode in ("CMYK", "YCbCr"):
+        colour.convert(mode).save(tmp_path / "print.tif")
+        with pytest.raises(nd.InputError, match="Save it as RGB"):
+            nd.read_image(tmp_path / "print.tif")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [{}, {"imagej": True}, {"imagej": True, "truncate": True}, {"ome": True}, {"compression": 8}],
+)
+def test_a_cut_off_stack_never_passes_for_a_smaller_one(tmp_path, layout):
+    path, stack = tmp_path / "a.tif", STACK[:, 0, :8, :8]
+    tifffile.imwrite(path, stack, metadata={"axes": "ZYX"}, **layout)
+    whole = path.read_bytes()
+    for kept in range(0, len(whole), 13):
+        path.write_bytes(whole[:kept])
+        try:
+            assert np.array_equal(nd.read_image(path).data, stack)
+        except nd.InputError as error:
+            assert "complete" in str(error)
+
+
+def test_planes_that_an_ome_tiff_lacks_are_not_taken_as_black(tmp_path):
+    described = tifffile.OmeXml()
+    described.addimage("u2", (5, 40, 48), (5, 1, 1, 40, 48, 1), axes="ZYX")
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, STACK[:2, 0], description=described.tostring(), metadata=None)
+    with pytest.raises(nd.InputError, match="lacks some of the planes"):
+        nd.read_image(path)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +160,76 @@ def test_png_keeps_sixteen_bits_and_resolves_a_palette(tmp_path):
     Image.new("RGB", (9, 8), (204, 0, 51)).convert("P").save(tmp_path / "palette.png")
     picture = nd.read_image(tmp_path / "palette.png")
     assert picture.is_rgb and picture.data[0, 0].tolist() == [204, 0, 51]
+
+
+def test_a_colour_png_keeps_sixteen_bits(tmp_path):
+    colours = np.dstack(STACK[:3, 0])
+    imagecodecs.imwrite(tmp_path / "a.png", colours)
+    assert np.array_equal(nd.read_image(tmp_path / "a.png").data, colours)
+
+
+@pytest.mark.parametrize("mode", ["LA", "P"])
+def test_grey_stays_grey_with_alpha_or_a_palette(tmp_path, mode):
+    Image.fromarray(GREY).convert(mode).save(tmp_path / "a.png")
+    assert np.array_equal(nd.read_image(tmp_path / "a.png").data, GREY)
+
+
+def test_a_photograph_lies_as_napari_and_imagej_show_it(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=turned)
+    assert np.array_equal(nd.read_image(tmp_path / "a.jpg").data, iio.imread(tmp_path / "a.jpg"))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_an_animation_is_a_time_lapse(tmp_path, name):
+    first, second = Image.fromarray(GREY), Image.fromarray(GREY // 2)
+    first.save(tmp_path / name, save_all=True, append_images=[second])
+    assert nd.read_image(tmp_path / name).n_frames == 2
+
+
+def ome_zarr(path, data, axes, scale, overall=None, **more):
+    def scaled(by):
+        return {"coordinateTransformations": [{"type": "scale", "scale": by}]} if by else {}
+
+    axes = [dict(zip(("name", "type", "unit"), axis.split(), strict=False)) for axis in axes]
+    pyramid = {"axes": axes, "datasets": [{"path": "0", **scaled(scale)}], **scaled(overall)}
+    attributes = {"ome": {"version": "0.5", "multiscales": [pyramid], **more}}
+    zarr.create_group(path, attributes=attributes).create_array("0", data=data)
+    return path
+
+
+def test_ome_zarr_axes_go_by_type_and_both_scales_count(tmp_path):
+    axes = ["slice space nanometer", "row space micrometer", "column space micrometer"]
+    picture = nd.read_image(ome_zarr(tmp_path / "a", STACK[:, 0], axes, [250, 1, 1], [2, 3, 4]))
+    assert (picture.axes, picture.spacing, picture.unit) == ("ZYX", (0.5, 3, 4), "µm")
+    axes = ["tile position", "y space", "x space"]
+    with pytest.raises(nd.InputError, match="not time, depth or channels"):
+        nd.read_image(ome_zarr(tmp_path / "b", STACK[:, 0], axes, [1, 1, 1]))
+
+
+@pytest.mark.parametrize(("dtype", "is_rgb"), [(np.uint8, True), (np.uint16, False)])
+def test_deep_channels_in_default_colours_are_no_photograph(tmp_path, dtype, is_rgb):
+    omero = {"channels": [{"color": colour} for colour in ("FF0000", "00FF00", "0000FF")]}
+    axes = ["c channel", "y space", "x space"]
+    path = ome_zarr(tmp_path / "a", STACK[:3, 0].astype(dtype), axes, [1, 1, 1], omero=omero)
+    assert nd.read_image(path).is_rgb == is_rgb
+
+
+def test_a_store_from_bioformats2raw_gives_its_one_image_or_the_chosen_one(tmp_path):
+    path, axes = tmp_path / "a.zarr", ["y space", "x space"]
+    zarr.create_group(path, attributes={"ome": {"bioformats2raw.layout": 3}})
+    ome_zarr(path / "0", STACK[0, 0], axes, [1, 1])
+    assert np.array_equal(nd.read_image(path).data, STACK[0, 0])
+    assert is_image(ome_zarr(path / "1", STACK[1, 0], axes, [1, 1]))
+    with pytest.raises(nd.InputError, match="Name one image inside"):
+        nd.read_image(path)
+    assert np.array_equal(nd.read_image(path, series=1).data, STACK[1, 0])
+
+
+def test_a_folder_stays_one_when_a_viewer_leaves_a_bare_group_in_it(tmp_path):
+    zarr.open_group(tmp_path)
+    assert is_folder(tmp_path) and not is_image(tmp_path)
 
 
 @pytest.mark.parametrize("version", [2, 3])

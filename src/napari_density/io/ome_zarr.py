@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import zarr
 
+from napari_density.io.stated import FOREIGN, UNNAMED, StatedPicture
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Picture
-from napari_density.model.units import canonical_unit, conversion, is_length
+from napari_density.model.picture import SPACE, Picture
+from napari_density.model.units import canonical_unit
 
 _CHUNK_SIDE, _CHUNK_PLANES = 1024, 16
 _UNIT_NAMES = {
@@ -24,39 +25,52 @@ _ROLES = {"time": "T", "channel": "C"}
 _RGB = ["FF0000", "00FF00", "0000FF"]
 
 
-def read_zarr(path: Path) -> Picture:
+def read_zarr(path: Path, series: int | None) -> StatedPicture:
     """The finest level of an OME-Zarr image, or a plain Zarr array, left on disk."""
     node = zarr.open(path.resolve(), mode="r")
     if isinstance(node, zarr.Array):
-        return Picture(node, "?" * node.ndim)
+        return StatedPicture(node, UNNAMED * node.ndim)
     attributes: Any = node.attrs.get("ome", node.attrs)
-    if "bioformats2raw.layout" in attributes and "0" in node and "1" not in node:
-        return read_zarr(path / "0")
+    numbered = "bioformats2raw.layout" in attributes and "0" in node  # a plate has no "0"
+    if numbered and (series is not None or "1" not in node):
+        return read_zarr(path / str(series or 0), None)
     if "multiscales" not in attributes:
         raise InputError(f"{path} is a group of images, such as a plate. Name one image inside it.")
     pyramid = attributes["multiscales"][0]
+    if "coordinateSystems" in pyramid:
+        raise InputError(f"{path} is newer than OME-Zarr 0.5. Save it as version 0.4 or 0.5.")
     finest = pyramid["datasets"][0]
     data: Any = node[finest["path"]]
     # Before version 0.4 axes were bare names, and before 0.3 always these five.
     described = [a if isinstance(a, dict) else {"name": a} for a in pyramid.get("axes", "tczyx")]
-    axes = "".join(_ROLES.get(a.get("type", ""), a["name"].upper()[0]) for a in described)
-    axes = "".join(axis if axis in "TCZYX" else "?" for axis in axes)
-
+    axes = _axes(described)
     scale = np.ones(data.ndim)
     for owner in (finest, pyramid):
         for transform in owner.get("coordinateTransformations", ()):
             scale *= transform.get("scale", 1)
-    spatial = [index for index, axis in enumerate(axes) if axis in "ZYX"]
-    units = [canonical_unit(described[index].get("unit")) for index in spatial]
-    unit = units[-1] if units else None
-    spacing = tuple(
-        float(scale[index]) * (conversion(own, unit) if is_length(own) and is_length(unit) else 1)
-        for index, own in zip(spatial, units, strict=True)
-    )
+    sizes = {
+        axis: (float(size), canonical_unit(about.get("unit")))
+        for axis, size, about in zip(axes, scale, described, strict=True)
+        if axis in SPACE
+    }
     channels = attributes.get("omero", {}).get("channels", ())
-    if [str(channel.get("color")).upper() for channel in channels] == _RGB:
-        axes = axes.replace("C", "S")  # the format has no other way to say RGB
-    return Picture(data, axes, spacing, unit, tuple(c.get("label", "") for c in channels))
+    # The format has no other way to say RGB, but any three channels get these colours.
+    if data.dtype == np.uint8 and [str(c.get("color")).upper() for c in channels] == _RGB:
+        axes = axes.replace("C", "S")
+    return StatedPicture(data, axes, sizes, tuple(c.get("label", "") for c in channels))
+
+
+def _axes(described: list[dict[str, str]]) -> str:
+    """An axis goes by its type, or by its name where it has none. Names are free to choose."""
+    names = [about["name"].upper() for about in described]
+    space = [index for index, about in enumerate(described) if about.get("type") == "space"]
+    if not {names[index] for index in space} <= set(SPACE):
+        for index, axis in zip(reversed(space), reversed(SPACE), strict=False):
+            names[index] = axis
+    return "".join(
+        _ROLES.get(about.get("type") or name.lower(), name if name in set("TCZYX") else FOREIGN)
+        for about, name in zip(described, names, strict=True)
+    )
 
 
 def holds_labels(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Finding the files of an experiment, and giving each a name of its own."""
 
 import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.whole_files import FilePath
 
 _MOST_HASHED_BYTES = 2**27  # a larger input goes by its size and date
-_STORE_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_STORE_MARKS = (".zarray", ".zattrs")  # of version 2
 
 
 class Source(NamedTuple):
@@ -44,11 +45,23 @@ def find_sources(
     return _named_apart(depths)
 
 
-def is_folder(path: Path) -> bool:
-    """A Zarr store is a directory too, but one picture."""
-    if not path.is_dir() or path.suffix.lower() == ".zarr":
+def is_store(path: Path) -> bool:
+    """Whether a directory is Zarr's, and so one picture."""
+    if not path.is_dir():
         return False
-    return not any((path / mark).exists() for mark in _STORE_MARKS)
+    if path.suffix.lower() == ".zarr" or any((path / mark).exists() for mark in _STORE_MARKS):
+        return True
+    try:
+        node = json.loads((path / "zarr.json").read_bytes())
+    except (OSError, ValueError):
+        return False
+    # napari-ome-zarr leaves a bare group in the folder two above any store of labels that it opens.
+    return "shape" in node or bool(node.get("attributes"))
+
+
+def is_folder(path: Path) -> bool:
+    """Whether a directory holds files to search."""
+    return path.is_dir() and not is_store(path)
 
 
 def stem(path: FilePath) -> str:
