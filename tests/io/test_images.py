@@ -105,7 +105,7 @@ def test_tiff_colours_are_rgb_or_refused(tmp_path):
     colour = Image.new("RGB", (16, 16), (200, 40, 90))
     tifffile.imwrite(tmp_path / "slide.tif", np.array(colour), compression="jpeg")
     assert np.allclose(nd.read_image(tmp_path / "slide.tif").data, [200, 40, 90], atol=3)
-    planes = np.moveaxis(colour, -1, 0)
+    planes = np.moveaxis(np.array(colour), -1, 0)
     tifffile.imwrite(tmp_path / "planar.tif", planes, photometric="rgb", planarconfig="separate")
     assert nd.read_image(tmp_path / "planar.tif").is_rgb
     for mode in ("CMYK", "YCbCr"):

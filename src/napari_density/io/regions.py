@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_density.io.tables import read_points
+from napari_density.io.tables.columns import parse_heading
 from napari_density.model.errors import InputError
 from napari_density.model.region import Region
 from napari_density.model.whole_files import FilePath
@@ -12,18 +13,23 @@ _ELLIPSE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
 
 def read_region(path: FilePath) -> Region:
     """The shapes that napari saved as CSV, or one polygon with a row for each corner."""
-    corners = read_points(path)
-    places, table = corners.coordinates[:, -2:], corners.features
+    points = read_points(path)
+    places, table = points.coordinates[:, -2:], points.features
     if len(gaps := np.flatnonzero(~np.isfinite(places).all(axis=1))):
         raise InputError(
             f"The corner in data row {gaps[0] + 1} of {path} lacks x or y. Fill it in."
         )
     outlines = [places]
-    if {"index", "shape-type"} <= set(table):
-        shapes = table.groupby(["index", "shape-type"]).indices.items()
+    named = {parse_heading(name).stem: name for name in table}
+    if "index" in named and "shapetype" in named:
+        kinds = table[named["shapetype"]].astype(str).str.strip().str.lower()
+        shapes = [
+            (kinds[rows[0]], places[rows])
+            for rows in table.groupby(named["index"]).indices.values()
+        ]
         outlines = [
-            _ellipse_in(places[rows]) if kind == "ellipse" else places[rows]
-            for (_, kind), rows in shapes
+            _ellipse_in(corners) if kind == "ellipse" else corners
+            for kind, corners in shapes
             if kind not in ("line", "path")
         ]
     try:

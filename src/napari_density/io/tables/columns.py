@@ -8,11 +8,19 @@ from napari_density.model.units import canonical_unit, is_length
 
 PIXELS = "px"
 """Stands for a unit that is stated to be pixels, as against one that is not stated."""
-SECONDS_IN = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "min": 60.0}
+SECONDS_IN = {
+    **dict.fromkeys(("us", "µs", "μs", "usec", "µsec", "microsecond", "microseconds"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+}
 
+# Corrected for drift (c) and warped onto the other channels (w) beats raw; m is the centre of mass.
+_AXIS_NAMES = ("{}wc", "{}c", "{}driftcorrected", "{}corrected", "corrected{}", "{}", "{}m")
 # Each role's names, best first, in lower case and without separators.
 _NAMES = {
-    **{axis: (f"{axis}wc", f"{axis}c", axis, f"{axis}m") for axis in "xyz"},
+    **{axis: tuple(name.format(axis) for name in _AXIS_NAMES) for axis in "xyz"},
     "frame": (
         *("frame", "frames", "framenumber", "frameno", "framenr", "framenum", "frameindex"),
         *("frameidx", "frameix", "frameid", "firstframe", "imagenumber", "timepoint", "t", "time"),
@@ -25,11 +33,13 @@ _NAMES = {
     "precision": (
         *("uncertaintyxy", "uncertainty", "precision", "localizationprecision", "locprec"),
         *("localisationprecision", "xprecision", "precisionx", "lpx", "xerr", "errorx"),
-        "laterallocalizationaccuracy",
+        *("laterallocalizationaccuracy", "xlocerror", "xsig", "position00uncertainty"),
     ),
 }
 _POSITION = r"(?:position|pos|coordinates?|coords?|centroid|center|centre|location|loc|spot)*"
 _PIXEL_NAMES = {"px", "pix", "pixel", "pixels"}
+_PLANE_NAMES = {"slice", "slices", "plane", "planes", "voxel", "voxels"}
+_NO_SUFFIX = {"m", "min", "h", *_PLANE_NAMES}  # XM, x_min, Z Slice
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$")
 _SUFFIX = re.compile(r"(?:[\s_/.,-]+(?:in[\s_])?|(?<=^[xyz])|(?<=locprec))([^\W\d_]+)$")
 _NUMBERED_AXIS = re.compile(r"(?:axis|centroid)[-_ ](\d+)", re.IGNORECASE)
@@ -47,16 +57,17 @@ def parse_heading(name: object) -> Heading:
     """Split "Position X [nm]", "x_um" or "xnm" into stem and unit."""
     text, unit = str(name).strip().lower(), None
     if bracketed := _BRACKETED.search(text):
-        text, unit = text[: bracketed.start()], _known_unit(bracketed[1])
-    elif (suffix := _SUFFIX.search(text)) and suffix[1] not in ("m", "min"):  # XM, x_min
-        unit = _known_unit(suffix[1])
+        text, unit = text[: bracketed.start()], known_unit(bracketed[1])
+    elif (suffix := _SUFFIX.search(text)) and suffix[1] not in _NO_SUFFIX:
+        unit = known_unit(suffix[1])
         text = text[: suffix.start()] if unit else text
     return Heading(re.sub(r"[\W_]+", "", text), unit)
 
 
-def _known_unit(text: str) -> str | None:
-    text = text.strip()
-    if text in _PIXEL_NAMES:
+def known_unit(text: str) -> str | None:
+    """The unit that a word such as "microns" or "(sec)" names, as in `Heading.unit`."""
+    text = text.strip("()[] ").lower()
+    if text in _PIXEL_NAMES | _PLANE_NAMES:
         return PIXELS
     if text in SECONDS_IN:
         return text
@@ -66,22 +77,36 @@ def _known_unit(text: str) -> str | None:
 def guess_roles(names: Iterable[object]) -> dict[str, str]:
     """The column that best fits each role (x, y, z, frame, track, channel, precision), if any."""
     headings = {str(name): parse_heading(name) for name in names}
-    roles = {}
-    for role, known in _NAMES.items():
-        pattern = re.compile(f"{_POSITION}({'|'.join(known)}){_POSITION}")
-        fitting = [
-            (not is_length(heading.unit), known.index(match[1]), len(heading.stem), place, name)
-            for place, (name, heading) in enumerate(headings.items())
-            if (match := pattern.fullmatch(heading.stem))
-        ]
-        if fitting:
-            roles[role] = min(fitting)[-1]
+    fitting = {role: _fitting(headings, role) for role in _NAMES}
+    roles = {role: names[0] for role, names in fitting.items() if names}
+    # A raw x must not be paired with a corrected y, nor one in pixels with one in nm.
+    ys = {_kind(headings[name], "y"): name for name in reversed(fitting["y"])}
+    if x := next((name for name in fitting["x"] if _kind(headings[name], "x") in ys), None):
+        roles |= {"x": x, "y": ys[_kind(headings[x], "x")]}
     # napari numbers its axes, and they hold the layer's own coordinates whatever its features are.
     axes = numbered_axes(headings)
     if len(axes) > 1 and (axes[0].lower().startswith("axis") or "x" not in roles):
         roles.pop("z", None)
         roles |= dict(zip(("x", "y", "z", "frame"), reversed(axes), strict=False))
     return roles
+
+
+def _fitting(headings: dict[str, Heading], role: str) -> list[str]:
+    """The columns that could have a role, best first."""
+    known = _NAMES[role]
+    pattern = re.compile(f"{_POSITION}({'|'.join(known)}){_POSITION}")
+    ranks = {
+        name: (not is_length(heading.unit), known.index(match[1]), len(heading.stem))
+        for name, heading in headings.items()
+        if (match := pattern.fullmatch(heading.stem))
+        and (role == "frame" or heading.unit not in SECONDS_IN)
+    }
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _kind(heading: Heading, axis: str) -> Heading:
+    """All that a coordinate's name says but its axis."""
+    return heading._replace(stem=heading.stem.replace(axis, "*"))
 
 
 def numbered_axes(names: Iterable[str]) -> list[str]:

@@ -1,11 +1,17 @@
 """Writing a table that a spreadsheet opens as it was meant."""
 
+import codecs
+import re
+from collections.abc import Iterable
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from napari_density.model.progress import report
 from napari_density.model.whole_files import FilePath, written_whole
 
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE = 500_000
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 
 
@@ -14,29 +20,52 @@ def write_csv(table: pd.DataFrame, path: FilePath, *, overwrite: bool = False) -
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
-    names = _inert(pd.Series(table.columns, dtype=object)).tolist()
-    text = [i for i, dtype in enumerate(table.dtypes) if dtype.kind not in "biufmM"]
-    step = max(1, _CELLS_AT_ONCE // max(1, len(names)))
-    # Without a byte-order mark Excel misreads "µm"; with one, plain readers trip over it.
-    plain = all(map(_is_ascii, [pd.Series(names), *(table.iloc[:, index] for index in text)]))
-    with (
-        written_whole(path, overwrite=overwrite) as draft,
-        draft.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file,
-    ):
-        for start in range(0, max(len(table), 1), step):
-            report(start / max(len(table), 1))
-            part = table.iloc[start : start + step].copy()
-            for index in text:
-                part.isetitem(index, _inert(part.iloc[:, index]))
-            part.to_csv(file, index=False, header=start == 0 and names)
+    # pandas' own writer formats cell by cell, and Arrow's quotes all text and drops the ".0".
+    names = _text(pd.Series(table.columns, dtype=object))
+    columns = [
+        pa.array(cells) if _is_numeric(cells) else _text(cells) for _, cells in table.items()
+    ]
+    step = max(1, _CELLS_AT_ONCE // max(1, len(columns)))
+    with written_whole(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+        # Without a byte-order mark Excel misreads "µm"; with one, plain readers trip over it.
+        if not all(map(_is_ascii, [names, *columns])):
+            file.write(codecs.BOM_UTF8)
+        file.write(_joined(names.fill_null("").to_pylist(), ","))
+        for start in range(0, len(table), step):
+            report(start / len(table))
+            cells = [_written(column[start : start + step]) for column in columns]
+            lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+            file.write(_joined(lines.to_pylist(), "\n"))
 
 
-def _is_ascii(cells: pd.Series) -> bool:
-    return all(str(cell).isascii() for cell in cells.to_numpy(dtype=object))
+def _joined(parts: Iterable[str], separator: str) -> bytes:
+    return f"{separator.join(parts)}\n".encode()
 
 
-def _inert(cells: pd.Series) -> pd.Series:
-    text = cells.astype("string")
+def _is_numeric(cells: pd.Series) -> bool:
+    """Whether Arrow takes them as numbers, as it doesn't sparse or byte-swapped ones."""
+    return bool(re.fullmatch(r"u?int\d+|float(32|64)", str(cells.dtype).lower()))
+
+
+def _is_ascii(cells: pa.Array) -> bool:
+    is_text = pa.types.is_large_string(cells.type)
+    return not is_text or pc.all(pc.string_is_ascii(cells), min_count=0).as_py()
+
+
+def _text(cells: pd.Series) -> pa.Array:
+    """Anything but numbers, made inert, and quoted where it must be."""
+    text = cells.astype("string[pyarrow]")
     risky = text.str.contains(_FORMULA, na=False)
     risky[risky] = pd.to_numeric(text[risky], errors="coerce").isna()  # -1.5 is no formula
-    return text.mask(risky, "'" + text)
+    text = text.mask(risky, "'" + text)
+    quoted = '"' + text.str.replace('"', '""') + '"'
+    return pa.array(text.mask(text.str.contains('[",\r\n]', na=False), quoted), pa.large_string())
+
+
+def _written(cells: pa.Array) -> pa.Array:
+    """Numbers in the fewest digits that give them back. A whole float still reads as a float."""
+    text = cells.cast(pa.string())
+    if not pa.types.is_floating(cells.type):
+        return text
+    whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+    return pc.if_else(whole, pc.binary_join_element_wise(text, ".0", ""), text)
