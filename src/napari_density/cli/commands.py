@@ -10,8 +10,8 @@ from typing import Any
 import napari_density as nd
 from napari_density.cli.declared import flag_of, methods_from
 from napari_density.cli.terminal import Terminal
+from napari_density.io.figures import report_paths, save_figure
 from napari_density.io.images import is_image
-from napari_density.io.results import report_paths, save_figure
 from napari_density.io.sources import stem
 from napari_density.methods import DEFAULT_METHODS, MAIN_METHODS, method_named
 from napari_density.methods.base import Method

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from napari_density.io import results as files
+from napari_density.io.figures import save_figure
 from napari_density.io.images import read_image
+from napari_density.io.label_tiff import ascii_unit, write_label_tiff
 from napari_density.io.outputs import Outputs
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
@@ -66,9 +68,11 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
         if isinstance(result, PointResult):
             write_csv(result.labelled_points(), drafts / files.POINTS)
         elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
-            files.write_label_tiff(result, drafts / files.LABELS)
+            write_label_tiff(result, drafts / files.LABELS)
         elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
-            files.write_label_store(result, drafts / files.LABEL_STORE)
+            from napari_density.io.label_store import write_label_store
+
+            write_label_store(result, drafts / files.LABEL_STORE)
     with stage("Writing tables", 0.7, 0.8):
         write_csv(exported_table(result), drafts / files.TABLE)
         if isinstance(result, PointResult) and result.visits is not None:
@@ -80,9 +84,7 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
 
             found = f"{counted(result.n_clusters, 'cluster')}, {result.noise_share:.0%} noise"
             heading = f"{found} ({', '.join(filter(None, [title, result.chosen]))})"
-            files.save_figure(
-                point_figure(result.points, result.labels, heading), drafts / files.PLOT
-            )
+            save_figure(point_figure(result.points, result.labels, heading), drafts / files.PLOT)
         elif picture is not None:
             from napari_density.plots.overlay import overlay_picture
 
@@ -94,7 +96,7 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
 def exported_table(result: Result) -> pd.DataFrame:
     """The table with its unit of length in a last column, since a CSV has no other place for it."""
     unit = result.settings.unit or ("pixel" if isinstance(result, ImageResult) else None)
-    return result.table.assign(length_unit=files.ascii_unit(unit)) if unit else result.table
+    return result.table.assign(length_unit=ascii_unit(unit)) if unit else result.table
 
 
 def _matching_picture(image: Any, result: ImageResult) -> Picture:

@@ -44,7 +44,7 @@ def check_output(output: FilePath, overwrite: bool) -> None:
         refuse_existing(path)
         refuse_existing(table_beside(path))
     elif path.exists():
-        from napari_density.io.ome_zarr import holds_labels
+        from napari_density.io.label_store import holds_labels
 
         if not holds_labels(path):
             raise InputError(
@@ -77,7 +77,7 @@ def label_into_store(
     """The labels as a Dask array on `output`, or else on a store that lasts as long as they do."""
     import dask.array as da
 
-    from napari_density.io.ome_zarr import open_labels
+    from napari_density.io.label_store import open_labels
     from napari_density.io.tables import write_csv
 
     tiling = plan_tiles(job, tile_size)
@@ -154,7 +154,7 @@ def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> 
     """No task reads what it writes, and no two share a chunk, so any can be run again."""
     import zarr
 
-    from napari_density.io.ome_zarr import create_labels
+    from napari_density.io.label_store import create_labels
 
     picture = job.picture
     steps = [1]

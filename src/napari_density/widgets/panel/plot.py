@@ -79,7 +79,7 @@ class Plot(QWidget):
 
     @shows_errors
     def _save(self) -> None:
-        from napari_density.io.results import save_figure
+        from napari_density.io.figures import save_figure
 
         kinds = "Figures (*.png *.svg *.pdf)"
         if path := ask_new_file(self, "Save the plot", f"{self._name}.png", kinds):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from napari_density.analysis.agreement import object_f1, rand_index, scores
 from napari_density.analysis.baseline import KMeans
-from napari_density.io.results import save_report
+from napari_density.io.figures import save_report
 from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError

@@ -16,7 +16,7 @@ from napari_density.analysis.neighbourhoods import (
     implied_neighbourhoods,
 )
 from napari_density.images.pixels import WeightedPixels
-from napari_density.io.results import save_report
+from napari_density.io.figures import save_report
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, Picture, reorder
