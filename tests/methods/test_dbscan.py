@@ -104,6 +104,15 @@ def test_a_crowd_inside_one_eps_is_one_cluster(dims):
     assert (nd.DBSCAN(3, 10).fit(points).labels == 1).all()
 
 
+@pytest.mark.parametrize(("bridged", "clusters"), [(False, 2), (True, 1)])
+def test_crowded_lines_that_nearly_touch_join_only_by_a_true_link(bridged, clusters):
+    along = np.linspace(0, 3, 60_000)
+    lines = np.vstack([np.c_[along, along], np.c_[along, along + 1.001 * np.sqrt(2)]])
+    lines[41_000, 1] += 0.002 * bridged
+    fit = nd.DBSCAN(1, 5).fit(lines)
+    assert fit.labels.tolist() == [1] * 60_000 + [clusters] * 60_000
+
+
 def test_ids_go_past_sixteen_bits():
     labels = nd.DBSCAN(0.5, 1).fit(np.arange(70_000)).labels
     np.testing.assert_array_equal(labels, np.arange(1, 70_001))

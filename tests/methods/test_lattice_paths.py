@@ -9,7 +9,7 @@ from sklearn.cluster import DBSCAN as PeerDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
-from napari_density.methods.lattice import cluster_lattice, gathered
+from napari_density.methods.lattice import cluster_lattice, pixel_rows
 
 
 def mean_shift(bandwidth, **changes):
@@ -36,7 +36,7 @@ def climbed(points, weights, bandwidth):
 def test_stencil_dbscan_equals_scikit_learn_with_nearest_borders(shape, spacing, eps, least, seed):
     weights = np.random.default_rng(seed).choice(np.float32([0, 0, 1, 2]), shape)
     weights[0, 0, 0] = 1
-    points, present = gathered(weights, spacing), weights > 0
+    points, present = pixel_rows(weights, spacing), weights > 0
     found = cluster_lattice(nd.DBSCAN(eps, least, "nearest"), weights, spacing)[present]
     peer = PeerDBSCAN(eps, min_samples=least).fit(points, sample_weight=weights[present])
     core = peer.core_sample_indices_
@@ -54,7 +54,7 @@ def test_basins_equal_the_exact_iteration_but_along_divides(shape, spacing):
         shape[flat:], 6, 11 if flat else 8, spacing[flat:], closest=0.85 if flat else 1.05
     )[1].reshape(shape)
     weights = ndimage.distance_transform_edt(truth > 0, spacing).astype(np.float32)
-    exact = climbed(gathered(weights, spacing), weights[weights > 0], 2.0)
+    exact = climbed(pixel_rows(weights, spacing), weights[weights > 0], 2.0)
     found = cluster_lattice(mean_shift(2.0), weights, spacing)[weights > 0]
     modes = np.count_nonzero(np.bincount(exact) > 2)  # a seed or two may rest on a saddle
     assert found.max() == modes > 2
@@ -74,7 +74,7 @@ def test_joint_mean_shift_equals_the_exact_iteration():
     quarter = (np.arange(14)[:, None] // 7 * 2 + np.arange(14) // 7)[None]
     colours = 15.0 * quarter[..., None] + np.random.default_rng(0).normal(0, 1, (1, 14, 14, 2))
     weights = np.ones((1, 14, 14), np.float32)
-    exact = climbed(gathered(weights, (1, 1, 1), colours), weights.ravel(), 3.0)
+    exact = climbed(pixel_rows(weights, (1, 1, 1), colours), weights.ravel(), 3.0)
     found = cluster_lattice(mean_shift(3.0), weights, (1, 1, 1), colours)
     assert adjusted_rand_score(exact, found.ravel()) == 1
     assert found.max() == 4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import gathered
+from napari_density.methods.lattice import pixel_rows
 from napari_density.model.results import Fit
 
 
@@ -23,7 +23,7 @@ class WeightedPixels:
     @property
     def coordinates(self) -> np.ndarray:
         """A row for each point, in the picture's unit."""
-        return gathered(self.lattice, self.spacing, self.colours)
+        return pixel_rows(self.lattice, self.spacing, self.colours)
 
     @property
     def weights(self) -> np.ndarray:

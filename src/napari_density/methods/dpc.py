@@ -21,19 +21,15 @@ from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
-    box_gap,
-    is_leaf,
+from napari_density.neighbours.kdtree import KDTree, node_totals
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import (
     leaf_of,
-    leaf_within,
-    node_totals,
-    push_children,
+    open_node,
     search_scratch,
     start_search,
 )
-from napari_density.neighbours.machine import pop_lane
-from napari_density.neighbours.threads import run_chunks
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -146,12 +142,7 @@ def _find_contact(
         node = stack[top]
         if node_group[node] == own or (density[i] + node_density[node]) / 2 <= known[own]:
             continue
-        if box_gap(tree.boxes[node], query) > bound:
-            continue
-        if not is_leaf(tree, node):
-            top = push_children(tree, node, query, stack, top)
-            continue
-        hits = leaf_within(tree, node, query, bound, gaps)
+        hits, top = open_node(tree, node, query, bound, stack, top, gaps)
         while hits:
             lane, hits = pop_lane(hits)
             j = tree.runs[node, 0] + lane

@@ -3,22 +3,20 @@
 import numpy as np
 
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
+from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
+from napari_density.neighbours.machine import count_lanes, pop_lane
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import (
     box_gap,
     box_reach,
-    build_tree,
     is_leaf,
     leaf_of,
     leaf_within,
     next_hits,
-    node_totals,
     push_children,
     search_scratch,
     start_search,
 )
-from napari_density.neighbours.machine import count_lanes, pop_lane
-from napari_density.neighbours.threads import run_chunks
 
 UNWEIGHTED = np.empty(0)
 """Stands in a kernel's arguments for weights that are all 1."""

@@ -3,19 +3,15 @@
 import numpy as np
 
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
-    box_gap,
-    is_leaf,
+from napari_density.neighbours.kdtree import KDTree, node_totals
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import (
     leaf_of,
-    leaf_within,
-    node_totals,
-    push_children,
+    open_node,
     search_scratch,
     start_search,
 )
-from napari_density.neighbours.machine import pop_lane
-from napari_density.neighbours.threads import run_chunks
 
 
 def nearest_denser(
@@ -60,12 +56,9 @@ def _search_from(
     while top:
         top -= 1
         node = stack[top]
-        if best_rank[node] >= ranks[i] or box_gap(tree.boxes[node], query) > bound:
+        if best_rank[node] >= ranks[i]:
             continue
-        if not is_leaf(tree, node):
-            top = push_children(tree, node, query, stack, top)
-            continue
-        hits = leaf_within(tree, node, query, bound, gaps)
+        hits, top = open_node(tree, node, query, bound, stack, top, gaps)
         while hits:
             lane, hits = pop_lane(hits)
             j, gap = tree.runs[node, 0] + lane, gaps[lane]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, next_hits, search_scratch, start_search_around
+from napari_density.neighbours.kdtree import KDTree
 from napari_density.neighbours.machine import (
     LANES,
     lanes_at_most,
@@ -17,6 +17,7 @@ from napari_density.neighbours.machine import (
     sum_lanes,
 )
 from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import next_hits, search_scratch, start_search_around
 
 _TAIL = 3.0  # bandwidths beyond √d, which leaves out under 0.01% of a Gaussian's mass
 _SMALL_EXPONENT = 0.16

@@ -1,8 +1,7 @@
-"""A balanced k-d tree, and the steps from which its searches are made.
+"""A balanced k-d tree.
 
 Nodes are numbered as in a heap: the root is 1, and node i has the children 2i and 2i + 1. The
-second half of the nodes are leaves, each small enough for one `lanes_within`. A search keeps a
-stack of nodes that are still to be seen.
+second half of the nodes are leaves, each small enough for one `lanes_within`.
 """
 
 from typing import NamedTuple
@@ -11,11 +10,8 @@ import numpy as np
 
 from napari_density.model.progress import aside
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.machine import LANES, empty_columns, lanes_within
+from napari_density.neighbours.machine import LANES, empty_columns
 from napari_density.neighbours.threads import run_chunks
-
-STACK_SIZE = 72
-"""Twice the depth of the deepest tree, and some."""
 
 
 class KDTree(NamedTuple):
@@ -178,111 +174,3 @@ def _fill_columns_and_boxes(tree: KDTree) -> None:
                 least = min(boxes[2 * node, 0, axis], boxes[2 * node + 1, 0, axis])
                 most = max(boxes[2 * node, 1, axis], boxes[2 * node + 1, 1, axis])
             boxes[node, 0, axis], boxes[node, 1, axis] = least, most
-
-
-@inlined
-def is_leaf(tree: KDTree, node: int) -> bool:
-    return node >= len(tree.axes)
-
-
-@inlined
-def leaf_of(tree: KDTree, point: int) -> int:
-    """The leaf that holds a point of a tree from `build_tree`."""
-    leaves = len(tree.axes)
-    return leaves + ((point + 1) * leaves - 1) // len(tree.points)
-
-
-@inlined
-def box_gap(box: np.ndarray, query: np.ndarray) -> float:
-    """The squared distance from `query` to a box; infinite for an empty one."""
-    total = 0.0
-    for axis in range(len(query)):
-        gap = max(max(box[0, axis] - query[axis], query[axis] - box[1, axis]), 0.0)
-        total += gap * gap
-    return total
-
-
-@inlined
-def box_reach(box: np.ndarray, query: np.ndarray) -> float:
-    """The squared distance from `query` to the farthest corner of a box."""
-    total = 0.0
-    for axis in range(len(query)):
-        gap = max(query[axis] - box[0, axis], box[1, axis] - query[axis])
-        total += gap * gap
-    return total
-
-
-@inlined
-def start_search(leaf: int, stack: np.ndarray) -> int:
-    """Stack the whole tree as a leaf and the siblings of its ancestors, the leaf on top.
-
-    A search that starts at the query's own leaf finds near points first, and so prunes early.
-    With 1 for `leaf`, it starts at the root. Returns the height of the stack.
-    """
-    depth = 0
-    while leaf >> depth > 1:
-        depth += 1
-    for level in range(depth):
-        stack[depth - 1 - level] = (leaf >> level) ^ 1
-    stack[depth] = leaf
-    return depth + 1
-
-
-@inlined
-def start_search_around(tree: KDTree, query: np.ndarray, radius: float, stack: np.ndarray) -> int:
-    """Stack the smallest node that holds all the points within `radius` of any place."""
-    node, radius = 1, radius * (1 + 1e-9)
-    while not is_leaf(tree, node):
-        axis = tree.axes[node]
-        if tree.boxes[2 * node + 1, 0, axis] - query[axis] > radius:
-            node = 2 * node
-        elif query[axis] - tree.boxes[2 * node, 1, axis] > radius:
-            node = 2 * node + 1
-        else:
-            break
-    stack[0] = node
-    return 1
-
-
-@inlined
-def push_children(tree: KDTree, node: int, query: np.ndarray, stack: np.ndarray, top: int) -> int:
-    """Stack both children, the one on the query's side on top."""
-    axis = tree.axes[node]
-    nearer = 2 * node + (query[axis] > tree.boxes[2 * node, 1, axis])
-    stack[top], stack[top + 1] = nearer ^ 1, nearer
-    return top + 2
-
-
-@inlined
-def leaf_within(tree: KDTree, leaf: int, query: np.ndarray, bound: float, out: np.ndarray) -> int:
-    """`lanes_within` for the points of a leaf."""
-    return lanes_within(tree.columns, tree.runs[leaf, 0], tree.runs[leaf, 1], query, bound, out)
-
-
-@inlined
-def next_hits(
-    tree: KDTree, query: np.ndarray, bound: float, stack: np.ndarray, top: int, out: np.ndarray
-) -> tuple[int, int, int]:
-    """Search on to the next leaf with points within the squared distance `bound`.
-
-    Returns the leaf's first point, the lanes of the hits (0 when the search is over) and the new
-    height of the stack. `out` receives the lanes' squared distances.
-    """
-    while top:
-        top -= 1
-        node = stack[top]
-        if box_gap(tree.boxes[node], query) > bound:
-            continue
-        if not is_leaf(tree, node):
-            top = push_children(tree, node, query, stack, top)
-            continue
-        hits = leaf_within(tree, node, query, bound, out)
-        if hits:
-            return tree.runs[node, 0], hits, top
-    return 0, 0, 0
-
-
-@kernel
-def search_scratch() -> tuple[np.ndarray, np.ndarray]:
-    """A stack, and room for the squared distances of one leaf."""
-    return np.empty(STACK_SIZE, np.int64), np.empty(LANES)

@@ -12,20 +12,19 @@ import numpy as np
 from napari_density.model.progress import stage
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
+from napari_density.neighbours.kdtree import KDTree, node_totals
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.threads import run_chunks, run_in_order
+from napari_density.neighbours.tree_search import (
     box_gap,
     is_leaf,
     leaf_of,
     leaf_within,
-    node_totals,
     push_children,
     search_scratch,
     start_search,
 )
-from napari_density.neighbours.machine import pop_lane
-from napari_density.neighbours.nearest import Neighbours
-from napari_density.neighbours.threads import run_chunks, run_in_order
 
 _MIXED = -1
 _SLACK = 1 + 1e-15  # a squared bound must not fall short by rounding
@@ -151,6 +150,7 @@ def _search_from(
         node = stack[top]
         if forest.node_component[node] == own or forest.least_core[node] >= best:
             continue
+        # This is `open_node` spelled out, which makes the rounds about a tenth quicker.
         bound = best * best * _SLACK
         if box_gap(tree.boxes[node], query) > bound:
             continue

@@ -3,9 +3,10 @@
 import numpy as np
 
 from napari_density.methods.dbscan.naming import number_cores, prefer_core
-from napari_density.model.progress import stage
-from napari_density.neighbours.balls import weigh_lanes
-from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
+from napari_density.methods.dbscan.on_tree import dbscan_on_tree
+from napari_density.model.progress import aside, stage
+from napari_density.neighbours.balls import UNWEIGHTED, weigh_lanes
+from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite, unite_pairs
 from napari_density.neighbours.grid import (
     CellGrid,
     cells_around,
@@ -14,11 +15,14 @@ from napari_density.neighbours.grid import (
     subgrid,
 )
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import box_gap
+from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.machine import LANES, lanes_within
 from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import box_gap
 
 _ALONE, _NEAR_OTHERS, _CORE = 0, 1, 2
+_APART, _TOUCH, _UNDECIDED = 0, 1, 2
+_MOST_TRIES = 2048  # of one cell's points against a crowded cell; then a tree is quicker
 _CROWDED = 4 * LANES  # from here on, a cell's box is worth measuring before its points
 
 
@@ -37,11 +41,26 @@ def dbscan_on_grid(
         cores = subgrid(grid, is_core)
         parent = singletons(cores.n_cells)
         forwards = cores._replace(rows=cores.rows[cores.rows >= 0])
-        run_chunks(_link, cores.n_cells, forwards, eps**2, parent)
+        undecided = np.zeros(cores.n_cells, bool)
+        run_chunks(_link, cores.n_cells, forwards, eps**2, parent, undecided)
+        if undecided.any():
+            _link_by_tree(cores, undecided, eps, parent)
         core_labels = number_cores(cores.columns, cores.starts, flatten(parent))
     with stage("Adding border points", 0.85, 1.0):
         run_chunks(_attach, grid.n_cells, grid, kinds, cores, core_labels, eps**2, nearest, labels)
     return labels, is_core
+
+
+def _link_by_tree(cores: CellGrid, cells: np.ndarray, eps: float, parent: np.ndarray) -> None:
+    """Unite those of the marked cells that touch, without comparing all their points."""
+    cell_of = np.repeat(singletons(cores.n_cells), np.diff(cores.starts))
+    members = np.flatnonzero(cells[cell_of])
+    tree = build_tree(cores.columns[:, members].T)
+    with aside():
+        labels = dbscan_on_tree(tree, UNWEIGHTED, eps, 1.0, False)[0]
+    cell_of, cell_of_label = cell_of[members[tree.order]], np.empty(labels.max() + 1, np.int32)
+    cell_of_label[labels] = cell_of
+    unite_pairs(parent, cell_of, cell_of_label[labels])
 
 
 @inlined
@@ -108,12 +127,14 @@ def _classify_cell(
 
 
 @kernel
-def _link(start: int, stop: int, cores: CellGrid, bound: float, parent: np.ndarray) -> None:
+def _link(
+    start: int, stop: int, cores: CellGrid, bound: float, parent: np.ndarray, undecided: np.ndarray
+) -> None:
     cursors, spans = start_sweep(cores, cores.keys[start])
     query, gaps = np.empty(len(cores.columns)), np.empty(LANES)
     box = np.empty((2, len(query)))
     for cell in range(start, stop):
-        _link_cell(cores, cell, bound, parent, cursors, spans, query, gaps, box)
+        _link_cell(cores, cell, bound, parent, undecided, cursors, spans, query, gaps, box)
 
 
 @inlined
@@ -122,6 +143,7 @@ def _link_cell(
     cell: int,
     bound: float,
     parent: np.ndarray,
+    undecided: np.ndarray,
     cursors: np.ndarray,
     spans: np.ndarray,
     query: np.ndarray,
@@ -132,13 +154,18 @@ def _link_cell(
     root = find(parent, cell)
     for span in range(cells_around(cores, cores.keys[cell], cursors, spans)):
         for other in range(max(spans[span, 0], cell + 1), spans[span, 1]):
-            if find(parent, other) != root and _touch(cores, cell, other, bound, query, gaps, box):
+            if find(parent, other) == root:
+                continue
+            contact = _contact(cores, cell, other, bound, query, gaps, box)
+            if contact == _TOUCH:
                 unite(parent, root, other)
                 root = find(parent, cell)
+            elif contact == _UNDECIDED:
+                undecided[cell] = undecided[other] = True
 
 
 @inlined
-def _touch(
+def _contact(
     cores: CellGrid,
     cell: int,
     other: int,
@@ -146,7 +173,7 @@ def _touch(
     query: np.ndarray,
     gaps: np.ndarray,
     box: np.ndarray,
-) -> bool:
+) -> int:
     """Whether some point of one cell is a neighbour of some point of the other."""
     first, last = cores.starts[other], cores.starts[other + 1]
     crowded = last - first >= _CROWDED
@@ -156,14 +183,18 @@ def _touch(
             for j in range(first, last):
                 least, most = min(least, cores.columns[axis, j]), max(most, cores.columns[axis, j])
             box[0, axis], box[1, axis] = least, most
+    tries = _MOST_TRIES
     for i in range(cores.starts[cell], cores.starts[cell + 1]):
         _load(cores, i, query)
-        if crowded and box_gap(box, query) > bound:
-            continue
+        if crowded:
+            if box_gap(box, query) > bound:
+                continue
+            if not (tries := tries - 1):
+                return _UNDECIDED
         for j in range(first, last, LANES):
             if lanes_within(cores.columns, j, last, query, bound, gaps):
-                return True
-    return False
+                return _TOUCH
+    return _APART
 
 
 @kernel

@@ -7,8 +7,10 @@ from napari_density.model.progress import stage
 from napari_density.neighbours.balls import weight_within
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
+from napari_density.neighbours.kdtree import KDTree, subtree
+from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import (
     box_gap,
     is_leaf,
     leaf_of,
@@ -17,10 +19,7 @@ from napari_density.neighbours.kdtree import (
     push_children,
     search_scratch,
     start_search,
-    subtree,
 )
-from napari_density.neighbours.machine import pop_lane
-from napari_density.neighbours.threads import run_chunks
 
 
 def dbscan_on_tree(

@@ -19,7 +19,7 @@ def has_lattice_path(method: Method) -> bool:
     return isinstance(method, DBSCAN) and method.border == "nearest"
 
 
-def gathered(
+def pixel_rows(
     weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
 ) -> np.ndarray:
     """A row for each pixel that has weight: its place along the long axes, and then its colours."""
@@ -43,7 +43,7 @@ def cluster_lattice(
     if has_lattice_path(method) and isinstance(method, DBSCAN) and colours is None:
         return dbscan_by_stencil(method, weights, spacing)
     present = weights > 0
-    points = gathered(weights, spacing, colours), weights[present]
+    points = pixel_rows(weights, spacing, colours), weights[present]
     labels[present] = method.fit(*points).labels
     if not labels.any() and "allow_single_cluster" in dict(method):  # a picture of one object
         labels[present] = method.replace(allow_single_cluster=True).fit(*points).labels

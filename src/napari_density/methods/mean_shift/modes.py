@@ -8,18 +8,12 @@ from napari_density.model.progress import stage
 from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import flatten, singletons
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.kdtree import (
-    KDTree,
-    build_tree,
-    leaf_of,
-    next_hits,
-    search_scratch,
-    start_search,
-)
+from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.neighbours.sharing import first_in_cell
 from napari_density.neighbours.threads import run_in_order
+from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
 
 PATH_TOLERANCE = 0.25
 STOP_TOLERANCE = 1e-3
