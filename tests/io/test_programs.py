@@ -46,9 +46,10 @@ def test_trackmate_states_its_units_and_frame_interval_below_the_header(read, un
     assert (points.unit, points.axes, points.frame_interval) == ("µm", ("y", "x"), interval)
 
 
-def test_n_storm_is_corrected_in_nm_and_without_its_rejects(read, tmp_path):
+@pytest.mark.parametrize("channel", ["Channel Name", "channel.name"])
+def test_n_storm_is_corrected_in_nm_and_without_its_rejects(read, tmp_path, channel):
     points = read(
-        "Channel Name,X,Y,Xc,Yc,Frame,Z,Zc,Xw,Yw,Xwc,Ywc",
+        f"{channel},X,Y,Xc,Yc,Frame,Z,Zc,Xw,Yw,Xwc,Ywc",
         "647,1,2,3,4,1,5,6,7,8,9,10",
         "Z Rejected,1,2,3,4,2,5,-500,7,8,9,10",
         "647,1,2,3,4,3,5,16,7,8,19,20",

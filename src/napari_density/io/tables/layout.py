@@ -5,7 +5,7 @@ import re
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from napari_density.io.tables.columns import guess_roles, known_unit
+from napari_density.io.tables.columns import guess_roles, known_unit, parse_heading
 from napari_density.io.tables.numbers import MISSING
 from napari_density.model.errors import InputError
 
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     first_row: int
     """The line, from 0, at which the data start."""
     units: dict[str, str]
-    """What a further header row says of each column."""
+    """What a further header row says of each column, by the stem of its name."""
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -47,7 +47,7 @@ def find_layout(lines: list[str]) -> Layout:
     else:
         names = _distinct([""] * len(cells_of(sample[0], separator)))
     units = {
-        name: unit
+        parse_heading(name).stem: unit
         for line in preamble
         for name, cell in zip(names, cells_of(line, separator), strict=False)
         if (unit := known_unit(cell))

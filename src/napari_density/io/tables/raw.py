@@ -15,7 +15,7 @@ class RawTable:
 
     rows: pd.DataFrame
     units: dict[str, str] = field(default_factory=dict)
-    """The unit of a column whose name has none."""
+    """The unit of a column whose name has none, by the stem of that name."""
     pixel_nanometres: tuple[float, float] | None = None
     """The size of a camera pixel along x and y."""
     roles: dict[str, str | None] = field(default_factory=dict)
@@ -24,7 +24,8 @@ class RawTable:
     """The rows that the program marks as failed fits."""
 
     def unit_of(self, name: str | None) -> str | None:
-        return parse_heading(name).unit or self.units.get(str(name))
+        heading = parse_heading(name)
+        return heading.unit or self.units.get(heading.stem)
 
     def guessed_roles(self) -> dict[str, str]:
         return {role: name for role, name in (guess_roles(self.rows) | self.roles).items() if name}
