@@ -37,3 +37,45 @@ def walks(count, seed, length=30, step=20.0, side=2000.0):
     paths = rng.uniform(0, side, (count, 1, 2)) + rng.normal(0, step, (count, length, 2)).cumsum(1)
     tracks, frames = np.indices((count, length)).reshape(2, -1)
     return paths.reshape(-1, 2) % side, frames, tracks
+
+
+def tracked(
+    seed,
+    count=150,
+    length=40,
+    step=40.0,
+    error=8.0,
+    variety=0.0,
+    traps=0,
+    stay=15,
+    stuck=0.0,
+    side=2000.0,
+    frames=500,
+):
+    """Particles that diffuse between walls: `cluster`'s arguments, and where each row is held.
+
+    Tracks have `length` rows on average, and steps that differ by a factor of exp(`variety`).
+    Each of the `traps` holds a particle that comes near for `stay` frames on average, and a share
+    `stuck` of the particles never moves. Free rows are held at 0.
+    """
+    rng = np.random.default_rng(seed)
+    sites = rng.uniform(0.05 * side, 0.95 * side, (traps, 2))
+    lengths = 1 + rng.geometric(1 / (length - 1), count)
+    steps = step * rng.lognormal(0, variety, (count, 1))
+    place = rng.uniform(0, side, (count, 2))
+    held = np.where(rng.random(count) < stuck, traps + 1 + np.arange(count), 0)
+    paths, truth = [], []
+    for _ in range(lengths.max()):
+        leaving = (held <= traps) & (held > 0) & (rng.random(count) < 1 / stay)
+        held[leaving] = 0
+        place = place + (held == 0)[:, None] * rng.normal(0, steps, (count, 2))
+        place = side - abs(side - abs(place))
+        for trap, site in enumerate(sites, 1):
+            caught = (held == 0) & ~leaving & (np.linalg.norm(place - site, axis=1) < step)
+            held[caught], place[caught] = trap, site
+        paths.append(rng.normal(place, error))
+        truth.append(held.copy())
+    age, tracks = np.nonzero(np.arange(lengths.max())[:, None] < lengths)
+    born = rng.integers(frames, size=count)
+    data = {"points": np.array(paths)[age, tracks], "frames": born[tracks] + age, "tracks": tracks}
+    return data, np.array(truth)[age, tracks]

@@ -27,6 +27,12 @@ def test_given_parameters_give_the_methods_own_labels(method):
     assert np.array_equal(result.table["count"], np.bincount(result.labels)[1:])
 
 
+@pytest.mark.parametrize("method", [nd.HDBSCAN(40, 5), nd.MeanShift(1, min_cluster_size=3)])
+def test_a_method_given_in_full_has_nothing_chosen_for_it(method):
+    blob = np.random.default_rng(0).normal(size=(200, 2))
+    assert np.array_equal(nd.cluster(blob, method).labels, method.fit(blob).labels)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_saved_settings_repeat_a_run(method, tmp_path):
     points, frames, _ = blinked(clustered(0, clusters=8, loose=100)[0], 0)
@@ -74,12 +80,14 @@ def test_a_pile_is_one_cluster(method, size):
     st.sampled_from([1, 3, 1000]),
     st.integers(0),
     st.sampled_from(["pool", "frame", "window"]),
+    st.booleans(),
 )
-def test_odd_little_tables_get_a_consistent_answer(size, dims, values, seed, time):
+def test_odd_little_tables_get_a_consistent_answer(size, dims, values, seed, time, tracked):
     rng = np.random.default_rng(seed)
     points, frames = rng.integers(values, size=(size, dims)), rng.integers(3, size=size)
+    tracks = rng.integers(-1, 3, size=size) if tracked else None
     for method in [None, nd.DBSCAN(1, 2), nd.DBSCAN(eps=1), nd.DBSCAN(min_samples=3)]:
-        result = nd.cluster(points, method, frames=frames, time=time, time_window=1)
+        result = nd.cluster(points, method, frames=frames, tracks=tracks, time=time, time_window=1)
         assert np.array_equal(result.table["count"], np.bincount(result.labels, minlength=1)[1:])
         assert result.table["p_value"].between(0, 1).all()
 

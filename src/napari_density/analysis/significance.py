@@ -12,6 +12,7 @@ from napari_density.neighbours.threads import run_chunks
 from napari_density.points.items import Items, labels_or_noise
 from napari_density.points.members import members_of
 from napari_density.points.sampling import draw_lots
+from napari_density.points.stays import least_stay_chances, set_free
 from napari_density.points.window import Window
 
 _MOST_FIELDS = 39
@@ -75,7 +76,8 @@ def against_chance(
     heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
     null = np.concatenate(found), np.concatenate(weights)
     as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
-    return Chance(float(null[1].sum()), -np.expm1(-as_strong))
+    p_values = np.minimum(-np.expm1(-as_strong), least_stay_chances(items, labels))
+    return Chance(float(null[1].sum()), p_values)
 
 
 def _random_field(items: Items, window: Window, largest: int, rng: np.random.Generator) -> Items:
@@ -88,7 +90,7 @@ def _random_field(items: Items, window: Window, largest: int, rng: np.random.Gen
         lots = rng.random(items.bodies.max() + 1)[items.bodies]
         taken = items.take(lots <= max(share, lots.min()))
         assert taken.bodies is not None
-        bodies, shapes = taken.bodies, taken.positions
+        bodies, shapes = taken.bodies, set_free(taken, rng)
     sides = _shrunk(window.sides, len(taken) / len(items))
     # The longest side goes to x, and the shortest to z.
     box = np.zeros(items.positions.shape[1])

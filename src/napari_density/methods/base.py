@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.methods.cloud import Cloud, Rows, usable_rows
-from napari_density.methods.scale import Scale, rim_scale
+from napari_density.methods.scale import ANY_SCALE, Scale, rim_scale
 from napari_density.model.parameters import Parameters
 from napari_density.model.results import Fit
 
@@ -67,17 +67,22 @@ class Method(Parameters):
     def radius_share(self) -> float:
         """`own_radius` over a neighbourhood's reach: 1 for a ball, about half for a Gaussian."""
         unset = self.replace(**{d.name: None for d in self.declarations() if d.optional})
-        return unset.at_scale(Scale(1.0, 1.0, 1.0)).own_radius or 1.0
+        return unset.at_scale(ANY_SCALE).own_radius or 1.0
 
     @property
     def is_global(self) -> bool:
         """Whether far points can change a label, so that a tile cannot stand for the whole."""
         return True
 
-    def _chosen_for(self, rows: Rows) -> Self:
-        """A copy with unset parameters filled in. The data are measured only if that matters."""
+    @property
+    def is_complete(self) -> bool:
+        """Whether the parameters are the same at any scale, so that the data need no measuring."""
         one, other = (self.at_scale(Scale(size, size, size)) for size in (1e-150, 1e15))
-        return one if one == other else self.at_scale(self._guess_scale(rows.cloud))
+        return one == other
+
+    def _chosen_for(self, rows: Rows) -> Self:
+        """A copy with unset parameters filled in."""
+        return self.at_scale(ANY_SCALE if self.is_complete else self._guess_scale(rows.cloud))
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         """The rule of thumb for a caller who knows nothing of the clusters."""

@@ -32,6 +32,14 @@ class Scale(NamedTuple):
     alone: bool = False
     """Whether the data seem to hold just one cluster."""
 
+    def holding(self, least: float) -> "Scale":
+        """This scale, with no count below `least`."""
+        return self._replace(count=max(self.count, least), smallest=max(self.smallest, least))
+
+
+ANY_SCALE = Scale(1.0, 1.0, 1.0)
+"""For a method that is complete, and to learn how a parameter follows the radius."""
+
 
 @aside()
 def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:

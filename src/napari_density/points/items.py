@@ -31,6 +31,12 @@ class Items:
     """Numbered from 0, if channels are kept apart."""
     bodies: np.ndarray | None
     """Items with one number, from 0, move as one by chance: a track, or a molecule's blinks."""
+    stays: np.ndarray | None = None
+    """For tracks with frames, the stay that each item is part of, from 1, or else 0."""
+    stay_chances: np.ndarray | None = None
+    """The chance that free tracks would hold any stay as unlikely as each item's; else 1."""
+    free_steps: np.ndarray | None = None
+    """The deviation along one axis of a step of each item's track while it is free."""
 
     def __len__(self) -> int:
         return len(self.positions)

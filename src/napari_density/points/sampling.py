@@ -6,6 +6,7 @@ from napari_density.neighbours.jit import kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FOUND_IN_SAMPLE = 100
+_COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pattern
 _HALF = np.uint64(32)
 
 
@@ -66,3 +67,10 @@ def _cube_distances(points: np.ndarray, centre: np.ndarray, distances: np.ndarra
         for axis in range(len(centre)):
             farthest = max(farthest, abs(points[row, axis] - centre[axis]))
         distances[row] = farthest
+
+
+def grid_step(values: np.ndarray) -> float:
+    """What coordinates were rounded to, which makes points coincide; 0 if none do."""
+    distinct = np.unique(values)
+    rounded = _COARSE_GRID <= len(distinct) < len(values)
+    return float(np.median(np.diff(distinct))) if rounded else 0.0

@@ -163,10 +163,7 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
             "The frames show blinking, and every row was counted. Merge blinks to count molecules."
         )
     if job.nothing_to_find:
-        notes.append(
-            "The points are no more clustered than chance would leave them. "
-            "Set a parameter to cluster them all the same."
-        )
+        notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
     if n_clusters and options.chance_test and not has_region:
         notes.append(
             "Chance was judged in the points' convex hull; draw a region around where they can "
@@ -175,3 +172,11 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
     if n_clusters and points.frames is None and points.tracks is None:
         notes.append("There are no frames, so blinking could not be allowed for.")
     return notes
+
+
+def _why_none(job: PointJob) -> str:
+    if job.items.stays is None:
+        return "The points are no more clustered than chance would leave them."
+    if job.items.stays.any():
+        return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."
+    return "The tracks neither stay nor gather anywhere more than free diffusion explains."

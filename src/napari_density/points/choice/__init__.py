@@ -17,7 +17,7 @@ from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import stage
 from napari_density.points.choice.islands import islands
 from napari_density.points.choice.pattern import clumping, evidence, pilot_radius
-from napari_density.points.choice.search import best_scale
+from napari_density.points.choice.search import best_scale, for_all_points, rounded
 from napari_density.points.choice.sketch import Sketch, sketch_clusters
 from napari_density.points.choice.views import MOST_SKETCHED_AXES, View, views
 from napari_density.points.window import Window
@@ -66,16 +66,11 @@ def choose_scale(
                 return Choice(_in_many_axes(view, radius, count), True)
             if found := _sketched(view, blur, may_blink):
                 view, sketch, pilot = found
-                scale = best_scale(
-                    view, sketch, pilot, radius, count and view.thinned(count), method
-                )
-                scale = _for_all_points(scale, view, radius, count)
+                scale = best_scale(view, sketch, pilot, radius, count, method)
                 # Where clusters are rare, the sketch has too few of them to tell them from chance.
                 if (view.is_densest or (sign == "spot" and not blur)) and not count:
                     least = _beyond_chance(len(largest), window, scale.radius, None).count
-                    scale = scale._replace(
-                        count=max(scale.count, least), smallest=max(scale.smallest, least)
-                    )
+                    scale = scale.holding(least)
                 return Choice(scale, True)
     return choice
 
@@ -95,7 +90,7 @@ def _sketched(view: View, blur: float, may_blink: bool) -> tuple[View, Sketch, f
         ):
             labels = np.ones(len(view.points), np.int64)  # its fringe is no background
         if labels is not None:
-            return view, Sketch(np.arange(len(labels)), labels, np.ones(len(labels))), pilot
+            return view, Sketch.certain(labels), pilot
     if (
         may_blink
         and _could_be_molecules(sketch.sizes, len(view.points))
@@ -137,23 +132,13 @@ def _could_be_molecules(sizes: np.ndarray, points: int) -> bool:
     return bool(small < _FEW_BLINKS and large > 2 * small)
 
 
-def _for_all_points(scale: Scale, view: View, radius: float | None, count: float | None) -> Scale:
-    count = count or 1 + (scale.count - 1) / view.kept
-    smallest = max(count, scale.smallest / view.kept)
-    return Scale(radius or _rounded(scale.radius), count, smallest, scale.alone and view.is_whole)
-
-
-def _rounded(length: float) -> float:
-    return float(f"{length:.3g}")
-
-
 def _in_many_axes(view: View, radius: float | None, count: float | None) -> Scale:
     """No even background fills so many dimensions, so only stray points need keeping out."""
     scale = rim_scale(usable_rows(view.points, None).cloud, count and view.thinned(count))
     if radius and not count:
         typical = float(np.median(view.neighbours_within(radius)))
         scale = scale._replace(count=max(_SMALLEST_PILE, 1 + typical / 2))
-    return _for_all_points(scale, view, radius, count)
+    return for_all_points(scale._replace(radius=radius or rounded(scale.radius)), view, count)
 
 
 def _beyond_chance(size: int, window: Window, radius: float | None, count: float | None) -> Scale:
@@ -165,7 +150,7 @@ def _beyond_chance(size: int, window: Window, radius: float | None, count: float
         expected = gammaincinv(max(count - 1, 1), rarely) if count else _SPARSE_NEIGHBOURHOOD
         radii = window.sides[0] * np.geomspace(1e-12, 1, 500)
         within = np.searchsorted(window.log_share_within(radii), np.log(expected / size))
-        radius = _rounded(radii[max(within - 1, 0)])
+        radius = rounded(radii[max(within - 1, 0)])
     if not count:
         expected = size * float(np.exp(window.log_share_within(np.array(radius))))
         count = float(np.ceil(pdtrik(1 - rarely, expected))) + 2

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_density.model.progress import report
 from napari_density.points.choice.views import View
+from napari_density.points.sampling import grid_step
 
 _RADIUS_STEPS = 4  # to a doubling
 _MOST_DOUBLINGS = 30
@@ -17,7 +18,6 @@ _WINDOW_ERROR = 1.05
 _MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
 _SPOT_COUNTS = (4, 6, 9, 14, 24, 48, 128)
 _SPOT_LEVEL = 0.01
-_COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pattern
 
 _CLUMP_NEIGHBOURS = 10
 _SPARSEST_SHARE = 0.25
@@ -40,18 +40,10 @@ def evidence(view: View, blur: float) -> Literal["pairs", "spot"] | None:
 
     The first finds many faint clusters, and the second a single strong one.
     """
-    blur = max(blur, 2 * _grid_step(view))
+    blur = max(blur, 2 * grid_step(view.points[:, 0]))
     if _has_close_pairs(view, blur):
         return "pairs"
     return "spot" if _has_dense_spot(view, blur) else None
-
-
-def _grid_step(view: View) -> float:
-    """What the coordinates were rounded to, which makes points coincide."""
-    values = np.unique(view.points[:, 0])
-    return (
-        float(np.median(np.diff(values))) if _COARSE_GRID <= len(values) < len(view.points) else 0.0
-    )
 
 
 def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
@@ -143,7 +135,7 @@ def pilot_radius(view: View, clump: float) -> tuple[float, bool]:
     fewest = min(_PILOT_COUNT + _PILOT_COUNT_A_CLUMP * (clump - 1), size / 8)
     radii, held, even = [], [], []
     contrasts: list[float] = []
-    for radius in _radii(view, _grid_step(view)):
+    for radius in _radii(view, grid_step(view.points[:, 0])):
         radii.append(radius)
         held.append(float(view.neighbours_within(radius).mean()))
         even.append(_ball_within_box(radius, sides))

@@ -37,24 +37,28 @@ def best_scale(
     radius: float | None,
     count: float | None,
     method: Method | None,
+    false_cost: float = 0.0,
 ) -> Scale:
     """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
 
-    A `radius` or `count` that is given is kept.
+    The scale is for all points, not just those in view. A `radius` or `count` that is given is
+    kept. `false_cost` is charged for the share of the clusters that lie in the background.
     """
     weighed, alone = _without_giants(sketch), len(sketch.sizes) == 1
     small = _SMALLEST_SHARE * float(np.quantile(sketch.sizes, _SMALL_QUANTILE, method="lower"))
 
     def scale_at(place: Place) -> Scale:
-        held = max(1, round(count or _FEWEST * _COUNT_STEP ** place[1]))
+        held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
         smallest = max(held, small * _SMALLEST_STEP ** place[2])
-        return Scale(radius or pilot * _RADIUS_STEP ** place[0], held, smallest, alone)
+        return Scale(radius or rounded(pilot * _RADIUS_STEP ** place[0]), held, smallest, alone)
 
     @cache
     @aside()
     def agreement_of(filled: Method) -> float:
         labels = labels_or_noise(filled, view.points)
-        return agreement(weighed, labels) if labels.any() else -1.0
+        if not labels.any():
+            return -1.0
+        return agreement(weighed, labels) - false_cost * _false_share(sketch, labels)
 
     def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
         def score(place: Place) -> float:
@@ -80,7 +84,19 @@ def best_scale(
             _WIDE_MOVES,
             _MOST_WIDE_MOVES,
         )
-    return scale_at(place)
+    return for_all_points(scale_at(place), view, count)
+
+
+def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
+    """A scale that was found in a view, with its thinning undone."""
+    count = count or 1 + (scale.count - 1) / view.kept
+    smallest = max(count, scale.smallest / view.kept)
+    return Scale(scale.radius, count, smallest, scale.alone and view.is_whole)
+
+
+def rounded(length: float) -> float:
+    """To the three digits that a summary shows, so that typing them in repeats the run."""
+    return float(f"{length:.3g}")
 
 
 def _first_guesses(
@@ -101,6 +117,12 @@ def _without_giants(sketch: Sketch) -> Sketch:
     sizes = sketch.sizes
     weights = np.r_[1.0, np.minimum(1.0, _GIANT * np.quantile(sizes, 0.5, method="lower") / sizes)]
     return sketch._replace(shares=sketch.shares * weights[sketch.clusters])
+
+
+def _false_share(sketch: Sketch, labels: np.ndarray) -> float:
+    """The share of the clusters in `labels` that are mostly the sketch's background."""
+    lean = np.where(sketch.clusters, sketch.shares, -sketch.shares)
+    return float(np.mean(np.bincount(labels[sketch.rows], lean, labels.max() + 1)[1:] < 0))
 
 
 def agreement(sketch: Sketch, labels: np.ndarray) -> float:

@@ -43,6 +43,12 @@ class Sketch(NamedTuple):
     clusters: np.ndarray
     shares: np.ndarray
 
+    @classmethod
+    def certain(cls, labels: np.ndarray) -> "Sketch":
+        """The sketch that leaves no doubt of any label. The labels may skip numbers."""
+        clusters = np.unique(np.r_[0, labels], return_inverse=True)[1][1:]
+        return cls(np.arange(len(labels)), clusters, np.ones(len(labels)))
+
     @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.clusters, self.shares)[1:]
