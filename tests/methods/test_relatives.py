@@ -170,3 +170,14 @@ def test_agnes_meets_the_definition(points, linkage, count):
 def test_agnes_refuses_many_points_and_names_a_method_that_scales():
     with pytest.raises(nd.InputError, match=r"at most 10,000.*DWG-DPC"):
         nd.AGNES(2).fit(np.zeros((10_001, 2)))
+
+
+@pytest.mark.parametrize("kind", [nd.DWGDPC, nd.FastDEC, nd.DPC])
+@pytest.mark.parametrize(("size", "dims"), [(300, 2), (3000, 2), (1000, 8)])
+def test_with_no_number_given_only_a_valley_parts_clusters(kind, size, dims):
+    rng = np.random.default_rng(1)
+    blob = rng.normal(size=(size, dims))
+    assert kind().fit(blob).n_clusters == kind().fit(rng.random((size, dims))).n_clusters == 1
+    blob[::2, 0] += 8
+    labels = kind().fit(blob).labels
+    assert not set(labels[::2]) & set(labels[1::2]) - {0}

@@ -1,5 +1,6 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -194,6 +195,28 @@ def test_a_full_disk_stops_the_run_and_spoils_nothing(plate, out):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert files_in(out) == before
     assert not list(out.rglob("*partial*"))
+
+
+def test_a_run_that_another_overtakes_publishes_nothing_partial(plate, out):
+    alone = nd.segment_files(plate / "a.tif", out.with_name("alone"))
+    other = []
+
+    def overtake(share, step):
+        if step == "Drawing" and not other:  # the first run has written its labels and table
+            with ThreadPoolExecutor(1) as pool:
+                cancelled = pool.submit(
+                    nd.segment_files,
+                    plate / "a.tif",
+                    out,
+                    progress=lambda _, step: step != "Drawing",
+                )
+                other.append(cancelled.exception())
+
+    (first,) = nd.segment_files(plate / "a.tif", out, progress=overtake).outcomes
+    assert isinstance(other[0], nd.Cancelled)
+    assert first.status == "failed" and not files_in(out)
+    nd.segment_files(plate / "a.tif", out)
+    assert files_in(out) == files_in(alone.outcomes[0].files[0].parent)
 
 
 def test_a_read_only_folder_is_refused_before_any_work(plate, out):

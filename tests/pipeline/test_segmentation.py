@@ -83,6 +83,11 @@ def test_one_channel_is_segmented_and_all_are_measured(plain):
     assert result.table.total_intensity_DAPI.equals(plain.table.total_intensity)
 
 
+def test_an_opaque_alpha_beside_grey_is_no_channel():
+    with_alpha = nd.segment(np.dstack([IMAGE, np.ones_like(IMAGE)]), axes="YXS")
+    assert with_alpha.table.equals(nd.segment(IMAGE).table)
+
+
 def test_a_fourth_sample_that_varies_is_a_channel():
     rgba = np.dstack([np.zeros_like(IMAGE)] * 3 + [IMAGE])
     result = nd.segment(rgba)

@@ -170,10 +170,11 @@ def test_a_killed_run_leaves_nothing_finished_and_the_next_completes(tmp_path, w
     tifffile.imwrite(tmp_path / "in.tif", IMAGE)
     script = "import napari_density as nd; nd.segment('in.tif', output='a.zarr', tile_size=32)"
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
-        while process.poll() is None and not list(tmp_path.glob(".*/pieces/c")):
+        while process.poll() is None and not list(tmp_path.glob(".*/*/*/pieces/c")):
             time.sleep(0.01)
         process.kill()
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["in.tif"]
     assert process.returncode == -signal.SIGKILL
     result = nd.segment(tmp_path / "in.tif", output=tmp_path / "a.zarr")
     assert np.array_equal(result.labels.compute(), whole.labels)
+    assert not list(tmp_path.glob(".*"))

@@ -1,12 +1,10 @@
 """The files of one run: they appear together, with a receipt for what they were made from."""
 
 import errno
-import glob
 import json
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +13,7 @@ from typing import Any
 
 from napari_density.io.results import ENDINGS, SETTINGS
 from napari_density.model.errors import InputError
-from napari_density.model.whole_files import refuse_existing
+from napari_density.model.whole_files import drafting, refuse_existing
 
 RECEIPTS = ".napari-density"
 """The hidden folder, beside the results, that holds receipts and work in progress."""
@@ -54,22 +52,17 @@ class Outputs:
     @contextmanager
     def drafted(self, origin: str | None, overwrite: bool) -> Iterator[Path]:
         """Yield a hidden folder to fill with files named by their endings, then publish them."""
-        prefix = f"{self.name}.partial-"
-        drafts = self.folder / RECEIPTS / f"{prefix}{uuid.uuid4().hex[:8]}"
         require_writable(self.folder)
         try:
-            for abandoned in (self.folder / RECEIPTS).glob(f"{glob.escape(prefix)}*/"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            drafts.mkdir()
-            yield drafts
-            self._publish(drafts, origin, overwrite)
+            with drafting(self.folder / RECEIPTS / f"{self.name}.partial") as draft:
+                yield draft.folder
+                draft.require_own()
+                self._publish(draft.folder, origin, overwrite)
         except (OSError, InputError) as error:
             cause = error if isinstance(error, OSError) else error.__cause__
             if isinstance(cause, OSError) and _is_out_of_room(cause, self.folder):
                 raise _cannot_write(self.folder, cause) from error
             raise
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
 
     def _publish(self, drafts: Path, origin: str | None, overwrite: bool) -> None:
         """Wherever this is killed, a receipt never lists a file of another run as present."""

@@ -16,6 +16,7 @@ from napari_density.methods.peaks import (
 )
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import density_at_points, kernel_parameter
+from napari_density.methods.valleys import has_valley
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -23,6 +24,7 @@ from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
 from napari_density.neighbours.machine import pop_lane
+from napari_density.neighbours.nearest import nearest_neighbours
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     leaf_of,
@@ -30,6 +32,8 @@ from napari_density.neighbours.tree_search import (
     search_scratch,
     start_search,
 )
+
+_VALLEY_NEIGHBOURS = 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,6 +87,10 @@ class DPC(Method):
             floor = float(np.median(density)) * self.cutoff / 2
             groups, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
             delta[ranks == 0] = graph.y[0]
+            if not self.n_clusters:
+                near = nearest_neighbours(cloud.tree, min(_VALLEY_NEIGHBOURS, len(cloud) // 4))
+                if not has_valley(cloud, near, groups):
+                    groups[:] = ranks.argmin()
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):
                 border = _border_densities(cloud.tree, groups, density, self.cutoff)

@@ -21,6 +21,7 @@ from napari_density.methods.peaks import (
     require_points,
 )
 from napari_density.methods.scale import Scale
+from napari_density.methods.valleys import has_valley
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -72,9 +73,12 @@ class DomainMethod(Method):
             with stage("Merging domains", 0.4 + rung * width, 0.4 + (rung + 1) * width):
                 domains = find_domains(cloud, near, min(k, size - 1), wanted)
                 groups, graph = self._merge(cloud, domains)
+                groups = groups[domains.of_point]
+                if not self.n_clusters and not has_valley(cloud, near, groups):
+                    groups[:] = 0
             fits.append(
                 DomainFit(
-                    labels=cloud.labels(groups[domains.of_point]),
+                    labels=cloud.labels(groups),
                     method=self.filled(n_neighbors=k),
                     density=cloud.to_rows(domains.density),
                     domains=cloud.labels(domains.of_point),

@@ -22,9 +22,9 @@ def picture_from(image: Any, axes: str | None, spacing: Spacing, unit: str | Non
 
 
 def _without_alpha(picture: Picture) -> Picture:
-    """A fourth sample that is the same everywhere is no channel."""
+    """A sample after grey or RGB that is the same everywhere is no channel."""
     axis = picture.axes.find("S")
-    if axis < 0 or picture.data.shape[axis] != 4:
+    if axis < 0 or picture.data.shape[axis] not in (2, 4):
         return picture
     data = picture.data
     if picture.is_lazy and not hasattr(data, "dask"):
@@ -32,10 +32,10 @@ def _without_alpha(picture: Picture) -> Picture:
 
         data = da.from_array(data, name=False)
     before = (slice(None),) * axis
-    alpha = data[*before, 3]
+    alpha = data[*before, -1]
     if not alpha.min() == alpha.max():  # noqa: SIM201, as NaN is unequal to itself
         return picture
-    return as_picture(replace(picture, data=data[*before, :3]))
+    return as_picture(replace(picture, data=data[*before, :-1]))
 
 
 def as_mask(mask: Any, picture: Picture) -> Picture:

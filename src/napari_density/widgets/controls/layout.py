@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
 )
 
 _GAP = 4
-_LABEL_WIDTH, _UNIT_WIDTH = 112, 54
+_LABEL_WIDTH, _UNIT_WIDTH = 112, 64
 
 
 def column(*parts: QWidget, into: QWidget | None = None, margin: int = 0) -> QWidget:

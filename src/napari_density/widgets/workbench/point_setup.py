@@ -75,6 +75,13 @@ class PointSetup(SetupTab):
     def show_chosen(self, settings: Settings) -> None:
         super().show_chosen(settings)
         self._blinks_merged = not self.loaded and settings.resolved.get("blinking") == "merge"
+        self._show_units()
+
+    def _units(self) -> dict[str, str]:
+        saved = self.loaded.resolved.get("blinking") if self.loaded else None
+        blinking = self.options.fields["blinking"].value or saved
+        merged = blinking == "merge" if blinking else self._blinks_merged
+        return super()._units() | ({"count": "molecules"} if merged else {})
 
     def load(self, settings: Settings, name: str) -> None:
         self._forget_merging()

@@ -108,7 +108,7 @@ class SetupTab(QScrollArea):
         self._as_loaded = self.options.values() | self.methods.form.values()
         self._origin.setText(" ".join([f"Using the settings of {name}.", *self._remarks_on(plan)]))
         self.banner.show()
-        self.changed.emit()
+        self._on_change()
 
     def forget(self) -> None:
         """Leave everything to the data."""
@@ -117,7 +117,7 @@ class SetupTab(QScrollArea):
         for form in self._forms():
             form.set_values(form.defaults())
             form.show_chosen({})
-        self.changed.emit()
+        self._on_change()
 
     def _forms(self) -> list[Form]:
         return [self.options, *self.methods.forms.values()]
@@ -131,8 +131,6 @@ class SetupTab(QScrollArea):
                 self._load_again(self.loaded, source)
             else:
                 self._convert(source.unit)
-        for forms in (self.options, self.methods):
-            forms.show_units(source.units() if source else {})
         self._on_change()
 
     def _convert(self, unit: str | None) -> None:
@@ -164,4 +162,12 @@ class SetupTab(QScrollArea):
 
     def _on_change(self) -> None:
         self.options.leave_out(self._unused(self._picker.known))
+        self._show_units()
         self.changed.emit()
+
+    def _show_units(self) -> None:
+        for forms in (self.options, self.methods):
+            forms.show_units(self._units())
+
+    def _units(self) -> dict[str, str]:
+        return source.units() if (source := self._picker.known) else {}
