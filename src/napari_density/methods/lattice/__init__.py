@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
+from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.lattice.basins import mean_shift_basins
 from napari_density.methods.lattice.joint import joint_mean_shift
 from napari_density.methods.lattice.stencil import dbscan_by_stencil
@@ -42,6 +43,8 @@ def cluster_lattice(
         return joint_mean_shift(method, weights, colours, spacing)
     if has_lattice_path(method) and isinstance(method, DBSCAN) and colours is None:
         return dbscan_by_stencil(method, weights, spacing)
+    if isinstance(method, HDBSCAN) and weights.sum(dtype=float) < (method.min_samples or 0):
+        return labels  # a speck, or an all but empty frame, has no core
     present = weights > 0
     points = pixel_rows(weights, spacing, colours), weights[present]
     labels[present] = method.fit(*points).labels

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import Qt, QTimer, Signal
+from qtpy.QtGui import QFont, QTextCharFormat
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
 from napari_density.widgets.controls.later import when_gone
@@ -87,6 +88,7 @@ class Status(QTextEdit):
             self.is_error = error
             self._style()
         if text != self.text():
+            self.setCurrentCharFormat(QTextCharFormat())
             self.setPlainText(text)
 
     def _style(self) -> None:
@@ -155,6 +157,15 @@ class RunBar(QWidget):
 
     def say(self, text: str) -> None:
         self.status.say(text)
+
+    def sum_up(self, summary: str) -> None:
+        """Say a result's summary, with what was found in bold."""
+        self.say(summary)
+        cursor, bold = self.status.textCursor(), QTextCharFormat()
+        bold.setFontWeight(QFont.Weight.Bold)
+        cursor.setPosition(0)
+        cursor.setPosition(len(summary.partition(";")[0]), cursor.MoveMode.KeepAnchor)
+        cursor.mergeCharFormat(bold)
 
     def fail(self, text: str) -> None:
         self.status.say(text, error=True)

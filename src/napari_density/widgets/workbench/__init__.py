@@ -77,7 +77,7 @@ class Workbench(Panel):
         self._set_outcome(outcome)
         if outcome.layer is self.picker.layer:
             self.setup.show_chosen(outcome.result.settings)
-        self.bar.say(outcome.result.summary)
+        self.bar.sum_up(outcome.result.summary)
 
     def _set_outcome(self, outcome: Finished | None) -> None:
         self.outcome = self.files.outcome = outcome
