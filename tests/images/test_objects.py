@@ -1,5 +1,6 @@
 """What users bring, with nothing set."""
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from pictures import SAMPLES, discs, draw_nuclei, nuclei, softened, stained
@@ -56,6 +57,14 @@ def test_a_crowded_field_keeps_its_polarity(sign):
     assert f1(sign * image.astype(float), truth) > 0.8
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gaps_of_a_noisy_crowd_are_not_its_objects(sign, seed):
+    image, truth = nuclei((200, 200), 400, 20, seed=seed, closest=0.8, dimmest=0.8)
+    found = nd.segment(sign * (image + np.random.default_rng(seed).normal(0, 120, image.shape)))
+    assert np.mean((found.labels > 0) == (truth > 0)) > 0.8
+
+
 @pytest.mark.parametrize("height", [2, -2])
 def test_lighting_stronger_than_the_objects_is_no_object(height):
     y, x = np.indices(TRUTH.shape)
@@ -89,6 +98,27 @@ def test_small_and_large_objects_are_found_together():
     assert f1(softened(truth > 0), truth) == 1
 
 
+@pytest.mark.parametrize("times", [5, 8])
+def test_bright_objects_many_times_smaller_than_the_rest_are_kept(times):
+    truth = discs((390, 510), np.multiply(GRID, 3), np.tile([32, 32 / times], 6))
+    assert f1(softened(truth > 0), truth) == 1
+    faint = np.append(0, np.tile([1, 0.15], 6))[truth]
+    assert f1(softened(faint), truth * (truth % 2)) == 1
+
+
+def test_a_giant_of_the_same_brightness_is_one_object_among_the_others():
+    truth = discs((130, 280), [*GRID, (65, 220)], [6] * 12 + [42])
+    assert f1(softened(truth > 0), truth) == 1
+
+
+@pytest.mark.parametrize(("radius", "value"), [(45, 600), (45, 3000), (14, 60000)])
+def test_a_clump_sets_neither_size_nor_levels(radius, value):
+    clump = discs((160, 290), [(80, 235)], radius)
+    glass = np.random.default_rng(0).normal(140, 6, (160, 114))
+    result = nd.segment(np.hstack([IMAGE, glass]) + value * softened(clump, 0))
+    assert object_f1(TRUTH, result.labels[:, :176]) > 0.95
+
+
 def test_a_long_object_stays_whole():
     y, x = np.indices((130, 170))
     truth = discs((130, 170), GRID[:8], 8)
@@ -117,6 +147,27 @@ def test_pure_noise_has_no_objects(shape, kind):
         "lit": rng.normal(size=shape) + ramp,
     }[kind]
     assert nd.segment(noise).n_clusters == 0
+
+
+@pytest.mark.parametrize("blur", [1, 2, 4, 8])
+@pytest.mark.parametrize("grain", [0, 0.5])
+def test_smooth_noise_has_no_objects(blur, grain):
+    white = np.random.default_rng(blur).normal(size=(2, 256, 256))
+    smooth = ndimage.gaussian_filter(white[0], blur)
+    assert nd.segment(smooth / smooth.std() + grain * white[1]).n_clusters == 0
+
+
+@pytest.mark.parametrize("quality", [30, 50, 90])
+@pytest.mark.parametrize("colour", [30, (230, 225, 235)])
+def test_an_empty_jpeg_has_no_objects(tmp_path, quality, colour):
+    grain = np.random.default_rng(0).normal(0, 2, (256, 256, *np.shape(colour)))
+    iio.imwrite(tmp_path / "glass.jpg", np.uint8(grain + colour), quality=quality)
+    assert nd.segment(tmp_path / "glass.jpg").n_clusters == 0
+
+
+@pytest.mark.parametrize(("count", "photons"), [(1, 5), (3, 5), (2, 400)])
+def test_a_large_field_gives_just_its_few_nuclei(count, photons):
+    assert f1(*nuclei((1100, 1100), count, 20, seed=1, photons=photons)) == 1
 
 
 def test_an_empty_well_has_no_objects_under_the_plates_settings():

@@ -4,9 +4,11 @@ import numpy as np
 
 from napari_density.images.blobs import Blobs, find_blobs
 from napari_density.images.sample import Block
-from napari_density.images.signal import pooled, signal_of
+from napari_density.images.signal import brightness_of, pooled, signal_of
+from napari_density.images.thresholds import pixel_noise
 from napari_density.model.image_options import ImageOptions
 
+_GRAIN, _ARTEFACT = 1.0, 2.0  # grey levels; the curvature of a disc is about a third of its height
 _COLOURED = 0.05  # of the range from black to white
 _MOSTLY_BRIGHT = 0.4
 _ONE_STAIN = 0.9  # the correlation of haematoxylin with all stains together
@@ -18,11 +20,12 @@ def with_appearance(blocks: list[Block], options: ImageOptions) -> ImageOptions 
 
     None if the picture shows no blobs, and no diameter is given.
     """
-    usable = [block.usable() for block in blocks]
+    usable, rounding = [block.usable() for block in blocks], _rounding(blocks, options)
 
     def blobs(stain: str) -> tuple[Blobs | None, Blobs | None]:
         look = options.replace(stain=stain, polarity="bright")
-        return find_blobs([signal_of(block, look) for block in blocks], usable, blocks[0].spacing)
+        signals = [signal_of(block, look) for block in blocks]
+        return find_blobs(signals, usable, blocks[0].spacing, rounding)
 
     stain, polarity, found = options.stain or "none", "dark", None
     if stain != "none":
@@ -41,6 +44,16 @@ def with_appearance(blocks: list[Block], options: ImageOptions) -> ImageOptions 
         found = (dark or bright) if polarity == "dark" else (bright or dark)
     diameter = options.diameter or (found and found.diameter)
     return options.filled(stain=stain, polarity=polarity, diameter=diameter) if diameter else None
+
+
+def _rounding(blocks: list[Block], options: ImageOptions) -> float:
+    """How strong a blob compression may leave in an 8-bit picture, where it has taken the grain."""
+    assert options.black is not None and options.white is not None
+    if blocks[0].values.dtype != np.uint8 or options.black <= 1:  # a mask or labels
+        return 0.0
+    grey = [brightness_of(block, options).astype(np.float32) for block in blocks]
+    has_grain = pixel_noise(grey, [block.usable() for block in blocks]) > _GRAIN
+    return 0.0 if has_grain else _ARTEFACT / (options.white - options.black)
 
 
 def _strength(blobs: Blobs | None) -> float:

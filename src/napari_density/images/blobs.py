@@ -10,20 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.images.filters import blurred, despeckled
+from napari_density.images.signal import pooled
 from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 
+_TINY = 1e-30
 _DIAMETER_PER_SIGMA = 2.5
-_FEWEST_PIXELS = 5
+_FEWEST_PIXELS = 5  # along a side of the thinned lattice
+_RIDGE = 0.4  # a weaker curvature below this share of the mean one is noise on a ridge
 _NOISE_BLOBS = 0.65  # the weaker curvature of noise over its mean one
+_EVEN_GRAIN = 0.85  # even noise is this far "above noise" at the least blur
 _ABOVE_NOISE, _WELL_ABOVE_NOISE = 1.4, 2.5
-_BY_CHANCE = 28.0  # noise's imbalance stays below this over the root of the number of pixels
-_HEAVY_TAILS = 1.42  # root mean square over mean size; 1.25 for Gaussian noise, however blurred
+_GAUSSIAN_TAILS = (np.pi / 2) ** 0.5  # root mean square over mean size, however blurred
+# How far noise strays from that, and from balance: by chance in one sample, and at any number.
+_IMBALANCE, _LIGHT_TAILS, _HEAVY_TAILS = (42.0, 0.6), (1.5, 0.035), (3.0, 0.17)
+_FEWEST_SAMPLES = 30
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
 _STEEP = 3.0  # from one blur to the next, the response to lighting grows more than this
 _SMALL_FIRST = 0.5  # of two sizes that both show, the parts are preferred to their heap
-_CLEAR_LEAD, _CLEAR_CONVEXITY = 6.0, 0.15
-_EDGE_BAND, _SHARP_EDGES = 0.15, 0.12
+_CLEAR_LEAD = 6.0  # of bright blobs over dark ones, or the reverse
+_CLEAR_CONVEXITY = 0.1
+_EDGE_BAND, _SHARP_EDGES = 0.15, 0.45  # of the step, and of the dark share times the bright one
 
 
 class Blobs(NamedTuple):
@@ -44,9 +51,15 @@ class _Curvatures(NamedTuple):
 
 
 def find_blobs(
-    signals: list[np.ndarray], usable: list[np.ndarray | None], spacing: tuple[float, ...]
+    signals: list[np.ndarray],
+    usable: list[np.ndarray | None],
+    spacing: tuple[float, ...],
+    rounding: float = 0.0,
 ) -> tuple[Blobs | None, Blobs | None]:
-    """The most telling bright blobs and dark blobs; None where there are none of the kind."""
+    """The most telling bright blobs and dark blobs; None where there are none of the kind.
+
+    A curvature below `rounding` may come from the way that the picture was stored.
+    """
     finest, noise = max(spacing[1:]), pixel_noise(signals, usable)
     signals = [despeckled(signal) for signal in signals]
     scales = [_scale_space(s, u, spacing, finest) for s, u in zip(signals, usable, strict=True)]
@@ -59,64 +72,82 @@ def find_blobs(
     sigmas = finest * 2 ** (np.arange(count) / 2)
     bright, dark = sums.bright / sums.pixels, sums.dark / sums.pixels
     of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
-    above_noise = np.cbrt(bright + dark) / np.maximum(_NOISE_BLOBS * of_noise, 1e-30)
+    above_noise = np.cbrt(bright + dark) / np.maximum(_NOISE_BLOBS * of_noise, _TINY)
+    if _EVEN_GRAIN < above_noise[0] < _ABOVE_NOISE:  # shot noise, stronger where there is light
+        unevenness = above_noise[0] / _EVEN_GRAIN
+        of_noise, above_noise = of_noise * unevenness**2, above_noise / unevenness
 
-    values = np.concatenate([blurred(s, finest, spacing)[:, ::2, ::2].ravel() for s in signals])
+    values = pooled([blurred(s, finest, spacing) for s in signals], usable)
     sharp = _has_sharp_edges(values)
-    real = _more_than_noise(sums, of_noise, above_noise, sharp)
-    if not sharp:
-        side = max(n * size for n, size in zip(signals[0].shape[1:], spacing[1:], strict=True))
-        real &= sigmas <= _LIGHTING_SHARE * side
+    usual = np.sqrt(sums.squares / sums.pixels)
+    real = sums.largest > _OUTSTANDING * np.maximum(usual, of_noise)
+    real |= (above_noise > _ABOVE_NOISE) & (sharp | _unlike_noise(sums))
+    is_strong = sums.largest > rounding
+    is_small = sigmas <= _LIGHTING_SHARE * max(np.multiply(signals[0].shape, spacing)[1:])
+    # A few large blobs are proved by their edges, which show at a lesser blur.
+    real = np.maximum.accumulate(real & is_strong) & (sharp | is_small)
+    # And the members of a crowd by its heaps, which show at a greater.
+    real |= real.any() & is_small & is_strong & (above_noise > _WELL_ABOVE_NOISE)
 
     def best(score: np.ndarray) -> Blobs | None:
         if (at := _telling_peak(score, sigmas, real)) is None:
             return None
         return Blobs(float(_DIAMETER_PER_SIGMA * sigmas[at]), float(score[at] / values.std() ** 3))
 
-    # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge.
-    if bright.max() / _CLEAR_LEAD < dark.max() < bright.max() * _CLEAR_LEAD:
-        clear = above_noise >= min(_WELL_ABOVE_NOISE, above_noise.max())
-        sigma = max(sigmas[np.argmax(clear)], 2**0.5 * finest)
-        convexity = np.mean([_convexity(blurred(s, sigma, spacing)) for s in signals])
-        if convexity > _CLEAR_CONVEXITY:
-            return best(bright - dark / 2), None
-        if convexity < -_CLEAR_CONVEXITY:
-            return None, best(dark - bright / 2)
+    # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge. The least blur
+    # that shows this is trusted, since a wider one closes the clefts between neighbours.
+    if real.any() and bright.max() / _CLEAR_LEAD < dark.max() < bright.max() * _CLEAR_LEAD:
+        clear = int(np.argmax(above_noise >= min(_WELL_ABOVE_NOISE, above_noise.max())))
+        for sigma in sigmas[1 : max(clear, 1) + 2]:
+            convexity = _convexity([blurred(s, sigma, spacing) for s in signals], usable)
+            if convexity > _CLEAR_CONVEXITY:
+                return best(bright - dark / 2), None
+            if convexity < -_CLEAR_CONVEXITY:
+                return None, best(dark - bright / 2)
     return best(bright - dark), best(dark - bright)
 
 
-def _more_than_noise(
-    sums: _Curvatures, of_noise: np.ndarray, above_noise: np.ndarray, sharp: bool
-) -> np.ndarray:
-    """For each blur, whether it shows what neither white nor smooth noise would."""
-    bright, dark, sizes, squares, largest, pixels = sums
-    usual = np.sqrt(squares / pixels)
-    outstanding = largest > _OUTSTANDING * np.maximum(usual, of_noise)
-    lopsided = abs(bright - dark) * np.sqrt(pixels) > _BY_CHANCE * (bright + dark)
-    heavy = (usual > _HEAVY_TAILS * sizes / pixels) & (pixels > _BY_CHANCE**2)
-    # Smooth noise has no grain, so what stands well above a grain is something else.
-    grain = above_noise[0]
-    over_grain = (grain < _WELL_ABOVE_NOISE) & (above_noise > _WELL_ABOVE_NOISE * max(1, grain))
-    shaped = sharp | lopsided | heavy | (over_grain & (pixels > _FEWEST_PIXELS**3))
-    real = outstanding | (shaped & (above_noise > _ABOVE_NOISE))
-    return np.maximum.accumulate(real)  # a few large blobs are proved by their edges
+def _unlike_noise(sums: _Curvatures) -> np.ndarray:
+    """For each blur, whether the curvatures are not those of Gaussian noise, white or smooth.
+
+    Objects curve one way more than the other. Few of them give heavy tails, and a crowd light ones.
+    """
+    usual = np.sqrt(sums.squares / sums.pixels) + _TINY
+    # Noise that is smoother than the blur has fewer independent samples, and gains by more blur.
+    independent = np.clip((2 * usual / np.append(usual[1:], usual[-1])) ** (2 / 3) - 1, 0.01, 1)
+    samples = sums.pixels * independent
+
+    def stray(allowed: tuple[float, float]) -> np.ndarray:
+        return np.hypot(allowed[0] / np.sqrt(samples), allowed[1])
+
+    imbalance = np.log((sums.bright + _TINY) / (sums.dark + _TINY)) / stray(_IMBALANCE)
+    tails = usual / (sums.sizes / sums.pixels + _TINY) - _GAUSSIAN_TAILS
+    tails /= np.where(tails < 0, stray(_LIGHT_TAILS), stray(_HEAVY_TAILS))
+    return (samples > _FEWEST_SAMPLES) & (np.hypot(imbalance, tails) > 1)
 
 
 def _telling_peak(score: np.ndarray, sigmas: np.ndarray, real: np.ndarray) -> int | None:
-    following = np.append(score[1:], 0)
-    peak = real & (score > 0) & (score >= following)
-    if not peak.any():  # then objects may be as large as lighting, which rises more steeply
-        peak = real & (score > 0) & (_STEEP * score >= following)
-        peak[:-1] &= ~real[1:]
-    return int(np.argmax(peak * score / sigmas**_SMALL_FIRST)) if peak.any() else None
+    preceding, following = np.append(0, score[:-1]), np.append(score[1:], 0)
+    for peak in (
+        (score >= preceding) & (score >= following),
+        score >= following,  # the response only falls: specks, or the skew of few photons
+        (_STEEP * score >= following) & ~np.append(real[1:], False),  # objects as large as lighting
+    ):
+        if (peak := peak & real & (score > 0)).any():
+            return int(np.argmax(peak * score / sigmas**_SMALL_FIRST))
+    return None
 
 
-def _convexity(smooth: np.ndarray) -> float:
-    """1 if every edge curves around its bright side, and -1 if around its dark side."""
-    y, x = np.gradient(smooth, axis=(1, 2))
-    yy, xy = np.gradient(y, axis=(1, 2))
-    bend = np.gradient(x, axis=2) * y * y - 2 * xy * x * y + yy * x * x
-    return float(np.average(-np.sign(bend), weights=x * x + y * y + 1e-30))
+def _convexity(signals: list[np.ndarray], usable: list[np.ndarray | None]) -> float:
+    """1 if every steep edge curves around its bright side, and -1 if around its dark side."""
+    bends, slopes = [], []
+    for smooth in signals:
+        y, x = np.gradient(smooth, axis=(1, 2))
+        yy, xy = np.gradient(y, axis=(1, 2))
+        bends.append(np.gradient(x, axis=2) * y * y - 2 * xy * x * y + yy * x * x)
+        slopes.append(x * x + y * y)
+    weights = pooled(slopes, usable).astype(float) ** 2 + _TINY
+    return float(np.average(-np.sign(pooled(bends, usable)), weights=weights))
 
 
 def _has_sharp_edges(values: np.ndarray) -> bool:
@@ -126,7 +157,7 @@ def _has_sharp_edges(values: np.ndarray) -> bool:
         return False
     low, high = values[~bright].mean(), values[bright].mean()
     midway = abs(values - (low + high) / 2) < _EDGE_BAND * (high - low)
-    return bool(midway.mean() < _SHARP_EDGES)
+    return bool(midway.mean() < _SHARP_EDGES * bright.mean() * (1 - bright.mean()))
 
 
 def _scale_space(
@@ -157,7 +188,8 @@ def _curvatures(
     if usable is not None:
         yy, xx, xy = (second[usable[:, 1:-1, 1:-1]] for second in (yy, xx, xy))
     mean = (yy + xx) / 2
-    weaker = np.maximum(abs(mean) - np.sqrt((yy - mean) ** 2 + xy**2), 0)
+    weaker = abs(mean) - np.sqrt((yy - mean) ** 2 + xy**2)
+    weaker *= weaker > _RIDGE * abs(mean)
     cubes = weaker * weaker * weaker
     total, bright = float(cubes.sum()), float((cubes * (mean < 0)).sum())
     sizes, squares = float(abs(mean).sum()), float((mean * mean).sum())

@@ -6,9 +6,9 @@ from napari_density.images.appearance import with_appearance
 from napari_density.images.filters import blurred, box_maximum
 from napari_density.images.foreground import background_of, cleaned, find_foreground
 from napari_density.images.sample import Block
-from napari_density.images.signal import pooled, signal_of, value_range
+from napari_density.images.signal import pooled, signal_of
+from napari_density.images.subject import subject_of
 from napari_density.images.thresholds import noise_left, otsu, pixel_noise
-from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.025, 0.13  # the least and the most, in diameters
@@ -21,26 +21,13 @@ _ABOVE_NOISE = 4.0  # deviations
 _FAINTEST = 1e-4  # below this, contrast is rounding error
 _DIAMETER_PER_DEPTH = 2.25
 _MIDDLE_REACH, _SPECK_DEPTH = 0.35, 0.2  # diameters
-_SMALLEST = 0.2  # diameters
-
-
-def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
-    """With black and white set; None if the picture is even."""
-    if options.black is None or options.white is None:
-        if (found := value_range(blocks, options)) is None:
-            return None
-        options = options.filled(black=found[0], white=found[1])
-    assert options.black is not None and options.white is not None
-    if options.white <= options.black:
-        raise InputError(
-            f"The white level ({options.white:g}) must lie above the black ({options.black:g})."
-        )
-    return options
+_WIDEST, _MOST_STRETCH = 4.5, 2.0  # diameters; what is much wider is taken for lighting
+_SMALLEST = 0.08  # diameters
 
 
 def estimate_objects(blocks: list[Block], given: ImageOptions) -> ImageOptions:
     """The options with every value set, or as they came if the picture shows no objects."""
-    options = with_range(blocks, given)
+    blocks, options, giant_width = subject_of(blocks, given)
     if options and not (options.diameter and options.polarity and options.stain):
         options = with_appearance(blocks, options)
     if options is None:
@@ -48,7 +35,10 @@ def estimate_objects(blocks: list[Block], given: ImageOptions) -> ImageOptions:
     if None in (options.threshold, options.contrast, options.smoothing, given.diameter):
         survey = _Survey(blocks, options)
         if not given.diameter:
-            options = options.replace(diameter=survey.diameter(options))
+            diameter, holding = survey.diameter(options), giant_width / _WIDEST
+            # A slightly larger diameter serves the others as well, and keeps a giant whole.
+            stretch = diameter < holding < _MOST_STRETCH * diameter
+            options = options.replace(diameter=holding if stretch else diameter)
         options = survey.with_levels(options)[0]
     assert options.diameter
     return options.filled(min_diameter=_SMALLEST * options.diameter)

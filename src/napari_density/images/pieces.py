@@ -55,6 +55,40 @@ def _unite_runs(
             left = right
 
 
+def long_pieces(mask: np.ndarray, long: np.ndarray) -> np.ndarray:
+    """Labels of the pieces with an unbroken column or row of as many pixels as `long` says."""
+    ends, above = np.zeros(mask.shape, bool), np.zeros(mask.shape[2], np.int32)
+    arguments = (np.ascontiguousarray(mask), int(long[0]), int(long[1]), above, ends)
+    run_in_order(_mark_long_runs, mask[..., 0].size, *arguments)
+    if not ends.any():
+        return np.zeros(mask.shape, np.int8)
+    pieces, sizes = connected_pieces(mask)
+    numbers = np.arange(len(sizes))
+    return looked_up(numbers * np.isin(numbers, pieces[ends]), pieces)
+
+
+@kernel
+def _mark_long_runs(
+    start: int,
+    stop: int,
+    mask: np.ndarray,
+    column: int,
+    row: int,
+    above: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """`above` and `left` count the pixels of the runs that end at the present one."""
+    for line in range(start, stop):
+        z, y = divmod(line, mask.shape[1])
+        present, out, left = mask[z, y], ends[z, y], 0
+        if y == 0:
+            above[:] = 0
+        for x in range(len(present)):
+            above[x] = above[x] + 1 if present[x] else 0
+            left = left + 1 if present[x] else 0
+            out[x] = above[x] == column or left == row
+
+
 def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`table[labels]` for whole numbers, without NumPy's copy of the labels in 64 bits."""
     out = np.empty(labels.shape, np.int32)
@@ -67,6 +101,13 @@ def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _look_up(start: int, stop: int, table: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
     for pixel in range(start, stop):
         out[pixel] = table[labels[pixel]]
+
+
+def largest_of(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each label of a flat array, the largest of its values, or else 0."""
+    largest = np.zeros(labels.max(initial=0) + 1, np.float32)
+    np.maximum.at(largest, labels, values)
+    return largest
 
 
 def renumbered(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:

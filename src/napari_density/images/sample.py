@@ -1,7 +1,7 @@
 """The parts of a picture that estimates are taken from, the same whether it is tiled or whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Self
@@ -15,7 +15,7 @@ _PARTS = 3
 _PART_PIXELS = 520**2
 _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
-_SURVEY_STEP = 3
+_BIN = 8  # pixels
 _MOST_FRAMES = 4
 
 
@@ -29,6 +29,8 @@ class Block:
     inside: np.ndarray | None
     """Where the mask allows work; None for everywhere."""
     is_rgb: bool
+    blank: np.ndarray | None = None
+    """Where pixels hold a value but show nothing of the specimen."""
 
     @classmethod
     def read(
@@ -53,12 +55,16 @@ class Block:
         whole = prod(self.shape) == prod(picture.shape_zyx)
         return whole or self.shape[2] * self.spacing[2] >= _DIAMETERS_IN_PART * diameter
 
+    def without(self, area: np.ndarray) -> Self:
+        """With this area blank too."""
+        return replace(self, blank=area if self.blank is None else area | self.blank)
+
     def valid(self) -> np.ndarray | None:
-        """Where every channel is finite; None for everywhere."""
-        if self.values.dtype.kind != "f":
-            return None
-        finite = np.isfinite(self.values).all(axis=0)
-        return None if finite.all() else finite
+        """Where pixels are not blank, and finite in every channel; None for everywhere."""
+        valid = None if self.blank is None else ~self.blank
+        if self.values.dtype.kind == "f" and not (finite := np.isfinite(self.values)).all():
+            return finite.all(axis=0) & (True if valid is None else valid)
+        return valid
 
     def usable(self) -> np.ndarray | None:
         """Where pixels are valid and inside the mask; None for everywhere."""
@@ -120,7 +126,7 @@ def sample(
     spreads = np.empty(len(parts))
     for index, part in enumerate(parts):
         report(index / len(parts))
-        spreads[index] = _spread(Block.read(picture, mask, frame, part))
+        spreads[index] = _liveliness(Block.read(picture, mask, frame, part))
     # Blank glass says nothing, and the very liveliest parts are apt to hold dirt.
     ranked = np.argsort(spreads, kind="stable")
     lively = ranked[spreads[ranked] >= (spreads.min() + spreads[ranked[-_PARTS:][0]]) / 2]
@@ -130,9 +136,14 @@ def sample(
     return [Block.read(picture, mask, frame, parts[index]) for index in np.unique(chosen)]
 
 
-def _spread(block: Block) -> float:
-    few = (slice(None), slice(None, None, _SURVEY_STEP), slice(None, None, _SURVEY_STEP))
-    values, usable = block.values[:, *few].reshape(len(block.values), -1), block.usable()
-    if usable is not None:
-        values = values[:, usable[few].ravel()]
-    return float(values.astype(float).std(axis=1).sum()) if values.size else 0.0
+def _liveliness(block: Block) -> float:
+    """How much the picture varies in a way that grain, lighting and a frame's edges do not."""
+    usable = block.usable()
+    values = block.values if usable is None else np.where(usable, block.values, np.nan)
+    for axis in (2, 3):
+        starts = np.arange(0, values.shape[axis] - _BIN + 1, _BIN)
+        if len(starts) > 1:
+            binned = sum(values.take(starts + step, axis).astype(float) for step in range(_BIN))
+            values = np.diff(binned, axis=axis)
+    values = values[np.isfinite(values)].astype(float)
+    return float(np.sqrt(np.mean(values * values))) if values.size else 0.0

@@ -1,8 +1,11 @@
 """From a block's channels to one signal in which objects are bright."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from napari_density.images.sample import Block
+from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
 from napari_density.neighbours.lattice import nearest_sites
@@ -29,7 +32,14 @@ def used_channels(block: Block, options: ImageOptions) -> np.ndarray:
     return block.values if options.channel is None else block.values[options.channel, None]
 
 
-def pooled(arrays: list[np.ndarray], usable: list[np.ndarray | None]) -> np.ndarray:
+def brightness_of(block: Block, options: ImageOptions) -> np.ndarray:
+    """The mean of the used channels, in the picture's own values."""
+    channels = used_channels(block, options)
+    with np.errstate(invalid="ignore"):  # infinities of both signs
+        return channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=float)
+
+
+def pooled(arrays: list[np.ndarray], usable: Sequence[np.ndarray | None]) -> np.ndarray:
     """The usable values of several arrays, thinned evenly to a number that sorts quickly."""
     values = [a.ravel() if u is None else a[u] for a, u in zip(arrays, usable, strict=True)]
     step = sum(map(len, values)) // _MOST_VALUES | 1  # odd, so as not to keep to a few columns
@@ -56,17 +66,36 @@ def value_range(blocks: list[Block], options: ImageOptions) -> tuple[float, floa
     return None if (ends[0] == ends[1]).all() else (float(ends[0].min()), float(ends[1].max()))
 
 
+def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
+    """With black and white set; None if the picture is even."""
+    if options.black is None or options.white is None:
+        if (found := value_range(blocks, options)) is None:
+            return None
+        options = options.filled(black=found[0], white=found[1])
+    assert options.black is not None and options.white is not None
+    if options.white <= options.black:
+        raise InputError(
+            f"The white level ({options.white:g}) must lie above the black ({options.black:g})."
+        )
+    return options
+
+
 def normalised(block: Block, options: ImageOptions) -> np.ndarray:
     """The used channels with black at 0 and white at 1. An invalid pixel copies its nearest."""
     assert options.black is not None and options.white is not None
     return _between(block, used_channels(block, options), options.black, options.white)
 
 
+def filled_from_nearest(block: Block, channels: np.ndarray) -> np.ndarray:
+    """Channels of the block, in which an invalid pixel copies the nearest valid one."""
+    if (valid := block.valid()) is None:
+        return channels
+    nearest = nearest_sites(valid, block.spacing)[1]
+    return np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
+
+
 def _between(block: Block, channels: np.ndarray, black: float, white: float) -> np.ndarray:
-    valid = block.valid()
-    if valid is not None:
-        nearest = nearest_sites(valid, block.spacing)[1]
-        channels = np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
+    channels = filled_from_nearest(block, channels)
     scaled = np.empty(channels.shape, np.float32)
     rows, out = (array.reshape(-1, channels.shape[-1]) for array in (channels, scaled))
     step = max(1, _PIXELS_AT_ONCE // rows.shape[1])

@@ -4,14 +4,13 @@ from math import prod
 
 import numpy as np
 
-from napari_density.images.estimates import with_range
 from napari_density.images.filters import blurred, despeckled
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.regions.merging import merged
 from napari_density.images.resampling import enlarged, thinned
 from napari_density.images.sample import Block
-from napari_density.images.signal import normalised
+from napari_density.images.signal import normalised, with_range
 from napari_density.images.thresholds import pixel_noise
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice

@@ -1,0 +1,92 @@
+"""Frames, wells, missing tiles and scale bars, with nothing set."""
+
+import numpy as np
+import pytest
+from pictures import discs, nuclei, softened, stained
+from scipy import ndimage
+from scores import object_f1
+
+import napari_density as nd
+
+IMAGE, TRUTH = nuclei((200, 200), 32)
+SECTION = stained(TRUTH, np.random.default_rng(0))
+CIRCLE = discs(TRUTH.shape, [(100, 100)], 96) > 0
+
+
+def framed(picture, fill, width=90):
+    return np.pad(
+        picture, [(width, width)] * 2 + [(0, 0)] * (picture.ndim - 2), constant_values=fill
+    )
+
+
+def turned(picture, fill):
+    return ndimage.rotate(picture, 25, order=int(picture is not TRUTH), cval=fill)
+
+
+def in_a_circle(picture, fill):
+    picture = picture.copy()
+    picture[~CIRCLE] = fill
+    return picture
+
+
+def less_a_tile(picture, fill):
+    picture = picture.copy()
+    picture[60:150, 110:] = fill
+    return picture
+
+
+def with_a_bar(picture, fill):
+    picture = picture.copy()
+    picture[186:192, 100:190] = fill
+    return picture
+
+
+@pytest.mark.parametrize("change", [framed, turned, in_a_circle, less_a_tile, with_a_bar])
+@pytest.mark.parametrize(
+    ("image", "fill"), [(IMAGE, 0), (IMAGE, 4095), (2000 - IMAGE, 0), (SECTION, 0), (SECTION, 255)]
+)
+def test_padding_is_no_object_and_hides_none(change, image, fill):
+    picture = change(image, fill)
+    result = nd.segment(picture)
+    assert object_f1(change(TRUTH, 0), result.labels) > 0.88
+    assert np.array_equal(nd.segment(picture, settings=result.settings).labels, result.labels)
+
+
+@pytest.mark.parametrize("image", [IMAGE + 1000, 2000 - IMAGE])
+def test_a_field_stop_may_be_soft_and_noisy(image):
+    picture = softened(CIRCLE, 0) * image + np.random.default_rng(0).normal(20, 3, image.shape)
+    assert object_f1(TRUTH * CIRCLE, nd.segment(picture).labels) > 0.88
+
+
+@pytest.mark.parametrize("change", [framed, turned, in_a_circle])
+def test_an_empty_picture_in_padding_has_no_objects(change):
+    assert nd.segment(change(np.random.default_rng(0).poisson(200, (200, 200)), 0)).n_clusters == 0
+
+
+def test_a_stack_is_found_within_padding_on_all_sides():
+    image, truth = nuclei((18, 72, 72), 18, 18, (2, 1, 1))
+    labels = nd.segment(np.pad(image, [(6, 6), (30, 30), (30, 30)]), spacing=(2, 1, 1)).labels
+    assert object_f1(np.pad(truth, [(6, 6), (30, 30), (30, 30)]), labels) > 0.9
+
+
+@pytest.mark.parametrize("fill", [0, 4095])
+def test_tiles_see_padding_as_the_whole_does(fill):
+    picture = framed(turned(IMAGE, fill), fill)
+    whole, tiled = (nd.segment(picture, tile_size=size).labels for size in (None, 96))
+    assert np.array_equal(whole > 0, tiled > 0) and object_f1(whole, tiled) == 1
+
+
+def test_a_background_set_to_zero_is_no_padding():
+    assert object_f1(TRUTH, nd.segment(IMAGE * (TRUTH > 0)).labels) > 0.95
+    one = discs((120, 120), [(60, 60)], 45)
+    assert object_f1(one, nd.segment(one * softened(one, 0.1)).labels) == 1
+    square = np.pad(np.ones((60, 60), int), 30)
+    for picture in (square, softened(square, 0), softened(square)):
+        assert object_f1(square, nd.segment(picture).labels) == 1
+
+
+@pytest.mark.parametrize("offset", [-1000, -100, 1000])
+def test_a_part_that_is_lit_beyond_the_frozen_levels_keeps_its_objects(offset):
+    settings = nd.estimate_settings(IMAGE)
+    labels = nd.segment(np.hstack([IMAGE, IMAGE + float(offset)]), settings=settings).labels
+    assert object_f1(TRUTH[:, 40:], labels[:, 240:]) > 0.9
