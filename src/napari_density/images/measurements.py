@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 import pandas as pd
-from skimage.measure import regionprops
 
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.progress import report
 
-_REPORT_EVERY, _REPORT_PIXELS = 256, 10_000
+_PIXELS_AT_ONCE = 2**18
 
 
 def sums_of(
@@ -20,16 +19,13 @@ def sums_of(
     `labels` has the axes Z, Y and X, `values` has C before them, and both start at `origin`.
     """
     sums = np.zeros((labels.max(initial=0), 4 + len(values)))
-    flat = len(labels) == 1  # scikit-image is quicker without the third axis
-    channels = values[:, 0] if flat else values
-    for region in regionprops(labels[0] if flat else labels):
-        where, row = np.nonzero(region.image), sums[region.label - 1]
-        row[0] = count = len(where[0])
-        for column, cut, offsets in zip((3, 2, 1), region.slice[::-1], where[::-1], strict=False):
-            row[column] = offsets.sum() + count * cut.start
-        if count > _REPORT_PIXELS or region.label % _REPORT_EVERY == 0:
-            report(region.label / len(sums))
-        row[4:] = channels[:, *region.slice][:, region.image].sum(axis=1, dtype=float)
+    flat = labels.ravel()
+    for start in range(0, flat.size, _PIXELS_AT_ONCE):
+        report(start / flat.size)
+        at = start + np.flatnonzero(flat[start : start + _PIXELS_AT_ONCE])
+        where, rows = np.unravel_index(at, labels.shape), flat[at].astype(np.intp) - 1
+        for column, terms in enumerate([None, *where, *values[:, *where].astype(float)]):
+            sums[:, column] += np.bincount(rows, terms, len(sums))
     sums[:, 1:4] += sums[:, :1] * origin
     return sums
 

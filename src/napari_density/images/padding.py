@@ -22,6 +22,7 @@ _LEVEL = 2.5  # padding lies this many of its own deviations beyond the range; l
 _STANDING_OUT = 0.4  # of the range; what differs so much from its area is an object on it
 _SOFT_EDGE, _SOFT_PIXELS = 0.25, 4  # diameters, and pixels while the diameter is unknown
 _LEAST_FILL, _LEAST_SURROUND = 0.001, 0.04  # of the sample, without noise and with it
+_VALUES = 40_000  # enough for the quantiles
 _QUANTILES = np.linspace(0.005, 0.995, 199)
 _EDGE_STEPS, _CLIFF = 16, 1.5  # so few quantiles span this many times all those of a surround
 _LEAST_PICTURE, _FEWEST_ACROSS = 0.02, 40  # as a share of the sample, and in pixels
@@ -95,33 +96,36 @@ def _moments(pieces: np.ndarray, within: np.ndarray, values: np.ndarray) -> tupl
 
 def find_frame(blocks: list[Block], options: ImageOptions, end: str) -> Frame | None:
     """Areas at the "black" or the "white" end of the values, with a straight or round outline."""
-    sign = 1.0 if end == "black" else -1.0
-    rising = [sign * brightness_of(block, options).astype(float) for block in blocks]
-    values = pooled(rising, [block.usable() for block in blocks])
+    sign = 1.0 if end == "black" else -1.0  # so that padding has the lowest values
+    brightness = [brightness_of(block, options) for block in blocks]
+    values = np.sort(sign * pooled(brightness, [b.usable() for b in blocks], _VALUES).astype(float))
     if min(blocks[0].shape[1:]) < _FEWEST_ACROSS or not len(values):
         return None
     for top in _tops(values):
         rest = values[values > top]
-        if len(rest) < _LEAST_PICTURE * len(values) or np.median(rest) == rest.max():
+        if len(rest) < _LEAST_PICTURE * len(values) or rest[len(rest) // 2] == rest[-1]:
             continue  # a drawing or a mask
-        areas = [long_pieces(r <= top, _LONG_SHARE * np.array(r.shape[1:])) > 0 for r in rising]
-        outlines = {_outline(area) for area in areas}
-        is_fill, share = top == values.min(), max(area.mean() for area in areas)
-        if share > (0 if is_fill else _LEAST_SURROUND) and "other" not in outlines:
-            edge = 0 if is_fill else _SOFT_PIXELS * max(blocks[0].spacing[1:])
-            inner = [_blanked(b, area, edge) for b, area in zip(blocks, areas, strict=True)]
-            is_certain = ("field" in outlines and end == "black") or (
-                is_fill and outlines <= {"none", "straight"}
-            )
-            return Frame(inner, sign * (top + rest.min()) / 2, is_certain)
+        is_fill, areas, outlines = top == values[0], [], set()
+        for some in brightness:
+            beyond = some <= top if sign > 0 else some >= -top
+            areas.append(long_pieces(beyond, _LONG_SHARE * np.array(some.shape[1:])) > 0)
+            outlines.add(_outline(areas[-1]))
+            if "other" in outlines:
+                break
+        if "other" in outlines or max(map(np.mean, areas)) <= (0 if is_fill else _LEAST_SURROUND):
+            continue
+        edge = 0 if is_fill else _SOFT_PIXELS * max(blocks[0].spacing[1:])
+        inner = [_blanked(block, area, edge) for block, area in zip(blocks, areas, strict=True)]
+        is_field_stop = end == "black" and "field" in outlines
+        is_certain = is_field_stop or (is_fill and outlines <= {"none", "straight"})
+        return Frame(inner, sign * (top + rest[0]) / 2, is_certain)
     return None
 
 
 def _tops(values: np.ndarray) -> list[float]:
-    """Where padding may end: at the lowest value if it is a fill, or at a cliff if it is noisy."""
-    lowest = values.min()
-    tops = [lowest] if np.mean(values == lowest) > _LEAST_FILL else []
-    steps = np.quantile(values, _QUANTILES)
+    """Where in the sorted values padding may end: a fill at the first, a surround at a cliff."""
+    tops = [values[0]] if values[int(_LEAST_FILL * len(values))] == values[0] else []
+    steps = values[(_QUANTILES * len(values)).astype(int)]
     feet, heads = steps[_EDGE_STEPS // 2 : -_EDGE_STEPS], steps[_EDGE_STEPS // 2 + _EDGE_STEPS :]
     spreads = feet - steps[0]
     cliffs = (heads - feet) / np.where(spreads > 0, spreads, np.inf)
@@ -131,12 +135,13 @@ def _tops(values: np.ndarray) -> list[float]:
 
 
 def _outline(area: np.ndarray) -> Outline:
-    plane, pixel = area[area.std(axis=(1, 2)).argmax(), None], (1.0, 1.0, 1.0)
+    shares = np.count_nonzero(area, axis=(1, 2)) / area[0].size
+    plane, pixel = area[abs(shares - 0.5).argmin(), None], (1.0, 1.0, 1.0)
     if plane.all() or not plane.any():
         return "none"
     closed = box_minimum(box_maximum(plane, 1, pixel), 1, pixel)
     dy, dx = np.gradient(blurred(closed, _OUTLINE_BLUR, pixel)[0])
-    y, x = np.nonzero(np.hypot(dy, dx) > _OUTLINE_SLOPE)
+    y, x = np.nonzero(dy * dy + dx * dx > _OUTLINE_SLOPE**2)
     if len(y) < _FEWEST_ACROSS:
         return "other"
     if abs(np.exp(4j * np.arctan2(dy[y, x], dx[y, x])).mean()) > _STRAIGHT:

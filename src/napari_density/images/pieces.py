@@ -61,7 +61,7 @@ def long_pieces(mask: np.ndarray, long: np.ndarray) -> np.ndarray:
     arguments = (np.ascontiguousarray(mask), int(long[0]), int(long[1]), above, ends)
     run_in_order(_mark_long_runs, mask[..., 0].size, *arguments)
     if not ends.any():
-        return np.zeros(mask.shape, np.int8)
+        return np.zeros(mask.shape, np.int32)
     pieces, sizes = connected_pieces(mask)
     numbers = np.arange(len(sizes))
     return looked_up(numbers * np.isin(numbers, pieces[ends]), pieces)

@@ -39,10 +39,12 @@ def brightness_of(block: Block, options: ImageOptions) -> np.ndarray:
         return channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=float)
 
 
-def pooled(arrays: list[np.ndarray], usable: Sequence[np.ndarray | None]) -> np.ndarray:
+def pooled(
+    arrays: list[np.ndarray], usable: Sequence[np.ndarray | None], about: int = _MOST_VALUES
+) -> np.ndarray:
     """The usable values of several arrays, thinned evenly to a number that sorts quickly."""
     values = [a.ravel() if u is None else a[u] for a, u in zip(arrays, usable, strict=True)]
-    step = sum(map(len, values)) // _MOST_VALUES | 1  # odd, so as not to keep to a few columns
+    step = sum(map(len, values)) // about | 1  # odd, so as not to keep to a few columns
     return np.concatenate([some[::step] for some in values])
 
 
