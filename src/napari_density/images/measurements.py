@@ -24,7 +24,8 @@ def sums_of(
         report(start / flat.size)
         at = start + np.flatnonzero(flat[start : start + _PIXELS_AT_ONCE])
         where, rows = np.unravel_index(at, labels.shape), flat[at].astype(np.intp) - 1
-        for column, terms in enumerate([None, *where, *values[:, *where].astype(float)]):
+        channels = (channel[where].astype(float) for channel in values)
+        for column, terms in enumerate([None, *where, *channels]):
             sums[:, column] += np.bincount(rows, terms, len(sums))
     sums[:, 1:4] += sums[:, :1] * origin
     return sums
