@@ -145,3 +145,11 @@ def test_every_sample_in_the_menu_opens(plugins):
     for sample in samples:
         layers = ViewerModel().open_sample("napari-density", sample.key)
         assert len(layers[-1].data) > 1
+
+
+@pytest.mark.parametrize("eps", [1e-12, 1e12])
+def test_footprints_keep_to_the_scale_of_the_points_whatever_the_radius(eps):
+    points = Points([[0, 0], [0, 0], [900, 700]])
+    footprints = Layer.create(*nd.run(points, method=nd.DBSCAN(eps, 2))[0])
+    assert footprints.data.max() == 1
+    assert footprints.scale.min() > 1e-4 and np.abs(footprints.extent.world).max() < 2000

@@ -240,6 +240,16 @@ def test_settings_from_a_split_channel_never_segment_all_channels(opened, model,
         nd.segment(both, axes="CYX", **saved)
 
 
+def test_the_preview_of_a_split_channel_outlasts_its_renaming(opened, model, user):
+    model.add_image(np.stack([NUCLEI.T, NUCLEI]), channel_axis=0)
+    panel = opened(SegmentImage)
+    user.click(panel.preview)
+    user.wait(panel)
+    panel.picker.layer.name = "DAPI"
+    panel.setup.options.set_values({"sensitivity": 0.6})
+    assert user.wait(panel).startswith("Preview.")
+
+
 def test_a_cloud_shows_all_its_depths_in_the_flat_view(opened, model, user, tmp_path):
     (tmp_path / "cloud.csv").write_text("x,y,z\n0,0,-300.5\n50,70,0.5\n90,20,400.5\n")
     panel = opened(ClusterPoints)

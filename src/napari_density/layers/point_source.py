@@ -32,6 +32,7 @@ from napari_density.pipeline.clustering import choose_point_settings, cluster
 
 _AXIS_OF_ROLE = {"frame": "T", "channel": "C"}
 _FOOTPRINT_REACH = 0.5  # radii: the discs of two neighbours then just meet
+_FINEST_FOOTPRINT = 1e-6  # of the field: napari's sliders overflow where steps are far finer
 _FOOTPRINT_OPACITY = 0.35
 
 
@@ -180,6 +181,9 @@ class PointSource(Source):
         radii = np.full(len(self.spatial), result.radius or 1.0)
         if len(radii) > 2 and chosen["z_radius"] and chosen["xy_radius"]:
             radii[0] *= chosen["z_radius"] / chosen["xy_radius"]
+        placed = result.points.coordinates[np.isfinite(result.points.coordinates).all(axis=1)]
+        if len(placed) and (field := np.ptp(placed, axis=0).max()):
+            radii = np.clip(radii, field * _FINEST_FOOTPRINT, field)
         reach = np.zeros(len(letters))
         reach[self.spatial] = _FOOTPRINT_REACH * radii / self.sizes
         found = footprints(self.data[:, first:], result.labels, reach[first:])

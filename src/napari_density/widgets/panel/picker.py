@@ -20,7 +20,7 @@ from napari_density.widgets.controls.layout import Rows, column, plain, row, tip
 from napari_density.widgets.panel.picker_controls import AxisRoles, LayerTicks
 
 _READ_AGAIN = {
-    *("data", "paint", "features", "axis_labels", "units"),
+    *("name", "data", "paint", "features", "axis_labels", "units"),
     *("scale", "translate", "rotate", "shear", "affine"),
 }
 
@@ -148,8 +148,9 @@ class LayerPicker(QWidget):
     def refresh(self) -> None:
         """Read the layer again, since it or the way of reading it has changed."""
         layer = self.layer
-        self._watch([each for each in (layer, self.region.value) if each is not None])
         self._list_channels()
+        used = layer, self.region.value, *self.channels.value
+        self._watch([each for each in used if each is not None])
         self._source = None
         if layer is not None:
             if len(self.axes.chosen or "") != layer.ndim:
