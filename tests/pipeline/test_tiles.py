@@ -166,6 +166,20 @@ def test_killing_a_worker_changes_no_result(tmp_path, whole):
     assert object_f1(whole.labels, np.asarray(result.labels)) == 1
 
 
+def test_work_that_the_scheduler_drops_is_named_and_leaves_nothing(tmp_path):
+    from distributed import Client, Future
+
+    layout = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(**layout) as client:
+
+        def drop_all(share, message):
+            client.cancel([Future(key, client) for key in list(client.futures)])
+
+        with pytest.raises(nd.InputError, match="dropped the work"):
+            nd.segment(IMAGE, output=tmp_path / "a.zarr", tile_size=128, progress=drop_all)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_killed_run_leaves_nothing_finished_and_the_next_completes(tmp_path, whole):
     tifffile.imwrite(tmp_path / "in.tif", IMAGE)
     script = "import napari_density as nd; nd.segment('in.tif', output='a.zarr', tile_size=32)"

@@ -2,14 +2,16 @@
 
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture, Window
 from napari_density.model.progress import report, reporting
 from napari_density.neighbours.threads import thread_count
@@ -18,6 +20,10 @@ _POLL_SECONDS = 0.1
 
 Call = tuple[Any, ...]
 """A function and its arguments, which may be Dask collections."""
+
+
+class WorkersDied(InputError):
+    """One task is at fault, and the others may yet finish."""
 
 
 def cluster_client() -> Any:
@@ -79,17 +85,41 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
 
 
 def _on_cluster(tasks: list[Any], client: Any) -> list[Any]:
-    from distributed import wait as wait_for
+    futures, answers = client.compute(tasks), {}
+    with closing(as_they_finish(client, futures)) as finishing:
+        for future in finishing:
+            answers[future] = answer_of(future)
+            report(len(answers) / len(futures))
+    return [answers[future] for future in futures]
 
-    futures = client.compute(tasks)
+
+def as_they_finish(client: Any, futures: list[Any]) -> Generator[Any, None, None]:
+    """Each future once it is done. Closing this, or cancelling the run, cancels the rest."""
+    from distributed import as_completed
+
+    finished = as_completed(futures)
     try:
-        while waiting := [future for future in futures if future.status in ("pending", "lost")]:
-            report(1 - len(waiting) / len(futures))
-            for future in futures:
-                if future.status == "error":
-                    future.result()
-            with suppress(TimeoutError):
-                wait_for(waiting[:1], _POLL_SECONDS)
-        return client.gather(futures)
+        while not finished.is_empty():
+            report()
+            if ready := finished.next_batch(block=False):
+                yield from ready
+            else:
+                time.sleep(_POLL_SECONDS)
     finally:
         client.cancel(futures)
+
+
+def answer_of(future: Any) -> Any:
+    """A future's result, with the cluster's own mishaps in plain words."""
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise WorkersDied(
+            "Every worker that took it died, most likely for lack of memory. Give them more."
+        ) from error
+    except CancelledError as error:
+        raise InputError(
+            "The Dask scheduler was lost, or dropped the work. Run again to finish."
+        ) from error

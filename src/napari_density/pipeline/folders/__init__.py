@@ -1,9 +1,7 @@
 """Whole folders: each file's results, and one table of them all."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,18 +18,22 @@ from napari_density.io.results import ENDINGS, TABLE
 from napari_density.io.sources import find_sources, is_folder
 from napari_density.io.tables import TABLE_SUFFIXES
 from napari_density.methods.base import Method
-from napari_density.model.errors import InputError
+from napari_density.model.errors import InputError as InputError
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.results import counted
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.dask_tasks import cluster_client
+from napari_density.pipeline.dask_tasks import (
+    WorkersDied,
+    answer_of,
+    as_they_finish,
+    cluster_client,
+)
 from napari_density.pipeline.folders.file_job import FileJob, Outcome, run_file
 from napari_density.pipeline.folders.recipe import Recipe, make_recipe
 
 Inputs = FilePath | Iterable[FilePath]
 OnFile = Callable[[Outcome], object]
 
-_POLL_SECONDS = 0.1
 _MOST_NAMED = 5
 
 
@@ -180,41 +182,28 @@ def _part(job: FileJob) -> Part:
 
 def _outcomes(jobs: list[FileJob]) -> Generator[Any, None, None]:
     """Each job's outcome as it arrives. Tiled files run from here, and send out their tiles."""
-    client, left = cluster_client(), jobs
-    if client is not None:
-        left = []
-        yield from _on_workers(client, jobs, left)
+    left = jobs
+    if (client := cluster_client()) is not None:
+        left = yield from _on_workers(client, jobs)
     for done, job in enumerate(left, len(jobs) - len(left)):
         with stage(str(job.source.shown), done / len(jobs), (done + 1) / len(jobs)):
             outcome = run_file(job)
         yield outcome
 
 
-def _on_workers(client: Any, jobs: list[FileJob], too_large: list[FileJob]) -> Iterator[Outcome]:
-    from distributed import KilledWorker, as_completed
-
+def _on_workers(client: Any, jobs: list[FileJob]) -> Generator[Outcome, None, list[FileJob]]:
+    """Returns the jobs that are too large for one worker."""
     futures = client.map(run_file, jobs, may_tile=False, pure=False)
-    job_of, finished, done = dict(zip(futures, jobs, strict=True)), as_completed(futures), 0
-    try:
-        while not finished.is_empty():
-            report(done / len(jobs), f"{done:,} of {len(jobs):,} files")
-            ready = finished.next_batch(block=False)
-            if not ready:
-                time.sleep(_POLL_SECONDS)
-            for future in ready:
-                try:
-                    outcome = future.result()
-                except KilledWorker:
-                    message = "Every worker that took it died, most likely for lack of memory."
-                    outcome = job_of[future].outcome("failed", message)
-                except CancelledError as error:
-                    raise InputError(
-                        "The Dask scheduler was lost, or dropped the work. Run again to finish."
-                    ) from error
-                if outcome is None:
-                    too_large.append(job_of[future])
-                else:
-                    done += 1
-                    yield outcome
-    finally:
-        client.cancel(futures)
+    job_of, too_large, done = dict(zip(futures, jobs, strict=True)), [], 0
+    with closing(as_they_finish(client, futures)) as finishing:
+        for future in finishing:
+            try:
+                outcome = answer_of(future)
+            except WorkersDied as error:
+                outcome = job_of[future].failure(error)
+            if outcome is None:
+                too_large.append(job_of[future])
+            else:
+                report((done := done + 1) / len(jobs))
+                yield outcome
+    return too_large
