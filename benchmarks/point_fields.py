@@ -40,25 +40,16 @@ def walks(count, seed, length=30, step=20.0, side=2000.0):
 
 
 def tracked(
-    seed,
-    count=150,
-    length=40,
-    step=40.0,
-    error=8.0,
-    variety=0.0,
-    traps=0,
-    stay=15,
-    stuck=0.0,
-    side=2000.0,
-    frames=500,
+    seed, count=150, length=40, step=40, error=8, variety=0, traps=0, stay=15, stuck=0, frames=500
 ):
     """Particles that diffuse between walls: `cluster`'s arguments, and where each row is held.
 
     Tracks have `length` rows on average, and steps that differ by a factor of exp(`variety`).
     Each of the `traps` holds a particle that comes near for `stay` frames on average, and a share
-    `stuck` of the particles never moves. Free rows are held at 0.
+    `stuck` of the particles never moves. They begin within so many `frames`.
+    A free row is held at 0.
     """
-    rng = np.random.default_rng(seed)
+    rng, side = np.random.default_rng(seed), 2000.0
     sites = rng.uniform(0.05 * side, 0.95 * side, (traps, 2))
     lengths = 1 + rng.geometric(1 / (length - 1), count)
     steps = step * rng.lognormal(0, variety, (count, 1))

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from point_fields import blinked, clustered, uniform, walks
+from point_fields import blinked, clustered, tracked, uniform, walks
+from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import minmax_scale
 from workloads import localisations
 
 import napari_density as nd
@@ -35,6 +37,35 @@ NULL_FIELDS = {
     "blinking": (random_blinking, nd.DBSCAN(25, 8)),
     "walks": (random_walks, nd.DBSCAN(30, 12)),
 }
+
+# Points with no background: from a seed to the points and their classes.
+PLAIN_SETS = {
+    "45 points in 3 blobs": lambda seed: make_blobs(
+        45, centers=[[0, 0], [7, 0], [3, 6]], random_state=seed
+    ),
+    "3 blobs that touch": lambda seed: make_blobs(
+        300, centers=[[0, 0], [5, 0], [2.5, 4.3]], random_state=seed
+    ),
+    "3 blobs in 3-D": lambda seed: make_blobs(150, centers=4 * np.eye(3), random_state=seed),
+    "4 blobs in 16-D": lambda seed: make_blobs(400, centers=5 * np.eye(16)[:4], random_state=seed),
+    "moons": lambda seed: make_moons(300, noise=0.08, random_state=seed),
+    "rings": lambda seed: make_circles(400, noise=0.05, factor=0.5, random_state=seed),
+}
+# Arguments of `tracked`.
+FREE_TRACKS = {
+    "plain": {},
+    "error as large as a step": {"error": 40},
+    "steps that differ between tracks": {"variety": 0.5},
+    "3 rows a track": {"count": 1500, "length": 3},
+}
+HELD_TRACKS = {
+    "traps": {"traps": 8},
+    "traps that hold for 4 frames": {"traps": 8, "stay": 4},
+    "traps among 1,000 tracks": {"traps": 15, "count": 1000},
+    "a fifth stuck": {"stuck": 0.2},
+}
+WINDOW = {"time": "window", "time_window": 20}
+SEEDS = range(100, 110)  # none of which the choice was developed on
 
 
 def mean_ari(paths, method=None):
@@ -83,6 +114,48 @@ def blinking_clusters():
     print(f"Clusters of blinking molecules with frames: mean ARI {np.mean(scores):.3f}")
 
 
+def without_background():
+    print("No background: mean ARI")
+    for name, make in PLAIN_SETS.items():
+        drawn = map(make, SEEDS)
+        scores = [adjusted_rand_score(y, nd.cluster(x, chance_test=False).labels) for x, y in drawn]
+        print(f"  {name:34} {np.mean(scores):.2f}")
+
+
+def paper_sets(folder):
+    print("The paper's sets, scaled to 0-1: ARI")
+    for path in sorted(folder.glob("*.csv")):
+        table = pd.read_csv(path, header=None)
+        points = minmax_scale(table.iloc[:, :-1])
+        labels = nd.cluster(points, chance_test=False).labels
+        print(f"  {path.stem:34} {adjusted_rand_score(table.iloc[:, -1], labels):.2f}")
+
+
+def tracks():
+    print(f"Free tracks: of {len(SEEDS)} fields, those with no clusters; pooled, window, by frame")
+    for name, kind in FREE_TRACKS.items():
+        fields = [tracked(seed, **kind)[0] for seed in SEEDS]
+        empty = [
+            sum(not nd.cluster(**data, **mode, chance_test=False).n_clusters for data in fields)
+            for mode in ({}, WINDOW, {"time": "frame"})
+        ]
+        print(f"  {name:34}", *empty)
+    print("Held tracks: the share of held rows found, and false of all clusters; pooled, window")
+    for name, kind in HELD_TRACKS.items():
+        fields = [tracked(seed, **kind) for seed in SEEDS]
+        print(f"  {name:34}", *(held_and_false(fields, mode) for mode in ({}, WINDOW)), sep="  ")
+
+
+def held_and_false(fields, mode):
+    """A false cluster is one in which most rows are free."""
+    scores = []
+    for data, truth in fields:
+        labels = nd.cluster(**data, **mode, chance_test=False).labels
+        false = np.bincount(labels, truth == 0)[1:] > np.bincount(labels)[1:] / 2
+        scores.append([np.mean(labels[truth > 0] > 0), false.sum(), labels.max()])
+    return "{:.2f}, {:.1f} of {:.1f}".format(*np.mean(scores, axis=0))
+
+
 def cost():
     def seconds(call):
         began = time.perf_counter()
@@ -103,6 +176,9 @@ def cost():
 if __name__ == "__main__":
     if data := os.environ.get("NAPARI_DENSITY_DATA"):
         standard_benchmark(Path(data) / "localisations")
+        paper_sets(Path(data) / "paper")
+    without_background()
+    tracks()
     chance()
     blinking_clusters()
     cost()

@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
-from napari_density.points.choice.search import agreement
+from napari_density.points.choice.scoring import agreement
 from napari_density.points.choice.sketch import Sketch
 
 SAMPLES = Path(nd.__file__).with_name("sample_images")
@@ -28,10 +28,6 @@ def filament(loose):
 @pytest.mark.parametrize(("kind", "target"), [("molecules", 0.68), ("blinking", 0.52)])
 def test_the_standard_benchmark_is_met(reference_data, kind, target):
     assert mean_ari((reference_data / "localisations" / kind).glob("*.csv")) >= target
-
-
-def test_a_real_measurement_has_clusters(reference_data):
-    assert nd.cluster(reference_data / "localisations" / "fgfr1_real.csv").n_clusters > 0
 
 
 @pytest.mark.parametrize(("size", "dims"), [(40, 2), (300, 2), (2000, 2), (500, 3), (300, 20)])
@@ -61,7 +57,7 @@ def test_clusters_of_blinking_molecules_are_found(length):
 
 
 @pytest.mark.parametrize(
-    ("method", "least"), [("dbscan", 0.8), ("meanshift", 0.75), ("hdbscan", 0.5)]
+    ("method", "least"), [("dbscan", 0.8), ("meanshift", 0.75), ("hdbscan", 0.75)]
 )
 @pytest.mark.parametrize("sides", [(2000, 2000), (500, 2000, 2000)])
 def test_clusters_are_told_from_a_background(method, least, sides):
@@ -89,6 +85,45 @@ def test_blobs_without_a_background_are_found(method, dims):
 )
 def test_two_rings_stay_two_clusters(method, shapes):
     assert adjusted_rand_score(shapes[1], labels_of(shapes[0], method)) > 0.98
+
+
+def squares(gap):
+    points = uniform(600, 0, side=1)
+    points[300:, 0] += 1 + gap
+    return points, np.arange(600) // 300
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        make_blobs(30, centers=[[0, 0], [7, 0]], random_state=0),
+        make_blobs(400, centers=[[0, 0], [5, 0]], random_state=0),
+        make_blobs(90, centers=7 * np.eye(3), random_state=0),
+        make_blobs(300, centers=6 * np.eye(16)[:3], random_state=0),
+        squares(0.25),
+    ],
+)
+def test_clusters_without_a_background_keep_their_outskirts(drawn):
+    labels = labels_of(drawn[0])
+    assert adjusted_rand_score(drawn[1], labels) > 0.9 and np.mean(labels == 0) < 0.03
+
+
+@pytest.mark.parametrize(("name", "least"), [("S2", 0.8), ("Flame", 0.9), ("R15", 0.95)])
+def test_the_papers_plane_sets_are_found(reference_data, name, least):
+    *coordinates, truth = np.loadtxt(reference_data / "paper" / f"{name}.csv", delimiter=",").T
+    assert adjusted_rand_score(truth, labels_of(np.transpose(coordinates))) > least
+
+
+def test_the_gap_between_two_regions_or_channels_is_no_valley():
+    points, side = squares(0.25)
+    cell = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
+    assert not labels_of(points, region=[cell, cell + np.array([1.25, 0])]).any()
+    assert not labels_of(squares(-1)[0], channels=side, by_channel=True).any()
+
+
+def test_few_of_a_real_measurements_clusters_are_expected_by_chance(reference_data):
+    result = nd.cluster(reference_data / "localisations" / "fgfr1_real.csv")
+    assert result.n_clusters > 2 * result.expected_by_chance
 
 
 @pytest.mark.parametrize("loose", [0, 1000])
@@ -142,6 +177,14 @@ def test_one_given_parameter_is_kept_and_the_other_suits_it(method):
 def test_the_samples_come_out_as_they_were_drawn(name):
     result = nd.cluster(SAMPLES / f"{name}.csv")
     assert adjusted_rand_score(result.points.features["truth"], result.labels) > 0.85
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_hdbscan_keeps_to_the_core_points_of_its_noise_distance(single):
+    points = clustered(0, clusters=1 if single else 20, members=40)[0]
+    labels = nd.HDBSCAN(5, 10, allow_single_cluster=single, noise_distance=35).fit(points).labels
+    core = nd.DBSCAN(35, 10).fit(points).core
+    assert not labels[~core].any() and np.mean(labels[core] > 0) > 0.95
 
 
 def test_agreement_with_a_certain_sketch_is_the_adjusted_rand_index():

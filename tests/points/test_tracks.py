@@ -32,9 +32,9 @@ def test_free_walks_on_whole_pixels_hold_no_clusters():
 def test_traps_and_stuck_particles_are_found_and_significant(kind, options):
     data, truth = tracked(0, **kind)
     result = nd.cluster(**data, **options)
-    assert np.mean(result.labels[truth > 0] > 0) > 0.7  # a brief visit is as chance
+    assert np.mean(result.labels[truth > 0] > 0) > 0.8
     assert np.mean(truth[result.labels > 0] > 0) > 0.85
-    assert np.mean(result.table["p_value"] <= 0.05) > 0.7
+    assert np.average(result.table["p_value"] <= 0.05, weights=result.table["count"]) > 0.8
 
 
 def test_the_samples_episodes_are_at_its_sites():

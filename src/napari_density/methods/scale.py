@@ -31,6 +31,8 @@ class Scale(NamedTuple):
     """What the smallest cluster worth reporting holds."""
     alone: bool = False
     """Whether the data seem to hold just one cluster."""
+    on_background: bool = False
+    """Whether other points lie between the clusters, which the radius and count keep out."""
 
     def holding(self, least: float) -> "Scale":
         """This scale, with no count below `least`."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class Window:
     sides: np.ndarray
     """The box, longest side first. A direction in which the points don't vary has none."""
     contains: Callable[[np.ndarray], np.ndarray]
+    is_drawn: bool = False
+    """Whether it is the user's region, and not just the hull."""
 
     def log_share_within(self, radii: np.ndarray) -> np.ndarray:
         """The log of the largest share of the window that a ball of each radius can cover.
@@ -99,7 +102,7 @@ def window_of(points: np.ndarray, region: Region | None) -> Window:
     sides = np.r_[
         _with_measure(extents, _measure(region)), np.ptp(sample[:, : -region.ndim], axis=0)
     ]
-    return Window(-np.sort(-sides[sides > 0]), lambda probes: in_region(region, probes))
+    return Window(-np.sort(-sides[sides > 0]), partial(in_region, region), is_drawn=True)
 
 
 def _without_strays(points: np.ndarray) -> np.ndarray:

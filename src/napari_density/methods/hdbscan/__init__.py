@@ -20,6 +20,7 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 from napari_density.neighbours.spanning_tree import spanning_tree
 
+_CORE_SHARE = 1 / 3  # of a small cluster
 _TABLE_WIDTHS = 6, 24  # wider tables save searches for the spanning tree, but cost more than that
 
 
@@ -71,13 +72,25 @@ class HDBSCAN(Method):
     allow_single_cluster: bool | None = parameter(
         None, "Allow a single cluster", "Let all the data be one cluster.", advanced=True
     )
+    noise_distance: float | None = parameter(
+        None,
+        "Noise beyond",
+        "Edges this long or longer join nothing, so that a cluster does not take in the background "
+        "around it. 0 is no limit, and is what an unset one comes to if you give either count.",
+        quantity="length",
+        advanced=True,
+        ge=0,
+    )
 
     def at_scale(self, scale: Scale) -> Self:
-        size = self.min_cluster_size or max(2, round(scale.smallest))
+        limited = scale.on_background and not (self.min_cluster_size or self.min_samples)
+        # The limit leaves a cluster no more than its core points.
+        smallest = scale.smallest * (_CORE_SHARE if limited else 1)
         return self.filled(
-            min_cluster_size=size,
-            min_samples=max(1, min(size, round(scale.count))),
+            min_cluster_size=max(2, round(smallest)),
+            min_samples=max(1, round(min(self.min_cluster_size or np.inf, scale.count))),
             allow_single_cluster=scale.alone,
+            noise_distance=scale.radius if limited else 0.0,
         )
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
@@ -98,8 +111,10 @@ class HDBSCAN(Method):
         with stage("Selecting clusters", 0.85, 1.0):
             rising = np.argsort(weight)
             a, b, weight = (gathered(column, rising) for column in (a, b, weight))
+            limit = self.noise_distance or np.inf
+            edges = a, b, np.minimum(weight, limit)
             tree, node, level = condense(
-                cloud, core, (a, b, weight), at_least(self.min_cluster_size)
+                cloud, np.minimum(core, limit), edges, at_least(self.min_cluster_size)
             )
             groups, strength = select_clusters(
                 tree,
@@ -109,6 +124,9 @@ class HDBSCAN(Method):
                 self.selection_distance,
                 bool(self.allow_single_cluster),
             )
+            if self.noise_distance:  # a single cluster has no birth that would bound it
+                beyond = level <= 1 / limit
+                groups[beyond], strength[beyond] = -1, 0.0
             labels, selected = cloud.number(groups)
             tree.label[selected] = np.arange(1, len(selected) + 1)
         return HDBSCANFit(

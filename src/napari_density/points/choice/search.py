@@ -9,25 +9,30 @@ from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
+from napari_density.points.choice.scoring import scorer
 from napari_density.points.choice.sketch import Sketch
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import MOST_SKETCHED_AXES, View
 from napari_density.points.items import labels_or_noise
 
 Place = tuple[int, int, int]
 """Steps of the radius from the pilot, of the count from the fewest, and of the smallest size."""
 
 _RADIUS_STEP, _COUNT_STEP, _SMALLEST_STEP = 2 ** (1 / 4), 2 ** (1 / 6), 3.0
-_FIRST_RADII, _ANY_RADII = (-4, -1, 2), range(-12, 13, 2)
-_FIRST_CORE_SHARES = (0.4, 0.75, 0.98)  # of the clustered points
+# Steps of the radius, and shares of the clustered points that are core. Clusters that touch come
+# apart where only their middles are core, and a wide radius takes in the rest as border points.
+_GUESSES = (-4, -1, 2), (0.4, 0.75, 0.98)
+_WIDE_GUESSES = (-6, -4, -2, -1, 0, 2, 5, 8), (0.1, 0.3, 0.6, 0.98)
+_ANY_RADII = range(-12, 13, 2)
 # A larger radius holds more, so the best pairs lie along a diagonal ridge.
 _MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 12
 _WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
-_FEWEST = 3
+_SMALLER = (-2, -5)  # steps of the smallest size that other methods also start from
+_FEWEST = 3  # points in a neighbourhood
+_NEARLY_ALL, _MINORITY = 0.97, 0.4  # of the points
+_MOST_CHANCE = 0.2  # of the core points, where the clusters hold a minority
 _COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
-_GIANT = 4.0  # times the median cluster
-_IMAGINED_NOISE = 0.1
-_SMALL_QUANTILE = 0.1
-_SMALLEST_SHARE = 0.5  # of a small cluster in the sketch
+_SMALL_QUANTILE = 0.1  # of the sizes in the sketch: a small cluster
+_SMALLEST_SHARE = 0.5  # of a small cluster
 
 
 def best_scale(
@@ -37,33 +42,35 @@ def best_scale(
     radius: float | None,
     count: float | None,
     method: Method | None,
-    false_cost: float = 0.0,
 ) -> Scale:
     """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
 
-    The scale is for all points, not just those in view. A `radius` or `count` that is given is
-    kept. `false_cost` is charged for the share of the clusters that lie in the background.
+    The scale is for all points, not just those in view. A given `radius` or `count` is kept.
     """
-    weighed, alone = _without_giants(sketch), len(sketch.sizes) == 1
+    agreement, alone = scorer(sketch), len(sketch.sizes) == 1
     small = _SMALLEST_SHARE * float(np.quantile(sketch.sizes, _SMALL_QUANTILE, method="lower"))
+    clustered = float(sketch.sizes.sum() / sketch.shares.sum())
+    # In many dimensions a little more radius holds a lot more.
+    radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SKETCHED_AXES else 0.5)
 
     def scale_at(place: Place) -> Scale:
         held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
         smallest = max(held, small * _SMALLEST_STEP ** place[2])
-        return Scale(radius or rounded(pilot * _RADIUS_STEP ** place[0]), held, smallest, alone)
+        reach = radius or rounded(pilot * radius_step ** place[0])
+        return Scale(reach, held, smallest, alone, on_background=clustered < _NEARLY_ALL)
 
     @cache
     @aside()
     def agreement_of(filled: Method) -> float:
-        labels = labels_or_noise(filled, view.points)
-        if not labels.any():
-            return -1.0
-        return agreement(weighed, labels) - false_cost * _false_share(sketch, labels)
+        return agreement(labels_or_noise(filled, view.points))
 
     def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
         def score(place: Place) -> float:
             scale = scale_at(place)
-            return agreement_of(tried.at_scale(scale)) - _COUNT_COST * np.log2(scale.count)
+            cost = _COUNT_COST * np.log2(scale.count)
+            if clustered < _MINORITY and not sketch.is_certain:
+                cost += max(0.0, _chance_share(view, scale) - _MOST_CHANCE)
+            return agreement_of(tried.at_scale(scale)) - cost
 
         best = max(places, key=score)
         for _ in range(most):
@@ -74,15 +81,14 @@ def best_scale(
                 break
         return best
 
-    guesses = _first_guesses(view, sketch, scale_at, _ANY_RADII if count else _FIRST_RADII)
+    steps, shares = _WIDE_GUESSES if sketch.is_certain else _GUESSES
+    guesses = _first_guesses(view, sketch, scale_at, _ANY_RADII if count else steps, shares)
     place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
+        tiny = [(*place[:2], steps) for steps in _SMALLER]
         place = climb(
-            method,
-            [place, *guesses[1::3], (*place[:2], -2), (*place[:2], -5)],
-            _WIDE_MOVES,
-            _MOST_WIDE_MOVES,
+            method, [place, *guesses[1 :: len(shares)], *tiny], _WIDE_MOVES, _MOST_WIDE_MOVES
         )
     return for_all_points(scale_at(place), view, count)
 
@@ -91,7 +97,7 @@ def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
     """A scale that was found in a view, with its thinning undone."""
     count = count or 1 + (scale.count - 1) / view.kept
     smallest = max(count, scale.smallest / view.kept)
-    return Scale(scale.radius, count, smallest, scale.alone and view.is_whole)
+    return Scale(scale.radius, count, smallest, scale.alone and view.is_whole, scale.on_background)
 
 
 def rounded(length: float) -> float:
@@ -100,10 +106,14 @@ def rounded(length: float) -> float:
 
 
 def _first_guesses(
-    view: View, sketch: Sketch, scale_at: Callable[[Place], Scale], steps: Iterable[int]
+    view: View,
+    sketch: Sketch,
+    scale_at: Callable[[Place], Scale],
+    steps: Iterable[int],
+    shares: tuple[float, ...],
 ) -> list[Place]:
     """For each radius, the counts that make some, most and all of the clustered points core."""
-    core = sketch.sizes.sum() / len(view.points) * np.array(_FIRST_CORE_SHARES)
+    core = sketch.sizes.sum() / len(view.points) * np.array(shares)
     guesses = []
     for step in steps:
         held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
@@ -112,34 +122,10 @@ def _first_guesses(
     return guesses
 
 
-def _without_giants(sketch: Sketch) -> Sketch:
-    """Pairs grow as the square of a size, so one bright bead would outvote all other clusters."""
-    sizes = sketch.sizes
-    weights = np.r_[1.0, np.minimum(1.0, _GIANT * np.quantile(sizes, 0.5, method="lower") / sizes)]
-    return sketch._replace(shares=sketch.shares * weights[sketch.clusters])
+def _chance_share(view: View, scale: Scale) -> float:
+    """The core points that an even spread would have, over those that there are; at most 1."""
+    from scipy.special import gammainc
 
-
-def _false_share(sketch: Sketch, labels: np.ndarray) -> float:
-    """The share of the clusters in `labels` that are mostly the sketch's background."""
-    lean = np.where(sketch.clusters, sketch.shares, -sketch.shares)
-    return float(np.mean(np.bincount(labels[sketch.rows], lean, labels.max() + 1)[1:] < 0))
-
-
-def agreement(sketch: Sketch, labels: np.ndarray) -> float:
-    """The adjusted Rand index that `labels` can expect if the sketch is right, noise as a class.
-
-    Some imagined noise, on which both agree, gives the index a meaning for a single cluster.
-    """
-    total = float(sketch.shares.sum())
-    imagined, alone = _IMAGINED_NOISE * total, float(sketch.shares @ sketch.shares)
-
-    def pairs(classes: np.ndarray) -> float:
-        sizes = np.bincount(classes, sketch.shares)
-        sizes[0] += imagined
-        return float(sizes @ sizes) - alone
-
-    found = labels[sketch.rows].astype(np.int64)
-    in_both = pairs(found * (sketch.clusters.max() + 1) + sketch.clusters)
-    in_sketch, in_labels = pairs(sketch.clusters), pairs(found)
-    by_chance = in_sketch * in_labels / ((total + imagined) ** 2 - alone)
-    return (in_both - by_chance) / ((in_sketch + in_labels) / 2 - by_chance)
+    cores = np.mean(1 + view.neighbours_within(scale.radius) >= scale.count)
+    by_chance = gammainc(max(scale.count - 1, 1), view.by_chance(np.array(scale.radius))).mean()
+    return float(by_chance / max(cores, by_chance, np.finfo(float).tiny))

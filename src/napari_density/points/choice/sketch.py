@@ -50,6 +50,10 @@ class Sketch(NamedTuple):
         return cls(np.arange(len(labels)), clusters, np.ones(len(labels)))
 
     @property
+    def is_certain(self) -> bool:
+        return bool((self.shares == 1).all())
+
+    @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.clusters, self.shares)[1:]
 

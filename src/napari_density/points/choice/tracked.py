@@ -37,7 +37,6 @@ _SHIFTED_FIELDS, _MOST_DRAWS = 8, 12
 _SHIFT = 6.0  # radii: out of a cluster, but not out of the cell
 _TIMES_CHANCE = 3.0
 _DENSER = 1.5  # times; shifting also spreads the tracks a little beyond the cell
-_FALSE_COST = 0.25  # in agreement, if all clusters were outside the sites
 _QUERIES = 20_000
 
 
@@ -62,7 +61,7 @@ def choose_for_tracks(
         if not by_frame:
             view, sketch = _sketch(laid, stays, window, shifts)
             pilot = _PILOT * stays.width
-            return Choice(best_scale(view, sketch, pilot, radius, count, method, _FALSE_COST), True)
+            return Choice(best_scale(view, sketch, pilot, radius, count, method), True)
     fields = [vectors[rows] for rows in groups]
     own = window if vectors is items.positions else window_of(vectors, None)
     scale = choose_scale(
