@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from point_fields import tracked
+from point_fields import tracked, walks
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
@@ -20,6 +20,12 @@ WINDOW = {"time": "window", "time_window": 20}
 def test_free_walks_hold_no_clusters(kind, options):
     result = nd.cluster(**tracked(0, **{"count": 60} | kind)[0], **options)
     assert not result.n_clusters and "free diffusion" in result.summary
+
+
+def test_tracks_full_of_wrong_links_have_no_stays():
+    for seed in range(12):  # these walks jump across the field at its edges
+        points, frames, tracks = walks(80, seed)
+        assert not nd.cluster(points, frames=frames, tracks=tracks).n_clusters
 
 
 def test_free_walks_on_whole_pixels_hold_no_clusters():

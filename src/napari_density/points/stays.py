@@ -15,7 +15,7 @@ _FALSE_SHARE = 0.01  # of the stays; also the chance that free walks are given a
 _LAG = 3  # rows, over which localisation error counts for little beside diffusion
 _JUMP = 3.0  # times a track's upper quartile; a longer step is a wrong link
 _CLEARLY_MOBILE = 3.0  # deviations
-_SLOW_QUANTILE = 0.1
+_SLOW_QUANTILE, _FAST_QUANTILE = 0.1, 0.95  # of the tracks; faster ones are full of wrong links
 _TELLING_ROWS = 15  # a free track as long is mostly seen to be mobile
 _MOBILE_BY_CHANCE, _ENOUGH_STUCK = 0.05, 5  # of such tracks
 _UNSEEN_STEP = 3.0  # times the jitter
@@ -83,7 +83,8 @@ def _free_steps(path: np.ndarray, track: np.ndarray) -> np.ndarray:
     rows, dims = np.bincount(track), path.shape[1]
     steps = np.diff(path, axis=0, prepend=0) * (np.diff(track, prepend=-1) == 0)[:, None]
     lengths = np.linalg.norm(steps, axis=1)
-    usual = pd.Series(lengths).groupby(track).quantile(0.75, "higher").to_numpy()[track]
+    usual = pd.Series(lengths).groupby(track).quantile(0.75, "higher").to_numpy()
+    usual = np.minimum(usual, np.quantile(usual[rows >= _SHORTEST_STAY], _FAST_QUANTILE))[track]
     jumps = lengths > _JUMP * usual
     steps[jumps] *= (usual[jumps] / lengths[jumps])[:, None]
     path = steps.cumsum(axis=0)
