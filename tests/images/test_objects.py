@@ -126,6 +126,12 @@ def test_a_long_object_stays_whole():
     assert f1(softened(truth > 0), truth) == 1
 
 
+@pytest.mark.parametrize("blur", [1, 4])
+def test_a_close_crop_of_one_nucleus_is_that_nucleus(blur):
+    truth = discs((36, 40), [(18, 20)], 13)
+    assert f1(softened(ndimage.gaussian_filter(truth * 1.0, blur)), truth) == 1
+
+
 def test_diffraction_limited_spots_are_counted():
     spots = np.zeros((130, 170))
     spots[*np.transpose(GRID)] = 2000

@@ -63,6 +63,11 @@ def test_an_empty_picture_in_padding_has_no_objects(change):
     assert nd.segment(change(np.random.default_rng(0).poisson(200, (200, 200)), 0)).n_clusters == 0
 
 
+def test_the_outside_of_a_drawn_outline_may_be_cleared():
+    drawn = discs(TRUTH.shape, [(70, 70), (130, 120), (80, 150)], [68, 66, 45]) > 0
+    assert object_f1(TRUTH * drawn, nd.segment(SECTION * drawn[..., None]).labels) > 0.85
+
+
 def test_a_stack_is_found_within_padding_on_all_sides():
     image, truth = nuclei((18, 72, 72), 18, 18, (2, 1, 1))
     labels = nd.segment(np.pad(image, [(6, 6), (30, 30), (30, 30)]), spacing=(2, 1, 1)).labels

@@ -16,16 +16,18 @@ from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 _TINY = 1e-30
 _DIAMETER_PER_SIGMA = 2.5
 _FEWEST_PIXELS = 5  # along a side of the thinned lattice
+_CORNER = 4  # pixels of the thinned lattice: two blurs or more
 _RIDGE = 0.4  # a weaker curvature below this share of the mean one is noise on a ridge
 _NOISE_BLOBS = 0.65  # the weaker curvature of noise over its mean one
-_EVEN_GRAIN = 0.85  # even noise is this far "above noise" at the least blur
-_ABOVE_NOISE, _WELL_ABOVE_NOISE = 1.4, 2.5
+_EVEN_GRAIN, _UNEVEN_GRAIN = 0.85, 1.4  # how far "above noise" grain alone is at the least blur
+_ABOVE_NOISE, _WELL_ABOVE_NOISE = 2.0, 2.5
 _GAUSSIAN_TAILS = (np.pi / 2) ** 0.5  # root mean square over mean size, however blurred
 # How far noise strays from that, and from balance: by chance in one sample, and at any number.
 _IMBALANCE, _LIGHT_TAILS, _HEAVY_TAILS = (42.0, 0.6), (1.5, 0.035), (3.0, 0.17)
 _FEWEST_SAMPLES = 30
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
+_CROP = 80  # pixels across
 _STEEP = 3.0  # from one blur to the next, the response to lighting grows more than this
 _SMALL_FIRST = 0.5  # of two sizes that both show, the parts are preferred to their heap
 _CLEAR_LEAD = 6.0  # of bright blobs over dark ones, or the reverse
@@ -73,20 +75,23 @@ def find_blobs(
     bright, dark = sums.bright / sums.pixels, sums.dark / sums.pixels
     of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
     above_noise = np.cbrt(bright + dark) / np.maximum(_NOISE_BLOBS * of_noise, _TINY)
-    if _EVEN_GRAIN < above_noise[0] < _ABOVE_NOISE:  # shot noise, stronger where there is light
+    if _EVEN_GRAIN < above_noise[0] < _UNEVEN_GRAIN:  # shot noise, stronger where there is light
         unevenness = above_noise[0] / _EVEN_GRAIN
         of_noise, above_noise = of_noise * unevenness**2, above_noise / unevenness
 
     values = pooled([blurred(s, finest, spacing) for s in signals], usable)
-    sharp = _has_sharp_edges(values)
-    usual = np.sqrt(sums.squares / sums.pixels)
-    real = sums.largest > _OUTSTANDING * np.maximum(usual, of_noise)
-    real |= (above_noise > _ABOVE_NOISE) & (sharp | _unlike_noise(sums))
-    is_strong = sums.largest > rounding
-    is_small = sigmas <= _LIGHTING_SHARE * max(np.multiply(signals[0].shape, spacing)[1:])
-    # A few large blobs are proved by their edges, which show at a lesser blur.
-    real = np.maximum.accumulate(real & is_strong) & (sharp | is_small)
-    # And the members of a crowd by its heaps, which show at a greater.
+    side = max(np.multiply(signals[0].shape, spacing)[1:])
+    is_crop, sharp = side < _CROP * finest, _has_sharp_edges(values)
+    lead = max(bright.max(), dark.max()) / (min(bright.max(), dark.max()) + _TINY)
+    shaped = sharp | _unlike_noise(sums)
+    if is_crop:  # too few samples for statistics, but too small for lighting
+        shaped |= lead > _CLEAR_LEAD
+    real = sums.largest > _OUTSTANDING * np.maximum(np.sqrt(sums.squares / sums.pixels), of_noise)
+    real |= shaped & (above_noise > _ABOVE_NOISE)
+    is_strong, is_small = sums.largest > rounding, sigmas <= _LIGHTING_SHARE * side
+    # A few large blobs are proved by their edges, which show at a lesser blur, and the members of
+    # a crowd by its heaps, which show at a greater.
+    real = np.maximum.accumulate(real & is_strong) & (sharp | is_crop | is_small)
     real |= real.any() & is_small & is_strong & (above_noise > _WELL_ABOVE_NOISE)
 
     def best(score: np.ndarray) -> Blobs | None:
@@ -96,7 +101,7 @@ def find_blobs(
 
     # In a crowd the gaps pass for blobs too, but only the objects' outlines bulge. The least blur
     # that shows this is trusted, since a wider one closes the clefts between neighbours.
-    if real.any() and bright.max() / _CLEAR_LEAD < dark.max() < bright.max() * _CLEAR_LEAD:
+    if real.any() and lead < _CLEAR_LEAD:
         clear = int(np.argmax(above_noise >= min(_WELL_ABOVE_NOISE, above_noise.max())))
         for sigma in sigmas[1 : max(clear, 1) + 2]:
             convexity = _convexity([blurred(s, sigma, spacing) for s in signals], usable)
@@ -185,11 +190,14 @@ def _curvatures(
     xx = (smooth[:, 1:-1, 2:] + smooth[:, 1:-1, :-2] - twice) * sigma_x**2
     slope = smooth[:, 2:] - smooth[:, :-2]
     xy = (slope[:, :, 2:] - slope[:, :, :-2]) * (sigma_y * sigma_x / 4)
-    if usable is not None:
-        yy, xx, xy = (second[usable[:, 1:-1, 1:-1]] for second in (yy, xx, xy))
     mean = (yy + xx) / 2
     weaker = abs(mean) - np.sqrt((yy - mean) ** 2 + xy**2)
     weaker *= weaker > _RIDGE * abs(mean)
+    # Mirrored at the edges, a slope of the lighting has a summit or a pit in each corner.
+    y, x = (np.r_[: min(_CORNER, n // 4), n - min(_CORNER, n // 4) : n] for n in mean.shape[1:])
+    weaker[:, y[:, None], x] = 0
+    if usable is not None:
+        mean, weaker = mean[usable[:, 1:-1, 1:-1]], weaker[usable[:, 1:-1, 1:-1]]
     cubes = weaker * weaker * weaker
     total, bright = float(cubes.sum()), float((cubes * (mean < 0)).sum())
     sizes, squares = float(abs(mean).sum()), float((mean * mean).sum())

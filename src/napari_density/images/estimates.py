@@ -13,7 +13,10 @@ from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.025, 0.13  # the least and the most, in diameters
 _STAINED_SMOOTHING = 0.04, 0.13  # stained chromatin is grainier
-_WANTED_CONTRAST = 20.0  # Otsu's threshold over the noise that smoothing leaves
+_WANTED_CONTRAST, _NEEDED_CONTRAST = (
+    20.0,
+    4.0,
+)  # Otsu's threshold over the noise that smoothing leaves
 _THRESHOLD = 0.12, 0.5  # the least and the most, as shares of Otsu's
 _CLUTTER = 5.5  # spreads of the background between its quantiles below
 _BACKGROUND_QUANTILES = 0.1, 0.35, 0.6
@@ -21,7 +24,7 @@ _ABOVE_NOISE = 4.0  # deviations
 _FAINTEST = 1e-4  # below this, contrast is rounding error
 _DIAMETER_PER_DEPTH = 2.25
 _MIDDLE_REACH, _SPECK_DEPTH = 0.35, 0.2  # diameters
-_WIDEST, _MOST_STRETCH = 4.5, 2.0  # diameters; what is much wider is taken for lighting
+_WIDEST, _MOST_STRETCH = 4.5, 1.8  # diameters; what is much wider is taken for lighting
 _SMALLEST = 0.08  # diameters
 
 
@@ -61,12 +64,7 @@ class _Survey:
         backgrounds = [background_of(signal, options, self.spacing) for signal in self.signals]
         smoothing = options.smoothing
         if smoothing is None:
-            shares = _SMOOTHING if options.stain == "none" else _STAINED_SMOOTHING
-            smoothing, most = (share * diameter for share in shares)
-            rough = self._contrasts(most / 2, backgrounds)
-            bearable = _split(rough) / _WANTED_CONTRAST
-            while self._noise_after(smoothing) > bearable and smoothing < most:
-                smoothing *= 1.05
+            smoothing = self._smoothing(options, backgrounds)
         contrasts = self._contrasts(smoothing, backgrounds)
         split = _split(contrasts)
         low, middle, high = np.quantile(contrasts[contrasts <= split], _BACKGROUND_QUANTILES)
@@ -96,6 +94,21 @@ class _Survey:
         weights = depth**2 * np.sqrt(np.concatenate(brightness))
         # A geometric mean lies between the sizes of a mixed field, and serves both.
         return _DIAMETER_PER_DEPTH * float(np.exp(np.average(np.log(depth), weights=weights)))
+
+    def _smoothing(self, options: ImageOptions, backgrounds: list[np.ndarray]) -> float:
+        """The least blur that makes the noise bearable."""
+        assert options.diameter
+        shares = _SMOOTHING if options.stain == "none" else _STAINED_SMOOTHING
+        smoothing, most = (share * options.diameter for share in shares)
+        split = _split(self._contrasts(most / 2, backgrounds))
+        # Spots that drown in noise are better blurred by a pixel than counted with its peaks.
+        for limit, contrast in (
+            (most, _WANTED_CONTRAST),
+            (max(self.spacing[1:]), _NEEDED_CONTRAST),
+        ):
+            while self._noise_after(smoothing) * contrast > split and smoothing < limit:
+                smoothing *= 1.05
+        return smoothing
 
     def _contrasts(self, smoothing: float, backgrounds: list[np.ndarray]) -> np.ndarray:
         pairs = zip(self.signals, backgrounds, strict=True)

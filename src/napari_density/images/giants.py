@@ -8,7 +8,7 @@ from napari_density.images.filters import blurred, box_maximum, depth_in
 from napari_density.images.pieces import connected_pieces, largest_of, looked_up
 from napari_density.images.resampling import thinned
 from napari_density.images.sample import Block
-from napari_density.images.signal import normalised, pooled, with_range
+from napari_density.images.signal import normalised, pooled
 from napari_density.images.thresholds import otsu
 from napari_density.model.image_options import ImageOptions
 
@@ -38,6 +38,7 @@ class _Things(NamedTuple):
     labels: list[np.ndarray]
     sizes: np.ndarray
     heights: np.ndarray
+    is_clear: np.ndarray
 
     def largest(self, values: list[np.ndarray]) -> np.ndarray:
         """Each piece's largest value."""
@@ -46,15 +47,10 @@ class _Things(NamedTuple):
 
 def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
     """None if there are no giants, or no other objects to go by."""
-    if (ranged := with_range(blocks, options)) is None:
-        return None
-    spacing = tuple(np.multiply(blocks[0].spacing, _STEPS).tolist())
-    views, usable = map(list, zip(*(_coarse(block, ranged) for block in blocks), strict=True))
+    views, usable = _coarse(blocks, options)
     if not (pixels := sum(map(np.count_nonzero, usable))):
         return None
-    level = _background(pooled(views, usable)).mean()
-    heights = [abs(view - level) for view in views]
-    things = _things(heights, usable)
+    things = _things(views, usable)
     weights = things.sizes * things.heights**2
     least = _OUTWEIGHING * weights.sum()
     giants = np.argsort(-weights, kind="stable")[:_MOST_GIANTS]
@@ -63,6 +59,7 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
     if weights[giants].sum() <= least or size > _LARGEST * pixels:
         return None
 
+    spacing = tuple(np.multiply(blocks[0].spacing, _STEPS).tolist())
     is_giant = np.isin(np.arange(len(weights)), giants)
     areas = [looked_up(is_giant, labels) > 0 for labels in things.labels]
     depth = max(depth_in(area, spacing).max() for area in areas)
@@ -71,10 +68,9 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
     rest = [allowed & ~area for allowed, area in zip(usable, areas, strict=True)]
     if not any(allowed.any() for allowed in rest):
         return None
-    others = _things(heights, rest)
+    others = _things(views, rest)
     is_halo = others.largest([box_maximum(area, max(spacing[1:]), spacing) for area in areas]) > 0
-    clear = others.heights > _CLEAR * np.ptp(_background(pooled(views, rest)))
-    clear &= (others.sizes >= _SPECK) & ~is_halo
+    clear = others.is_clear & ~is_halo
     if clear.sum() < _FEWEST_OTHERS or others.sizes[clear].sum() < _OTHERS_SIZE * size:
         return None
     depths = others.largest([depth_in(labels > 0, spacing) for labels in others.labels])[clear]
@@ -86,12 +82,21 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
     return Giants(blanked, 2 * float(depth) if brighter < _ALIKE else 0.0)
 
 
-def _coarse(block: Block, options: ImageOptions) -> tuple[np.ndarray, np.ndarray]:
+def count_clear_things(blocks: list[Block], options: ImageOptions) -> int:
+    """How many separate things stand well clear of the background's texture."""
+    views, usable = _coarse(blocks, options)
+    return int(_things(views, usable).is_clear.sum()) if any(u.any() for u in usable) else 0
+
+
+def _coarse(blocks: list[Block], options: ImageOptions) -> tuple[list[np.ndarray], ...]:
     """The brightness of the pixels that are looked at, and which of them are usable."""
-    smooth = blurred(normalised(block, options).mean(axis=0), max(block.spacing[1:]), block.spacing)
-    usable = block.usable()
-    usable = np.ones(block.shape, bool) if usable is None else usable
-    return thinned(smooth, _STEPS), thinned(usable, _STEPS)
+    views, usable = [], []
+    for block in blocks:
+        grey = normalised(block, options).mean(axis=0)
+        views.append(thinned(blurred(grey, max(block.spacing[1:]), block.spacing), _STEPS))
+        allowed = block.usable()
+        usable.append(thinned(np.ones(block.shape, bool) if allowed is None else allowed, _STEPS))
+    return views, usable
 
 
 def _background(values: np.ndarray) -> np.ndarray:
@@ -106,7 +111,10 @@ def _blanked(block: Block, coarse: np.ndarray) -> Block:
     return block.without(coarse.repeat(_STEPS[1], 1).repeat(_STEPS[2], 2)[:, :height, :width])
 
 
-def _things(heights: list[np.ndarray], usable: list[np.ndarray]) -> _Things:
+def _things(views: list[np.ndarray], usable: list[np.ndarray]) -> _Things:
+    """What is much brighter or much darker than the background."""
+    background = _background(pooled(views, usable))
+    heights = [abs(view - background.mean()) for view in views]
     split = otsu(pooled(heights, usable))
     labels, sizes, totals, count = [], [np.zeros(1)], [np.zeros(1)], 0
     for height, allowed in zip(heights, usable, strict=True):
@@ -117,4 +125,5 @@ def _things(heights: list[np.ndarray], usable: list[np.ndarray]) -> _Things:
         labels.append(pieces + count * above)
         count += len(pixels) - 1
     size = np.concatenate(sizes)
-    return _Things(labels, size, np.concatenate(totals) / np.maximum(size, 1))
+    mean = np.concatenate(totals) / np.maximum(size, 1)
+    return _Things(labels, size, mean, (mean > _CLEAR * np.ptp(background)) & (size >= _SPECK))

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_density.images.filters import blurred, box_maximum, box_minimum
-from napari_density.images.pieces import long_pieces, looked_up
+from napari_density.images.pieces import connected_pieces, long_pieces, looked_up
 from napari_density.images.sample import Block
 from napari_density.images.signal import brightness_of, filled_from_nearest, pooled
 from napari_density.model.image_options import ImageOptions
@@ -30,8 +30,11 @@ _OUTLINE_BLUR, _OUTLINE_SLOPE = 2.0, 0.1  # in pixels, and per pixel
 _STRAIGHT = 0.75  # 1 for lines at right angles, and 0 for a circle
 _ROUND = 0.01  # the outline's distance from a circle, in radii
 _WELL, _FIELD = 0.6, 0.92  # the least width of each, as a share of the shorter side
+_WELL_PIXELS = 100  # across; on fewer, a nucleus is as round
+# Any other outline holds this share of the plane, most of it in one piece, and winds little.
+_DRAWN, _MAIN_PART, _WINDING = 0.2, 0.85, 30.0  # the last in pixels over the root of its area
 
-Outline = Literal["none", "straight", "well", "field", "other"]
+Outline = Literal["none", "straight", "well", "field", "drawn", "other"]
 
 
 class Frame(NamedTuple):
@@ -41,8 +44,8 @@ class Frame(NamedTuple):
     """With it left blank."""
     level: float
     """The brightness that parts it from the picture."""
-    is_certain: bool
-    """Else it may as well be the background of one large object."""
+    proof: Literal["shape", "blobs", "many objects"]
+    """What it takes to tell it from the background of one large object."""
 
 
 def without_padding(block: Block, options: ImageOptions) -> Block:
@@ -95,31 +98,42 @@ def _moments(pieces: np.ndarray, within: np.ndarray, values: np.ndarray) -> tupl
 
 
 def find_frame(blocks: list[Block], options: ImageOptions, end: str) -> Frame | None:
-    """Areas at the "black" or the "white" end of the values, with a straight or round outline."""
+    """Areas at the "black" or the "white" end of the values, with a simple outline."""
     sign = 1.0 if end == "black" else -1.0  # so that padding has the lowest values
     brightness = [brightness_of(block, options) for block in blocks]
     values = np.sort(sign * pooled(brightness, [b.usable() for b in blocks], _VALUES).astype(float))
     if min(blocks[0].shape[1:]) < _FEWEST_ACROSS or not len(values):
         return None
+    frames = []
     for top in _tops(values):
         rest = values[values > top]
         if len(rest) < _LEAST_PICTURE * len(values) or rest[len(rest) // 2] == rest[-1]:
             continue  # a drawing or a mask
-        is_fill, areas, outlines = top == values[0], [], set()
-        for some in brightness:
-            beyond = some <= top if sign > 0 else some >= -top
-            areas.append(long_pieces(beyond, _LONG_SHARE * np.array(some.shape[1:])) > 0)
-            outlines.add(_outline(areas[-1]))
-            if "other" in outlines:
-                break
-        if "other" in outlines or max(map(np.mean, areas)) <= (0 if is_fill else _LEAST_SURROUND):
-            continue
-        edge = 0 if is_fill else _SOFT_PIXELS * max(blocks[0].spacing[1:])
-        inner = [_blanked(block, area, edge) for block, area in zip(blocks, areas, strict=True)]
-        is_field_stop = end == "black" and "field" in outlines
-        is_certain = is_field_stop or (is_fill and outlines <= {"none", "straight"})
-        return Frame(inner, sign * (top + rest[0]) / 2, is_certain)
-    return None
+        is_fill = top == values[0]
+        beyond = [some <= top if sign > 0 else some >= -top for some in brightness]
+        if found := _outlined(beyond, is_fill):
+            areas, outlines = found
+            edge = 0 if is_fill else _SOFT_PIXELS * max(blocks[0].spacing[1:])
+            inner = [_blanked(block, area, edge) for block, area in zip(blocks, areas, strict=True)]
+            is_field_stop = end == "black" and "field" in outlines
+            is_certain = is_field_stop or (is_fill and outlines <= {"none", "straight"})
+            proof = "many objects" if "drawn" in outlines else "shape" if is_certain else "blobs"
+            frames.append(Frame(inner, sign * (top + rest[0]) / 2, proof))
+    return min(frames, key=lambda frame: frame.proof == "many objects", default=None)
+
+
+def _outlined(
+    beyond: list[np.ndarray], is_fill: bool
+) -> tuple[list[np.ndarray], set[Outline]] | None:
+    """The long areas of each block and their outlines, if padding can have those."""
+    areas, outlines = [], set()
+    for some in beyond:
+        areas.append(long_pieces(some, _LONG_SHARE * np.array(some.shape[1:])) > 0)
+        outlines.add(outline := _outline(areas[-1]))
+        if outline == "other" or (outline == "drawn" and not is_fill):
+            return None
+    is_enough = max(area.mean() for area in areas) > (0 if is_fill else _LEAST_SURROUND)
+    return (areas, outlines) if is_enough else None
 
 
 def _tops(values: np.ndarray) -> list[float]:
@@ -150,8 +164,11 @@ def _outline(area: np.ndarray) -> Outline:
     slopes = np.linalg.lstsq(np.column_stack([y, x, np.ones(len(y))]), y * y + x * x, rcond=None)[0]
     radii = np.hypot(y - slopes[0] / 2, x - slopes[1] / 2)
     width = 2 * radii.mean() / min(area.shape[1:])
-    if radii.std() > _OUTLINE_BLUR + _ROUND * min(radii.mean(), *plane.shape[1:]) or width < _WELL:
-        return "other"
+    is_round = radii.std() < _OUTLINE_BLUR + _ROUND * min(radii.mean(), *plane.shape[1:])
+    if not is_round or width < _WELL or min(2 * radii.mean(), *plane.shape[1:]) < _WELL_PIXELS:
+        sizes = connected_pieces(closed == 0)[1]
+        is_one = sizes.max() > max(_DRAWN * plane.size, _MAIN_PART * sizes.sum())
+        return "drawn" if is_one and len(y) < _WINDING * np.sqrt(sizes.max()) else "other"
     return "field" if width > _FIELD else "well"
 
 

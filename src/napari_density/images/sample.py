@@ -15,6 +15,7 @@ _PARTS = 3
 _PART_PIXELS = 520**2
 _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
+_ALIKE = 1.2  # parts whose liveliness differs by less than this factor
 _BIN = 8  # pixels
 _MOST_FRAMES = 4
 
@@ -123,17 +124,25 @@ def sample(
         for n, count in zip(shape, counts, strict=True)
     ]
     parts = list(product(*cuts))
-    spreads = np.empty(len(parts))
+    liveliness = np.empty(len(parts))
     for index, part in enumerate(parts):
         report(index / len(parts))
-        spreads[index] = _liveliness(Block.read(picture, mask, frame, part))
-    # Blank glass says nothing, and the very liveliest parts are apt to hold dirt.
-    ranked = np.argsort(spreads, kind="stable")
-    lively = ranked[spreads[ranked] >= (spreads.min() + spreads[ranked[-_PARTS:][0]]) / 2]
+        liveliness[index] = _liveliness(Block.read(picture, mask, frame, part))
+    return [Block.read(picture, mask, frame, parts[index]) for index in _telling(liveliness)]
+
+
+def _telling(liveliness: np.ndarray) -> np.ndarray:
+    """A few parts from among the livelier. Blank glass says nothing, and the very liveliest parts
+    are apt to hold dirt, but they are all there is where the others are alike."""
+    ranked = np.argsort(liveliness, kind="stable")
+    least, last = liveliness.min(), liveliness[ranked[-_PARTS:]].min()
+    if last < _ALIKE * least:
+        return np.sort(ranked[-_PARTS:])
+    lively = ranked[liveliness[ranked] >= (least + last) / 2]
     chosen = lively[((np.arange(_PARTS) + 0.5) / _PARTS * len(lively)).astype(int)]
-    if spreads[ranked[-_PARTS:][0]] < 1.2 * spreads.min():  # all but a part or two are alike
-        chosen = ranked[-_PARTS:]
-    return [Block.read(picture, mask, frame, parts[index]) for index in np.unique(chosen)]
+    if liveliness.max() > _ALIKE * last:
+        chosen[-1] = ranked[-1]
+    return np.unique(chosen)
 
 
 def _liveliness(block: Block) -> float:
@@ -141,9 +150,12 @@ def _liveliness(block: Block) -> float:
     usable = block.usable()
     values = block.values if usable is None else np.where(usable, block.values, np.nan)
     for axis in (2, 3):
-        starts = np.arange(0, values.shape[axis] - _BIN + 1, _BIN)
-        if len(starts) > 1:
-            binned = sum(values.take(starts + step, axis).astype(float) for step in range(_BIN))
-            values = np.diff(binned, axis=axis)
-    values = values[np.isfinite(values)].astype(float)
-    return float(np.sqrt(np.mean(values * values))) if values.size else 0.0
+        if (bins := values.shape[axis] // _BIN) > 1:
+            lines = np.moveaxis(values, axis, 0)
+            binned = np.zeros_like(lines[:bins], float)
+            for step in range(_BIN):
+                binned += lines[step : bins * _BIN : _BIN]
+            values = np.moveaxis(np.diff(binned, axis=0), 0, axis)
+    sizes = abs(values[np.isfinite(values)].astype(float))
+    # The squares heed a lone object, and the plain sizes how much of the part is taken up.
+    return float(np.sqrt(np.mean(sizes**2) ** 0.5 * sizes.mean())) if sizes.size else 0.0

@@ -35,8 +35,13 @@ def used_channels(block: Block, options: ImageOptions) -> np.ndarray:
 def brightness_of(block: Block, options: ImageOptions) -> np.ndarray:
     """The mean of the used channels, in the picture's own values."""
     channels = used_channels(block, options)
-    with np.errstate(invalid="ignore"):  # infinities of both signs
-        return channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=float)
+    if len(channels) == 1:
+        return channels[0]
+    total = np.zeros(block.shape, np.result_type(channels, np.float32))
+    with np.errstate(invalid="ignore", over="ignore"):  # invalid pixels are left out later
+        for channel in channels:
+            total += channel
+    return total / len(channels)
 
 
 def pooled(

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.images.appearance import with_appearance
-from napari_density.images.giants import find_giants
-from napari_density.images.padding import find_frame
+from napari_density.images.giants import Giants, count_clear_things, find_giants
+from napari_density.images.padding import Frame, find_frame
 from napari_density.images.sample import Block
 from napari_density.images.signal import value_range, with_range
 from napari_density.model.image_options import ImageOptions
+
+_MANY = 10  # a nucleus has fewer nucleoli
 
 
 class Subject(NamedTuple):
@@ -24,11 +26,10 @@ def subject_of(blocks: list[Block], given: ImageOptions) -> Subject:
     """Only the channel has a say in what is left out, so that a run's settings repeat it."""
     plain, limits = ImageOptions(channel=given.channel), {"black": -np.inf, "white": np.inf}
     for end in limits:
-        frame = find_frame(blocks, plain, end)
-        if frame and (frame.is_certain or _holds_the_objects(frame.blocks, blocks, plain)):
+        if (frame := find_frame(blocks, plain, end)) and _is_padding(frame, blocks, plain):
             blocks, limits[end] = frame.blocks, frame.level
     giant_width = 0.0
-    if (giants := find_giants(blocks, plain)) and _shows_blobs(giants.blocks, plain):
+    if (giants := _giants(blocks, plain)) and _shows_blobs(giants.blocks, plain):
         blocks, giant_width = giants
     if found := value_range(blocks, plain):
         black, white = max(found[0], limits["black"]), min(found[1], limits["white"])
@@ -36,9 +37,20 @@ def subject_of(blocks: list[Block], given: ImageOptions) -> Subject:
     return Subject(blocks, with_range(blocks, given), giant_width)
 
 
-def _holds_the_objects(inner: list[Block], whole: list[Block], plain: ImageOptions) -> bool:
-    """Whether there are blobs within a frame and none on it, as there would be around a giant."""
-    return _shows_blobs(inner, plain) and not find_giants(whole, plain)
+def _is_padding(frame: Frame, whole: list[Block], plain: ImageOptions) -> bool:
+    """In doubt, there must be objects within it, and none on it as there are around a giant."""
+    if frame.proof == "shape":
+        return True
+    if frame.proof == "many objects":
+        options = with_range(frame.blocks, plain)
+        if not options or count_clear_things(frame.blocks, options) < _MANY:
+            return False
+    return _shows_blobs(frame.blocks, plain) and not _giants(whole, plain)
+
+
+def _giants(blocks: list[Block], plain: ImageOptions) -> Giants | None:
+    options = with_range(blocks, plain)
+    return find_giants(blocks, options) if options else None
 
 
 def _shows_blobs(blocks: list[Block], plain: ImageOptions) -> bool:
