@@ -38,6 +38,23 @@ def enlarged(method):
     return agreement
 
 
+def turned(image, truth):
+    """As registration leaves a picture: with black corners, below the camera's offset."""
+    image = ndimage.rotate(image + (100.0 if image.ndim == 2 else 0), 30, order=1)
+    return object_f1(ndimage.rotate(truth, 30, order=0), nd.segment(image).labels)
+
+
+def beside_a_clump(image, truth):
+    """The picture goes on with a disc five nuclei wide and four times as bright."""
+    radius = 5 * np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi)
+    height, width = truth.shape
+    y, x = np.ogrid[:height, : int(2.5 * radius)]
+    disc = ndimage.gaussian_filter(1.0 * (np.hypot(y - height / 2, x - x.mean()) < radius), 1.5)
+    glass, nuclei = np.median(image[truth == 0]), np.median(image[truth > 0])
+    wider = np.hstack([image, glass + 4 * (nuclei - glass) * disc])
+    return object_f1(truth, nd.segment(wider).labels[:, :width])
+
+
 # The folder, the measure, the baseline and the target.
 ROWS = {
     "fluorescence, mean shift": (FLUORESCENCE, objects(), 0.828, 0.89),
@@ -47,6 +64,9 @@ ROWS = {
     "stained": ("nuclei/stained", objects(), 0.659, 0.76),
     "volume": ("nuclei/volume", objects(spacing=(0.284, 0.127, 0.127)), 0.736, 0.80),
     "photographs": ("photographs", regions, 0.526, 0.56),
+    "fluorescence, turned 30°": (FLUORESCENCE, turned, None, 0.85),
+    "stained, turned 30°": ("nuclei/stained", turned, None, 0.70),
+    "fluorescence, by a clump": (FLUORESCENCE, beside_a_clump, None, 0.85),
     "enlarged 2×, mean shift": (FLUORESCENCE, enlarged("meanshift"), None, 0.95),
     "enlarged 2×, DBSCAN": (FLUORESCENCE, enlarged("dbscan"), None, 0.95),
 }

@@ -163,6 +163,18 @@ def test_smooth_noise_has_no_objects(blur, grain):
     assert nd.segment(smooth / smooth.std() + grain * white[1]).n_clusters == 0
 
 
+def test_shot_noise_on_a_slope_has_no_objects():
+    slope = np.add.outer(*[np.linspace(5, 500, 300)] * 2)
+    assert nd.segment(np.random.default_rng(0).poisson(slope)).n_clusters == 0
+
+
+def test_faint_spots_are_not_counted_with_the_peaks_of_the_noise():
+    spots = np.zeros((260, 340))
+    spots[*np.transpose(GRID) * 2] = 60
+    noisy = np.random.default_rng(0).normal(ndimage.gaussian_filter(spots, 1.3), 1)
+    assert nd.segment(noisy).n_clusters == len(GRID)
+
+
 @pytest.mark.parametrize("quality", [30, 50, 90])
 @pytest.mark.parametrize("colour", [30, (230, 225, 235)])
 def test_an_empty_jpeg_has_no_objects(tmp_path, quality, colour):

@@ -26,6 +26,7 @@ _GAUSSIAN_TAILS = (np.pi / 2) ** 0.5  # root mean square over mean size, however
 _IMBALANCE, _LIGHT_TAILS, _HEAVY_TAILS = (42.0, 0.6), (1.5, 0.035), (3.0, 0.17)
 _FEWEST_SAMPLES = 30
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
+_NOTABLE = 5.5  # and few are this many times that of the grain
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
 _CROP = 80  # pixels across
 _STEEP = 3.0  # from one blur to the next, the response to lighting grows more than this
@@ -87,7 +88,7 @@ def find_blobs(
     if is_crop:  # too few samples for statistics, but too small for lighting
         shaped |= lead > _CLEAR_LEAD
     real = sums.largest > _OUTSTANDING * np.maximum(np.sqrt(sums.squares / sums.pixels), of_noise)
-    real |= shaped & (above_noise > _ABOVE_NOISE)
+    real |= shaped & ((above_noise > _ABOVE_NOISE) | (sums.largest > _NOTABLE * of_noise))
     is_strong, is_small = sums.largest > rounding, sigmas <= _LIGHTING_SHARE * side
     # A few large blobs are proved by their edges, which show at a lesser blur, and the members of
     # a crowd by its heaps, which show at a greater.

@@ -34,6 +34,7 @@ _WELL_PIXELS = 100  # across; on fewer, a nucleus is as round
 # Any other outline holds this share of the plane, most of it in one piece, and winds little.
 _DRAWN, _MAIN_PART, _WINDING = 0.2, 0.85, 30.0  # the last in pixels over the root of its area
 
+Proof = Literal["shape", "blobs", "many objects"]
 Outline = Literal["none", "straight", "well", "field", "drawn", "other"]
 
 
@@ -44,7 +45,7 @@ class Frame(NamedTuple):
     """With it left blank."""
     level: float
     """The brightness that parts it from the picture."""
-    proof: Literal["shape", "blobs", "many objects"]
+    proof: Proof
     """What it takes to tell it from the background of one large object."""
 
 
@@ -117,7 +118,9 @@ def find_frame(blocks: list[Block], options: ImageOptions, end: str) -> Frame | 
             inner = [_blanked(block, area, edge) for block, area in zip(blocks, areas, strict=True)]
             is_field_stop = end == "black" and "field" in outlines
             is_certain = is_field_stop or (is_fill and outlines <= {"none", "straight"})
-            proof = "many objects" if "drawn" in outlines else "shape" if is_certain else "blobs"
+            proof: Proof = (
+                "many objects" if "drawn" in outlines else "shape" if is_certain else "blobs"
+            )
             frames.append(Frame(inner, sign * (top + rest[0]) / 2, proof))
     return min(frames, key=lambda frame: frame.proof == "many objects", default=None)
 
