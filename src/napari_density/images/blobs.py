@@ -14,25 +14,25 @@ from napari_density.images.signal import pooled
 from napari_density.images.thresholds import noise_left, otsu, pixel_noise
 
 _TINY = 1e-30
-_DIAMETER_PER_SIGMA = 2.5
+_DIAMETER_PER_SIGMA = 2.5  # of a disc, and the blur that shows it best
 _FEWEST_PIXELS = 5  # along a side of the thinned lattice
 _CORNER = 4  # pixels of the thinned lattice: two blurs or more
 _RIDGE = 0.4  # a weaker curvature below this share of the mean one is noise on a ridge
 _NOISE_BLOBS = 0.65  # the weaker curvature of noise over its mean one
 _EVEN_GRAIN, _UNEVEN_GRAIN = 0.85, 1.4  # how far "above noise" grain alone is at the least blur
-_ABOVE_NOISE, _WELL_ABOVE_NOISE = 2.0, 2.5
+_ABOVE_NOISE, _WELL_ABOVE_NOISE = 2.0, 2.5  # times the curvature that grain would give
 _GAUSSIAN_TAILS = (np.pi / 2) ** 0.5  # root mean square over mean size, however blurred
 # How far noise strays from that, and from balance: by chance in one sample, and at any number.
 _IMBALANCE, _LIGHT_TAILS, _HEAVY_TAILS = (42.0, 0.6), (1.5, 0.035), (3.0, 0.17)
 _FEWEST_SAMPLES = 30
+_PLANES_ALIKE = 4  # a blur makes one sample of about so many
 _OUTSTANDING = 8.0  # no curvature of noise is this many times the usual one
-_NOTABLE = 5.5  # and few are this many times that of the grain
 _LIGHTING_SHARE = 1 / 12  # a blur wider than this share of the picture may respond to its lighting
 _CROP = 80  # pixels across
 _STEEP = 3.0  # from one blur to the next, the response to lighting grows more than this
 _SMALL_FIRST = 0.5  # of two sizes that both show, the parts are preferred to their heap
 _CLEAR_LEAD = 6.0  # of bright blobs over dark ones, or the reverse
-_CLEAR_CONVEXITY = 0.1
+_CLEAR_CONVEXITY = 0.1  # noise gives about 0
 _EDGE_BAND, _SHARP_EDGES = 0.15, 0.45  # of the step, and of the dark share times the bright one
 
 
@@ -74,21 +74,18 @@ def find_blobs(
     sums = sums._replace(pixels=np.maximum(sums.pixels, 1))
     sigmas = finest * 2 ** (np.arange(count) / 2)
     bright, dark = sums.bright / sums.pixels, sums.dark / sums.pixels
-    of_noise = noise / 2**0.5 * np.array([noise_left(s, spacing, signals[0].shape) for s in sigmas])
-    above_noise = np.cbrt(bright + dark) / np.maximum(_NOISE_BLOBS * of_noise, _TINY)
-    if _EVEN_GRAIN < above_noise[0] < _UNEVEN_GRAIN:  # shot noise, stronger where there is light
-        unevenness = above_noise[0] / _EVEN_GRAIN
-        of_noise, above_noise = of_noise * unevenness**2, above_noise / unevenness
+    left = np.array([noise_left(sigma, spacing, signals[0].shape) for sigma in sigmas])
+    of_noise, above_noise = _against_grain(np.cbrt(bright + dark), noise / 2**0.5 * left)
 
     values = pooled([blurred(s, finest, spacing) for s in signals], usable)
     side = max(np.multiply(signals[0].shape, spacing)[1:])
     is_crop, sharp = side < _CROP * finest, _has_sharp_edges(values)
     lead = max(bright.max(), dark.max()) / (min(bright.max(), dark.max()) + _TINY)
-    shaped = sharp | _unlike_noise(sums)
+    shaped = sharp | _unlike_noise(sums, len(signals[0]))
     if is_crop:  # too few samples for statistics, but too small for lighting
         shaped |= lead > _CLEAR_LEAD
     real = sums.largest > _OUTSTANDING * np.maximum(np.sqrt(sums.squares / sums.pixels), of_noise)
-    real |= shaped & ((above_noise > _ABOVE_NOISE) | (sums.largest > _NOTABLE * of_noise))
+    real |= shaped & (above_noise > _ABOVE_NOISE)
     is_strong, is_small = sums.largest > rounding, sigmas <= _LIGHTING_SHARE * side
     # A few large blobs are proved by their edges, which show at a lesser blur, and the members of
     # a crowd by its heaps, which show at a greater.
@@ -113,7 +110,16 @@ def find_blobs(
     return best(bright - dark), best(dark - bright)
 
 
-def _unlike_noise(sums: _Curvatures) -> np.ndarray:
+def _against_grain(blobs: np.ndarray, of_noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each blur, the curvature of the strongest grain, and the blobs' over that of grain."""
+    above_noise = blobs / np.maximum(_NOISE_BLOBS * of_noise, _TINY)
+    # Shot noise is stronger where there is more light, which the least blur shows.
+    is_uneven = _EVEN_GRAIN < above_noise[0] < _UNEVEN_GRAIN
+    unevenness = above_noise[0] / _EVEN_GRAIN if is_uneven else 1.0
+    return of_noise * unevenness**2, above_noise / unevenness
+
+
+def _unlike_noise(sums: _Curvatures, planes: int) -> np.ndarray:
     """For each blur, whether the curvatures are not those of Gaussian noise, white or smooth.
 
     Objects curve one way more than the other. Few of them give heavy tails, and a crowd light ones.
@@ -121,7 +127,7 @@ def _unlike_noise(sums: _Curvatures) -> np.ndarray:
     usual = np.sqrt(sums.squares / sums.pixels) + _TINY
     # Noise that is smoother than the blur has fewer independent samples, and gains by more blur.
     independent = np.clip((2 * usual / np.append(usual[1:], usual[-1])) ** (2 / 3) - 1, 0.01, 1)
-    samples = sums.pixels * independent
+    samples = sums.pixels * independent / min(planes, _PLANES_ALIKE)
 
     def stray(allowed: tuple[float, float]) -> np.ndarray:
         return np.hypot(allowed[0] / np.sqrt(samples), allowed[1])

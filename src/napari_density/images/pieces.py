@@ -6,7 +6,7 @@ from napari_density.neighbours.disjoint_sets import find, flatten, singletons, u
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks, run_in_order
 
-_NECK_PER_SIZE = 0.11
+_NECK_PER_SIZE = 0.11  # the share by which a neck must grow for each e-fold of the pieces' size
 _WIDEST_NECK = 1.08  # times the usual one
 
 
