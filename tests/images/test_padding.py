@@ -81,12 +81,13 @@ def test_tiles_see_padding_as_the_whole_does(fill):
     assert np.array_equal(whole > 0, tiled > 0) and object_f1(whole, tiled) == 1
 
 
-def test_a_background_set_to_zero_is_no_padding():
+def test_the_even_parts_of_masks_and_drawings_are_no_padding():
     assert object_f1(TRUTH, nd.segment(IMAGE * (TRUTH > 0)).labels) > 0.95
     one = discs((120, 120), [(60, 60)], 45)
     assert object_f1(one, nd.segment(one * softened(one, 0.1)).labels) == 1
     square = np.pad(np.ones((60, 60), int), 30)
-    for picture in (square, softened(square, 0), softened(square)):
+    saturated = np.where(square, 2, softened(square))
+    for picture in (square, softened(square, 0), softened(square), saturated):
         assert object_f1(square, nd.segment(picture).labels) == 1
 
 

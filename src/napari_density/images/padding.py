@@ -117,7 +117,9 @@ def find_frame(blocks: list[Block], options: ImageOptions, end: str) -> Frame | 
             edge = 0 if is_fill else _SOFT_PIXELS * max(blocks[0].spacing[1:])
             inner = [_blanked(block, area, edge) for block, area in zip(blocks, areas, strict=True)]
             is_field_stop = end == "black" and "field" in outlines
-            is_certain = is_field_stop or (is_fill and outlines <= {"none", "straight"})
+            is_outer = any(a[:, [0, -1]].any() or a[:, :, [0, -1]].any() for a in areas)
+            is_frame = is_fill and is_outer and outlines <= {"none", "straight"}
+            is_certain = is_frame or is_field_stop
             proof: Proof = (
                 "many objects" if "drawn" in outlines else "shape" if is_certain else "blobs"
             )
