@@ -59,7 +59,7 @@ def beside_a_clump(image, truth):
 ROWS = {
     "fluorescence, mean shift": (FLUORESCENCE, objects(), 0.828, 0.89),
     "fluorescence, DBSCAN": (FLUORESCENCE, objects("dbscan"), 0.828, 0.83),
-    "fluorescence, HDBSCAN": (FLUORESCENCE, objects("hdbscan"), 0.828, 0.83),
+    "fluorescence, HDBSCAN": (FLUORESCENCE, objects("hdbscan"), 0.828, 0.86),
     "fluorescence, DWG-DPC": (FLUORESCENCE, objects("dwgdpc"), 0.828, 0.83),
     "stained": ("nuclei/stained", objects(), 0.659, 0.76),
     "volume": ("nuclei/volume", objects(spacing=(0.284, 0.127, 0.127)), 0.736, 0.80),

@@ -122,8 +122,9 @@ def _are_objects(
     # However small it is, what stands alone and is nearly as bright as the rest is no debris.
     least = max(_BRIGHT * options.contrast, _CLEAR * found.threshold)
     is_bright = (largest_of(own, found.contrast[found.mask]) > least) & (pixels >= _FEWEST_PIXELS)
-    is_bright[labels.ravel()[np.concatenate(contacts(labels))]] = False
     is_bright[labels_on_border(labels, block.inside)] = False  # the tip of something larger
+    if (is_bright & ~is_plain).any():
+        is_bright[labels.ravel()[np.concatenate(contacts(labels))]] = False
     return (is_plain | is_bright) & (pixels >= _pixels_in_ball(options.min_diameter, block))
 
 

@@ -99,8 +99,9 @@ def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 @kernel
 def _look_up(start: int, stop: int, table: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
-    for pixel in range(start, stop):
-        out[pixel] = table[labels[pixel]]
+    some, target = labels[start:stop], out[start:stop]
+    for pixel in range(len(some)):
+        target[pixel] = table[np.uint32(some[pixel])]  # unsigned, so none counts from the end
 
 
 def largest_of(labels: np.ndarray, values: np.ndarray) -> np.ndarray:

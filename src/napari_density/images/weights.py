@@ -8,6 +8,7 @@ from napari_density.images.pieces import connected_pieces
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.resampling import thinned
 from napari_density.methods.base import Method
+from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.lattice import has_lattice_path
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
@@ -34,6 +35,8 @@ def method_for_objects(method: Method, options: ImageOptions, spacing: tuple[flo
         fullness = _BALL_FULLNESS[max(2, len(spacing))]
     count = fullness * lattice_count(radius, spacing)
     smallest = _FULLNESS * lattice_count(_SMALLEST_CORE * options.diameter / 2, spacing)
+    if isinstance(method, HDBSCAN):  # or small cores would have no density
+        count = min(count, method.min_cluster_size or smallest)
     # Small and faint objects are judged afterwards, by their size in pixels.
     lenient = {"min_density": 0.0, "min_cluster_size": 1} if "min_density" in dict(method) else {}
     return method.filled(**lenient).at_scale(Scale(radius, count, smallest))
