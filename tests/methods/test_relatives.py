@@ -181,3 +181,9 @@ def test_with_no_number_given_only_a_valley_parts_clusters(kind, size, dims):
     blob[::2, 0] += 8
     labels = kind().fit(blob).labels
     assert not set(labels[::2]) & set(labels[1::2]) - {0}
+
+
+def test_a_valley_counts_although_each_side_has_many_domains():
+    rng = np.random.default_rng(0)
+    points = np.r_[rng.random((1000, 2)), rng.random((2000, 2)) / 8, 1 - rng.random((2000, 2)) / 8]
+    assert nd.DWGDPC(n_neighbors=10).fit(points).n_clusters > 1

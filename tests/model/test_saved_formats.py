@@ -12,10 +12,15 @@ SAMPLES = Path(__file__).parents[2] / "sample_images"
 
 
 @pytest.mark.parametrize(
-    ("run", "sample"), [(nd.segment, "nuclei_2d.tif"), (nd.cluster, "localisations.csv")]
+    ("name", "run", "sample"),
+    [
+        ("nuclei_2d.json", nd.segment, "nuclei_2d.tif"),
+        ("localisations.json", nd.cluster, "localisations.csv"),
+        ("localisations_hdbscan.json", nd.cluster, "localisations.csv"),
+    ],
 )
-def test_settings_of_format_1_are_used_whole(run, sample):
-    path = (SAVED / sample).with_suffix(".json")
+def test_settings_of_format_1_are_used_whole(name, run, sample):
+    path = SAVED / name
     saved = json.loads(path.read_text(encoding="utf-8"))["resolved"]
     result = run(SAMPLES / sample, settings=nd.Settings.load(path).reusing("all"))
     assert {name: result.settings.resolved[name] for name in saved} == saved

@@ -13,6 +13,7 @@ from napari_density.methods.peaks import (
     n_clusters_parameter,
     require_points,
     split_at_peaks,
+    tree_roots,
 )
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import density_at_points, kernel_parameter
@@ -89,7 +90,9 @@ class DPC(Method):
             delta[ranks == 0] = graph.y[0]
             if not self.n_clusters:
                 near = nearest_neighbours(cloud.tree, min(_VALLEY_NEIGHBOURS, len(cloud) // 4))
-                if not has_valley(cloud, near, groups):
+                is_top = delta > near.distances.max(axis=1, initial=0)
+                hills = tree_roots(np.where(is_top, np.arange(len(cloud)), parent))
+                if not has_valley(cloud, near, hills):
                     groups[:] = ranks.argmin()
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):

@@ -1,7 +1,7 @@
 """Whether clusters are parted by more than the chance ripples of one density.
 
 The scores of any data have a clearest gap somewhere. So a number of clusters that was read off them
-stands only if the density also dips between some cluster and the rest.
+stands only if the density also dips deeply between two peaks.
 """
 
 import math
@@ -10,31 +10,31 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.model.progress import aside
+from napari_density.neighbours.disjoint_sets import find, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import run_chunks
 
 _SAMPLE = 2000
-_MARGIN = 1.4  # over the deepest dip that so many independent ripples would show
+_MARGIN = 1.65  # over independent ripples: at most a few in 100 blobs and even fields dip deeper
 
 
 @aside()
-def has_valley(cloud: Cloud, near: Neighbours, groups: np.ndarray) -> bool:
-    """Whether every way out of some group, over links to `near` points, leads through a dip."""
+def has_valley(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> bool:
+    """Whether all paths between some two peaks lead through a dip. `hills` divides the points."""
     size, k = near.points.shape
-    if k < 2 or not np.ptp(groups):
-        return bool(np.ptp(groups))
-    height, way_out = np.empty(size), np.empty(size)
+    if k < 2:
+        return True
+    height, way_out, beyond = np.empty(size), np.empty(size), np.empty(size, np.int32)
     run_chunks(_log_densities, size, near, cloud.weights, _dimension(cloud, near), height)
-    run_chunks(_highest_ways_out, size, near, groups, height, way_out)
-    peaks, passes = np.full((2, groups.max() + 1), -np.inf)
-    np.maximum.at(peaks, groups, height)
-    np.maximum.at(passes, groups, way_out)
-    present = np.isfinite(peaks)
-    second = np.sort(peaks)[-2]  # the highest peak stands out only as far as the next does
-    depth = (np.minimum(peaks[present], second) - passes[present]).max()
+    run_chunks(_highest_ways_out, size, near, hills, height, way_out, beyond)
+    peaks = np.full(hills.max() + 1, -np.inf)
+    np.maximum.at(peaks, hills, height)
+    passes = np.flatnonzero(np.isfinite(way_out))
+    passes = passes[np.argsort(-way_out[passes])]
+    depth = _deepest_dip(peaks, hills[passes].astype(np.int32), beyond[passes], way_out[passes])
     # The logarithm of a density from k neighbours varies by 1/√k, and ripples every 2k points.
-    return bool(depth > _MARGIN * math.sqrt(2 * math.log(max(2, size / (2 * k))) / k))
+    return depth > _MARGIN * math.sqrt(2 * math.log(max(2, size / (2 * k))) / k)
 
 
 def _dimension(cloud: Cloud, near: Neighbours) -> float:
@@ -61,15 +61,31 @@ def _highest_ways_out(
     start: int,
     stop: int,
     near: Neighbours,
-    groups: np.ndarray,
+    hills: np.ndarray,
     height: np.ndarray,
     way_out: np.ndarray,
+    beyond: np.ndarray,
 ) -> None:
-    """A link is as high as its lower end."""
+    """Each point's best link to another hill, which is as high as its lower end."""
     points = near.points
     for i in range(start, stop):
         highest = -np.inf
         for column in range(points.shape[1]):
-            if groups[points[i, column]] != groups[i]:
-                highest = max(highest, height[points[i, column]])
+            j = points[i, column]
+            if hills[j] != hills[i] and height[j] > highest:
+                highest, beyond[i] = height[j], hills[j]
         way_out[i] = min(highest, height[i])
+
+
+@kernel
+def _deepest_dip(peaks: np.ndarray, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> float:
+    """Join hills across their passes, the highest first. A dip counts from the lower peak."""
+    parent, apart = np.arange(len(peaks)).astype(np.int32), np.isfinite(peaks).sum()
+    deepest = 0.0
+    for link in range(len(levels)):
+        one, other = find(parent, a[link]), find(parent, b[link])
+        if unite(parent, one, other):
+            deepest = max(deepest, min(peaks[one], peaks[other]) - levels[link])
+            peaks[min(one, other)] = max(peaks[one], peaks[other])
+            apart -= 1
+    return deepest if apart == 1 else np.inf

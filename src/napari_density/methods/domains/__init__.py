@@ -74,7 +74,7 @@ class DomainMethod(Method):
                 domains = find_domains(cloud, near, min(k, size - 1), wanted)
                 groups, graph = self._merge(cloud, domains)
                 groups = groups[domains.of_point]
-                if not self.n_clusters and not has_valley(cloud, near, groups):
+                if not self.n_clusters and not has_valley(cloud, near, domains.of_point):
                     groups[:] = 0
             fits.append(
                 DomainFit(
