@@ -240,6 +240,7 @@ def test_a_noisy_stack_with_thick_planes_gives_its_nuclei(photons, step):
 
 def test_real_and_sample_pictures_give_their_counts():
     assert nd.segment(data.coins()).n_clusters == 24
+    assert nd.segment(data.cell()).n_clusters == 1
     assert 76 <= nd.segment(SAMPLES / "nuclei_2d.tif").n_clusters <= 82
     assert nd.segment(SAMPLES / "nuclei_3d.tif").n_clusters == 24
     assert 66 <= nd.segment(SAMPLES / "colour.png").n_clusters <= 72

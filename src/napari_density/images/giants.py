@@ -20,7 +20,7 @@ _BRIGHTER, _WIDER, _MANY = 4.0, 2.5, 40  # a giant is so much of either, or outw
 _ALIKE = 2.0  # times as bright, at most
 _OTHERS_SIZE = 0.15  # of the giants' size; less is the debris around a true object
 _BACKGROUND = 35  # the closest values that hold this percentage; more than any giant covers
-_CLEAR = 3.0  # times their span
+_CLEAR, _VERY_CLEAR = 3.0, 6.0  # times their span
 _SPECK = 4  # pixels
 _GLOW, _GLOW_PIXELS = 0.25, 2  # how far a giant shines: as a share of its depth, and at least
 
@@ -38,7 +38,8 @@ class _Things(NamedTuple):
     labels: list[np.ndarray]
     sizes: np.ndarray
     heights: np.ndarray
-    is_clear: np.ndarray
+    clearness: np.ndarray
+    """The height over the background's span; 0 for a speck."""
 
     def largest(self, values: list[np.ndarray]) -> np.ndarray:
         """Each piece's largest value."""
@@ -70,7 +71,7 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
         return None
     others = _things(views, rest)
     is_halo = others.largest([box_maximum(area, max(spacing[1:]), spacing) for area in areas]) > 0
-    clear = others.is_clear & ~is_halo
+    clear = (others.clearness > _CLEAR) & ~is_halo
     if clear.sum() < _FEWEST_OTHERS or others.sizes[clear].sum() < _OTHERS_SIZE * size:
         return None
     depths = others.largest([depth_in(labels > 0, spacing) for labels in others.labels])[clear]
@@ -78,6 +79,8 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
     wider = depth / np.average(depths, weights=depths)
     if brighter < _BRIGHTER and wider < _WIDER and clear.sum() < _MANY:
         return None
+    if brighter > _BRIGHTER and np.median(others.clearness[clear]) < _VERY_CLEAR:
+        return None  # the mottled background of one true object
     blanked = [_blanked(block, area) for block, area in zip(blocks, areas, strict=True)]
     return Giants(blanked, 2 * float(depth) if brighter < _ALIKE else 0.0)
 
@@ -85,7 +88,7 @@ def find_giants(blocks: list[Block], options: ImageOptions) -> Giants | None:
 def count_clear_things(blocks: list[Block], options: ImageOptions) -> int:
     """How many separate things stand well clear of the background's texture."""
     views, usable = _coarse(blocks, options)
-    return int(_things(views, usable).is_clear.sum()) if any(u.any() for u in usable) else 0
+    return int(np.sum(_things(views, usable).clearness > _CLEAR)) if any(map(np.any, usable)) else 0
 
 
 def _coarse(blocks: list[Block], options: ImageOptions) -> tuple[list[np.ndarray], ...]:
@@ -126,4 +129,4 @@ def _things(views: list[np.ndarray], usable: list[np.ndarray]) -> _Things:
         count += len(pixels) - 1
     size = np.concatenate(sizes)
     mean = np.concatenate(totals) / np.maximum(size, 1)
-    return _Things(labels, size, mean, (mean > _CLEAR * np.ptp(background)) & (size >= _SPECK))
+    return _Things(labels, size, mean, mean * (size >= _SPECK) / (float(np.ptp(background)) + 1e-9))
