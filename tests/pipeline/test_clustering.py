@@ -224,3 +224,14 @@ def test_rescaling_to_more_rows_is_offered_and_not_silent():
 
 def test_the_summary_says_when_blinking_could_not_be_allowed_for():
     assert "blinking could not be allowed for" in nd.cluster(POINTS).summary
+
+
+@pytest.mark.parametrize("thickness", [0, 10])
+def test_random_points_on_a_tilted_sheet_in_a_region_are_no_clusters(thickness):
+    rng = np.random.default_rng(0)
+    plane = rng.random((3000, 2)) * 3000
+    sheet = np.c_[0.2 * plane[:, 1] + thickness * rng.random(3000), plane]
+    region = [(0, 0), (0, 3000), (3000, 3000), (3000, 0)]
+    assert nd.cluster(sheet, region=region).n_clusters == 0
+    loose = nd.cluster(sheet, nd.DBSCAN(45, 6), region=region)
+    assert loose.n_clusters > 10 and loose.table["p_value"].min() > 0.01

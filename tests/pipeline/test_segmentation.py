@@ -277,3 +277,14 @@ def test_saved_sizes_hold_for_their_own_channel_however_it_is_named(channel, kep
         "diameter"
     ]
     assert (diameter == tuned.settings.resolved["diameter"]) == kept
+
+
+def test_settings_without_a_unit_pass_for_micrometres_only_on_the_very_same_pixel_size():
+    in_um = nd.Picture(IMAGE, "YX", (0.325, 0.325), "µm")
+    in_pixels, scaled = nd.segment(IMAGE), nd.segment(IMAGE, spacing=0.325)
+    assert np.array_equal(nd.segment(in_um, settings=scaled.settings).labels, scaled.labels)
+    with pytest.raises(nd.InputError, match="unit='px'"):
+        nd.segment(in_um, settings=in_pixels.settings)
+    with pytest.raises(nd.InputError, match="cannot be used"):
+        nd.segment(IMAGE, spacing=1, unit="um", settings=in_pixels.settings)
+    assert nd.segment(in_um, unit="px", settings=in_pixels.settings).table.equals(in_pixels.table)

@@ -216,6 +216,9 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
         assert said == f"2 files: 2 done. The table of them all is {output / 'combined.csv'}."
         labels = tifffile.imread(output / "b_labels.tif")
         np.testing.assert_array_equal(labels, panel.outcome.result.labels)
+        table = pd.read_csv(output / "b_table.csv")
+        assert set(table["length_unit"]) == {"um"}
+        np.testing.assert_allclose(table["area"], panel.outcome.result.table["area"] / 4)
 
 
 def test_settings_from_a_split_channel_never_segment_all_channels(opened, model, user, tmp_path):

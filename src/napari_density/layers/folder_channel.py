@@ -13,6 +13,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture, as_picture
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
+from napari_density.pipeline.segmentation.carry_over import calibrated
 
 _COMPARED = 512  # pixels along Y and X, in the middle of the picture
 
@@ -32,10 +33,9 @@ def with_files_channel(
         return settings, {}
     path, whole = found
     asked = settings.requested.get("channel")
-    if own.n_channels == whole.n_channels and asked is None:
-        return settings, {}
-    if isinstance(asked, str) and asked in whole.channel_names:
-        return settings, {}
+    all_together = own.n_channels == whole.n_channels and asked is None
+    if all_together or (isinstance(asked, str) and asked in whole.channel_names):
+        return _with_files_unit(settings, own, whole)
     same = []
     if own.shape_zyx == whole.shape_zyx and (asked is not None or own.n_channels == 1):
         pixels = _middle(own)[own.channel_names.index(asked) if asked in own.channel_names else 0]
@@ -48,9 +48,18 @@ def with_files_channel(
             f"{source.name} stands for. Open one of the files without splitting it, choose its "
             "Channel under Set up, and run the folder again."
         )
-    # Splitting also loses the pixel size, and the settings' lengths are in that of the layer.
-    sizes = {} if own.unit and whole.unit else {"spacing": own.spacing, "unit": own.unit or "px"}
-    return settings.with_values({"channel": same[0]}), sizes
+    return _with_files_unit(settings.with_values({"channel": same[0]}), own, whole)
+
+
+def _with_files_unit(
+    settings: Settings, own: Picture, whole: Picture
+) -> tuple[Settings, dict[str, Any]]:
+    """Splitting also loses the pixel size. The files' own is used, and else the layer's."""
+    if not whole.unit:
+        return settings, {"spacing": own.spacing, "unit": own.unit}
+    if not settings.unit:
+        settings = calibrated(settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1])
+    return settings, {}
 
 
 def _likeliest_file(

@@ -146,8 +146,12 @@ def as_picture(
         # Renamed axes keep their sizes; one that had none takes that of X.
         sizes = iter(_checked_spacing(known.spacing, known.axes.upper(), data.shape))
         own = [next(sizes) if a in SPACE else known.spacing[-1] for a in known.axes.upper()]
-        convertible = is_length(own_unit) and is_length(given_unit)
-        spacing = [size * (conversion(own_unit, given_unit) if convertible else 1) for size in own]
+        factor = 1.0
+        if is_length(own_unit) and is_length(given_unit):
+            factor = conversion(own_unit, given_unit)
+        elif own_unit and unit and not given_unit:  # pixels were asked for by name
+            factor = 1 / known.spacing[-1]
+        spacing = [size * factor for size in own]
     spacing = _checked_spacing(spacing, axes, data.shape)
     picture = Picture(data, axes, spacing, own_unit if unit is None else given_unit)
     names = tuple(channel_names or (known.channel_names if known else ()))

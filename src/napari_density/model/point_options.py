@@ -32,7 +32,7 @@ class PointOptions(Options):
         "Frame interval",
         "Seconds from one frame to the next, for dwell times.",
         unit="s",
-        unset="as in the data",
+        unset="optional",
         gt=0,
     )
     by_channel: bool = parameter(False, "Channels apart", "Cluster each channel alone.")

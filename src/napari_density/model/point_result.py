@@ -47,6 +47,6 @@ class PointResult(Result):
             return super()._found()
         significant = int((self.table["p_value"] <= SIGNIFICANCE).sum())
         return (
-            f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE} "
-            f"({self.expected_by_chance:,.1f} clusters, however weak, are expected by chance)"
+            f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE}, "
+            f"which allows for the {self.expected_by_chance:,.1f} weak ones expected by chance"
         )

@@ -44,9 +44,12 @@ def conversion(source: str | None, target: str | None) -> float:
         return 1.0
     if source in _NANOMETRES and target in _NANOMETRES:
         return _NANOMETRES[source] / _NANOMETRES[target]
+    advice = "Give the data their unit (and an image its spacing)"
+    if source is None:
+        advice = "Take an image in its pixels (unit='px', or --unit px)"
     raise InputError(
         f"Lengths in {source or 'pixels'} cannot be used on data in {target or 'pixels'}. "
-        "Give the data their unit (and an image its spacing), or choose the lengths anew."
+        f"{advice}, or choose the lengths anew (--reuse requested)."
     )
 
 

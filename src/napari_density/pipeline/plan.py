@@ -54,7 +54,7 @@ def make_plan(
         method = method or DEFAULT_METHODS[task]()
         return Plan(unit, method, options, _values(options, method), None, frozenset())
 
-    saved = settings if isinstance(settings, Settings) else Settings.load(settings)
+    saved = as_settings(settings)
     if saved.task != task:
         raise InputError(f"These settings were made by {saved.task}, and cannot be used to {task}.")
     saved_type = method_named(saved.method)
@@ -78,6 +78,10 @@ def make_plan(
     requested = _values(*combined(saved.reusing("requested")))
     inherited = frozenset(requested.keys() - _set_in(options).keys() - _set_in(method).keys())
     return Plan(unit, used_method, used_options, requested, saved, inherited)
+
+
+def as_settings(settings: Settings | FilePath) -> Settings:
+    return settings if isinstance(settings, Settings) else Settings.load(settings)
 
 
 def in_words(parameters: Parameters, unit: str | None) -> str:

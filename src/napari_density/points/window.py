@@ -99,10 +99,18 @@ def window_of(points: np.ndarray, region: Region | None) -> Window:
     lateral = sample[:, -region.ndim :]
     extents = _principal_frame(lateral, every_axis=True)[1]
     extents = np.maximum(extents, _THINNEST_REGION * extents[0] or 1.0)
-    sides = np.r_[
-        _with_measure(extents, _measure(region)), np.ptp(sample[:, : -region.ndim], axis=0)
-    ]
+    sides = np.r_[_with_measure(extents, _measure(region)), _depths(sample, region.ndim)]
     return Window(-np.sort(-sides[sides > 0]), partial(in_region, region), is_drawn=True)
+
+
+def _depths(points: np.ndarray, lateral: int) -> np.ndarray:
+    """The extent along each axis that the region leaves open, less any tilt, as of a membrane."""
+    centred = points - points.mean(axis=0)
+    across, deep = centred[:, -lateral:], centred[:, :-lateral]
+    level, untilted = (
+        np.ptp(each, axis=0) for each in (deep, deep - across @ np.linalg.lstsq(across, deep)[0])
+    )
+    return np.minimum(level, untilted) * (untilted > _FLAT * level)
 
 
 def _without_strays(points: np.ndarray) -> np.ndarray:

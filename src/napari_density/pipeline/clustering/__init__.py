@@ -169,6 +169,12 @@ def _notes(job: PointJob, has_region: bool, n_clusters: int) -> list[str]:
             "Chance was judged in the points' convex hull; draw a region around where they can "
             "be, such as the cell, or its outline counts as clustering."
         )
+    if n_clusters and options.chance_test and len(points.axes) == 3:
+        notes.append(
+            "Points on a curved membrane count as clustered in depth; leave z out for those."
+        )
+    if n_clusters and points.tracks is not None and options.frame_interval:
+        notes.append(f"Dwell times take a frame as {options.frame_interval:.4g} s.")
     if n_clusters and points.frames is None and points.tracks is None:
         notes.append("There are no frames, so blinking could not be allowed for.")
     return notes

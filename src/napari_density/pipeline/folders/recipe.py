@@ -17,8 +17,8 @@ from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
-from napari_density.model.settings import Settings, Task
-from napari_density.pipeline.plan import make_plan
+from napari_density.model.settings import Task
+from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
@@ -42,8 +42,8 @@ class Recipe:
 def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any]) -> Recipe:
     """A mistake that every file would meet is raised here, before the first."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
-    if isinstance(keywords.get("settings"), str | PathLike):
-        keywords["settings"] = Settings.load(keywords["settings"])
+    if "settings" in keywords:
+        keywords["settings"] = as_settings(keywords["settings"])
     if isinstance(keywords.get("mask"), str | PathLike):
         keywords["mask"] = Path(keywords["mask"]).absolute()
     method = as_method(method)

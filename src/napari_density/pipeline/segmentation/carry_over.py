@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from napari_density.analysis.equivalence import counts_for_spacing
+from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import Parameters
 from napari_density.model.picture import Picture
-from napari_density.model.settings import Settings
+from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, with_unit
 from napari_density.pipeline.plan import Plan
 from napari_density.pipeline.segmentation.inputs import channel_number
@@ -20,6 +21,30 @@ _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 ImagePlan = Plan[ImageOptions]
 Notes = tuple[str, ...]
+
+
+def calibrated(saved: Settings, unit: str, factor: float) -> Settings:
+    """Settings that name no unit, given that each of their lengths is `factor` times `unit`."""
+    declared = *ImageOptions.declarations(), *method_named(saved.method).declarations()
+    lengths = {each.name for each in declared if each.quantity == "length"}
+
+    def scaled(values: dict[str, Any]) -> dict[str, Any]:
+        return values | {name: values[name] * factor for name in lengths if values.get(name)}
+
+    spacing = saved.sampling.spacing and tuple(size * factor for size in saved.sampling.spacing)
+    update = {"requested": scaled(saved.requested), "resolved": scaled(saved.resolved)}
+    return saved.model_copy(update=update | {"unit": unit, "sampling": Sampling(spacing=spacing)})
+
+
+def in_unit_of(saved: Settings, picture: Picture) -> Settings:
+    """napari drops a layer's unit as it splits channels. The very same pixel size gives it back."""
+    sizes = saved.sampling.spacing or ()
+    lost = not saved.unit and set(sizes) != {1} and _same_pixels(sizes, picture.long_spacing)
+    return calibrated(saved, picture.unit, 1) if picture.unit and lost else saved
+
+
+def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
+    return len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0)
 
 
 def carried_over(plan: ImagePlan, picture: Picture) -> tuple[ImagePlan, Notes]:
@@ -82,7 +107,7 @@ def _rescaled(plan: ImagePlan, saved: Settings, picture: Picture) -> tuple[Image
         return plan, ()
     old = tuple(size * conversion(saved.unit, plan.unit) for size in saved.sampling.spacing)
     new = picture.long_spacing
-    if len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0):
+    if _same_pixels(old, new):
         return plan, ()
     counts = counts_for_spacing(plan.method, old, new)
     typed = {n: count for n, count in counts.items() if n in plan.inherited and plan.requested[n]}

@@ -17,8 +17,8 @@ from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.plan import Plan, make_plan
-from napari_density.pipeline.segmentation.carry_over import carried_over
+from napari_density.pipeline.plan import Plan, as_settings, make_plan
+from napari_density.pipeline.segmentation.carry_over import carried_over, in_unit_of
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
 
 _LEVELS = [d.name for d in ImageOptions.declarations() if d.quantity == "level"]
@@ -78,9 +78,14 @@ def prepare(
     """Check the arguments, combine them with saved settings, and estimate what is left."""
     picture = picture_from(image, axes, spacing, unit)
     region = None if mask is None else as_mask(mask, picture)
-    plan = make_plan(ImageOptions, picture.unit, method, given, settings)
+    saved = None if settings is None else in_unit_of(as_settings(settings), picture)
+    plan = make_plan(ImageOptions, picture.unit, method, given, saved)
     plan, notes = carried_over(plan, picture)
     options = plan.options.replace(channel=channel_number(plan.options.channel, picture))
+    if options.channel is None and "C" in picture.axes and picture.n_channels > 1:
+        notes += (
+            f"All {picture.n_channels} channels were used together; choose one to use it alone.",
+        )
     if options.stain not in (None, "none") and not (picture.is_rgb and options.channel is None):
         raise InputError(
             f"The stain {options.stain} is unmixed from all three colours of an RGB picture. "

@@ -17,6 +17,7 @@ from napari_density.widgets.controls.layout import column, plain, row, tip
 
 AUTO = "auto"
 _STEP = 1.1
+_TEXT_MARGIN = 8  # pixels
 _WORDS = {
     "dab": "DAB",
     "eom": "Excess of mass",
@@ -94,6 +95,7 @@ class Number(QAbstractSpinBox):
         super().__init__()
         self._title, self._kind, self._least = title, kind, least
         self._chosen: float | None = None
+        self._source = AUTO
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
         _WheelGuard(self)
         self.show_chosen(None)
@@ -118,9 +120,30 @@ class Number(QAbstractSpinBox):
         self.lineEdit().setCursorPosition(0)  # of a long number, show the digits that matter
 
     def show_chosen(self, value: float | None, source: str = AUTO) -> None:
-        self._chosen = value
-        text = source if value is None else f"{source}: {_rounded(value):g}"
-        self.lineEdit().setPlaceholderText(text)
+        self._chosen, self._source = value, source
+        self._write_chosen()
+
+    def _write_chosen(self) -> None:
+        """Where there is no room for both, the number matters more than where it came from."""
+        text, edit = self._source, self.lineEdit()
+        if self._chosen is not None:
+            number = f"{_rounded(self._chosen):g}"
+            text += f": {number}"
+            room = edit.width() - _TEXT_MARGIN
+            text = (
+                number
+                if self.isVisible() and edit.fontMetrics().horizontalAdvance(text) > room
+                else text
+            )
+        edit.setPlaceholderText(text)
+
+    def resizeEvent(self, event: Any) -> None:
+        super().resizeEvent(event)
+        self._write_chosen()
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self._write_chosen()
 
     def stepEnabled(self) -> Any:
         return self.StepEnabledFlag.StepUpEnabled | self.StepEnabledFlag.StepDownEnabled

@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
 )
 
 _GAP = 4
-_LABEL_WIDTH, _UNIT_WIDTH = 112, 64
+_LABEL_WIDTH, _UNIT_WIDTH = 112, 46
 
 
 def column(*parts: QWidget, into: QWidget | None = None, margin: int = 0) -> QWidget:
@@ -102,7 +102,6 @@ class Rows(QWidget):
         label, unit = plain(title), plain()
         label.setFixedWidth(_LABEL_WIDTH)
         unit.setWordWrap(False)
-        unit.setFixedWidth(_UNIT_WIDTH)
         unit.hide()
         tip(label, tooltip)
         tip(control, tooltip)
@@ -119,6 +118,8 @@ class Rows(QWidget):
     def set_unit(self, control: QWidget, unit: str) -> None:
         label = self._rows[control][2]
         label.setText(unit)
+        label.ensurePolished()
+        label.setFixedWidth(max(_UNIT_WIDTH, label.sizeHint().width()))
         label.setVisible(bool(unit))
 
 

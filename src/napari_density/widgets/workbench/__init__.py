@@ -52,6 +52,7 @@ class Workbench(Panel):
             self.tabs.setTabToolTip(self.tabs.addTab(tab, title), tooltip)
         column(self.tabs, self.bar, into=self, margin=4).layout().setStretch(0, 1)
         self.tabs.currentChanged.connect(self._on_tab)
+        self.explain.drawn.connect(self._sum_up_again)
         self.table.retitled.connect(self._retitle_table)
         self.setup.noticed.connect(self.bar.say)
         self.bar.busy_changed.connect(self.on_busy)
@@ -78,6 +79,10 @@ class Workbench(Panel):
         if outcome.layer is self.picker.layer:
             self.setup.show_chosen(outcome.result.settings)
         self.bar.sum_up(outcome.result.summary)
+
+    def _sum_up_again(self) -> None:
+        mine = self.outcome and self.outcome.layer is self.picker.layer
+        self.bar.sum_up(self.outcome.result.summary if self.outcome and mine else "")
 
     def _set_outcome(self, outcome: Finished | None) -> None:
         self.outcome = self.files.outcome = outcome

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.request import Request
@@ -14,6 +15,8 @@ from napari_density.widgets.workbench.setup_tab import SetupTab
 
 class ExplainTab(QWidget):
     """Draws when it is opened, if the layer or the form has changed since it last did."""
+
+    drawn = Signal()
 
     def __init__(self, panel: Panel, setup: SetupTab) -> None:
         super().__init__()
@@ -48,12 +51,11 @@ class ExplainTab(QWidget):
             return source.ask(explain, **keywords)
 
         def show(layer: Any, explanation: Any) -> None:
-            self.bar.say(" ".join(explanation.notes))
-            self.bar.status.shrink()
+            self.drawn.emit()
             same_method = type(request.method) is self._setup.methods.choice.value
             if layer is self._panel.picker.layer and same_method:
                 self._drawn_for = request
-                self.hint.setText(explanation.hint)
+                self.hint.setText(" ".join([explanation.hint, *explanation.notes]))
                 self.plot.show_report(explanation)
                 self._setup.show_chosen(explanation.settings)
 

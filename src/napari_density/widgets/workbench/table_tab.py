@@ -66,10 +66,11 @@ class TableTab(QWidget):
         self.show_outcome(None)
 
     def show_outcome(self, outcome: Finished | None) -> None:
-        """Show a new result, to which the filter then applies as it stands."""
+        """Show a new result, to which the filter applies as it stands if the layer is the same."""
         before, self._outcome = self._outcome, None
         if before and not (outcome and outcome.layer is before.layer):
             before.shown.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
+            self.measure.value = None
         tables, measures = [], []
         if outcome:
             result = outcome.result
