@@ -102,7 +102,7 @@ def assert_holds_together(result, again):
 @given(pictures(), METHOD_NAMES, IMAGE_OPTIONS)
 def test_any_picture_is_segmented(picture, method, options):
     before = picture.data.tobytes()
-    with answered():
+    with answered(or_refused=method == "agnes"):  # a stack's regions can pass its limit
         result = nd.segment(picture, method, **options)
         assert result.labels.shape == picture.label_shape
         assert_holds_together(result, lambda saved: nd.segment(picture, settings=saved))

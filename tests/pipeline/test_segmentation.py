@@ -261,7 +261,7 @@ def test_weighted_pixels_are_the_points_that_the_method_clusters():
     pixels = weighted_pixels(softened(truth > 0), "dbscan", spacing=0.5)
     assert np.array_equal(pixels.coordinates, np.argwhere(pixels.lattice[0]) * 0.5)
     assert 0.9 < pixels.weights.max() < 1.3
-    clusters = pixels.paint(pixels.fit().labels)[0]
+    clusters = pixels.paint(pixels.method.fit(pixels.coordinates, pixels.weights).labels)[0]
     assert clusters.max() == 2 and np.array_equal(clusters[clusters > 0], truth[clusters > 0])
 
 
@@ -288,3 +288,13 @@ def test_settings_without_a_unit_pass_for_micrometres_only_on_the_very_same_pixe
     with pytest.raises(nd.InputError, match="cannot be used"):
         nd.segment(IMAGE, spacing=1, unit="um", settings=in_pixels.settings)
     assert nd.segment(in_um, unit="px", settings=in_pixels.settings).table.equals(in_pixels.table)
+
+
+@pytest.mark.parametrize("sigma", [0.6, 0.7, 0.8, 1.0])
+def test_settings_repeat_a_run_on_spots_hardly_wider_than_a_hot_pixel(sigma):
+    rng = np.random.default_rng(0)
+    spots = ndimage.gaussian_filter(1.0 * (rng.random((96, 96)) < 0.004), sigma)
+    spots = spots / spots.max() + rng.normal(0, 0.02, spots.shape)
+    first = nd.segment(spots)
+    assert first.n_clusters > 20
+    assert nd.segment(spots, settings=first.settings).settings == first.settings

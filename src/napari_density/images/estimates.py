@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_density.images.appearance import with_appearance
 from napari_density.images.filters import blurred, box_maximum
-from napari_density.images.foreground import background_of, cleaned, find_foreground
+from napari_density.images.foreground import background_of, cleaned, find_foreground, has_specks
 from napari_density.images.sample import Block
 from napari_density.images.signal import pooled, signal_of
 from napari_density.images.subject import subject_of
@@ -13,10 +13,7 @@ from napari_density.model.image_options import ImageOptions
 
 _SMOOTHING = 0.025, 0.13  # the least and the most, in diameters
 _STAINED_SMOOTHING = 0.04, 0.13  # stained chromatin is grainier
-_WANTED_CONTRAST, _NEEDED_CONTRAST = (
-    20.0,
-    4.0,
-)  # Otsu's threshold over the noise that smoothing leaves
+_WANTED_CONTRAST, _NEEDED_CONTRAST = 20.0, 4.0  # Otsu's threshold over the noise after smoothing
 _THRESHOLD = 0.12, 0.5  # the least and the most, as shares of Otsu's
 _CLUTTER = 5.5  # spreads of the background between its quantiles below
 _BACKGROUND_QUANTILES = 0.1, 0.35, 0.6
@@ -41,7 +38,9 @@ def estimate_objects(blocks: list[Block], given: ImageOptions) -> ImageOptions:
             diameter, holding = survey.diameter(options), giant_width / _WIDEST
             # A slightly larger diameter serves the others as well, and keeps a giant whole.
             stretch = diameter < holding < _MOST_STRETCH * diameter
-            options = options.replace(diameter=holding if stretch else diameter)
+            guessed, options = options, options.replace(diameter=holding if stretch else diameter)
+            if has_specks(guessed, survey.spacing) != has_specks(options, survey.spacing):
+                survey = _Survey(blocks, options)  # on the signal that the run will see
         options = survey.with_levels(options)[0]
     assert options.diameter
     return options.filled(min_diameter=_SMALLEST * options.diameter)

@@ -19,7 +19,7 @@ _LARGEST_HOLE = 0.7  # the side of a square or cube
 _PINHOLE = 0.01  # of the largest hole's size; a smaller one is always closed
 _CROWD = 0.55  # a hole that is farther from the background lies in no single object
 _DEEPEST = 5.0  # stands for the infinite depth of a picture without background
-_SPECK = 3.0  # pixels across; where objects are no larger, a hot pixel cannot be told from one
+_SPECK = 3.0  # pixels across
 
 
 class Foreground(NamedTuple):
@@ -43,9 +43,14 @@ def is_hazy(options: ImageOptions, shape: tuple[int, ...]) -> bool:
     return options.stain != "none" or shape[0] > 1
 
 
+def has_specks(options: ImageOptions, spacing: tuple[float, ...]) -> bool:
+    """Whether objects are so small that a hot pixel cannot be told from one."""
+    return (options.diameter or 0) <= _SPECK * max(spacing[1:])
+
+
 def cleaned(signal: np.ndarray, options: ImageOptions, spacing: tuple[float, ...]) -> np.ndarray:
     """The signal without hot pixels, unless objects are hardly larger."""
-    return despeckled(signal) if (options.diameter or 0) > _SPECK * max(spacing[1:]) else signal
+    return signal if has_specks(options, spacing) else despeckled(signal)
 
 
 def background_of(

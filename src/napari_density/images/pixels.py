@@ -6,7 +6,6 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import pixel_rows
-from napari_density.model.results import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +27,6 @@ class WeightedPixels:
     @property
     def weights(self) -> np.ndarray:
         return self.lattice[self.lattice > 0].astype(float)
-
-    def fit(self) -> Fit:
-        """All that the method knows of the points, before clusters are made into objects."""
-        return self.method.fit(self.coordinates, self.weights)
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, put in its place on the lattice."""

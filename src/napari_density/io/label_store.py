@@ -27,7 +27,7 @@ def write_label_store(result: ImageResult, path: Path) -> None:
     """Lazy labels as OME-Zarr, a chunk at a time."""
     picture = Picture(result.labels, result.axes, result.spacing, result.unit)
     (store,) = create_labels(path, picture, _STORE_TILE, [1])
-    axes = "".join(axis for axis in "TZYX" if axis in result.axes)
+    axes = picture.stored_axes
     for done, place in enumerate(np.ndindex(store.cdata_shape)):
         report(done / store.nchunks)
         cuts = [slice(i * n, (i + 1) * n) for i, n in zip(place, store.chunks, strict=True)]
@@ -57,7 +57,7 @@ def create_labels(
 
     No chunk lies across two tiles of the shape `tile`, at any level.
     """
-    axes = [axis for axis in "TZYX" if axis in picture.axes]
+    axes = picture.stored_axes
     lengths = dict(zip("TZYX", (picture.n_frames, *picture.shape_zyx), strict=True))
     sizes = dict(zip("TZYX", (1.0, *picture.spacing_zyx), strict=True))
     sides = dict(zip("TZYX", (1, *tile), strict=True))

@@ -5,10 +5,8 @@ import numpy as np
 from napari_density.io.tables import read_points
 from napari_density.io.tables.columns import parse_heading
 from napari_density.model.errors import InputError
-from napari_density.model.region import Region
+from napari_density.model.region import Region, ellipse_in
 from napari_density.model.whole_files import FilePath
-
-_ELLIPSE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
 
 
 def read_region(path: FilePath) -> Region:
@@ -28,7 +26,7 @@ def read_region(path: FilePath) -> Region:
             for rows in table.groupby(named["index"]).indices.values()
         ]
         outlines = [
-            _ellipse_in(corners) if kind == "ellipse" else corners
+            ellipse_in(corners) if kind == "ellipse" else corners
             for kind, corners in shapes
             if kind not in ("line", "path")
         ]
@@ -36,8 +34,3 @@ def read_region(path: FilePath) -> Region:
         return Region.from_polygons(outlines)
     except InputError as error:
         raise InputError(f"Cannot read a region from {path}. {error}") from None
-
-
-def _ellipse_in(box: np.ndarray) -> np.ndarray:
-    first, second = (box[1] - box[0]) / 2, (box[-1] - box[0]) / 2
-    return box.mean(axis=0) + first * np.cos(_ELLIPSE_ANGLES) + second * np.sin(_ELLIPSE_ANGLES)

@@ -11,10 +11,9 @@ from napari_density.layers.place import Place, transformed
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.model.progress import report
-from napari_density.model.region import Region
+from napari_density.model.region import Region, ellipse_in
 from napari_density.points.window import in_region
 
-_ELLIPSE_CORNERS = 128
 _PIXELS_AT_ONCE = 2**20
 
 
@@ -35,7 +34,7 @@ class Marked:
         if not isinstance(layer, Shapes):
             raise InputError(f"A region is a Shapes or Labels layer, not {layer!r}.")
         outlines = [
-            _ellipse(corners) if kind == "ellipse" else np.array(corners, float)
+            ellipse_in(corners) if kind == "ellipse" else np.array(corners, float)
             for corners, kind in zip(layer.data, layer.shape_type, strict=True)
             if len(corners) > 2
         ]
@@ -109,11 +108,3 @@ def _padded(matrix: np.ndarray, ndim: int) -> np.ndarray:
     padded = np.eye(ndim + 1)
     padded[-len(matrix) :, -len(matrix) :] = matrix
     return padded
-
-
-def _ellipse(box: np.ndarray) -> np.ndarray:
-    """The outline of the ellipse that napari keeps as the four corners of its box."""
-    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)[:, None]
-    box = np.asarray(box, float)
-    across, along = (box[1] - box[0]) / 2, (box[3] - box[0]) / 2
-    return box.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * along

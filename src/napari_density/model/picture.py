@@ -67,6 +67,11 @@ class Picture:
         return self.axes.replace("C", "").replace("S", "")
 
     @property
+    def stored_axes(self) -> str:
+        """The labels' axes in the order that OME-Zarr demands."""
+        return "".join(axis for axis in "T" + SPACE if axis in self.axes)
+
+    @property
     def label_shape(self) -> tuple[int, ...]:
         return tuple(map(self._length, self.label_axes))
 

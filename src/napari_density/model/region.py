@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from napari_density.model.errors import InputError
 
 _FEWEST_CORNERS = 3
+_ELLIPSE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,3 +58,10 @@ class Region:
     @property
     def ndim(self) -> int:
         return 2 if self.mask is None else self.mask.ndim
+
+
+def ellipse_in(box: ArrayLike) -> np.ndarray:
+    """The outline of the ellipse that napari keeps as the four corners of its box."""
+    corners = np.asarray(box, float)
+    across, along = (corners[1] - corners[0]) / 2, (corners[-1] - corners[0]) / 2
+    return corners.mean(axis=0) + across * np.cos(_ELLIPSE_ANGLES) + along * np.sin(_ELLIPSE_ANGLES)

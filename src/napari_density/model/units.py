@@ -20,7 +20,6 @@ _SPELLINGS = {
     },
     "um": "µm",
     "micron": "µm",
-    "\\u00b5m": "µm",  # as ImageJ escapes it
     "angstrom": "Å",
 }
 

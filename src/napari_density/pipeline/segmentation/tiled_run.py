@@ -91,13 +91,8 @@ def label_into_store(
     if scratch:
         weakref.finalize(stored[0].store, scratch.cleanup)
     lazy = (da.from_array(level, level.chunks, name=False) for level in stored)
-    axes = _stored_axes(job.picture), job.picture.label_axes
+    axes = job.picture.stored_axes, job.picture.label_axes
     return Labelled(tuple(reorder(level, *axes) for level in lazy), stitched)
-
-
-def _stored_axes(picture: Picture) -> str:
-    """The labels' axes in the order that OME-Zarr demands."""
-    return "".join(axis for axis in "TZYX" if axis in picture.axes)
 
 
 def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:
@@ -166,7 +161,7 @@ def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> 
     with stage("Segmenting tiles", 0.0, 0.85):
         stitched = stitch(job, tiling.tiles, _label_tiles(job, tiling, pieces, spread=spread))
     with stage("Writing labels", 0.85, 1.0):
-        axes = _stored_axes(picture)
+        axes = picture.stored_axes
         write = partial(_write_tile, pieces, dict(zip(steps, levels, strict=True)), axes)
         calls = [(partial(write, *pair),) for pair in zip(tiling.tiles, stitched.ids, strict=True)]
         compute(calls, tiling.at_once, cluster_client() if spread else None)
