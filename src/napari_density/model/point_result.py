@@ -46,7 +46,7 @@ class PointResult(Result):
         if self.expected_by_chance is None or not self.n_clusters:
             return super()._found()
         significant = int((self.table["p_value"] <= SIGNIFICANCE).sum())
-        return (
-            f"{super()._found()}; {significant:,} with p ≤ {SIGNIFICANCE}, "
-            f"which allows for the {self.expected_by_chance:,.1f} weak ones expected by chance"
-        )
+        weak = round(self.expected_by_chance, 1)
+        chance = f"which allows for the {weak:,} weak ones" if weak else "and none"
+        tested = f"{significant:,} with p ≤ {SIGNIFICANCE}, {chance} expected by chance"
+        return f"{super()._found()}; {tested}"
