@@ -181,7 +181,7 @@ class PointSource(Source):
         radii = np.full(len(self.spatial), result.radius or 1.0)
         if len(radii) > 2 and chosen["z_radius"] and chosen["xy_radius"]:
             radii[0] *= chosen["z_radius"] / chosen["xy_radius"]
-        placed = result.points.coordinates[np.isfinite(result.points.coordinates).all(axis=1)]
+        placed = result.points.coordinates[placed_rows(result.points)]
         if len(placed) and (field := np.ptp(placed, axis=0).max()):
             radii = np.clip(radii, field * _FINEST_FOOTPRINT, field)
         reach = np.zeros(len(letters))

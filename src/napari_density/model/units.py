@@ -53,7 +53,7 @@ def conversion(source: str | None, target: str | None) -> float:
 
 
 def rounded(value: float, digits: int = 3) -> float:
-    """A value to so many significant digits, as people read and type it."""
+    """To the significant digits that a summary shows, so that typing them in repeats a run."""
     return float(f"{value:.{digits}g}")
 
 

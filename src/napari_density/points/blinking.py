@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.model.units import rounded
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_in_order
 from napari_density.points.sampling import draw_lots, nearest_rows, time_order
@@ -94,7 +95,7 @@ def _from_repeats(plane: np.ndarray, times: np.ndarray, rough: Blinking) -> Blin
     rate = np.count_nonzero(gaps > longest) / np.maximum(waits - longest, 0).sum()
     gap = tried[np.argmax(np.cumsum(counts) - _TIMES_CHANCE * rate * waited)]
     distance = _DISTANCE_IN_STEPS * np.median(steps[gaps <= np.median(gaps)]) or rough.distance
-    return Blinking(float(f"{distance:.3g}"), int(max(gap - 1, 0)))
+    return Blinking(rounded(distance), int(max(gap - 1, 0)))
 
 
 def link_blinks(positions: np.ndarray, frames: np.ndarray, blinking: Blinking) -> np.ndarray:

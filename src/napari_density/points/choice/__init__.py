@@ -17,6 +17,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
 from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import stage
+from napari_density.model.units import rounded
 from napari_density.points.choice.guess import (
     SMALLEST_PILE,
     guess_beyond,
@@ -24,7 +25,7 @@ from napari_density.points.choice.guess import (
     guess_clusters,
 )
 from napari_density.points.choice.pattern import evidence
-from napari_density.points.choice.search import best_scale, for_all_points, rounded
+from napari_density.points.choice.search import best_scale, for_all_points
 from napari_density.points.choice.views import MOST_SKETCHED_AXES, View, views
 from napari_density.points.window import Window
 

@@ -9,6 +9,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
+from napari_density.model.units import rounded
 from napari_density.points.choice.scoring import scorer
 from napari_density.points.choice.sketch import Sketch
 from napari_density.points.choice.views import MOST_SKETCHED_AXES, View
@@ -98,11 +99,6 @@ def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
     count = count or 1 + (scale.count - 1) / view.kept
     smallest = max(count, scale.smallest / view.kept)
     return Scale(scale.radius, count, smallest, scale.alone and view.is_whole, scale.on_background)
-
-
-def rounded(length: float) -> float:
-    """To the three digits that a summary shows, so that typing them in repeats the run."""
-    return float(f"{length:.3g}")
 
 
 def _first_guesses(

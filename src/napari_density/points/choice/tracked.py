@@ -15,9 +15,10 @@ import pandas as pd
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.progress import aside
+from napari_density.model.units import rounded
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice import Choice, choose_scale
-from napari_density.points.choice.search import best_scale, rounded
+from napari_density.points.choice.search import best_scale
 from napari_density.points.choice.sketch import Sketch
 from napari_density.points.choice.views import View
 from napari_density.points.items import Items
