@@ -1,7 +1,8 @@
 """What the user sees while a command runs."""
 
 import sys
-from typing import Self
+from collections.abc import Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -16,10 +17,7 @@ class Terminal:
         hidden = quiet or None  # None leaves it to tqdm, which looks for a terminal
         self._bar = tqdm(total=1, bar_format=_BAR, leave=False, disable=hidden, miniters=0)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._bar.close()
 
     def progress(self, share: float, message: str) -> None:
@@ -30,6 +28,9 @@ class Terminal:
         if not self._quiet:
             tqdm.write(line, sys.stdout)
             sys.stdout.flush()
+
+    def say_where(self, paths: Sequence[Path]) -> None:
+        self.say(f"Results are in {paths[0].parent.absolute()}: {', '.join(p.name for p in paths)}")
 
     def complain(self, line: str) -> None:
         tqdm.write(f"napari-density: {line}", sys.stderr)

@@ -66,19 +66,25 @@ class Outputs:
 
     def _publish(self, drafts: Path, origin: str | None, overwrite: bool) -> None:
         """Wherever this is killed, a receipt never lists a file of another run as present."""
-        endings = [ending for ending in ENDINGS if (drafts / ending).exists()]
+        endings = drafted_endings(drafts)
         if not overwrite:
             self.refuse_others(endings, origin)
         stamps = {ending: stamp(drafts / ending) for ending in endings}
         (drafts / "receipt").write_text(json.dumps({"origin": origin, "files": stamps}))
         earlier = {*endings, *read_receipt(self.folder, self.name).get("files", ())}
-        for ending in reversed(ENDINGS if overwrite else ()):
-            if ending in earlier and self.path(ending).exists():
+        for ending in sorted(earlier if overwrite else (), key=SETTINGS.__ne__):
+            if self.path(ending).exists():
                 self.path(ending).rename(drafts / f"replaced-{ending}")
         (drafts / "receipt").replace(receipt_path(self.folder, self.name))
         for ending in endings:
             if not self.path(ending).exists():  # what an unfinished run left is the same
                 (drafts / ending).rename(self.path(ending))
+
+
+def drafted_endings(drafts: Path) -> list[str]:
+    """The files of a draft, the settings last."""
+    names = sorted(path.name for path in drafts.iterdir() if not path.name.startswith("."))
+    return sorted(names, key=SETTINGS.__eq__)
 
 
 def receipt_path(folder: Path, name: str) -> Path:

@@ -35,6 +35,10 @@ class Picture:
         The unit of `spacing`; None for pixels.
     channel_names
         A name for each channel.
+    origin
+        Where the first pixel lies along the axes of `spacing`, in `unit`, if the file says.
+    time_step
+        The seconds from one frame to the next, if the file says.
     """
 
     data: Any
@@ -42,6 +46,8 @@ class Picture:
     spacing: tuple[float, ...] | None = None
     unit: str | None = None
     channel_names: tuple[str, ...] = ()
+    origin: tuple[float, ...] | None = None
+    time_step: float | None = None
 
     def _length(self, axis: str) -> int:
         return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1

@@ -13,7 +13,7 @@ from napari_density.model.whole_files import FilePath, written_whole
 
 FORMAT_VERSION = 1
 
-Task = Literal["segment", "cluster"]
+Task = Literal["segment", "cluster", "measure"]
 Reuse = Literal["sizes", "all", "requested"]
 ParametersT = TypeVar("ParametersT", bound=Parameters)
 

@@ -10,7 +10,7 @@ from napari_density.io import results as files
 from napari_density.io.figures import save_figure
 from napari_density.io.images import read_image
 from napari_density.io.label_tiff import ascii_unit, write_label_tiff
-from napari_density.io.outputs import Outputs
+from napari_density.io.outputs import Outputs, drafted_endings
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
@@ -58,7 +58,7 @@ def save_results(
         picture = _matching_picture(image, result)
     with reporting(progress), outputs.drafted(None, overwrite) as drafts:
         write_drafts(result, picture, drafts)
-        return [outputs.path(ending) for ending in files.ENDINGS if (drafts / ending).exists()]
+        return [outputs.path(ending) for ending in drafted_endings(drafts)]
 
 
 def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
@@ -77,6 +77,8 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
         write_csv(exported_table(result), drafts / files.TABLE)
         if isinstance(result, PointResult) and result.visits is not None:
             write_csv(result.visits, drafts / files.VISITS)
+        for name, table in getattr(result, "extra_tables", {}).items():
+            write_csv(table, drafts / f"{name}.csv", overwrite=True)
         result.settings.save(drafts / files.SETTINGS)
     with stage("Drawing", 0.8, 1):
         if isinstance(result, PointResult):

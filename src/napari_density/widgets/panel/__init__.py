@@ -14,8 +14,8 @@ from napari_density.layers.image_source import ImageSource as ImageSource
 from napari_density.layers.source import Source as Source
 from napari_density.layers.view import view_of as view_of
 from napari_density.model.errors import InputError
+from napari_density.widgets.controls.callbacks import when_gone
 from napari_density.widgets.controls.forms import Units as Units
-from napari_density.widgets.controls.later import when_gone
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar
 

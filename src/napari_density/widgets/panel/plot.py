@@ -6,8 +6,8 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
+from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file
-from napari_density.widgets.controls.later import delayed
 from napari_density.widgets.controls.layout import button, column
 from napari_density.widgets.panel import Panel, shows_errors
 

@@ -1,10 +1,11 @@
-"""What Segment Image and Cluster Points share: four tabs above Run."""
+"""What Segment Image and Cluster Points share: their tabs, above Run."""
 
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtWidgets import QCheckBox, QTabWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.running import result_and_layers
@@ -15,7 +16,7 @@ from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar
 from napari_density.widgets.workbench.explain_tab import ExplainTab
 from napari_density.widgets.workbench.files_tab import FilesTab
-from napari_density.widgets.workbench.finished import Finished
+from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.live_preview import LivePreview
 from napari_density.widgets.workbench.setup_tab import SetupTab
 from napari_density.widgets.workbench.table_tab import TableTab
@@ -25,12 +26,14 @@ class Workbench(Panel):
     """Set up a run, look into its parameters, read its table, and save it or repeat it."""
 
     title: ClassVar[str]
+    outcome_changed = Signal(object)
+    """The new `LastRun`, or None."""
 
     def __init__(
         self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], noun: str, setup: type[SetupTab]
     ) -> None:
         super().__init__(viewer)
-        self.outcome: Finished | None = None
+        self.outcome: LastRun | None = None
         self.picker = LayerPicker(self.viewer, kinds, noun)
         self.bar = RunBar("Run", "Work on the whole layer, and show the result.", self.run)
         self.setup = setup(self.picker)
@@ -43,13 +46,12 @@ class Workbench(Panel):
         for switch in (self.preview, self.keep):
             self.bar.switches.layout().addWidget(switch)
         self.tabs = QTabWidget()
-        for tab, title, tooltip in (
-            (self.setup, "Set up", "The layer, the method and its options."),
-            (self.explain, "Plot", "Choose the parameters by eye."),
-            (self.table, "Table", "Sort, filter and export what was found."),
-            (self.files, "Files", "Save results and settings, or run a whole folder."),
-        ):
-            self.tabs.setTabToolTip(self.tabs.addTab(tab, title), tooltip)
+        self.tabs.addTab(self.files, "Files")
+        self.tabs.setTabToolTip(0, "Save results and settings, or run a whole folder.")
+        self.add_tab(self.setup, "Set up", "The layer, the method and its options.")
+        self.add_tab(self.explain, "Plot", "Choose the parameters by eye.")
+        self.add_tab(self.table, "Table", "Sort, filter and export what was found.")
+        self.tabs.setCurrentIndex(0)
         column(self.tabs, self.bar, into=self, margin=4).layout().setStretch(0, 1)
         self.tabs.currentChanged.connect(self._on_tab)
         self.explain.drawn.connect(self._sum_up_again)
@@ -61,21 +63,25 @@ class Workbench(Panel):
         self.listen(self.viewer.layers.events.removed, self._on_removed)
         self.open()
 
+    def add_tab(self, tab: QWidget, title: str, tooltip: str) -> None:
+        """Add a tab in front of Files, which stays last."""
+        self.tabs.setTabToolTip(self.tabs.insertTab(self.tabs.count() - 1, tab, title), tooltip)
+
     @shows_errors
     def run(self) -> None:
         """Do as the Run button does."""
         source, keywords = self.picker.source(), self.setup.request().keywords()
 
         def show(layer: Layer, answer: Any) -> None:
-            self._show(Finished(layer, source, answer[0]), answer[1])
+            self._show(LastRun(layer, source, answer[0]), answer[1])
 
         self.start_on_layer(lambda: result_and_layers(source, **keywords), show)
 
-    def _show(self, outcome: Finished, layers: list[LayerData]) -> None:
+    def _show(self, outcome: LastRun, layers: list[LayerData]) -> None:
         self.preview.clear()
-        outcome.shown.show(self.viewer, layers, keep=self.keep.isChecked())
+        outcome.output.show(self.viewer, layers, keep=self.keep.isChecked())
         self.preview.clear()  # new layers can move the view, which would ask for another
-        self._set_outcome(outcome)
+        self.set_outcome(outcome)
         if outcome.layer is self.picker.layer:
             self.setup.show_chosen(outcome.result.settings)
         self.bar.sum_up(outcome.result.summary)
@@ -84,17 +90,19 @@ class Workbench(Panel):
         mine = self.outcome and self.outcome.layer is self.picker.layer
         self.bar.sum_up(self.outcome.result.summary if self.outcome and mine else "")
 
-    def _set_outcome(self, outcome: Finished | None) -> None:
+    def set_outcome(self, outcome: LastRun | None) -> None:
+        """Make this the result that the tabs show and save."""
         self.outcome = self.files.outcome = outcome
         self.table.show_outcome(outcome)
+        self.outcome_changed.emit(outcome)
 
     def _forget_outcome(self) -> None:
-        self._set_outcome(None)
+        self.set_outcome(None)
 
     def _on_removed(self, _event: Any) -> None:
         outcome = self.outcome
         if outcome and not (
-            outcome.layer in self.viewer.layers or outcome.shown.layers(self.viewer)
+            outcome.layer in self.viewer.layers or outcome.output.layers(self.viewer)
         ):
             self._forget_outcome()
 

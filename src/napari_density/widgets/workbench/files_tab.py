@@ -18,7 +18,7 @@ from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import Rows, button, heading, page, row, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.jobs import in_widget_words
-from napari_density.widgets.workbench.finished import Finished
+from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
 _JSON = "Settings (*.json)"
@@ -57,7 +57,7 @@ class FilesTab(QScrollArea):
         super().__init__()
         self._picker, self._setup, self.bar = panel.picker, setup, panel.bar
         self._task = setup.options_kind.task
-        self.outcome: Finished | None = None
+        self.outcome: LastRun | None = None
         self.save_results = button(
             "Save results…", "Write labels, table, settings and a picture.", self._save_results
         )

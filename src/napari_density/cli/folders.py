@@ -1,0 +1,101 @@
+"""The commands `segment` and `cluster`, which take any number of files and folders."""
+
+import glob
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import napari_density as nd
+from napari_density.cli.flags import (
+    add_common_flags,
+    add_image_flags,
+    add_method_flags,
+    add_point_flags,
+    method_from,
+    settle_point_flags,
+)
+from napari_density.cli.parser import Command, Flags
+from napari_density.cli.terminal import Terminal
+from napari_density.model.errors import InputError
+from napari_density.model.settings import Task
+from napari_density.pipeline.folders.file_job import Outcome
+
+_CONNECT_SECONDS = 15
+
+
+def _segment_flags(parser: ArgumentParser) -> None:
+    _add_inputs(parser, "IMAGE", "TIFF, OME-TIFF, OME-Zarr, PNG or JPEG files, or folders of them")
+    add_image_flags(parser).add_argument(
+        "--tile-size", type=int, metavar="PIXELS", help="The side of a tile of a large image."
+    )
+    add_method_flags(parser)
+
+
+def _cluster_flags(parser: ArgumentParser) -> None:
+    _add_inputs(parser, "TABLE", "localisation or tracking tables, or folders of them")
+    add_point_flags(parser)
+    add_method_flags(parser)
+
+
+def _add_inputs(parser: ArgumentParser, noun: str, kinds: str) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar=noun, help=kinds)
+    add_common_flags(parser)
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="Spread files and tiles over this Dask cluster."
+    )
+
+
+def run_on_files(task: Task, flags: Flags, terminal: Terminal) -> bool:
+    inputs = [path for given in flags.pop("inputs") for path in _matches(given)]
+    output, method = flags.pop("output"), method_from(task, flags)
+    settle_point_flags(flags)
+
+    def tell(outcome: Outcome) -> None:
+        show = terminal.complain if outcome.status == "failed" else terminal.say
+        show(f"{outcome.name}: {outcome.message}")
+
+    call = nd.segment_files if task == "segment" else nd.cluster_files
+    with _connected(flags.pop("scheduler", None)):
+        batch = call(inputs, output, method, progress=terminal.progress, on_file=tell, **flags)
+    if len(batch.outcomes) > 1 or batch.combined:
+        (terminal.complain if batch.failed else terminal.say)(batch.summary)
+    if batch.combined:
+        terminal.say(f"Results are in {batch.combined.parent}, all tables in {batch.combined.name}")
+    elif written := batch.outcomes[0].files:
+        terminal.say_where(list(written))
+    return not batch.failed
+
+
+def _matches(given: Path) -> list[Path]:
+    """Windows' shells leave *.tif for the program to expand."""
+    found = [] if given.exists() else sorted(glob.glob(str(given)))  # noqa: PTH207
+    return [Path(path) for path in found] or [given]
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[None]:
+    """Make the cluster at `address` the current one."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs dask.distributed. Install napari-density[distributed]."
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address} ({error}). Check that it runs, "
+            "and write its address as tcp://HOST:PORT."
+        ) from error
+    with client:
+        yield
+
+
+SEGMENT = Command(_segment_flags, partial(run_on_files, "segment"))
+CLUSTER = Command(_cluster_flags, partial(run_on_files, "cluster"))

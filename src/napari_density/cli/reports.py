@@ -1,0 +1,99 @@
+"""The commands `resolution`, `explain` and `compare`, which report on one file."""
+
+from argparse import ArgumentParser, BooleanOptionalAction
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari_density as nd
+from napari_density.cli.declared import flag_of, methods_from
+from napari_density.cli.flags import (
+    add_common_flags,
+    add_image_flags,
+    add_method_flags,
+    add_point_flags,
+    method_from,
+    settle_point_flags,
+)
+from napari_density.cli.parser import Command, Flags
+from napari_density.cli.terminal import Terminal
+from napari_density.io.figures import report_paths, save_figure
+from napari_density.io.images import is_image
+from napari_density.io.sources import stem
+from napari_density.methods import MAIN_METHODS, method_named
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.settings import Task
+from napari_density.pipeline.folders.recipe import READING_KEYWORDS
+
+_IMAGE_FLAGS = {"axes", "spacing", "mask", "frame", *ImageOptions.model_fields}
+_REPORT_TABLES = {
+    "resolution": ["resolution"],
+    "explain": ["parameters"],
+    "compare": ["comparison", "agreement"],
+}
+
+
+def _one_method_flags(parser: ArgumentParser) -> None:
+    _add_input(parser)
+    add_method_flags(parser)
+
+
+def _compare_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--truth", metavar="IMAGE|COLUMN", help="The true labels, to score the methods against.")
+    add("--baseline", action=BooleanOptionalAction, help="Whether to add k-means. Default: yes.")
+    _add_input(parser)
+    add_method_flags(parser, several=True)
+
+
+def _add_input(parser: ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="FILE", help="an image or a table")
+    add_common_flags(parser)
+    add_image_flags(parser).add_argument(
+        "--frame", type=int, metavar="N", help="The frame of a time-lapse to use. Default: 0."
+    )
+    add_point_flags(parser)
+
+
+def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
+    path, output, overwrite = flags.pop("input"), flags.pop("output"), flags.pop("overwrite", False)
+    paths = report_paths(output, stem(path), _REPORT_TABLES[command], overwrite)
+    task: Task = "segment" if is_image(path) else "cluster"
+    own: Flags = {name: flags.pop(name) for name in ("truth", "baseline") if name in flags}
+    if command == "compare":
+        names = [name for given in flags.pop("methods", ()) for name in given.split(",")]
+        own["methods"] = methods_from(
+            list(map(method_named, names) if names else MAIN_METHODS), flags
+        )
+    else:
+        own["method"] = method_from(task, flags)
+    for name in sorted(flags.keys() - {"settings", "unit"}):
+        if (name in _IMAGE_FLAGS) != (task == "segment"):
+            kind = "an image" if task == "segment" else "a table"
+            raise InputError(f"{path} is {kind}, so {flag_of(name)} does not apply. Leave it out.")
+    settle_point_flags(flags)
+    data: Any = path
+    if task == "cluster":
+        data = nd.read_points(path, **{n: flags.pop(n) for n in READING_KEYWORDS if n in flags})
+    keywords: Flags = own | flags | {"progress": terminal.progress}
+
+    if command == "explain":
+        explanation = nd.explain(data, **keywords)
+        save_figure(explanation.figure(), paths[0], overwrite=overwrite)
+        terminal.say(" ".join([f"The plots mark {explanation.method!r}.", *explanation.notes]))
+        terminal.say_where(paths[:1])
+        return True
+    report = (nd.compare if command == "compare" else nd.resolution_report)(data, **keywords)
+    report.save(output, stem(path), overwrite=overwrite)
+    if command == "compare":
+        shown = report.table[report.table["error"] == ""].drop(columns="error")
+        terminal.say(shown.to_string(index=False, float_format="{:.3f}".format))
+    terminal.say(report.summary)
+    terminal.say_where(paths)
+    return True
+
+
+RESOLUTION = Command(_one_method_flags, partial(_report, "resolution"))
+EXPLAIN = Command(_one_method_flags, partial(_report, "explain"))
+COMPARE = Command(_compare_flags, partial(_report, "compare"))

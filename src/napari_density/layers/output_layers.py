@@ -1,0 +1,110 @@
+"""The layers that we put into a viewer, and when a later run may write over them."""
+
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Labels, Layer, Points
+
+from napari_density.layers.appearance import LayerData
+from napari_density.layers.hiding import Hider
+from napari_density.layers.updating import set_if_changed, update_layer
+
+
+class OutputLayers:
+    """The layers that show one thing about one source, such as its result or its preview."""
+
+    def __init__(self) -> None:
+        self._layers: list[ref[Layer]] = []
+        self._names: list[str] = []
+        self._hiders: list[Hider] = []
+        self._edited = self._writing = False
+
+    def layers(self, viewer: ViewerModel) -> list[Layer]:
+        """Those that the user has not deleted."""
+        return [layer for _, layer in self._present(viewer)]
+
+    def _present(self, viewer: ViewerModel) -> list[tuple[int, Layer]]:
+        alive = ((index, layer()) for index, layer in enumerate(self._layers))
+        return [(i, layer) for i, layer in alive if layer is not None and layer in viewer.layers]
+
+    def show(self, viewer: ViewerModel, made: list[LayerData], *, keep: bool = False) -> None:
+        """Update the earlier layers, or if they are to be kept or were edited, add new ones."""
+        earlier = dict(self._present(viewer))
+        if keep or self._edited or any(layer.locked for layer in earlier.values()):
+            self.hide_clusters(viewer, np.zeros(0, int))
+            for layer in earlier.values():
+                layer.visible = False
+            earlier = {}
+        # napari 0.10 raises on a new Labels layer under a mouse that has not yet moved in 3-D.
+        hovering, viewer.mouse_over_canvas, self._writing = viewer.mouse_over_canvas, False, True
+        try:
+            layers = [self._put(viewer, earlier.get(i), i, each) for i, each in enumerate(made)]
+        finally:
+            viewer.mouse_over_canvas, self._writing = hovering, False
+        self._layers, self._edited = [ref(layer) for layer in layers], False
+        self._names = [keywords["name"] for _, keywords, _ in made]
+        self._hiders = [Hider(each) for each in made]
+
+    def _put(self, viewer: ViewerModel, old: Layer | None, index: int, made: LayerData) -> Layer:
+        data, keywords, kind = made
+        position = len(viewer.layers)
+        if old is not None:
+            if old.name != self._names[index]:
+                keywords = keywords | {"name": old.name}
+            if old.ndim == len(keywords["scale"]) and not (
+                old.multiscale or isinstance(data, list)
+            ):
+                update_layer(old, data, keywords)
+                return old
+            position = viewer.layers.index(old)
+            viewer.layers.remove(old)
+        layer = Layer.create(data, keywords, kind)
+        viewer.layers.insert(position, layer)
+        layer.events.data.connect(self._on_edit)
+        if isinstance(layer, Labels):
+            layer.events.paint.connect(self._on_edit)
+        return layer
+
+    def _on_edit(self, event: Any) -> None:
+        if not self._writing and any(layer() is event.source for layer in self._layers):
+            self._edited = True
+
+    def set_visible(self, viewer: ViewerModel, visible: bool) -> None:
+        for layer in self.layers(viewer):
+            set_if_changed(layer, "visible", visible)
+
+    def remove(self, viewer: ViewerModel) -> None:
+        for layer in self.layers(viewer):
+            viewer.layers.remove(layer)
+        self._layers, self._hiders, self._edited = [], [], False
+
+    def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
+        """Show all but the ids in `hidden`; 0 among them hides the noise among points."""
+        self._writing = True
+        try:
+            for index, layer in self._present(viewer):
+                self._hiders[index].hide(layer, hidden)
+        finally:
+            self._writing = False
+
+    def label_at(self, viewer: ViewerModel, event: Any) -> int:
+        """The cluster under the mouse, or 0."""
+        ray = {"view_direction": event.view_direction, "dims_displayed": event.dims_displayed}
+        for layer in reversed(self.layers(viewer)):
+            value = layer.get_value(event.position, world=True, **ray) if layer.visible else None
+            value = value[1] if isinstance(value, tuple) else value  # multiscale names its level
+            if value is not None and isinstance(layer, Points):
+                value = layer.features["label"].iloc[value]
+            if value is not None and value > 0:
+                return int(value)
+        return 0
+
+
+_SHOWN: WeakKeyDictionary[Layer, dict[str, OutputLayers]] = WeakKeyDictionary()
+
+
+def output_layers(source: Layer, what: str) -> OutputLayers:
+    """The record of one kind of layer made from `source`. It outlives any widget."""
+    return _SHOWN.setdefault(source, {}).setdefault(what, OutputLayers())
