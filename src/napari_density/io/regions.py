@@ -1,15 +1,113 @@
-"""The outline of a cell, from a table of its corners."""
+"""The outlines of cells, from napari shapes, ImageJ ROIs or a label image."""
+
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from napari_density.io.images import is_image, read_image
 from napari_density.io.tables import read_points
 from napari_density.io.tables.columns import parse_heading
 from napari_density.model.errors import InputError
 from napari_density.model.region import Region, ellipse_in
+from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath
 
 
-def read_region(path: FilePath) -> Region:
+def region_name(table: FilePath, pattern: str) -> Path:
+    """Where `pattern` says that the regions of a table are."""
+    table = Path(table)
+    stem = Path(table.name.removesuffix(".gz")).stem
+    return table.parent / pattern.replace("{name}", stem)
+
+
+def region_path(table: FilePath, pattern: str) -> Path:
+    """As `region_name`, for a file that must be there."""
+    path = region_name(table, pattern)
+    if not path.exists():
+        raise InputError(
+            f"The regions of {Path(table).name} should be in {path}, which does not exist. "
+            "Save them under that name, or change region_file."
+        )
+    return path
+
+
+def read_region(path: FilePath, unit: str | None = None, pixel_size: float | None = None) -> Region:
+    """The regions in a file, placed among points in `unit`.
+
+    Shapes are in the points' own coordinates. ROIs and label images are in pixels of `pixel_size`,
+    counted from the corner of the first pixel.
+    """
+    path = Path(path)
+    if path.suffix.lower() in (".roi", ".zip"):
+        outlines, names = _imagej_outlines(path)
+        size = pixel_size or _unstated_pixel_size(path, unit)
+        return replace(_polygons([o * size for o in outlines], path), names=names)
+    if is_image(path):
+        return _label_image(path, unit, pixel_size)
+    return _polygons(_table_outlines(path), path)
+
+
+def _polygons(outlines: list[np.ndarray], path: Path) -> Region:
+    try:
+        return Region.from_polygons(outlines)
+    except InputError as error:
+        raise InputError(f"Cannot read a region from {path}. {error}") from None
+
+
+def _unstated_pixel_size(path: Path, unit: str | None) -> float:
+    if unit is not None:
+        raise InputError(
+            f"{path} is in pixels, and the points are in {unit}. Give the size of its pixels in "
+            f"{unit} (region_pixel_size)."
+        )
+    return 1.0
+
+
+def _label_image(path: Path, unit: str | None, pixel_size: float | None) -> Region:
+    image = read_image(path)
+    lengths = dict(zip(image.axes, image.data.shape, strict=True))
+    if any(length > 1 for axis, length in lengths.items() if axis not in "ZYX"):
+        raise InputError(
+            f"{path} has the axes {image.axes}, so it is no label image. Save one channel of one "
+            "frame, with a whole number for each cell."
+        )
+    labels = np.asarray(image.data).squeeze()
+    if pixel_size is None and is_length(unit) and is_length(image.unit):
+        sizes = np.array(image.long_spacing) * conversion(image.unit, unit)
+    else:
+        sizes = np.full(labels.ndim, pixel_size or _unstated_pixel_size(path, unit))
+    affine = np.diag([*sizes, 1.0])
+    # Localisation programs count from the first pixel's corner, and napari from its centre.
+    affine[:-1, -1] = sizes / 2 if unit or pixel_size else 0
+    return Region.from_mask(labels, affine)
+
+
+def _imagej_outlines(path: Path) -> tuple[list[np.ndarray], tuple[str, ...]]:
+    """The outlines and names of the ROIs that enclose an area."""
+    from roifile import ROI_TYPE, roiread
+
+    try:
+        found = roiread(path)
+    except Exception as error:  # the zip archive and the ROIs in it each have errors of their own
+        raise InputError(
+            f"Cannot read {path} as ImageJ ROIs ({error}). Save them again from the ROI Manager."
+        ) from error
+    areas = ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED
+    rois = [roi for roi in (found if isinstance(found, list) else [found]) if roi.roitype in areas]
+    outlines = []
+    for roi in rois:
+        if roi.roitype == ROI_TYPE.OVAL:
+            corners = [(roi.top, roi.left), (roi.top, roi.right), (roi.bottom, roi.right)]
+            outlines.append(ellipse_in([*corners, (roi.bottom, roi.left)]))
+            continue
+        # Each loop of a composite ROI is joined to the first by a seam that encloses nothing.
+        loops = [np.asarray(loop, float)[:, ::-1] for loop in roi.coordinates(multi=True)]
+        outlines.append(np.vstack([np.vstack([loop, loop[0], loops[0][0]]) for loop in loops]))
+    return outlines, tuple(roi.name for roi in rois)
+
+
+def _table_outlines(path: Path) -> list[np.ndarray]:
     """The shapes that napari saved as CSV, or one polygon with a row for each corner."""
     points = read_points(path)
     places, table = points.coordinates[:, -2:], points.features
@@ -30,7 +128,4 @@ def read_region(path: FilePath) -> Region:
             for kind, corners in shapes
             if kind not in ("line", "path")
         ]
-    try:
-        return Region.from_polygons(outlines)
-    except InputError as error:
-        raise InputError(f"Cannot read a region from {path}. {error}") from None
+    return outlines

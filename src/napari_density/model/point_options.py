@@ -1,8 +1,8 @@
 """How rows become the points that a method clusters."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, field_validator
 
 from napari_density.model.parameters import parameter
 from napari_density.model.settings import Options, Task
@@ -84,3 +84,34 @@ class PointOptions(Options):
     chance_test: bool = parameter(
         True, "Test against chance", "Give each cluster a p-value against random placement."
     )
+    filters: dict[str, tuple[float | None, float | None]] | None = parameter(
+        None,
+        "Filters",
+        "For any columns, the lowest and the highest value to keep. Other rows are noise.",
+        unset="none",
+    )
+    region_file: str | None = parameter(
+        None,
+        "Region file",
+        "The file beside each table that holds its regions, such as {name}_cells.zip, where "
+        "{name} is the table's name without its suffix.",
+        unset="none",
+        advanced=True,
+    )
+    region_pixel_size: float | None = parameter(
+        None,
+        "Region pixel size",
+        "The size of a pixel in a file of ImageJ ROIs, or in a label image that states none.",
+        quantity="length",
+        unset="as stated",
+        advanced=True,
+        gt=0,
+    )
+
+    @field_validator("filters")
+    @classmethod
+    def _ranges_rise(cls, filters: dict[str, Any] | None) -> dict[str, Any] | None:
+        for name, (low, high) in (filters or {}).items():
+            if low is not None and high is not None and low > high:
+                raise ValueError(f"The filter on {name} runs from {low:g} to {high:g}. Swap them.")
+        return filters or None

@@ -34,6 +34,18 @@ class PointResult(Result):
         known |= {"area": extent, "volume": extent, "density": f"1/{extent}"}
         return {name: known[name] for name in self.table if name in known}
 
+    @property
+    def extra_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables that these points have beside that of the clusters, by their names."""
+        return {} if self.visits is None else {"visits": self.visits}
+
+    @property
+    def overview(self) -> dict[str, float]:
+        """The figures that a table of files gives for this one."""
+        if "p_value" not in self.table:
+            return {}
+        return {"significant": int((self.table["p_value"] <= SIGNIFICANCE).sum())}
+
     def labelled_points(self) -> pd.DataFrame:
         """Every row and column of the input, and `label`. An earlier one becomes `input_label`."""
         rows = self.points.to_frame()

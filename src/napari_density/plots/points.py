@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_density.model.point_result import PointResult
 from napari_density.model.point_table import PointTable
+from napari_density.model.results import counted
 from napari_density.plots.theme import CLUSTER_COLOURS, GREY, Theme, panels, titled
 
 if TYPE_CHECKING:
@@ -17,6 +19,13 @@ _MOST_DRAWN = 500_000
 _INCHES = 7.0, 7.0
 _DOT_SIZES = 0.5, 5.0  # typographic points
 _INK = 170  # a dot's width times the root of their number, in a plot of the full size
+
+
+def result_figures(result: PointResult) -> dict[str, Figure]:
+    """The figures that are saved with a result, by their names."""
+    found = f"{counted(result.n_clusters, 'cluster')}, {result.noise_share:.0%} noise"
+    heading = f"{found} ({', '.join(filter(None, [result.method.title, result.chosen]))})"
+    return {"plot": point_figure(result.points, result.labels, heading)}
 
 
 def point_figure(points: PointTable, labels: np.ndarray, title: str) -> Figure:

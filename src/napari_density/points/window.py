@@ -64,7 +64,7 @@ def in_region(region: Region, points: np.ndarray) -> np.ndarray:
     inverse = np.linalg.inv(region.affine)
     pixels = np.floor(own @ inverse[:-1, :-1].T + inverse[:-1, -1] + 0.5)
     within = ((pixels >= 0) & (pixels < region.mask.shape)).all(axis=1)
-    inside[within] = region.mask[tuple(pixels[within].astype(np.intp).T)]
+    inside[within] = region.mask[tuple(pixels[within].astype(np.intp).T)] > 0
     return inside
 
 
