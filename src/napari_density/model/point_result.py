@@ -40,7 +40,7 @@ class PointResult(Result):
         return {} if self.visits is None else {"visits": self.visits}
 
     @property
-    def overview(self) -> dict[str, float]:
+    def totals(self) -> dict[str, float]:
         """The figures that a table of files gives for this one."""
         if "p_value" not in self.table:
             return {}

@@ -14,7 +14,7 @@ from napari_density.widgets.controls.dialogs import ask_file
 from napari_density.widgets.controls.layout import button, tip
 from napari_density.widgets.import_dialog import ImportDialog
 from napari_density.widgets.workbench import Workbench
-from napari_density.widgets.workbench.finished import Finished
+from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.point_setup import PointSetup
 
 _TABLES = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
@@ -38,7 +38,7 @@ class ClusterPoints(Workbench):
         self.hide_noise.toggled.connect(self.table.hide_noise)
         self.hide_noise.toggled.connect(self.preview.hide_noise)
 
-    def _show(self, outcome: Finished, layers: list[LayerData]) -> None:
+    def _show(self, outcome: LastRun, layers: list[LayerData]) -> None:
         super()._show(outcome, layers)
         if isinstance(outcome.layer, Points):
             outcome.layer.visible = False  # or hidden noise would show through from it
