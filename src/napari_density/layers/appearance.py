@@ -51,7 +51,7 @@ def labels_layer(
         "metadata": carried(result) if result else {MADE_HERE: "result"},
         **place.keywords(),
     }
-    if result:
+    if result and result.table["label"].is_unique:  # ids may recur from frame to frame
         keywords["features"] = _label_features(result.table)
     return labels, keywords, "labels"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,6 +80,18 @@ def parse_gates(text: str) -> list[Gate]:
 
 def gates_as_text(gates: Iterable[Gate]) -> str:
     return "; ".join(map(str, gates))
+
+
+def renamed_channels(text: str, names: Mapping[str, str]) -> str:
+    """The same gates for an image whose channels go by other names."""
+
+    def renamed(gate: Gate) -> Gate:
+        for old in sorted(names, key=len, reverse=True):
+            if gate.column.endswith(f"_{old}"):
+                return gate._replace(column=gate.column.removesuffix(old) + names[old])
+        return gate
+
+    return gates_as_text(map(renamed, parse_gates(text)))
 
 
 def with_classes(table: pd.DataFrame, gates: Iterable[Gate]) -> pd.DataFrame:

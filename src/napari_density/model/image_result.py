@@ -1,14 +1,20 @@
-"""What `segment` gives back."""
+"""What `segment` and `measure` give back."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from napari_density.model.gates import Gate, parse_gates, with_classes
 from napari_density.model.results import Result, counted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImageResult(Result):
-    """Labels in the picture's shape, less its channels, and a table of measurements."""
+    """Labels in the image's shape, less its channels, and a table of measurements."""
 
     axes: str
     """The axes of `labels`."""
@@ -16,11 +22,68 @@ class ImageResult(Result):
     """The pixel size along each of Z, Y and X that `axes` holds."""
     unit: str | None
     units: dict[str, str]
-    """The unit of each column of the table that has one."""
+    """The unit of each column of the tables that has one."""
+    origin: tuple[float, ...] | None = None
+    time_step: float | None = None
+    """Both as the image states them, so that saved labels lie on it."""
     pyramid: tuple[Any, ...] = ()
     """For lazy labels, the store's levels from the finest on, each half as wide as the last."""
+    spots: pd.DataFrame | None = None
+    """With `spots=`, a row for each spot. Its `label` is the object that it lies in, or 0."""
+    nuclei: Any = None
+    """For cells with nuclei, the labels of the nuclei."""
+
+    @property
+    def noun(self) -> str:
+        """What one row of the table is: "object", "cell", "spot" or "region"."""
+        find = self.settings.resolved.get("find", "")
+        return find.removesuffix("s") if find.endswith("s") else "object"
+
+    @property
+    def caption(self) -> str:
+        """For example "36 objects (Mean shift)"."""
+        found = counted(self.n_clusters, self.noun)
+        return f"{found} ({self.method.title})" if self.method else found
+
+    @property
+    def gates(self) -> list[Gate]:
+        """Each has a column of True and False in the table, under its name."""
+        return parse_gates(self.settings.resolved.get("gate", ""))
+
+    def gated(self, gate: str) -> Self:
+        """A copy with other gates, in its table and in its settings.
+
+        Parameters
+        ----------
+        gate
+            Such as ``"positive: mean_intensity > 500"``. An empty text removes all gates.
+        """
+        ungated = self.table.drop(columns=[old.name for old in self.gates])
+        table = with_classes(ungated, parse_gates(gate))
+        return replace(self, table=table, settings=self.settings.with_values({"gate": gate}))
+
+    @property
+    def extra_tables(self) -> dict[str, pd.DataFrame]:
+        return {} if self.spots is None else {"spots": self.spots}
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        """The spots in the objects, and each class's count and share. No objects have no mean."""
+        totals: dict[str, Any] = {}
+        sums = [(gate.name, f"{gate.name}_count", f"{gate.name}_share") for gate in self.gates]
+        if self.spots is not None:
+            sums.insert(0, ("spot_count", "spot_count", "mean_spot_count"))
+        for column, count, mean in sums:
+            totals[count] = int(self.table[column].sum())
+            totals[mean] = totals[count] / self.n_clusters if self.n_clusters else None
+        return totals
 
     def _found(self) -> str:
-        if self.settings.resolved["find"] == "regions":
-            return counted(self.n_clusters, "region")
-        return f"{counted(self.n_clusters, 'object')}, {self.noise_share:.0%} background"
+        parts = [counted(self.n_clusters, self.noun)]
+        if self.noun != "region":
+            parts.append(f"{self.noise_share:.0%} background")
+        if self.n_clusters and self.spots is not None:
+            parts.append(f"{self.table['spot_count'].mean():.3g} spots per {self.noun}")
+        if self.n_clusters:
+            parts += [f"{self.table[gate.name].mean():.1%} {gate.name}" for gate in self.gates]
+        return ", ".join(parts)

@@ -53,6 +53,16 @@ class Result:
         return len(self.table)
 
     @property
+    def extra_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables beside `table`, by the names under which they are saved."""
+        return {}
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        """What a folder's summary says of this result beyond its count."""
+        return {}
+
+    @property
     def summary(self) -> str:
         """The run in a line or two."""
         parts = [self._found(), self.chosen, f"{self.seconds:.1f} s"]

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from napari_density.images.measurements import labels_on_border, object_table, sums_of
+from napari_density.images.measurements import labels_on_border
 from napari_density.images.pieces import renumbered
 from napari_density.images.sample import Block
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import report, stage
+from napari_density.model.progress import report
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.pipeline.segmentation.job import ImageJob, label_block
 from napari_density.pipeline.segmentation.tiling import Tile
@@ -28,7 +27,7 @@ class Seam(NamedTuple):
 class Pieces:
     """What is known of the parts of objects in one tile, which are numbered from 1."""
 
-    sums: np.ndarray
+    count: int
     on_border: np.ndarray
     seams: dict[tuple[int, ...], Seam]
     """By the frame, the axis and the first corner of the face, which both its tiles share."""
@@ -36,11 +35,9 @@ class Pieces:
 
 
 class Stitched(NamedTuple):
-    table: pd.DataFrame
     ids: list[np.ndarray]
     """For each tile, the final label of each of its pieces."""
     invalid: int
-    labelled: int
 
 
 def label_tile(
@@ -52,8 +49,7 @@ def label_tile(
         slice(cut.start - outer.start, cut.stop - outer.start)
         for cut, outer in zip(tile.core, tile.padded, strict=True)
     )
-    with stage("Segmenting", 0.0, 0.8):
-        around = label_block(block, options, method).reshape(sides)
+    around = label_block(block, options, method).reshape(sides)
     around = renumbered(around, np.bincount(around[core].ravel(), minlength=around.max() + 1) > 0)
     labels = around[core]
 
@@ -69,8 +65,6 @@ def label_tile(
                 corner = (*origin[:axis], place, *origin[axis + 1 :])
                 seams[tile.frame, axis, *corner] = Seam(places, before[places])
 
-    with stage("Measuring", 0.8, 1.0):
-        sums = sums_of(labels, block.values.reshape(-1, *sides)[:, *core], origin)
     ends = [
         (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
         for cut, n in zip(tile.padded, shape, strict=True)
@@ -78,12 +72,13 @@ def label_tile(
     inside = None if block.inside is None else block.inside.reshape(sides)
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
-    return labels, Pieces(sums, labels_on_border(around, inside, ends), seams, invalid)
+    on_border = labels_on_border(around, inside, ends)
+    return labels, Pieces(int(labels.max()), on_border, seams, invalid)
 
 
-def stitch(job: ImageJob, tiles: list[Tile], found: list[Pieces]) -> Stitched:
+def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
     """Pieces are one object where the tiles on both sides of a seam say so."""
-    counts = [len(pieces.sums) for pieces in found]
+    counts = [pieces.count for pieces in found]
     firsts = np.cumsum([0, *counts])
     waiting: dict[tuple[int, ...], Seam] = {}
     pairs = [np.zeros((2, 0), np.int64)]
@@ -98,17 +93,12 @@ def stitch(job: ImageJob, tiles: list[Tile], found: list[Pieces]) -> Stitched:
             pairs.append(np.unique([seam.pieces[here], other.pieces[there]], axis=1))
     roots, objects = np.unique(components(firsts[-1], *np.hstack(pairs)), return_inverse=True)
 
-    parts = np.vstack([pieces.sums for pieces in found])
-    sums = np.column_stack([np.bincount(objects, column, len(roots)) for column in parts.T])
     on_border = np.zeros(len(roots), bool)
     for first, pieces in zip(firsts, found, strict=False):
         on_border[objects[pieces.on_border + first - 1]] = True
     kept = ~on_border if job.options.exclude_border else np.ones(len(roots), bool)
-    frames = np.repeat([tile.frame for tile in tiles], counts)[roots]
     labels = (np.cumsum(kept, dtype=np.int32) * kept)[objects]
     return Stitched(
-        table=object_table(sums[kept], frames[kept], on_border[kept], job.picture),
         ids=[np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])],
         invalid=sum(pieces.invalid for pieces in found),
-        labelled=int(sums[kept, 0].sum()),
     )

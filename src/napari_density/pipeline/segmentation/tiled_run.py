@@ -9,25 +9,38 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from napari_density.images.sample import Block
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report, stage
 from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
 from napari_density.pipeline.dask_tasks import cluster_client, compute, lazily_cut
-from napari_density.pipeline.segmentation.job import ImageJob
+from napari_density.pipeline.measuring.tables import Measured, measure_labels
+from napari_density.pipeline.measuring.windows import LabelledImage
+from napari_density.pipeline.segmentation.inputs import channel_number
+from napari_density.pipeline.segmentation.job import ImageJob, prepare
+from napari_density.pipeline.segmentation.spots import given_spot_table
 from napari_density.pipeline.segmentation.stitching import Pieces, Stitched, label_tile, stitch
-from napari_density.pipeline.segmentation.tiling import SIDE_MULTIPLE, Tile, Tiling, plan_tiles
+from napari_density.pipeline.segmentation.tiling import (
+    SIDE_MULTIPLE,
+    Tile,
+    Tiling,
+    labels_fit_in_memory,
+    plan_tiles,
+)
 
 _COARSEST_SIDE = 1024
+_LABELLING_SHARE = 0.85  # of the progress bar
 
 
 class Labelled(NamedTuple):
     levels: tuple[Any, ...]
     """The labels, and of a store its coarser levels."""
-    stitched: Stitched
+    measured: Measured
 
 
 def table_beside(output: FilePath) -> Path:
@@ -52,27 +65,75 @@ def check_output(output: FilePath, overwrite: bool) -> None:
             )
 
 
-def label_in_memory(job: ImageJob, tile_size: int | None) -> Labelled:
+def label_and_measure(
+    job: ImageJob,
+    tile_size: int | None = None,
+    output: FilePath | None = None,
+    overwrite: bool = False,
+    given_spots: Any = None,
+) -> Labelled:
+    """The labels, in memory where they fit and no `output` is named, and their measurements."""
+    options = _measuring(job)
+    share = 0.0 if options.spots is None else 0.3
+    with stage("Finding spots", 0.0, share):
+        spots = spot_table(job.picture, job.mask, options.spots, given_spots)
+    with stage("Segmenting", share, 1.0):
+        if output is None and labels_fit_in_memory(job.picture):
+            return label_in_memory(job, tile_size, spots)
+        return label_into_store(job, tile_size, output, overwrite, spots)
+
+
+def spot_table(
+    image: Picture, mask: Picture | None, channel: int | str | None, given: Any
+) -> pd.DataFrame | None:
+    """The spots that are given, else those found in a channel, else None."""
+    if given is not None:
+        return given_spot_table(given, image)
+    if channel is None:
+        return None
+    number = channel_number(channel, image)
+    job = prepare(image, find="spots", channel=number, mask=mask and mask.data)
+    return given_spot_table(label_and_measure(job).levels[0], image)
+
+
+def _measuring(job: ImageJob) -> MeasureOptions:
+    return MeasureOptions(**{k: v for k, v in job.options if k in MeasureOptions.model_fields})
+
+
+def _measured(
+    job: ImageJob, labels: Picture, stitched: Stitched, spots: Any, client: Any = None
+) -> Measured:
+    scene = LabelledImage(job.picture, labels, job.mask, client=client)
+    with stage("Measuring", _LABELLING_SHARE, 1.0):
+        return measure_labels(scene, _measuring(job), spots)._replace(invalid=stitched.invalid)
+
+
+def label_in_memory(job: ImageJob, tile_size: int | None, spots: Any = None) -> Labelled:
     """The labels as a NumPy array."""
     tiling = plan_tiles(job, tile_size)
     picture, tiles = job.picture, tiling.tiles
     labels = np.zeros((picture.n_frames, *picture.shape_zyx), np.int32)
-    with stage("Segmenting", 0.0, 0.95):
+    with stage("Segmenting", 0.0, _LABELLING_SHARE):
         if len(tiles) == picture.n_frames and not (picture.is_lazy and len(tiles) > 1):
             found = _label_frames(job, tiles, labels)
         else:
             found = _label_tiles(job, tiling, labels, spread=False)
-    stitched = stitch(job, tiles, found)
+    stitched = stitch(job, found)
     for tile, ids in zip(tiles, stitched.ids, strict=True):
-        report(0.95)
+        report(_LABELLING_SHARE)
         if np.any(ids != np.arange(len(ids))):
             core = labels[tile.frame][tile.core]
             core[:] = ids[core]
-    return Labelled((np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)),), stitched)
+    measured = _measured(job, Picture(labels, "TZYX"), stitched, spots)
+    return Labelled((np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)),), measured)
 
 
 def label_into_store(
-    job: ImageJob, tile_size: int | None, output: FilePath | None, overwrite: bool
+    job: ImageJob,
+    tile_size: int | None,
+    output: FilePath | None,
+    overwrite: bool,
+    spots: Any = None,
 ) -> Labelled:
     """The labels as a Dask array on `output`, or else on a store that lasts as long as they do."""
     import dask.array as da
@@ -85,14 +146,17 @@ def label_into_store(
     path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
     # The store takes its name last of all, so one that has it is finished.
     with written_whole(path, overwrite=overwrite) as draft:
-        stitched = _write_store(job, tiling, draft, spread=output is not None)
-        write_csv(stitched.table, table_beside(path), overwrite=True)
+        with stage("Segmenting", 0.0, _LABELLING_SHARE):
+            stitched = _write_store(job, tiling, draft, spread=output is not None)
+        labels = Picture(open_labels(draft)[0], job.picture.stored_axes)
+        measured = _measured(job, labels, stitched, spots, cluster_client() if output else None)
+        write_csv(measured.table, table_beside(path), overwrite=True)
     stored = open_labels(path)
     if scratch:
         weakref.finalize(stored[0].store, scratch.cleanup)
     lazy = (da.from_array(level, level.chunks, name=False) for level in stored)
     axes = job.picture.stored_axes, job.picture.label_axes
-    return Labelled(tuple(reorder(level, *axes) for level in lazy), stitched)
+    return Labelled(tuple(reorder(level, *axes) for level in lazy), measured)
 
 
 def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:
@@ -159,7 +223,7 @@ def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> 
     shape = (picture.n_frames, *picture.shape_zyx)
     pieces = zarr.create_array(path / "pieces", shape=shape, chunks=(1, *tiling.sides), dtype="i4")
     with stage("Segmenting tiles", 0.0, 0.85):
-        stitched = stitch(job, tiling.tiles, _label_tiles(job, tiling, pieces, spread=spread))
+        stitched = stitch(job, _label_tiles(job, tiling, pieces, spread=spread))
     with stage("Writing labels", 0.85, 1.0):
         axes = picture.stored_axes
         write = partial(_write_tile, pieces, dict(zip(steps, levels, strict=True)), axes)

@@ -1,0 +1,159 @@
+"""The measurements of the objects that lie, with their surroundings, within one window."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+
+from napari_density.images.measuring.groups import PixelGroups, numbered_from_one
+from napari_density.images.measuring.shape import shape_columns
+from napari_density.images.measuring.surroundings import BACKGROUND_PIXELS, Surroundings
+
+Columns = dict[str, np.ndarray]
+
+_DARKEST = 1 / 255  # of white: the optical density of a black pixel is finite
+
+
+@dataclass(frozen=True)
+class Measurer:
+    """What to measure, and what is known of the whole image that the windows are cut from."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    """Both along Z, Y and X."""
+    channel_names: tuple[str, ...]
+    ring: float | None = None
+    white: float | None = None
+    """Of an RGB image, the value of a pixel that no stain has darkened."""
+
+    @property
+    def solid(self) -> bool:
+        return min(self.shape) > 1
+
+    @property
+    def axis_order(self) -> list[int]:
+        """Axes of length 1 come first, so that a flat image is one plane however it lies."""
+        return sorted(range(3), key=lambda axis: self.shape[axis] > 1)
+
+    @property
+    def spanned(self) -> list[int]:
+        """The three axes of a volume, or the two of a flat image."""
+        return self.axis_order[0 if self.solid else 1 :]
+
+    @property
+    def size_name(self) -> str:
+        return "volume" if self.solid else "area"
+
+    @property
+    def pixel_size(self) -> float:
+        """A pixel's area, or a voxel's volume."""
+        return prod(self.spacing[axis] for axis in self.spanned)
+
+    @property
+    def background_reach(self) -> float:
+        return BACKGROUND_PIXELS * min(self.spacing[axis] for axis in self.spanned)
+
+    @property
+    def margin(self) -> list[int]:
+        """The pixels that a window needs around an object: its surroundings, and its rivals."""
+        reach = 2 * max(self.background_reach, self.ring or 0)
+        return [
+            min(n, ceil(reach / size)) for n, size in zip(self.shape, self.spacing, strict=True)
+        ]
+
+    def of_channels(self, name: str) -> list[str]:
+        """The columns that hold one measurement for each channel."""
+        several = len(self.channel_names) > 1
+        return [f"{name}_{channel}" if several else name for channel in self.channel_names]
+
+    def brief(self, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
+        """The total and greatest intensity of those parts of the objects `ids` that are here."""
+        objects = PixelGroups.of(_numbers_of(ids, labels), len(ids))
+        found = [objects.statistics(objects.values(channel)) for channel in values]
+        return self._by_channel(
+            [{"total_intensity": own.total, "max_intensity": own.max} for own in found]
+        )
+
+    def full(
+        self,
+        ids: np.ndarray,
+        labels: np.ndarray,
+        values: np.ndarray,
+        mask: np.ndarray | None,
+        nuclei: np.ndarray | None,
+    ) -> Columns:
+        """Every measurement of the objects `ids`. `values` has the axis C before Z, Y and X."""
+        shape = [labels.shape[axis] for axis in self.axis_order]
+        spacing = tuple(self.spacing[axis] for axis in self.axis_order)
+        numbers = _numbers_of(ids, labels).reshape(shape)
+        objects = PixelGroups.of(numbers, len(ids))
+        inside = None if mask is None else mask.reshape(shape) != 0
+        around = Surroundings.of(numbers, len(ids), labels.reshape(shape) != 0, inside, spacing)
+        background = around.background(self.background_reach)
+
+        columns = shape_columns(numbers, objects, spacing, self.solid)
+        columns |= self._by_channel([_intensity(c, objects, background) for c in values])
+        if self.white:
+            columns["dab_optical_density"] = _dab_density(values, objects, self.white)
+        if self.ring:
+            columns |= self._part("ring", around.ring(self.ring), values)
+            columns |= self._ratios("ring_ratio", columns, "", "ring_")
+        if nuclei is not None:
+            in_nucleus = nuclei.reshape(shape) != 0
+            nucleus = PixelGroups.of(numbers * in_nucleus, len(ids))
+            cytoplasm = PixelGroups.of(numbers * ~in_nucleus, len(ids))
+            columns |= self._part("nucleus", nucleus, values)
+            columns |= self._part("cytoplasm", cytoplasm, values)
+            columns |= self._ratios("nucleus_cytoplasm_ratio", columns, "nucleus_", "cytoplasm_")
+        return columns
+
+    def _part(self, name: str, part: PixelGroups, values: np.ndarray) -> Columns:
+        means = [{f"{name}_mean_intensity": part.means(channel)} for channel in values]
+        return {f"{name}_{self.size_name}": part.sizes * self.pixel_size} | self._by_channel(means)
+
+    def _ratios(self, name: str, columns: Columns, upper: str, lower: str) -> Columns:
+        """Of the mean intensities of two parts. A ratio to 0 is missing, not infinite."""
+        means = (self.of_channels(f"{part}mean_intensity") for part in (upper, lower))
+        return {
+            ratio: columns[above] / np.where(columns[below] == 0, np.nan, columns[below])
+            for ratio, above, below in zip(self.of_channels(name), *means, strict=True)
+        }
+
+    def _by_channel(self, channels: list[Columns]) -> Columns:
+        return {
+            self.of_channels(name)[index]: column
+            for index, columns in enumerate(channels)
+            for name, column in columns.items()
+        }
+
+
+def _numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others."""
+    present, numbers = numbered_from_one(labels)
+    if np.array_equal(present, ids):
+        return numbers
+    places = (np.searchsorted(ids, present) + 1) * np.isin(present, ids)
+    return np.append(0, places).astype(np.int32)[numbers]
+
+
+def _intensity(channel: np.ndarray, objects: PixelGroups, background: PixelGroups) -> Columns:
+    own = objects.statistics(objects.values(channel), median=True)
+    level = background.statistics(background.values(channel), median=True).median
+    return {
+        "mean_intensity": own.mean,
+        "total_intensity": own.total,
+        "median_intensity": own.median,
+        "std_intensity": own.std,
+        "max_intensity": own.max,
+        "mean_above_background": own.mean - level,
+    }
+
+
+def _dab_density(rgb: np.ndarray, objects: PixelGroups, white: float) -> np.ndarray:
+    """The mean optical density of DAB, unmixed with the vectors of Ruifrok and Johnston (2001)."""
+    from skimage.color import hed_from_rgb
+
+    density = np.zeros(len(objects.pixels))
+    for channel, weight in zip(rgb, hed_from_rgb[:, 2], strict=True):
+        density -= weight * np.log10(np.maximum(objects.values(channel) / white, _DARKEST))
+    return objects.statistics(np.maximum(density, 0)).mean

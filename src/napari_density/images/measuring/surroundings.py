@@ -1,0 +1,60 @@
+"""The unlabelled pixels around each object: its ring, and its local background."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from napari_density.images.measuring.groups import PixelGroups
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.lattice import nearest_sites
+
+BACKGROUND_PIXELS = 8
+"""How far from an object its local background is taken, in the finest pixel size."""
+_ROUNDING = 1 + 1e-6  # distances are in single precision
+
+
+class Surroundings(NamedTuple):
+    """Each free pixel belongs to the object that is nearest to it, so no two share any."""
+
+    nearest: np.ndarray
+    """That object's number; 0 where the pixel is not free, or the object is not being measured."""
+    squared: np.ndarray
+    """The squared distance to it."""
+    count: int
+
+    @classmethod
+    def of(
+        cls,
+        numbers: np.ndarray,
+        count: int,
+        occupied: np.ndarray,
+        inside: np.ndarray | None,
+        spacing: tuple[float, ...],
+    ) -> Self:
+        """Of the objects that `numbers` holds from 1. `occupied` marks those and all others."""
+        squared, sites = nearest_sites(occupied, spacing)
+        free = ~occupied if inside is None else inside & ~occupied
+        return cls((numbers.ravel().take(sites) * free).ravel(), squared.ravel(), count)
+
+    def ring(self, width: float) -> PixelGroups:
+        return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.count)
+
+    def background(self, reach: float) -> PixelGroups:
+        """The farther half of the ring of this width, where least of the object's light falls.
+
+        Between close neighbours the ring is narrower, and its farther half is taken all the same.
+        """
+        numbers = _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, self.count)
+        return PixelGroups.of(numbers, self.count)
+
+
+@kernel
+def _farther_half(nearest: np.ndarray, squared: np.ndarray, most: float, count: int) -> np.ndarray:
+    farthest, numbers = np.zeros(count + 1), np.zeros(len(nearest), np.int32)
+    for pixel, number in enumerate(nearest):
+        if number and farthest[number] < squared[pixel] <= most:
+            farthest[number] = squared[pixel]
+    for pixel, number in enumerate(nearest):
+        if farthest[number] <= 4 * _ROUNDING * squared[pixel] and squared[pixel] <= most:
+            numbers[pixel] = number
+    return numbers

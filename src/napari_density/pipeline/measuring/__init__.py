@@ -1,0 +1,1 @@
+"""From an image and its labels to their table, window by window however large they are."""

@@ -1,0 +1,134 @@
+"""The table with a row for each object."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.images.measuring.columns import Columns, Measurer
+from napari_density.images.measuring.extents import Extents
+from napari_density.model.picture import SPACE, Picture
+from napari_density.model.progress import stage
+from napari_density.pipeline.measuring.windows import LabelledImage, Reading, pixels_in, rows_alike
+
+_POWERS = {
+    "": (
+        *(f"centroid_{axis}" for axis in "zyx"),
+        *("equivalent_diameter", "perimeter"),
+        *(f"axis_{axis}_length" for axis in ("major", "middle", "minor")),
+    ),
+    "²": tuple(f"{part}area" for part in ("", "surface_", "ring_", "nucleus_", "cytoplasm_")),
+    "³": tuple(f"{part}volume" for part in ("", "ring_", "nucleus_", "cytoplasm_")),
+}
+
+
+def measurer_for(image: Picture, ring: float | None = None) -> Measurer:
+    white = _white_level(image) if image.is_rgb else None
+    return Measurer(image.shape_zyx, image.spacing_zyx, image.channel_names, ring, white)
+
+
+def units_of(table: pd.DataFrame, unit: str | None) -> dict[str, str]:
+    """The unit of each column that has one."""
+    named = ((name, power) for power, names in _POWERS.items() for name in names)
+    return {name: f"{unit or 'px'}{power}" for name, power in named if name in table}
+
+
+def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame, int]:
+    """Every measurement, and the number of objects too large for more than their sums."""
+    with stage("Finding the objects", 0.0, 0.15):
+        extents = scene.extents()
+    most = scene.most_pixels
+    groups = [
+        (rows, _window(scene, extents, rows, measurer.margin)) for rows in _near(scene, extents)
+    ]
+    fitting = [(rows, window) for rows, window in groups if pixels_in(window) <= most]
+    readings = [
+        Reading(partial(_full, measurer, extents.ids[rows]), extents.frames[rows[0]], window)
+        for rows, window in fitting
+    ]
+    with stage("Measuring", 0.15, 1.0):
+        found = scene.read(readings, scene.labels, scene.image, scene.mask, scene.nuclei)
+        columns = {name: np.full(len(extents.ids), np.nan) for name in _names(scene, measurer)}
+        too_large = np.ones(len(extents.ids), bool)
+        for (rows, _), some in zip(fitting, found, strict=True):
+            too_large[rows] = False
+            for name in columns:
+                columns[name][rows] = some[name]
+        if too_large.any():
+            large = Extents(*(column[too_large] for column in extents))
+            for name, column in _summed(scene, measurer, large).items():
+                columns[name][too_large] = column
+    columns = _places(scene.image, measurer, extents) | columns
+    return pd.DataFrame(columns | {"touches_border": extents.on_border}), int(too_large.sum())
+
+
+def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
+    """Each object's place, size and brightness."""
+    extents = scene.extents()
+    return pd.DataFrame(_places(scene.image, measurer, extents) | _summed(scene, measurer, extents))
+
+
+def _near(scene: LabelledImage, extents: Extents) -> list[np.ndarray]:
+    """The objects that start in one tile and reach no farther than the next are read together."""
+    first, last = extents.first // scene.tile_sides, extents.last // scene.tile_sides
+    return rows_alike(np.column_stack([extents.frames, first, np.maximum(last, first + 1)]))
+
+
+def _window(scene: LabelledImage, extents: Extents, rows: np.ndarray, margin: list[int]) -> Any:
+    return scene.around(extents.first[rows].min(axis=0), extents.last[rows].max(axis=0), margin)
+
+
+def _full(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any, *parts: Any) -> Columns:
+    return measurer.full(ids, labels[0], values, *(p if p is None else p[0] for p in parts))
+
+
+def _brief(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any) -> Columns:
+    return measurer.brief(ids, labels[0], values)
+
+
+def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
+    """The columns, which are the same whether or not there is anything to measure."""
+    pixel, values = np.ones((1, 1, 1)), np.ones((scene.image.n_channels, 1, 1, 1))
+    return list(measurer.full(np.ones(1), pixel, values, None, scene.nuclei and pixel))
+
+
+def _summed(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Columns:
+    """The intensities that add up over tiles, so that no object need be in memory whole."""
+    parts, readings = [], []
+    for tile in scene.tiles():
+        corners = [cut.start for cut in tile], [cut.stop for cut in tile]
+        met = np.flatnonzero(((extents.last >= corners[0]) & (extents.first < corners[1])).all(1))
+        for rows in (met[some] for some in rows_alike(extents.frames[met, None])):
+            parts.append(rows)
+            measure = partial(_brief, measurer, extents.ids[rows])
+            readings.append(Reading(measure, extents.frames[rows[0]], tile))
+    found = scene.read(readings, scene.labels, scene.image)
+    columns = {}
+    names = (measurer.of_channels(f"{name}_intensity") for name in ("mean", "total", "max"))
+    for mean, total, greatest in zip(*names, strict=True):
+        totals, maxima = np.zeros(len(extents.ids)), np.full(len(extents.ids), np.nan)
+        for rows, some in zip(parts, found, strict=True):
+            totals[rows] += some[total]
+            maxima[rows] = np.fmax(maxima[rows], some[greatest])
+        columns |= {mean: totals / extents.pixels, total: totals, greatest: maxima}
+    return columns
+
+
+def _places(image: Picture, measurer: Measurer, extents: Extents) -> Columns:
+    columns = {"label": extents.ids} | ({"frame": extents.frames} if "T" in image.axes else {})
+    centroids = extents.position_sums / extents.pixels[:, None] * measurer.spacing
+    columns |= {f"centroid_{SPACE[a].lower()}": centroids[:, a] for a in sorted(measurer.spanned)}
+    size = columns[measurer.size_name] = extents.pixels * measurer.pixel_size
+    diameter = np.cbrt(6 * size / np.pi) if measurer.solid else np.sqrt(4 * size / np.pi)
+    return columns | {"equivalent_diameter": diameter}
+
+
+def _white_level(image: Picture) -> float:
+    """255 for 8 bits. Cameras fill any part of a wider type, so there it is the brightest value."""
+    if image.data.dtype == np.uint8:
+        return 255.0
+    import dask.array as da
+
+    values = da.asarray(image.data) if image.is_lazy else image.data
+    return float(np.where(np.isfinite(values), values, 0).max()) or 1.0

@@ -1,0 +1,97 @@
+"""The table of spots, and each object's share of it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.model.errors import InputError
+from napari_density.model.picture import SPACE, Picture
+from napari_density.pipeline.measuring.objects import brief_table, measurer_for
+from napari_density.pipeline.measuring.windows import LabelledImage
+
+
+def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
+    """A row for each labelled spot, with its place, size and intensities."""
+    table = brief_table(LabelledImage(image, labels), measurer_for(image))
+    return table.rename(columns={"label": "spot"})
+
+
+def spots_from_points(image: Picture, points: Any) -> pd.DataFrame:
+    """A row for each point, with its place and the intensities of its pixel."""
+    places = _places(image, points)
+    table = pd.DataFrame({"spot": np.arange(1, len(next(iter(places.values()))) + 1), **places})
+    frames, pixels, within = _pixels_of(table, image)
+    values = np.full((image.n_channels, len(table)), np.nan)
+    values[:, within] = LabelledImage(image, image).values_at(image, frames, pixels)
+    columns = measurer_for(image).of_channels
+    for mean, total, own in zip(
+        columns("mean_intensity"), columns("total_intensity"), values, strict=True
+    ):
+        table[mean] = table[total] = own
+    return table
+
+
+def with_spots(
+    objects: pd.DataFrame, spots: pd.DataFrame, scene: LabelledImage
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both tables, once each spot is given to the object in which its centre lies."""
+    frames, pixels, within = _pixels_of(spots, scene.image)
+    owners = np.zeros(len(spots), np.int64)
+    owners[within] = scene.values_at(scene.labels, frames, pixels)[0]
+    spots = spots.drop(columns="label", errors="ignore")
+    spots.insert(1, "label", owners)
+
+    keys = [name for name in ("label", "frame") if name in objects]
+    rows = pd.MultiIndex.from_frame(objects[keys]).get_indexer(
+        pd.MultiIndex.from_frame(spots[keys])
+    )
+    counts = np.bincount(rows + 1, minlength=len(objects) + 1)[1:]
+    columns = {"spot_count": counts}
+    for name in spots:
+        if name.startswith(("mean_intensity", "total_intensity")):
+            sums = np.bincount(rows + 1, spots[name], len(objects) + 1)[1:]
+            is_mean = name.startswith("mean")
+            columns[f"spot_{name}"] = sums / np.where(counts, counts, np.nan) if is_mean else sums
+    return objects.assign(**columns), spots
+
+
+def _column(axis: str) -> str:
+    return "frame" if axis == "T" else f"centroid_{axis.lower()}"
+
+
+def _places(image: Picture, points: Any) -> dict[str, np.ndarray]:
+    """An array is in pixels, as napari's points are. A table is in the unit, as ours are."""
+    sizes = dict(zip(SPACE, image.spacing_zyx, strict=True)) | {"T": 1}
+    lengths = zip(image.label_axes, image.label_shape, strict=True)
+    long = [axis for axis, length in lengths if length > 1 or axis in "YX"]
+    try:
+        if isinstance(points, pd.DataFrame):
+            named = points.rename(
+                columns={a.lower(): _column(a) for a in long if _column(a) not in points}
+            )
+            places = {axis: named[_column(axis)].to_numpy(float) for axis in long}
+        else:
+            rows = np.asarray(points, float)
+            rows = rows if rows.size else rows.reshape(0, len(long))
+            axes = long if rows.shape[1] == len(long) else image.label_axes
+            places = {axis: own * sizes[axis] for axis, own in zip(axes, rows.T, strict=True)}
+    except (IndexError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"spots must be a channel, labels of shape {image.label_shape}, an array with a row "
+            f"of {', '.join(long)} in pixels for each spot, or a table with the columns "
+            f"{', '.join(_column(axis).removeprefix('centroid_') for axis in long)}."
+        ) from None
+    if "T" in image.axes:
+        frames = np.nan_to_num(places.get("T", np.zeros_like(places["X"])), nan=-1)
+        places["T"] = frames.round().astype(np.int64)
+    return {_column(axis): places[axis] for axis in "T" + SPACE if axis in places}
+
+
+def _pixels_of(spots: pd.DataFrame, image: Picture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frames and the pixels of the spots that lie within the image, and which those are."""
+    places = spots.reindex(columns=[_column(axis) for axis in "T" + SPACE], fill_value=0)
+    pixels = np.floor(places.to_numpy(float) / (1, *image.spacing_zyx) + 0.5)
+    within = ((pixels >= 0) & (pixels < (image.n_frames, *image.shape_zyx))).all(axis=1)
+    found = pixels[within].astype(np.int64)
+    return found[:, 0], found[:, 1:], within

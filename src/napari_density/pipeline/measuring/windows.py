@@ -1,0 +1,148 @@
+"""Reading an image and its labels in windows: first to find the objects, then around them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_density.images.measurements import labels_on_border
+from napari_density.images.measuring.extents import Extents
+from napari_density.images.measuring.groups import numbered_from_one
+from napari_density.images.sample import box_shape, windows
+from napari_density.model.errors import InputError
+from napari_density.model.memory import available_memory
+from napari_density.model.picture import Picture, Window
+from napari_density.model.progress import stage
+from napari_density.pipeline.dask_tasks import compute, lazily_cut
+
+TILE_PIXELS = 2048**2
+_BYTES_PER_PIXEL = 56  # beside the image's own
+_MEMORY_SHARE = 0.5
+
+
+class Reading(NamedTuple):
+    """A function to call with one window of some images, each with the axes C, Z, Y and X."""
+
+    function: Callable[..., Any]
+    frame: int
+    window: Window
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImage:
+    """An image and what lies on it. Labels, mask and nuclei may leave out axes that they span."""
+
+    image: Picture
+    labels: Picture
+    mask: Picture | None = None
+    nuclei: Picture | None = None
+    client: Any = None
+    """The Dask cluster to read on, if any."""
+
+    @property
+    def tile_sides(self) -> tuple[int, ...]:
+        return box_shape(self.image, TILE_PIXELS)
+
+    @property
+    def most_pixels(self) -> float:
+        """How many pixels the memory lets us work on at one time."""
+        own = self.image.n_channels * self.image.data.dtype.itemsize
+        return _MEMORY_SHARE * available_memory() / (_BYTES_PER_PIXEL + 2 * own)
+
+    def tiles(self) -> list[Window]:
+        return windows(self.image.shape_zyx, self.tile_sides)
+
+    def around(self, first: Any, last: Any, margin: Sequence[int]) -> Window:
+        """The box between two corners, both included, and as much of a margin as there is."""
+        sides = zip(first, last, margin, self.image.shape_zyx, strict=True)
+        return tuple(slice(max(0, int(a) - m), min(n, int(b) + 1 + m)) for a, b, m, n in sides)
+
+    def read(self, readings: list[Reading], *images: Picture | None) -> list[Any]:
+        """The answer of each reading, given its window of each of `images`."""
+        axes = [image and image.axes for image in images]
+        functions = [partial(_call, each.function, each.window, axes) for each in readings]
+        if len(readings) > 1 and any(image and image.is_lazy for image in images):
+            calls = [
+                (function, *(image and lazily_cut(image, frame, window) for image in images))
+                for function, (_, frame, window) in zip(functions, readings, strict=True)
+            ]
+            largest = max(pixels_in(each.window) for each in readings)
+            return compute(calls, max(1, int(self.most_pixels // largest)), self.client)
+        answers: list[Any] = []
+        for done, (function, (_, frame, window)) in enumerate(
+            zip(functions, readings, strict=True)
+        ):
+            with stage("Measuring", done / len(readings), (done + 1) / len(readings)):
+                answers.append(function(*(i and i.cut(frame, window).data for i in images)))
+        return answers
+
+    def extents(self) -> Extents:
+        """Where every object lies, from the labels alone."""
+        readings = []
+        for core in self.tiles():
+            window = self.around([cut.start for cut in core], [c.stop - 1 for c in core], [1] * 3)
+            find = partial(_extents_in, self.image.shape_zyx, core, window)
+            readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
+        return Extents.joined(self.read(readings, self.labels, self.mask))
+
+    def values_at(self, image: Picture, frames: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Each channel's value at some pixels, given as rows of Z, Y and X."""
+        groups = rows_alike(np.column_stack([frames, places // self.tile_sides]))
+        readings = []
+        for rows in groups:
+            first = places[rows].min(axis=0)
+            window = self.around(first, places[rows].max(axis=0), [0] * 3)
+            readings.append(Reading(partial(_at, places[rows] - first), frames[rows[0]], window))
+        values = np.zeros((image.n_channels, len(places)), image.data.dtype.newbyteorder("="))
+        for rows, found in zip(groups, self.read(readings, image), strict=True):
+            values[:, rows] = found
+        return values
+
+
+def pixels_in(window: Window) -> int:
+    return prod(cut.stop - cut.start for cut in window)
+
+
+def rows_alike(keys: np.ndarray) -> list[np.ndarray]:
+    """The indices of each set of equal rows, in rising order."""
+    order = np.lexsort(keys.T[::-1])
+    changes = np.flatnonzero(np.diff(keys[order], axis=0).any(axis=1)) + 1
+    return np.split(order, changes) if len(keys) else []
+
+
+def _call(function: Callable[..., Any], window: Window, axes: list[Any], *cuts: Any) -> Any:
+    shape = [cut.stop - cut.start for cut in window]
+    arrays = (own and Picture(cut, own).read() for cut, own in zip(cuts, axes, strict=True))
+    return function(*(a if a is None else np.broadcast_to(a, (len(a), *shape)) for a in arrays))
+
+
+def _at(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values[:, *places.T]
+
+
+def _extents_in(
+    shape: tuple[int, ...],
+    core: Window,
+    window: Window,
+    frame: int,
+    labels: np.ndarray,
+    mask: np.ndarray | None,
+) -> Extents:
+    """Of the tile `core`. The window is a pixel wider, to see whether the mask ends there."""
+    ids, numbers = numbered_from_one(labels[0])
+    if len(wrong := ids[~((ids > 0) & (ids < 2**63) & (ids == ids.round()))]):
+        raise InputError(
+            f"Labels are whole numbers from 1, with 0 for the background, but these hold "
+            f"{wrong[0]:g}. Check that the labels are given first and the image second."
+        )
+    ends = [
+        (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
+        for cut, n in zip(window, shape, strict=True)
+    ]
+    on_border = np.zeros(len(ids), bool)
+    on_border[labels_on_border(numbers, None if mask is None else mask[0] != 0, ends) - 1] = True
+    own = (slice(c.start - w.start, c.stop - w.start) for c, w in zip(core, window, strict=True))
+    return Extents.of(numbers[*own], ids, on_border, frame, tuple(cut.start for cut in core))

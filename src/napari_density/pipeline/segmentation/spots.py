@@ -1,0 +1,29 @@
+"""The forms in which a caller may give the spots to count: a channel, labels or points."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.io.images import read_image
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import Picture
+from napari_density.pipeline.measuring.spots import spots_from_labels, spots_from_points
+
+
+def take_given_spots(options: dict[str, Any]) -> Any:
+    """Remove from `options` the spots that are data, and so no part of the settings."""
+    is_channel = isinstance(options.get("spots"), int | np.integer | str | None)
+    return None if is_channel else options.pop("spots")
+
+
+def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
+    """The table of spots that were found elsewhere."""
+    if isinstance(spots, PathLike):
+        spots = read_image(spots).data
+    elif isinstance(spots, ImageResult):
+        spots = spots.labels
+    if not isinstance(spots, pd.DataFrame) and getattr(spots, "shape", None) == image.label_shape:
+        return spots_from_labels(image, Picture(spots, image.label_axes))
+    return spots_from_points(image, spots)
