@@ -9,7 +9,7 @@ from skimage.segmentation import expand_labels
 from napari_density.pipeline.measure import measure
 
 PROPERTIES = (
-    "area centroid eccentricity solidity axis_major_length axis_minor_length "
+    "area centroid solidity axis_major_length axis_minor_length "
     "intensity_mean intensity_std intensity_max"
 ).split()
 

@@ -218,7 +218,6 @@ def test_an_object_too_large_for_the_memory_keeps_its_sums(monkeypatch):
     labels[70:, :] = 9
     image = np.random.default_rng(0).poisson(30, labels.shape)
     whole = measure(labels, image).table
-    monkeypatch.setattr(windows, "TILE_PIXELS", 64**2)
     monkeypatch.setattr(windows.LabelledImage, "most_pixels", 150**2)
     result = measure(labels, image)
     sums = ["area", "centroid_y", "mean_intensity", "total_intensity", "max_intensity"]

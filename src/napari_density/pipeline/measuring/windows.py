@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from math import prod
+from functools import cached_property, partial
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,12 +41,15 @@ class LabelledImage:
     nuclei: Picture | None = None
     client: Any = None
     """The Dask cluster to read on, if any."""
+    tile_pixels: float = inf
+    """The most pixels in a tile, where the caller has a limit of its own."""
 
-    @property
+    @cached_property
     def tile_sides(self) -> tuple[int, ...]:
-        return box_shape(self.image, TILE_PIXELS)
+        """A window around a tile's ordinary objects is less than four tiles large."""
+        return box_shape(self.image, min(TILE_PIXELS, self.tile_pixels, self.most_pixels / 4))
 
-    @property
+    @cached_property
     def most_pixels(self) -> float:
         """How many pixels the memory lets us work on at one time."""
         own = self.image.n_channels * self.image.data.dtype.itemsize

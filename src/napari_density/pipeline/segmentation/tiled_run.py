@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -101,9 +102,16 @@ def _measuring(job: ImageJob) -> MeasureOptions:
 
 
 def _measured(
-    job: ImageJob, labels: Picture, stitched: Stitched, spots: Any, client: Any = None
+    job: ImageJob,
+    tiling: Tiling,
+    labels: Picture,
+    stitched: Stitched,
+    spots: Any,
+    client: Any = None,
 ) -> Measured:
-    scene = LabelledImage(job.picture, labels, job.mask, client=client)
+    scene = LabelledImage(
+        job.picture, labels, job.mask, client=client, tile_pixels=prod(tiling.sides)
+    )
     with stage("Measuring", _LABELLING_SHARE, 1.0):
         return measure_labels(scene, _measuring(job), spots)._replace(invalid=stitched.invalid)
 
@@ -124,7 +132,7 @@ def label_in_memory(job: ImageJob, tile_size: int | None, spots: Any = None) -> 
         if np.any(ids != np.arange(len(ids))):
             core = labels[tile.frame][tile.core]
             core[:] = ids[core]
-    measured = _measured(job, Picture(labels, "TZYX"), stitched, spots)
+    measured = _measured(job, tiling, Picture(labels, "TZYX"), stitched, spots)
     return Labelled((np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)),), measured)
 
 
@@ -149,7 +157,9 @@ def label_into_store(
         with stage("Segmenting", 0.0, _LABELLING_SHARE):
             stitched = _write_store(job, tiling, draft, spread=output is not None)
         labels = Picture(open_labels(draft)[0], job.picture.stored_axes)
-        measured = _measured(job, labels, stitched, spots, cluster_client() if output else None)
+        measured = _measured(
+            job, tiling, labels, stitched, spots, cluster_client() if output else None
+        )
         write_csv(measured.table, table_beside(path), overwrite=True)
     stored = open_labels(path)
     if scratch:

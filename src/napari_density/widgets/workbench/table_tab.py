@@ -15,13 +15,13 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_result import PointResult
 from napari_density.model.results import counted
 from napari_density.pipeline.export import exported_table
+from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice, Number
-from napari_density.widgets.controls.later import delayed
 from napari_density.widgets.controls.layout import button, column, plain, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import Panel, shows_errors
-from napari_density.widgets.workbench.finished import Finished
+from napari_density.widgets.workbench.last_run import LastRun
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
@@ -35,7 +35,7 @@ class TableTab(QWidget):
     def __init__(self, panel: Panel) -> None:
         super().__init__()
         self._viewer, self.bar = panel.viewer, panel.bar
-        self._outcome: Finished | None = None
+        self._outcome: LastRun | None = None
         self._hide_noise = False
         self._following = True
         self.which, self.measure = Choice(), Choice()
@@ -65,11 +65,11 @@ class TableTab(QWidget):
         panel.listen_to_mouse(self._on_mouse)
         self.show_outcome(None)
 
-    def show_outcome(self, outcome: Finished | None) -> None:
+    def show_outcome(self, outcome: LastRun | None) -> None:
         """Show a new result, to which the filter applies as it stands if the layer is the same."""
         before, self._outcome = self._outcome, None
         if before and not (outcome and outcome.layer is before.layer):
-            before.shown.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
+            before.output.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
             self.measure.value = None
         tables, measures = [], []
         if outcome:
@@ -127,7 +127,7 @@ class TableTab(QWidget):
         hidden = table["label"].to_numpy()[outside]
         model = self.view.shown
         model.keep(~np.isin(model.frame["label"], hidden))
-        self._outcome.shown.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
+        self._outcome.output.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
         self.retitled.emit("Table (filtered)" if len(hidden) else "Table")
         total = counted(len(model.frame), "row")
         self.count.setText(f"{len(model.rows):,} of {total}" if len(hidden) else total)
@@ -140,7 +140,7 @@ class TableTab(QWidget):
         table, source = self._outcome.result.table, self._outcome.source
         for cluster in table[table["label"] == label].to_dict("records"):
             centre_on(viewer, source, cluster)
-            for layer in self._outcome.shown.layers(viewer):
+            for layer in self._outcome.output.layers(viewer):
                 if isinstance(layer, Labels):
                     layer.selected_label = int(label)
 
@@ -150,7 +150,7 @@ class TableTab(QWidget):
         while event.type == "mouse_move":
             yield
         if self._outcome and np.abs(np.array(event.pos) - start).max() <= _CLICK_PIXELS:
-            self.select(self._outcome.shown.label_at(self._viewer, event))
+            self.select(self._outcome.output.label_at(self._viewer, event))
 
     def select(self, label: int) -> None:
         """Select a cluster's first row, and leave the view where it is."""
