@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method
+from napari_density.methods.base import ChartName, Method
 from napari_density.methods.cloud import Rows
 from napari_density.methods.peaks import n_clusters_parameter, require_points
 from napari_density.methods.scale import Scale
@@ -44,7 +44,18 @@ class _Groups(NamedTuple):
 
 
 class AGNES(Method):
-    """Merges the two closest groups until K remain. It uses no density, so weights play no part."""
+    """Merges the two closest groups until K remain. It uses no density, so weights play no part.
+
+    References
+    ----------
+    Kaufman and Rousseeuw (1990). Finding Groups in Data: An Introduction to Cluster Analysis.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> nd.AGNES(n_clusters=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
+    [1, 1, 1, 2, 2, 2]
+    """
 
     name: ClassVar[str] = "agnes"
     title: ClassVar[str] = "AGNES"
@@ -59,6 +70,10 @@ class AGNES(Method):
 
     def at_scale(self, scale: Scale) -> Self:
         return self.filled(n_clusters=1 if scale.alone else None)
+
+    @property
+    def charts(self) -> tuple[ChartName, ...]:
+        return ("dendrogram",)
 
     def _fit(self, rows: Rows) -> AGNESFit:
         from scipy.cluster.hierarchy import linkage

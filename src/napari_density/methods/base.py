@@ -1,19 +1,48 @@
 """What all methods share: their interface, and the way from the caller's rows to a kernel's."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_density.methods.cloud import Cloud, Rows, usable_rows
+from napari_density.methods.cloud import Cloud, Rows, pixel_rows, usable_rows
 from napari_density.methods.scale import ANY_SCALE, Scale, rim_scale
+from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.results import Fit
 
+ValueT = TypeVar("ValueT")
+
+ChartName = Literal[
+    "k-distances",
+    "stability",
+    "clusters by radius",
+    "condensed tree",
+    "cluster sizes",
+    "decision graph",
+    "scores",
+    "link lengths",
+    "reachability",
+    "dendrogram",
+]
+
+
+def chosen(value: ValueT | None) -> ValueT:
+    """A parameter that has been given, or filled in by `at_scale`."""
+    if value is None:
+        raise TypeError("A parameter is still unset. Call at_scale before the algorithm runs.")
+    return value
+
 
 class Method(Parameters):
-    """A clustering method with its parameters. None means "choose it from the data"."""
+    """A clustering method with its parameters. None means "choose it from the data".
+
+    A subclass declares its parameters, `name`, `title`, `at_scale` and `_fit`. It may also declare
+    its charts, a fast path on a pixel lattice, and that it can work in tiles. The docks, the flags,
+    the settings, tiling and the plots follow from these declarations.
+    """
 
     name: ClassVar[str]
     """The name in settings and on the command line."""
@@ -22,6 +51,8 @@ class Method(Parameters):
     """The parameter that sets a neighbourhood's radius, if one does."""
     count_parameter: ClassVar[str | None] = None
     """The parameter that counts a neighbourhood's points, if one does."""
+    on_pixels: ClassVar[dict[str, Any]] = {}
+    """The values that parameters always take on the pixels of an image."""
 
     def fit(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Fit:
         """Cluster the rows of an (n, d) array.
@@ -39,19 +70,84 @@ class Method(Parameters):
         Fit
             The labels (0 is noise), the method with the parameters that were chosen, and what else
             the method knows.
+
+        Examples
+        --------
+        >>> import napari_density as nd
+        >>> nd.DBSCAN(eps=0.5, min_samples=3).fit([0, 0.4, 0.8, 3]).labels.tolist()
+        [1, 1, 1, 0]
         """
         rows = usable_rows(X, sample_weight)
         if not len(rows.points):
             return Fit(labels=rows.to_rows(np.zeros(0, np.int32)), method=self)
         return self._chosen_for(rows)._fit(rows)
 
-    def fit_predict(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> np.ndarray:
-        """The labels as scikit-learn gives them: clusters count from 0, and noise is -1."""
+    def fit_predict(
+        self, X: ArrayLike, y: None = None, *, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The labels as scikit-learn gives them: clusters count from 0, and noise is -1.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+        y
+            Only None. Anything else could be meant as classes or as weights, so it is refused.
+
+        Examples
+        --------
+        >>> import napari_density as nd
+        >>> nd.DBSCAN(eps=0.5, min_samples=3).fit_predict([0, 0.4, 0.8, 3]).tolist()
+        [0, 0, 0, -1]
+        """
+        if y is not None:
+            raise InputError(
+                "fit_predict takes no y. Pass weights as sample_weight=..., or use "
+                "napari_density.estimators, which ignore y as scikit-learn does."
+            )
         return self.fit(X, sample_weight).labels - 1
 
     @abstractmethod
     def at_scale(self, scale: Scale) -> Self:
         """A copy whose unset parameters suit clusters of this scale."""
+
+    def at_object_scale(self, scale: Scale) -> Self:
+        """As `at_scale`, for an image's objects, whose size and faintness are judged afterwards."""
+        return self.at_scale(scale)
+
+    def without_density_floor(self) -> Self:
+        """A copy that drops no cluster for its low peak, unless the user asked for that."""
+        return self
+
+    def label_lattice(
+        self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
+    ) -> np.ndarray:
+        """The labels of a (Z, Y, X) array of weights, not all 0. A fast path overrides this."""
+        labels, present = np.zeros(weights.shape, np.int32), weights > 0
+        labels[present] = self.fit(pixel_rows(weights, spacing, colours), weights[present]).labels
+        return labels
+
+    @property
+    def has_lattice_path(self) -> bool:
+        """Whether `label_lattice` needs no neighbour search, and so costs alike at any radius."""
+        return False
+
+    @property
+    def charts(self) -> tuple[ChartName, ...]:
+        """The plots from which to choose the parameters."""
+        if self.radius_parameter and self.count_parameter:
+            return "k-distances", "stability"
+        return ("clusters by radius",) if self.radius_parameter else ()
+
+    @property
+    def takes_n_clusters(self) -> bool:
+        """Whether the method can be told how many clusters to make."""
+        return "n_clusters" in type(self).model_fields
+
+    @property
+    def given_n_clusters(self) -> int | None:
+        """How many clusters it was told to make; None if it was not."""
+        return dict(self).get("n_clusters")
 
     @property
     def own_radius(self) -> float | None:

@@ -1,5 +1,6 @@
 """The caller's rows, checked and put in a form on which no answer can depend on their order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -126,6 +127,16 @@ def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
     if usable is None:
         return Rows(points, weights, None)
     return Rows(points[usable], None if weights is None else weights[usable], usable)
+
+
+def pixel_rows(
+    weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
+) -> np.ndarray:
+    """A row for each pixel that has weight: its place along the long axes, and then its colours."""
+    long = [axis for axis, length in enumerate(weights.shape) if length > 1] or [2]
+    where = np.nonzero(weights)
+    places = [where[axis] * float(spacing[axis]) for axis in long]
+    return np.column_stack(places if colours is None else [*places, colours[where]])
 
 
 def _as_numbers(values: ArrayLike, what: str) -> np.ndarray:

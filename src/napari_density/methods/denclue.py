@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method
+from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
 from napari_density.methods.scale import Scale, smooth_scale
@@ -43,7 +43,19 @@ class DENCLUEFit(Fit):
 
 
 class DENCLUE(Method):
-    """Points climb to peaks of the density, and peaks that a dense path joins are one cluster."""
+    """Points climb to peaks of the density, and peaks that a dense path joins are one cluster.
+
+    References
+    ----------
+    Hinneburg and Keim (1998). An efficient approach to clustering in large multimedia databases
+    with noise.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> nd.DENCLUE(bandwidth=2, min_density=1).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
+    [1, 1, 1, 2, 2, 2]
+    """
 
     name: ClassVar[str] = "denclue"
     title: ClassVar[str] = "DENCLUE"
@@ -61,6 +73,12 @@ class DENCLUE(Method):
             min_cluster_size=max(1, math.floor(scale.smallest)),
         )
 
+    def at_object_scale(self, scale: Scale) -> Self:
+        return self.filled(min_density=0.0, min_cluster_size=1).at_scale(scale)
+
+    def without_density_floor(self) -> Self:
+        return self.filled(min_density=0.0)
+
     def _guess_scale(self, cloud: Cloud) -> Scale:
         scale = smooth_scale(cloud, self.bandwidth)
         radius = scale.radius * _NARROWING
@@ -68,25 +86,27 @@ class DENCLUE(Method):
         return Scale(radius, 2 * _LEVEL_SHARE * float(np.median(density)), scale.smallest)
 
     def _fit(self, rows: Rows) -> DENCLUEFit:
-        assert self.bandwidth and self.min_cluster_size and self.min_density is not None
-        cloud, level = rows.cloud, at_least(self.min_density)
+        bandwidth = chosen(self.bandwidth)
+        min_cluster_size = chosen(self.min_cluster_size)
+        min_density = chosen(self.min_density)
+        cloud, level = rows.cloud, at_least(min_density)
         with stage("Climbing to the peaks", 0.0, 0.6):
             peak_of, peaks, heights = find_modes(
-                cloud, self.bandwidth, False, _SAME_ATTRACTOR, PATH_TOLERANCE
+                cloud, bandwidth, False, _SAME_ATTRACTOR, PATH_TOLERANCE
             )
         with stage("Joining peaks", 0.6, 1.0):
             # Each point climbs to its peak, so a dense segment between two basins completes a path.
-            dense, high = density_at_points(cloud, self.bandwidth) >= level, heights >= level
-            density = gaussian_density(cloud, self.bandwidth, FINE_CELL * self.bandwidth)
+            dense, high = density_at_points(cloud, bandwidth) >= level, heights >= level
+            density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
             joins = [
-                _dense_segments(places, basins, density, level, _STEP * self.bandwidth)
+                _dense_segments(places, basins, density, level, _STEP * bandwidth)
                 for places, basins in [
                     (cloud.points[dense], peak_of[dense]),
                     (peaks[high], np.flatnonzero(high)),
                 ]
             ]
             group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)
-        groups = without_small(group_of_peak[peak_of], cloud.weights, self.min_cluster_size)
+        groups = without_small(group_of_peak[peak_of], cloud.weights, min_cluster_size)
         labels, peak_labels = cloud.number(groups)[0], np.zeros(len(peaks), np.int32)
         peak_labels[peak_of] = labels
         return DENCLUEFit(

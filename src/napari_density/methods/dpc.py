@@ -1,11 +1,11 @@
 """Clustering by density peaks (Rodriguez and Laio, 2014)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method
+from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import (
     DecisionGraph,
@@ -22,9 +22,9 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.denser import nearest_denser
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.nearest import nearest_neighbours
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
@@ -47,11 +47,23 @@ class DPCFit(Fit):
 
 
 class DPC(Method):
-    """Centres are dense points far from any denser one, and labels flow down from them."""
+    """Centres are dense points far from any denser one, and labels flow down from them.
+
+    References
+    ----------
+    Rodriguez and Laio (2014). Clustering by fast search and find of density peaks.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> nd.DPC(n_clusters=2, cutoff=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
+    [1, 1, 1, 2, 2, 2]
+    """
 
     name: ClassVar[str] = "dpc"
     title: ClassVar[str] = "Density peaks"
     radius_parameter: ClassVar[str] = "cutoff"
+    on_pixels: ClassVar[dict[str, Any]] = {"halo": False}  # an outline comes from the image
 
     n_clusters: int | None = n_clusters_parameter()
     cutoff: float | None = parameter(
@@ -71,21 +83,25 @@ class DPC(Method):
     def at_scale(self, scale: Scale) -> Self:
         return self.filled(n_clusters=1 if scale.alone else None, cutoff=scale.radius)
 
+    @property
+    def charts(self) -> tuple[ChartName, ...]:
+        return ("decision graph", "scores")
+
     def _guess_scale(self, cloud: Cloud) -> Scale:
         smooth = smooth_scale(cloud)
         return smooth._replace(radius=smooth.radius / 2)
 
     def _fit(self, rows: Rows) -> DPCFit:
-        assert self.cutoff
+        cutoff = chosen(self.cutoff)
         with stage("Measuring density", 0.0, 0.6):
             cloud, flat = rows.cloud, self.kernel == "flat"
             require_points(cloud, self.n_clusters)
-            bandwidth = self.cutoff if flat else self.cutoff / np.sqrt(2)
+            bandwidth = cutoff if flat else cutoff / np.sqrt(2)
             density = density_at_points(cloud, bandwidth, flat)
         with stage("Finding peaks", 0.6, 0.8):
             ranks = density_ranks(density, cloud.rank)
             parent, delta = nearest_denser(cloud.tree, ranks)
-            floor = float(np.median(density)) * self.cutoff / 2
+            floor = float(np.median(density)) * cutoff / 2
             groups, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
             delta[ranks == 0] = graph.y[0]
             if not self.n_clusters:
@@ -96,7 +112,7 @@ class DPC(Method):
                     groups[:] = ranks.argmin()
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):
-                border = _border_densities(cloud.tree, groups, density, self.cutoff)
+                border = _border_densities(cloud.tree, groups, density, cutoff)
                 # A centre always stays, so that there are as many clusters as were asked for.
                 in_halo = (density < border[groups]) & (groups != np.arange(len(cloud)))
                 groups = np.where(in_halo, -1, groups)

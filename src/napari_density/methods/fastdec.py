@@ -16,7 +16,18 @@ _REACH = 1.5  # of the k-th neighbour, in mean distances to the k
 
 
 class FastDEC(DomainMethod):
-    """Points gather in domains around density peaks, and density peaks run on those peaks alone."""
+    """Points gather in domains around density peaks, and density peaks run on those peaks alone.
+
+    References
+    ----------
+    Yang and others (2022). FastDEC: clustering by fast dominance estimation.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> nd.FastDEC(n_clusters=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
+    [1, 1, 1, 2, 2, 2]
+    """
 
     name: ClassVar[str] = "fastdec"
     title: ClassVar[str] = "FastDEC"

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method
+from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import DecisionGraph, density_ranks, tree_roots
 from napari_density.methods.scale import Scale, smooth_scale
@@ -32,7 +32,18 @@ class QuickShiftFit(Fit):
 
 
 class QuickShift(Method):
-    """Each point links to the nearest denser one within reach, and the trees are the clusters."""
+    """Each point links to the nearest denser one within reach, and the trees are the clusters.
+
+    References
+    ----------
+    Vedaldi and Soatto (2008). Quick shift and kernel methods for mode seeking.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> nd.QuickShift(bandwidth=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
+    [1, 1, 1, 2, 2, 2]
+    """
 
     name: ClassVar[str] = "quickshift"
     title: ClassVar[str] = "Quick shift"
@@ -56,21 +67,27 @@ class QuickShift(Method):
     def is_global(self) -> bool:
         return False
 
+    @property
+    def charts(self) -> tuple[ChartName, ...]:
+        return ("link lengths",)
+
     def _guess_scale(self, cloud: Cloud) -> Scale:
         return smooth_scale(cloud, self.bandwidth or self.max_distance)
 
     def _fit(self, rows: Rows) -> QuickShiftFit:
-        assert self.bandwidth and self.max_distance and self.min_cluster_size
+        bandwidth = chosen(self.bandwidth)
+        max_distance = chosen(self.max_distance)
+        min_cluster_size = chosen(self.min_cluster_size)
         with stage("Measuring density", 0.0, 0.7):
             cloud = rows.cloud
-            density = density_at_points(cloud, self.bandwidth)
+            density = density_at_points(cloud, bandwidth)
         with stage("Linking points", 0.7, 1.0):
             parent, delta = nearest_denser(cloud.tree, density_ranks(density, cloud.rank))
-            roots = tree_roots(np.where(delta <= self.max_distance, parent, np.arange(len(cloud))))
+            roots = tree_roots(np.where(delta <= max_distance, parent, np.arange(len(cloud))))
         farthest_first = np.argsort(-delta)
-        delta[farthest_first[0]] = delta[farthest_first[1:]].max(initial=self.max_distance)
+        delta[farthest_first[0]] = delta[farthest_first[1:]].max(initial=max_distance)
         return QuickShiftFit(
-            labels=cloud.labels(without_small(roots, cloud.weights, self.min_cluster_size)),
+            labels=cloud.labels(without_small(roots, cloud.weights, min_cluster_size)),
             method=self,
             density=cloud.to_rows(density),
             decision_graph=DecisionGraph(density[farthest_first], delta[farthest_first]),

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from napari_density.neighbours.intrinsics import count_lanes, pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
-from napari_density.neighbours.machine import count_lanes, pop_lane
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     box_gap,

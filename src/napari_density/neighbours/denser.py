@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     leaf_of,

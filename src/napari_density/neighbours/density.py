@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.machine import (
+from napari_density.neighbours.intrinsics import (
     LANES,
     lanes_at_most,
     load_lanes,
@@ -16,6 +14,8 @@ from napari_density.neighbours.machine import (
     store_lanes,
     sum_lanes,
 )
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.kdtree import KDTree
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import next_hits, search_scratch, start_search_around
 

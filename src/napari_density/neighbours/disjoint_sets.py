@@ -6,8 +6,8 @@ the order of the unions, and any value that a thread reads, however stale, is an
 
 import numpy as np
 
+from napari_density.neighbours.intrinsics import compare_and_swap
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.machine import compare_and_swap
 
 
 def singletons(size: int) -> np.ndarray:

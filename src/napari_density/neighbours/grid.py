@@ -15,8 +15,8 @@ import numpy as np
 
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
+from napari_density.neighbours.intrinsics import empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.machine import empty_columns
 from napari_density.neighbours.threads import map_threads, run_chunks
 
 MOST_GRID_DIMS = 3

@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
-from numba.extending import is_jitted
+from numba.extending import register_jitable
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES: dict[int, tuple[str, str, str]] = {}
+"""The module, name and file of every kernel and helper, by its id."""
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -18,37 +22,41 @@ def kernel(function: FunctionT) -> FunctionT:
     Never `parallel=True`: under Numba's workqueue layer it aborts the process when napari's own
     parallel kernels run at the same moment. Use `threads.run_chunks`.
     """
-    return _compiled(function)
+    _name_by_callees(function)
+    try:
+        return _listed(njit(cache=True, **_OPTIONS)(function), function)
+    except RuntimeError:  # no cache folder is writable
+        return _listed(njit(**_OPTIONS)(function), function)
 
 
 def inlined(function: FunctionT) -> FunctionT:
     """A helper of kernels that is pasted into its callers. It may not allocate or return arrays.
 
     It counts no references, so handing it arrays and slicing them is free. Elsewhere each of those
-    is an atomic write to memory that all threads share.
+    is an atomic write to memory that all threads share. The switch for that, `_nrt`, is not public.
     """
-    return _compiled(function, forceinline=True, _nrt=False)
+    _name_by_callees(function)
+    options = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return _listed(register_jitable(**options)(function), function)
 
 
-def _compiled(function: Any, **options: Any) -> Any:
+def _listed(compiled: Any, function: Any) -> Any:
+    _SOURCES[id(compiled)] = (
+        function.__module__,
+        function.__qualname__,
+        function.__code__.co_filename,
+    )
+    return compiled
+
+
+def _name_by_callees(function: Any) -> None:
     # Numba names its cache files after the function and watches only the function's own file.
     # With the imported kernels' sources in the name, editing them leaves no caller stale.
-    function.__qualname__ += f"_{_digest_of_imported_kernels(function):08x}"
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder is writable
-        return njit(**options)(function)
-
-
-def _digest_of_imported_kernels(function: Any) -> int:
-    kernels = (value.py_func for value in function.__globals__.values() if is_jitted(value))
+    callees = filter(None, map(_SOURCES.get, map(id, function.__globals__.values())))
     imported = {
-        (callee.__qualname__, _digest(callee.__code__.co_filename))
-        for callee in kernels
-        if callee.__module__ != function.__module__
+        (name, _digest(file)) for module, name, file in callees if module != function.__module__
     }
-    return zlib.crc32(repr(sorted(imported)).encode())
+    function.__qualname__ += f"_{zlib.crc32(repr(sorted(imported)).encode()):08x}"
 
 
 @cache

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import aside
+from napari_density.neighbours.intrinsics import LANES, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.machine import LANES, empty_columns
 from napari_density.neighbours.threads import run_chunks
 
 

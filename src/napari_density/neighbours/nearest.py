@@ -7,9 +7,9 @@ import numpy as np
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.neighbours.arrays import LIGHT_CHUNK
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.threads import map_threads, run_chunks
 from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
 

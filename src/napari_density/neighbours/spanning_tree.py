@@ -11,9 +11,9 @@ import numpy as np
 
 from napari_density.model.progress import stage
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import run_chunks, run_in_order
 from napari_density.neighbours.tree_search import (

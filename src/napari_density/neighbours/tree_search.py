@@ -5,9 +5,9 @@ A search keeps a stack of nodes that are still to be seen.
 
 import numpy as np
 
+from napari_density.neighbours.intrinsics import LANES, lanes_within
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.machine import LANES, lanes_within
 
 STACK_SIZE = 72
 """Twice the depth of the deepest tree, and some."""

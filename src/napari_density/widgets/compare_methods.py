@@ -19,14 +19,14 @@ from napari_density.model.errors import InputError
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import Rows, button, column, heading, page, row, tip
 from napari_density.widgets.controls.table_view import FrameView
-from napari_density.widgets.inquiry import Inquiry
 from napari_density.widgets.panel import shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
+from napari_density.widgets.report_dock import ReportDock
 
 _SCORES = ("F1", "ARI", "NMI", "AMI")
 
 
-class CompareMethods(Inquiry):
+class CompareMethods(ReportDock):
     """Several methods on one layer, side by side."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
@@ -106,7 +106,7 @@ class CompareMethods(Inquiry):
             return source.ask(compare, methods=methods, **keywords)
 
         def show(layer: Layer, comparison: Any) -> None:
-            self._asked = layer, source
+            self._reported_on = layer, source
             self._show_report(comparison)
             self.bar.say(comparison.summary)
 
@@ -128,7 +128,7 @@ class CompareMethods(Inquiry):
     def _add(self) -> None:
         layer, viewer = self._layer(), self.viewer
         compared = [layer]
-        for title, made in comparison_layers(self._asked[1], self.report).items():
+        for title, made in comparison_layers(self._reported_on[1], self.report).items():
             shown = shown_for(layer, f"comparison {title}")
             shown.show(viewer, [made])
             compared += shown.layers(viewer)

@@ -11,7 +11,7 @@ from napari_density.layers.reports import resolution_layers
 from napari_density.layers.request import Request
 from napari_density.layers.shown import shown_for
 from napari_density.layers.view import frame_in_view
-from napari_density.methods import method_named
+from napari_density.methods import DEFAULT_METHODS
 from napari_density.model.errors import InputError
 from napari_density.model.units import rounded
 from napari_density.widgets.controls.fields import Choice
@@ -27,20 +27,20 @@ from napari_density.widgets.controls.layout import (
     tip,
 )
 from napari_density.widgets.controls.table_view import FrameView
-from napari_density.widgets.inquiry import Inquiry
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
+from napari_density.widgets.report_dock import ReportDock
 from napari_density.widgets.workbench import Workbench
 
 
-class Resolution(Inquiry):
+class Resolution(ReportDock):
     """What the method's radius and count would mean on coarser or finer data."""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, "Measure the neighbourhoods at other samplings.")
         self._unit: str | None = None
         basic, advanced = Rows(), Rows()
-        self.methods = MethodForms(method_named("dbscan"), basic, advanced)
+        self.methods = MethodForms(DEFAULT_METHODS["cluster"], basic, advanced)
         more = Fold("More parameters", "Rarely needed.", advanced)
         self.sentence, self.step = heading(""), Choice()
         tip(self.step, "The sampling to get advice for.")
@@ -95,7 +95,7 @@ class Resolution(Inquiry):
             return source.ask(resolution_report, **keywords)
 
         def show(layer: Layer, report: Any) -> None:
-            self._asked = layer, source
+            self._reported_on = layer, source
             self._show_report(report)
             self.bar.say(" ".join(report.notes))
 
@@ -146,6 +146,6 @@ class Resolution(Inquiry):
 
     @shows_errors
     def _add(self) -> None:
-        layers = resolution_layers(self._asked[1], self.report)
+        layers = resolution_layers(self._reported_on[1], self.report)
         shown_for(self._layer(), "resolution").show(self.viewer, layers)
         self.bar.say("Core is blue, border orange and noise grey. The counts lie beneath them.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_density.methods.dbscan.naming import number_cores, prefer_core
+from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_core
 from napari_density.methods.dbscan.on_tree import dbscan_on_tree
 from napari_density.model.progress import aside, stage
 from napari_density.neighbours.balls import UNWEIGHTED, weigh_lanes
@@ -14,9 +14,9 @@ from napari_density.neighbours.grid import (
     start_sweep,
     subgrid,
 )
+from napari_density.neighbours.intrinsics import LANES, lanes_within
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.machine import LANES, lanes_within
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import box_gap
 
@@ -27,7 +27,12 @@ _CROWDED = 4 * LANES  # from here on, a cell's box is worth measuring before its
 
 
 def dbscan_on_grid(
-    grid: CellGrid, weights: np.ndarray, eps: float, enough: float, nearest: bool
+    grid: CellGrid,
+    weights: np.ndarray,
+    eps: float,
+    enough: float,
+    nearest: bool,
+    renumber: Renumber | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The label of each of the grid's points, and whether it is core."""
     kinds = np.empty(grid.starts[-1], np.uint8)
@@ -46,6 +51,8 @@ def dbscan_on_grid(
         if undecided.any():
             _link_by_tree(cores, undecided, eps, parent)
         core_labels = number_cores(cores.columns, cores.starts, flatten(parent))
+        if renumber:
+            core_labels = renumber(core_labels, is_core)
     with stage("Adding border points", 0.85, 1.0):
         run_chunks(_attach, grid.n_cells, grid, kinds, cores, core_labels, eps**2, nearest, labels)
     return labels, is_core
@@ -57,7 +64,7 @@ def _link_by_tree(cores: CellGrid, cells: np.ndarray, eps: float, parent: np.nda
     members = np.flatnonzero(cells[cell_of])
     tree = build_tree(cores.columns[:, members].T)
     with aside():
-        labels = dbscan_on_tree(tree, UNWEIGHTED, eps, 1.0, False)[0]
+        labels = dbscan_on_tree(tree, UNWEIGHTED, eps, 1.0, False, None)[0]
     cell_of, cell_of_label = cell_of[members[tree.order]], np.empty(labels.max() + 1, np.int32)
     cell_of_label[labels] = cell_of
     unite_pairs(parent, cell_of, cell_of_label[labels])

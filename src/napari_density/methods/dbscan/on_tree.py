@@ -2,28 +2,33 @@
 
 import numpy as np
 
-from napari_density.methods.dbscan.naming import number_cores, prefer_core
+from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_core
 from napari_density.model.progress import stage
 from napari_density.neighbours.balls import weight_within
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, subtree
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     box_gap,
     is_leaf,
-    leaf_of,
     leaf_within,
     next_hits,
     push_children,
     search_scratch,
     start_search,
+    start_search_around,
 )
 
 
 def dbscan_on_tree(
-    tree: KDTree, weights: np.ndarray, eps: float, enough: float, nearest: bool
+    tree: KDTree,
+    weights: np.ndarray,
+    eps: float,
+    enough: float,
+    nearest: bool,
+    renumber: Renumber | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The label of each of the tree's points, and whether it is core."""
     with stage("Finding core points", 0.2, 0.55):
@@ -36,12 +41,21 @@ def dbscan_on_tree(
         parent, united = singletons(len(cores.points)), np.diff(cores.runs)[:, 0] <= 1
         run_chunks(_link, cores.n_leaves, cores, eps**2, parent, united, first=4)
         alone = singletons(len(parent) + 1)
-        labels[is_core] = core_labels = number_cores(cores.columns, alone, flatten(parent))
+        core_labels = number_cores(cores.columns, alone, flatten(parent))
+        labels[is_core] = core_labels = renumber(core_labels, is_core) if renumber else core_labels
     with stage("Adding border points", 0.9, 1.0):
-        run_chunks(
-            _attach, len(labels), tree, cores, core_labels, eps**2, nearest, labels, first=64
-        )
+        others = tree.points[~is_core]
+        labels[~is_core] = border_labels(cores, core_labels, others, eps, nearest)
     return labels, is_core
+
+
+def border_labels(
+    cores: KDTree, core_labels: np.ndarray, points: np.ndarray, eps: float, nearest: bool
+) -> np.ndarray:
+    """The label that each point takes from the core points within `eps`; 0 if there is none."""
+    labels = np.empty(len(points), np.int32)
+    run_chunks(_attach, len(points), points, cores, core_labels, eps**2, nearest, labels, first=64)
+    return labels
 
 
 @kernel
@@ -110,7 +124,7 @@ def _children_united(cores: KDTree, node: int, parent: np.ndarray, united: np.nd
 def _attach(
     start: int,
     stop: int,
-    tree: KDTree,
+    points: np.ndarray,
     cores: KDTree,
     core_labels: np.ndarray,
     bound: float,
@@ -119,13 +133,12 @@ def _attach(
 ) -> None:
     stack, gaps = search_scratch()
     for i in range(start, stop):
-        if not labels[i]:
-            labels[i] = _adopter(tree, i, cores, core_labels, bound, nearest, stack, gaps)
+        labels[i] = _adopter(points, i, cores, core_labels, bound, nearest, stack, gaps)
 
 
 @inlined
 def _adopter(
-    tree: KDTree,
+    points: np.ndarray,
     i: int,
     cores: KDTree,
     core_labels: np.ndarray,
@@ -134,8 +147,8 @@ def _adopter(
     stack: np.ndarray,
     gaps: np.ndarray,
 ) -> int:
-    label, top = 0, start_search(leaf_of(tree, i), stack)
+    label, top = 0, start_search_around(cores, points[i], np.sqrt(bound), stack)
     while top:
-        first, hits, top = next_hits(cores, tree.points[i], bound, stack, top, gaps)
+        first, hits, top = next_hits(cores, points[i], bound, stack, top, gaps)
         label, bound = prefer_core(hits, first, gaps, core_labels, nearest, label, bound)
     return label

@@ -13,12 +13,16 @@ def select_clusters(
     selection: str,
     distance: float,
     allow_single: bool,
+    largest: float = np.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's selected cluster (-1 for noise), and the strength of its membership."""
+    """Each point's selected cluster (-1 for noise), and the strength of its membership.
+
+    The excess of mass passes over clusters that weigh more than `largest`.
+    """
     if not len(tree.parent):
         return node, np.zeros(len(node))
     finest = 1 / distance if distance else np.inf
-    owner = _owners(tree, selection == "leaf", finest, allow_single)
+    owner = _owners(tree, selection == "leaf", finest, allow_single, float(largest))
     groups = owner[node]
     root = len(owner) - 1
     if owner[root] == root and distance:
@@ -33,7 +37,9 @@ def select_clusters(
 
 
 @kernel
-def _owners(tree: CondensedTree, leaves: bool, finest: float, allow_single: bool) -> np.ndarray:
+def _owners(
+    tree: CondensedTree, leaves: bool, finest: float, allow_single: bool, largest: float
+) -> np.ndarray:
     """For each cluster, the selected one that holds it; -1 where there is none."""
     parent, root = tree.parent, len(tree.parent) - 1
     below = np.full(len(parent), -1.0)  # the best total stability under a cluster; -1 for a leaf
@@ -41,8 +47,9 @@ def _owners(tree: CondensedTree, leaves: bool, finest: float, allow_single: bool
     for cluster in range(len(parent)):
         own = tree.stability[cluster]
         chosen[cluster] = below[cluster] < 0 or (not leaves and own >= below[cluster])
+        chosen[cluster] &= leaves or tree.size[cluster] <= largest
         if cluster != root:
-            best = own if chosen[cluster] else below[cluster]
+            best = own if chosen[cluster] else max(below[cluster], 0.0)
             below[parent[cluster]] = max(below[parent[cluster]], 0.0) + best
 
     owner = np.full(len(parent), -1, np.int32)

@@ -7,9 +7,9 @@ from napari_density.methods.smoothing import FINE_CELL, gaussian_density
 from napari_density.model.progress import stage
 from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import flatten, singletons
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.neighbours.sharing import first_in_cell
 from napari_density.neighbours.threads import run_in_order
@@ -47,7 +47,9 @@ def find_modes(
     with stage("Merging peaks", 0.9, 1.0):
         ends = np.flatnonzero(flatten(leader) == np.arange(len(leader)))
         mode_of_seed = np.empty(len(leader), np.int32)
-        mode_of_seed[ends], modes = _merge(places[ends], values[ends], merge_tolerance * bandwidth)
+        mode_of_seed[ends], modes = merge_ends(
+            places[ends], values[ends], merge_tolerance * bandwidth
+        )
     return mode_of_seed[leader], places[ends[modes]], values[ends[modes]]
 
 
@@ -118,7 +120,9 @@ def _ways_up(
     return suspects[rising], nudges[rising] * _GAUSSIAN_NUDGE * bandwidth
 
 
-def _merge(ends: np.ndarray, values: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+def merge_ends(
+    ends: np.ndarray, values: np.ndarray, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
     """From the densest down, each free end point becomes a mode and takes the free ones near it.
 
     Returns each end point's mode, and each mode's end point.

@@ -6,9 +6,9 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.neighbours.balls import radius_holding
+from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.machine import pop_lane
 from napari_density.neighbours.threads import run_in_order
 from napari_density.neighbours.tree_search import (
     box_gap,

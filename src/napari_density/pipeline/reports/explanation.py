@@ -1,20 +1,12 @@
-"""The picture that explains a method on given data, and in which a click chooses a parameter."""
+"""The figure that explains a method on given data, and in which a click chooses a parameter."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_type_hints
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from napari_density.analysis.neighbourhoods import k_distances
-from napari_density.analysis.sweeps import (
-    POINT_STEPS,
-    Labeller,
-    map_stability,
-    pixel_steps,
-    sweep_radius,
-)
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice
@@ -23,19 +15,13 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import rounded
 from napari_density.neighbours.lattice import nearest_sites
+from napari_density.pipeline.reports.charts import ChartData, measure_charts
 from napari_density.pipeline.reports.kind_of_data import is_points
 from napari_density.pipeline.reports.picture_part import picture_part
 from napari_density.pipeline.reports.point_set import point_set
 from napari_density.pipeline.segmentation import segment
-from napari_density.plots.parameter_charts import Chart, KDistanceChart, RadiusChart, StabilityChart
-from napari_density.plots.peak_charts import DecisionChart, ScoreChart
-from napari_density.plots.theme import Theme, panels, titled
-from napari_density.plots.tree_charts import (
-    CondensedTreeChart,
-    DendrogramChart,
-    ReachabilityChart,
-    SizeChart,
-)
+from napari_density.plots.parameter_charts import Chart
+from napari_density.plots.theme import Theme, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,15 +82,6 @@ class Explanation:
         return f"<Explanation of {self.method!r}: {self.hint}>"
 
 
-class _Material(NamedTuple):
-    points: np.ndarray
-    weights: np.ndarray | None
-    label: Labeller
-    method: Method
-    settings: Settings
-    notes: tuple[str, ...]
-
-
 def explain(
     data: Any,
     method: Method | str | None = None,
@@ -124,38 +101,45 @@ def explain(
     -------
     Explanation
         Its `figure()`, and `click` to turn a place in it into parameters.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> explanation = nd.explain("sample_images/rings.csv", nd.HDBSCAN(30))
+    >>> len(explanation.figure().axes)
+    2
     """
     with reporting(progress):
         with stage("Preparing", 0, 0.2):
             if is_points(data):
                 material = _of_points(data, method, keywords)
             else:
-                material = _of_picture(data, method, frame, keywords)
+                material = _of_image(data, method, frame, keywords)
         if not len(material.points):
             raise InputError("There is nothing to plot, as no point or object was found here.")
         with stage("Measuring", 0.2, 1):
-            charts = _charts(material)
+            charts = measure_charts(material)
     return Explanation(
         charts=charts, method=material.method, settings=material.settings, notes=material.notes
     )
 
 
-def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> _Material:
+def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> ChartData:
     points = point_set(data, method, **keywords)
-    if "n_clusters" not in dict(points.method):  # a number read off a patch would not hold for all
+    if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
         points = points.patch(_MOST_POINTS)
 
     def label(other: Method) -> np.ndarray:
         return other.fit(points.vectors).labels
 
-    return _Material(points.vectors, None, label, points.method, points.settings, points.notes)
+    return ChartData(points.vectors, None, label, points.method, points.settings, points.notes)
 
 
-def _of_picture(
+def _of_image(
     image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
-) -> _Material:
-    takes_k = hasattr(as_method(method), "n_clusters")
-    most = _MOST_PIXELS_FOR_K if takes_k else _MOST_PIXELS
+) -> ChartData:
+    asked = as_method(method)
+    most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS
     part = picture_part(image, method, frame, most, **keywords)
     pixels = part.pixels()
 
@@ -167,7 +151,7 @@ def _of_picture(
 
     marked = part.method
     note = "These are the method's clusters of pixels, before small ones are joined or dropped."
-    if dict(marked).get("n_clusters", 0) is None and pixels.lattice.any():
+    if marked.takes_n_clusters and not marked.given_n_clusters and pixels.lattice.any():
         # A run does not go by the gap in the scores: it cuts finely, and then joins the pieces.
         found = segment(part.picture, marked, mask=part.mask, settings=part.settings).n_clusters
         marked = marked.replace(n_clusters=found or None)
@@ -176,52 +160,4 @@ def _of_picture(
             "A number that you set is cut at once, so outlines may differ."
         )
     settings, notes = part.settings.reusing("sizes"), (*part.notes, note)
-    return _Material(pixels.coordinates, pixels.weights, label, marked, settings, notes)
-
-
-def _charts(material: _Material) -> tuple[Chart, ...]:
-    """The plots follow from what the method's Fit holds, so a new method needs no line here."""
-    method, settings = material.method, material.settings
-    unit = settings.unit or ("px" if settings.task == "segment" else None)
-    radius, count = method.radius_parameter or "", method.count_parameter or ""
-    offers = {field.name for field in fields(get_type_hints(method._fit)["return"])}
-
-    def fitted() -> Any:
-        return method.fit(material.points, material.weights)
-
-    if "tree" in offers:
-        tree = fitted().tree
-        return CondensedTreeChart(tree, unit), SizeChart(tree)
-    if "linkage" in offers:
-        fit = fitted()
-        return (DendrogramChart(fit.linkage, fit.n_clusters, unit),)
-    if "reachability" in offers:
-        fit, ceiling = fitted(), getattr(method, _other_length(method))
-        heights, labels = fit.reachability[fit.ordering], fit.labels[fit.ordering]
-        return (ReachabilityChart(heights, labels, ceiling, radius, unit),)
-    if "decision_graph" in offers:
-        fit = fitted()
-        graph, found = fit.decision_graph, fit.n_clusters
-        if radius:  # without one, distances may be those of a graph, which have no unit
-            graph = graph._replace(y_title=titled(graph.y_title, unit))
-        if "n_clusters" in dict(method):
-            return DecisionChart(graph, found, None), ScoreChart(graph, found)
-        return (DecisionChart(graph, found, _other_length(method)),)
-    if radius and count:
-        held = getattr(method, count)
-        distances = k_distances(material.points, material.weights, held)
-        spacing = settings.sampling.spacing
-        steps = pixel_steps(len(spacing)) if spacing else POINT_STEPS
-        return (
-            KDistanceChart(distances, held, radius, unit),
-            StabilityChart(map_stability(method, material.label, steps), radius, count, unit),
-        )
-    if radius:
-        return (RadiusChart(sweep_radius(method, material.label), radius, unit),)
-    raise InputError(f"{method.title} has no radius and no hierarchy to plot.")
-
-
-def _other_length(method: Method) -> str:
-    """The length, beside its radius, that bounds a method's links."""
-    lengths = (d.name for d in method.declarations() if d.quantity == "length")
-    return next(name for name in lengths if name != method.radius_parameter)
+    return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_density.methods.mean_shift import MeanShift
+from napari_density.methods.mean_shift.on_lattice import PeakRules
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
@@ -16,15 +16,14 @@ _MOST_STEPS = 12
 
 
 def joint_mean_shift(
-    method: MeanShift, weights: np.ndarray, colours: np.ndarray, spacing: Sequence[float]
+    rules: PeakRules, weights: np.ndarray, colours: np.ndarray, spacing: Sequence[float]
 ) -> np.ndarray:
     """Labels for the pixels that have weight. Adjacent ones that climb to one place share one.
 
     `colours` has the lattice's axes and a last one of coordinates, scaled to lengths.
     """
-    assert method.bandwidth and method.merge_tolerance
-    scaled = np.ascontiguousarray(colours / method.bandwidth, np.float32)
-    step = np.divide(spacing, method.bandwidth)
+    scaled = np.ascontiguousarray(colours / rules.bandwidth, np.float32)
+    step = np.divide(spacing, rules.bandwidth)
     ends = np.zeros((weights.size, 3 + colours.shape[3]), np.float32)
     density = np.zeros(weights.size)
     arguments = (np.ascontiguousarray(weights, np.float32), scaled, step, ends, density)
@@ -35,13 +34,13 @@ def joint_mean_shift(
     b = np.concatenate([np.moveaxis(index, axis, 0)[1:].ravel() for axis in range(3)])
     apart = ends[a] - ends[b]  # on even ground nothing moves, so one step of the lattice is free
     apart[:, :3] = np.maximum(abs(apart[:, :3]) - step, 0)
-    close = (apart**2).sum(axis=1) <= method.merge_tolerance**2
+    close = (apart**2).sum(axis=1) <= rules.merge_tolerance**2
     close &= present[a] & present[b]
     mode = components(weights.size, a[close], b[close])
     top = np.zeros(weights.size)
     np.maximum.at(top, mode, density)
     held = np.bincount(mode, weights.ravel(), weights.size)
-    real = (held >= (method.min_cluster_size or 1)) & (top >= (method.min_density or 0))
+    real = (held >= rules.min_cluster_size) & (top >= rules.min_density)
     return (np.cumsum(real, dtype=np.int32) * real)[mode].reshape(weights.shape)
 
 

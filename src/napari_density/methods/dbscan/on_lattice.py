@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_density.methods.dbscan import DBSCAN
 from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
@@ -14,12 +13,13 @@ from napari_density.neighbours.threads import run_chunks
 _SINGLE_PRECISION = 1 + 1e-6  # of the squared distances
 
 
-def dbscan_by_stencil(method: DBSCAN, weights: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
+def dbscan_by_stencil(
+    weights: np.ndarray, spacing: Sequence[float], eps: float, min_samples: int
+) -> np.ndarray:
     """The labels of the pixels that have weight. A border pixel joins its nearest core pixel."""
-    assert method.eps and method.min_samples
     present = weights > 0
-    core = present & (ball_sums(weights, method.eps, spacing) >= at_least(method.min_samples))
-    rows = ball_rows(method.eps, spacing, weights.shape)
+    core = present & (ball_sums(weights, eps, spacing) >= at_least(min_samples))
+    rows = ball_rows(eps, spacing, weights.shape)
     opens, closes = core.copy(), core.copy()
     if rows[:, 2].max() > 0:  # else even pixels side by side are no neighbours
         opens[:, :, 1:] &= ~core[:, :, :-1]
@@ -35,7 +35,7 @@ def dbscan_by_stencil(method: DBSCAN, weights: np.ndarray, spacing: Sequence[flo
     labels[core] = np.repeat(np.unique(flatten(parent), return_inverse=True)[1], last - first + 1)
     labels += core
     squared, nearest = nearest_sites(core, spacing)
-    return labels.ravel()[nearest] * (present & (squared <= method.eps**2 * _SINGLE_PRECISION))
+    return labels.ravel()[nearest] * (present & (squared <= eps**2 * _SINGLE_PRECISION))
 
 
 @kernel

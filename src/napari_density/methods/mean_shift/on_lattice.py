@@ -6,10 +6,10 @@ only where it runs along a divide. Two peaks within two pixels of each other may
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.progress import stage
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import inlined, kernel
@@ -17,13 +17,21 @@ from napari_density.neighbours.lattice import gaussian_sums
 from napari_density.neighbours.threads import run_in_order
 
 
+class PeakRules(NamedTuple):
+    """The parameters of `MeanShift` that hold on a lattice, all set."""
+
+    bandwidth: float
+    merge_tolerance: float
+    min_density: float
+    min_cluster_size: int
+
+
 def mean_shift_basins(
-    method: MeanShift, weights: np.ndarray, spacing: Sequence[float]
+    rules: PeakRules, weights: np.ndarray, spacing: Sequence[float]
 ) -> np.ndarray:
     """The labels of the pixels that have weight: one for each peak of the density."""
-    assert method.bandwidth and method.merge_tolerance
     with stage("Summing the density", 0.0, 0.4):
-        density = gaussian_sums(weights, method.bandwidth, spacing)
+        density = gaussian_sums(weights, rules.bandwidth, spacing)
     with stage("Climbing to the peaks", 0.4, 0.9):
         steps = np.argwhere(np.ones([1 if n == 1 else 3 for n in weights.shape]))
         steps -= steps[len(steps) // 2].copy()
@@ -36,14 +44,14 @@ def mean_shift_basins(
         run_in_order(_climb, weights.size, *arguments, reached, peaks)
     peaks = peaks[1 : peaks[0] + 1]
     places = np.column_stack(np.unravel_index(peaks, weights.shape)) * np.asarray(spacing)
-    mode = _merged(places, method.merge_tolerance * method.bandwidth)
+    mode = _merged(places, rules.merge_tolerance * rules.bandwidth)
     basin = mode[reached[present] - 1]
     top = np.zeros(len(peaks), np.float32)
     np.maximum.at(top, mode, density.ravel()[peaks])
     held = np.bincount(basin, weights.ravel()[present], len(peaks))
-    real = (held > 0) & (top >= (method.min_density or 0))
-    if method.min_cluster_size and method.min_cluster_size > 1:
-        real &= held >= method.min_cluster_size
+    real = (held > 0) & (top >= rules.min_density)
+    if rules.min_cluster_size > 1:
+        real &= held >= rules.min_cluster_size
     labels = np.zeros(weights.size, np.int32)
     labels[present] = (np.cumsum(real, dtype=np.int32) * real)[basin]
     return labels.reshape(weights.shape)

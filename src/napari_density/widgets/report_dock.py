@@ -16,13 +16,13 @@ from napari_density.widgets.panel.run_bar import RunBar
 from napari_density.widgets.workbench import Workbench
 
 
-class Inquiry(Panel):
-    """A question about one layer, whose answer can be saved."""
+class ReportDock(Panel):
+    """A dock that makes a report on one layer, and can save it."""
 
     def __init__(self, viewer: ViewerModel, tooltip: str) -> None:
         super().__init__(viewer)
         self.report: Any = None
-        self._asked: Any = None
+        self._reported_on: Any = None
         """The layer and the source that `report` is about."""
         self.picker = LayerPicker(self.viewer, (Image, Points, Tracks), "Layer")
         self.bar = RunBar("Run", tooltip, self.run)
@@ -34,7 +34,7 @@ class Inquiry(Panel):
         self.bar.switches.hide()
         column(self.tabs, self.bar, into=self, margin=4).layout().setStretch(0, 1)
         self.bar.busy_changed.connect(self.on_busy)
-        self.picker.changed.connect(self._say_whom)
+        self.picker.changed.connect(self._name_leader)
 
     def _add_tabs(self, **tabs: QWidget) -> None:
         for title, tab in tabs.items():
@@ -62,7 +62,7 @@ class Inquiry(Panel):
 
     def shut(self) -> None:
         super().shut()
-        self._asked = None
+        self._reported_on = None
         self._show_report(None)
 
     def leader(self) -> Workbench | None:
@@ -74,23 +74,23 @@ class Inquiry(Panel):
     def follow(self, other: Panel) -> None:
         if isinstance(other, Workbench) and other.picker.layer is not None:
             self.picker.choose(other.picker.choices())
-        self._say_whom()
+        self._name_leader()
 
     def _leading_request(self) -> Request | None:
         return leader.setup.request() if (leader := self.leader()) else None
 
-    def _say_whom(self) -> None:
+    def _name_leader(self) -> None:
         leader = self.leader()
         self.following.setText(f"The other options are those of {leader.title}." if leader else "")
 
     def _layer(self) -> Layer:
-        layer = self._asked[0]
+        layer = self._reported_on[0]
         if layer not in self.viewer.layers:
             raise InputError(f"{layer.name} has been deleted. Run the report on another layer.")
         return layer
 
     def _save(self) -> None:
-        report, name = self.report, file_stem(self._asked[0].name)
+        report, name = self.report, file_stem(self._reported_on[0].name)
         overwrite = self.overwrite.isChecked()
         if folder := ask_folder(self, "The folder to write the report to"):
             self.bar.start(
