@@ -8,10 +8,10 @@ from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from napari_density.layers.image_source import ImageSource
+from napari_density.layers.output_layers import output_layers
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.regions import Marked
 from napari_density.layers.reports import comparison_layers
-from napari_density.layers.shown import shown_for
 from napari_density.layers.source import Source
 from napari_density.layers.view import frame_in_view
 from napari_density.methods import MAIN_METHODS, METHODS
@@ -129,7 +129,7 @@ class CompareMethods(ReportDock):
         layer, viewer = self._layer(), self.viewer
         compared = [layer]
         for title, made in comparison_layers(self._reported_on[1], self.report).items():
-            shown = shown_for(layer, f"comparison {title}")
+            shown = output_layers(layer, f"comparison {title}")
             shown.show(viewer, [made])
             compared += shown.layers(viewer)
             compared[-1].name_overlay.visible = True

@@ -7,9 +7,9 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
+from napari_density.layers.output_layers import output_layers
 from napari_density.layers.reports import resolution_layers
 from napari_density.layers.request import Request
-from napari_density.layers.shown import shown_for
 from napari_density.layers.view import frame_in_view
 from napari_density.methods import DEFAULT_METHODS
 from napari_density.model.errors import InputError
@@ -147,5 +147,5 @@ class Resolution(ReportDock):
     @shows_errors
     def _add(self) -> None:
         layers = resolution_layers(self._reported_on[1], self.report)
-        shown_for(self._layer(), "resolution").show(self.viewer, layers)
+        output_layers(self._layer(), "resolution").show(self.viewer, layers)
         self.bar.say("Core is blue, border orange and noise grey. The counts lie beneath them.")

@@ -6,11 +6,11 @@ from napari.layers import Layer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox
 
+from napari_density.layers.output_layers import output_layers
 from napari_density.layers.preview import Previewed, Previewer
-from napari_density.layers.shown import shown_for
 from napari_density.layers.view import view_of
 from napari_density.model.errors import InputError
-from napari_density.widgets.controls.later import delayed
+from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.layout import tip
 from napari_density.widgets.panel import Panel
 from napari_density.widgets.panel.jobs import COMPILING
@@ -72,8 +72,8 @@ class LivePreview(QCheckBox):
         if layer is not None:
             viewer = self._panel.viewer
             self._cover(layer, False)
-            shown_for(layer, "preview").remove(viewer)
-            shown_for(layer, "result").set_visible(viewer, True)
+            output_layers(layer, "preview").remove(viewer)
+            output_layers(layer, "result").set_visible(viewer, True)
 
     def _cover(self, layer: Layer, covered: bool) -> None:
         if layer.visible if covered else self._covering:
@@ -129,9 +129,9 @@ class LivePreview(QCheckBox):
     def _show(self, previewed: Previewed) -> None:
         viewer, layer = self._panel.viewer, self._panel.picker.layer
         selected, stale = list(viewer.layers.selection), self._stale
-        shown_for(layer, "result").set_visible(viewer, False)
+        output_layers(layer, "result").set_visible(viewer, False)
         self._cover(layer, self._hide_noise)
-        shown_for(layer, "preview").show(viewer, [previewed.layer])
+        output_layers(layer, "preview").show(viewer, [previewed.layer])
         if list(viewer.layers.selection) != selected:  # the user may be drawing in that layer
             viewer.layers.selection = selected
         self._on, self._stale = layer, stale

@@ -1,0 +1,134 @@
+"""The estimators, beside scikit-learn's classes of the same names."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from point_sets import blobs, point_sets
+from scipy.sparse import csr_array
+from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import napari_density as nd
+from napari_density import estimators
+
+KINDS = [getattr(estimators, name) for name in estimators.__all__]
+SUITED_TO_BLOBS = [
+    estimators.DBSCAN(1.5),
+    estimators.HDBSCAN(20),
+    estimators.MeanShift(bandwidth=4),
+    estimators.DWGDPC(3),
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_passes_scikit_learns_checks(kind):
+    results = check_estimator(kind(), on_fail=None, on_skip=None)
+    assert len(results) > 40
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@settings(max_examples=40)
+@given(points=point_sets())
+def test_dbscan_gives_scikit_learns_labels_in_any_order_of_rows(points):
+    weights = np.random.default_rng(0).integers(0, 3, len(points))
+    weights[0] = 1
+    for sample_weight in (None, weights):
+        ours, theirs = (
+            kind(1.1, min_samples=4).fit(points, sample_weight=sample_weight)
+            for kind in (estimators.DBSCAN, cluster.DBSCAN)
+        )
+        np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+        np.testing.assert_array_equal(ours.core_sample_indices_, theirs.core_sample_indices_)
+        np.testing.assert_array_equal(ours.predict(points), theirs.labels_)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"bandwidth": 0.8},
+        {"bandwidth": 0.8, "cluster_all": False, "max_iter": 2},
+        {"bandwidth": 1.1, "bin_seeding": True, "min_bin_freq": 3},
+        {"bandwidth": 2, "seeds": [[0, 0], [14, 14], [99, 99]]},
+    ],
+    ids=str,
+)
+def test_mean_shift_gives_scikit_learns_centres_and_labels(given):
+    points = blobs(150)[0]
+    ours, theirs = (kind(**given).fit(points) for kind in (estimators.MeanShift, cluster.MeanShift))
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-9)
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    assert ours.n_iter_ == theirs.n_iter_
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"cluster_selection_method": "leaf"},
+        {"max_cluster_size": 60},
+        {"min_cluster_size": 120, "allow_single_cluster": True},
+        {"min_cluster_size": 120, "allow_single_cluster": True, "cluster_selection_epsilon": 1.0},
+    ],
+    ids=str,
+)
+def test_hdbscan_gives_scikit_learns_clusters_where_no_edges_tie(given):
+    points = np.vstack([blobs()[0], [[np.nan, 0], [np.inf, 0]]])
+    given = {"min_cluster_size": 8, "min_samples": 1, "copy": True} | given
+    ours, theirs = (kind(**given).fit(points) for kind in (estimators.HDBSCAN, cluster.HDBSCAN))
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    np.testing.assert_array_equal(np.minimum(ours.labels_, 0), np.minimum(theirs.labels_, 0))
+    np.testing.assert_allclose(ours.probabilities_, theirs.probabilities_)
+    np.testing.assert_array_equal(ours.predict(points), ours.labels_)
+    cuts = (model.dbscan_clustering(0.4) for model in (ours, theirs))
+    assert adjusted_rand_score(*cuts) == 1
+
+
+@pytest.mark.parametrize("model", SUITED_TO_BLOBS, ids=repr)
+def test_new_rows_get_the_cluster_that_they_lie_in(model):
+    points, truth = blobs()
+    labels = model.fit(points, truth).labels_
+    middles = 15.0 * np.arange(3)[:, None] + [0.1, -0.1]
+    expected = [np.median(labels[truth == blob]) for blob in range(3)]
+    assert sorted(expected) == [0, 1, 2]
+    assert model.predict(middles).tolist() == expected
+
+
+@pytest.mark.parametrize("model", SUITED_TO_BLOBS[:2], ids=repr)
+def test_a_new_row_far_from_all_is_noise_and_sparse_rows_equal_dense_ones(model):
+    points = blobs()[0]
+    assert model.fit(points).predict([[100, -100]]).tolist() == [-1]
+    np.testing.assert_array_equal(model.fit_predict(points), model.fit_predict(csr_array(points)))
+
+
+def test_a_grid_search_over_a_pipeline_finds_the_number_of_blobs():
+    pipeline = make_pipeline(StandardScaler(), estimators.DWGDPC())
+    grid = {"dwgdpc__n_clusters": [2, 3, 5]}
+    search = GridSearchCV(pipeline, grid, scoring="adjusted_rand_score", cv=2).fit(*blobs())
+    assert (search.best_params_, search.best_score_) == ({"dwgdpc__n_clusters": 3}, 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (estimators.DBSCAN(metric="cosine"), "metric='cosine'"),
+        (estimators.DBSCAN(metric="precomputed"), "metric='precomputed'"),
+        (estimators.DBSCAN(metric="minkowski", p=1), "p=1"),
+        (estimators.HDBSCAN(metric="minkowski", metric_params={"w": [1, 2]}), "metric_params"),
+        (estimators.HDBSCAN(alpha=2.0), "alpha=2"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(model, named):
+    with pytest.raises(nd.InputError, match=named):
+        model.fit(blobs()[0])
+
+
+def test_a_methods_fit_predict_takes_weights_only_by_name():
+    method, points = nd.DBSCAN(1, 2), [[0.0], [5.0]]
+    assert method.fit_predict(points, None, sample_weight=[2, 1]).tolist() == [0, -1]
+    with pytest.raises(nd.InputError, match="sample_weight"):
+        method.fit_predict(points, [2, 1])
