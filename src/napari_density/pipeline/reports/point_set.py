@@ -30,7 +30,7 @@ class PointSet:
 
     def patch(self, size: int) -> Self:
         """About `size` vectors that lie together, and so are as dense as before."""
-        if len(self.vectors) <= size or self.method.given_n_clusters:
+        if len(self.vectors) <= size or dict(self.method).get("n_clusters"):
             return self
         kept = nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
         place = np.full(len(self.vectors) + 1, -1)
