@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from label_images import discs, ragged
 from scipy import ndimage
 from skimage.color import hed2rgb, rgb2hed
-from skimage.measure import label, regionprops_table
+from skimage.measure import regionprops_table
 from skimage.segmentation import expand_labels
 
 import napari_density as nd
@@ -17,30 +18,20 @@ from napari_density.pipeline.measuring import windows
 INTENSITIES = {f"{name}_intensity": f"intensity_{name}" for name in ("mean", "std", "max")}
 
 
-def ragged(shape, seed, blur=1.5):
-    """Objects with holes, spurs and single pixels, of which some touch and some are in pieces."""
-    rng = np.random.default_rng(seed)
-    field = ndimage.gaussian_filter(rng.normal(size=shape), blur)
-    labels = label(field > field.std() * 0.9, connectivity=1)
-    labels[(labels > 0) & (rng.random(shape) < 0.02)] = 0
-    labels[..., shape[-1] // 2 :] *= 2
-    return labels
-
-
-def discs(shape=(60, 90), centres=((20, 20), (20, 41), (45, 70)), radius=8):
-    y, x = np.indices(shape)
-    inside = [np.hypot(y - cy, x - cx) <= radius for cy, cx in centres]
-    return sum((index + 1) * disc for index, disc in enumerate(inside))
-
-
 @pytest.mark.parametrize(("seed", "size"), [(0, 1.0), (1, 0.3), (2, 1.0)])
 def test_flat_objects_agree_with_regionprops(seed, size):
     labels = ragged((90, 120), seed, blur=1 + seed)
     image = np.random.default_rng(seed).poisson(50, labels.shape)
     table = measure(labels, image, spacing=size).table
-    shared = (
-        "label area perimeter eccentricity solidity axis_major_length axis_minor_length".split()
-    )
+    shared = [
+        "label",
+        "area",
+        "perimeter",
+        "eccentricity",
+        "solidity",
+        "axis_major_length",
+        "axis_minor_length",
+    ]
     theirs = regionprops_table(
         labels, image, [*shared, *INTENSITIES.values(), "centroid"], spacing=(size, size)
     )

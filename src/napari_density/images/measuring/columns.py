@@ -5,7 +5,7 @@ from math import ceil, prod
 
 import numpy as np
 
-from napari_density.images.measuring.groups import PixelGroups, numbered_from_one
+from napari_density.images.measuring.groups import PixelGroups, numbers_of
 from napari_density.images.measuring.shape import shape_columns
 from napari_density.images.measuring.surroundings import BACKGROUND_PIXELS, Surroundings
 
@@ -68,7 +68,7 @@ class Measurer:
 
     def brief(self, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
         """The total and greatest intensity of those parts of the objects `ids` that are here."""
-        objects = PixelGroups.of(_numbers_of(ids, labels), len(ids))
+        objects = PixelGroups.of(numbers_of(ids, labels), len(ids))
         found = [objects.statistics(objects.values(channel)) for channel in values]
         return self._by_channel(
             [{"total_intensity": own.total, "max_intensity": own.max} for own in found]
@@ -85,7 +85,7 @@ class Measurer:
         """Every measurement of the objects `ids`. `values` has the axis C before Z, Y and X."""
         shape = [labels.shape[axis] for axis in self.axis_order]
         spacing = tuple(self.spacing[axis] for axis in self.axis_order)
-        numbers = _numbers_of(ids, labels).reshape(shape)
+        numbers = numbers_of(ids, labels).reshape(shape)
         objects = PixelGroups.of(numbers, len(ids))
         inside = None if mask is None else mask.reshape(shape) != 0
         around = Surroundings.of(numbers, len(ids), labels.reshape(shape) != 0, inside, spacing)
@@ -125,15 +125,6 @@ class Measurer:
             for index, columns in enumerate(channels)
             for name, column in columns.items()
         }
-
-
-def _numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others."""
-    present, numbers = numbered_from_one(labels)
-    if np.array_equal(present, ids):
-        return numbers
-    places = (np.searchsorted(ids, present) + 1) * np.isin(present, ids)
-    return np.append(0, places).astype(np.int32)[numbers]
 
 
 def _intensity(channel: np.ndarray, objects: PixelGroups, background: PixelGroups) -> Columns:

@@ -22,6 +22,15 @@ def numbered_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ids, np.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape)
 
 
+def numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others."""
+    present, numbers = numbered_from_one(labels)
+    if np.array_equal(present, ids):
+        return numbers
+    places = (np.searchsorted(ids, present) + 1) * np.isin(present, ids)
+    return np.append(0, places).astype(np.int32)[numbers]
+
+
 class Statistics(NamedTuple):
     """Of the finite values of each group. All but `total` are NaN where it has none."""
 

@@ -38,11 +38,8 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
     """Every measurement, and the number of objects too large for more than their sums."""
     with stage("Finding the objects", 0.0, 0.15):
         extents = scene.extents()
-    most = scene.most_pixels
-    groups = [
-        (rows, _window(scene, extents, rows, measurer.margin)) for rows in _near(scene, extents)
-    ]
-    fitting = [(rows, window) for rows, window in groups if pixels_in(window) <= most]
+    groups = scene.neighbourhoods(extents, measurer.margin)
+    fitting = [(rows, window) for rows, window in groups if pixels_in(window) <= scene.most_pixels]
     readings = [
         Reading(partial(_full, measurer, extents.ids[rows]), extents.frames[rows[0]], window)
         for rows, window in fitting
@@ -67,16 +64,6 @@ def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     """Each object's place, size and brightness."""
     extents = scene.extents()
     return pd.DataFrame(_places(scene.image, measurer, extents) | _summed(scene, measurer, extents))
-
-
-def _near(scene: LabelledImage, extents: Extents) -> list[np.ndarray]:
-    """The objects that start in one tile and reach no farther than the next are read together."""
-    first, last = extents.first // scene.tile_sides, extents.last // scene.tile_sides
-    return rows_alike(np.column_stack([extents.frames, first, np.maximum(last, first + 1)]))
-
-
-def _window(scene: LabelledImage, extents: Extents, rows: np.ndarray, margin: list[int]) -> Any:
-    return scene.around(extents.first[rows].min(axis=0), extents.last[rows].max(axis=0), margin)
 
 
 def _full(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any, *parts: Any) -> Columns:

@@ -91,6 +91,20 @@ class LabelledImage:
             readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
         return Extents.joined(self.read(readings, self.labels, self.mask))
 
+    def neighbourhoods(
+        self, extents: Extents, margin: Sequence[int]
+    ) -> list[tuple[np.ndarray, Window]]:
+        """Groups of rows of `extents`, each with a window that holds its objects whole.
+
+        The objects that start in one tile and reach no farther than the next form one group.
+        """
+        first, last = extents.first // self.tile_sides, extents.last // self.tile_sides
+        groups = rows_alike(np.column_stack([extents.frames, first, np.maximum(last, first + 1)]))
+        return [
+            (rows, self.around(extents.first[rows].min(0), extents.last[rows].max(0), margin))
+            for rows in groups
+        ]
+
     def values_at(self, image: Picture, frames: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Each channel's value at some pixels, given as rows of Z, Y and X."""
         groups = rows_alike(np.column_stack([frames, places // self.tile_sides]))
