@@ -1,3 +1,4 @@
+from .io.images import list_scenes as list_scenes
 from .io.images import read_image as read_image
 from .io.tables import read_points as read_points
 from .layers.running import run as run

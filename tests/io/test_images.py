@@ -7,9 +7,8 @@ import zarr
 from PIL import Image
 
 import napari_density as nd
-from napari_density.io import tiff
-from napari_density.io.images import is_image
-from napari_density.io.sources import is_folder
+from napari_density.io.images import is_image, stored
+from napari_density.io.stores import is_folder
 
 STACK = np.random.default_rng(0).integers(0, 4096, (5, 2, 40, 48)).astype(np.uint16)
 GREY = (STACK[0, 0] // 16).astype(np.uint8)
@@ -60,7 +59,7 @@ def test_a_tiff_of_several_pictures_is_not_read_in_part_unasked(tmp_path, height
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
         file.write(STACK[0, 0, :height])
         file.write(STACK[1, 0])
-    with pytest.raises(nd.InputError, match="2 separate pictures"):
+    with pytest.raises(nd.InputError, match="2 separate images"):
         nd.read_image(tmp_path / "a.ome.tif")
     assert np.array_equal(nd.read_image(tmp_path / "a.ome.tif", series=1).data, STACK[1, 0])
 
@@ -74,9 +73,9 @@ def test_thumbnails_slide_labels_and_coarser_levels_are_passed_over(tmp_path):
     assert np.array_equal(nd.read_image(tmp_path / "a.ome.tif").data, GREY)
 
 
-@pytest.mark.parametrize("lazy_bytes", [0, tiff.LAZY_BYTES])
+@pytest.mark.parametrize("lazy_bytes", [0, stored.LAZY_BYTES])
 def test_planes_appended_one_by_one_are_a_stack(tmp_path, monkeypatch, lazy_bytes):
-    monkeypatch.setattr(tiff, "LAZY_BYTES", lazy_bytes)
+    monkeypatch.setattr(stored, "LAZY_BYTES", lazy_bytes)
     for plane in STACK[:, 0]:
         tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
     picture = nd.read_image(tmp_path / "a.tif")
@@ -143,7 +142,7 @@ def test_planes_that_an_ome_tiff_lacks_are_not_taken_as_black(tmp_path):
     "layout", [{}, {"byteorder": ">"}, {"tile": (16, 16), "compression": "zlib", "byteorder": ">"}]
 )
 def test_a_large_tiff_is_read_piece_by_piece(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(tiff, "LAZY_BYTES", 0)
+    monkeypatch.setattr(stored, "LAZY_BYTES", 0)
     tifffile.imwrite(tmp_path / "a.tif", STACK[:, 0], **layout)
     picture = nd.read_image(tmp_path / "a.tif")
     window = np.s_[1:3, 5:30, 17:40]

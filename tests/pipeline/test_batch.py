@@ -11,7 +11,7 @@ import tifffile
 from made_up import blobs, discs, files_in
 
 import napari_density as nd
-from napari_density.io import tiff
+from napari_density.io.images import stored
 
 
 def write(path, side=48):
@@ -230,7 +230,7 @@ def test_a_read_only_folder_is_refused_before_any_work(plate, out):
 
 
 def test_a_large_file_is_tiled_into_a_store(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(tiff, "LAZY_BYTES", 1000)
+    monkeypatch.setattr(stored, "LAZY_BYTES", 1000)
     source = write(tmp_path / "slide.ome.tif", 192)
     (outcome,) = nd.segment_files(source, out, tile_size=96).outcomes
     endings = ["labels.ome.zarr", "overlay.png", "table.csv", "settings.json"]

@@ -2,7 +2,7 @@
 
 from argparse import Action, ArgumentTypeError, BooleanOptionalAction
 from contextlib import suppress
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from napari_density.methods import METHODS
 from napari_density.methods.base import Method
@@ -53,6 +53,8 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
         how = {"action": BooleanOptionalAction}
     elif choices:
         how = {"choices": choices, "type": declared.type}
+    elif _holds_ranges(declared):
+        how = {"action": _AddPairs, "type": _range, "nargs": "+", "metavar": "NAME=LOW:HIGH"}
     elif get_origin(declared.type) is dict:
         how = {"action": _AddPairs, "type": _pair, "nargs": "+", "metavar": "NAME=NUMBER"}
     elif declared.type in (int, float):
@@ -71,6 +73,21 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
 class _AddPairs(Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | dict(values))
+
+
+def _holds_ranges(declared: Declaration) -> bool:
+    return get_origin(declared.type) is dict and get_origin(get_args(declared.type)[1]) is tuple
+
+
+def _range(text: str) -> tuple[str, tuple[float | None, float | None]]:
+    name, _, ends = text.rpartition("=")
+    with suppress(ValueError):
+        low, high = (float(end) if end else None for end in ends.split(":"))
+        if name:
+            return name, (low, high)
+    raise ArgumentTypeError(
+        f"write NAME=LOW:HIGH, such as frame=1000: or photons=:90, not {text!r}"
+    )
 
 
 def _pair(text: str) -> tuple[str, float]:

@@ -56,8 +56,9 @@ def add_point_flags(parser: ArgumentParser) -> None:
     group.add_argument(
         "--region",
         type=Path,
-        metavar="TABLE",
-        help="Work only inside this outline: a Shapes layer saved as CSV, or x and y of corners.",
+        metavar="FILE",
+        help="Work only inside these: napari shapes saved as CSV, ImageJ ROIs (.roi, .zip) or a "
+        "label image.",
     )
     group.add_argument(
         "--rescale", action="store_true", help="Adapt the settings' counts to each file's rows."
@@ -95,7 +96,3 @@ def settle_point_flags(flags: Flags) -> None:
     for role in ROLES:
         if f"{role}_column" in flags:
             flags[role] = flags.pop(f"{role}_column")
-    if "region" in flags:
-        from napari_density.io.regions import read_region
-
-        flags["region"] = read_region(flags["region"])

@@ -20,13 +20,15 @@ from napari_density.cli.parser import Command, Flags
 from napari_density.cli.terminal import Terminal
 from napari_density.model.errors import InputError
 from napari_density.model.settings import Task
-from napari_density.pipeline.folders.file_job import Outcome
+from napari_density.pipeline.folders.batch import Outcome
 
 _CONNECT_SECONDS = 15
 
 
 def _segment_flags(parser: ArgumentParser) -> None:
-    _add_inputs(parser, "IMAGE", "TIFF, OME-TIFF, OME-Zarr, PNG or JPEG files, or folders of them")
+    _add_inputs(
+        parser, "IMAGE", "TIFF, OME-Zarr, CZI, ND2, LIF, PNG or JPEG files, or folders of them"
+    )
     add_image_flags(parser).add_argument(
         "--tile-size", type=int, metavar="PIXELS", help="The side of a tile of a large image."
     )
@@ -43,6 +45,11 @@ def _add_inputs(parser: ArgumentParser, noun: str, kinds: str) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar=noun, help=kinds)
     add_common_flags(parser)
     parser.add_argument(
+        "--pattern",
+        help="How the files are named, such as '{well}_s{site}_w{channel}.tif'. Images that differ "
+        "only in {channel} are joined, and the other parts become columns.",
+    )
+    parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="Spread files and tiles over this Dask cluster."
     )
 
@@ -54,15 +61,15 @@ def run_on_files(task: Task, flags: Flags, terminal: Terminal) -> bool:
 
     def tell(outcome: Outcome) -> None:
         show = terminal.complain if outcome.status == "failed" else terminal.say
-        show(f"{outcome.name}: {outcome.message}")
+        if outcome.status != "ignored":
+            show(f"{outcome.name}: {outcome.message}")
 
     call = nd.segment_files if task == "segment" else nd.cluster_files
     with _connected(flags.pop("scheduler", None)):
         batch = call(inputs, output, method, progress=terminal.progress, on_file=tell, **flags)
-    if len(batch.outcomes) > 1 or batch.combined:
+    if batch.overviews:
         (terminal.complain if batch.failed else terminal.say)(batch.summary)
-    if batch.combined:
-        terminal.say(f"Results are in {batch.combined.parent}, all tables in {batch.combined.name}")
+        terminal.say_where(list(batch.overviews.values()))
     elif written := batch.outcomes[0].files:
         terminal.say_where(list(written))
     return not batch.failed

@@ -1,45 +1,97 @@
-"""One table of the clusters of many files."""
+"""The files that sum up a whole folder, such as the table of all its clusters."""
 
 import itertools
 import json
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from napari_density.io.outputs import read_receipt, receipt_path
+from napari_density.io.outputs import drafting_in, publish, read_receipt, receipt_path
+from napari_density.io.results import COMBINED, COMBINED_REGIONS, REPORT, SUMMARY
 from napari_density.io.sources import content_digest
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
-from napari_density.model.progress import report, stage
-from napari_density.model.whole_files import written_whole
+from napari_density.model.progress import report
 
-COMBINED = "combined.csv"
-
-
-class Part(NamedTuple):
-    file: str
-    table: Path
-    origin: str
+_NAMES = COMBINED, COMBINED_REGIONS, REPORT, SUMMARY
 
 
-def write_combined(parts: list[Part], folder: Path, overwrite: bool) -> Path:
-    """Write combined.csv, or combined_2.csv and so on if that would lose rows or edits."""
-    origins = [f"{part.file} {part.origin}" for part in parts]
-    numbered = (COMBINED.replace(".", f"_{number}.") for number in itertools.count(2))
-    paths = (folder / name for name in itertools.chain([COMBINED], numbered))
-    path = next(path for path in paths if overwrite or _may_replace(path, origins))
+class TablePart(NamedTuple):
+    """One input's table, and the columns that say which input it is."""
+
+    path: Path
+    columns: Mapping[str, str]
+
+
+def joined(parts: Sequence[TablePart]) -> pd.DataFrame:
+    """The tables, one below the other. Cells stay text, so no number is rounded twice."""
     tables = []
     for done, part in enumerate(parts):
-        report(done / len(parts) / 2)
-        tables.append(_as_text(part))
-    with stage("Writing the combined table", 0.5, 1), written_whole(path, overwrite=True) as draft:
-        write_csv(pd.concat(tables, ignore_index=True), draft)
-        # The receipt comes first, so it vouches for the table that is about to go as well.
-        digests = [content_digest(table) for table in (draft, path) if table.exists()]
-        with written_whole(receipt_path(folder, path.name), overwrite=True) as receipt:
-            receipt.write_text(json.dumps({"origins": origins, "digests": digests}))
-    return path
+        report(done / len(parts))
+        try:
+            table = pd.read_csv(part.path, dtype=str, keep_default_na=False)
+            if "file" in table or not {"label", "region", "clusters"} & set(table):
+                raise ValueError("its columns have changed")
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot add {part.path} to the combined table ({error}). If it was edited, move "
+                "it away and run again."
+            ) from error
+        tables.append(table)
+    names = pd.DataFrame([part.columns for part in parts], dtype=object)
+    names = names.loc[names.index.repeat([len(table) for table in tables])]
+    return side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
+
+
+def side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """A part of a file's name that is called as a measurement is gets "name_" in front."""
+    apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
+    return pd.concat([apart, values], axis=1)
+
+
+def write_overviews(
+    contents: Mapping[str, pd.DataFrame | str],
+    folder: Path,
+    origins: Iterable[str],
+    overwrite: bool,
+    inputs: set[Path],
+) -> dict[str, Path]:
+    """Write combined.csv and the like together, and return the path of each.
+
+    They become combined_2.csv and so on where they would lose rows, edits or one of the `inputs`.
+    `origins` has a line for each finished file, which tells it from any other run's.
+    """
+    origins = list(origins)
+
+    def is_free(path: Path) -> bool:
+        return path.resolve() not in inputs and (overwrite or _may_replace(path, origins))
+
+    tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
+    sets = ({name: folder / name.replace(".", tail) for name in _NAMES} for tail in tails)
+    paths = next(
+        paths
+        for paths in sets
+        if all(is_free(path) for name, path in paths.items() if name in contents or _is_ours(path))
+    )
+    with drafting_in(folder, COMBINED) as draft:
+        receipts: dict[Path, Path | None] = {}
+        files: dict[Path, Path | None] = {path: None for path in paths.values() if _is_ours(path)}
+        for name, content in contents.items():
+            path, made, receipt = paths[name], draft.folder / name, draft.folder / f".{name}"
+            if isinstance(content, str):
+                made.write_text(content, encoding="utf-8", errors="backslashreplace")
+            else:
+                write_csv(content, made)
+            receipt.write_text(json.dumps({"origins": origins, "digests": [content_digest(made)]}))
+            receipts[receipt_path(folder, path.name)], files[path] = receipt, made
+        publish(draft, receipts | files, folder, COMBINED)
+    return {name: paths[name] for name in contents}
+
+
+def _is_ours(path: Path) -> bool:
+    return receipt_path(path.parent, path.name).exists()
 
 
 def _may_replace(path: Path, origins: list[str]) -> bool:
@@ -48,18 +100,3 @@ def _may_replace(path: Path, origins: list[str]) -> bool:
     receipt = read_receipt(path.parent, path.name)
     unedited = content_digest(path) in receipt.get("digests", ())
     return unedited and {*receipt["origins"]} <= {*origins}
-
-
-def _as_text(part: Part) -> pd.DataFrame:
-    """Cells stay as they were written, so no number is rounded twice."""
-    try:
-        table = pd.read_csv(part.table, dtype=str, keep_default_na=False)
-        if "label" not in table:
-            raise ValueError("it has no label column")
-        table.insert(0, "file", part.file)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot add {part.table} to the combined table ({error}). If it was edited, move it "
-            "away and run again."
-        ) from error
-    return table

@@ -5,38 +5,32 @@ from typing import Any
 
 import numpy as np
 import zarr
+from ome_zarr_models.v05.axes import Axis
+from ome_zarr_models.v05.image_label import ImageLabelAttrs
+from ome_zarr_models.v05.image_label_types import Label
+from ome_zarr_models.v05.multiscales import Dataset, Multiscale
 
-from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Picture, reorder
+from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.model.progress import report
+from napari_density.model.units import LENGTH_NAMES
 
 _STORE_TILE = 16, 1024, 1024
 _CHUNK_SIDE, _CHUNK_PLANES = 1024, 16
-_UNIT_NAMES = {
-    "pm": "picometer",
-    "Å": "angstrom",
-    "nm": "nanometer",
-    "µm": "micrometer",
-    "mm": "millimeter",
-    "cm": "centimeter",
-    "m": "meter",
-}
 
 
-def write_label_store(result: ImageResult, path: Path) -> None:
+def write_label_store(picture: Picture, path: Path) -> None:
     """Lazy labels as OME-Zarr, a chunk at a time."""
-    picture = Picture(result.labels, result.axes, result.spacing, result.unit)
     (store,) = create_labels(path, picture, _STORE_TILE, [1])
     axes = picture.stored_axes
     for done, place in enumerate(np.ndindex(store.cdata_shape)):
         report(done / store.nchunks)
         cuts = [slice(i * n, (i + 1) * n) for i, n in zip(place, store.chunks, strict=True)]
-        block = result.labels[tuple(cuts[axes.index(axis)] for axis in result.axes)]
-        store[tuple(cuts)] = reorder(np.asarray(block), result.axes, axes)
+        block = picture.data[tuple(cuts[axes.index(axis)] for axis in picture.axes)]
+        store[tuple(cuts)] = reorder(np.asarray(block), picture.axes, axes)
 
 
 def holds_labels(path: Path) -> bool:
-    """Whether this is an OME-Zarr store of labels, and so no picture or folder of the user's."""
+    """Whether this is an OME-Zarr store of labels, and so no image or folder of the user's."""
     try:
         attributes: Any = zarr.open(path, mode="r").attrs
     except (OSError, ValueError):
@@ -59,28 +53,27 @@ def create_labels(
     """
     axes = picture.stored_axes
     lengths = dict(zip("TZYX", (picture.n_frames, *picture.shape_zyx), strict=True))
-    sizes = dict(zip("TZYX", (1.0, *picture.spacing_zyx), strict=True))
+    sizes = dict(zip("TZYX", (picture.time_step or 1.0, *picture.spacing_zyx), strict=True))
     sides = dict(zip("TZYX", (1, *tile), strict=True))
     thinnings = [{"T": 1, "Z": 1, "Y": step, "X": step} for step in steps]
-    unit = {"unit": _UNIT_NAMES[picture.unit]} if picture.unit in _UNIT_NAMES else {}
-    pyramid = {
-        "name": "labels",
-        "type": "nearest",
-        "axes": [
-            {"name": axis.lower()} | ({"type": "time"} if axis == "T" else {"type": "space"} | unit)
-            for axis in axes
-        ],
-        "datasets": [
-            {
-                "path": str(level),
-                "coordinateTransformations": [
-                    {"type": "scale", "scale": [sizes[axis] * step[axis] for axis in axes]}
-                ],
-            }
+    starts = dict(zip((a for a in picture.axes if a in SPACE), picture.origin or (), strict=False))
+    time = Axis(name="t", type="time", unit="second" if picture.time_step else None)
+    unit = LENGTH_NAMES.get(picture.unit or "")
+    pyramid = Multiscale(
+        name="labels",
+        type="nearest",
+        axes=[time if a == "T" else Axis(name=a.lower(), type="space", unit=unit) for a in axes],
+        datasets=tuple(
+            Dataset.build(
+                path=str(level),
+                scale=[sizes[axis] * step[axis] for axis in axes],
+                translation=[starts.get(axis, 0) for axis in axes] if starts else None,
+            )
             for level, step in enumerate(thinnings)
-        ],
-    }
-    ome: Any = {"version": "0.5", "multiscales": [pyramid], "image-label": {}}
+        ),
+    )
+    described = ImageLabelAttrs(version="0.5", multiscales=[pyramid], **{"image-label": Label()})
+    ome = described.model_dump(mode="json", by_alias=True, exclude_none=True)
     group = zarr.create_group(path, zarr_format=3, attributes={"ome": ome})
     return [
         group.create_array(

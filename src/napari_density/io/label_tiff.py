@@ -1,34 +1,31 @@
 """Labels as a TIFF file."""
 
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import SPACE, Picture
 from napari_density.model.progress import report
 
 _CLASSIC_TIFF_BYTES = 2**31
 
 
-def write_label_tiff(result: ImageResult, path: Path) -> None:
-    """Labels with their axes and pixel size: for ImageJ in 16 bits, or past that as OME-TIFF."""
+def write_label_tiff(image: Picture, path: Path) -> None:
+    """Labels that lie on their image: for ImageJ in 16 bits, or past that as OME-TIFF."""
     import tifffile
 
-    labels, axes = result.labels, result.axes
-    sizes = dict(zip((a for a in axes if a in "ZYX"), result.spacing, strict=True))
+    labels, axes = image.data, image.axes
     few = labels.max(initial=0) <= np.iinfo(np.uint16).max
-    dtype = np.dtype(np.uint16 if few else np.uint32)
+    dtype = np.dtype(np.uint16 if few else np.int32)  # QuPath cannot open uint32
     huge = labels.size * dtype.itemsize > _CLASSIC_TIFF_BYTES
     for_imagej = bool(few and not huge and axes in ("YX", "ZYX", "TYX", "TZYX"))
-    metadata: dict[str, Any] = {"axes": axes}
-    if for_imagej:
-        metadata |= {"unit": ascii_unit(result.unit)} if result.unit else {}
-        metadata |= {"spacing": sizes["Z"]} if "Z" in sizes else {}
-    elif result.unit:
-        for axis, size in sizes.items():
-            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": result.unit}
+    space = [axis for axis in axes if axis in SPACE]
+    sizes = dict(zip(space, image.spacing or (), strict=True))
+    origin = dict(zip(space, image.origin or (), strict=False))
+    metadata = (_for_imagej if for_imagej else _for_ome)(image, sizes, origin)
 
     def planes() -> Iterator[np.ndarray]:
         places = list(np.ndindex(labels.shape[:-2]))
@@ -49,8 +46,36 @@ def write_label_tiff(result: ImageResult, path: Path) -> None:
         compressionargs={"level": 1},
         resolution=(1 / sizes["X"], 1 / sizes["Y"]),
         resolutionunit="none",
-        metadata=metadata,
+        metadata={"axes": axes, **metadata},
     )
+
+
+def _for_imagej(
+    image: Picture, sizes: dict[str, float], origin: dict[str, float]
+) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "unit": image.unit and ascii_unit(image.unit),
+        "spacing": sizes.get("Z"),
+    }
+    # ImageJ's origin is the pixel at which the coordinates are 0.
+    metadata |= {f"{axis.lower()}origin": -start / sizes[axis] for axis, start in origin.items()}
+    metadata["finterval"] = image.time_step
+    return {name: value for name, value in metadata.items() if value}
+
+
+def _for_ome(image: Picture, sizes: dict[str, float], origin: dict[str, float]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"TimeIncrement": image.time_step} if image.time_step else {}
+    if not image.unit:
+        return metadata
+    for axis, size in sizes.items():
+        metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": image.unit}
+    shape = image.data.shape[:-2]
+    planes: dict[str, list[Any]] = {}
+    for axis, start in origin.items():
+        steps = np.indices(shape)[image.axes.index("Z")] if axis == "Z" else np.zeros(shape)
+        planes[f"Position{axis}"] = np.ravel(start + sizes[axis] * steps).tolist()
+        planes[f"Position{axis}Unit"] = [image.unit] * prod(shape)
+    return metadata | ({"Plane": planes} if planes else {})
 
 
 def ascii_unit(unit: str) -> str:

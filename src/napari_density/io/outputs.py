@@ -5,15 +5,23 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_density.io.results import ENDINGS, SETTINGS
+from napari_density.io.results import ENDINGS, SETTINGS, TABLE, in_order
 from napari_density.model.errors import InputError
-from napari_density.model.whole_files import drafting, refuse_existing
+from napari_density.model.settings import UNRECORDED, Settings, package_version
+from napari_density.model.whole_files import (
+    Draft,
+    draft_place,
+    drafting,
+    refuse_existing,
+    replace_together,
+    short_name,
+)
 
 RECEIPTS = ".napari-density"
 """The hidden folder, beside the results, that holds receipts and work in progress."""
@@ -34,9 +42,13 @@ class Outputs:
     def path(self, ending: str) -> Path:
         return self.folder / f"{self.name}_{ending}"
 
-    def finished(self, origin: str, untouched: bool) -> list[Path]:
+    @property
+    def receipt(self) -> dict[str, Any]:
+        return read_receipt(self.folder, self.name)
+
+    def files_from(self, origin: str, untouched: bool) -> list[Path]:
         """The files, if all were made from `origin`; if `untouched`, none edited since."""
-        receipt = read_receipt(self.folder, self.name)
+        receipt = self.receipt
         stamps = receipt.get("files", {}) if receipt.get("origin") == origin else {}
         paths = {self.path(ending): made for ending, made in stamps.items()}
         whole = all(p.exists() and (not untouched or stamp(p) == s) for p, s in paths.items())
@@ -44,47 +56,64 @@ class Outputs:
 
     def refuse_others(self, endings: Iterable[str], origin: str | None) -> None:
         """Stop if a file is in the way that an unfinished run on `origin` did not leave."""
-        receipt = read_receipt(self.folder, self.name)
-        ours = receipt.get("files", {}) if origin and receipt.get("origin") == origin else {}
-        for ending in {*endings, *receipt.get("files", ())} - {*ours}:
-            refuse_existing(self.path(ending))
+        receipt = self.receipt
+        same = (
+            origin and receipt.get("origin") == origin and receipt["version"] == package_version()
+        )
+        for ending in in_order({*endings, *receipt.get("files", ())}):
+            if not (same and ending in receipt["files"]):
+                refuse_existing(self.path(ending))
 
     @contextmanager
-    def drafted(self, origin: str | None, overwrite: bool) -> Iterator[Path]:
-        """Yield a hidden folder to fill with files named by their endings, then publish them."""
-        require_writable(self.folder)
-        try:
-            with drafting(self.folder / RECEIPTS / f"{self.name}.partial") as draft:
-                yield draft.folder
-                draft.require_own()
-                self._publish(draft.folder, origin, overwrite)
-        except (OSError, InputError) as error:
-            cause = error if isinstance(error, OSError) else error.__cause__
-            if isinstance(cause, OSError) and _is_out_of_room(cause, self.folder):
-                raise _cannot_write(self.folder, cause) from error
-            raise
+    def drafted(
+        self, origin: str | None, overwrite: bool, record: Mapping[str, Any] = {}
+    ) -> Iterator[Path]:
+        """Yield a hidden folder to fill with files named by their endings, then publish them.
 
-    def _publish(self, drafts: Path, origin: str | None, overwrite: bool) -> None:
-        """Wherever this is killed, a receipt never lists a file of another run as present."""
-        endings = drafted_endings(drafts)
-        if not overwrite:
-            self.refuse_others(endings, origin)
-        stamps = {ending: stamp(drafts / ending) for ending in endings}
-        (drafts / "receipt").write_text(json.dumps({"origin": origin, "files": stamps}))
-        earlier = {*endings, *read_receipt(self.folder, self.name).get("files", ())}
-        for ending in sorted(earlier if overwrite else (), key=SETTINGS.__ne__):
-            if self.path(ending).exists():
-                self.path(ending).rename(drafts / f"replaced-{ending}")
-        (drafts / "receipt").replace(receipt_path(self.folder, self.name))
-        for ending in endings:
-            if not self.path(ending).exists():  # what an unfinished run left is the same
-                (drafts / ending).rename(self.path(ending))
+        What `record` holds by then is kept in the receipt.
+        """
+        with drafting_in(self.folder, self.name) as draft:
+            yield draft.folder
+            draft.require_own()
+            endings = drafted_endings(draft.folder)
+            if not overwrite:
+                self.refuse_others(endings, origin)
+            stamps = {ending: stamp(draft.folder / ending) for ending in endings}
+            known = {"origin": origin, "version": package_version(), "files": stamps, **record}
+            (draft.folder / ".receipt").write_text(json.dumps(known))
+            # The receipt is first to come and last to go, so it never lists another run's file.
+            moves: dict[Path, Path | None] = {
+                receipt_path(self.folder, self.name): draft.folder / ".receipt"
+            }
+            for ending in in_order({*endings, *self.receipt.get("files", ())}):
+                if overwrite or not self.path(ending).exists():  # else it is the same, or edited
+                    moves[self.path(ending)] = draft.folder / ending if ending in endings else None
+            publish(draft, moves, self.folder, self.name)
+
+
+@contextmanager
+def drafting_in(folder: Path, name: str) -> Iterator[Draft]:
+    """A draft for the output `name` of a folder. A full disk raises `CannotWrite`."""
+    require_writable(folder)
+    try:
+        with drafting(draft_place(folder / RECEIPTS, name)) as draft:
+            yield draft
+    except (OSError, InputError) as error:
+        cause = error if isinstance(error, OSError) else error.__cause__
+        if isinstance(cause, OSError) and _is_out_of_room(cause, folder):
+            raise _cannot_write(folder, cause) from error
+        raise
+
+
+def publish(draft: Draft, moves: Mapping[Path, Path | None], folder: Path, name: str) -> None:
+    """Move the files of a draft to their places, all or none."""
+    draft.require_own()
+    replace_together(moves, folder / RECEIPTS / f"earlier-{short_name(name)}")
 
 
 def drafted_endings(drafts: Path) -> list[str]:
     """The files of a draft, the settings last."""
-    names = sorted(path.name for path in drafts.iterdir() if not path.name.startswith("."))
-    return sorted(names, key=SETTINGS.__eq__)
+    return in_order({path.name for path in drafts.iterdir() if not path.name.startswith(".")})
 
 
 def receipt_path(folder: Path, name: str) -> Path:
@@ -94,7 +123,7 @@ def receipt_path(folder: Path, name: str) -> Path:
 def read_receipt(folder: Path, name: str) -> dict[str, Any]:
     """Empty if there is none, or it is damaged."""
     try:
-        return dict(json.loads(receipt_path(folder, name).read_bytes()))
+        return {"version": UNRECORDED, **json.loads(receipt_path(folder, name).read_bytes())}
     except (OSError, ValueError, TypeError):
         return {}
 
@@ -108,10 +137,17 @@ def stamp(path: Path) -> list[int]:
 
 def is_output(path: Path) -> bool:
     """Whether a run wrote this file, so that it is no input for the next."""
-    names = [path.name.removesuffix(f"_{e}") for e in ENDINGS if path.name.endswith(f"_{e}")]
-    witnesses = [receipt_path(path.parent, name) for name in [*names, path.name]]
-    witnesses += [path.with_name(f"{name}_{SETTINGS}") for name in names]
-    return any(witness.exists() for witness in witnesses)
+    if receipt_path(path.parent, path.name).exists():
+        return True
+    for cut in (place for place, letter in enumerate(path.name) if letter == "_"):
+        outputs, ending = Outputs(path.parent, path.name[:cut]), path.name[cut + 1 :]
+        if receipt := outputs.receipt:
+            if ending in receipt.get("files", ()):
+                return True
+        elif ending in ENDINGS and outputs.path(TABLE).exists():  # the receipts were left behind
+            with suppress(InputError):
+                return bool(Settings.load(outputs.path(SETTINGS)).resolved)
+    return False
 
 
 def require_writable(folder: Path) -> None:

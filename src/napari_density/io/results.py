@@ -3,5 +3,17 @@
 LABELS, LABEL_STORE, OVERLAY = "labels.tif", "labels.ome.zarr", "overlay.png"
 POINTS, VISITS, PLOT = "points.csv", "visits.csv", "plot.png"
 TABLE, SETTINGS = "table.csv", "settings.json"
-ENDINGS = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT, TABLE, SETTINGS)
-"""What can follow NAME_ in a run's files. They appear in this order, the settings last."""
+REGIONS = "regions.csv"
+OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
+LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
+ENDINGS = (*LEADING, REGIONS, *OUTLINES.values(), TABLE, SETTINGS)
+"""What follows NAME_ in a run's files. A result may add tables and figures of its own."""
+
+COMBINED, COMBINED_REGIONS = "combined.csv", "combined_regions.csv"
+SUMMARY, REPORT = "summary.csv", "report.html"
+
+
+def in_order(endings: set[str]) -> list[str]:
+    """The order in which files appear: the labels first, and the settings last."""
+    order = [*LEADING, *sorted(endings - {*LEADING, TABLE, SETTINGS}), TABLE, SETTINGS]
+    return [ending for ending in order if ending in endings]

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.io.images import IMAGE_SUFFIXES, read_image
-from napari_density.io.sources import find_sources, stem
+from napari_density.io.images import IMAGE_SUFFIXES, is_image, list_scenes, read_image
+from napari_density.io.sources import find_inputs, stem
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Picture, as_picture
+from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
 from napari_density.pipeline.segmentation.carry_over import calibrated
 
-_COMPARED = 512  # pixels along Y and X, in the middle of the picture
+_COMPARED = 512  # pixels along Y and X, in the middle of the image
 
 
 def with_files_channel(
@@ -66,12 +66,12 @@ def _likeliest_file(
     name: str, inputs: Path, output: Path, opened_from: str | None
 ) -> tuple[Path, Picture] | None:
     """The layer's own file, else the one that it is named after, else the first that opens."""
-    paths = [each.path for each in find_sources(inputs, IMAGE_SUFFIXES, output)]
+    paths = [each.path for each in find_inputs(inputs, is_image, IMAGE_SUFFIXES, output)]
     paths.sort(key=lambda path: -len(stem(path)) * name.startswith(stem(path)))
     for path in [Path(opened_from), *paths] if opened_from else paths:
         report()
-        with suppress(InputError):
-            return path, as_picture(read_image(path))
+        with suppress(InputError, IndexError):
+            return path, read_image(path, series=list_scenes(path)[0].series)
     return None
 
 

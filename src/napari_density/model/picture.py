@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import prod
+from math import nan, prod
 from typing import Any
 
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.units import canonical_unit, conversion, is_length
+from napari_density.model.units import canonical_unit, conversion, is_length, with_unit
 
 Window = tuple[slice, ...]
 """A box of pixels, as slices along Z, Y and X."""
@@ -16,6 +16,8 @@ Spacing = float | Sequence[float] | None
 
 WHOLE: Window = (slice(None),) * 3
 SPACE = "ZYX"
+MOST_LIKELY_CHANNELS = 4
+"""So few planes are as likely channels as depth."""
 _COLOURS = ("red", "green", "blue", "fourth")
 
 
@@ -103,7 +105,7 @@ class Picture:
         return tuple(cuts.get(axis, slice(None)) for axis in self.axes)
 
     def cut(self, frame: int, window: Window = WHOLE) -> "Picture":
-        """One window of one frame, as lazy as this picture."""
+        """One window of one frame, as lazy as this image."""
         return replace(self, data=self.data[self.index(frame, window)])
 
     def read(self, frame: int = 0, window: Window = WHOLE) -> np.ndarray:
@@ -121,7 +123,7 @@ def reorder(array: Any, axes: str, wanted: str) -> Any:
     return array[tuple(slice(None) if axis in kept else None for axis in wanted)]
 
 
-def guess_axes(shape: Sequence[int]) -> str:
+def guess_axes(shape: Sequence[int], has_depth: bool = False) -> str:
     """The axes of an array that names none: YX, YXS or ZYX, and any further ones of length 1."""
     if len(shape) < 2:
         raise InputError(f"An image needs at least 2 axes, and this one has shape {tuple(shape)}.")
@@ -137,6 +139,14 @@ def guess_axes(shape: Sequence[int]) -> str:
             f"An image of shape {tuple(shape)} could hold time, depth or channels. "
             "Name its axes, such as axes='TZYX' or axes='CZYX'."
         )
+    fewest = min(shape[index] for index in real)
+    if named == SPACE and fewest <= MOST_LIKELY_CHANNELS and not has_depth:
+        example = "YXC" if shape[real[-1]] == fewest else "CYX"
+        raise InputError(
+            f"The {fewest} planes of an image of shape {tuple(shape)} could be channels, time or "
+            f"depth. Name its axes, such as axes='{example}' (--axes {example}) for channels, with "
+            "T for time or Z for depth."
+        )
     return "".join(named[real.index(i)] if i in real else spare.pop() for i in range(len(shape)))
 
 
@@ -146,26 +156,56 @@ def as_picture(
     spacing: Spacing = None,
     unit: str | None = None,
     channel_names: Sequence[str] | None = None,
+    *,
+    complete: bool = True,
 ) -> Picture:
-    """A checked picture with every field filled. Arguments win over what a `Picture` holds."""
-    known = image if isinstance(image, Picture) else None
-    data = _checked_array(known.data if known else image)
-    axes = _checked_axes(axes or (known.axes if known else guess_axes(data.shape)), data.shape)
-    given_unit = canonical_unit(unit)
-    own_unit = canonical_unit(known.unit) if known else None
-    if spacing is None and known and known.spacing:
-        # Renamed axes keep their sizes; one that had none takes that of X.
-        sizes = iter(_checked_spacing(known.spacing, known.axes.upper(), data.shape))
-        own = [next(sizes) if a in SPACE else known.spacing[-1] for a in known.axes.upper()]
-        factor = 1.0
-        if is_length(own_unit) and is_length(given_unit):
-            factor = conversion(own_unit, given_unit)
-        elif own_unit and unit and not given_unit:  # pixels were asked for by name
-            factor = 1 / known.spacing[-1]
-        spacing = [size * factor for size in own]
-    spacing = _checked_spacing(spacing, axes, data.shape)
-    picture = Picture(data, axes, spacing, own_unit if unit is None else given_unit)
-    names = tuple(channel_names or (known.channel_names if known else ()))
+    """A checked image with every field filled. Arguments win over what a `Picture` holds.
+
+    A z step that is not known is refused if the image is to be `complete`, and else stays NaN.
+    """
+    if isinstance(image, Picture):
+        data = _checked_array(image.data)
+        known = replace(image, axes=checked_axes(image.axes, data.shape))
+    else:
+        data = _checked_array(image)
+        has_depth = np.size(np.array(spacing, object)) == len(SPACE)
+        known = Picture(data, checked_axes(axes or guess_axes(data.shape, has_depth), data.shape))
+    axes = checked_axes(axes or known.axes, data.shape)
+    own_unit, given_unit = canonical_unit(known.unit), canonical_unit(unit)
+    own_sizes = _checked_spacing(known.spacing, known.axes, data.shape, unknown_allowed=True)
+    spatial = [(old, new) for old, new in zip(known.axes, axes, strict=True) if new in SPACE]
+    # Renamed axes keep their sizes. A new axis takes that of X, unless that makes up a z step.
+    sizes = dict(zip(_spatial(known.axes), own_sizes, strict=True))
+    deep = bool(own_unit) and "Z" in axes and data.shape[axes.index("Z")] > 1
+    own = np.array([sizes.get(a, nan if deep and b == "Z" else sizes["X"]) for a, b in spatial])
+    if spacing is not None:
+        used = np.array(_checked_spacing(spacing, axes, data.shape))
+    elif known.spacing and is_length(own_unit) and is_length(given_unit):
+        used = own * conversion(own_unit, given_unit)
+    elif own_unit and unit and not given_unit:  # pixels were asked for by name
+        used = np.nan_to_num(own / sizes["X"], nan=1)
+    else:
+        used = own if known.spacing else np.ones(len(own))
+    if complete and np.isnan(used).any():
+        raise InputError(
+            f"The image's pixels are {with_unit(sizes['X'], own_unit)} wide, but its z step is not "
+            "given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the axes "
+            "if the planes are not depth."
+        )
+    origin = None
+    if known.origin:
+        starts = dict(zip(_spatial(known.axes), known.origin, strict=True))
+        factors = np.nan_to_num(used / own, nan=used[-1] / own[-1])
+        origin = tuple((factors * [starts.get(old, 0) for old, _ in spatial]).tolist())
+    picture = Picture(
+        data,
+        axes,
+        tuple(used.tolist()),
+        own_unit if unit is None else given_unit,
+        origin=origin,
+        time_step=known.time_step if "T" in axes else None,
+    )
+    names = tuple(channel_names or known.channel_names)
     return replace(picture, channel_names=_channel_names(names, picture))
 
 
@@ -188,7 +228,8 @@ def _checked_array(data: Any) -> Any:
     return data
 
 
-def _checked_axes(axes: str, shape: tuple[int, ...]) -> str:
+def checked_axes(axes: str, shape: tuple[int, ...]) -> str:
+    """The axes in capitals, if they can be those of an image of this shape."""
     axes = "".join(axes).upper()
     if len(axes) != len(shape):
         raise InputError(f"axes={axes!r} names {len(axes)} axes, but the image has shape {shape}.")
@@ -199,7 +240,9 @@ def _checked_axes(axes: str, shape: tuple[int, ...]) -> str:
     return axes
 
 
-def _checked_spacing(spacing: Spacing, axes: str, shape: tuple[int, ...]) -> tuple[float, ...]:
+def _checked_spacing(
+    spacing: Spacing, axes: str, shape: tuple[int, ...], unknown_allowed: bool = False
+) -> tuple[float, ...]:
     spatial = [index for index, axis in enumerate(axes) if axis in SPACE]
     try:
         sizes = np.array(1.0 if spacing is None else spacing, float).ravel().tolist()
@@ -215,7 +258,7 @@ def _checked_spacing(spacing: Spacing, axes: str, shape: tuple[int, ...]) -> tup
             f"not {spacing!r}."
         )
     found = tuple(dict(zip(meant, sizes, strict=True)).get(index, sizes[-1]) for index in spatial)
-    if not all(0 < size < np.inf for size in found):
+    if not all(0 < size < np.inf or (unknown_allowed and np.isnan(size)) for size in found):
         raise InputError(f"Every size in spacing must be above 0, not {spacing!r}.")
     return found
 

@@ -1,21 +1,30 @@
 """What a run was asked for and what it chose, in a form that can be saved and used again."""
 
 import json
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion
 from napari_density.model.whole_files import FilePath, written_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+UNRECORDED = "0.2.0 or earlier"
+"""The version of results and settings that name none."""
 
 Task = Literal["segment", "cluster", "measure"]
 Reuse = Literal["sizes", "all", "requested"]
 ParametersT = TypeVar("ParametersT", bound=Parameters)
+
+
+@cache
+def package_version() -> str:
+    return metadata.version("napari-density")
 
 
 class Options(Parameters):
@@ -39,6 +48,8 @@ class Settings(BaseModel):
 
     Attributes
     ----------
+    version
+        The version of napari-density that made them.
     method
         The method's name, such as "dbscan".
     requested, resolved
@@ -50,11 +61,17 @@ class Settings(BaseModel):
         What a later run takes from `resolved`. "sizes" keeps lengths and counts, so that a plate is
         measured alike, and estimates intensity levels afresh. "all" freezes the levels too.
         "requested" lets every file choose for itself.
+
+    Examples
+    --------
+    >>> nd.segment("sample_images/nuclei_2d.tif").settings.save("tuned.json")
+    >>> settings = nd.Settings.load("tuned.json").reusing("requested")
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
+    version: str = Field(default_factory=package_version)
     task: Task
     method: str
     unit: str | None = None
@@ -62,6 +79,21 @@ class Settings(BaseModel):
     reuse: Reuse = "sizes"
     requested: dict[str, Any] = {}
     resolved: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_version(cls, saved: Any) -> Any:
+        is_old = isinstance(saved, dict) and saved.get("format_version") == 1
+        return {"version": UNRECORDED, **saved} if is_old else saved
+
+    def version_notes(self) -> tuple[str, ...]:
+        """What to tell the user who reuses these settings, if another version made them."""
+        if self.version == package_version():
+            return ()
+        return (
+            f"The settings are from napari-density {self.version}, and this is "
+            f"{package_version()}, so the result may differ from the one that they gave then.",
+        )
 
     def reusing(self, reuse: Reuse) -> Self:
         """A copy that keeps more or less of what was resolved."""

@@ -1,39 +1,59 @@
 """Units of length. None stands for pixels, or for data that name no unit."""
 
+from functools import lru_cache
+
 from napari_density.model.errors import InputError
 
-_NANOMETRES = {"pm": 1e-3, "Å": 0.1, "nm": 1.0, "µm": 1e3, "mm": 1e6, "cm": 1e7, "m": 1e9}
-_NO_UNIT = {"", "px", "pixel", "dimensionless"}
-_SPELLINGS = {
-    **{symbol.casefold(): symbol for symbol in _NANOMETRES},
-    **{
-        f"{prefix}{metre}": symbol
-        for prefix, symbol in [
-            ("pico", "pm"),
-            ("nano", "nm"),
-            ("micro", "µm"),
-            ("milli", "mm"),
-            ("centi", "cm"),
-            ("", "m"),
-        ]
-        for metre in ("meter", "metre")
-    },
-    "um": "µm",
-    "micron": "µm",
-    "angstrom": "Å",
+LENGTH_NAMES = {
+    "pm": "picometer",
+    "Å": "angstrom",
+    "nm": "nanometer",
+    "µm": "micrometer",
+    "mm": "millimeter",
+    "cm": "centimeter",
+    "m": "meter",
 }
+"""The lengths that are converted, by symbol. Pint and OME-Zarr both know them by these names."""
+_SYMBOLS = {name: symbol for symbol, name in LENGTH_NAMES.items()} | {"micron": "µm"}
+_TIMES = {"microsecond", "millisecond", "second", "minute", "hour", "day"}
+_NO_UNIT = {"", "px", "pixel", "pixels", "dimensionless"}
+
+
+@lru_cache(maxsize=1024)
+def _readings(text: str) -> list[str]:
+    """The full names that a spelling may stand for, such as "micrometer" for "um"."""
+    import pint
+
+    parsed = pint.get_application_registry().parse_unit_name(text.lower(), case_sensitive=False)
+    return [prefix + name for prefix, name, _ in parsed]
+
+
+@lru_cache(maxsize=64)
+def _ratio(source: str, target: str) -> float:
+    import pint
+
+    # Pint's own rounding would make a micrometre 999.9999999999999 nm.
+    return rounded(pint.get_application_registry().convert(1.0, source, target), 12)
 
 
 def canonical_unit(unit: object) -> str | None:
-    """The symbol of a unit however it is spelled. A unit that we don't know keeps its name."""
+    """The symbol of a length however it is spelled. Any other unit keeps its name."""
     name = "" if unit is None else str(unit).strip()
-    singular = name.casefold().removesuffix("s") if len(name) > 3 else name.casefold()
-    return None if singular in _NO_UNIT else _SPELLINGS.get(singular, name)
+    if name.lower() in _NO_UNIT:
+        return None
+    if name in LENGTH_NAMES:
+        return name
+    return next((_SYMBOLS[each] for each in _readings(name) if each in _SYMBOLS), name)
 
 
 def is_length(unit: str | None) -> bool:
-    """Whether a canonical unit is a length that we can convert."""
-    return unit in _NANOMETRES
+    """Whether a canonical unit is a length that can be converted."""
+    return unit in LENGTH_NAMES
+
+
+def seconds_in(unit: object) -> float | None:
+    """The seconds in a unit of time, or None for anything else."""
+    return next((_ratio(each, "second") for each in _readings(str(unit)) if each in _TIMES), None)
 
 
 def conversion(source: str | None, target: str | None) -> float:
@@ -41,8 +61,8 @@ def conversion(source: str | None, target: str | None) -> float:
     source, target = canonical_unit(source), canonical_unit(target)
     if source == target:
         return 1.0
-    if source in _NANOMETRES and target in _NANOMETRES:
-        return _NANOMETRES[source] / _NANOMETRES[target]
+    if source in LENGTH_NAMES and target in LENGTH_NAMES:
+        return _ratio(LENGTH_NAMES[source], LENGTH_NAMES[target])
     advice = "Give the data their unit (and an image its spacing)"
     if source is None:
         advice = "Take an image in its pixels (unit='px', or --unit px)"

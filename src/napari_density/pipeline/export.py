@@ -1,5 +1,6 @@
 """Writing a result as the command line does."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from napari_density.io import results as files
 from napari_density.io.figures import save_figure
-from napari_density.io.images import read_image
+from napari_density.io.images.reading import read_stored
 from napari_density.io.label_tiff import ascii_unit, write_label_tiff
 from napari_density.io.outputs import Outputs, drafted_endings
 from napari_density.io.tables import write_csv
@@ -21,6 +22,8 @@ from napari_density.model.results import Result, counted
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.segmentation.inputs import picture_from
 
+_WITH_LENGTHS = "regions", "spots"
+
 
 def save_results(
     result: Result,
@@ -31,7 +34,7 @@ def save_results(
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
 ) -> list[Path]:
-    """Write the labels, table, settings and a picture of a result, all or none.
+    """Write the labels, table, settings and a figure of a result, all or none.
 
     Parameters
     ----------
@@ -40,7 +43,7 @@ def save_results(
     folder, name
         The files are `folder/name_table.csv` and so on. The folder is made if need be.
     image
-        The picture that was segmented, or its path. With it, an overlay is written too.
+        The image that was segmented, or its path. With it, an overlay is written too.
     overwrite
         Replace earlier results of this name.
     progress
@@ -50,6 +53,12 @@ def save_results(
     -------
     list of Path
         The files.
+
+    Examples
+    --------
+    >>> image = "sample_images/nuclei_2d.tif"
+    >>> nd.save_results(nd.segment(image), "saved", "nuclei", image=image)[0].name
+    'nuclei_labels.tif'
     """
     start = Path(folder, name)
     outputs = Outputs(start.parent, start.name)
@@ -68,25 +77,23 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
         if isinstance(result, PointResult):
             write_csv(result.labelled_points(), drafts / files.POINTS)
         elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
-            write_label_tiff(result, drafts / files.LABELS)
+            write_label_tiff(_as_image(result), drafts / files.LABELS)
         elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
             from napari_density.io.label_store import write_label_store
 
-            write_label_store(result, drafts / files.LABEL_STORE)
+            write_label_store(_as_image(result), drafts / files.LABEL_STORE)
     with stage("Writing tables", 0.7, 0.8):
         write_csv(exported_table(result), drafts / files.TABLE)
-        if isinstance(result, PointResult) and result.visits is not None:
-            write_csv(result.visits, drafts / files.VISITS)
         for name, table in getattr(result, "extra_tables", {}).items():
-            write_csv(table, drafts / f"{name}.csv", overwrite=True)
+            table = exported_table(result, table) if name in _WITH_LENGTHS else table
+            write_csv(table, drafts / f"{name}.csv")
         result.settings.save(drafts / files.SETTINGS)
     with stage("Drawing", 0.8, 1):
         if isinstance(result, PointResult):
-            from napari_density.plots.points import point_figure
+            from napari_density.plots.points import result_figures
 
-            found = f"{counted(result.n_clusters, 'cluster')}, {result.noise_share:.0%} noise"
-            heading = f"{found} ({', '.join(filter(None, [title, result.chosen]))})"
-            save_figure(point_figure(result.points, result.labels, heading), drafts / files.PLOT)
+            for name, figure in result_figures(result).items():
+                save_figure(figure, drafts / f"{name}.png")
         elif picture is not None:
             from napari_density.plots.overlay import overlay_picture
 
@@ -95,15 +102,27 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 
-def exported_table(result: Result) -> pd.DataFrame:
-    """The table with its unit of length in a last column, since a CSV has no other place for it."""
-    unit = result.settings.unit or ("pixel" if isinstance(result, ImageResult) else None)
-    return result.table.assign(length_unit=ascii_unit(unit)) if unit else result.table
+def _as_image(result: ImageResult) -> Picture:
+    origin, time_step = getattr(result, "origin", None), getattr(result, "time_step", None)
+    return Picture(result.labels, result.axes, result.spacing, result.unit, (), origin, time_step)
+
+
+def length_unit(result: Result) -> str | None:
+    return result.settings.unit or ("pixel" if isinstance(result, ImageResult) else None)
+
+
+def exported_table(result: Result, table: pd.DataFrame | None = None) -> pd.DataFrame:
+    """A table with its unit of length in a last column, since a CSV has no other place for it."""
+    table, unit = result.table if table is None else table, length_unit(result)
+    return table.assign(length_unit=ascii_unit(unit)) if unit else table
 
 
 def _matching_picture(image: Any, result: ImageResult) -> Picture:
-    """The picture with the axes under which it was segmented."""
-    image = read_image(image) if isinstance(image, str | Path) else image
+    """The image with the axes under which it was segmented."""
+    if isinstance(image, str | PathLike):
+        stored = read_stored(Path(image), None)
+        named = set(stored.axes) <= set("TZYXCS")
+        image = Picture(stored.data, stored.axes) if named else stored.data
     shape, wanted = np.shape(image.data if isinstance(image, Picture) else image), result.axes
     readings = [image.axes] if isinstance(image, Picture) else []
     readings += [wanted, wanted + ("S" if shape[-1] in (3, 4) else "C")]

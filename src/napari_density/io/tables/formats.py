@@ -19,6 +19,9 @@ from napari_density.model.memory import require_memory
 # ThunderSTORM and ImageJ call their tab-separated text .xls.
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xls", ".hdf5", ".h5", ".parquet", ".pq")
 
+# A folder run names these as failed, so that they are not passed over unseen.
+_UNREADABLE = {".smlm": "ShareLoc", ".tsf": "Tagged Spot", ".h5r": "PYME", ".mat": "MATLAB"}
+
 _HDF5, _PARQUET, _ZIP, _OLD_EXCEL = b"\x89HDF", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ELYRA_FOOTER = re.compile(r"\n\x00[\r\n]+(?=[A-Za-z])")  # a NUL, then a description of the picture
 _DECODE_COMMENT = re.compile(r'^#.*?(\{"xy_unit".*\})', re.MULTILINE)
@@ -33,11 +36,18 @@ _RAPIDSTORM_NAMES = {
 }
 
 
+def is_table(path: Path) -> bool:
+    """Whether the name is that of a table of points, in a format that can be read or not."""
+    return path.suffix.lower() in (*TABLE_SUFFIXES, *_UNREADABLE)
+
+
 def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
     """The columns of a file, whose kind is told by its content."""
     try:
         with path.open("rb") as file:
             signature = file.read(len(_HDF5))
+        if maker := _UNREADABLE.get(path.suffix.lower()):
+            raise InputError(f"It is in the {maker} format. Export the table as CSV.")
         require_memory(path.stat().st_size * _MEMORY_PER_BYTE, "Reading it", "Split the file.")
         if signature == _HDF5:
             from napari_density.io.tables.picasso import read_picasso

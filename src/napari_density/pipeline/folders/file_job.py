@@ -1,20 +1,28 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from napari_density.io import results as files
+from napari_density.io.images import read_image
+from napari_density.io.images.stored import is_large
+from napari_density.io.label_tiff import ascii_unit
 from napari_density.io.outputs import CannotWrite, Outputs
-from napari_density.io.sources import Source, content_digest
+from napari_density.io.plates import read_channels
+from napari_density.io.sources import Input, content_digest, readable
 from napari_density.io.tables import read_points
 from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
+from napari_density.model.settings import package_version
 from napari_density.pipeline.clustering import cluster
-from napari_density.pipeline.export import write_drafts
+from napari_density.pipeline.export import length_unit, write_drafts
+from napari_density.pipeline.folders.batch import Outcome, Status
 from napari_density.pipeline.folders.recipe import READING_KEYWORDS, Recipe
 from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
@@ -25,30 +33,21 @@ _FIRST_FILES = {
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one file."""
-
-    path: Path
-    name: str
-    """The file as the combined table names it."""
-    status: Literal["done", "skipped", "failed"]
-    message: str
-    """The result's summary, or what went wrong."""
-    files: tuple[Path, ...] = ()
-
-
 @dataclass(frozen=True, eq=False)
 class FileJob:
     recipe: Recipe
-    source: Source
+    input: Input
     outputs: Outputs
     overwrite: bool
     input_in_the_way: Path | None
     """An input of the run that has the name of one of these outputs."""
 
-    def outcome(self, status: Any, message: str, paths: Any = ()) -> Outcome:
-        return Outcome(self.source.path, str(self.source.shown), status, message, tuple(paths))
+    def outcome(self, status: Status, message: str, paths: Any = ()) -> Outcome:
+        record = self.outputs.receipt if paths else {}
+        if paths and "row" not in record:  # an earlier version kept none
+            record["row"] = {"count": len(pd.read_csv(self.outputs.path(files.TABLE)))}
+        path, title, columns = self.input.path, self.input.title, self.input.columns
+        return Outcome(path, title, status, readable(message), tuple(paths), columns, record)
 
     def failure(self, error: BaseException) -> Outcome:
         if isinstance(error, MemoryError):
@@ -61,52 +60,108 @@ class FileJob:
 
 def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
     """None if the file is for tiling and `may_tile` is False. Safe to run again at any point."""
+    if job.input.ignored:
+        return job.outcome("ignored", job.input.ignored)
+    if job.input.problem:
+        return job.outcome("failed", job.input.problem)
     try:
-        origin = f"{job.recipe.digest} {content_digest(job.source.path)}"
-        if finished := job.outputs.finished(origin, untouched=job.overwrite):
-            return job.outcome("skipped", "Finished earlier, with the same settings.", finished)
-        if job.input_in_the_way:
-            raise InputError(
-                f"Its results would replace the input {job.input_in_the_way}. "
-                "Choose another output folder."
-            )
-        if not job.overwrite:
-            job.outputs.refuse_others(_FIRST_FILES[job.recipe.task], origin)
-        picture = _picture(job) if job.recipe.task == "segment" else None
-        if picture and _is_large(picture, job.source.path) and not may_tile:
+        origin = _origin(job)
+        if skipped := _skipped(job, origin):
+            return skipped
+        _require_room(job, origin)
+        picture = None if job.recipe.task == "cluster" else _picture(job)
+        if picture and _is_large(picture, job.input.path) and not may_tile:
             return None
-        with job.outputs.drafted(origin, job.overwrite) as drafts:
-            with stage(str(job.source.shown), 0, 0.85):
+        record: dict[str, Any] = {}
+        with job.outputs.drafted(origin, job.overwrite, record) as drafts:
+            with stage(job.input.title, 0, 0.85):
                 result = _segmented(job, picture, drafts) if picture else _clustered(job)
-            with stage(str(job.source.shown), 0.85, 1):
+            with stage(job.input.title, 0.85, 1):
                 write_drafts(result, picture, drafts)
-        return job.outcome("done", result.summary, job.outputs.finished(origin, untouched=False))
+            record["row"] = _summary_row(result, job.recipe)
+        return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
     except (Cancelled, CannotWrite):
         raise
     except Exception as error:  # whatever is wrong with one file, the others are still wanted
         return job.failure(error)
 
 
+def _origin(job: FileJob) -> str:
+    """What the results are made from: the recipe, and the content of every file that is read."""
+    read = [*job.input.all_files, *filter(None, [job.recipe.companion(job.input.path, True)])]
+    parts = [job.recipe.digest, *map(content_digest, read), *job.input.channels]
+    return " ".join(parts + [str(job.input.series)] * ("scene" in job.input.columns))
+
+
+def _skipped(job: FileJob, origin: str) -> Outcome | None:
+    if not (paths := job.outputs.files_from(origin, untouched=job.overwrite)):
+        return None
+    if (version := job.outputs.receipt["version"]) == package_version():
+        return job.outcome("skipped", "Finished earlier, with the same settings.", paths)
+    message = f"Finished earlier by napari-density {version}, and this is {package_version()}."
+    return None if job.overwrite else job.outcome("skipped", message, paths)
+
+
+def _require_room(job: FileJob, origin: str) -> None:
+    """Refuse, before the work, to write over an input or over other results."""
+    if job.input_in_the_way:
+        raise InputError(
+            f"Its results would replace the input {job.input_in_the_way}. "
+            "Choose another output folder."
+        )
+    try:
+        if not job.overwrite:
+            job.outputs.refuse_others(_FIRST_FILES[job.recipe.task], origin)
+    except InputError as error:
+        if (version := job.outputs.receipt.get("version")) in (None, package_version()):
+            raise
+        raise InputError(
+            f"{error} It is from napari-density {version}, and this is {package_version()}."
+        ) from None
+
+
 def _picture(job: FileJob) -> Picture:
-    return picture_from(job.source.path, *map(job.recipe.keywords.get, PICTURE_KEYWORDS))
+    axes, spacing, unit = map(job.recipe.keywords.get, PICTURE_KEYWORDS)
+    if job.input.channels:
+        image = read_channels(job.input.channels, axes, job.input.series)
+    else:
+        image = read_image(job.input.path, axes=axes, series=job.input.series)
+    return picture_from(image, None, spacing, unit)
 
 
 def _is_large(picture: Picture, path: Path) -> bool:
-    from napari_density.io.tiff import LAZY_BYTES
-
-    return path.is_dir() or prod(picture.data.shape) * picture.data.dtype.itemsize > LAZY_BYTES
+    return path.is_dir() or is_large(picture.data)
 
 
 def _segmented(job: FileJob, picture: Picture, drafts: Path) -> Result:
-
     keywords = {k: v for k, v in job.recipe.keywords.items() if k not in PICTURE_KEYWORDS}
-    if _is_large(picture, job.source.path) and job.recipe.tiles:
+    if _is_large(picture, job.input.path) and job.recipe.tiles:
         keywords["output"] = drafts / files.LABEL_STORE
-    return segment(picture, job.recipe.method, **keywords)
+    result = segment(picture, job.recipe.method, **keywords)
+    for table in drafts.glob("*.csv"):  # those beside the store give way to the exported ones
+        table.unlink()
+    return result
 
 
 def _clustered(job: FileJob) -> Result:
-
     keywords = dict(job.recipe.keywords)
     reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
-    return cluster(read_points(job.source.path, **reading), job.recipe.method, **keywords)
+    if regions := job.recipe.companion(job.input.path):
+        keywords["region"] = regions
+    return cluster(read_points(job.input.path, **reading), job.recipe.method, **keywords)
+
+
+def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
+    """What was found, and the lengths and counts with which it was found."""
+    kinds = [recipe.options, *([type(result.method)] if result.method else [])]
+    sizes = {
+        declared.name: value
+        for kind in kinds
+        for declared in kind.declarations()
+        if declared.quantity in ("length", "count")
+        if (value := result.settings.resolved.get(declared.name)) is not None
+    }
+    found = {"count": result.n_clusters, "noise_share": result.noise_share}
+    unit = length_unit(result)
+    row = found | getattr(result, "totals", {}) | sizes | {"length_unit": unit and ascii_unit(unit)}
+    return {name: np.asarray(value).item() for name, value in row.items()}

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from napari_density.io.regions import region_name, region_path
 from napari_density.io.sources import content_digest
 from napari_density.io.tables import read_points
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
-from napari_density.model.settings import Task
+from napari_density.model.settings import Options, Task
 from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 
@@ -32,11 +33,19 @@ _NO_OPTIONS = {
 class Recipe:
     task: Task
     method: Method | None
+    options: type[Options]
     keywords: dict[str, Any]
     digest: str
     """The same in every run that asks for the same."""
     tiles: bool
-    """Whether the work can be tiled. If not, a large picture is done whole, memory allowing."""
+    """Whether the work can be tiled. If not, a large image is done whole, memory allowing."""
+    region_file: str | None = None
+
+    def companion(self, path: Path, required: bool = False) -> Path | None:
+        """The further file that goes with an input: that of a table's regions."""
+        if self.region_file is None:
+            return None
+        return (region_path if required else region_name)(path, self.region_file)
 
 
 def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any]) -> Recipe:
@@ -44,8 +53,9 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     keywords = {name: value for name, value in keywords.items() if value is not None}
     if "settings" in keywords:
         keywords["settings"] = as_settings(keywords["settings"])
-    if isinstance(keywords.get("mask"), str | PathLike):
-        keywords["mask"] = Path(keywords["mask"]).absolute()
+    for name in ("mask", "region"):
+        if isinstance(keywords.get(name), str | PathLike):
+            keywords[name] = Path(keywords[name]).absolute()
     method = as_method(method)
 
     settings = keywords.get("settings")
@@ -58,7 +68,9 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     data = {name: value for name, value in keywords.items() if name not in given}
     asked = [plan.method, plan.options, sorted(plan.inherited), data]
     described = json.dumps(asked, default=_plain, sort_keys=True)
-    return Recipe(task, method, keywords, hashlib.sha256(described.encode()).hexdigest(), tiles)
+    digest = hashlib.sha256(described.encode()).hexdigest()
+    region_file = None if "region" in keywords else dict(plan.options).get("region_file")
+    return Recipe(task, method, options, keywords, digest, tiles, region_file)
 
 
 def _plain(value: Any) -> Any:

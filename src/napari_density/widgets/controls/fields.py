@@ -4,7 +4,7 @@ Like magicgui's widgets, each has a `value`, a `changed` signal and a `native` Q
 """
 
 from collections.abc import Iterable
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from magicgui.widgets import CheckBox, FloatSlider, LineEdit
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
@@ -14,6 +14,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration
 from napari_density.model.units import rounded
 from napari_density.widgets.controls.layout import column, plain, row, tip
+from napari_density.widgets.controls.ranges import Ranges
 
 AUTO = "auto"
 _STEP = 1.1
@@ -234,7 +235,7 @@ def field_for(declared: Declaration) -> Any:
     elif kind is str:
         field = LineEdit()
     elif get_origin(kind) is dict:
-        field = Scales()
+        field = Ranges() if get_origin(get_args(kind)[1]) is tuple else Scales()
     else:  # one of several names that only the data know, such as a channel's
         field = Choice([("All", None)])
     if declared.default is not None:

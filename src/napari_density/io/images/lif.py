@@ -1,0 +1,142 @@
+"""Leica LIF files. The tiles of a mosaic are laid out at their stage positions."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from liffile import LifFile
+
+from napari_density.io.images.stored import (
+    LazyArray,
+    Scene,
+    StoredImage,
+    combinations,
+    from_planes,
+    index_name,
+    long_axes,
+    numbered,
+    typical_step,
+)
+from napari_density.model.errors import InputError
+from napari_density.model.units import conversion
+
+_CHANNEL_AXES = "CλΛ"  # detectors, and emission and excitation wavelengths
+_LEAST_COVERED = 0.1  # tiles that cover less of their bounding box are separate positions
+
+
+class _Part(NamedTuple):
+    """An image of the file, at one index along any axes of position, angle or loop."""
+
+    name: str
+    image: int
+    others: dict[str, int]
+    corners: np.ndarray
+    """The first row and column of each tile."""
+
+
+def scenes(path: Path) -> list[Scene]:
+    with LifFile(path) as file:
+        return numbered([part.name for part in _parts(file)])
+
+
+def read(path: Path, series: int) -> StoredImage:
+    with LifFile(path) as file:
+        parts = _parts(file)
+        if series >= len(parts):
+            raise InputError(f"{path} holds {len(parts)} images, counted from 0.")
+        part = parts[series]
+        image = file.images[part.image]
+        if image.is_flim or not {"Y", "X"} <= image.sizes.keys():
+            raise InputError(
+                f"{part.name} in {path} is a lifetime or line scan, with no plane of intensities. "
+                "Export an image of it from LAS X."
+            )
+        channels = _channels(image)
+        height, width = (part.corners.max(axis=0) + _tile_shape(image)).tolist()
+        axes, shape = long_axes({**image.sizes, "C": len(channels), "Y": height, "X": width})
+        metres = {axis: size for axis in "ZYX" if (size := _step(image, axis))}
+        return StoredImage(
+            LazyArray(path, shape, image.dtype, partial(_read_box, path, part, axes)),
+            axes,
+            {axis: (size * conversion("m", "µm"), "µm") for axis, size in metres.items()},
+            tuple(_channel_name(image, index) for index in channels),
+            time_step=_step(image, "T"),
+        )
+
+
+def _parts(file: LifFile) -> list[_Part]:
+    parts = []
+    for number, image in enumerate(file.images):
+        corners = _mosaic(image)
+        own = _CHANNEL_AXES + "TZYXS" + "M" * (len(corners) > 1)
+        further = {axis: count for axis, count in image.sizes.items() if axis[0] not in own}
+        for others in combinations({} if image.is_flim else further):
+            parts.append(
+                _Part(f"{image.path} {index_name(others)}".strip(), number, others, corners)
+            )
+    return parts
+
+
+def _mosaic(image: Any) -> np.ndarray:
+    """Where each tile starts, or a single corner if the image is no mosaic."""
+    single, steps = np.zeros((1, 2), int), [_step(image, axis) for axis in "YX"]
+    scan = image.tilescan if "M" in image.sizes and all(steps) else None
+    if scan is None or len(scan) != image.sizes["M"]:
+        return single
+    places = np.column_stack([scan["pos_y"], scan["pos_x"]])[:, :: -1 if scan.swap_xy else 1]
+    places = places * np.where([scan.flip_y, scan.flip_x], -1, 1) / steps
+    corners = np.rint(places - places.min(axis=0)).astype(int)
+    tile = _tile_shape(image)
+    covered = len(corners) * tile.prod() / (corners.max(axis=0) + tile).prod()
+    distinct = len(np.unique(corners, axis=0)) == len(corners)
+    return corners if distinct and covered >= _LEAST_COVERED else single
+
+
+def _tile_shape(image: Any) -> np.ndarray:
+    return np.array([image.sizes["Y"], image.sizes["X"]])
+
+
+def _step(image: Any, axis: str) -> float | None:
+    return typical_step(image.coords.get(axis, ()))
+
+
+def _channels(image: Any) -> list[dict[str, int]]:
+    return combinations({axis: n for axis, n in image.sizes.items() if axis[0] in _CHANNEL_AXES})
+
+
+def _channel_name(image: Any, index: dict[str, int]) -> str:
+    """Its dye, else the colour in which LAS X shows it, and any wavelengths."""
+    bands = [f"{image.coords[a][i] * 1e9:.0f} nm" for a, i in index.items() if a in "λΛ"]
+    detectors = [axis for axis in index if axis[0] == "C"]
+    described = image.xml_element.findall("./Data/Image/ImageDescription/Channels/*")
+    if (bands and not detectors) or len(detectors) > 1 or "S" in image.sizes:
+        return " ".join(bands)
+    number = index.get("C", 0)
+    widefield = image.xml_element.findall(
+        "./Data/Image/Attachment/ATLCameraSettingDefinition//WideFieldChannelInfo"
+    )
+    name = described[number].findtext("ChannelProperty[Key='DyeName']/Value")
+    if not name and len(widefield) == len(described):
+        name = widefield[number].get("UserDefName") or widefield[number].get("FluoCubeName")
+    name = name or described[number].get("LUTName", "")
+    return " ".join([name.removeprefix("Leica/"), *bands])
+
+
+def _read_box(path: Path, part: _Part, axes: str, box: tuple[slice, ...]) -> np.ndarray:
+    def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
+        index = part.others | channels[index.pop("C", 0)] | index
+        start, stop = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])
+        pixels = np.zeros((*(stop - start), *image.shape[-1:] * ("S" in axes)), image.dtype)
+        for number, corner in enumerate(part.corners):
+            low, high = np.maximum(start, corner), np.minimum(stop, corner + _tile_shape(image))
+            if (low < high).all():
+                tile = image.frame(**index, **({"M": number} if len(part.corners) > 1 else {}))
+                inside = tile[*map(slice, low - corner, high - corner)]
+                pixels[*map(slice, low - start, high - start)] = inside
+        return pixels
+
+    with LifFile(path) as file:
+        image = file.images[part.image]
+        channels = _channels(image)
+        return from_planes(box, axes, plane)

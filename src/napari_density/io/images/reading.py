@@ -1,0 +1,165 @@
+"""Reading an image with the axes, calibration and channel names that its file gives."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_density.io.images.formats import module_for
+from napari_density.io.images.stored import (
+    FOREIGN,
+    UNNAMED,
+    LazyArray,
+    Scene,
+    StoredImage,
+    is_large,
+)
+from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.picture import SPACE, Picture, as_picture, checked_axes, guess_axes
+from napari_density.model.units import conversion, is_length
+from napari_density.model.whole_files import FilePath
+
+_MOST_SCENES_NAMED = 8
+
+
+def read_image(path: FilePath, *, axes: str | None = None, series: int | None = None) -> Picture:
+    """Read a TIFF, OME-TIFF, OME-Zarr, CZI, ND2, LIF, PNG, JPEG or NumPy file.
+
+    A Zarr store or a large image stays on disk until parts of it are asked for.
+
+    Parameters
+    ----------
+    path
+        The file or store. Of a pyramid, the finest level is read. A mosaic is stitched.
+    axes
+        The role of each axis, in place of what the file says.
+    series
+        Which image to read, from 0, where the file holds several. See `list_scenes`.
+
+    Returns
+    -------
+    Picture
+        Its `data`, `axes`, `spacing`, `unit`, `channel_names`, `origin` and `time_step`. A z step
+        that a calibrated file does not give is NaN, and `segment` then asks for `spacing`.
+
+    Examples
+    --------
+    >>> stack = nd.read_image("sample_images/nuclei_3d.tif")
+    >>> stack.axes, stack.unit
+    ('ZYX', 'µm')
+    """
+    stored = read_stored(Path(path), series)
+    named = checked_axes(axes, stored.data.shape) if axes else _all_named(stored, Path(path))
+    return as_picture(_calibrated(stored, named), complete=False)
+
+
+def read_pixels(path: FilePath) -> Any:
+    """The array of a mask or of labels, whose axes are those of the image that it goes with."""
+    return read_stored(Path(path), None).data
+
+
+def list_scenes(path: FilePath) -> list[Scene]:
+    """List the images in a file: its scenes, stage positions, series or wells.
+
+    Parameters
+    ----------
+    path
+        The file or store.
+
+    Returns
+    -------
+    list of Scene
+        The `name` of each, and the `series` with which `read_image` reads it.
+
+    Examples
+    --------
+    >>> path = "sample_images/nuclei_2d.tif"
+    >>> images = [nd.read_image(path, series=scene.series) for scene in nd.list_scenes(path)]
+    """
+    with _reading(Path(path)):
+        module = module_for(Path(path))
+        return module.scenes(Path(path).absolute()) if hasattr(module, "scenes") else [Scene()]
+
+
+def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredImage:
+    """An image as its file describes it. A small one is in memory, unless `lazily`."""
+    with _reading(path):
+        if series is None:
+            series = _only_scene(path).series
+        elif series < 0:
+            raise InputError(f"series counts from 0, so it cannot be {series}.")
+        stored = module_for(path).read(path.absolute(), series)
+        if isinstance(stored.data, LazyArray) and not (lazily or is_large(stored.data)):
+            return stored._replace(data=np.asarray(stored.data))
+        return stored
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    try:
+        yield
+    except (InputError, Cancelled, MemoryError):
+        raise
+    except Exception as error:  # each decoder has errors of its own for a damaged file
+        raise InputError(
+            f"Cannot read {path} as an image ({error}). "
+            "Check that it is complete, or save it again as TIFF or PNG."
+        ) from error
+
+
+def _only_scene(path: Path) -> Scene:
+    scenes = list_scenes(path)
+    if not scenes:
+        raise InputError(f"{path} holds no image.")
+    if len(scenes) > 1:
+        names = [f"{s.series} ({s.name})" if s.name else str(s.series) for s in scenes]
+        listing = ", ".join(names[:_MOST_SCENES_NAMED] + ["…"] * (len(names) > _MOST_SCENES_NAMED))
+        raise InputError(
+            f"{path} holds {len(scenes)} separate images: {listing}. Run it as a folder "
+            "(segment_files), which takes each in turn, or choose one with "
+            f"read_image(path, series={scenes[0].series})."
+        )
+    return scenes[0]
+
+
+def _all_named(stored: StoredImage, path: Path) -> str:
+    """The file's own axes. Those that it leaves unnamed go by the shape."""
+    shape = stored.data.shape
+    if foreign := [i for i, axis in enumerate(stored.axes) if axis == FOREIGN and shape[i] > 1]:
+        raise InputError(
+            f"Axis {foreign[0]} of {path}, whose shape is {shape}, is not time, depth or channels. "
+            "Save each image as a file of its own, or name the axes, with T for one whose "
+            "images are to be segmented one by one."
+        )
+    axes = stored.axes.replace(FOREIGN, UNNAMED)
+    if axes.count(UNNAMED) == 1 and "Z" not in axes and not axes.endswith(UNNAMED):
+        if not {"C", "S"} & set(axes):
+            guess_axes([shape[axes.index(axis)] for axis in UNNAMED + "YX"])  # refuses a few planes
+        return axes.replace(UNNAMED, "Z")
+    return guess_axes(shape) if UNNAMED in axes else axes
+
+
+def _calibrated(stored: StoredImage, axes: str) -> Picture:
+    """The image with its lengths in the unit of X. A renamed axis of space keeps its size."""
+    step = stored.time_step if "T" in axes else None
+    if "X" not in stored.sizes:
+        return Picture(stored.data, axes, None, None, stored.channel_names, None, step)
+    width, unit = stored.sizes["X"]
+
+    def in_unit(length: float, own: str | None) -> float:
+        return length * conversion(own, unit) if is_length(own) and is_length(unit) else length
+
+    spacing, origin = [], []
+    for old, new, length in zip(stored.axes, axes, stored.data.shape, strict=True):
+        if new in SPACE:
+            axis = old if old in SPACE else new
+            unknown = nan if new == "Z" and length > 1 and unit else width
+            spacing.append(in_unit(*stored.sizes.get(axis, (unknown, unit))))
+            origin.append(in_unit(*stored.origin.get(axis, (0.0, unit))))
+    placed = tuple(origin) if any(origin) else None
+    return Picture(stored.data, axes, tuple(spacing), unit, stored.channel_names, placed, step)

@@ -1,0 +1,133 @@
+"""What the module of each image format hands back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_density.model.errors import InputError
+from napari_density.model.progress import report
+
+LAZY_BYTES = 2**27
+"""A larger image stays on disk, and is read piece by piece."""
+UNNAMED = "?"
+"""An axis of which the file says nothing."""
+FOREIGN = "!"
+"""An axis that is not time, space or channels, such as stage position or angle."""
+
+Lengths = Mapping[str, tuple[float, str | None]]
+"""A length, with its canonical unit, along those of Z, Y and X for which the file gives one."""
+
+
+class StoredImage(NamedTuple):
+    """An image as its file describes it. What the file does not say is left empty."""
+
+    data: Any
+    axes: str
+    sizes: Lengths = {}
+    channel_names: tuple[str, ...] = ()
+    origin: Lengths = {}
+    time_step: float | None = None
+    """In seconds."""
+
+
+class Scene(NamedTuple):
+    """One of the images in a file, such as a stage position or a well."""
+
+    series: int | None = None
+    """What `read_image` takes to read it."""
+    name: str = ""
+    files: tuple[Path, ...] = ()
+    """All the files that hold or describe it, where there are several."""
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """An image on disk that reads what is sliced. It holds no open file, so it can be pickled."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[tuple[slice, ...]], np.ndarray]
+    """Takes a slice with a positive step for every axis."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        parts = list(index) if isinstance(index, tuple) else [index]
+        gap = parts.index(...) if ... in parts else len(parts)
+        parts[gap : gap + 1] = [slice(None)] * (self.ndim - len(parts) + (... in parts))
+        picked = [range(length)[part] for length, part in zip(self.shape, parts, strict=True)]
+        spans = [each if isinstance(each, range) else range(each, each + 1) for each in picked]
+        shape = [len(each) for each in picked if isinstance(each, range)]
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        try:
+            box = self.read(tuple(slice(min(s), max(s) + 1, abs(s.step)) for s in spans))
+        except (OSError, ValueError, IndexError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot read {self.path} ({error}). Check that it is complete."
+            ) from error
+        return box[tuple(slice(None, None, np.sign(s.step)) for s in spans)].reshape(shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[...], dtype)
+
+
+def is_large(data: Any) -> bool:
+    return prod(data.shape) * data.dtype.itemsize > LAZY_BYTES
+
+
+def from_planes(
+    box: tuple[slice, ...], axes: str, plane: Callable[[dict[str, int], slice, slice], np.ndarray]
+) -> np.ndarray:
+    """A box of an image whose last axes are YX or YXS, from a reader of parts of its planes.
+
+    `plane` takes the index along each other axis, and the rows and columns without their steps.
+    """
+    first = axes.index("Y")
+    spans = [range(cut.start, cut.stop, cut.step) for cut in box[:first]]
+    rows, columns, *samples = box[first:]
+    window = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+    planes = []
+    for place in product(*spans):
+        report()
+        whole = plane(dict(zip(axes, place, strict=False)), *window)
+        planes.append(whole[:: rows.step, :: columns.step, *samples].copy())
+    return np.stack(planes).reshape(*map(len, spans), *planes[0].shape)
+
+
+def long_axes(lengths: Mapping[str, int]) -> tuple[str, tuple[int, ...]]:
+    """The axes and shape in the order TCZYXS, less the axes of length 1 outside the plane."""
+    axes = "".join(axis for axis in "TCZYXS" if axis in "YX" or lengths.get(axis, 1) > 1)
+    return axes, tuple(lengths[axis] for axis in axes)
+
+
+def combinations(lengths: Mapping[str, int]) -> list[dict[str, int]]:
+    """Every index along some axes, the last axis changing fastest."""
+    return [dict(zip(lengths, place, strict=True)) for place in np.ndindex(*lengths.values())]
+
+
+def index_name(index: Mapping[str, int]) -> str:
+    """For example "V2 I1", counted from 1 as the instruments' programs do."""
+    return " ".join(f"{axis}{number + 1}" for axis, number in index.items())
+
+
+def typical_step(moments: Iterable[float]) -> float | None:
+    """The median step between successive times or places."""
+    steps = np.abs(np.diff(np.array(list(moments), float)))
+    return float(f"{np.median(steps):.7g}") or None if len(steps) else None
+
+
+def numbered(names: Sequence[str]) -> list[Scene]:
+    return [Scene(number, name) for number, name in enumerate(names)]

@@ -1,0 +1,79 @@
+"""The calibration of TIFF files without OME-XML: ImageJ's, a few instruments', and TIFF's own."""
+
+import re
+from typing import Any
+
+from tifffile import RESUNIT, TiffFile
+
+from napari_density.io.images.stored import Lengths
+from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
+
+_PLANE_NUMBER = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a plane, whatever its channel
+_MICROMETRES_IN = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
+_COARSEST_MICROMETRES = 20  # a coarser resolution, up to 1,200 dpi, is a screen's or a printer's
+
+
+def calibration(file: TiffFile) -> dict[str, Any]:
+    """The fields of a `StoredImage` that the file gives."""
+    if file.is_lsm:
+        return _lsm(file.lsm_metadata or {})
+    if file.is_stk and (tags := file.stk_metadata or {}).get("SpatialCalibration"):
+        return _metamorph(tags)
+    if file.is_svs and (size := re.search(r"\|MPP = ([\d.]+)", file.pages.first.description)):
+        return {"sizes": dict.fromkeys("YX", (float(size[1]), "µm"))}
+    return _imagej(file) if file.is_imagej else {"sizes": _from_resolution(file)}
+
+
+def _from_resolution(file: TiffFile) -> Lengths:
+    page = file.pages.first
+    span = _MICROMETRES_IN.get(page.resolutionunit, 0)
+    if not 0 < span < _COARSEST_MICROMETRES * min(page.resolution):
+        return {}
+    return {axis: (span / count, "µm") for axis, count in zip("XY", page.resolution, strict=True)}
+
+
+def _lsm(tags: dict[str, Any]) -> dict[str, Any]:
+    metres = {axis: size for axis in "ZYX" if (size := tags.get(f"VoxelSize{axis}", 0)) > 0}
+    return {
+        "sizes": {axis: (size * conversion("m", "µm"), "µm") for axis, size in metres.items()},
+        "channel_names": tuple(tags.get("ChannelColors", {}).get("ColorNames", ())),
+        "time_step": tags.get("TimeIntervall") or None,
+    }
+
+
+def _metamorph(tags: dict[str, Any]) -> dict[str, Any]:
+    unit = canonical_unit(tags.get("CalibrationUnits"))
+    sizes = {axis: tags.get(f"{axis}Calibration", 0) for axis in "YX"}
+    sizes["Z"] = abs(tags["ZDistance"][0])
+    return {"sizes": {axis: (float(size), unit) for axis, size in sizes.items() if size > 0}}
+
+
+def _imagej(file: TiffFile) -> dict[str, Any]:
+    tags, page = file.imagej_metadata or {}, file.pages.first
+    labels = tags.get("Labels")
+    labels = labels[: tags.get("channels", 0)] if isinstance(labels, list) else []
+    names = tuple("" if _PLANE_NUMBER.match(label) else label.split("\n")[0] for label in labels)
+    seconds = seconds_in(_unescaped(tags.get("tunit", "s"))) or 0
+    known = {"channel_names": names, "time_step": tags.get("finterval", 0) * seconds or None}
+    unit = canonical_unit(_unescaped(tags.get("unit", "")))
+    if unit == "inch" or not (unit or "spacing" in tags) or min(page.resolution) <= 0:
+        return known | {"sizes": _from_resolution(file)}
+    per_centimetre = page.resolutionunit == RESUNIT.CENTIMETER and is_length(unit)
+    span = conversion("cm", unit) if per_centimetre else 1
+    steps = {axis: span / count for axis, count in zip("XY", page.resolution, strict=True)}
+    steps["Z"] = abs(float(tags.get("spacing", 1)))  # ImageJ leaves out a step of exactly 1
+    sizes = {
+        axis: (step, canonical_unit(_unescaped(tags.get(f"{axis.lower()}unit", unit or ""))))
+        for axis, step in steps.items()
+        if step
+    }
+    # ImageJ's origin is the pixel at which the coordinates are 0.
+    origin = {
+        a: (-tags.get(f"{a.lower()}origin", 0) * step, own) for a, (step, own) in sizes.items()
+    }
+    return known | {"sizes": sizes, "origin": origin}
+
+
+def _unescaped(text: object) -> str:
+    """ImageJ writes each letter beyond ASCII as its code, in Java's manner."""
+    return re.sub(r"\\u([\dA-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(text))

@@ -1,0 +1,133 @@
+"""Plates that come as one file for each channel, grouped by a pattern of their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from napari_density.io.images import read_image
+from napari_density.io.sources import Input, readable
+from napari_density.model.errors import InputError
+from napari_density.model.picture import Picture
+
+_CHANNEL = "channel"
+_FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
+
+
+def compiled(pattern: str) -> re.Pattern[str]:
+    """A pattern such as "{well}_s{site}_w{channel}.tif", or a regular expression with groups."""
+    expression = pattern
+    if "(?P<" not in pattern:
+        expression, done = "", 0
+        for field in _FIELD.finditer(pattern):
+            name = field[1]
+            again = f"(?P<{name}>" in expression
+            own = "[^/]*" if field[2] else f"(?P={name})" if again else f"(?P<{name}>[^/]+?)"
+            expression += re.escape(pattern[done : field.start()]) + own
+            done = field.end()
+        expression += re.escape(pattern[done:])
+    try:
+        found = re.compile(f"(?:^|/)(?:{expression})$", re.IGNORECASE)
+    except re.error as error:
+        raise InputError(f"The pattern {pattern!r} is not valid: {error.msg}.") from None
+    if not found.groupindex or {"file", "scene"} & found.groupindex.keys():
+        raise InputError(
+            f"The pattern {pattern!r} needs parts in braces, other than file and scene, "
+            "as in '{well}_s{site}_w{channel}.tif'."
+        )
+    return found
+
+
+def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
+    """The inputs with the parts of their names as columns. Those that do not match are ignored.
+
+    With `by_channel`, files that differ only in their channel become one input.
+    """
+    expression = compiled(pattern)
+    groups: dict[object, list[tuple[str, Input]]] = defaultdict(list)
+    ignored = []
+    for each in inputs:
+        if not (match := expression.search(each.path.as_posix())):
+            ignored.append(each._replace(ignored=f"Its name does not match {pattern}."))
+            continue
+        parts = {name: readable(text or "") for name, text in match.groupdict().items()}
+        channel = parts.pop(_CHANNEL, "") if by_channel else ""
+        each = each._replace(columns={**parts, **each.columns})
+        if not channel:
+            groups[each.path, each.series].append(("", each))
+            continue
+        before = match.string[: match.start(_CHANNEL)]
+        prefix = re.split(r"[^A-Za-z]", before)[-1] if channel.isdecimal() else ""
+        # A name of digits alone would be mistaken for a channel's number, which counts from 0.
+        name = (prefix or "ch") + channel if channel.isdecimal() else channel
+        start = len(before) - len(prefix) - match.string.rfind("/") - 1
+        each = _without(each, start, prefix + channel)
+        groups[match.string[: match.start()], *each.columns.items()].append((name, each))
+    if not groups:
+        raise InputError(
+            f"No file matches the pattern {pattern!r}. The first is named {inputs[0].title}."
+        )
+    channels = sorted({name for group in groups.values() for name, _ in group}, key=_in_order)
+    return [_as_one(group, channels) for group in groups.values()] + ignored
+
+
+def _without(each: Input, start: int, text: str) -> Input:
+    """The input with the channel's `text` taken out of the name of its results."""
+    name = each.name.name
+    if start < 0 or not name.startswith(text, start):
+        return each
+    bare = (name[:start].rstrip("_ .-") + name[start + len(text) :]).lstrip("_ .-")
+    return each._replace(name=each.name.with_name(bare or name))
+
+
+def _in_order(name: str) -> list[str]:
+    """The key that puts w2 before w10."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def _as_one(group: list[tuple[str, Input]], channels: list[str]) -> Input:
+    members = dict(sorted(group, key=lambda member: _in_order(member[0])))
+    first = next(iter(members.values()))
+    if "" in members:
+        return first
+    problem = ""
+    if len(members) < len(group):
+        names = ", ".join(PurePosixPath(each.title).name for _, each in group)
+        problem = (
+            f"Several of {names} are the same channel. Add what tells them apart to the pattern."
+        )
+    elif lacking := [name for name in channels if name and name not in members]:
+        problem = f"It has no file for the channel {', '.join(lacking)}, as the others do."
+    return first._replace(
+        files=tuple(path for each in members.values() for path in each.all_files),
+        channels={name: each.path for name, each in members.items()},
+        problem=problem,
+    )
+
+
+def read_channels(files: Mapping[str, Path], axes: str | None, series: int | None) -> Picture:
+    """Files of one channel each, as one image. `axes` are those of a single file."""
+    own_axes = axes and axes.upper().replace("C", "")
+    images = [read_image(path, axes=own_axes, series=series) for path in files.values()]
+    first, first_path = images[0], next(iter(files.values()))
+    for path, image in zip(files.values(), images, strict=True):
+        if image.n_channels > 1:
+            raise InputError(f"{path} has {image.n_channels} channels, but should be one channel.")
+        same_grid = (image.axes, image.data.shape) == (first.axes, first.data.shape)
+        same_size = np.allclose(image.spacing_zyx, first.spacing_zyx, 1e-3, 0, equal_nan=True)
+        if not (same_grid and same_size and image.unit == first.unit):
+            raise InputError(
+                f"{path} and {first_path.name} differ in shape or pixel size, so they are not "
+                "channels of one image. Check the pattern."
+            )
+    arrays = [image.data for image in images]
+    if any(image.is_lazy for image in images):
+        import dask.array as da
+
+        arrays = [da.from_array(array, name=False) for array in arrays]
+    single = tuple(0 if axis in "CS" else slice(None) for axis in first.axes)
+    data = np.stack([array[single] for array in arrays])
+    return replace(first, data=data, axes="C" + first.label_axes, channel_names=tuple(files))

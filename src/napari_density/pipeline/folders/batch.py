@@ -1,0 +1,118 @@
+"""What became of each file of a folder run, and of the run as a whole."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from napari_density.io.combined import side_by_side
+from napari_density.io.results import COMBINED, REPORT, SUMMARY, TABLE
+from napari_density.model.results import counted
+from napari_density.model.settings import package_version
+
+Status = Literal["done", "skipped", "failed", "ignored"]
+_STATUS_WORDS = {
+    "done": "done",
+    "skipped": "finished earlier",
+    "ignored": "ignored by the pattern",
+    "failed": "failed",
+}
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one input: a file, a scene of one, or the files of an image's channels."""
+
+    path: Path
+    name: str
+    """The input as the tables name it."""
+    status: Status
+    message: str
+    """The result's summary, or what went wrong."""
+    files: tuple[Path, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Its scene, and the parts of its name that the pattern picks out."""
+    record: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """What was kept with its results: their origin, version, and part in the folder's summary."""
+
+    def file(self, ending: str) -> Path | None:
+        return next((path for path in self.files if path.name.endswith(f"_{ending}")), None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BatchResult:
+    """The answer of `segment_files` and `cluster_files`."""
+
+    outcomes: list[Outcome]
+    """One for each input, in order."""
+    overviews: Mapping[str, Path]
+    """Where summary.csv and the like were written, by those names. A single file has none."""
+
+    @property
+    def combined(self) -> Path | None:
+        """The combined table's file. There is none for a single file, or if all failed."""
+        return self.overviews.get(COMBINED)
+
+    @property
+    def summary_file(self) -> Path | None:
+        return self.overviews.get(SUMMARY)
+
+    @property
+    def report(self) -> Path | None:
+        return self.overviews.get(REPORT)
+
+    @property
+    def failed(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status == "failed"]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The clusters of every finished file, with the file's name in `file`."""
+        if self.combined:
+            names = {"file", *(name for outcome in self.outcomes for name in outcome.columns)}
+            header = pd.read_csv(self.combined, nrows=0)
+            text = {f"name_{name}" if f"name_{name}" in header else name for name in names}
+            return pd.read_csv(self.combined, converters=dict.fromkeys(text, str))
+        for outcome in self.outcomes:
+            if path := outcome.file(TABLE):
+                table = pd.read_csv(path)
+                return table.assign(file=outcome.name)[["file", *table]]
+        return pd.DataFrame(columns=["file", "label"])
+
+    @cached_property
+    def summary_table(self) -> pd.DataFrame:
+        """A row for every input, even an empty or a failed one, as in summary.csv."""
+        outcomes = self.outcomes
+        names = pd.DataFrame([{"file": each.name, **each.columns} for each in outcomes])
+        values = pd.DataFrame(
+            [{"count": None, **each.record.get("row", {})} for each in outcomes], dtype=object
+        )
+        values = values.convert_dtypes().assign(
+            version=[each.record.get("version") for each in outcomes],
+            error=["" if each.files else each.message for each in outcomes],
+        )
+        return side_by_side(names, values)
+
+    @property
+    def summary(self) -> str:
+        """The run in a sentence or two."""
+        counts = Counter[str](outcome.status for outcome in self.outcomes)
+        parts = ", ".join(f"{counts[s]:,} {word}" for s, word in _STATUS_WORDS.items() if counts[s])
+        names = [outcome.name for outcome in self.failed]
+        named = ", ".join(names[:_MOST_NAMED] + ["and more"] * (len(names) > _MOST_NAMED))
+        text = f"{counted(len(self.outcomes), 'file')}: {parts}{f' ({named})' * bool(names)}."
+        versions = {outcome.record["version"] for outcome in self.outcomes if outcome.files}
+        if others := sorted(versions - {package_version()}):
+            text += (
+                f" Some results are from napari-density {', '.join(others)}, and this is "
+                f"{package_version()}. Overwrite them to have all from one version."
+            )
+        return text
+
+    def __repr__(self) -> str:
+        return f"<BatchResult: {self.summary}>"
