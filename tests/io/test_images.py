@@ -221,7 +221,7 @@ def test_a_store_from_bioformats2raw_gives_its_one_image_or_the_chosen_one(tmp_p
     ome_zarr(path / "0", STACK[0, 0], axes, [1, 1])
     assert np.array_equal(nd.read_image(path).data, STACK[0, 0])
     assert is_image(ome_zarr(path / "1", STACK[1, 0], axes, [1, 1]))
-    with pytest.raises(nd.InputError, match="Name one image inside"):
+    with pytest.raises(nd.InputError, match="2 separate images"):
         nd.read_image(path)
     assert np.array_equal(nd.read_image(path, series=1).data, STACK[1, 0])
 

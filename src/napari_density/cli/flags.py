@@ -11,7 +11,7 @@ from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import ROLES
-from napari_density.model.settings import Reuse, Task
+from napari_density.model.settings import Options, Reuse, Task
 
 
 def add_common_flags(parser: ArgumentParser) -> None:
@@ -30,13 +30,13 @@ def add_common_flags(parser: ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="Print nothing but errors.")
 
 
-def add_image_flags(parser: ArgumentParser) -> Any:
+def add_image_flags(parser: ArgumentParser, options: type[Options] = ImageOptions) -> Any:
     group = parser.add_argument_group("images", "What is left unset is estimated.")
     add = group.add_argument
     add("--axes", help="A letter for each axis, from TZYXCS, in place of the file's own.")
     add("--spacing", nargs="+", type=float, metavar="SIZE", help="The pixel size: [Z] Y X, or one.")
     add("--mask", type=Path, metavar="IMAGE", help="Work only where this image is not 0.")
-    add_options(group, ImageOptions)
+    add_options(group, options)
     return group
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import napari_density as nd
 from napari_density.cli.flags import (
@@ -18,21 +19,42 @@ from napari_density.cli.flags import (
 )
 from napari_density.cli.parser import Command, Flags
 from napari_density.cli.terminal import Terminal
+from napari_density.io.results import OUTLINES
 from napari_density.model.errors import InputError
-from napari_density.model.settings import Task
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.measure_options import MeasureOptions
+from napari_density.model.settings import Options, Task
 from napari_density.pipeline.folders.batch import Outcome
 
 _CONNECT_SECONDS = 15
 
 
 def _segment_flags(parser: ArgumentParser) -> None:
-    _add_inputs(
-        parser, "IMAGE", "TIFF, OME-Zarr, CZI, ND2, LIF, PNG or JPEG files, or folders of them"
-    )
-    add_image_flags(parser).add_argument(
+    _add_images(parser, ImageOptions).add_argument(
         "--tile-size", type=int, metavar="PIXELS", help="The side of a tile of a large image."
     )
     add_method_flags(parser)
+
+
+def _measure_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels",
+        required=True,
+        metavar="FILE",
+        help="Each image's labels, such as 'masks/{name}_cp_masks.png'.",
+    )
+    _add_images(parser, MeasureOptions)
+
+
+def _add_images(parser: ArgumentParser, options: type[Options]) -> Any:
+    _add_inputs(parser, "IMAGE", "TIFF, OME-Zarr, CZI, ND2, LIF, PNG or JPEG files, or folders")
+    parser.add_argument(
+        "--outlines",
+        nargs="+",
+        choices=OUTLINES,
+        help="Also write the outlines, as ImageJ ROIs or as GeoJSON for QuPath.",
+    )
+    return add_image_flags(parser, options)
 
 
 def _cluster_flags(parser: ArgumentParser) -> None:
@@ -56,7 +78,8 @@ def _add_inputs(parser: ArgumentParser, noun: str, kinds: str) -> None:
 
 def run_on_files(task: Task, flags: Flags, terminal: Terminal) -> bool:
     inputs = [path for given in flags.pop("inputs") for path in _matches(given)]
-    output, method = flags.pop("output"), method_from(task, flags)
+    if task != "measure":
+        flags["method"] = method_from(task, flags)
     settle_point_flags(flags)
 
     def tell(outcome: Outcome) -> None:
@@ -64,9 +87,9 @@ def run_on_files(task: Task, flags: Flags, terminal: Terminal) -> bool:
         if outcome.status != "ignored":
             show(f"{outcome.name}: {outcome.message}")
 
-    call = nd.segment_files if task == "segment" else nd.cluster_files
+    call = getattr(nd, f"{task}_files")
     with _connected(flags.pop("scheduler", None)):
-        batch = call(inputs, output, method, progress=terminal.progress, on_file=tell, **flags)
+        batch = call(inputs, progress=terminal.progress, on_file=tell, **flags)
     if batch.overviews:
         (terminal.complain if batch.failed else terminal.say)(batch.summary)
         terminal.say_where(list(batch.overviews.values()))
@@ -105,4 +128,5 @@ def _connected(address: str | None) -> Iterator[None]:
 
 
 SEGMENT = Command(_segment_flags, partial(run_on_files, "segment"))
+MEASURE = Command(_measure_flags, partial(run_on_files, "measure"))
 CLUSTER = Command(_cluster_flags, partial(run_on_files, "cluster"))

@@ -18,9 +18,9 @@ _STORE_TILE = 16, 1024, 1024
 _CHUNK_SIDE, _CHUNK_PLANES = 1024, 16
 
 
-def write_label_store(picture: Picture, path: Path) -> None:
+def write_label_store(picture: Picture, path: Path, dtype: np.dtype) -> None:
     """Lazy labels as OME-Zarr, a chunk at a time."""
-    (store,) = create_labels(path, picture, _STORE_TILE, [1])
+    (store,) = create_labels(path, picture, _STORE_TILE, [1], dtype)
     axes = picture.stored_axes
     for done, place in enumerate(np.ndindex(store.cdata_shape)):
         report(done / store.nchunks)
@@ -45,7 +45,7 @@ def open_labels(path: Path) -> list[Any]:
 
 
 def create_labels(
-    path: Path, picture: Picture, tile: tuple[int, ...], steps: list[int]
+    path: Path, picture: Picture, tile: tuple[int, ...], steps: list[int], dtype: Any = np.int32
 ) -> list[zarr.Array]:
     """An empty pyramid for the labels of `picture`, each level thinned in Y and X by its step.
 
@@ -80,7 +80,7 @@ def create_labels(
             str(level),
             shape=[-(-lengths[axis] // step[axis]) for axis in axes],
             chunks=tuple(_chunk_side(axis, -(-sides[axis] // step[axis])) for axis in axes),
-            dtype=np.int32,
+            dtype=dtype,
             dimension_names=[axis.lower() for axis in axes],
         )
         for level, step in enumerate(thinnings)

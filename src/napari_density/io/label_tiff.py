@@ -13,13 +13,18 @@ from napari_density.model.progress import report
 _CLASSIC_TIFF_BYTES = 2**31
 
 
+def id_type(greatest: float) -> np.dtype:
+    """Signed, since QuPath cannot open uint32."""
+    return np.dtype(np.int32 if greatest <= np.iinfo(np.int32).max else np.int64)
+
+
 def write_label_tiff(image: Picture, path: Path) -> None:
     """Labels that lie on their image: for ImageJ in 16 bits, or past that as OME-TIFF."""
     import tifffile
 
     labels, axes = image.data, image.axes
-    few = labels.max(initial=0) <= np.iinfo(np.uint16).max
-    dtype = np.dtype(np.uint16 if few else np.int32)  # QuPath cannot open uint32
+    few = (most := labels.max(initial=0)) <= np.iinfo(np.uint16).max
+    dtype = np.dtype(np.uint16) if few else id_type(most)
     huge = labels.size * dtype.itemsize > _CLASSIC_TIFF_BYTES
     for_imagej = bool(few and not huge and axes in ("YX", "ZYX", "TYX", "TZYX"))
     space = [axis for axis in axes if axis in SPACE]
@@ -39,7 +44,7 @@ def write_label_tiff(image: Picture, path: Path) -> None:
         shape=labels.shape,
         dtype=dtype,
         imagej=for_imagej,
-        ome=not for_imagej and axes.endswith("YX"),
+        ome=not for_imagej and axes.endswith("YX") and dtype.itemsize < 8,
         bigtiff=huge,
         photometric="minisblack",
         compression="zlib",

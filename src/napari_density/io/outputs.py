@@ -79,6 +79,9 @@ class Outputs:
             if not overwrite:
                 self.refuse_others(endings, origin)
             stamps = {ending: stamp(draft.folder / ending) for ending in endings}
+            if not overwrite:  # what an earlier run on the same origin wrote stays
+                stamps = self.receipt.get("files", {}) | stamps
+                stamps = {e: s for e, s in stamps.items() if e in endings or self.path(e).exists()}
             known = {"origin": origin, "version": package_version(), "files": stamps, **record}
             (draft.folder / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.

@@ -1,5 +1,9 @@
 """The names of a run's files."""
 
+from collections.abc import Iterable
+
+from napari_density.model.errors import InputError
+
 LABELS, LABEL_STORE, OVERLAY = "labels.tif", "labels.ome.zarr", "overlay.png"
 POINTS, VISITS, PLOT = "points.csv", "visits.csv", "plot.png"
 TABLE, SETTINGS = "table.csv", "settings.json"
@@ -11,6 +15,13 @@ ENDINGS = (*LEADING, REGIONS, *OUTLINES.values(), TABLE, SETTINGS)
 
 COMBINED, COMBINED_REGIONS = "combined.csv", "combined_regions.csv"
 SUMMARY, REPORT = "summary.csv", "report.html"
+
+
+def outline_endings(kinds: str | Iterable[str]) -> tuple[str, ...]:
+    kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+    if unknown := set(kinds) - OUTLINES.keys():
+        raise InputError(f"outlines are {' or '.join(map(repr, OUTLINES))}, not {min(unknown)!r}.")
+    return tuple(ending for kind, ending in OUTLINES.items() if kind in kinds)
 
 
 def in_order(endings: set[str]) -> list[str]:

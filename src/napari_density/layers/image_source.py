@@ -106,7 +106,7 @@ class ImageSource(Source):
         return None
 
     def layers(self, result: ImageResult) -> list[LayerData]:
-        name = f"{self.name} {result.settings.resolved['find']}"
+        name = f"{self.name} {result.noun}s"
         if isinstance(result.labels, np.ndarray):
             # A copy, so that painting leaves the result true to its table.
             data, place = self.placed(result.labels.copy())

@@ -1,5 +1,6 @@
 """Writing a result as the command line does."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from napari_density.io import results as files
 from napari_density.io.figures import save_figure
 from napari_density.io.images.reading import read_stored
-from napari_density.io.label_tiff import ascii_unit, write_label_tiff
+from napari_density.io.label_tiff import ascii_unit, id_type, write_label_tiff
 from napari_density.io.outputs import Outputs, drafted_endings
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
@@ -18,8 +19,9 @@ from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 from napari_density.model.point_result import PointResult
 from napari_density.model.progress import ProgressCallback, reporting, stage
-from napari_density.model.results import Result, counted
+from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.outlines import save_outlines
 from napari_density.pipeline.segmentation.inputs import picture_from
 
 _WITH_LENGTHS = "regions", "spots"
@@ -31,6 +33,7 @@ def save_results(
     name: str,
     *,
     image: Any = None,
+    outlines: str | Iterable[str] = (),
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
 ) -> list[Path]:
@@ -44,6 +47,8 @@ def save_results(
         The files are `folder/name_table.csv` and so on. The folder is made if need be.
     image
         The image that was segmented, or its path. With it, an overlay is written too.
+    outlines
+        Also write the objects' outlines: "imagej" for ROIs, "geojson" for QuPath, or both.
     overwrite
         Replace earlier results of this name.
     progress
@@ -66,14 +71,15 @@ def save_results(
     if image is not None and isinstance(result, ImageResult):
         picture = _matching_picture(image, result)
     with reporting(progress), outputs.drafted(None, overwrite) as drafts:
-        write_drafts(result, picture, drafts)
+        write_drafts(result, picture, drafts, files.outline_endings(outlines))
         return [outputs.path(ending) for ending in drafted_endings(drafts)]
 
 
-def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
+def write_drafts(
+    result: Result, picture: Picture | None, drafts: Path, outlines: Iterable[str] = ()
+) -> None:
     """Write each of a result's files into `drafts`, named by its ending."""
-    title = result.method.title
-    with stage("Writing labels", 0, 0.7):
+    with stage("Writing labels", 0, 0.6):
         if isinstance(result, PointResult):
             write_csv(result.labelled_points(), drafts / files.POINTS)
         elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
@@ -81,10 +87,15 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
         elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
             from napari_density.io.label_store import write_label_store
 
-            write_label_store(_as_image(result), drafts / files.LABEL_STORE)
+            dtype = id_type(result.table["label"].max() if result.n_clusters else 0)
+            write_label_store(_as_image(result), drafts / files.LABEL_STORE, dtype)
+    with stage("Writing outlines", 0.6, 0.7):
+        if isinstance(result, ImageResult):
+            for ending in outlines:
+                save_outlines(result, drafts / ending)
     with stage("Writing tables", 0.7, 0.8):
         write_csv(exported_table(result), drafts / files.TABLE)
-        for name, table in getattr(result, "extra_tables", {}).items():
+        for name, table in result.extra_tables.items():
             table = exported_table(result, table) if name in _WITH_LENGTHS else table
             write_csv(table, drafts / f"{name}.csv")
         result.settings.save(drafts / files.SETTINGS)
@@ -94,17 +105,16 @@ def write_drafts(result: Result, picture: Picture | None, drafts: Path) -> None:
 
             for name, figure in result_figures(result).items():
                 save_figure(figure, drafts / f"{name}.png")
-        elif picture is not None:
+        elif isinstance(result, ImageResult) and picture is not None:
             from napari_density.plots.overlay import overlay_picture
 
-            found = counted(result.n_clusters, result.settings.resolved["find"].removesuffix("s"))
-            overlay = overlay_picture(picture, result.labels, f"{found} ({title})")
+            overlay = overlay_picture(picture, result.labels, result.caption)
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 
 def _as_image(result: ImageResult) -> Picture:
-    origin, time_step = getattr(result, "origin", None), getattr(result, "time_step", None)
-    return Picture(result.labels, result.axes, result.spacing, result.unit, (), origin, time_step)
+    calibration = result.spacing, result.unit, (), result.origin, result.time_step
+    return Picture(result.labels, result.axes, *calibration)
 
 
 def length_unit(result: Result) -> str | None:

@@ -117,7 +117,7 @@ def _only_scene(path: Path) -> Scene:
     if not scenes:
         raise InputError(f"{path} holds no image.")
     if len(scenes) > 1:
-        names = [f"{s.series} ({s.name})" if s.name else str(s.series) for s in scenes]
+        names = [s.name or str(s.series) for s in scenes]
         listing = ", ".join(names[:_MOST_SCENES_NAMED] + ["…"] * (len(names) > _MOST_SCENES_NAMED))
         raise InputError(
             f"{path} holds {len(scenes)} separate images: {listing}. Run it as a folder "

@@ -21,6 +21,7 @@ FOREIGN = "!"
 
 Lengths = Mapping[str, tuple[float, str | None]]
 """A length, with its canonical unit, along those of Z, Y and X for which the file gives one."""
+_NONE: Lengths = {}
 
 
 class StoredImage(NamedTuple):
@@ -28,9 +29,9 @@ class StoredImage(NamedTuple):
 
     data: Any
     axes: str
-    sizes: Lengths = {}
+    sizes: Lengths = _NONE
     channel_names: tuple[str, ...] = ()
-    origin: Lengths = {}
+    origin: Lengths = _NONE
     time_step: float | None = None
     """In seconds."""
 

@@ -43,6 +43,13 @@ def inspect_table(path: FilePath) -> TablePreview:
     return TablePreview(list(raw.rows), guesses, unit, raw.rows.head(_PREVIEW_ROWS))
 
 
+def read_table(source: FilePath | pd.DataFrame) -> pd.DataFrame:
+    """Any table as it stands, whether or not it has coordinates."""
+    return (
+        named_columns(source) if isinstance(source, pd.DataFrame) else read_raw(Path(source)).rows
+    )
+
+
 def read_points(
     source: FilePath | pd.DataFrame,
     *,

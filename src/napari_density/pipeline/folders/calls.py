@@ -45,7 +45,7 @@ def segment_files(
     on_file
         Called with each file's `Outcome` as soon as it is known.
     **keywords
-        Any of `segment`, above all `settings`.
+        Any of `segment`, above all `settings`, and `outlines` as for `save_results`.
 
     Returns
     -------
@@ -61,6 +61,47 @@ def segment_files(
     """
     with reporting(progress):
         recipe = make_recipe("segment", method, keywords)
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
+
+
+def measure_files(
+    inputs: Inputs,
+    output: FilePath,
+    labels: FilePath,
+    *,
+    pattern: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    on_file: OnFile | None = None,
+    **keywords: Any,
+) -> BatchResult:
+    """Measure images under labels that were made elsewhere, and write each one's results.
+
+    Parameters
+    ----------
+    inputs, output, pattern, overwrite, progress, on_file
+        As for `segment_files`.
+    labels
+        The file of each image's labels, such as ``"masks/{name}_cp_masks.png"``. ``{name}`` is the
+        image's name without its suffix, and ``{folder}`` is its folder. Any part of `pattern`
+        can be used too.
+    **keywords
+        Any of `measure`, and `outlines` as for `save_results`.
+
+    Returns
+    -------
+    BatchResult
+        As from `segment_files`.
+
+    Examples
+    --------
+    >>> image = "sample_images/nuclei_2d.tif"
+    >>> found = nd.segment_files(image, "found")
+    >>> nd.measure_files(image, "rings", "found/{name}_labels.tif", ring=2).summary
+    '1 file: 1 done.'
+    """
+    with reporting(progress):
+        recipe = make_recipe("measure", None, keywords | {"labels": str(labels)})
         return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
 
 

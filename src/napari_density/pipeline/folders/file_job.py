@@ -24,11 +24,13 @@ from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import length_unit, write_drafts
 from napari_density.pipeline.folders.batch import Outcome, Status
 from napari_density.pipeline.folders.recipe import READING_KEYWORDS, Recipe
+from napari_density.pipeline.measure import measure
 from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
 
 _FIRST_FILES = {
     "segment": (files.LABELS, files.LABEL_STORE, files.OVERLAY, files.TABLE, files.SETTINGS),
+    "measure": (files.LABELS, files.OVERLAY, files.TABLE, files.SETTINGS),
     "cluster": (files.POINTS, files.PLOT, files.TABLE, files.SETTINGS),
 }
 
@@ -75,9 +77,9 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
         record: dict[str, Any] = {}
         with job.outputs.drafted(origin, job.overwrite, record) as drafts:
             with stage(job.input.title, 0, 0.85):
-                result = _segmented(job, picture, drafts) if picture else _clustered(job)
+                result = _image_result(job, picture, drafts) if picture else _clustered(job)
             with stage(job.input.title, 0.85, 1):
-                write_drafts(result, picture, drafts)
+                write_drafts(result, picture, drafts, job.recipe.outlines)
             record["row"] = _summary_row(result, job.recipe)
         return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
     except (Cancelled, CannotWrite):
@@ -88,13 +90,14 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 def _origin(job: FileJob) -> str:
     """What the results are made from: the recipe, and the content of every file that is read."""
-    read = [*job.input.all_files, *filter(None, [job.recipe.companion(job.input.path, True)])]
+    read = [*job.input.all_files, *filter(None, [job.recipe.companion(job.input, required=True)])]
     parts = [job.recipe.digest, *map(content_digest, read), *job.input.channels]
     return " ".join(parts + [str(job.input.series)] * ("scene" in job.input.columns))
 
 
 def _skipped(job: FileJob, origin: str) -> Outcome | None:
-    if not (paths := job.outputs.files_from(origin, untouched=job.overwrite)):
+    paths = job.outputs.files_from(origin, untouched=job.overwrite)
+    if not paths or not set(map(job.outputs.path, job.recipe.outlines)) <= set(paths):
         return None
     if (version := job.outputs.receipt["version"]) == package_version():
         return job.outcome("skipped", "Finished earlier, with the same settings.", paths)
@@ -133,8 +136,10 @@ def _is_large(picture: Picture, path: Path) -> bool:
     return path.is_dir() or is_large(picture.data)
 
 
-def _segmented(job: FileJob, picture: Picture, drafts: Path) -> Result:
+def _image_result(job: FileJob, picture: Picture, drafts: Path) -> Result:
     keywords = {k: v for k, v in job.recipe.keywords.items() if k not in PICTURE_KEYWORDS}
+    if job.recipe.task == "measure":
+        return measure(job.recipe.companion(job.input), picture, **keywords)
     if _is_large(picture, job.input.path) and job.recipe.tiles:
         keywords["output"] = drafts / files.LABEL_STORE
     result = segment(picture, job.recipe.method, **keywords)
@@ -146,7 +151,7 @@ def _segmented(job: FileJob, picture: Picture, drafts: Path) -> Result:
 def _clustered(job: FileJob) -> Result:
     keywords = dict(job.recipe.keywords)
     reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
-    if regions := job.recipe.companion(job.input.path):
+    if regions := job.recipe.companion(job.input):
         keywords["region"] = regions
     return cluster(read_points(job.input.path, **reading), job.recipe.method, **keywords)
 
@@ -163,5 +168,5 @@ def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
     }
     found = {"count": result.n_clusters, "noise_share": result.noise_share}
     unit = length_unit(result)
-    row = found | getattr(result, "totals", {}) | sizes | {"length_unit": unit and ascii_unit(unit)}
+    row = found | result.totals | sizes | {"length_unit": unit and ascii_unit(unit)}
     return {name: np.asarray(value).item() for name, value in row.items()}

@@ -12,19 +12,25 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_density.io.regions import region_name, region_path
-from napari_density.io.sources import content_digest
+from napari_density.io.results import outline_endings
+from napari_density.io.sources import Input, content_digest
 from napari_density.io.tables import read_points
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.point_options import PointOptions
-from napari_density.model.settings import Options, Task
+from napari_density.model.settings import Options, Settings, Task
+from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
+_OPTIONS = {"segment": ImageOptions, "measure": MeasureOptions, "cluster": PointOptions}
 _NO_OPTIONS = {
     "segment": {*PICTURE_KEYWORDS, "mask", "settings", "tile_size"},
+    "measure": {*PICTURE_KEYWORDS, "mask", "settings"},
     "cluster": {*READING_KEYWORDS, "frames", "tracks", "channels", "region", "settings", "rescale"},
 }
 
@@ -39,41 +45,63 @@ class Recipe:
     """The same in every run that asks for the same."""
     tiles: bool
     """Whether the work can be tiled. If not, a large image is done whole, memory allowing."""
-    region_file: str | None = None
+    outlines: tuple[str, ...]
+    """The endings of the files of outlines to write."""
+    companion_pattern: str | None
+    """The name of the further file that goes with each input: its labels, or its regions."""
 
-    def companion(self, path: Path, required: bool = False) -> Path | None:
-        """The further file that goes with an input: that of a table's regions."""
-        if self.region_file is None:
+    def companion(self, of: Input, required: bool = False) -> Path | None:
+        if (pattern := self.companion_pattern) is None:
             return None
-        return (region_path if required else region_name)(path, self.region_file)
+        for name, text in of.columns.items():
+            pattern = pattern.replace(f"{{{name}}}", text)
+        if self.task == "cluster":
+            return (region_path if required else region_name)(of.path, pattern)
+        if of.channels or "scene" in of.columns:  # the file's name would not tell them apart
+            pattern = pattern.replace("{name}", of.name.name)
+        try:
+            return labels_for(pattern, of.path)
+        except InputError:
+            if required:
+                raise
+            return None
 
 
 def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any]) -> Recipe:
     """A mistake that every file would meet is raised here, before the first."""
     keywords = {name: value for name, value in keywords.items() if value is not None}
+    outlines = () if task == "cluster" else outline_endings(keywords.pop("outlines", ()))
+    companion = keywords.pop("labels") if task == "measure" else None
     if "settings" in keywords:
         keywords["settings"] = as_settings(keywords["settings"])
     for name in ("mask", "region"):
         if isinstance(keywords.get(name), str | PathLike):
             keywords[name] = Path(keywords[name]).absolute()
-    method = as_method(method)
-
-    settings = keywords.get("settings")
+    method, settings = as_method(method), keywords.get("settings")
     given = {name: value for name, value in keywords.items() if name not in _NO_OPTIONS[task]}
-    options: Any = ImageOptions if task == "segment" else PointOptions
-    unit = settings and settings.unit
-    plan = make_plan(options, unit, method, given, settings)
-    tiles = not plan.method.is_global and dict(plan.options).get("find") == "objects"
 
+    options: Any = _OPTIONS[task]
+    if task == "measure":
+        asked, tiles = [options(**given)], False
+    else:
+        plan = make_plan(options, settings and settings.unit, method, given, settings)
+        asked = [plan.method, plan.options, sorted(plan.inherited)]
+        tiles = not plan.method.is_global and dict(plan.options).get("find") != "regions"
+        companion = None if "region" in keywords else dict(plan.options).get("region_file")
     data = {name: value for name, value in keywords.items() if name not in given}
-    asked = [plan.method, plan.options, sorted(plan.inherited), data]
-    described = json.dumps(asked, default=_plain, sort_keys=True)
+    described = json.dumps([*asked, data], default=_plain, sort_keys=True)
     digest = hashlib.sha256(described.encode()).hexdigest()
-    region_file = None if "region" in keywords else dict(plan.options).get("region_file")
-    return Recipe(task, method, options, keywords, digest, tiles, region_file)
+    return Recipe(task, method, options, keywords, digest, tiles, outlines, companion)
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Settings):  # the same values saved by another version are the same
+        return [
+            "Settings",
+            value.model_dump(
+                mode="json", exclude_defaults=True, exclude={"version", "format_version"}
+            ),
+        ]
     if isinstance(value, BaseModel):
         return [type(value).__name__, value.model_dump(mode="json", exclude_defaults=True)]
     if isinstance(value, Path):

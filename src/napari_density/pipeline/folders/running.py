@@ -46,7 +46,7 @@ def run_folder(
     with stage("Listing the files", 0, 0.02):
         found = _inputs(recipe, named, folder, pattern)
     require_writable(folder)
-    read = [path for each in found for path in (*each.all_files, recipe.companion(each.path))]
+    read = [path for each in found for path in (*each.all_files, recipe.companion(each))]
     kept = {path.resolve() for path in (*read, *recipe.keywords.values()) if isinstance(path, Path)}
     jobs = []
     for each in found:
@@ -77,10 +77,16 @@ def _inputs(
     of_tables = recipe.task == "cluster"
     accepts, suffixes = (is_table, TABLE_SUFFIXES) if of_tables else (is_image, IMAGE_SUFFIXES)
     found = find_inputs(named, accepts, suffixes, output)
-    companions = {path.resolve() for each in found if (path := recipe.companion(each.path))}
-    found = [each for each in found if each.path.resolve() not in companions] or found
+    found = _without_companions(recipe, found)
     found = found if of_tables else with_scenes(found)
-    return named_apart(grouped(found, pattern, not of_tables) if pattern else found)
+    found = grouped(found, pattern, by_channel=not of_tables) if pattern else found
+    return _without_companions(recipe, named_apart(found))
+
+
+def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
+    """A file that holds another input's labels or regions is no input."""
+    companions = {path.resolve() for each in inputs if (path := recipe.companion(each))}
+    return [each for each in inputs if each.path.resolve() not in companions] or inputs
 
 
 def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
