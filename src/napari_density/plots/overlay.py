@@ -1,4 +1,4 @@
-"""A picture with the outlines of its objects. Pillow draws it, as a plate has thousands."""
+"""An image with the outlines of its objects. Pillow draws it, as a plate has thousands."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.plots.theme import CLUSTER_COLOURS
 
-_SIDES = 768, 4096  # pixels: smaller pictures are enlarged, so that outlines hide little
+_SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
 _CONTRAST_SAMPLE = 200_000
 _CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
@@ -17,7 +17,7 @@ _FOOTER = 30  # pixels
 
 
 class View(NamedTuple):
-    """The part of a picture that a flat figure shows."""
+    """The part of an image that a flat figure shows."""
 
     frame: int
     window: tuple[slice, ...]
@@ -37,18 +37,24 @@ def telling_view(picture: Picture, labels: Any) -> View:
     remarks = [
         f"frame 0 of {picture.n_frames}" * (picture.n_frames > 1),
         f"plane {plane} of {depth}" * (depth > 1),
-        "middle of the picture" * any(starts),
+        "middle of the image" * any(starts),
     ]
     window = (slice(plane, plane + 1), *(slice(start, start + most) for start in starts))
     return View(0, window, ", ".join(filter(None, remarks)))
 
 
 def outlined(
-    picture: Picture, labels: Any, view: View, sides: tuple[int, int] = _SIDES, tint: float = 0
+    picture: Picture,
+    labels: Any,
+    view: View,
+    sides: tuple[int, int] = _SIDES,
+    tint: float = 0,
+    spots: Any = None,
 ) -> np.ndarray:
     """The view as 8-bit RGB with square pixels, its longer side within `sides`.
 
-    Each label is outlined in its colour, and `tint` of that colour lies on its inside.
+    Each label is outlined in its colour, and `tint` of that colour lies on its inside. Those
+    of the table `spots` that lie in the view and in an object get a white dot.
     """
     ids = Picture(labels, picture.label_axes).read(view.frame, view.window)[0, 0]
     stretch = np.array(picture.spacing_zyx[1:]) / min(picture.spacing_zyx[1:])
@@ -60,7 +66,7 @@ def outlined(
     )
     ids, values = ids[rows][:, columns], picture.read(view.frame, view.window)[:, 0]
     colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb)
-    width = 2 if zoom >= 2 else 1
+    width = 2 if zoom >= 2 and max(ids.shape) >= _SIDES[0] else 1
     around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
     for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
         rim |= ids != around[y : y + len(rows), x : x + len(columns)]
@@ -68,13 +74,26 @@ def outlined(
     own = _OUTLINE_COLOURS[(ids[drawn] - 1) % len(_OUTLINE_COLOURS)]
     share = np.where(rim[drawn], np.float32(1), np.float32(tint))[:, None]
     colours[drawn] = own * share + colours[drawn] * (1 - share)
+    if spots is not None:
+        for y, x in ((_spots_in(spots, picture, view) + 0.5) * zoom * stretch).astype(int):
+            colours[max(0, y - width + 1) : y + width, max(0, x - width + 1) : x + width] = 255
     return colours
 
 
-def overlay_picture(picture: Picture, labels: Any, caption: str) -> Image.Image:
-    """The outlined picture above a line with `caption` and a scale bar."""
+def _spots_in(spots: Any, picture: Picture, view: View) -> np.ndarray:
+    """The Y and X, from the view's corner, of the counted spots in its plane and the next two."""
+    columns = ["frame", *(f"centroid_{axis}" for axis in "zyx")]
+    places = spots[spots["label"] > 0].reindex(columns=columns, fill_value=0).to_numpy(float)
+    corner = view.frame, *(cut.start for cut in view.window)
+    places = places / (1, *picture.spacing_zyx) - corner
+    seen = (places[:, 0] == 0) & (abs(places[:, 1]) <= 1) & (places[:, 2:] >= -0.5).all(axis=1)
+    return places[seen, 2:]
+
+
+def overlay_picture(picture: Picture, labels: Any, caption: str, spots: Any = None) -> Image.Image:
+    """The outlined image above a line with `caption` and a scale bar."""
     view = telling_view(picture, labels)
-    shown = outlined(picture, labels, view)
+    shown = outlined(picture, labels, view, spots=spots)
     height, width = shown.shape[:2]
     sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
     sheet.paste(Image.fromarray(shown))

@@ -1,0 +1,76 @@
+"""What the report keeps of one file. It is plain data, so a later run can report a skipped file."""
+
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from napari_density.images.measuring.quality import blur_width, saturated_share
+from napari_density.io import results as files
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import Picture
+from napari_density.model.results import Result
+from napari_density.plots.overlay import outlined, telling_view
+
+Entry = dict[str, Any]
+FileEntry = tuple[str, Entry | None, str]
+"""A file's name, its entry unless it failed, and its error if it did."""
+
+_THUMBNAIL_SIDE = 320
+_JUDGED_SIDE = 1024  # pixels, in the middle of the plane
+
+
+def report_entry(result: Result, image: Picture | None, drafts: Path) -> Entry:
+    """A file's count, settings, thumbnail and the figures by which it is flagged."""
+    entry = {
+        "noun": result.noun if isinstance(result, ImageResult) else "cluster",
+        "count": result.n_clusters,
+        "totals": result.totals,
+        "notes": list(result.notes),
+        "settings": result.settings.model_dump(mode="json"),
+    }
+    if isinstance(result, ImageResult) and image is not None:
+        return entry | _of_image(result, image)
+    if (drafts / files.PLOT).exists():
+        with Image.open(drafts / files.PLOT) as plot:
+            entry["thumbnail"] = _thumbnail(plot)
+    return entry
+
+
+def _of_image(result: ImageResult, image: Picture) -> Entry:
+    view, table = telling_view(image, result.labels), result.table
+    shown = outlined(
+        image, result.labels, view, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), spots=result.spots
+    )
+    channels = image.read(view.frame, view.window)[:, 0]
+    objects = Picture(result.labels, result.axes).read(view.frame, view.window)[0, 0] != 0
+    channel = result.settings.resolved.get("channel")
+    used = channels[[channel]] if isinstance(channel, int) else channels
+    middle = (
+        slice(max(0, (n - _JUDGED_SIDE) // 2), (n + _JUDGED_SIDE) // 2) for n in objects.shape
+    )
+    means = table.filter(regex="^mean_intensity")
+    means = means.iloc[:, [channel]] if isinstance(channel, int) else means
+    return {
+        "thumbnail": _thumbnail(Image.fromarray(shown)),
+        "view": view.caption,
+        "channels": list(image.channel_names),
+        "blur": blur_width(used[:, *middle].mean(axis=0, dtype=float)),
+        "saturated": saturated_share(channels, objects),
+        "diameter": _finite(table["equivalent_diameter"].median()),
+        "brightness": _finite(means.mean(axis=1).median()),
+    }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _thumbnail(image: Image.Image) -> str:
+    small, file = image.convert("RGB"), BytesIO()
+    small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    small.save(file, "JPEG", quality=70, subsampling=0, optimize=True)  # thin outlines keep colour
+    return b64encode(file.getvalue()).decode("ascii")
