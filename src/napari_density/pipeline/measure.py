@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.io.images import read_image
+from napari_density.io.images import read_pixels
 from napari_density.io.sources import stem
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
@@ -89,7 +89,8 @@ def measure(
     array = _array_of(labels)
     picture = _image_under(labels, array.shape, image, axes, spacing, unit)
     given_spots = take_given_spots(options)
-    asked = _options(options, settings, picture.unit)
+    saved = None if settings is None else as_settings(settings)
+    asked = _options(options, saved, picture.unit)
     placed = _placed(_connected(array) if array.dtype == bool else array, picture, "labels")
     region = None if mask is None else as_mask(mask, picture)
     cores = None if nuclei is None else _placed(_array_of(nuclei), picture, "nuclei")
@@ -99,7 +100,7 @@ def measure(
             spots = spot_table(picture, region, asked.spots, given_spots)
         with stage("Measuring", share, 1.0):
             measured = measure_labels(LabelledImage(picture, placed, region, cores), asked, spots)
-    notes = measured.notes
+    notes = (saved.version_notes() if saved else ()) + measured.notes
     if measured.table["label"].tolist() == [np.iinfo(np.uint8).max]:
         notes += ("The only label is 255. To measure the parts of a mask apart, give labels > 0.",)
     values = asked.model_dump(mode="json")
@@ -142,11 +143,10 @@ def labels_for(pattern: FilePath, image: Path) -> Path:
     return path
 
 
-def _options(given: dict[str, Any], settings: Any, unit: str | None) -> MeasureOptions:
+def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:
     given = {name: value for name, value in given.items() if value is not None}
-    if settings is None:
+    if saved is None:
         return MeasureOptions(**given)
-    saved = as_settings(settings)
     if saved.task == "cluster":
         raise InputError("These settings were made by cluster, and cannot be used to measure.")
     kept = saved.with_values({"ring": None}) if "ring" in given else saved  # whatever its unit
@@ -155,7 +155,7 @@ def _options(given: dict[str, Any], settings: Any, unit: str | None) -> MeasureO
 
 def _array_of(labels: Any) -> Any:
     if isinstance(labels, str | PathLike):
-        labels = read_image(labels)
+        return read_pixels(labels)
     if isinstance(labels, ImageResult):
         return labels.labels
     if isinstance(labels, Picture):

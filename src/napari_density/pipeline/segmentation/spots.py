@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.io.images import read_image
+from napari_density.io.images import read_pixels
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 from napari_density.pipeline.measuring.spots import spots_from_labels, spots_from_points
@@ -21,7 +21,7 @@ def take_given_spots(options: dict[str, Any]) -> Any:
 def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
     """The table of spots that were found elsewhere."""
     if isinstance(spots, PathLike):
-        spots = read_image(spots).data
+        spots = read_pixels(spots)
     elif isinstance(spots, ImageResult):
         spots = spots.labels
     if not isinstance(spots, pd.DataFrame) and getattr(spots, "shape", None) == image.label_shape:
