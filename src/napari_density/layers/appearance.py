@@ -51,13 +51,15 @@ def labels_layer(
         "metadata": carried(result) if result else {MADE_HERE: "result"},
         **place.keywords(),
     }
-    if result and result.table["label"].is_unique:  # ids may recur from frame to frame
-        keywords["features"] = _label_features(result.table)
+    if result:
+        keywords["features"] = label_features(result.table)
     return labels, keywords, "labels"
 
 
-def _label_features(table: pd.DataFrame) -> pd.DataFrame:
+def label_features(table: pd.DataFrame) -> pd.DataFrame:
     """napari finds a label's row by the column `index`, and wants one for the background."""
+    if not table["label"].is_unique:  # ids that recur from frame to frame have no one row
+        return pd.DataFrame()
     ids = np.r_[0, table["label"]].astype(np.int64)
     rows = table.drop(columns="label").set_axis(ids[1:]).reindex(ids).reset_index(drop=True)
     return pd.concat([pd.DataFrame({"index": ids, "label": ids}), rows], axis=1)

@@ -1,6 +1,7 @@
 """A table that sorts and filters by index arrays, and formats only the cells in sight."""
 
 from collections.abc import Mapping
+from html import escape
 from textwrap import fill
 from typing import Any
 
@@ -11,7 +12,9 @@ from qtpy.QtWidgets import QHeaderView, QTableView
 
 from napari_density.widgets.controls.layout import tip
 
-_ROWS_TO_SIZE_BY, _HEADING_WIDTH = 30, 11
+_ROWS_TO_SIZE_BY, _HEADING_WIDTH = 30, 7
+_CELL_PADDING = 9  # pixels
+_SORTED = {Qt.SortOrder.AscendingOrder: "▲", Qt.SortOrder.DescendingOrder: "▼"}
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
@@ -26,12 +29,16 @@ class FrameModel(QAbstractTableModel):
         self._order, self._kept = self.rows, np.zeros(0, bool)
         self._headings: list[str] = []
         self._columns: list[Any] = []
+        self._sorted_by: dict[int, str] = {}
 
-    def show(self, frame: pd.DataFrame, units: Mapping[str, str]) -> None:
+    def show(
+        self, frame: pd.DataFrame, units: Mapping[str, str], titles: Mapping[str, str]
+    ) -> None:
         self.beginResetModel()
         self.frame = frame
         self._columns = [frame.iloc[:, index].array for index in range(frame.shape[1])]
-        self._headings = [_heading(str(name), units.get(name)) for name in frame.columns]
+        self._headings = [_heading(titles.get(n, str(n)), units.get(n)) for n in frame.columns]
+        self._sorted_by = {}
         self.rows = self._order = np.arange(len(frame))
         self._kept = np.ones(len(frame), bool)
         self.endResetModel()
@@ -45,6 +52,7 @@ class FrameModel(QAbstractTableModel):
             values = values.astype(str) if values.dtype == object else values
             rising = order == Qt.SortOrder.AscendingOrder
             ordered = values.sort_values(ascending=rising, kind="stable").index.to_numpy()
+            self._sorted_by = {column: _SORTED[order]}
             self._arrange(ordered, self._kept)
 
     def _arrange(self, order: np.ndarray, kept: np.ndarray) -> None:
@@ -68,17 +76,30 @@ class FrameModel(QAbstractTableModel):
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
     ) -> Any:
-        if role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal:
-            return self._headings[section]
+        if orientation == Qt.Orientation.Vertical:
+            shown = role == Qt.ItemDataRole.DisplayRole and self._columns
+            return _cell(self._columns[0][self.rows[section]]) if shown else None
+        if role == Qt.ItemDataRole.DisplayRole:
+            return f"{self._headings[section]}\n{self._sorted_by.get(section, '')}".rstrip()
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return f"<p>{escape(str(self.frame.columns[section]))}</p>"
         return None
+
+    def texts(self, column: int) -> list[str]:
+        """The lines of a column's heading, and a sample of its cells with the extremes."""
+        values = self.frame.iloc[:, column]
+        sample = [*values.iloc[:: 1 + len(values) // _ROWS_TO_SIZE_BY]]
+        if values.dtype.kind in "iuf":
+            sample += [values.min(), values.max()]
+        return [*self._headings[column].splitlines(), *map(_cell, sample)]
 
 
 class FrameView(QTableView):
     """Whole rows are selected, and a click on a heading sorts."""
 
-    def __init__(self, tooltip: str) -> None:
+    def __init__(self, tooltip: str, shown: FrameModel | None = None) -> None:
         super().__init__()
-        self.shown = FrameModel(self)
+        self.shown: FrameModel = shown or FrameModel(self)
         self.setModel(self.shown)
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         self.setSelectionMode(self.SelectionMode.SingleSelection)
@@ -89,16 +110,36 @@ class FrameView(QTableView):
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         header = self.horizontalHeader()
-        header.setResizeContentsPrecision(_ROWS_TO_SIZE_BY)
+        header.setMinimumSectionSize(1)
+        self.setStyleSheet("QHeaderView::section {padding: 1px 3px}")
         header.setHighlightSections(False)  # which asks, row by row, if a column is all selected
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
+        header.setSortIndicatorShown(False)  # it would take a third of every column's width
         tip(header, tooltip)
 
-    def show_frame(self, frame: pd.DataFrame, units: Mapping[str, str] | None = None) -> None:
+    def show_frame(
+        self,
+        frame: pd.DataFrame,
+        units: Mapping[str, str] | None = None,
+        titles: Mapping[str, str] | None = None,
+        *,
+        keyed: bool = False,
+    ) -> None:
+        """`titles` stand in for long names. If `keyed`, the first column does not scroll away."""
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.shown.show(frame, units or {})
-        self.resizeColumnsToContents()
+        self.shown.show(frame, units or {}, titles or {})
+        self.lay_out(keyed)
+
+    def lay_out(self, keyed: bool) -> None:
+        """Make each column as narrow as its text allows."""
+        self.ensurePolished()
+        width_of = self.fontMetrics().horizontalAdvance
+        for column in range(self.shown.columnCount()):
+            widths = map(width_of, self.shown.texts(column))
+            self.setColumnWidth(column, _CELL_PADDING + max(widths, default=0))
+        self.setColumnHidden(0, keyed)
+        self.verticalHeader().setVisible(keyed)
 
 
 def _heading(name: str, unit: str | None) -> str:
@@ -111,6 +152,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        large = 1e4 <= abs(float(value)) < 1e12
-        return "" if np.isnan(value) else f"{value:.0f}" if large else f"{value:.4g}"
+        whole = value == 0 or 999.95 <= abs(float(value)) < 1e12
+        return "" if np.isnan(value) else f"{value:.0f}" if whole else f"{value:#.4g}"
     return "" if value is None or value is pd.NA else str(value)
