@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.points.choice.scoring import agreement
-from napari_density.points.choice.sketch import Sketch
+from napari_density.points.choice.mixture import Memberships
 
 SAMPLES = Path(nd.__file__).with_name("sample_images")
 
@@ -187,10 +187,10 @@ def test_hdbscan_keeps_to_the_core_points_of_its_noise_distance(single):
     assert not labels[~core].any() and np.mean(labels[core] > 0) > 0.95
 
 
-def test_agreement_with_a_certain_sketch_is_the_adjusted_rand_index():
+def test_agreement_with_a_certain_reference_is_the_adjusted_rand_index():
     truth, found = np.random.default_rng(0).integers(4, size=(2, 2000))
     found[:1200] = truth[:1200]
-    sketch = Sketch(np.arange(2000), truth, np.ones(2000))
+    reference = Memberships(np.arange(2000), truth, np.ones(2000))
     imagined = np.zeros(200, int)
     expected = adjusted_rand_score(np.r_[truth, imagined], np.r_[found, imagined])
-    assert agreement(sketch, found) == pytest.approx(expected, abs=1e-3)
+    assert agreement(reference, found) == pytest.approx(expected, abs=1e-3)

@@ -1,5 +1,6 @@
 """Whether clusters are more than chance: the same method, run on randomly placed points."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from napari_density.model.progress import stage
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 from napari_density.points.items import Items, labels_or_noise
-from napari_density.points.members import members_of
+from napari_density.points.members import Members, members_of
 from napari_density.points.sampling import draw_lots
 from napari_density.points.stays import least_stay_chances, set_free
 from napari_density.points.window import Window
@@ -43,33 +44,37 @@ def against_chance(
     method: Method,
     radius: float,
     z_radius: float | None,
+    blur: float = 0.0,
 ) -> Chance:
     """Compare the clusters in `labels` with those of fields whose bodies are placed at random.
 
-    A field is a box of the window's size and proportions, or for many points a part of one, and
-    holds one group. Its clusters are weighted by the share of all items that it stands for.
+    A field holds one group, or for many points a part of one, in a box of the window's proportions.
+    The fields' densities are those of the background, from its sparsest parts to its densest, and
+    their clusters are weighted by the share of all items that each field stands for. Closeness
+    within `blur` counts for no more than at that distance.
     """
     sizes = np.array([len(items.positions[rows]) for rows in groups])
-    crowds = np.zeros(labels.max() + 1)
-    for rows, size in zip(groups, sizes, strict=True):
-        crowds[labels[rows]] = size
-    observed = strengths(items.positions, labels, window, crowds[1:])
+    crowds, drawn_from = _crowds(items, groups, sizes, window)
+    members = members_of(labels)
+    own = members.reduce(np.maximum, crowds[members.rows]) if len(members.rows) else np.empty(0)
+    observed = strengths(items.positions, members, window, np.maximum(own, members.counts), blur)
 
     # Neighbours are dearer to find in many dimensions, so the fields are smaller there.
     largest = int(_LARGEST_FIELD * np.clip(_CHEAP_AXES / items.positions.shape[1], 0.05, 1))
     fields = int(np.clip(_WORK_IN_FIELDS * largest // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
-    drawn = np.searchsorted(np.cumsum(sizes), (np.arange(fields) + 0.5) / fields * len(items))
+    drawn = drawn_from((np.arange(fields) + 0.5) / fields)
     # Seeded by the data, so that a run repeats exactly and no two files share their bad luck.
     rng = np.random.default_rng(int(draw_lots(items.positions).min() * 2**32))
     found, weights = [], []
-    for place, group in enumerate(drawn):
+    for place, (group, crowd) in enumerate(drawn):
         with stage("Testing against chance", place / fields, (place + 1) / fields):
-            field = _random_field(items.take(groups[group]), window, largest, rng)
+            field = _random_field(items.take(groups[group]), window, largest, crowd, rng)
             chance = labels_or_noise(method, field.vectors(radius, z_radius))
-            crowd = np.full(chance.max(initial=0), sizes[group])
-            found.append(strengths(field.positions, chance, window, crowd))
+            members = members_of(chance)
+            own = np.maximum(crowd, members.counts)
+            found.append(strengths(field.positions, members, window, own, blur))
             # A part has as many as the whole where it is told how many, or is all one cluster.
-            told = getattr(method, "n_clusters", None) is not None
+            told = method.given_n_clusters is not None
             fixed = told | (np.bincount(chance, minlength=1)[1:] > len(field) / 2)
             weights.append(len(items) / np.where(fixed, sizes[group], len(field)) / fields)
     unseen = len(items) / min(sizes.max(), largest) / (fields + 1)
@@ -80,8 +85,34 @@ def against_chance(
     return Chance(float(null[1].sum()), p_values)
 
 
-def _random_field(items: Items, window: Window, largest: int, rng: np.random.Generator) -> Items:
-    """Some or all of the bodies, each moved whole to a random place in a box at their density."""
+def _crowds(
+    items: Items, groups: list[Any], sizes: np.ndarray, window: Window
+) -> tuple[np.ndarray, Callable[[np.ndarray], Iterable[tuple[int, float]]]]:
+    """For each item, how many the whole window would hold at the density of its background.
+
+    The function gives the group and that number at any quantiles of all items.
+    """
+    crowds = np.empty(len(items))
+    for rows, size in zip(groups, sizes, strict=True):
+        crowds[rows] = size if items.background is None else items.background[rows] * window.area
+    starts = np.r_[0, np.cumsum(sizes)]
+
+    def at(quantiles: np.ndarray) -> Iterable[tuple[int, float]]:
+        for rank in (quantiles * len(items)).astype(int):
+            group = int(np.searchsorted(starts, rank, "right")) - 1
+            within, own = rank - starts[group], crowds[groups[group]]
+            yield group, own[0] if items.background is None else np.partition(own, within)[within]
+
+    return crowds, at
+
+
+def _random_field(
+    items: Items, window: Window, largest: int, crowd: float, rng: np.random.Generator
+) -> Items:
+    """Some or all of the bodies, each moved whole to a random place in a box.
+
+    They are as dense there as `crowd` items are in the window.
+    """
     share = min(1.0, largest / len(items))
     if items.bodies is None:
         taken = items.take(rng.choice(len(items), round(share * len(items)), replace=False))
@@ -89,9 +120,8 @@ def _random_field(items: Items, window: Window, largest: int, rng: np.random.Gen
     else:
         lots = rng.random(items.bodies.max() + 1)[items.bodies]
         taken = items.take(lots <= max(share, lots.min()))
-        assert taken.bodies is not None
-        bodies, shapes = taken.bodies, set_free(taken, rng)
-    sides = _shrunk(window.sides, len(taken) / len(items))
+        bodies, shapes = items.bodies[lots <= max(share, lots.min())], set_free(taken, rng)
+    sides = _shrunk(window.sides, len(taken) / crowd)
     # The longest side goes to x, and the shortest to z.
     box = np.zeros(items.positions.shape[1])
     box[len(box) - len(sides) :] = sides[::-1]
@@ -101,6 +131,8 @@ def _random_field(items: Items, window: Window, largest: int, rng: np.random.Gen
 
 def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
     """A box of that share of the volume. Long sides shrink first, so a slab keeps its depth."""
+    if share > 1:
+        return np.r_[sides[:2] * share ** (1 / len(sides[:2])), sides[2:]]
     volumes = np.cumsum(np.log(sides)) + np.log(share)
     for axes, log_volume in enumerate(volumes, 1):
         longest = np.exp(log_volume / axes)
@@ -110,7 +142,7 @@ def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
 
 
 def strengths(
-    positions: np.ndarray, labels: np.ndarray, window: Window, crowds: np.ndarray
+    positions: np.ndarray, members: Members, window: Window, crowds: np.ndarray, blur: float = 0.0
 ) -> np.ndarray:
     """How far each cluster's densest ball exceeds an even spread of `crowds` points.
 
@@ -119,9 +151,9 @@ def strengths(
     """
     if not len(crowds) or not len(window.sides):
         return np.zeros(len(crowds))
-    members = members_of(labels)
     radii = window.sides[0] * 2 ** ((np.arange(_RADII) - _RADII + 1) / 4)
-    shares = np.maximum(np.exp(window.log_share_within(radii)), np.finfo(float).tiny)
+    shares = np.exp(window.log_share_within(np.maximum(radii, blur)))
+    shares = np.maximum(shares, np.finfo(float).tiny)
     best = np.zeros(len(crowds))
     offsets = members.centred(positions)[1]
     lots = draw_lots(positions)[members.rows]

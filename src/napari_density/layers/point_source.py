@@ -116,7 +116,9 @@ class PointSource(Source):
     @cached_property
     def table(self) -> PointTable:
         if self.imported:
-            return self.imported.replace(features=self.features)
+            old, verbatim = self.imported.features, self.imported.verbatim
+            same = [n for n in verbatim if n in self.features and old[n].equals(self.features[n])]
+            return self.imported.replace(features=self.features, verbatim=verbatim[same])
         # The reader knows what to make of times, missing tracks and units in a column's name.
         rows = self.features[list(self.columns.values())].assign(**{"_y": 0.0, "_x": 0.0})
         picks: dict[str, Any] = dict.fromkeys(("z", "frame", "track", "channel", "precision"), "")

@@ -12,7 +12,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.model.progress import report
 from napari_density.model.region import Region, ellipse_in
-from napari_density.points.window import in_region
+from napari_density.points.regions import in_region
 
 _PIXELS_AT_ONCE = 2**20
 

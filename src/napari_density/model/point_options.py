@@ -35,13 +35,14 @@ class PointOptions(Options):
         unset="optional",
         gt=0,
     )
-    by_channel: bool = parameter(False, "Channels apart", "Cluster each channel alone.")
+    by_channel: bool = parameter(
+        False, "Channels apart", "Cluster each channel alone, and compare their clusters."
+    )
     blinking: Literal["merge", "keep"] | None = parameter(
         None,
         "Blinking",
-        "merge: the repeated localisations of a molecule count as one point. keep: every row "
-        "counts. Unset, they are merged if the frames show blinking, unless the method's "
-        "radius and count are both given.",
+        "merge: the repeated localisations of a molecule count as one point, and fiducial beads "
+        "are noise. keep: every row counts. Unset, they are merged if the frames show blinking.",
     )
     blink_distance: float | None = parameter(
         None,
@@ -54,7 +55,8 @@ class PointOptions(Options):
     dark_time: int | None = parameter(
         None,
         "Dark time",
-        "For how many frames a molecule may go unseen between two localisations.",
+        "For how many frames a molecule may go unseen between two localisations. Unset, lone "
+        "molecules show it, and there may be no limit, as in DNA-PAINT.",
         unit="frames",
         advanced=True,
         ge=0,
@@ -84,6 +86,22 @@ class PointOptions(Options):
     chance_test: bool = parameter(
         True, "Test against chance", "Give each cluster a p-value against random placement."
     )
+    pair_correlation: bool = parameter(
+        False, "Pair correlation", "Add the pair correlation and Ripley's function to the result."
+    )
+    max_distance: float | None = parameter(
+        None,
+        "Longest distance",
+        "How far out the pair correlation goes.",
+        quantity="length",
+        gt=0,
+    )
+    count_by: str | int | None = parameter(
+        None,
+        "Count by",
+        "A column, such as the gene, for each of whose values the points in a region are counted.",
+        unset="none",
+    )
     filters: dict[str, tuple[float | None, float | None]] | None = parameter(
         None,
         "Filters",
@@ -107,6 +125,11 @@ class PointOptions(Options):
         advanced=True,
         gt=0,
     )
+
+    @field_validator("region_file")
+    @classmethod
+    def _empty_is_none(cls, pattern: str | None) -> str | None:
+        return pattern.strip() or None if pattern else None
 
     @field_validator("filters")
     @classmethod

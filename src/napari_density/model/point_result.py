@@ -1,13 +1,36 @@
 """What clustering points gives back."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from napari_density.model.point_table import PointTable
-from napari_density.model.results import Result
+from napari_density.model.results import Result, counted
 
 SIGNIFICANCE = 0.05
+_LENGTHS = "centre_", "spread_", "radius_", "nearest_", "length", "partner_d", "median_cluster_r"
+
+
+class Dwell(NamedTuple):
+    """How long tracks stay in the clusters."""
+
+    time: float
+    """The mean dwell time, from an exponential fit that allows for visits that were cut short."""
+    interval: tuple[float, float]
+    """Its 95% confidence interval."""
+    unit: str
+    """Seconds ("s") if the frame interval is known, else "frames"."""
+    visits: int
+    censored: int
+    """How many of the visits were cut short by the end of their track."""
+    survival: pd.DataFrame
+    """The Kaplan-Meier curve, with its 95% band and the fit."""
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.time:.3g} {self.unit} (95%: {low:.3g} to {high:.3g})"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -21,44 +44,99 @@ class PointResult(Result):
     """For tracks, one row for each stay of a track in a cluster."""
     expected_by_chance: float | None
     """How many clusters the same parameters find among randomly placed points."""
+    regions: pd.DataFrame | None = None
+    """One row for each cell or other area of the region."""
+    dwell: Dwell | None = None
+    """For tracks, the fitted dwell time and the survival curve."""
+    pair_correlation: pd.DataFrame | None = None
+    """If it was asked for, the table that `pair_correlation` gives."""
+    molecules: np.ndarray | None = None
+    """Where blinks were merged, each row's molecule from 1; 0 for a bead or a row left out."""
+    region_ids: np.ndarray | None = None
+    """Where there is a region, the area that each row lies in, or 0."""
+    beads: int | None = None
+    """Where blinks were merged, the number of fiducial beads."""
+    drift: float | None = None
+    """Where blinks were merged, how far the sample drifted; 0 if no drift was detected."""
+
+    @property
+    def doubtful(self) -> np.ndarray:
+        """For each label, 0 included, whether it is a cluster that is not significant."""
+        if self.expected_by_chance is None:
+            return np.zeros(self.n_clusters + 1, bool)
+        return np.r_[False, self.table["p_value"] > SIGNIFICANCE]
 
     @property
     def units(self) -> dict[str, str]:
-        """The unit of each column of the table that has one."""
+        """The unit of each column of the tables of clusters and regions that has one."""
         if not (unit := self.settings.unit):
             return {}
         power = {"area": "²", "volume": "³"}
         extent = next((unit + power[name] for name in power if name in self.table), unit)
-        lengths = ("centre_", "spread_", "radius_", "nearest_", "length")
-        known = {name: unit for name in self.table if name.startswith(lengths)}
-        known |= {"area": extent, "volume": extent, "density": f"1/{extent}"}
-        return {name: known[name] for name in self.table if name in known}
+        known = {"density": f"1/{extent}", "outline_area": f"{unit}²"}
+        for name, sign in power.items():
+            known |= {name: unit + sign, f"clusters_per_{name}": f"1/{unit}{sign}"}
+        names = [*self.table, *(() if self.regions is None else self.regions)]
+        known |= {name: unit for name in names if name.startswith(_LENGTHS)}
+        return {name: known[name] for name in names if name in known}
 
     @property
     def extra_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that these points have beside that of the clusters, by their names."""
-        return {} if self.visits is None else {"visits": self.visits}
+        tables = {
+            "visits": self.visits,
+            "regions": self.regions,
+            "survival": self.dwell.survival if self.dwell else None,
+            "pair_correlation": self.pair_correlation,
+        }
+        return {name: table for name, table in tables.items() if table is not None}
 
     @property
     def totals(self) -> dict[str, float]:
         """The figures that a table of files gives for this one."""
-        if "p_value" not in self.table:
-            return {}
-        return {"significant": int((self.table["p_value"] <= SIGNIFICANCE).sum())}
+        totals: dict[str, float] = {}
+        if "p_value" in self.table:
+            totals["significant"] = self.n_clusters - int(self.doubtful.sum())
+        if self.molecules is not None:
+            totals["molecules"] = int(self.molecules.max(initial=0))
+            totals |= {"beads": self.beads or 0, "drift": self.drift or 0.0}
+        if self.dwell:
+            name = "dwell_seconds" if self.dwell.unit == "s" else "dwell_frames"
+            low, high = self.dwell.interval
+            totals |= {name: self.dwell.time, f"{name}_low": low, f"{name}_high": high}
+        return totals
 
-    def labelled_points(self) -> pd.DataFrame:
-        """Every row and column of the input, and `label`. An earlier one becomes `input_label`."""
-        rows = self.points.to_frame()
-        aside = "label"
-        while aside in rows:
-            aside = f"input_{aside}"
-        return rows.rename(columns={"label": aside}).assign(label=self.labels)
+    def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
+        """Every row and column of the input, then `molecule` and `region` if known, and `label`.
 
-    def _found(self) -> str:
+        A column of the input with one of these names gets `input_` before it. With `verbatim`, the
+        numbers of a file are the text that it had for them.
+        """
+        rows = self.points.to_frame(verbatim)
+        added = {"molecule": self.molecules, "region": self.region_ids, "label": self.labels}
+        for name, values in added.items():
+            if values is not None:
+                aside = name
+                while aside in rows:
+                    aside = f"input_{aside}"
+                rows = rows.rename(columns={name: aside}).assign(**{name: values})
+        return rows
+
+    @property
+    def verdict(self) -> str:
+        """What was found, and how much of it chance does not explain."""
+        found = f"{counted(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
         if self.expected_by_chance is None or not self.n_clusters:
-            return super()._found()
-        significant = int((self.table["p_value"] <= SIGNIFICANCE).sum())
-        weak = round(self.expected_by_chance, 1)
-        chance = f"which allows for the {weak:,} weak ones" if weak else "and none"
-        tested = f"{significant:,} with p ≤ {SIGNIFICANCE}, {chance} expected by chance"
-        return f"{super()._found()}; {tested}"
+            return found
+        return f"{found}; {self.totals['significant']:,} significant (p ≤ {SIGNIFICANCE})"
+
+    @property
+    def summary(self) -> str:
+        """The run in a few short lines, the verdict first."""
+        how = [", ".join([self.method.title, self.chosen]) if self.chosen else ""]
+        if self.invalid:
+            how.append(f"{self.invalid:,} NaN or infinite, left as noise")
+        how.append(f"{self.seconds:.1f} s")
+        if not self.chosen:  # the first note says why nothing was found
+            return "\n".join([f"{self.verdict}; {'; '.join(how[1:])}.", *self.notes])
+        return "\n".join([f"{self.verdict}.", "; ".join(how) + ".", *self.notes])

@@ -44,6 +44,9 @@ class PointTable:
         The unit of the coordinates and the precision; None for pixels, or where none is named.
     features
         Every column of the source, in its order.
+    verbatim
+        The source's own text for those `features` that were read as numbers, so that they are
+        saved as they came.
     columns
         The name in `features` of each role (x, y, z, frame, ...) that was taken from there.
     frame_interval
@@ -60,6 +63,7 @@ class PointTable:
     precision: np.ndarray | None = None
     unit: str | None = None
     features: pd.DataFrame = field(default_factory=pd.DataFrame)
+    verbatim: pd.DataFrame = field(default_factory=pd.DataFrame)
     columns: dict[str, str] = field(default_factory=dict)
     frame_interval: float | None = None
     notes: tuple[str, ...] = ()
@@ -114,6 +118,8 @@ class PointTable:
         """Some of the rows, given as indices, a slice or a boolean mask."""
         names = ["coordinates", *_FIELD_OF_ROLE.values()]
         taken = {n: values[rows] for n in names if (values := getattr(self, n)) is not None}
+        if len(self.verbatim.columns):
+            taken["verbatim"] = self.verbatim.iloc[rows].reset_index(drop=True)
         return self.replace(features=self.features.iloc[rows], **taken)
 
     def in_unit(self, unit: str | None) -> Self:
@@ -131,8 +137,11 @@ class PointTable:
             raise InputError(f"The points have no column {name!r}. Their columns: {known}.")
         return self.features[name]
 
-    def to_frame(self) -> pd.DataFrame:
-        """Every column of the source, after the coordinates, frames and so on that it lacks."""
+    def to_frame(self, verbatim: bool = False) -> pd.DataFrame:
+        """Every column of the source, after the coordinates, frames and so on that it lacks.
+
+        With `verbatim`, numbers are the text that the source had for them.
+        """
         unit = f" [{self.unit}]" if self.unit else ""
         lacking = {
             f"{axis}{unit}": values
@@ -143,7 +152,10 @@ class PointTable:
             if role not in self.columns and getattr(self, name) is not None:
                 lacking[role] = getattr(self, name)
         added = {name: values for name, values in lacking.items() if name not in self.features}
-        return pd.concat([pd.DataFrame(added, index=self.features.index), self.features], axis=1)
+        features = self.features.copy(deep=False)
+        for name in self.verbatim.columns.intersection(features.columns) if verbatim else ():
+            features[name] = self.verbatim[name]
+        return pd.concat([pd.DataFrame(added, index=features.index), features], axis=1)
 
 
 def _as_rows(values: Any) -> np.ndarray:

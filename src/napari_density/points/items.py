@@ -12,8 +12,10 @@ from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import stage
 from napari_density.points.members import members_of
-from napari_density.points.sampling import time_order
 from napari_density.points.tracks import track_numbers
+
+SPLIT_MOLECULES = 0.11
+"""Where blinks were merged, the other items that are on average parts of an item's molecule."""
 
 # Rows `time_window` frames apart are still neighbours, and one frame more is out of reach.
 _WINDOW_MARGIN = 0.999
@@ -31,6 +33,10 @@ class Items:
     """Numbered from 0, if channels are kept apart."""
     bodies: np.ndarray | None
     """Items with one number, from 0, move as one by chance: a track, or a molecule's blinks."""
+    regions: np.ndarray | None = None
+    """Where there is a region, each item's area of it, numbered from 0."""
+    background: np.ndarray | None = None
+    """The items of its group in a unit of area around each item. None if that is even."""
     stays: np.ndarray | None = None
     """For tracks with frames, the stay that each item is part of, from 1, or else 0."""
     stay_chances: np.ndarray | None = None
@@ -44,19 +50,17 @@ class Items:
     def take(self, rows: Any) -> Self:
         return replace(self, **{n: a[rows] for n, a in vars(self).items() if a is not None})
 
-    def merged(self, molecules: np.ndarray) -> Self:
-        """One item for each molecule, at the mean of its rows and in its first frame."""
-        assert self.frames is not None
-        # Summed in an order of their own, the means round alike however the rows came.
-        order = time_order(self.positions, self.frames)
-        members = members_of(molecules[order] + 1)
-        members = members._replace(rows=order[members.rows])
-        firsts = self.take(members.rows[members.starts[:-1]])
-        return replace(
-            firsts,
-            positions=members.centred(self.positions)[0],
-            extras=members.mean(self.extras[members.rows]),
-            frames=members.reduce(np.fmin, self.frames[members.rows]),
+    def merged(self, molecules: np.ndarray, positions: np.ndarray) -> Self:
+        """One item for each molecule, in its first frame. Rows of molecule -1 are left out."""
+        members = members_of(molecules + 1)
+        frames, regions = self.frames, self.regions
+        return type(self)(
+            positions,
+            members.mean(self.extras[members.rows]),
+            None if frames is None else members.reduce(np.fmin, frames[members.rows]),
+            None if self.channels is None else self.channels[members.rows[members.starts[:-1]]],
+            bodies=None,
+            regions=None if regions is None else members.commonest(regions),
         )
 
     def vectors(self, radius: float, z_radius: float | None) -> np.ndarray:
@@ -82,9 +86,8 @@ def all_rows(points: PointTable, options: PointOptions) -> tuple[Items, np.ndarr
     """Every row as an item, and which of them have all that the options need."""
     _check(points, options)
     scales = options.feature_scales or {}
-    extras = [_numeric(points, name) / scale for name, scale in scales.items()]
-    if options.time == "window":
-        assert points.frames is not None and options.time_window
+    extras = [numbers_in(points, name) / scale for name, scale in scales.items()]
+    if options.time == "window" and points.frames is not None and options.time_window:
         extras.insert(0, points.frames / (options.time_window + _WINDOW_MARGIN))
     usable = np.ones(len(points), dtype=bool)
     for values in [*points.coordinates.T, *extras]:
@@ -102,8 +105,16 @@ def all_rows(points: PointTable, options: PointOptions) -> tuple[Items, np.ndarr
     return Items(points.coordinates, stacked, points.frames, channels, bodies), usable
 
 
+def channel_names(points: PointTable) -> list[Any]:
+    """The channels in the order of their numbers."""
+    if points.channels is None:
+        return []
+    return pd.factorize(pd.unique(points.channels), sort=True, use_na_sentinel=False)[1].tolist()
+
+
 def _check(points: PointTable, options: PointOptions) -> None:
-    if points.frames is None and (options.time != "pool" or options.blinking == "merge"):
+    merged = options.blinking == "merge" or (options.blink_distance and not options.blinking)
+    if points.frames is None and (options.time != "pool" or (merged and points.tracks is None)):
         asked = "Merging blinks" if options.time == "pool" else f"time={options.time!r}"
         raise InputError(
             f"{asked} needs frames, and the points have none. Give them (frames=...), or pool "
@@ -119,10 +130,14 @@ def _check(points: PointTable, options: PointOptions) -> None:
         )
 
 
-def _numeric(points: PointTable, name: str) -> np.ndarray:
+def numbers_in(points: PointTable, name: str) -> np.ndarray:
+    """A numeric column, or the frames or precision under that name."""
+    known = {"frame": points.frames, "precision": points.precision}.get(name)
+    if known is not None and name not in points.features:
+        return known.astype(np.float64)
     values = points.column(name)
     if values.dtype.kind not in "biuf":
-        raise InputError(f"Column {name!r} holds text, so it cannot join the position.")
+        raise InputError(f"Column {name!r} holds text. Choose a column of numbers.")
     return values.to_numpy(dtype=np.float64, na_value=np.nan)
 
 

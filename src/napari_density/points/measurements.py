@@ -7,22 +7,30 @@ import pandas as pd
 
 from napari_density.model.point_table import PointTable
 from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks
 from napari_density.points.hulls import hull_measures
-from napari_density.points.members import Members, members_of
+from napari_density.points.members import Members
+from napari_density.points.outlines import outline_areas
 from napari_density.points.tracks import track_numbers
 from napari_density.points.window import Window
 
 _MEASURE_NAMES = {1: "length", 2: "area", 3: "volume"}
-_NEAREST_ASKED = 2  # a centre's nearest centre is its own
+_ROLLING_DISC = 1.5  # radii of a neighbourhood
+_ROUNDING = 1e-12
 
 
 def cluster_table(
-    points: PointTable, labels: np.ndarray, window: Window, radius: float
+    points: PointTable, members: Members, window: Window, radius: float, channels: np.ndarray | None
 ) -> pd.DataFrame:
-    """Size, place and shape of each cluster, and its frames and tracks where there are any."""
-    members = members_of(labels)
+    """Size, place and shape of each cluster, and its frames and tracks where there are any.
+
+    `channels` has a number for each cluster, where channels were kept apart.
+    """
     centres, offsets = members.centred(points.coordinates)
-    variances = members.mean(offsets**2)
+    spatial = len(points.axes) in (2, 3)
+    covariances = np.zeros((len(centres), len(points.axes), len(points.axes) if spatial else 1))
+    run_chunks(_covary, len(centres), offsets, members.starts, covariances)
+    variances = covariances.diagonal(0, 1, 2) if spatial else covariances[..., 0]
     columns = {
         "label": np.arange(1, len(centres) + 1),
         "count": members.counts,
@@ -32,19 +40,21 @@ def cluster_table(
     }
     flat = points.axes[0] == "z" and pd.Series(points.coordinates[:, 0]).nunique() == 1
     columns |= _extent(members, offsets[:, 1:] if flat else offsets)
-    columns["nearest_cluster_distance"] = _nearest_other(centres)
+    if spatial:
+        columns |= _shape(members, offsets, covariances, radius, columns.get("area"))
+    columns["nearest_cluster_distance"] = _nearest_other(centres, channels)
     columns["touches_edge"] = _touches_edge(members, centres, offsets, window, radius)
     if points.frames is not None:
         columns |= _times(members, points.frames[members.rows])
     if points.tracks is not None:
         tracks = track_numbers(points.tracks)[members.rows]
-        columns["tracks"] = count_distinct(members, tracks)
+        columns["tracks"] = _count_distinct(members, tracks)
     table = pd.DataFrame(columns)
     table.attrs["unit"] = points.unit
     return table
 
 
-def count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
+def _count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
     """How many different numbers each cluster's members have. Negative ones don't count."""
     stride = numbers.max(initial=0) + 1
     clusters = members.spread_out(np.arange(len(members.counts)))
@@ -63,12 +73,47 @@ def _extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
     return {name: measure, "density": members.counts / np.where(measure > 0, measure, np.nan)}
 
 
-def _nearest_other(centres: np.ndarray) -> np.ndarray:
+@kernel
+def _covary(
+    start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, covariances: np.ndarray
+) -> None:
+    """With a single column for each cluster, only its variances."""
+    full = covariances.shape[2] > 1
+    for cluster in range(start, stop):
+        for a in range(offsets.shape[1]):
+            for b in range(covariances.shape[2]):
+                total = 0.0
+                for row in range(starts[cluster], starts[cluster + 1]):
+                    total += offsets[row, a] * offsets[row, b if full else a]
+                covariances[cluster, a, b] = total / (starts[cluster + 1] - starts[cluster])
+
+
+def _shape(
+    members: Members,
+    offsets: np.ndarray,
+    covariances: np.ndarray,
+    radius: float,
+    convex: np.ndarray | None,
+) -> dict[str, np.ndarray]:
+    *_, width, length = np.linalg.eigvalsh(covariances).T
+    outline = outline_areas(offsets, members.starts, _ROLLING_DISC * radius)
+    return {
+        "outline_area": outline if convex is None else np.minimum(outline, convex),
+        "elongation": np.sqrt(length / np.where(width > _ROUNDING * length, width, np.nan)),
+    }
+
+
+def _nearest_other(centres: np.ndarray, channels: np.ndarray | None) -> np.ndarray:
+    """The distance to the nearest other centre of the same channel."""
     from scipy.spatial import KDTree
 
-    if len(centres) < _NEAREST_ASKED:
-        return np.full(len(centres), np.nan)
-    return KDTree(centres).query(centres, _NEAREST_ASKED)[0][:, -1]
+    distances = np.full(len(centres), np.nan)
+    channels = np.zeros(len(centres)) if channels is None else channels
+    for channel in np.unique(channels):
+        if len(own := centres[channels == channel]) > 1:  # a centre's nearest centre is its own
+            tree = KDTree(own, balanced_tree=False)
+            distances[channels == channel] = tree.query(own, [2])[0][:, 0]
+    return distances
 
 
 def _touches_edge(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks
 
 
 class Members(NamedTuple):
@@ -24,18 +25,28 @@ class Members(NamedTuple):
     def mean(self, values: np.ndarray) -> np.ndarray:
         return (self.reduce(np.add, values).T / self.counts).T
 
+    def commonest(self, values: np.ndarray) -> np.ndarray:
+        """The value that most members of each cluster have, from whole numbers for all rows."""
+        own = values[self.rows]
+        found = self.reduce(np.minimum, own)
+        for mixed in np.flatnonzero(found != self.reduce(np.maximum, own)):
+            distinct, counts = np.unique(
+                own[slice(*self.starts[mixed : mixed + 2])], return_counts=True
+            )
+            found[mixed] = distinct[counts.argmax()]
+        return found
+
     def spread_out(self, values: np.ndarray) -> np.ndarray:
         """Each cluster's value, once for each of its members."""
         return np.repeat(values, self.counts, axis=0)
 
     def centred(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's centre, and each member's offset from it."""
-        offsets = np.take(points, self.rows, axis=0)
-        first = offsets[self.starts[:-1]]
-        offsets -= self.spread_out(first)  # first, so that far clusters lose no digits
-        shift = self.mean(offsets)
-        offsets -= self.spread_out(shift)
-        return first + shift, offsets
+        centres, offsets = (
+            np.empty((n, points.shape[1])) for n in (len(self.counts), len(self.rows))
+        )
+        run_chunks(_centre, len(centres), points, self.rows, self.starts, centres, offsets)
+        return centres, offsets
 
 
 def members_of(labels: np.ndarray) -> Members:
@@ -52,3 +63,28 @@ def _deal(labels: np.ndarray, free: np.ndarray, rows: np.ndarray) -> None:
         if labels[row]:
             rows[free[labels[row] - 1]] = row
             free[labels[row] - 1] += 1
+
+
+@kernel
+def _centre(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    centres: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    for place in range(starts[start], starts[stop]):
+        for axis in range(points.shape[1]):
+            offsets[place, axis] = points[rows[place], axis]
+    for cluster in range(start, stop):
+        first, end = starts[cluster], starts[cluster + 1]
+        for axis in range(points.shape[1]):
+            origin, total = offsets[first, axis], 0.0  # so that far clusters lose no digits
+            for place in range(first, end):
+                total += offsets[place, axis] - origin
+            shift = total / (end - first)
+            centres[cluster, axis] = origin + shift
+            for place in range(first, end):
+                offsets[place, axis] = offsets[place, axis] - origin - shift

@@ -4,11 +4,22 @@ import numpy as np
 import pandas as pd
 
 from napari_density.model.progress import report
+from napari_density.points.items import Items
 
 _ROWS_AT_ONCE = 100_000
 
 
-def persistent_ids(
+def lasting_ids(items: Items, vectors: np.ndarray, labels: np.ndarray, radius: float) -> np.ndarray:
+    """The lasting id of each label, 0 included, for items that were clustered frame by frame."""
+    if items.frames is None or not labels.any():
+        return np.arange(labels.max(initial=0) + 1, dtype=np.int32)
+    steps = np.unique(items.frames, return_inverse=True)[1]
+    if items.channels is not None:
+        steps += items.channels * (steps.max() + 2)
+    return _inherited_ids(vectors, labels, steps, radius)
+
+
+def _inherited_ids(
     positions: np.ndarray, labels: np.ndarray, steps: np.ndarray, radius: float
 ) -> np.ndarray:
     """The lasting id of each label, 0 included, where every frame has labels of its own.

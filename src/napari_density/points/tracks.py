@@ -1,9 +1,13 @@
-"""Tracks, and their visits to clusters."""
+"""What a column of track ids holds."""
 
 import numpy as np
 import pandas as pd
 
+from napari_density.model.errors import InputError
 from napari_density.model.point_table import PointTable
+
+_FEWEST_TRACES, _OVERLAPS = 10, 0.05
+_FIXED, _MOSTLY = 0.5, 0.8
 
 
 def track_numbers(tracks: np.ndarray) -> np.ndarray:
@@ -14,37 +18,39 @@ def track_numbers(tracks: np.ndarray) -> np.ndarray:
     return np.where(np.r_[untracked, True][numbers], -1, numbers)
 
 
-def visit_table(
-    points: PointTable, labels: np.ndarray, frame_interval: float | None
-) -> pd.DataFrame | None:
-    """One row for each unbroken stay of a track in a cluster; None without tracks and frames.
+def are_traces(
+    positions: np.ndarray, frames: np.ndarray | None, tracks: np.ndarray, column: str
+) -> bool:
+    """Whether the tracks are MINFLUX traces of fixed molecules, each of which is one event.
 
-    A stay ends where the track is seen outside the cluster, not where it merely goes unseen.
+    Those go nowhere, and are either named as that instrument names them or follow one another.
     """
+    times = np.arange(len(tracks)) if frames is None else frames
+    spans = pd.Series(times).groupby(tracks).agg(["min", "max", "size"]).sort_values("min")
+    spans = spans[spans["size"] > 2]
+    overlaps = spans["min"].to_numpy()[1:] < spans["max"].cummax().to_numpy()[:-1]
+    in_turn = frames is not None and len(spans) >= _FEWEST_TRACES and overlaps.mean() < _OVERLAPS
+    if spans.empty or not (in_turn or column.strip().lower() == "tid"):
+        return False
+    order = np.lexsort((times, tracks))
+    paths = pd.DataFrame(positions[order, -2:]).groupby(tracks[order])
+    steps = (paths.diff() ** 2).groupby(tracks[order]).mean().sum(axis=1)[spans.index]
+    # Around a fixed place, a step's mean square is twice the variance (von Neumann's ratio).
+    return bool(np.mean(steps >= _FIXED * 2 * paths.var().sum(axis=1)[spans.index]) > _MOSTLY)
+
+
+def refuse_two_places(points: PointTable) -> None:
+    """A track that is in two places in one frame is several tracks under one id."""
     if points.tracks is None or points.frames is None:
-        return None
+        return
     tracks = track_numbers(points.tracks)
-    seen = (tracks >= 0) & np.isfinite(points.frames) & np.isfinite(points.coordinates).all(axis=1)
-    rows = np.flatnonzero(seen)
-    rows = rows[np.lexsort((labels[rows], points.frames[rows], tracks[rows]))]
-    new_track = np.diff(tracks[rows], prepend=-1, append=-1) != 0
-    bounds = np.flatnonzero(new_track | (np.diff(labels[rows], prepend=-1, append=-1) != 0))
-    inside = labels[rows[bounds[:-1]]] > 0
-    starts, stops = bounds[:-1][inside], bounds[1:][inside]
-    first = points.frames[rows[starts]].astype(np.int64)
-    last = points.frames[rows[stops - 1]].astype(np.int64)
-    visits = pd.DataFrame(
-        {
-            "track": points.tracks[rows[starts]],
-            "label": labels[rows[starts]],
-            "first_frame": first,
-            "last_frame": last,
-            "count": stops - starts,
-            "dwell_frames": last - first + 1,
-        }
-    )
-    if frame_interval:
-        visits["dwell_seconds"] = visits["dwell_frames"] * frame_interval
-    # A stay that the track's start or end cuts short may have been longer.
-    visits["complete"] = ~new_track[starts] & ~new_track[stops]
-    return visits
+    keys = pd.DataFrame({"track": tracks, "frame": points.frames})[tracks >= 0].dropna()
+    keys = keys[keys.duplicated(keep=False)]
+    places = keys.join(pd.DataFrame(points.coordinates)).drop_duplicates()
+    if len(twice := places.index[places.duplicated(["track", "frame"])]):
+        raise InputError(
+            f"Track {points.tracks[twice[0]]} is in two places in frame "
+            f"{points.frames[twice[0]]:.0f}, as happens where ids restart in each movie or channel, "
+            "or where a track splits. Cluster each movie alone, give every track an id of its own, "
+            "or use no track column (tracks='')."
+        )

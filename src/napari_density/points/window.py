@@ -7,16 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from napari_density.model.errors import InputError
 from napari_density.model.region import Region
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks
+from napari_density.points.regions import in_region, region_sizes
 from napari_density.points.sampling import spread_sample
 
 _HULL_POINTS = 20_000
 _MOST_HULL_AXES = 3
 _FLAT = 1e-7  # an extent below this share of the largest is rounding
-_AREA_PROBES = 160  # along each axis of a polygon's bounding box
 # No field of view is this narrow, so such a hull is a filament, with room around it.
 _THREAD, _AROUND_THREAD = 1 / 20, 1 / 4
 _THINNEST_REGION = 1 / 100  # of its length, however thin the points in it lie
@@ -33,6 +30,11 @@ class Window:
     is_drawn: bool = False
     """Whether it is the user's region, and not just the hull."""
 
+    @property
+    def area(self) -> float:
+        """That of the box's largest face."""
+        return float(self.sides[:2].prod())
+
     def log_share_within(self, radii: np.ndarray) -> np.ndarray:
         """The log of the largest share of the window that a ball of each radius can cover.
 
@@ -48,49 +50,6 @@ class Window:
         return share
 
 
-def in_region(region: Region, points: np.ndarray) -> np.ndarray:
-    """Which of the finite points lie in a region."""
-    if points.shape[1] < region.ndim:
-        raise InputError(
-            f"The region is {region.ndim}-D, and the points are {points.shape[1]}-D. "
-            "Draw the region in the points' own axes."
-        )
-    own = np.ascontiguousarray(points[:, -region.ndim :])
-    inside = np.zeros(len(own), dtype=bool)
-    if region.mask is None or region.affine is None:
-        for corners in region.polygons:
-            run_chunks(_mark_inside, len(own), own, corners, corners.min(0), corners.max(0), inside)
-        return inside
-    inverse = np.linalg.inv(region.affine)
-    pixels = np.floor(own @ inverse[:-1, :-1].T + inverse[:-1, -1] + 0.5)
-    within = ((pixels >= 0) & (pixels < region.mask.shape)).all(axis=1)
-    inside[within] = region.mask[tuple(pixels[within].astype(np.intp).T)] > 0
-    return inside
-
-
-@kernel
-def _mark_inside(
-    start: int,
-    stop: int,
-    points: np.ndarray,
-    corners: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    inside: np.ndarray,
-) -> None:
-    """A point is inside if a ray from it crosses the outline an odd number of times."""
-    for row in range(start, stop):
-        y, x = points[row, 0], points[row, 1]
-        if inside[row] or not (lower[0] <= y <= upper[0] and lower[1] <= x <= upper[1]):
-            continue
-        y0, x0 = corners[-1, 0], corners[-1, 1]
-        for corner in range(len(corners)):
-            y1, x1 = corners[corner, 0], corners[corner, 1]
-            if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
-                inside[row] = not inside[row]
-            y0, x0 = y1, x1
-
-
 def window_of(points: np.ndarray, region: Region | None) -> Window:
     """The window of finite points that all lie in `region`, if there is one."""
     sample = _without_strays(spread_sample(points, _HULL_POINTS))
@@ -99,7 +58,7 @@ def window_of(points: np.ndarray, region: Region | None) -> Window:
     lateral = sample[:, -region.ndim :]
     extents = _principal_frame(lateral, every_axis=True)[1]
     extents = np.maximum(extents, _THINNEST_REGION * extents[0] or 1.0)
-    sides = np.r_[_with_measure(extents, _measure(region)), _depths(sample, region.ndim)]
+    sides = np.r_[_with_measure(extents, region_sizes(region).sum()), _depths(sample, region.ndim)]
     return Window(-np.sort(-sides[sides > 0]), partial(in_region, region), is_drawn=True)
 
 
@@ -172,23 +131,3 @@ def _hull_window(points: np.ndarray) -> Window:
         return inside
 
     return Window(sides, contains)
-
-
-def _measure(region: Region) -> float:
-    """The area or volume of a region. Overlaps of polygons count once."""
-    if region.mask is not None and region.affine is not None:
-        return float(np.count_nonzero(region.mask) * abs(np.linalg.det(region.affine)))
-    area = 0.0
-    steps = (np.indices((_AREA_PROBES,) * 2).reshape(2, -1).T + 0.5) / _AREA_PROBES
-    for place, corners in enumerate(region.polygons):
-        extent = np.ptp(corners, axis=0)
-        probes = corners.min(axis=0) + steps * extent
-        probes = probes[in_region(Region(polygons=(corners,)), probes)]
-        lower, upper = corners.min(axis=0), corners.max(axis=0)
-        earlier = tuple(
-            other
-            for other in region.polygons[:place]
-            if (other.min(axis=0) < upper).all() and (other.max(axis=0) > lower).all()
-        )
-        area += (~in_region(Region(polygons=earlier), probes)).sum() / len(steps) * extent.prod()
-    return area

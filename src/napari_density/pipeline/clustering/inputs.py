@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from napari_density.io.regions import read_region, region_path
 from napari_density.io.tables import read_points
+from napari_density.model.errors import InputError
+from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.region import Region
 
@@ -44,12 +47,29 @@ def as_point_table(
     )
 
 
-def as_region(region: Any) -> Region | None:
-    """A Region, a boolean mask, a polygon or a list of polygons as a Region."""
+def as_region(region: Any, points: Any, unit: str | None, options: PointOptions) -> Region | None:
+    """A Region, a label image, a polygon, a list of polygons or a file of them as a Region.
+
+    With none of these, it is the one that `options` names beside the file of the `points`.
+    """
+    if region is None and options.region_file:
+        if not isinstance(points, str | PathLike):
+            raise InputError(
+                f"The regions are in {options.region_file}, beside the table's file, and these "
+                "points have no file. Give their path, or give the region itself."
+            )
+        region = region_path(points, options.region_file)
+    if isinstance(region, str | PathLike):
+        return read_region(region, unit, options.region_pixel_size)
     if region is None or isinstance(region, Region):
         return region
-    if isinstance(region, np.ndarray) and region.dtype == bool:
+    if isinstance(region, np.ndarray) and (region.dtype == bool or _is_label_image(region)):
         return Region.from_mask(region)
     listed = list(region) if np.iterable(region) else [region]
     one_polygon = bool(listed) and np.ndim(listed[0]) < 2
     return Region.from_polygons([listed] if one_polygon else listed)
+
+
+def _is_label_image(array: np.ndarray) -> bool:
+    """Whole numbers that cannot be corners, which come in twos."""
+    return array.dtype.kind in "iu" and array.ndim > 1 and array.shape[-1] > 3

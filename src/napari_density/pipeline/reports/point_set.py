@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.methods.base import Method
 from napari_density.model.point_table import PointTable
 from napari_density.model.settings import Settings
-from napari_density.pipeline.clustering.job import prepare
+from napari_density.pipeline.clustering.run import prepare
 from napari_density.points.sampling import draw_lots, nearest_rows
 
 
@@ -30,7 +30,7 @@ class PointSet:
 
     def patch(self, size: int) -> Self:
         """About `size` vectors that lie together, and so are as dense as before."""
-        if len(self.vectors) <= size or dict(self.method).get("n_clusters"):
+        if len(self.vectors) <= size or self.method.given_n_clusters:
             return self
         kept = nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
         place = np.full(len(self.vectors) + 1, -1)
@@ -59,7 +59,7 @@ def point_set(points: Any, method: Method | str | None, **keywords: Any) -> Poin
     if job.options.blinking == "merge":
         notes += ("Blinks are merged, so counts are of molecules.",)
     return PointSet(
-        table=job.points,
+        table=job.rows.points,
         vectors=job.vectors()[own],
         vector_of=place[job.item_of],
         method=job.method,

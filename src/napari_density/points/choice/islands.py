@@ -1,6 +1,6 @@
 """Points with no background, which empty space alone divides: rings, filaments, lone blobs.
 
-A sketch can mistake the faint parts of these for a background, so they are looked for directly.
+A reference can mistake the faint parts of these for a background, so they are looked for directly.
 """
 
 from itertools import groupby
@@ -25,8 +25,8 @@ _FACING_GAPS, _FACING_SHARE = 1.8, 0.2
 _RARE_GAP = 2.5  # chance leaves a gap of ln n + this many spacings in one curve of twelve
 
 
-def islands(view: View, sketched: int) -> np.ndarray | None:
-    """Labels of the islands, if they are curves or at least as many as the `sketched` clusters."""
+def islands(view: View, expected: int) -> np.ndarray | None:
+    """Labels of the islands, if they are curves or at least as many as the `expected` clusters."""
     radius = float(np.quantile(view.reach(_COUNT), 1 - _STRAY_SHARE))
     if not 0 < radius < np.inf:
         return None
@@ -47,7 +47,7 @@ def islands(view: View, sketched: int) -> np.ndarray | None:
         labels = run[len(run) // 2][1]
         spacing = _spacing_along_curves(view, labels, run[0][0])
         if spacing is None:
-            return labels if labels.max() >= sketched else None
+            return labels if labels.max() >= expected else None
         gap = run[-1][0] * _RADIUS_STEP
         if gap > spacing * (np.log(len(labels)) + _RARE_GAP) or _side_by_side(view, labels, gap):
             return labels

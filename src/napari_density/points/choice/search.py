@@ -1,4 +1,4 @@
-"""The radius and count at which DBSCAN agrees best with a sketch."""
+"""The radius and count at which DBSCAN agrees best with a reference."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -10,9 +10,9 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
 from napari_density.model.units import rounded
+from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.scoring import scorer
-from napari_density.points.choice.sketch import Sketch
-from napari_density.points.choice.views import MOST_SKETCHED_AXES, View
+from napari_density.points.choice.views import MOST_SPATIAL_AXES, View
 from napari_density.points.items import labels_or_noise
 
 Place = tuple[int, int, int]
@@ -32,13 +32,13 @@ _FEWEST = 3  # points in a neighbourhood
 _NEARLY_ALL, _MINORITY = 0.97, 0.4  # of the points
 _MOST_CHANCE = 0.2  # of the core points, where the clusters hold a minority
 _COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
-_SMALL_QUANTILE = 0.1  # of the sizes in the sketch: a small cluster
+_SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
 _SMALLEST_SHARE = 0.5  # of a small cluster
 
 
 def best_scale(
     view: View,
-    sketch: Sketch,
+    memberships: Memberships,
     pilot: float,
     radius: float | None,
     count: float | None,
@@ -48,11 +48,14 @@ def best_scale(
 
     The scale is for all points, not just those in view. A given `radius` or `count` is kept.
     """
-    agreement, alone = scorer(sketch), len(sketch.sizes) == 1
-    small = _SMALLEST_SHARE * float(np.quantile(sketch.sizes, _SMALL_QUANTILE, method="lower"))
-    clustered = float(sketch.sizes.sum() / sketch.shares.sum())
+    agreement, alone = (
+        scorer(memberships, memberships.is_certain or view.localised),
+        len(memberships.sizes) == 1,
+    )
+    small = _SMALLEST_SHARE * float(np.quantile(memberships.sizes, _SMALL_QUANTILE, method="lower"))
+    clustered = float(memberships.sizes.sum() / memberships.shares.sum())
     # In many dimensions a little more radius holds a lot more.
-    radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SKETCHED_AXES else 0.5)
+    radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SPATIAL_AXES else 0.5)
 
     def scale_at(place: Place) -> Scale:
         held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
@@ -69,7 +72,7 @@ def best_scale(
         def score(place: Place) -> float:
             scale = scale_at(place)
             cost = _COUNT_COST * np.log2(scale.count)
-            if clustered < _MINORITY and not sketch.is_certain:
+            if clustered < _MINORITY and not memberships.is_certain:
                 cost += max(0.0, _chance_share(view, scale) - _MOST_CHANCE)
             return agreement_of(tried.at_scale(scale)) - cost
 
@@ -82,8 +85,8 @@ def best_scale(
                 break
         return best
 
-    steps, shares = _WIDE_GUESSES if sketch.is_certain else _GUESSES
-    guesses = _first_guesses(view, sketch, scale_at, _ANY_RADII if count else steps, shares)
+    steps, shares = _WIDE_GUESSES if memberships.is_certain else _GUESSES
+    guesses = _first_guesses(view, memberships, scale_at, _ANY_RADII if count else steps, shares)
     place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
@@ -103,13 +106,13 @@ def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
 
 def _first_guesses(
     view: View,
-    sketch: Sketch,
+    memberships: Memberships,
     scale_at: Callable[[Place], Scale],
     steps: Iterable[int],
     shares: tuple[float, ...],
 ) -> list[Place]:
     """For each radius, the counts that make some, most and all of the clustered points core."""
-    core = sketch.sizes.sum() / len(view.points) * np.array(shares)
+    core = memberships.sizes.sum() / len(view.points) * np.array(shares)
     guesses = []
     for step in steps:
         held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.points.sampling import draw_lots, in_fixed_order, nearest_rows
 from napari_density.points.window import Window, spanned, window_of
 
-MOST_SKETCHED_AXES = 3
+MOST_SPATIAL_AXES = 3
 
 _LARGEST_WHOLE = 12_000
 _LARGEST_IN_MANY_AXES = 1200  # where a search compares all pairs
@@ -39,6 +40,10 @@ class View:
     """Whether the patches are whole fields."""
     is_densest: bool = False
     """Whether they were picked for their density, and so are not typical."""
+    crowding: np.ndarray | float = 1.0
+    """How many times as dense the background is at each point as its patch is on average."""
+    localised: bool = False
+    """Whether the points are localisations, whose background follows the shape of the cell."""
 
     @cached_property
     def tree(self) -> KDTree:
@@ -56,7 +61,8 @@ class View:
     def only(self, keep: np.ndarray) -> "View":
         patch = np.repeat(np.arange(len(self.sizes)), self.sizes)
         sizes = np.bincount(patch[keep], minlength=len(self.sizes))
-        return replace(self, points=self.points[keep], sizes=sizes)
+        crowding = np.broadcast_to(self.crowding, len(keep))[keep]
+        return replace(self, points=self.points[keep], sizes=sizes, crowding=crowding)
 
     def thinned(self, count: float) -> float:
         """What a neighbourhood holds here that holds `count` among all points."""
@@ -73,35 +79,47 @@ class View:
         return radii
 
     def by_chance(self, radii: np.ndarray) -> np.ndarray:
-        """At most how many other points an even spread puts within each point's radius."""
+        """At most how many other points the background puts within each point's radius."""
         own = np.split(np.broadcast_to(radii, len(self.points)), np.cumsum(self.sizes)[:-1])
         shares = [np.exp(w.log_share_within(r)) for w, r in zip(self.windows, own, strict=True)]
-        return np.concatenate(shares) * np.repeat(self.sizes - 1, self.sizes)
+        return np.concatenate(shares) * np.repeat(self.sizes - 1, self.sizes) * self.crowding
 
 
-def views(fields: list[np.ndarray], window: Window) -> Iterator[View]:
+class Field(NamedTuple):
+    """Finite points that are clustered together, and the density of the background at each."""
+
+    points: np.ndarray
+    background: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Field":
+        return Field(self.points[rows], None if self.background is None else self.background[rows])
+
+
+def views(fields: list[Field], window: Window) -> Iterator[View]:
     """Views in the order in which to try them. The last one shows whole fields."""
-    fields = sorted(fields, key=len, reverse=True)[:_MOST_FIELDS]
-    points = fields[0]
-    if len(window.sides) > MOST_SKETCHED_AXES:
+    fields = sorted(fields, key=lambda field: -len(field.points))[:_MOST_FIELDS]
+    field, points = fields[0], fields[0].points
+    if len(window.sides) > MOST_SPATIAL_AXES:
         step = len(points) // _LARGEST_IN_MANY_AXES + 1
-        thinned = points[np.argsort(draw_lots(points))[::step]]
-        yield _view([thinned], [window], 1 / step, len(thinned), True)
+        thinned = Field(points[np.argsort(draw_lots(points))[::step]])
+        yield _view([thinned], [window], 1 / step, len(thinned.points), True)
         return
     if len(points) <= _LARGEST_WHOLE:
-        fitting = fields[: np.searchsorted(np.cumsum(list(map(len, fields))), _LARGEST_WHOLE + 1)]
-        yield _view(fitting, [window] * len(fitting), 1.0, sum(map(len, fitting)), True)
+        totals = np.cumsum([len(each.points) for each in fields])
+        fitting = int(np.searchsorted(totals, _LARGEST_WHOLE + 1))
+        yield _view(fields[:fitting], [window] * fitting, 1.0, totals[fitting - 1], True)
         return
     lots = draw_lots(points)
-    yield from _patches(points, _seeds(points, lots), 1.0, window)
-    for view in _patches(points, _densest(points, lots), 1.0, window):
+    yield from _patches(field, _seeds(points, lots), 1.0, window)
+    for view in _patches(field, _densest(points, lots), 1.0, window):
         yield replace(view, is_densest=True)
     # Taking every so many thins a pile of coincident points too, which all draw the same lot.
-    shuffled, step = points[np.argsort(lots)], _ZOOM
-    while len(thinned := shuffled[::step]) > _LARGEST_WHOLE:
-        yield from _patches(thinned, _seeds(thinned, draw_lots(thinned)), 1 / step, window)
+    shuffled, step = np.argsort(lots), _ZOOM
+    while len((thinned := field.take(shuffled[::step])).points) > _LARGEST_WHOLE:
+        seeds = _seeds(thinned.points, draw_lots(thinned.points))
+        yield from _patches(thinned, seeds, 1 / step, window)
         step *= _ZOOM
-    yield _view([thinned], [window], 1 / step, len(thinned), True)
+    yield _view([thinned], [window], 1 / step, len(thinned.points), True)
 
 
 def _seeds(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
@@ -118,30 +136,33 @@ def _densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
     return in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
 
 
-def _patches(points: np.ndarray, seeds: np.ndarray, kept: float, window: Window) -> Iterator[View]:
+def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> Iterator[View]:
     """The view around the seeds, unless no patch spans as many directions as the whole."""
-    patches = [points[nearest_rows(points, _PATCH, seed)] for seed in seeds]
-    windows = [window_of(patch, None) for patch in patches]
+    patches = [field.take(nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
+    windows = [window_of(patch.points, None) for patch in patches]
     report()
-    full = [i for i, own in enumerate(windows) if len(own.sides) == len(window.sides)]
-    if full:
-        yield _view(
-            [patches[i] for i in full], [windows[i] for i in full], kept, len(points), False
-        )
+    if full := [i for i, own in enumerate(windows) if len(own.sides) == len(window.sides)]:
+        chosen = [patches[i] for i in full], [windows[i] for i in full]
+        yield _view(*chosen, kept, len(field.points), False)
 
 
 def _view(
-    patches: list[np.ndarray], windows: list[Window], kept: float, drawn_from: int, is_whole: bool
+    patches: list[Field], windows: list[Window], kept: float, drawn_from: int, is_whole: bool
 ) -> View:
-    sizes = np.array([len(patch) for patch in patches])
-    joint = spanned(np.concatenate([in_fixed_order(p) for p in patches]), len(windows[0].sides))
-    patches = np.split(joint, np.cumsum(sizes)[:-1])
-    longest_first = np.argsort(-np.ptp(patches[0], axis=0), kind="stable")
+    patches = [patch.take(np.lexsort(patch.points.T[::-1])) for patch in patches]
+    sizes = np.array([len(patch.points) for patch in patches])
+    joint = spanned(np.concatenate([patch.points for patch in patches]), len(windows[0].sides))
+    parts = np.split(joint, np.cumsum(sizes)[:-1])
+    longest_first = np.argsort(-np.ptp(parts[0], axis=0), kind="stable")
     laid: list[np.ndarray] = []
-    start = 0.0
-    for patch, window in zip(patches, windows, strict=True):
-        patch = in_fixed_order((patch - np.median(patch, axis=0))[:, longest_first])
-        patch[:, 0] += start - patch[0, 0] if laid else 0.0
-        laid.append(patch)
-        start = patch[-1, 0] + window.sides[0] / 2
-    return View(np.concatenate(laid), windows, sizes, kept, drawn_from, is_whole)
+    crowding, start = [], 0.0
+    for part, (_, background), window in zip(parts, patches, windows, strict=True):
+        centred = (part - np.median(part, axis=0))[:, longest_first]
+        order = np.lexsort(centred.T[::-1])
+        laid.append(centred[order])
+        laid[-1][:, 0] += start - laid[-1][0, 0] if len(laid) > 1 else 0.0
+        start = laid[-1][-1, 0] + window.sides[0] / 2
+        density = np.zeros(len(part)) if background is None else background[order] * kept
+        crowding.append(np.maximum(density * window.area / len(part), 1))
+    points = np.concatenate(laid)
+    return View(points, windows, sizes, kept, drawn_from, is_whole, False, np.concatenate(crowding))

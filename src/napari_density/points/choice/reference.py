@@ -8,63 +8,63 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
 from napari_density.points.choice.basins import Basins, basins
+from napari_density.points.choice.evidence import clearest_radius, clumping, evidence, pilot_radius
 from napari_density.points.choice.islands import islands
-from napari_density.points.choice.pattern import clumping, evidence, pilot_radius
-from napari_density.points.choice.sketch import Sketch, sketch_clusters
+from napari_density.points.choice.mixture import Memberships, fit_mixture
 from napari_density.points.choice.views import View
 
 SMALLEST_PILE = 4
 _NEAR_BLOBS = 0.8  # of the points; a real background has more of them far from every blob
-_CHANCE_BLOBS = 3  # as many as a sketch may draw on even ground
+_CHANCE_BLOBS = 3  # as many as a reference may draw on even ground
 _FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _LARGE = 4.0  # times the median cluster
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3  # blobs, points, and of the window
 _FEWEST_MOLECULES, _FEW_BLINKS, _CLUMPED_SHARE = 20, 25, 0.45  # blobs, points, and of the points
 
 
-class Guess(NamedTuple):
+class Reference(NamedTuple):
     view: View
-    sketch: Sketch
+    memberships: Memberships
     pilot: float
     """A radius to start the search from."""
 
 
-def guess_clusters(view: View, blur: float, may_blink: bool) -> Guess | None:
+def reference_clusters(view: View, blur: float, may_blink: bool) -> Reference | None:
     """For clustered points in up to three dimensions; None if the view shows no whole cluster."""
-    pilot, small = pilot_radius(view, 1.0)
+    pilot, small = clearest_radius(view, blur) if view.localised else pilot_radius(view, 1.0)
     if not view.is_whole and not small:
         return None
-    sketch = sketch_clusters(view, pilot, 1.0)
-    blinks = may_blink and _could_be_molecules(sketch.sizes, len(view.points))
+    memberships = fit_mixture(view, pilot, 1.0)
+    blinks = may_blink and _could_be_molecules(memberships.sizes, len(view.points))
     clump = clumping(view) if blinks else 1.0
-    if view.is_whole and (bare := _without_background(view, sketch, pilot, clump > 1)):
+    if view.is_whole and (bare := _without_background(view, memberships, pilot, clump > 1)):
         return bare
     if clump > 1:
         wider = pilot_radius(view, clump)[0]
-        if len((again := sketch_clusters(view, wider, clump)).sizes):
-            sketch, pilot = again, wider
-    if not len(sketch.sizes):
+        if len((again := fit_mixture(view, wider, clump)).sizes):
+            memberships, pilot = again, wider
+    if not len(memberships.sizes):
         return None
-    guess = Guess(view, _without_chance(view, sketch, blur), pilot)
-    rest = _beside_beads(guess)
+    reference = Reference(view, _without_chance(view, memberships, blur), pilot)
+    rest = _beside_beads(reference)
     if rest and evidence(rest, max(blur, pilot)):
-        return guess_clusters(rest, blur, may_blink) or guess
-    return guess
+        return reference_clusters(rest, blur, may_blink) or reference
+    return reference
 
 
-def guess_by_valleys(view: View, blur: float) -> Guess | None:
+def reference_by_valleys(view: View, blur: float) -> Reference | None:
     """For points with no dense spot: clusters that fill their hull evenly but for a narrow gap.
 
     In a region that the user drew, even ground is the background, and its gaps are the region's.
     Points that come in pairs within a `blur` have deeper valleys by chance.
     """
-    telling = view.is_whole and not blur and not view.windows[0].is_drawn
+    telling = view.is_whole and not (blur or view.localised or view.windows[0].is_drawn)
     found = basins(view) if telling else None
     return found and _by_basins(view, found)
 
 
 @aside()
-def guess_beyond(view: View, scale: Scale) -> Guess | None:
+def reference_in_many_axes(view: View, scale: Scale) -> Reference | None:
     """The basins, unless DBSCAN at this scale finds as many clusters and keeps out a background."""
     sizes = np.bincount(DBSCAN().at_scale(scale).fit(view.points).labels)[1:]
     sizes = sizes[sizes >= scale.smallest]
@@ -74,22 +74,28 @@ def guess_beyond(view: View, scale: Scale) -> Guess | None:
     return None
 
 
-def _without_background(view: View, sketch: Sketch, pilot: float, clumped: bool) -> Guess | None:
-    """A guess that puts nearly every point in a cluster, unless the sketch's background is real.
+def _without_background(
+    view: View, memberships: Memberships, pilot: float, clumped: bool
+) -> Reference | None:
+    """A reference that puts nearly every point in a cluster, unless the reference's background is real.
 
     It is not where it is just the fringe of the blobs, or a flat cluster on which they are chance.
     """
-    sizes = sketch.sizes
+    sizes = memberships.sizes
     if (labels := islands(view, len(sizes))) is not None:
-        return Guess(view, Sketch.certain(labels), pilot)
-    fringe = len(np.unique(sketch.rows[sketch.clusters > 0])) > _NEAR_BLOBS * len(view.points)
+        return Reference(view, Memberships.certain(labels), pilot)
+    if view.localised:
+        return None
+    fringe = len(np.unique(memberships.rows[memberships.clusters > 0])) > _NEAR_BLOBS * len(
+        view.points
+    )
     if (fringe and not clumped) or len(sizes) <= _CHANCE_BLOBS:
         found = _basins_like(view, sizes)
         flat = found and found.flat and not view.windows[0].is_drawn
         if found and (fringe or flat) and not found.has_background:
             return _by_basins(view, found)
     if len(sizes) == 1 and pilot > _FILLING * view.windows[0].sides[0]:
-        return Guess(view, Sketch.certain(np.ones(len(view.points), np.int64)), pilot)
+        return Reference(view, Memberships.certain(np.ones(len(view.points), np.int64)), pilot)
     return None
 
 
@@ -101,31 +107,33 @@ def _basins_like(view: View, sizes: np.ndarray) -> Basins | None:
     return None if blurred else found
 
 
-def _by_basins(view: View, found: Basins) -> Guess:
-    return Guess(view, Sketch.certain(found.labels), found.radius)
+def _by_basins(view: View, found: Basins) -> Reference:
+    return Reference(view, Memberships.certain(found.labels), found.radius)
 
 
-def _beside_beads(guess: Guess) -> View | None:
+def _beside_beads(reference: Reference) -> View | None:
     """The other points, if the clusters are a few beads, which hide the scale of all else."""
-    view, sketch, pilot = guess
-    tiny = len(sketch.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
-    if not tiny or len(sketch.sizes) > _MOST_BEADS or sketch.sizes.max() < _SMALLEST_BEAD:
+    view, memberships, pilot = reference
+    tiny = len(memberships.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
+    if not tiny or len(memberships.sizes) > _MOST_BEADS or memberships.sizes.max() < _SMALLEST_BEAD:
         return None
-    rest = view.only(np.bincount(sketch.rows, sketch.shares * (sketch.clusters == 0)) > 0.5)
+    rest = view.only(
+        np.bincount(memberships.rows, memberships.shares * (memberships.clusters == 0)) > 0.5
+    )
     return rest if rest.sizes.min() > SMALLEST_PILE else None
 
 
-def _without_chance(view: View, sketch: Sketch, blur: float) -> Sketch:
+def _without_chance(view: View, memberships: Memberships, blur: float) -> Memberships:
     """A few large clusters can be all that is not random, and the many small ones then chance."""
-    sizes = sketch.sizes
+    sizes = memberships.sizes
     usual = _LARGE * np.median(sizes)
     for least in sorted({usual, max(usual, sizes.max() / 2)}, reverse=True):
-        large = np.r_[False, sizes > least][sketch.clusters]
-        rest = view.only(np.bincount(sketch.rows, sketch.shares * large) < 0.5)
+        large = np.r_[False, sizes > least][memberships.clusters]
+        rest = view.only(np.bincount(memberships.rows, memberships.shares * large) < 0.5)
         if large.any() and rest.sizes.min() > SMALLEST_PILE and not evidence(rest, blur):
-            kept = np.unique(sketch.clusters * large, return_inverse=True)[1]
-            return sketch._replace(clusters=kept)
-    return sketch
+            kept = np.unique(memberships.clusters * large, return_inverse=True)[1]
+            return memberships._replace(clusters=kept)
+    return memberships
 
 
 def _could_be_molecules(sizes: np.ndarray, points: int) -> bool:

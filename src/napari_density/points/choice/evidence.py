@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_density.model.progress import report
 from napari_density.points.choice.views import View
+from napari_density.points.items import SPLIT_MOLECULES
 from napari_density.points.sampling import grid_step
 
 _RADIUS_STEPS = 4  # to a doubling
@@ -16,8 +17,9 @@ _MOST_DOUBLINGS = 30
 _CLEAR_PAIRS = 3.2  # deviations
 _WINDOW_ERROR = 1.05
 _MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
-_SPOT_COUNTS = (4, 6, 9, 14, 24, 48, 128)
+_SPOT_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
 _SPOT_LEVEL = 0.01
+_RARE, _SPOTS_LEVEL = 0.05, 2e-5
 
 _CLUMP_NEIGHBOURS = 10
 _SPARSEST_SHARE = 0.25
@@ -40,10 +42,11 @@ def evidence(view: View, blur: float) -> Literal["pairs", "spot"] | None:
 
     The first finds many faint clusters, and the second a single strong one.
     """
+    parts = SPLIT_MOLECULES if blur else 0.0
     blur = max(blur, 2 * grid_step(view.points[:, 0]))
     if _has_close_pairs(view, blur):
         return "pairs"
-    return "spot" if _has_dense_spot(view, blur) else None
+    return _dense_spots(view, blur, parts)
 
 
 def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
@@ -77,17 +80,23 @@ def _has_close_pairs(view: View, blur: float) -> bool:
     return False
 
 
-def _has_dense_spot(view: View, blur: float) -> bool:
+def _dense_spots(view: View, blur: float, parts: float) -> Literal["pairs", "spot"] | None:
+    """Whether too many points have a neighbourhood that is unlikely, at any level of that."""
     from scipy.special import gammainc
 
-    tries = view.drawn_from * len(_SPOT_COUNTS)
-    for count in _SPOT_COUNTS[bool(blur) :]:  # a few points within the blur may be one
-        if count > len(view.points):
-            break
-        expected = view.by_chance(np.maximum(view.reach(count), blur)).min()
-        if tries * gammainc(count - 1, expected) < _SPOT_LEVEL:
-            return True
-    return False
+    found: Literal["spot"] | None = None
+    for count in (count for count in _SPOT_COUNTS if count <= len(view.points)):
+        expected = view.by_chance(np.maximum(view.reach(count), blur)) + parts
+        chances = np.sort(gammainc(count - 1, expected))
+        if view.drawn_from * len(_SPOT_COUNTS) * chances[0] < _SPOT_LEVEL:
+            found = "spot"
+        # The points of one spot are unlikely together, so spots are counted and not points.
+        spots = np.arange(1, len(chances) // count + 1)
+        rare = chances[count - 1 :: count]
+        unlikely = gammainc(spots, rare * len(chances) / count)[rare < _RARE]
+        if not view.is_densest and unlikely.min(initial=1) < _SPOTS_LEVEL:
+            return "pairs"
+    return found
 
 
 def clumping(view: View) -> float:
@@ -122,6 +131,19 @@ def _ball_within_box(radius: float, sides: np.ndarray) -> float:
     """In proportion to the mean volume that a box keeps of a ball around one of its points."""
     kept = np.maximum(1 - _unit_ball(len(sides)) * (radius / sides)[:, None], 1e-9).prod(axis=0)
     return float(kept.mean() * np.prod(radius / sides))
+
+
+def clearest_radius(view: View, blur: float) -> tuple[float, bool]:
+    """As `pilot_radius`, where the background is known: that at which pairs exceed it most."""
+    excesses = {}
+    for radius in _radii(view, max(blur, grid_step(view.points[:, 0]))):
+        found = view.neighbours_within(radius).mean()
+        expected = view.by_chance(np.array(radius)).mean() + SPLIT_MOLECULES
+        excesses[radius, found] = (found - _WINDOW_ERROR * expected) / np.sqrt(expected)
+        if expected > min(_MOST_PAIRED, len(view.points) / 2):
+            break
+    radius, found = max(excesses, key=excesses.__getitem__)
+    return radius, bool(found < view.sizes.mean() / 2)
 
 
 def pilot_radius(view: View, clump: float) -> tuple[float, bool]:

@@ -1,6 +1,6 @@
 """The points as Gaussian blobs on a smooth background, fitted by expectation maximisation.
 
-The sketch is never the answer. It says how likely each point is to belong to each cluster, which
+The reference is never the answer. It says how likely each point is to belong to each cluster, which
 gives the search for parameters something to agree with. Lengths here are in pilot radii.
 """
 
@@ -36,7 +36,7 @@ _MOST_UNEVEN = 3.0  # times the mean, as in a cell that fills a third of its hul
 _BACKGROUND_CELLS = 20_000
 
 
-class Sketch(NamedTuple):
+class Memberships(NamedTuple):
     """Point `rows[i]` is in cluster `clusters[i]` with chance `shares[i]`; 0 is the background."""
 
     rows: np.ndarray
@@ -44,8 +44,8 @@ class Sketch(NamedTuple):
     shares: np.ndarray
 
     @classmethod
-    def certain(cls, labels: np.ndarray) -> "Sketch":
-        """The sketch that leaves no doubt of any label. The labels may skip numbers."""
+    def certain(cls, labels: np.ndarray) -> "Memberships":
+        """The reference that leaves no doubt of any label. The labels may skip numbers."""
         clusters = np.unique(np.r_[0, labels], return_inverse=True)[1][1:]
         return cls(np.arange(len(labels)), clusters, np.ones(len(labels)))
 
@@ -58,7 +58,7 @@ class Sketch(NamedTuple):
         return np.bincount(self.clusters, self.shares)[1:]
 
 
-def sketch_clusters(view: View, radius: float, clump: float) -> Sketch:
+def fit_mixture(view: View, radius: float, clump: float) -> Memberships:
     """Start with too many blobs, and drop those that explain too little as the fit settles.
 
     Where `clump` points of the background come as one, a blob must explain that much more.
@@ -71,7 +71,7 @@ def sketch_clusters(view: View, radius: float, clump: float) -> Sketch:
     for step in range(_STEPS + 1):
         report(step / _STEPS / 2)
         if not 0 < step <= _SETTLING_STEPS:
-            even = (loose.sum() + 0.5) / volume
+            even = (loose.sum() + 0.5) / volume * view.crowding
             background = np.clip(smooth(loose), even, _MOST_UNEVEN * even)
         rows, owners, density = _densities(points, blobs)
         total = background + np.bincount(rows, density, size)
@@ -91,7 +91,7 @@ def sketch_clusters(view: View, radius: float, clump: float) -> Sketch:
     blobs = Blobs(blobs.sizes, blobs.centres * radius, blobs.covariances * radius**2)
     clusters = joined(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
     keys, place = np.unique(rows * stride + clusters, return_inverse=True)
-    return Sketch(
+    return Memberships(
         np.r_[np.arange(size), keys // stride],
         np.r_[np.zeros(size, np.int64), keys % stride],
         np.r_[loose, np.bincount(place, shares)],
@@ -211,9 +211,8 @@ def _worth_keeping(
     strong = order[np.searchsorted(running, _STRONG_QUANTILE * running[-1])]
     bounds = np.array([_LEAST_COST, _MOST_COST]) * clump**_CLUMP_COST_POWER
     cost = min(np.clip(_COST_IN_STRONG * gains[strong], *bounds), _SAFE_IN_STRONG * gains[strong])
-    fewest = min(
-        _FEWEST_POINTS_A_CLUMP * (clump - 1), _SAFE_IN_STRONG * sizes[strong] - _FEWEST_POINTS
+    plain = np.clip(_SAFE_IN_STRONG * sizes[strong], _FEWEST_POINTS - 0.5, _FEWEST_POINTS)
+    clumped = min(
+        _FEWEST_POINTS + _FEWEST_POINTS_A_CLUMP * (clump - 1), _SAFE_IN_STRONG * sizes[strong]
     )
-    return (gains > strictness * max(cost, 0)) & (
-        sizes > strictness * (_FEWEST_POINTS + max(fewest, 0))
-    )
+    return (gains > strictness * max(cost, 0)) & (sizes > strictness * max(plain, clumped))

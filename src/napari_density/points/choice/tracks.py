@@ -17,10 +17,10 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.progress import aside
 from napari_density.model.units import rounded
 from napari_density.neighbours.balls import count_within
-from napari_density.points.choice import Choice, choose_scale
+from napari_density.points.choice.mixture import Memberships
+from napari_density.points.choice.scale import Choice, choose_scale
 from napari_density.points.choice.search import best_scale
-from napari_density.points.choice.sketch import Sketch
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import Field, View
 from napari_density.points.items import Items
 from napari_density.points.sampling import draw_lots, nearest_rows
 from napari_density.points.stays import set_free
@@ -60,10 +60,10 @@ def choose_for_tracks(
         if by_frame or items.extras.size:  # with few rows at a time, it takes a site's whole width
             radius = radius or rounded(_REACH * stays.width)
         if not by_frame:
-            view, sketch = _sketch(laid, stays, window, shifts)
+            view, memberships = _reference(laid, stays, window, shifts)
             pilot = _PILOT * stays.width
-            return Choice(best_scale(view, sketch, pilot, radius, count, method), True)
-    fields = [vectors[rows] for rows in groups]
+            return Choice(best_scale(view, memberships, pilot, radius, count, method), True)
+    fields = [Field(vectors[rows]) for rows in groups]
     own = window if vectors is items.positions else window_of(vectors, None)
     scale = choose_scale(
         fields, own, radius=radius, count=count, may_blink=not by_frame, method=method
@@ -105,9 +105,9 @@ def _stays(items: Items) -> _Stays | None:
     return _Stays(rows[tight], np.column_stack([centres, items.extras[rows]])[tight], width or 1.0)
 
 
-def _sketch(
+def _reference(
     items: Items, stays: _Stays, window: Window, shifts: Callable[[float], np.ndarray]
-) -> tuple[View, Sketch]:
+) -> tuple[View, Memberships]:
     """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
     from scipy.spatial import KDTree
 
@@ -128,7 +128,9 @@ def _sketch(
     sites[rows] = np.r_[site[first], 0][nearest]
     sites[stays.rows] = site
     sites = sites[rows]
-    if crowd := _least_crowd(items.take(slice(len(thinned))), pilot, shifts(pilot)):
+    # The sites' own rows would make a low count look rare, and every knot of free rows a crowd.
+    elsewhere = np.setdiff1d(np.arange(len(thinned)), np.r_[rows[sites > 0], stays.rows])
+    if len(elsewhere) and (crowd := _least_crowd(items.take(elsewhere), pilot, shifts(pilot))):
         crowds = DBSCAN(eps=pilot, min_samples=crowd).fit(points).labels
         new = (crowds > 0) & ~np.isin(crowds, crowds[sites > 0])
         sites[new] = site.max() + crowds[new]
@@ -136,7 +138,7 @@ def _sketch(
     # At another time, a site may hold a stay that is too brief to be told from chance.
     dims = items.positions.shape[1]
     away = KDTree(np.unique(centres[:, :dims], axis=0)).query(points[:, :dims])[0] > reach
-    return view, Sketch(*(column[away | (sites > 0)] for column in Sketch.certain(sites)))
+    return view, Memberships(*(column[away | (sites > 0)] for column in Memberships.certain(sites)))
 
 
 def _shifts(items: Items, window: Window, radius: float) -> np.ndarray:

@@ -1,0 +1,66 @@
+"""The lines of a summary that follow its verdict."""
+
+from napari_density.model.results import counted
+from napari_density.model.units import rounded, with_unit
+from napari_density.pipeline.clustering.job import PointJob
+from napari_density.pipeline.clustering.tables import Tables
+from napari_density.points.items import channel_names
+
+
+def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
+    """Why nothing was found, what was counted, and what could not be allowed for."""
+    rows, options, found = job.rows, job.options, len(tables.table)
+    points, notes = rows.points, []
+    if not len(job.items) and (rows.filtered or rows.region) and len(points):
+        inside = " lies in the region" * bool(rows.region)
+        notes.append(f"No point{inside}{' and' * bool(inside and rows.filtered)}")
+        notes[-1] += " passes the filters." if rows.filtered else "."
+    elif len(job.items) and job.nothing_to_find:
+        notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
+    if tables.dwell:
+        seconds = f" A frame is {options.frame_interval:.4g} s." if options.frame_interval else ""
+        visits = f"{counted(tables.dwell.visits, 'visit')}, {tables.dwell.censored:,} cut short"
+        notes.append(f"Dwell time {tables.dwell}, from {visits}.{seconds}")
+    elif found and tables.visits is not None:
+        notes.append("No track is seen to leave a cluster, so no dwell time can be fitted.")
+    notes += _on_molecules(job)
+    if rows.filtered:
+        notes.append(f"The filters left {counted(rows.filtered, 'row')} as noise.")
+    if len(names := channel_names(points)) > 1 and not options.by_channel:
+        notes.append(f"The {len(names)} channels were pooled. Keep them apart to compare them.")
+    if found and options.chance_test:
+        if rows.region is None and job.items.background is None:
+            notes.append("Chance was judged in the points' convex hull; a region can narrow that.")
+        if len(points.axes) == 3:
+            notes.append("A curved membrane counts as clustered in depth; leave z out for one.")
+    if found and points.frames is None and points.tracks is None:
+        notes.append("There are no frames, so blinking could not be allowed for.")
+    return (*notes, *job.notes)
+
+
+def _on_molecules(job: PointJob) -> list[str]:
+    molecules, unit = job.merging.molecules, job.rows.points.unit
+    if molecules is None:
+        return []
+    notes = [
+        "The frames show blinking, and every row was counted. Merge blinks to count molecules."
+    ]
+    if job.merging.merged:
+        what = "Traces" if job.merging.traces else "Blinks"
+        notes = [
+            f"{what} were merged into {len(job.items):,} molecules, which the parameters count."
+        ]
+        if molecules.beads:
+            notes.append(f"{counted(molecules.beads, 'fiducial bead')} left as noise.")
+    if molecules.drift:
+        drift = with_unit(rounded(molecules.drift, 2), unit)
+        notes.append(f"Drift of {drift} smears the clusters. Correct it before you trust sizes.")
+    return notes
+
+
+def _why_none(job: PointJob) -> str:
+    if job.items.stays is None:
+        return "The points are no more clustered than chance would leave them."
+    if job.items.stays.any():
+        return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."
+    return "The tracks neither stay nor gather anywhere more than free diffusion explains."

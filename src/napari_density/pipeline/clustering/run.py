@@ -1,0 +1,195 @@
+"""Clustering points, from top to bottom: read, select, merge, choose, cluster, test, measure."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.methods.base import Method
+from napari_density.model.memory import require_memory
+from napari_density.model.parameters import takes_options
+from napari_density.model.point_options import PointOptions
+from napari_density.model.point_result import PointResult
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.clustering.chance import cell_scale, p_values, with_background
+from napari_density.pipeline.clustering.choosing import choose, is_open
+from napari_density.pipeline.clustering.inputs import as_point_table, as_region
+from napari_density.pipeline.clustering.job import PointJob
+from napari_density.pipeline.clustering.merging import merge_rows
+from napari_density.pipeline.clustering.notes import notes_on
+from napari_density.pipeline.clustering.rescaling import carried_over, where_set
+from napari_density.pipeline.clustering.selection import select_rows
+from napari_density.pipeline.clustering.tables import measure
+from napari_density.pipeline.plan import in_words, make_plan
+from napari_density.points.items import label_groups
+from napari_density.points.persistence import lasting_ids
+from napari_density.points.window import window_of
+
+# Peak bytes, with some margin. A method that sees all points at once keeps a tree or graph of them.
+_BYTES_A_ROW, _BYTES_A_GLOBAL_ROW, _BYTES_A_VALUE = 150, 450, 50
+
+
+@takes_options(PointOptions)
+def cluster(
+    points: Any,
+    method: Method | str | None = None,
+    *,
+    frames: Any = None,
+    unit: str | None = None,
+    tracks: Any = None,
+    channels: Any = None,
+    region: Any = None,
+    settings: Settings | FilePath | None = None,
+    rescale: bool = False,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> PointResult:
+    """Find the clusters among points, measure them, and test them against chance.
+
+    Parameters
+    ----------
+    points
+        An (n, d) array in (z,) y, x order, a `PointTable`, a DataFrame or the path of a table.
+    method
+        A method such as `DBSCAN(eps=25)`, or its name; DBSCAN by default. Unset parameters are
+        chosen from the points. With none set, the answer may be that there are no clusters.
+    frames, tracks, channels
+        One value for each point, or the name of a column. A table's own are used by default.
+    unit
+        The unit of the coordinates. Points that have another are converted.
+    region
+        The cells: a polygon of (y, x) corners, a list of polygons, a label image, a `Region`, or a
+        file of napari shapes, ImageJ ROIs or labels. Points outside are noise.
+    settings
+        The settings of an earlier run, or their file. Other arguments take precedence.
+    rescale
+        Adapt the counts in `settings` to this number of rows.
+    progress
+        Called with the share done and the present step. Return False to cancel.
+
+    Returns
+    -------
+    PointResult
+        A label for each row (0 is noise), a table of the clusters, one of the regions, and the
+        settings as used.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> points = [[0, 0], [0, 1], [1, 0], [9, 9], [9, 8], [8, 9], [4, 20]]
+    >>> nd.cluster(points, nd.DBSCAN(eps=1.5, min_samples=3)).labels.tolist()
+    [1, 1, 1, 2, 2, 2, 0]
+    """
+    began = time.perf_counter()
+    data = {"frames": frames, "unit": unit, "tracks": tracks, "channels": channels}
+    with reporting(progress):
+        with stage("Preparing", 0, 0.4):
+            job = prepare(
+                points, method, region=region, settings=settings, rescale=rescale, **data, **options
+            )
+        with stage("Clustering", 0.4, 0.7):
+            found = np.zeros(len(job.items), np.int32)
+            if not job.nothing_to_find:
+                found, used = label_groups(job.method, job.vectors(), job.groups)
+                job = job.completed(used)
+            ids = np.arange(found.max(initial=0) + 1, dtype=np.int32)
+            if job.options.time == "frame":
+                ids = lasting_ids(job.items, job.vectors(), found, job.radius)
+            item_labels = ids[found]
+            labels = np.r_[item_labels, np.int32(0)][job.item_of]
+        with stage("Testing against chance", 0.7, 0.85):
+            expected, chances = p_values(job, found, ids)
+        with stage("Measuring clusters", 0.85, 1):
+            tables = measure(job, labels, item_labels, chances)
+    merged, table = job.merging.merged, job.rows.points
+    return PointResult(
+        labels=labels,
+        settings=job.settings,
+        method=job.method,
+        noise_share=1 - np.count_nonzero(labels) / len(labels) if len(labels) else 0.0,
+        invalid=job.rows.invalid,
+        chosen="" if job.nothing_to_find else in_words(job.method, table.unit),
+        notes=notes_on(job, tables),
+        seconds=time.perf_counter() - began,
+        points=table,
+        radius=None if job.nothing_to_find else job.radius,
+        expected_by_chance=expected,
+        molecules=job.item_of + 1 if merged else None,
+        region_ids=job.rows.region_ids,
+        beads=merged.beads if merged else None,
+        drift=merged.drift if merged else None,
+        **tables._asdict(),
+    )
+
+
+def prepare(
+    points: Any,
+    method: Method | str | None = None,
+    *,
+    frames: Any = None,
+    unit: str | None = None,
+    tracks: Any = None,
+    channels: Any = None,
+    region: Any = None,
+    settings: Any = None,
+    rescale: bool = False,
+    **given: Any,
+) -> PointJob:
+    """Read and check the arguments of `cluster`, and choose what they leave open."""
+    with stage("Reading points", 0, 0.3):
+        table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
+    plan = make_plan(PointOptions, table.unit, method, given, settings)
+    counts, rescaling = carried_over(plan, len(table), rescale)
+    plan = replace(plan, requested=where_set(plan.requested, counts))
+    method = plan.method.replace(**counts)
+    options = plan.options.filled(frame_interval=table.frame_interval)
+    row_bytes = _BYTES_A_GLOBAL_ROW if method.is_global else _BYTES_A_ROW
+    require_memory(
+        len(table) * (row_bytes + _BYTES_A_VALUE * len(table.axes)),
+        f"Clustering {len(table):,} points",
+        "Cluster a part of them, or use a machine with more memory.",
+    )
+    rows, items = select_rows(table, options, as_region(region, points, table.unit, options))
+
+    judged = options.chance_test or is_open(method)
+    with stage("Merging blinks", 0.3, 0.6):
+        merging, items = merge_rows(rows, items, options, needed=judged)
+    options, item_of = merging.options, np.full(len(table), -1)
+    item_of[rows.kept] = merging.merged.of_row if merging.merged else np.arange(len(items))
+
+    groups, window = items.groups(options.time == "frame"), window_of(items.positions, rows.region)
+    with stage("Choosing parameters", 0.6, 1):
+        scale = cell_scale(rows, merging) if judged else None
+        items = with_background(items, groups, window, rows.region_sizes, scale)
+        chosen = choose(items, groups, window, method, merging, scale is not None)
+    if not chosen.nothing_to_find:
+        method, options = chosen.method, options.replace(xy_radius=chosen.lateral)
+    seen = None if table.frames is None else int(pd.Series(table.frames).nunique())
+    return PointJob(
+        rows=rows,
+        merging=merging,
+        items=items,
+        item_of=item_of,
+        groups=groups,
+        window=window,
+        options=options,
+        settings=plan.record(method, options, Sampling(rows=len(table), frames=seen)),
+        notes=(*table.notes, *rescaling, *(plan.saved.version_notes() if plan.saved else ())),
+        **chosen._asdict(),
+    )
+
+
+def choose_point_settings(
+    points: Any,
+    method: Method | str | None = None,
+    *,
+    progress: ProgressCallback | None = None,
+    **keywords: Any,
+) -> Settings:
+    """The settings that `cluster` would end up with for the same arguments, without clustering."""
+    with reporting(progress):
+        return prepare(points, method, **keywords).settings

@@ -1,0 +1,1 @@
+"""From localisations to molecules: beads, blinks and drift."""

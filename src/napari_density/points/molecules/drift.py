@@ -1,0 +1,114 @@
+"""Drift of the sample, from the events themselves.
+
+It is the path, straight between a few moments, whose removal brings the most events together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.model.progress import report
+from napari_density.neighbours.jit import kernel
+from napari_density.points.sampling import draw_lots, nearest_rows
+
+_KNOTS = 9
+_STUDIED, _FEWEST = 30_000, 200  # events
+_PARTS = 4  # of the field, each of which gives a path of its own
+_QUERIES, _PAIRS = 1500, 8000
+# The stiffness of the path, and the kernel's width in errors for each round. A nearly straight
+# path is found from few events, and a supple one then starts from it.
+_STAGES = (1.0, (6, 6, 4)), (1e-3, (4, 2))
+_STEPS = 10  # in a round
+_MOMENTUM = 0.7  # unrelated pairs hold the path where it is, so plain steps are short
+_LEAST_DRIFT = 1.5  # errors
+_AGREEMENT = 5.0  # standard errors
+
+
+class Drift(NamedTuple):
+    frames: np.ndarray
+    path: np.ndarray
+    """Where the sample is, in y and x, at each of the frames."""
+
+    def at(self, frames: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.interp(frames, self.frames, along) for along in self.path.T])
+
+
+def extent(path: np.ndarray) -> float:
+    """The distance between the two places of a path that are farthest apart."""
+    return float(np.linalg.norm(path[:, None] - path, axis=-1).max())
+
+
+def estimate_drift(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:
+    """None unless the parts of the field agree on a drift beyond the localisation error."""
+    if len(plane) < _FEWEST or plane.shape[1] != 2 or np.ptp(frames) < _KNOTS:
+        return None
+    knots = np.linspace(frames.min(), frames.max(), _KNOTS)
+    rows = nearest_rows(plane, _STUDIED, plane[draw_lots(plane).argmin()])
+    parts = np.array_split(rows[np.argsort(plane[rows, 1], kind="stable")], _PARTS)
+    drift, paths = None, np.zeros((_PARTS, _KNOTS, 2))
+    for stiffness, widths in _STAGES:
+        for rows, path in zip(parts, paths, strict=True):
+            for width in widths:
+                path[:] = _shifted(plane[rows] / error, frames[rows], knots, path, width, stiffness)
+        path = paths.mean(axis=0)
+        doubt = np.sqrt(paths.var(axis=0, ddof=1).sum() / _PARTS)
+        if extent(path) > _LEAST_DRIFT and np.linalg.norm(path) > _AGREEMENT * doubt:
+            drift, paths[:] = Drift(knots, path * error), path
+    return drift
+
+
+def _shifted(
+    plane: np.ndarray,
+    frames: np.ndarray,
+    knots: np.ndarray,
+    path: np.ndarray,
+    width: float,
+    stiffness: float,
+) -> np.ndarray:
+    """The path after mean shift on the differences between events. Lengths are in errors."""
+    from scipy.spatial import KDTree
+
+    report()
+    steady = plane - Drift(knots, path).at(frames)
+    tree, asked = KDTree(steady), np.arange(0, len(plane), len(plane) // _QUERIES + 1)
+    around = tree.query_ball_point(steady[asked[::16]], 3 * width, return_length=True).mean()
+    asked = asked[:: int(around * len(asked) / _PAIRS) + 1]
+    pairs = KDTree(steady[asked]).sparse_distance_matrix(tree, 3 * width, output_type="ndarray")
+    ends = asked[pairs["i"]], pairs["j"].astype(np.int64)
+    times = np.interp(frames, knots, np.arange(_KNOTS) * (1 - 1e-9))
+    bends, before = np.diff(np.eye(_KNOTS), 2, axis=0), path
+    for _ in range(_STEPS):
+        normal, pull = _normal_equations(plane, times, *ends, path, float(width))
+        # Pairs say nothing of a shift that is common to all frames, nor of empty stretches.
+        held = (np.trace(normal) + 1) * (stiffness * bends.T @ bends + 1 + 1e-9 * np.eye(_KNOTS))
+        path, before = np.linalg.solve(normal + held, pull) + _MOMENTUM * (path - before), path
+    return path
+
+
+@kernel
+def _normal_equations(
+    plane: np.ndarray,
+    times: np.ndarray,
+    firsts: np.ndarray,
+    seconds: np.ndarray,
+    path: np.ndarray,
+    width: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares for the path, each pair weighted by how close the present path brings it."""
+    normal, pull = np.zeros((_KNOTS, _KNOTS)), np.zeros((_KNOTS, 2))
+    for pair in range(len(firsts)):
+        a, b = firsts[pair], seconds[pair]
+        knots = int(times[a]), int(times[a]) + 1, int(times[b]), int(times[b]) + 1
+        shares = 1 - times[a] % 1, times[a] % 1, times[b] % 1 - 1, -(times[b] % 1)
+        dy, dx = plane[a, 0] - plane[b, 0], plane[a, 1] - plane[b, 1]
+        left_y, left_x = dy, dx
+        for i in range(4):
+            left_y -= shares[i] * path[knots[i], 0]
+            left_x -= shares[i] * path[knots[i], 1]
+        weight = np.exp(-(left_y**2 + left_x**2) / (2 * width**2))
+        for i in range(4):
+            pull[knots[i], 0] += weight * shares[i] * dy
+            pull[knots[i], 1] += weight * shares[i] * dx
+            for j in range(4):
+                normal[knots[i], knots[j]] += weight * shares[i] * shares[j]
+    return normal, pull
