@@ -1,0 +1,65 @@
+"""What a network is shown. Training and segmenting both prepare their images here."""
+
+import numpy as np
+
+from napari_density.images.filters import blurred, box_maximum, box_minimum
+
+WIDTH = 16
+"""An image is resized so that its typical object is this many working pixels wide."""
+CELL_ENLARGEMENT = 1.25
+"""Cells are shown this much larger, for their membranes are thin."""
+BACKGROUND_REACH = 2 * WIDTH
+"""Half the side of the square that no object holds, in working pixels."""
+PLANE_OFFSETS = (-9, -6, -3, 0, 3, 6, 9)
+"""The planes that the network for stacks sees around its own, in working pixels."""
+SPOT_CONTRAST = 4.0
+"""A typical spot's height in the units of `over_local_noise`."""
+
+_IN_PLANE = (np.inf, 1.0, 1.0)
+_SPOT_SURROUND = 5.0  # working pixels
+_STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
+
+
+def above_background(planes: np.ndarray) -> np.ndarray:
+    """Each of the (Z, Y, X) planes less its lighting, which is what an opening leaves."""
+    floor = box_minimum(blurred(planes, 1.0, _IN_PLANE), BACKGROUND_REACH, _IN_PLANE)
+    return planes - box_maximum(floor, BACKGROUND_REACH, _IN_PLANE)
+
+
+def compressed(signal: np.ndarray, contrast: float) -> np.ndarray:
+    """Linear up to a typical object's `contrast` and logarithmic beyond, so no debris glares."""
+    return np.arcsinh(signal * np.float32(2 / contrast))
+
+
+def over_local_noise(planes: np.ndarray) -> np.ndarray:
+    """Each plane's detail in units of the noise around it, so that nothing far away has a say."""
+    detail = planes - blurred(planes, _SPOT_SURROUND, _IN_PLANE)
+    differences = checkerboard(planes)
+    # Spots and haze hardly enter the differences, and hot pixels are clipped out of them.
+    differences = np.minimum(differences, 4 * blurred(differences, _SPOT_SURROUND, _IN_PLANE))
+    noise = blurred(differences + abs(detail) / 50, _SPOT_SURROUND, _IN_PLANE)
+    return detail / (noise + np.float32(1e-5))
+
+
+def checkerboard(planes: np.ndarray) -> np.ndarray:
+    """Differences that smooth things and straight edges hardly enter, but noise does."""
+    for axis in (1, 2):
+        if planes.shape[axis] > 1:
+            planes = np.diff(planes, axis=axis, append=planes.take([-2], axis))
+    return abs(planes)
+
+
+def optical_density(light: np.ndarray) -> np.ndarray:
+    """Of transmitted light that runs from 0 to 1."""
+    return -np.log(np.maximum(light, 0) + np.float32(_STRAY_LIGHT))
+
+
+def is_flat(values: np.ndarray) -> np.ndarray:
+    """Where a pixel equals the four beside it, as in padding, drawings and saturated areas."""
+    flat = np.ones(values.shape, bool)
+    down, across = values[..., 1:, :] == values[..., :-1, :], values[..., 1:] == values[..., :-1]
+    flat[..., 1:, :] &= down
+    flat[..., :-1, :] &= down
+    flat[..., 1:] &= across
+    flat[..., :-1] &= across
+    return flat

@@ -1,0 +1,111 @@
+"""What lenses, cameras and editing do to an image."""
+
+import imagecodecs
+import numpy as np
+from chance import SIDE, between, rng, sometimes, texture
+from layouts import PLACES
+from scipy import ndimage
+
+from napari_density.images.filters import despeckled
+
+
+def through_lens(planes: np.ndarray, most: float) -> np.ndarray:
+    blur = between(0.3, most)
+    return ndimage.gaussian_filter(planes, (0, blur, blur))
+
+
+def _enlarged(planes: np.ndarray, zoom: float) -> np.ndarray:
+    """As `segment` shows a network the image of small objects: without hot pixels, and larger."""
+    planes = despeckled(planes.astype(np.float32))
+    places = np.maximum((np.arange(SIDE) + 0.5) / zoom - 0.5, 0)
+    first, share = places.astype(int), (places % 1).astype(np.float32)
+    for _ in range(2):
+        planes = (planes[..., first] * (1 - share) + planes[..., first + 1] * share).swapaxes(1, 2)
+    return planes
+
+
+def _zoom() -> tuple[float, tuple[int, int]]:
+    """A magnification, and the shape that it brings to a scene's."""
+    zoom = rng.choice([1.0, rng.uniform(1, 2), 2.0])
+    return zoom, (int(SIDE / zoom) + 2,) * 2
+
+
+def with_noise(planes: np.ndarray, most: float) -> np.ndarray:
+    """Shot and read noise, which resizing may have smoothed."""
+    shot, (zoom, shape) = rng.random(), _zoom()
+    if sometimes(0.4):
+        shape = (len(planes), *shape)
+        noise = _enlarged(
+            rng.poisson(between(0.1, 5), shape) if sometimes(0.4) else rng.normal(size=shape), zoom
+        )
+        noise = (noise - noise.mean()) / (1.6 * noise.std() + 1e-6)
+    else:
+        grain = between(0.2, 0.8)
+        noise = ndimage.gaussian_filter(
+            rng.standard_normal(planes.shape, np.float32), (0, grain, grain)
+        )
+        noise /= noise.std() * (0.8 + grain)
+    level = between(most / 4, most) if sometimes(0.3) else between(most / 100, most / 4)
+    return planes + level * noise * np.sqrt(1 - shot + shot * np.maximum(planes, 0))
+
+
+def clipped(planes: np.ndarray) -> np.ndarray:
+    """Saturated, or with the background cut to black."""
+    if sometimes(0.12):
+        planes = np.minimum(planes, np.quantile(planes, 0.05) + between(0.5, 1.6))
+    if sometimes(0.12):
+        planes = np.maximum(planes, np.quantile(planes, 0.2) + between(0.02, 0.15))
+    return planes
+
+
+def as_jpeg(image: np.ndarray, quality: int) -> np.ndarray:
+    encoded = imagecodecs.jpeg8_encode(
+        np.ascontiguousarray(image.clip(0, 255), np.uint8), level=quality
+    )
+    return imagecodecs.jpeg8_decode(encoded).astype(np.float32)
+
+
+def padding() -> tuple[np.ndarray, bool]:
+    """The area of a frame, a missing tile, a scale bar or a well's surround, and if it is round."""
+    angle = rng.uniform(0, 7) if sometimes(0.4) else rng.integers(4) * np.pi / 2
+    y, x = PLACES - rng.uniform(0.1, 0.9, (2, 1, 1)) * SIDE
+    along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    kind, radius = rng.integers(5), between(50, 250)
+    areas = [
+        along > 0,
+        (along > 20) | (across > 20),
+        (along > 0) & (across > 0),
+        (abs(along) < between(25, 70)) & (abs(across) < between(1, 5)),
+        np.hypot(along + radius - 20, across) > radius,
+    ]
+    return areas[kind], kind == 4
+
+
+def empty_field(channels: int = 1) -> np.ndarray:
+    """Noise of the kinds that cameras and compression give, at any magnification."""
+    kind, (zoom, side) = rng.integers(6), _zoom()
+    shape = (channels, *side)
+    if kind == 0:
+        image = rng.poisson(between(0.01, 3), shape)
+    elif kind == 1:
+        noise = rng.normal(
+            rng.uniform(20, 230, channels), between(1, 4), (*side, channels)
+        ).squeeze()
+        image = np.moveaxis(np.atleast_3d(as_jpeg(noise, int(rng.integers(25, 95)))), -1, 0)
+    elif kind == 2:
+        image = rng.normal(size=shape) * np.exp(rng.random() * texture(50, shape=side))
+    else:
+        grain, shared = between(0.6, 9), sometimes(0.5)
+        image = np.array([texture(grain, shape=side) for _ in range(1 if shared else channels)])
+        image = image + sometimes(0.5) * between(0.02, 1) * rng.normal(size=shape)
+    image = _enlarged(image - np.median(image, (1, 2), keepdims=True), zoom)
+    return image / (4 * image.std() + 1e-3)
+
+
+def small_picture() -> np.ndarray:
+    """The area of a whole padded image, seen from so far that it could pass for an object."""
+    angle = rng.uniform(0, 7) * sometimes(0.5)
+    y, x = (PLACES + rng.uniform(0, 60, (2, 1, 1))) % between(40, 80) - 20
+    half = between(5, 14)
+    along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    return (abs(along) < half) & (abs(across) < half * between(0.7, 1))

@@ -1,0 +1,158 @@
+"""How much dye simulated specimens hold. A typical object holds about 1."""
+
+import numpy as np
+from chance import SIDE, between, per_object, rng, sometimes, texture
+from layouts import blobs, distance_inside, edges, largest, tissue, widths
+from scipy.ndimage import gaussian_filter
+
+
+def specks(share: float, size: float, shape: tuple[int, ...] = (SIDE, SIDE)) -> np.ndarray:
+    """Gaussian spots, about 1 high, that cover about this share of the image."""
+    volume = (2 * np.pi * size**2) ** (len(shape) / 2)
+    points = (rng.random(shape, np.float32) < share / volume) * rng.uniform(0.4, 1.4, shape)
+    return gaussian_filter(points.astype(np.float32), size) * volume
+
+
+def speckled(dye: np.ndarray, inside: np.ndarray, width: float) -> np.ndarray:
+    """With chromatin, chromocentres and nucleoli in its objects."""
+    size, shape = width / 16, dye.shape
+    factor = np.exp(between(0.03, 0.5) * texture(size * between(0.4, 2), shape=shape))
+    if sometimes(0.45):
+        factor += between(0.4, 5) * specks(
+            between(0.03, 0.3), max(0.45, size * between(0.4, 1.1)), shape
+        )
+    if sometimes(0.35):
+        factor *= 1 - rng.uniform(0.3, 0.9) * np.minimum(
+            2 * specks(0.06, size * between(0.9, 1.8), shape), 1
+        )
+    return dye * np.where(inside, factor / factor.mean(), 1)
+
+
+def dyed_blobs(width: float, shape: tuple[int, ...] = (SIDE, SIDE), fill: float = 0.0):
+    """Nuclei, beads, droplets or colonies: the dye and the labels."""
+    labels, far = blobs(width, shape, fill=fill)
+    inside = labels > 0
+    brightness = per_object(
+        labels, rng.choice([0, 0.15, 0.35, 0.7, 1.0], p=[0.15, 0.3, 0.3, 0.17, 0.08])
+    )
+    if len(shape) == 2:  # what is both small and faint is debris
+        brightness = np.where(
+            inside & (widths(labels) < 0.45 * width), brightness.clip(0.7, 1.5), brightness
+        )
+    profile = [
+        np.ones_like(far),
+        0.35 + 0.9 * np.sqrt(1 - far**2),
+        0.7 + rng.uniform(0.2, 1.2) * far**4,
+        1.7 * np.exp(-1.2 * far**2),
+    ][rng.choice(4, p=[0.45, 0.3, 0.13, 0.12])]
+    dye = (brightness * profile).astype(np.float32)
+    if width < 12 and sometimes(0.3):  # spots, which the lens alone shapes
+        return 1.5 * gaussian_filter(dye * (far < 0.7), width / 5) / 0.7, labels
+    if sometimes(0.7):
+        dye = speckled(dye, inside, width)
+    if sometimes(0.4):
+        dye *= 1 - rng.uniform(0.1, 0.5) * edges(labels)
+    return dye, labels
+
+
+def membranes(width: float):
+    """An epithelium whose membranes are stained: the dye and the labels."""
+    labels = tissue(width)
+    if sometimes(0.55):
+        cover = texture(width * between(1.5, 5), between(1, 3)) + rng.uniform(0, 2.2)
+        labels = labels * (np.bincount(labels.ravel(), cover.ravel()) > 0)[labels]
+    if sometimes(0.2):
+        labels = labels * (abs(texture(30, 2)) > between(0.03, 0.1))
+    if rounded := sometimes(0.4):
+        labels = labels * (
+            gaussian_filter(distance_inside(labels), width / 7) > width * rng.uniform(0.07, 0.12)
+        )
+    walls = edges(labels) * (
+        np.maximum(per_object(labels, rng.uniform(0, 0.5)), 0.4 * (not rounded))
+    )
+    walls = gaussian_filter(walls.astype(np.float32), width / 20 * between(0.25, 1.3))
+    walls = walls ** rng.uniform(1, 2.2) * np.exp(
+        between(0.1, 0.75) * texture(width * between(0.1, 0.6))
+    )
+    walls /= max(np.quantile(walls, 0.9), 0.05)
+    inner = per_object(labels, 0.35) * np.exp(
+        between(0.1, 0.6) * texture(width * between(0.04, 0.2))
+    )
+    inner *= 1 - rng.uniform(0, 0.9) * nuclei_in(labels)
+    vesicles = sometimes(0.4) * between(0.1, 1) * specks(between(0.003, 0.05), between(0.5, 1.1))
+    glow = sometimes(0.5) * between(0.3, 1.5) * gaussian_filter(walls, width * between(0.1, 0.25))
+    dye = (walls + glow + between(0.02, 1.3) * inner + vesicles * (labels > 0)) * np.exp(
+        rng.uniform(0, 0.5) * texture(width * between(0.7, 3))
+    )
+    return dye / max(np.quantile(dye, 0.85), 0.2), labels
+
+
+def nuclei_in(labels: np.ndarray) -> np.ndarray:
+    """A rounded patch somewhere near the middle of each cell."""
+    far = distance_inside(labels)
+    deepest = largest(labels, far)
+    size = np.median(deepest[labels > 0]) if labels.any() else 1
+    depth = gaussian_filter(far / deepest, size / 4) + rng.uniform(0.03, 0.16) * texture(size * 0.8)
+    return (depth > rng.uniform(0.35, 0.62) * largest(labels, depth)) & (far > 1)
+
+
+def cytoplasm(width: float):
+    """Round, spread or confluent cells: the dye, the labels and the nuclei."""
+    spread = sometimes(0.45)
+    if not spread and sometimes(0.25):
+        labels = tissue(width)
+        labels = labels * (rng.random(labels.max() + 1) < rng.uniform(0.6, 1.1))[labels]
+    else:
+        labels = blobs(
+            width, spiky=rng.uniform(0.1, 0.3) if spread else 0.02, fill=between(0.1, 1.6)
+        )[0]
+    far, nuclei = distance_inside(labels), nuclei_in(labels)
+    depth = far / largest(labels, far)
+    if spread or sometimes(0.3):
+        rim = between(0.15, 0.9)
+        profile = rim + (1.4 - rim) * gaussian_filter(depth, 1) ** rng.uniform(1, 2)
+    else:
+        profile = 0.8 + rng.uniform(0, 1.2) * np.exp(-far / between(0.7, 3)) * np.exp(
+            0.5 * texture(width / 4)
+        )
+    dye = per_object(labels, rng.uniform(0.1, 0.55)) * profile
+    dye *= np.exp(between(0.05, 0.4) * texture(width * between(0.03, 0.2), between(1, 3)))
+    dye += sometimes(0.4) * between(0.1, 0.7) * gaussian_filter(dye, width * between(0.15, 0.4))
+    dye *= 1 + rng.uniform(-0.8, 0.5) * gaussian_filter(nuclei.astype(np.float32), 0.8)
+    if sometimes(0.5):
+        dye *= 1 - rng.uniform(0.1, 0.6) * edges(labels)
+    if sometimes(0.3):
+        dye *= 1 + between(0.3, 2) * specks(0.04, between(0.5, 1.2))
+    return dye.astype(np.float32), labels, nuclei
+
+
+def phase_contrast(width: float) -> np.ndarray:
+    """Cells or rods that are dark within a bright halo, or shaded from one side."""
+    thickness = cytoplasm(width)[0]
+    if sometimes(0.3):
+        rods = (abs(texture(width / 2, 4)) > 0.35) & (texture(2 * width) > rng.uniform(0, 1))
+        thickness = rods.astype(np.float32)
+    if sometimes(0.25):
+        return np.gradient(gaussian_filter(thickness, 0.8))[rng.integers(2)] * 3
+    return rng.choice([-2, 2]) * (
+        thickness - rng.uniform(0.8, 1) * gaussian_filter(thickness, width * between(0.06, 0.3))
+    )
+
+
+def with_clutter(dye: np.ndarray) -> np.ndarray:
+    """With haze, lighting, debris and fibres."""
+    if sometimes(0.5):
+        dye = dye + between(0.1, 0.9) * gaussian_filter(np.minimum(dye, 3), between(2, 9)) * np.exp(
+            0.3 * texture(between(1, 5))
+        )
+    if sometimes(0.5):
+        dye = dye * np.exp(between(0.05, 0.45) * texture(between(20, 60)))
+    if sometimes(0.4):
+        dye = dye + between(0.03, 0.9) * texture(between(30, 90))
+    if sometimes(0.3):
+        dye = dye + between(0.01, 0.09) * texture(between(2, 12), between(1, 4))
+    if sometimes(0.3):
+        dye = dye + between(0.06, 0.35) * specks(between(0.001, 0.02), between(0.6, 2))
+    if sometimes(0.2):
+        dye = dye + between(2.5, 60) * specks(between(0.0003, 0.003), between(0.5, 1.4))
+    return dye
