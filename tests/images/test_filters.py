@@ -5,9 +5,9 @@ from scipy import ndimage
 from skimage.measure import label
 
 from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
-from napari_density.images.pieces import connected_pieces, contacts, joined_at_wide_necks, spread
+from napari_density.images.noise import pixel_noise
+from napari_density.images.pieces import connected_pieces, contacts, joined_over_passes, spread
 from napari_density.images.resampling import enlarged, thinned
-from napari_density.images.thresholds import noise_left, pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
 seeds = st.integers(0, 1000)
@@ -42,11 +42,9 @@ def test_despeckling_clips_to_the_second_rank_of_the_neighbours(shape, seed):
     assert np.array_equal(despeckled(values), np.clip(values, low, high))
 
 
-def test_noise_is_measured_past_a_ramp_and_predicted_after_a_blur():
+def test_noise_is_measured_past_a_ramp():
     noise = np.random.default_rng(0).normal(0, 3, (1, 300, 300))
     assert abs(pixel_noise([np.float32(noise + np.arange(300))], [None]) - 3) < 0.1
-    left = blurred(noise, 1.5, (1, 1, 1)).std() / 3
-    assert abs(noise_left(1.5, (1, 1, 1), noise.shape) / left - 1) < 0.05
 
 
 @given(shapes, seeds)
@@ -80,7 +78,7 @@ def test_labels_spread_to_the_valley_and_up_seedless_hills_but_not_across_gaps()
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():
     labels = np.array([[[1, 1, 2, 2, 2, 3, 3]]], np.int32)
     height = np.array([[[10, 9.8, 9.8, 10, 4, 4, 10]]], np.float32)
-    assert joined_at_wide_necks(labels, height, 0.8, 5).tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
+    assert joined_over_passes(labels, height, 2).tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
 
 
 def test_enlarged_labels_follow_the_edge_between_the_kept_pixels():

@@ -5,10 +5,10 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points
 
 import napari_density as nd
+from napari_density.layers.output_layers import output_layers
 from napari_density.layers.preview import Previewer
 from napari_density.layers.running import source_of
 from napari_density.layers.samples import sample_path
-from napari_density.layers.shown import shown_for
 from napari_density.layers.view import View, view_of
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))
@@ -60,7 +60,7 @@ def test_points_are_previewed_with_the_parameters_of_all_and_global_methods_are_
 def shown_once():
     viewer = ViewerModel()
     image = viewer.add_image(NUCLEI[:150, :150])
-    shown = shown_for(image, "result")
+    shown = output_layers(image, "result")
     shown.show(viewer, nd.run(image))
     return viewer, image, shown
 
@@ -109,5 +109,5 @@ def test_a_result_arrives_in_three_dimensions_under_a_resting_mouse():
     cloud = viewer.add_points(np.random.default_rng(0).normal(size=(200, 3)))
     viewer.mouse_over_canvas, viewer.cursor.viewbox = True, (0, 0)
     made = nd.run(cloud, method=nd.DBSCAN(1, 5), chance_test=False)
-    shown_for(cloud, "result").show(viewer, made)
+    output_layers(cloud, "result").show(viewer, made)
     assert [layer.ndim for layer in viewer.layers] == [3, 3, 3]

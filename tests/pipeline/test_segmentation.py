@@ -27,7 +27,7 @@ def plain():
         ((9, 3), "YX"),
         ((9, 9, 3), "YXS"),
         ((9, 9, 4), "YXS"),
-        ((3, 9, 9), "ZYX"),
+        ((5, 9, 9), "ZYX"),
         ((5, 9, 9, 3), "ZYXS"),
         ((1, 1, 9, 9), "TZYX"),
         ((1, 9, 9, 3), "ZYXS"),
@@ -102,7 +102,7 @@ def test_measurements_equal_scikit_images_in_the_given_unit(spacing):
     wanted = ["label", "centroid", "area", "equivalent_diameter_area", "intensity_mean"]
     expected = regionprops_table(result.labels, image, wanted, spacing=spacing)
     assert result.n_clusters > 5
-    assert np.allclose(result.table.iloc[:, :-2].T, list(expected.values()))
+    assert np.allclose(result.table.loc[:, :"equivalent_diameter"].join(result.table.mean_intensity).T, list(expected.values()))
     totals = ndimage.sum_labels(image, result.labels, result.table.label)
     assert np.array_equal(result.table.total_intensity, totals)
     size, unit = ("area", "µm²") if len(spacing) == 2 else ("volume", "µm³")

@@ -160,7 +160,7 @@ def test_killing_a_worker_changes_no_result(tmp_path, whole):
         output = tmp_path / "a.zarr"
         lazy = da.from_array(IMAGE, 100)
         result = nd.segment(lazy, output=output, tile_size=64, progress=kill_midway)
-        assert any(client.run(lambda: "napari_density.images.objects" in sys.modules).values())
+        assert any(client.run(lambda: "napari_density.images.density" in sys.modules).values())
     assert not victims
     assert np.array_equal(result.labels.compute(), nd.segment(IMAGE, tile_size=64).labels)
     assert object_f1(whole.labels, np.asarray(result.labels)) == 1

@@ -17,6 +17,16 @@ def blurred(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.nd
     return convolved(values, [t / (2 * t.sum() - 1) for t in taps], mirror=True)
 
 
+def curvatures(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the most by which each plane curves downwards, per pixel squared."""
+    p = np.pad(planes, [(0, 0), (1, 1), (1, 1)], "edge")
+    yy = 2 * planes - p[:, 2:, 1:-1] - p[:, :-2, 1:-1]
+    xx = 2 * planes - p[:, 1:-1, 2:] - p[:, 1:-1, :-2]
+    xy = (p[:, 2:, 2:] + p[:, :-2, :-2] - p[:, 2:, :-2] - p[:, :-2, 2:]) / 4
+    mean, spread = (yy + xx) / 2, np.sqrt(((yy - xx) / 2) ** 2 + xy**2)
+    return mean - spread, mean + spread
+
+
 def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
     """Each pixel's distance to the nearest one outside `mask`."""
     return np.sqrt(nearest_sites(~mask, spacing)[0])

@@ -6,9 +6,6 @@ from napari_density.neighbours.disjoint_sets import find, flatten, singletons, u
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks, run_in_order
 
-_NECK_PER_SIZE = 0.11  # the share by which a neck must grow for each e-fold of the pieces' size
-_WIDEST_NECK = 1.08  # times the usual one
-
 
 def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A label for each piece whose pixels share faces and a label, from 1 in row order; and the
@@ -53,40 +50,6 @@ def _unite_runs(
                             unite(parent, run, joined)
             runs[z, y, left:right] = run
             left = right
-
-
-def long_pieces(mask: np.ndarray, long: np.ndarray) -> np.ndarray:
-    """Labels of the pieces with an unbroken column or row of as many pixels as `long` says."""
-    ends, above = np.zeros(mask.shape, bool), np.zeros(mask.shape[2], np.int32)
-    arguments = (np.ascontiguousarray(mask), int(long[0]), int(long[1]), above, ends)
-    run_in_order(_mark_long_runs, mask[..., 0].size, *arguments)
-    if not ends.any():
-        return np.zeros(mask.shape, np.int32)
-    pieces, sizes = connected_pieces(mask)
-    numbers = np.arange(len(sizes))
-    return looked_up(numbers * np.isin(numbers, pieces[ends]), pieces)
-
-
-@kernel
-def _mark_long_runs(
-    start: int,
-    stop: int,
-    mask: np.ndarray,
-    column: int,
-    row: int,
-    above: np.ndarray,
-    ends: np.ndarray,
-) -> None:
-    """`above` and `left` count the pixels of the runs that end at the present one."""
-    for line in range(start, stop):
-        z, y = divmod(line, mask.shape[1])
-        present, out, left = mask[z, y], ends[z, y], 0
-        if y == 0:
-            above[:] = 0
-        for x in range(len(present)):
-            above[x] = above[x] + 1 if present[x] else 0
-            left = left + 1 if present[x] else 0
-            out[x] = above[x] == column or left == row
 
 
 def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -161,48 +124,32 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(before), np.concatenate(after)
 
 
-def joined_at_wide_necks(
-    labels: np.ndarray, height: np.ndarray, neck: float, usual: float
-) -> np.ndarray:
-    """Unite neighbours whose pass reaches `neck` times the lower one's summit.
-
-    That keeps a long object whole. Pieces join more readily while together they have fewer pixels
-    than the `usual` object, and less so beyond.
-    """
+def joined_over_passes(labels: np.ndarray, height: np.ndarray, prominence: float) -> np.ndarray:
+    """Unite neighbours unless both summits rise `prominence` above the pass between them."""
     flat, heights = labels.ravel(), height.ravel()
     before, after = contacts(labels)
     passes = np.minimum(heights[before], heights[after])
     order = np.argsort(-passes, kind="stable")
     parent = singletons(labels.max() + 1)
     pairs = (flat[before[order]], flat[after[order]], passes[order])
-    _unite_over_passes(flat, heights, *pairs, float(neck), float(usual), parent)
+    _unite_over_passes(*pairs, largest_of(flat, heights), float(prominence), parent)
     return looked_up(flatten(parent), labels)
 
 
 @kernel
 def _unite_over_passes(
-    labels: np.ndarray,
-    heights: np.ndarray,
     a: np.ndarray,
     b: np.ndarray,
     passes: np.ndarray,
-    neck: float,
-    usual: float,
+    summit: np.ndarray,
+    prominence: float,
     parent: np.ndarray,
 ) -> None:
-    """Passes come highest first. A root holds the summit and the size of its whole set."""
-    summit, size = np.zeros(len(parent)), np.zeros(len(parent))
-    for pixel in range(len(labels)):
-        own = labels[pixel]
-        if own:
-            summit[own] = max(summit[own], heights[pixel])
-            size[own] += 1
+    """Passes come highest first. A root holds the summit of its whole set."""
     for pair in range(len(a)):
         one = find(parent, a[pair])
         other = find(parent, b[pair])
-        ease = min(1 + _NECK_PER_SIZE * np.log((size[one] + size[other]) / usual), _WIDEST_NECK)
-        if one != other and passes[pair] >= neck * ease * min(summit[one], summit[other]):
+        if one != other and min(summit[one], summit[other]) - passes[pair] < prominence:
             root, child = min(one, other), max(one, other)
             parent[child] = root
             summit[root] = max(summit[root], summit[child])
-            size[root] += size[child]

@@ -1,14 +1,15 @@
-"""The parts of a picture that estimates are taken from, the same whether it is tiled or whole."""
+"""The parts of an image that estimates are taken from, the same whether it is tiled or whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
 from math import prod
-from typing import Self
 
 import numpy as np
 
-from napari_density.model.picture import WHOLE, Picture, Window
+from napari_density.images.block import Block
+from napari_density.model.picture import Picture, Window
 from napari_density.model.progress import report
 
 _PARTS = 3
@@ -17,66 +18,10 @@ _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
 _ALIKE = 1.2  # parts whose liveliness differs by less than this factor
 _BIN = 8  # pixels
-_MOST_FRAMES = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Pixels in memory. Axes of length 1 come first, so a flat block always lies in Y and X."""
-
-    values: np.ndarray
-    """With the axes C, Z, Y and X."""
-    spacing: tuple[float, ...]
-    inside: np.ndarray | None
-    """Where the mask allows work; None for everywhere."""
-    is_rgb: bool
-    blank: np.ndarray | None = None
-    """Where pixels hold a value but show nothing of the specimen."""
-
-    @classmethod
-    def read(
-        cls, picture: Picture, mask: Picture | None, frame: int = 0, window: Window = WHOLE
-    ) -> Self:
-        values = picture.read(frame, window)
-        order = np.argsort(np.greater(picture.shape_zyx, 1), kind="stable")
-        shape = [values.shape[1 + axis] for axis in order]
-        spacing = (*picture.long_spacing[-1:] * 2, *picture.long_spacing)[-3:]
-        inside = None
-        if mask is not None:
-            drawn = mask.read(frame, window)[0] != 0
-            inside = np.broadcast_to(drawn, values.shape[1:]).reshape(shape)
-        return cls(values.reshape(-1, *shape), spacing, inside, picture.is_rgb)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape[1:]
-
-    def suits(self, diameter: float, picture: Picture) -> bool:
-        """Whether it is the whole frame, or wide enough to judge objects of this size by."""
-        whole = prod(self.shape) == prod(picture.shape_zyx)
-        return whole or self.shape[2] * self.spacing[2] >= _DIAMETERS_IN_PART * diameter
-
-    def without(self, area: np.ndarray) -> Self:
-        """With this area blank too."""
-        return replace(self, blank=area if self.blank is None else area | self.blank)
-
-    def valid(self) -> np.ndarray | None:
-        """Where pixels are not blank, and finite in every channel; None for everywhere."""
-        valid = None if self.blank is None else ~self.blank
-        if self.values.dtype.kind == "f" and not (finite := np.isfinite(self.values)).all():
-            return finite.all(axis=0) & (True if valid is None else valid)
-        return valid
-
-    def usable(self) -> np.ndarray | None:
-        """Where pixels are valid and inside the mask; None for everywhere."""
-        valid = self.valid()
-        if valid is None or self.inside is None:
-            return self.inside if valid is None else valid
-        return valid & self.inside
 
 
 def box_shape(picture: Picture, pixels: float) -> tuple[int, ...]:
-    """A box of about this many pixels, as near a cube in real lengths as the picture allows."""
+    """A box of about this many pixels, as near a cube in real lengths as the image allows."""
     shape, spacing = picture.shape_zyx, picture.spacing_zyx
     sides = [1, 1, 1]
     shortest_first = sorted(
@@ -100,35 +45,71 @@ def windows(shape: Sequence[int], sides: Sequence[int]) -> list[Window]:
     return list(product(*cuts))
 
 
-def sample_frames(picture: Picture) -> list[int]:
-    """The frames that stand for a time-lapse."""
-    return sorted(
-        {*np.linspace(0, picture.n_frames - 1, _MOST_FRAMES).round().astype(int).tolist()}
-    )
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Parts of some frames, within the `extent` of the image's data."""
+
+    picture: Picture
+    mask: Picture | None
+    frames: Sequence[int]
+    extent: Window
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """A small image whole, else a few parts with something in them."""
+        return self._read(self._pixels)
+
+    def holding(self, diameter: float) -> list[Block]:
+        """The same, with parts wide enough to judge objects of this size by."""
+        across = (_DIAMETERS_IN_PART * diameter / size for size in self.picture.spacing_zyx)
+        pixels = min(prod(map(min, across, self.picture.shape_zyx)), 16 * self._pixels)
+        return self.blocks if pixels <= self._pixels else self._read(pixels)
+
+    @property
+    def _pixels(self) -> int:
+        return _PART_VOXELS if min(self.picture.shape_zyx) > 1 else _PART_PIXELS
+
+    def _read(self, pixels: float) -> list[Block]:
+        shape = [cut.stop - cut.start for cut in self.extent]
+        sides = shape if prod(shape) <= 2 * _PARTS * pixels else box_shape(self.picture, pixels)
+        cuts = [
+            pairwise(
+                np.linspace(cut.start, cut.stop, max(1, round(n / side)) + 1).astype(int).tolist()
+            )
+            for cut, n, side in zip(self.extent, shape, sides, strict=True)
+        ]
+        parts = list(product(self.frames, product(*([slice(*ends) for ends in c] for c in cuts))))
+        if len(parts) > _PARTS:
+            liveliness = np.empty(len(parts))
+            for index, part in enumerate(parts):
+                report(index / len(parts))
+                liveliness[index] = _liveliness(Block.read(self.picture, self.mask, *part))
+            parts = [parts[index] for index in _telling(liveliness)]
+        return [Block.read(self.picture, self.mask, *part) for part in parts]
 
 
-def sample(
-    picture: Picture, mask: Picture | None, frame: int, diameter: float | None = None
-) -> list[Block]:
-    """The whole frame if it is small, else a few parts with something in them."""
+def data_extent(picture: Picture) -> Window:
+    """The box around all finite pixels, so that a frame of NaN changes nothing."""
     shape = picture.shape_zyx
-    pixels: float = _PART_VOXELS if min(shape) > 1 else _PART_PIXELS
-    if diameter:
-        across = (_DIAMETERS_IN_PART * diameter / size for size in picture.spacing_zyx)
-        pixels = max(pixels, min(prod(map(min, across, shape)), 16 * pixels))
-    if prod(shape) <= _PARTS * pixels:
-        return [Block.read(picture, mask, frame)]
-    counts = [max(1, round(n / s)) for n, s in zip(shape, box_shape(picture, pixels), strict=True)]
-    cuts = [
-        [slice(n * k // count, n * (k + 1) // count) for k in range(count)]
-        for n, count in zip(shape, counts, strict=True)
+    whole = tuple(slice(0, length) for length in shape)
+    faces = [
+        (*whole[:axis], slice(at, at + 1), *whole[axis + 1 :])
+        for axis in range(3)
+        for at in (0, shape[axis] - 1)
+        if shape[axis] > 1
     ]
-    parts = list(product(*cuts))
-    liveliness = np.empty(len(parts))
-    for index, part in enumerate(parts):
-        report(index / len(parts))
-        liveliness[index] = _liveliness(Block.read(picture, mask, frame, part))
-    return [Block.read(picture, mask, frame, parts[index]) for index in _telling(liveliness)]
+    if picture.data.dtype.kind != "f" or all(np.isfinite(picture.read(0, f)).any() for f in faces):
+        return whole
+    seen = [np.zeros(length, bool) for length in shape]
+    parts = windows(shape, box_shape(picture, _PARTS * _PART_VOXELS))
+    for frame, part in product(range(picture.n_frames), parts):
+        report()
+        finite = np.isfinite(picture.read(frame, part)).all(axis=0)
+        for axis, cut in enumerate(part):
+            seen[axis][cut] |= finite.any(axis=tuple({0, 1, 2} - {axis}))
+    if not seen[0].any():
+        return whole
+    return tuple(slice(int(s.argmax()), len(s) - int(s[::-1].argmax())) for s in seen)
 
 
 def _telling(liveliness: np.ndarray) -> np.ndarray:
@@ -146,7 +127,7 @@ def _telling(liveliness: np.ndarray) -> np.ndarray:
 
 
 def _liveliness(block: Block) -> float:
-    """How much the picture varies in a way that grain, lighting and a frame's edges do not."""
+    """How much the image varies in a way that noise, lighting and a frame's edges do not."""
     usable = block.usable()
     values = block.values if usable is None else np.where(usable, block.values, np.nan)
     for axis in (2, 3):

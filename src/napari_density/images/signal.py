@@ -1,19 +1,20 @@
-"""From a block's channels to one signal in which objects are bright."""
+"""From a block's channels to a signal in which objects are bright."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.images.sample import Block
+from napari_density.images.block import Block
+from napari_density.images.filters import blurred
+from napari_density.images.learned.inputs import is_flat, optical_density
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
 from napari_density.neighbours.lattice import nearest_sites
 
-_ABSORBED = np.array([0.15, 0.8, 0.05], np.float32)  # the common stains all take most from green
-_STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
 _MOST_RANGES = 1e4  # a pixel this far outside black to white says no more by being farther
-_RANGE_QUANTILES = 0.001, 0.999
+_RANGE_QUANTILE = 0.001
 _PIXELS_AT_ONCE = 2**17
 _MOST_VALUES = 300_000
 
@@ -26,22 +27,33 @@ _STAINS = {
 _UNMIXING = dict(zip(_STAINS, np.linalg.inv(list(_STAINS.values())).T, strict=True))
 
 
-def used_channels(block: Block, options: ImageOptions) -> np.ndarray:
-    """The channels to segment on. `options.channel` is a number by now."""
-    assert not isinstance(options.channel, str)
-    return block.values if options.channel is None else block.values[options.channel, None]
+class Appearance(NamedTuple):
+    """How objects show in an image's values."""
+
+    channels: tuple[int, ...]
+    black: float
+    white: float
+    stain: str = "none"
+    is_dark: bool = False
+    smoothing: float = 0.0
 
 
-def brightness_of(block: Block, options: ImageOptions) -> np.ndarray:
-    """The mean of the used channels, in the picture's own values."""
-    channels = used_channels(block, options)
-    if len(channels) == 1:
-        return channels[0]
-    total = np.zeros(block.shape, np.result_type(channels, np.float32))
-    with np.errstate(invalid="ignore", over="ignore"):  # invalid pixels are left out later
-        for channel in channels:
-            total += channel
-    return total / len(channels)
+def used_channels(block: Block, options: ImageOptions) -> tuple[int, ...]:
+    """The channels to segment on. The options name channels by number by now."""
+    if options.channel is not None:
+        return (int(options.channel),)
+    return tuple(number for number in range(len(block.values)) if number != options.nuclei)
+
+
+def appearance_of(block: Block, options: ImageOptions) -> Appearance:
+    return Appearance(
+        used_channels(block, options),
+        options.black or 0.0,
+        1.0 if options.white is None else options.white,
+        options.stain or "none",
+        options.polarity == "dark",
+        options.smoothing or 0.0,
+    )
 
 
 def pooled(
@@ -53,76 +65,72 @@ def pooled(
     return np.concatenate([some[::step] for some in values])
 
 
-def value_range(blocks: list[Block], options: ImageOptions) -> tuple[float, float] | None:
-    """The black and white levels, or None for a picture with no two usable values that differ."""
-    usable = [block.usable() for block in blocks]
-    channels = list(zip(*(used_channels(block, options) for block in blocks), strict=True))
-    values = np.array([pooled(list(channel), usable) for channel in channels], float)
-    if not values.size:
-        return None
-    ends = np.quantile(values, _RANGE_QUANTILES, axis=1, method="nearest")
-    if (ends[0] == ends[1]).all():  # a few objects on a background without noise
-        everything = [
-            [a if u is None else a[u] for a, u in zip(channel, usable, strict=True)]
-            for channel in channels
-        ]
-        ends = np.array(
-            [[end([end(a) for a in c if a.size]) for c in everything] for end in (np.min, np.max)],
-            float,
-        )
-    return None if (ends[0] == ends[1]).all() else (float(ends[0].min()), float(ends[1].max()))
+def value_range(blocks: list[Block], channels: Sequence[int]) -> tuple[float, float] | None:
+    """The black and white levels, or None for an image with no two usable values that differ.
+
+    Flat areas have a say only where the rest is even, so that padding sets no level.
+    """
+    usable = [np.broadcast_to(True if (u := b.usable()) is None else u, b.shape) for b in blocks]
+    varied = [
+        u & ~is_flat(b.values[list(channels)]).all(0) for b, u in zip(blocks, usable, strict=True)
+    ]
+    for where, share in ((varied, _RANGE_QUANTILE), (usable, 0.0)):
+        ends = []
+        for channel in channels:
+            arrays = [block.values[channel] for block in blocks]
+            values = pooled(arrays, where, _MOST_VALUES if share else 2**62)
+            if len(values):
+                ranks = [rank := int(share * len(values)), len(values) - 1 - rank]
+                ends.append(np.partition(values, ranks)[ranks].astype(float))
+        if any(low < high for low, high in ends):
+            return float(np.min(ends)), float(np.max(ends))
+    return None
 
 
 def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
-    """With black and white set; None if the picture is even."""
-    if options.black is None or options.white is None:
-        if (found := value_range(blocks, options)) is None:
+    """With black and white set; None if the image is even."""
+    black, white = options.black, options.white
+    if black is None or white is None:
+        if (found := value_range(blocks, used_channels(blocks[0], options))) is None:
             return None
-        options = options.filled(black=found[0], white=found[1])
-    assert options.black is not None and options.white is not None
-    if options.white <= options.black:
-        raise InputError(
-            f"The white level ({options.white:g}) must lie above the black ({options.black:g})."
-        )
-    return options
+        black, white = found[0] if black is None else black, found[1] if white is None else white
+    if white <= black:
+        raise InputError(f"The white level ({white:g}) must lie above the black ({black:g}).")
+    return options.replace(black=black, white=white)
 
 
-def normalised(block: Block, options: ImageOptions) -> np.ndarray:
-    """The used channels with black at 0 and white at 1. An invalid pixel copies its nearest."""
-    assert options.black is not None and options.white is not None
-    return _between(block, used_channels(block, options), options.black, options.white)
-
-
-def filled_from_nearest(block: Block, channels: np.ndarray) -> np.ndarray:
-    """Channels of the block, in which an invalid pixel copies the nearest valid one."""
-    if (valid := block.valid()) is None:
-        return channels
-    nearest = nearest_sites(valid, block.spacing)[1]
-    return np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
-
-
-def _between(block: Block, channels: np.ndarray, black: float, white: float) -> np.ndarray:
-    channels = filled_from_nearest(block, channels)
+def normalised(block: Block, appearance: Appearance) -> np.ndarray:
+    """The channels with black at 0 and white at 1. An invalid pixel copies its nearest."""
+    channels = block.values[list(appearance.channels)]
+    if (valid := block.valid()) is not None:
+        nearest = nearest_sites(valid, block.spacing)[1]
+        channels = np.where(valid, channels, 0).reshape(len(channels), -1)[:, nearest]
     scaled = np.empty(channels.shape, np.float32)
     rows, out = (array.reshape(-1, channels.shape[-1]) for array in (channels, scaled))
-    step = max(1, _PIXELS_AT_ONCE // rows.shape[1])
+    step, span = max(1, _PIXELS_AT_ONCE // rows.shape[1]), appearance.white - appearance.black
     for start in range(0, len(rows), step):  # in double precision, since an offset may be huge
         report()
-        some = np.subtract(rows[start : start + step], black, dtype=float) / (white - black)
+        some = np.subtract(rows[start : start + step], appearance.black, dtype=float) / span
         np.clip(some, -_MOST_RANGES, _MOST_RANGES, out=out[start : start + step])
     return scaled
 
 
-def signal_of(block: Block, options: ImageOptions) -> np.ndarray:
-    """The amount of the stain, or else the brightness, turned over for dark objects."""
-    if options.stain in _UNMIXING:
-        assert options.white is not None
-        light = _between(block, block.values, 0.0, options.white or 1.0)
-        density = -np.log(np.maximum(light, 0, dtype=np.float32) + np.float32(_STRAY_LIGHT))
-        return np.einsum("c,c...", _UNMIXING[options.stain].astype(np.float32), density)
-    channels = normalised(block, options)
-    if options.stain == "any":
-        return 1 - np.einsum("c,c...", _ABSORBED, channels)
-    dark = options.polarity == "dark"
-    brightness = channels[0] if len(channels) == 1 else channels.mean(axis=0, dtype=float)
-    return (1 - brightness if dark else brightness).astype(np.float32, copy=False)
+def signal_of(block: Block, appearance: Appearance) -> np.ndarray:
+    """With the axes C, Z, Y and X: the brightness or one stain's amount, or for any stain the
+    optical density in each colour."""
+    if appearance.stain in _UNMIXING:
+        light = normalised(block, appearance._replace(black=0.0, white=appearance.white or 1.0))
+        unmixing = _UNMIXING[appearance.stain].astype(np.float32)
+        signal = np.einsum("c,c...", unmixing, optical_density(light))[None]
+    elif appearance.stain == "any":
+        light = normalised(block, appearance)
+        signal = optical_density(light if appearance.is_dark else 1 - light)
+    else:
+        signal = normalised(block, appearance)
+        signal = (
+            signal.mean(0, float, keepdims=True).astype(np.float32) if len(signal) > 1 else signal
+        )
+        signal = 1 - signal if appearance.is_dark else signal
+    if appearance.smoothing:
+        return np.stack([blurred(each, appearance.smoothing, block.spacing) for each in signal])
+    return signal

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_density.images.targets import TARGETS
 from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
@@ -16,6 +17,7 @@ from napari_density.model.results import counted
 from napari_density.model.settings import Settings
 from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.segmentation import margin, segment
+from napari_density.pipeline.segmentation.job import seen_from
 
 MOST_PIXELS = 2**20
 MOST_POINTS = 150_000
@@ -81,15 +83,16 @@ class Previewer:
         crop = picture.cut(frame, window)
         if not settings.resolved["diameter"]:  # nothing was found, so the crop must not look anew
             crop = replace(crop, data=np.zeros(crop.data.shape, np.uint8))
-        result = segment(crop, mask=mask, settings=settings, **quick)
+        extent = seen_from(window, tuple(slice(0, length) for length in picture.shape_zyx))
+        result = segment(crop, mask=mask, settings=settings, extent=extent, **quick)
         inner = tuple(map(slice, core[0] - low, core[1] - low))
         labels = np.ascontiguousarray(Picture(result.labels, result.axes).cut(0, inner).data)
         start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}
         data, place = source.placed(labels, [start[axis] for axis in result.axes])
         partial = picture.shape_zyx != tuple(high - low)
-        find = result.settings.resolved["find"]
-        found = counted(int(np.sum(np.bincount(labels.ravel())[1:] > 0)), find.removesuffix("s"))
-        rough = partial and (result.method.is_global or find == "regions")
+        target = TARGETS[result.settings.resolved["find"]]
+        found = counted(int(np.sum(np.bincount(labels.ravel())[1:] > 0)), target.noun)
+        rough = partial and (result.method.is_global or target.covers_image)
         summary = _summary(found, result.chosen, rough, cut_down)
         return Previewed(labels_layer(data, "", place), result.settings, summary)
 

@@ -9,6 +9,7 @@ SAMPLES = {
     "nuclei_2d": "nuclei_2d.tif",
     "nuclei_3d": "nuclei_3d.tif",
     "colour": "colour.png",
+    "markers": "markers.tif",
     "localisations": "localisations.csv",
     "tracks": "tracks.csv",
     "rings": "rings.csv",
@@ -29,7 +30,7 @@ def sample_layers(key: str) -> list[Any]:
 
 
 def _bundled(name: str) -> list[Any]:
-    """A picture that scikit-image installs with itself, so that nothing is downloaded."""
+    """An image that scikit-image installs with itself, so that nothing is downloaded."""
     from skimage import data
 
     return [(getattr(data, name)(), {"name": name}, "image")]
@@ -38,6 +39,7 @@ def _bundled(name: str) -> list[Any]:
 nuclei_2d = partial(sample_layers, "nuclei_2d")
 nuclei_3d = partial(sample_layers, "nuclei_3d")
 colour = partial(sample_layers, "colour")
+markers = partial(sample_layers, "markers")
 localisations = partial(sample_layers, "localisations")
 tracks = partial(sample_layers, "tracks")
 rings = partial(sample_layers, "rings")

@@ -5,22 +5,24 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import field_validator
 
-from napari_density.model.parameters import parameter
-from napari_density.model.settings import Options, Task
+from napari_density.model.measure_options import MeasureOptions
+from napari_density.model.parameters import Declaration, parameter
+from napari_density.model.settings import Task
 
 Stain = Literal["none", "any", "haematoxylin", "eosin", "dab"]
 
 
-class ImageOptions(Options):
-    """What to find in a picture. None means "estimate it"."""
+class ImageOptions(MeasureOptions):
+    """What to find in an image. None means "estimate it"."""
 
     task: ClassVar[Task] = "segment"
 
-    find: Literal["objects", "regions"] = parameter(
+    find: Literal["objects", "cells", "spots", "regions", "taught"] = parameter(
         "objects",
-        "Find",
-        "objects: nuclei, cells or spots on a background. regions: areas of like colour that "
-        "cover the picture.",
+        "What to find",
+        "objects: nuclei and other blobs. cells: whole cells, by their cytoplasm or membranes. "
+        "spots: foci and FISH spots. regions: areas of like colour that cover the image. "
+        "taught: what your own examples showed.",
     )
     channel: int | str | None = parameter(
         None,
@@ -28,10 +30,17 @@ class ImageOptions(Options):
         "The channel to segment on, by name or by number from 0. Unset, all are used together. "
         "Every channel is measured.",
     )
+    nuclei: int | str | None = parameter(
+        None,
+        "Nuclei",
+        "The channel that shows the cells' nuclei, by name or by number from 0. Each nucleus then "
+        "gives one cell, which has its id.",
+        unset="none",
+    )
     diameter: float | None = parameter(
         None,
         "Diameter",
-        "The width of a typical object or region.",
+        "The width of a typical object, cell, spot or region.",
         quantity="length",
         gt=0,
     )
@@ -57,13 +66,21 @@ class ImageOptions(Options):
         ge=0,
     )
     exclude_border: bool = parameter(
-        False, "Drop border objects", "Drop what touches the edge of the picture or of the mask."
+        False, "Drop border objects", "Drop what touches the edge of the image or of the mask."
     )
     stain: Stain | None = parameter(
         None,
         "Stain",
-        "The stain that marks the objects of an RGB picture. any takes all stains together, and "
+        "The stain that marks the objects of an RGB image. any takes all stains together, and "
         "none the plain brightness.",
+    )
+    nucleus_diameter: float | None = parameter(
+        None,
+        "Nucleus diameter",
+        "The width of a typical nucleus in the cells.",
+        quantity="length",
+        advanced=True,
+        gt=0,
     )
     polarity: Literal["bright", "dark"] | None = parameter(
         None,
@@ -74,7 +91,8 @@ class ImageOptions(Options):
     smoothing: float | None = parameter(
         None,
         "Smoothing",
-        "The standard deviation of the blur that quietens noise and texture.",
+        "The standard deviation of a blur that is applied first.",
+        unset="none",
         quantity="length",
         advanced=True,
         ge=0,
@@ -82,14 +100,14 @@ class ImageOptions(Options):
     black: float | None = parameter(
         None,
         "Black level",
-        "The pixel value at the dark end of the picture's range.",
+        "The pixel value at the dark end of the image's range.",
         quantity="level",
         advanced=True,
     )
     white: float | None = parameter(
         None,
         "White level",
-        "The pixel value at the bright end of the picture's range.",
+        "The pixel value at the bright end of the image's range.",
         quantity="level",
         advanced=True,
     )
@@ -104,15 +122,37 @@ class ImageOptions(Options):
     )
     threshold: float | None = parameter(
         None,
-        "Least contrast",
-        "How far an object must stand out from its background, or a colour from its neighbour, "
-        "as a share of the range from black to white.",
+        "Threshold",
+        "Find objects by a plain intensity threshold, in place of the network: a share of the "
+        "range from black to white or, above 1, a pixel value. For regions, the share by which a "
+        "colour must differ from its neighbour.",
         quantity="level",
+        unset="none",
         advanced=True,
         ge=0,
     )
+    channel_levels: tuple[tuple[float, float, float], ...] | None = parameter(
+        None,
+        "Channel levels",
+        "For each channel that is scaled by itself: the end of its range on the background's side, "
+        "the other end, and the usual contrast.",
+        quantity="level",
+        hidden=True,
+    )
+    lesson: str | None = parameter(None, "Lesson", "What `teach` learned.", hidden=True)
 
-    @field_validator("channel", mode="before")
+    @classmethod
+    def declarations(cls, *, hidden: bool = False) -> list[Declaration]:
+        """What to find comes before what to measure."""
+        declared = super().declarations(hidden=hidden)
+        return sorted(declared, key=lambda each: each.name in MeasureOptions.model_fields)
+
+    @property
+    def width(self) -> float:
+        """The diameter, or 0 while there is none."""
+        return self.diameter or 0.0
+
+    @field_validator("channel", "nuclei", mode="before")
     @classmethod
     def _plain_number(cls, value: Any) -> Any:
         return int(value) if isinstance(value, np.integer) else value

@@ -27,17 +27,20 @@ def parameter(
     unit: str = "",
     unset: str = "auto",
     advanced: bool = False,
+    hidden: bool = False,
     **bounds: Any,
 ) -> Any:
     """Declare a field of a `Parameters` class. `bounds` are pydantic's gt, ge, lt and le.
 
     `unit` is for a value whose unit is not the data's, and `unset` says in a word what None means.
+    A `hidden` value is kept in the settings, but nobody types it, so it has no field and no flag.
     """
     extra: dict[str, Any] = {
         "quantity": quantity,
         "unit": unit,
         "unset": unset,
         "advanced": advanced,
+        "hidden": hidden,
     }
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
@@ -60,6 +63,7 @@ class Declaration:
     unit: str
     unset: str
     advanced: bool
+    hidden: bool
 
 
 class Parameters(BaseModel):
@@ -85,9 +89,10 @@ class Parameters(BaseModel):
         return self.replace(**{k: v for k, v in values.items() if getattr(self, k) is None})
 
     @classmethod
-    def declarations(cls) -> list[Declaration]:
-        """The parameters, in the order of their declaration."""
-        return [_declaration(name, field) for name, field in cls.model_fields.items()]
+    def declarations(cls, *, hidden: bool = False) -> list[Declaration]:
+        """The parameters that users set, or with `hidden` all, in their declared order."""
+        declared = [_declaration(name, field) for name, field in cls.model_fields.items()]
+        return [each for each in declared if hidden or not each.hidden]
 
     def __repr__(self) -> str:
         """The Python that makes this object, defaults left out."""

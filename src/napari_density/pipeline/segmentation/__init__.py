@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images import objects, regions
+from napari_density.images.block import Block
 from napari_density.images.pixels import WeightedPixels
-from napari_density.images.sample import Block
+from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import ImageResult
@@ -18,13 +18,10 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.plan import in_words
-from napari_density.pipeline.segmentation.job import prepare, shows_something
-from napari_density.pipeline.segmentation.tiled_run import (
-    check_output,
-    label_in_memory,
-    label_into_store,
-)
-from napari_density.pipeline.segmentation.tiling import labels_fit_in_memory, require_whole_frame
+from napari_density.pipeline.segmentation.footprint import require_whole_frame
+from napari_density.pipeline.segmentation.job import prepare
+from napari_density.pipeline.segmentation.spots import take_given_spots
+from napari_density.pipeline.segmentation.tiled_run import check_output, label_and_measure
 
 
 @takes_options(ImageOptions)
@@ -43,7 +40,7 @@ def segment(
     tile_size: int | None = None,
     **options: Any,
 ) -> ImageResult:
-    """Find the objects or the colour regions of a picture.
+    """Find the objects, cells, spots or colour regions of an image.
 
     Parameters
     ----------
@@ -77,6 +74,7 @@ def segment(
     began = time.perf_counter()
     if output is not None:
         check_output(output, overwrite)
+    given_spots = take_given_spots(options)
     with reporting(progress):
         job = prepare(
             image,
@@ -86,31 +84,23 @@ def segment(
             unit=unit,
             mask=mask,
             settings=settings,
+            whole=True,
             **options,
         )
         picture = job.picture
         with stage("Segmenting", 0.25, 1.0):
-            if output is None and labels_fit_in_memory(picture):
-                levels, stitched = label_in_memory(job, tile_size)
-            else:
-                levels, stitched = label_into_store(job, tile_size, output, overwrite)
+            levels, measured = label_and_measure(job, tile_size, output, overwrite, given_spots)
     diameter = job.options.diameter
     sized = f"diameter {with_unit(diameter, picture.unit or 'px')}" if diameter else ""
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else levels,
-        table=stitched.table,
         settings=job.settings(),
         method=job.method,
-        noise_share=1 - stitched.labelled / levels[0].size,
-        invalid=stitched.invalid,
         chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),
-        notes=job.notes,
+        notes=job.notes + measured.notes,
         seconds=time.perf_counter() - began,
-        axes=picture.label_axes,
-        spacing=picture.spacing or (),
-        unit=picture.unit,
-        units=stitched.table.attrs["units"],
+        **measured.fields(),
     )
 
 
@@ -143,7 +133,9 @@ def estimate_settings(
 
 def margin(settings: Settings) -> float:
     """How far to pad a crop, in the settings' unit, for its middle to equal the full run's."""
-    return objects.REACH * (settings.resolved.get("diameter") or 0.0)
+    options = settings.restore(ImageOptions, settings.unit)
+    spacing = settings.sampling.spacing or (1.0,)
+    return TARGETS[options.find].margin(options, (spacing[-1:] * 2 + spacing)[-3:])
 
 
 def weighted_pixels(
@@ -157,10 +149,10 @@ def weighted_pixels(
     """The points that `segment` gives its method for one frame, and the method as resolved."""
     with reporting(progress):
         job = prepare(image, method, **arguments)
-        require_whole_frame(job, "Crop it, or choose a coarser level.")
+        require_whole_frame(
+            job.picture, job.target, job.method, "Crop it, or choose a coarser level."
+        )
         chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
-        if not shows_something(chosen):
+        if not job.target.is_ready(chosen):
             return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
-        if chosen.find == "regions":
-            return regions.region_pixels(block, chosen, job.method)
-        return objects.object_pixels(block, chosen, job.method)
+        return job.target.pixels(block, chosen, job.method)

@@ -1,4 +1,4 @@
-"""What is left of saved settings on another picture, or beside other arguments."""
+"""What is left of saved settings on another image, or beside other arguments."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,20 +7,43 @@ from typing import Any
 import numpy as np
 
 from napari_density.analysis.equivalence import counts_for_spacing
+from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
+from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import Parameters
 from napari_density.model.picture import Picture
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, with_unit
-from napari_density.pipeline.plan import Plan
+from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.plan import Plan, as_settings, make_plan
 from napari_density.pipeline.segmentation.inputs import channel_number
 
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 ImagePlan = Plan[ImageOptions]
 Notes = tuple[str, ...]
+
+
+def plan_for(
+    picture: Picture,
+    method: Method | str | None,
+    given: dict[str, Any],
+    settings: Settings | FilePath | None,
+) -> tuple[ImagePlan, Notes]:
+    """A call's arguments with what holds of saved settings, and what the user should know of it."""
+    saved = None if settings is None else in_unit_of(as_settings(settings), picture)
+    plan = make_plan(ImageOptions, picture.unit, method, given, saved)
+    if saved is None:
+        return plan, ()
+    if not TARGETS[plan.options.find].covers_image:  # only a user chooses a plain threshold
+        plan = _as_requested(plan, {"threshold"})
+    plan = _without_outdated(plan, saved, picture)
+    if picture.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
+        plan = replace(plan, options=plan.options.replace(channel=None))
+    plan, notes = _rescaled(plan, saved, picture)
+    return plan, (*saved.version_notes(), *notes)
 
 
 def calibrated(saved: Settings, unit: str, factor: float) -> Settings:
@@ -47,38 +70,29 @@ def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
     return len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0)
 
 
-def carried_over(plan: ImagePlan, picture: Picture) -> tuple[ImagePlan, Notes]:
-    """The plan as it holds for this picture, and what the user should know of that."""
-    if (saved := plan.saved) is None:
-        return plan, ()
-    plan = _without_outdated(plan, saved, picture)
-    if picture.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
-        plan = replace(plan, options=plan.options.replace(channel=None))
-    return _rescaled(plan, saved, picture)
-
-
 def _without_outdated(plan: ImagePlan, saved: Settings, picture: Picture) -> ImagePlan:
     """Saved values that followed from something now changed are left to the data again."""
     now = dict(plan.options) | dict(plan.method)
     changed = {
         name for name in now.keys() - plan.inherited if now[name] != saved.resolved.get(name)
     }
-    if "channel" in changed and not _is_other_channel(now["channel"], saved, picture):
-        changed.remove("channel")
-    if changed & {"find", "channel", "stain", "polarity"}:
+    for name in changed & {"channel", "nuclei"}:
+        if not _is_other_channel(now[name], saved.requested.get(name), picture):
+            changed.remove(name)
+    if changed & {"find", "channel", "nuclei", "stain", "polarity", "lesson"}:
         return _as_requested(plan, now)
-    if "diameter" in changed:
+    if changed & {"diameter", "nucleus_diameter"}:
         return _as_requested(plan, {"smoothing", "min_diameter", *dict(plan.method)})
     if changed & {"splitting", *dict(plan.method)}:
         return _as_requested(plan, dict(plan.method))
     return plan
 
 
-def _is_other_channel(channel: int | str, saved: Settings, picture: Picture) -> bool:
-    """A saved name that the picture lacks, such as a layer's, is taken to stand for `channel`."""
+def _is_other_channel(channel: int | str, saved: int | str | None, picture: Picture) -> bool:
+    """A saved name that the image lacks, such as a layer's, is taken to stand for `channel`."""
     number = channel_number(channel, picture)
     try:
-        return channel_number(saved.requested.get("channel"), picture) != number
+        return channel_number(saved, picture) != number
     except InputError:
         return False
 

@@ -1,4 +1,4 @@
-"""The forms in which a caller may give a picture, a mask and a channel."""
+"""The forms in which a caller may give an image, a mask and a channel."""
 
 from dataclasses import replace
 from os import PathLike
@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.io.images import read_image
+from napari_density.io.images import read_image, read_pixels
 from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture, Spacing, as_picture
 
+_ALPHA_SIDE = 4096
 PICTURE_KEYWORDS = "axes", "spacing", "unit"
 """The keywords that say how an image is read, and that a `Picture` then holds."""
 
@@ -33,6 +34,8 @@ def _without_alpha(picture: Picture) -> Picture:
         data = da.from_array(data, name=False)
     before = (slice(None),) * axis
     alpha = data[*before, -1]
+    if picture.is_lazy:  # its first part must do, for the whole may take hours to read
+        alpha = alpha[(slice(_ALPHA_SIDE),) * alpha.ndim]
     if not alpha.min() == alpha.max():  # noqa: SIM201, as NaN is unequal to itself
         return picture
     return as_picture(replace(picture, data=data[*before, :-1]))
@@ -41,7 +44,7 @@ def _without_alpha(picture: Picture) -> Picture:
 def as_mask(mask: Any, picture: Picture) -> Picture:
     """A mask may leave out time, depth or axes of length 1, and then holds for all of them."""
     if isinstance(mask, str | PathLike):
-        mask = read_image(mask).data
+        mask = read_pixels(mask)
     mask = mask if hasattr(mask, "shape") else np.asarray(mask)
     lengths = dict(zip(picture.label_axes, picture.label_shape, strict=True))
     single = "".join(axis for axis, length in lengths.items() if length == 1)
@@ -65,7 +68,7 @@ def channel_number(channel: int | str | None, picture: Picture) -> int | None:
     if text.isdecimal() and int(text) < len(names):
         return int(text)
     raise InputError(
-        f"There is no channel {channel!r}. With the axes {picture.axes}, the picture has: "
+        f"There is no channel {channel!r}. With the axes {picture.axes}, the image has: "
         f"{', '.join(picture.channel_names)}. Choose one by name or by number from 0, or name "
         "the axes differently."
     )

@@ -1,42 +1,45 @@
 """From the arguments of `segment` to everything that is settled before the first label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from napari_density.images.estimates import estimate_objects
-from napari_density.images.objects import label_objects
-from napari_density.images.regions import estimate_regions, label_regions, method_for_regions
-from napari_density.images.sample import Block, sample, sample_frames
-from napari_density.images.weights import method_for_objects
+from napari_density.images.block import Block, axis_order
+from napari_density.images.sample import Sample, data_extent
+from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.picture import Picture, Spacing
+from napari_density.model.picture import Picture, Spacing, Window
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.plan import Plan, as_settings, make_plan
-from napari_density.pipeline.segmentation.carry_over import carried_over, in_unit_of
+from napari_density.pipeline.plan import Plan
+from napari_density.pipeline.segmentation.carry_over import plan_for
+from napari_density.pipeline.segmentation.footprint import check_size
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
 
-_LEVELS = [d.name for d in ImageOptions.declarations() if d.quantity == "level"]
-# No side of an object is favoured, and its outline comes from the picture, not from a halo.
-ON_PIXELS = {"border": "nearest", "halo": False}
+_LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
 
 
 @dataclass(frozen=True)
 class ImageJob:
-    """A picture, and the method and options for it. The frames of a time-lapse share all but
-    their intensity levels, which `options` then leaves unset."""
+    """An image, and the method and options for it. The frames of a time-lapse share all but their
+    intensity levels, which `options` then leaves unset."""
 
     picture: Picture
     mask: Picture | None
+    extent: Window
+    """The box that holds the data. For a crop it is that of the whole image, and so reaches out."""
     plan: Plan[ImageOptions]
     method: Method
     options: ImageOptions
     notes: tuple[str, ...]
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.options.find]
 
     def options_for(self, frame: int) -> ImageOptions:
         """The options with the levels of one frame."""
@@ -44,24 +47,12 @@ class ImageJob:
             raise InputError(f"The frames run from 0 to {self.picture.n_frames - 1}, not {frame}.")
         if self.picture.n_frames == 1 or not self.options.diameter:
             return self.options
-        return _estimated(self.picture, self.mask, [frame], self.options)
+        sample = Sample(self.picture, self.mask, [frame], self.extent)
+        return self.target.estimate(sample, self.options).options
 
     def settings(self, options: ImageOptions | None = None) -> Settings:
         sampling = Sampling(spacing=self.picture.long_spacing)
         return self.plan.record(self.method, options or self.options, sampling)
-
-
-def shows_something(options: ImageOptions) -> bool:
-    """Whether estimation found anything to set the options by."""
-    needed = options.diameter, options.black, options.white, options.threshold
-    return None not in needed and (options.find == "regions" or options.contrast is not None)
-
-
-def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    """The labels of one block, whose numbers may have gaps."""
-    if not shows_something(options):
-        return np.zeros(block.shape, np.int32)
-    return (label_objects if options.find == "objects" else label_regions)(block, options, method)
 
 
 def prepare(
@@ -73,49 +64,68 @@ def prepare(
     unit: str | None = None,
     mask: Any = None,
     settings: Settings | FilePath | None = None,
+    extent: Window | None = None,
+    whole: bool = False,
     **given: Any,
 ) -> ImageJob:
-    """Check the arguments, combine them with saved settings, and estimate what is left."""
+    """Check the arguments, combine them with saved settings, and estimate what is left.
+
+    `whole` says that all of the image will be labelled, so that too large a one is refused at once.
+    """
     picture = picture_from(image, axes, spacing, unit)
     region = None if mask is None else as_mask(mask, picture)
-    saved = None if settings is None else in_unit_of(as_settings(settings), picture)
-    plan = make_plan(ImageOptions, picture.unit, method, given, saved)
-    plan, notes = carried_over(plan, picture)
-    options = plan.options.replace(channel=channel_number(plan.options.channel, picture))
-    if options.channel is None and "C" in picture.axes and picture.n_channels > 1:
-        notes += (
-            f"All {picture.n_channels} channels were used together; choose one to use it alone.",
-        )
-    if options.stain not in (None, "none") and not (picture.is_rgb and options.channel is None):
-        raise InputError(
-            f"The stain {options.stain} is unmixed from all three colours of an RGB picture. "
-            "Use such a picture with no channel chosen, or set the stain to none."
-        )
+    plan, notes = plan_for(picture, method, given, settings)
+    target = TARGETS[plan.options.find]
+    if given.get("nuclei") is not None and "nuclei" not in target.own_options:
+        raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
+    channel, nuclei = (
+        channel_number(c, picture) for c in (plan.options.channel, plan.options.nuclei)
+    )
+    options = plan.options.replace(
+        channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
+    )
+    pooled = picture.n_channels - (options.nuclei is not None)
+    if channel is None and "C" in picture.axes and pooled > 1 and not options.lesson:
+        notes += (f"All {pooled} channels were used together; choose one to use it alone.",)
+
+    method = plan.method.replace(**plan.method.on_pixels)
+    if whole:
+        check_size(picture, target, method)
+
     with stage("Estimating sizes and levels", 0.0, 0.25):
-        found = _estimated(picture, region, sample_frames(picture), options)
+        own_extent = data_extent(picture)
+        sample = Sample(picture, region, range(picture.n_frames), own_extent)
+        found, remarks = target.estimate(sample, options)
     if picture.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
 
-    method = plan.method.replace(**{k: v for k, v in ON_PIXELS.items() if k in dict(plan.method)})
     if found.diameter:
-        suit = method_for_objects if found.find == "objects" else method_for_regions
-        method = suit(method, found, picture.long_spacing)
-    return ImageJob(picture, region, plan, method, found, notes)
+        method = target.suited(method, found, picture.long_spacing)
+    return ImageJob(picture, region, extent or own_extent, plan, method, found, notes + remarks)
 
 
-def _estimated(
-    picture: Picture, mask: Picture | None, frames: list[int], options: ImageOptions
-) -> ImageOptions:
-    if all(value is not None for name, value in options if name != "channel"):
-        return options
+def seen_from(window: Window, extent: Window) -> Window:
+    """An extent as counted from a window's first pixel."""
+    pairs = zip(window, extent, strict=True)
+    return tuple(slice(cut.start - own.start, cut.stop - own.start) for own, cut in pairs)
 
-    def blocks(diameter: float | None) -> list[Block]:
-        return [block for frame in frames for block in sample(picture, mask, frame, diameter)]
 
-    if options.find == "regions":
-        return estimate_regions(blocks(None), options, picture)
-    first = blocks(options.diameter)
-    found = estimate_objects(first, options)
-    if found.diameter and not options.diameter and not first[0].suits(found.diameter, picture):
-        found = estimate_objects(blocks(2 * found.diameter), options)
-    return found
+def label_block(
+    block: Block, options: ImageOptions, method: Method, extent: Window | None = None
+) -> np.ndarray:
+    """The labels of one block, whose numbers may have gaps. `extent` is as seen from the block,
+    along the block's own axes."""
+    target, labels = TARGETS[options.find], np.zeros(block.shape, np.int32)
+    extent = extent or tuple(slice(0, length) for length in block.shape)
+    window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
+    if target.is_ready(options) and labels[window].size:
+        part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
+        labels[window] = target.label(part, options, method)
+    valid = block.valid()  # an invalid pixel is dropped last, so that it cuts no object in two
+    return labels if valid is None else labels * valid
+
+
+def block_extent(job: ImageJob, window: Window) -> Window:
+    """The job's extent as `label_block` takes it, for the block that is read from `window`."""
+    seen = seen_from(window, job.extent)
+    return tuple(seen[axis] for axis in axis_order(tuple(cut.stop - cut.start for cut in window)))

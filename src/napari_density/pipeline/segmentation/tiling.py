@@ -3,23 +3,20 @@
 from math import ceil, prod
 from typing import NamedTuple
 
-from napari_density.images.objects import REACH
 from napari_density.images.sample import box_shape, windows
-from napari_density.methods.lattice import has_lattice_path
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory
 from napari_density.model.picture import Picture, Window
-from napari_density.pipeline.segmentation.job import ImageJob
+from napari_density.pipeline.segmentation.footprint import LOCAL_WORK, bytes_for, why_whole
+from napari_density.pipeline.segmentation.job import ImageJob, block_extent
 
 SIDE_MULTIPLE = 32
 """Tiles start at multiples of this in Y and X, so that each has its own part of coarser levels."""
-_BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH = 60, 24, 200
 _LABEL_BYTES = 4
 _TILE_PIXELS = 2048**2
 _LARGEST_WHOLE = 2 * _TILE_PIXELS  # beyond this, tiles are quicker and cancel sooner
 _HALOS_ACROSS = 5  # in a narrower tile, most of the work is spent on the overlap
 _MEMORY_SHARE = 0.6
-_LOCAL_WORK = "find objects by mean shift or DBSCAN."
 
 
 class Tile(NamedTuple):
@@ -28,6 +25,8 @@ class Tile(NamedTuple):
     """The pixels whose labels this tile gives."""
     padded: Window
     """Those that it reads."""
+    extent: Window
+    """Where the image's data begin and end, as seen from those."""
 
 
 class Tiling(NamedTuple):
@@ -43,26 +42,23 @@ def labels_fit_in_memory(picture: Picture) -> bool:
     return needed + whole < _MEMORY_SHARE / 2 * available_memory()
 
 
-def require_whole_frame(job: ImageJob, advice: str) -> None:
-    """Refuse at once if a frame cannot be worked on in one piece."""
-    require_memory(_bytes_for(job, job.picture.shape_zyx), "Working on this picture whole", advice)
-
-
 def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     """One tile for a small frame, or for work that cannot be divided; else overlapping ones."""
     picture, shape = job.picture, job.picture.shape_zyx
     if tile_size is not None and tile_size < 1:
         raise InputError(f"tile_size must be 1 or more, not {tile_size}.")
-    halo = [ceil(REACH * (job.options.diameter or 0) / size) for size in picture.spacing_zyx]
+    margin = job.target.margin(
+        job.options, (picture.long_spacing[-1:] * 2 + picture.long_spacing)[-3:]
+    )
+    halo = [ceil(margin / size) for size in picture.spacing_zyx]
     budget = _MEMORY_SHARE * available_memory()
 
     def padded(sides: tuple[int, ...]) -> list[int]:
         return [min(n, side + 2 * h) for n, side, h in zip(shape, sides, halo, strict=True)]
 
-    if reason := _why_whole(job):
+    if reason := why_whole(job.target, job.method):
         if tile_size:
-            raise InputError(f"{reason} Leave out tile_size, or {_LOCAL_WORK}")
-        require_whole_frame(job, f"{reason} Crop the picture, or {_LOCAL_WORK}")
+            raise InputError(f"{reason} Leave out tile_size, or {LOCAL_WORK}")
         sides = shape
     elif tile_size:
         sides = _aligned((tile_size,) * 3, shape)
@@ -71,10 +67,13 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
         pixels = max(_TILE_PIXELS, wide)
         small = prod(shape) <= max(_LARGEST_WHOLE, pixels)
         sides = shape if small else _aligned(box_shape(picture, pixels), shape)
-        while _bytes_for(job, padded(sides)) > budget and pixels > _TILE_PIXELS / 64:
+        while (
+            bytes_for(picture, job.target, job.method, padded(sides)) > budget
+            and pixels > _TILE_PIXELS / 64
+        ):
             pixels //= 2
             sides = _aligned(box_shape(picture, pixels), shape)
-    needed = _bytes_for(job, padded(sides))
+    needed = bytes_for(picture, job.target, job.method, padded(sides))
     require_memory(
         needed,
         "One tile, with the overlap that objects of this diameter need,",
@@ -87,26 +86,11 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
             for cut, h, n in zip(core, halo, shape, strict=True)
         )
 
-    cores = windows(shape, sides)
-    tiles = [Tile(frame, core, around(core)) for frame in range(picture.n_frames) for core in cores]
+    places = [
+        (core, around(core), block_extent(job, around(core))) for core in windows(shape, sides)
+    ]
+    tiles = [Tile(frame, *place) for frame in range(picture.n_frames) for place in places]
     return Tiling(tiles, sides, max(1, int(budget // needed)))
-
-
-def _why_whole(job: ImageJob) -> str | None:
-    if job.options.find == "regions":
-        return "Regions cannot be found tile by tile, since each is merged as a whole."
-    if job.method.is_global:
-        return (
-            f"{job.method.title} cannot work tile by tile, since it chooses its clusters from all "
-            "the pixels at once."
-        )
-    return None
-
-
-def _bytes_for(job: ImageJob, shape: tuple[int, ...] | list[int]) -> int:
-    searches = job.options.find == "objects" and not has_lattice_path(job.method)
-    samples = _BYTES_PER_SAMPLE * job.picture.n_channels
-    return prod(shape) * (_BYTES_PER_PIXEL + samples + _BYTES_FOR_SEARCH * searches)
 
 
 def _aligned(sides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:

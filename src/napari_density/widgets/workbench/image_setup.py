@@ -1,21 +1,25 @@
-"""The first screen for a picture. A microscopist thinks in diameters, so the options lead."""
+"""The first screen for an image. A microscopist thinks in diameters, so the options lead."""
 
 from dataclasses import replace
 from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
+from napari_density.images.targets import TARGETS
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.request import Request
+from napari_density.methods import METHODS
 from napari_density.model.image_options import ImageOptions
-from napari_density.pipeline.segmentation.job import ON_PIXELS
 from napari_density.widgets.controls.layout import Fold, Rows
 from napari_density.widgets.workbench.setup_tab import SetupTab
+
+_CHANNEL_FIELDS = {"channel": "All", "nuclei": "None", "spots": "None"}
+_TARGET_OPTIONS = frozenset().union(*(target.own_options for target in TARGETS.values()))
 
 
 class ImageSetup(SetupTab):
     options_kind = ImageOptions
-    fixed_parameters = tuple(ON_PIXELS)
+    fixed_parameters = frozenset(name for method in METHODS.values() for name in method.on_pixels)
     _had_other_layers = False
 
     def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
@@ -25,11 +29,14 @@ class ImageSetup(SetupTab):
             parameters,
             finer_parameters,
         )
-        return [options, self.method_fold]
+        return [options, self.methods.head, self.method_fold]
 
     def _offer_names(self, source: ImageSource) -> None:
         field, names = self.options.fields["channel"], source.picture.channel_names
-        field.offer([("All", None), *((name, index) for index, name in enumerate(names))])
+        for option, unset in _CHANNEL_FIELDS.items():
+            self.options.fields[option].offer(
+                [(unset, None), *((name, n) for n, name in enumerate(names))]
+            )
         has_other_layers = bool(self._picker.channels.value)
         if has_other_layers and not self._had_other_layers:
             field.value = 0  # they were ticked to be measured, not to be segmented
@@ -37,20 +44,22 @@ class ImageSetup(SetupTab):
 
     def _unused(self, source: ImageSource | None) -> set[str]:
         fields = self.options.fields
-        objects = fields["find"].value == "objects"
+        channels = source is not None and source.picture.n_channels > 1
         coloured = source is not None and "S" in source.picture.axes
-        used = {
-            "channel": source is not None and source.picture.n_channels > 1,
-            "stain": objects and coloured and fields["channel"].value is None,
-            **dict.fromkeys(("polarity", "threshold"), objects),
+        used = dict.fromkeys(_CHANNEL_FIELDS, channels) | {
+            "stain": coloured and fields["channel"].value is None,
+            "nucleus_diameter": channels and fields["nuclei"].value is not None,
         }
-        return {name for name in used if not used[name]}
+        of_others = _TARGET_OPTIONS - TARGETS[fields["find"].value].own_options
+        return {*of_others, *(name for name in used if not used[name])}
 
     def _for_fields(self, values: dict[str, Any]) -> dict[str, Any]:
         """A channel may be saved by name, and its field holds numbers."""
-        source, channel = self._picker.known, values.get("channel")
+        source = self._picker.known
         names = source.picture.channel_names if isinstance(source, ImageSource) else ()
-        return values | {"channel": names.index(channel)} if channel in names else values
+        return values | {
+            f: names.index(values[f]) for f in _CHANNEL_FIELDS if values.get(f) in names
+        }
 
     def request(self) -> Request:
         """Among layers that may be one file's channels, the channel goes by its layer's name.
@@ -58,13 +67,11 @@ class ImageSetup(SetupTab):
         Their order says nothing of the file's, and with no name all its channels would be used.
         """
         request, layers = super().request(), [self._picker.layer, *self._picker.channels.value]
-        if len(layers) > 1:
-            number = request.options.get("channel")
-        else:
-            number = 0 if self._is_split_off() and not self.loaded else None
-        if number is None:
-            return request
-        return replace(request, options=request.options | {"channel": layers[number].name})
+        numbers = {f: request.options.get(f) for f in _CHANNEL_FIELDS if len(layers) > 1}
+        if len(layers) == 1 and self._is_split_off() and not self.loaded:
+            numbers = {"channel": 0}
+        names = {f: layers[number].name for f, number in numbers.items() if number is not None}
+        return replace(request, options=request.options | names)
 
     def _is_split_off(self) -> bool:
         """Whether the layer is grey, and others on its pixels are of the same file, or of none."""

@@ -45,7 +45,8 @@ class SetupTab(QScrollArea):
         self._banner_buttons = row(button("Forget", "Stop using the loaded settings.", self.forget))
         self.banner = column(self._origin, self._banner_buttons)
         middle = self._arranged(basic, own, finer)
-        page(picker, self.banner, self.methods.head, *middle, self.more_fold, into=self)
+        middle = middle if self.methods.head in middle else [self.methods.head, *middle]
+        page(picker, self.banner, *middle, self.more_fold, into=self)
         self.banner.hide()
 
         self.methods.changed.connect(self._on_parameter)
@@ -53,7 +54,7 @@ class SetupTab(QScrollArea):
         picker.changed.connect(self._on_source)
 
     def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
-        """What stands between the choice of method and the fold of further options."""
+        """What stands above the fold of further options. The method leads, unless placed here."""
         raise NotImplementedError
 
     def _offer_names(self, source: Any) -> None:

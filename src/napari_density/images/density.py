@@ -1,0 +1,118 @@
+"""From a density to objects: the user's method finds its dense cores, and they spread outwards."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from napari_density.images.block import Block
+from napari_density.images.filters import blurred, box_maximum
+from napari_density.images.learned.grid import Grid
+from napari_density.images.pieces import (
+    connected_pieces,
+    joined_over_passes,
+    largest_of,
+    renumbered,
+    spread,
+)
+from napari_density.images.pixels import WeightedPixels
+from napari_density.images.resampling import thinned
+from napari_density.methods.base import Method
+from napari_density.methods.lattice import cluster_lattice
+from napari_density.methods.scale import Scale
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import stage
+from napari_density.neighbours.lattice import lattice_count
+
+# A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
+_RADIUS, _FULLNESS = 0.125, 0.5
+_POINTS_ACROSS = 14
+_PROMINENCE = (0.9, 0.1, 0.0)  # of a peak that is an object, at a splitting of 0, 0.5 and 1
+_SUMMIT = (0.9, 0.55, 0.1)  # the least peak of an object, at a sensitivity of 0, 0.5 and 1
+_LOG_ODDS = 5.0  # by which the whole range of the sensitivity shifts the foreground
+
+
+class Density(NamedTuple):
+    foreground: np.ndarray
+    depth: np.ndarray
+    """Rises from 0 at an object's outline to about 1 in its middle."""
+
+    @classmethod
+    def learned(
+        cls, grid: Grid, foreground: np.ndarray, depth: np.ndarray, sensitivity: float
+    ) -> "Density":
+        """On a block's pixels, from log odds on working pixels."""
+        inside = grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > _LOG_ODDS * (
+            0.5 - sensitivity
+        )
+        return cls(inside, grid.restored(expit(depth)))
+
+    def within(self, block: Block) -> "Density":
+        if block.inside is None:
+            return self
+        return self._replace(foreground=self.foreground & block.inside)
+
+
+def method_for(
+    method: Method, diameter: float, splitting: float, spacing: tuple[float, ...]
+) -> Method:
+    """The method with its unset parameters suited to objects. `spacing` is of the long axes."""
+    radius = max(_RADIUS * 2 ** (0.5 - splitting) * diameter, min(spacing))
+    if method.count_parameter:
+        radius = method.own_radius or radius
+    count, smallest = (_FULLNESS * lattice_count(r, spacing) for r in (radius, _RADIUS * diameter))
+    return method.at_object_scale(Scale(radius, count, smallest))
+
+
+def weighted(
+    density: Density, diameter: float, spacing: tuple[float, ...], method: Method
+) -> WeightedPixels:
+    """Each foreground pixel is a point that weighs its depth.
+
+    A method that has to search for neighbours gets only the cores, and of wide objects only every
+    n-th pixel, n times as heavy.
+    """
+    weights = density.depth * density.foreground
+    if method.has_lattice_path:
+        return WeightedPixels(weights, spacing, method)
+    steps = [
+        int(np.clip(round(diameter / size / _POINTS_ACROSS), 1, max(1, length // _POINTS_ACROSS)))
+        for size, length in zip(spacing, weights.shape, strict=True)
+    ]
+    weights = thinned(weights * (weights >= _FULLNESS), steps) * np.float32(np.prod(steps))
+    spacing = tuple(size * step for size, step in zip(spacing, steps, strict=True))
+    if method.takes_n_clusters:  # a gap in its scores would count clumps, not objects
+        smooth = blurred(weights, _RADIUS / 2 * diameter, spacing)
+        peaks = (smooth >= box_maximum(smooth, _RADIUS * diameter, spacing)) & (weights > 0)
+        method = method.filled(n_clusters=max(1, connected_pieces(peaks)[0].max().item()))
+    return WeightedPixels(weights, spacing, method)
+
+
+def objects_of(density: Density, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    """The labels, whose numbers follow the rows and may have gaps."""
+    pixels = weighted(density, options.width, block.spacing, method)
+    with stage("Clustering pixels", 0.0, 0.6):
+        labels = np.zeros(block.shape, np.int32)
+        steps = [round(a / b) for a, b in zip(pixels.spacing, block.spacing, strict=True)]
+        thinned(labels, steps)[:] = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing)
+    with stage("Outlining objects", 0.6, 1.0):
+        spread(labels, density.foreground, density.depth)  # into what the method left as noise
+        if not method.given_n_clusters:
+            prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
+            labels = joined_over_passes(connected_pieces(labels)[0], density.depth, prominence)
+            own = labels[density.foreground]
+            summit = np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
+            is_clear = largest_of(own, density.depth[density.foreground]) >= summit
+            is_large = np.bincount(own, minlength=1) >= pixels_in_ball(
+                options.min_diameter or 0, block
+            )
+            labels = renumbered(labels, is_clear & is_large)
+    return labels
+
+
+def pixels_in_ball(diameter: float, block: Block) -> float:
+    """Of a disc in 2-D. A stack thinner than the ball holds only a slab of it."""
+    across = [diameter / size for size in block.spacing]
+    if block.shape[0] > 1:
+        return np.pi / 6 * min(across[0], 1.5 * block.shape[0]) * across[1] * across[2]
+    return np.pi / 4 * across[1] * across[2] if block.shape[1] > 1 else across[2]

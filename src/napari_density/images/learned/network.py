@@ -1,0 +1,121 @@
+"""Running the shipped networks. `training/README.md` says how they were made."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_density.images.block import Block
+from napari_density.images.filters import despeckled
+from napari_density.images.learned.grid import Grid, working_pixel
+from napari_density.images.learned.inputs import (
+    BACKGROUND_REACH,
+    CELL_ENLARGEMENT,
+    PLANE_OFFSETS,
+    above_background,
+    compressed,
+    is_flat,
+)
+from napari_density.images.signal import Appearance, signal_of
+from napari_density.model.progress import report
+from napari_density.neighbours.threads import thread_count
+
+_SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
+_CHUNK = (
+    640  # working pixels along each side of one run, which bounds memory and the wait to cancel
+)
+
+
+class Maps(NamedTuple):
+    """A network's answer for each working pixel. All but `width` are log odds."""
+
+    foreground: np.ndarray
+    depth: np.ndarray
+    """The distance to the object's outline, over the greatest in that object."""
+    width: np.ndarray
+    """The logarithm of the object's width over the working width."""
+    whole_cells: np.ndarray
+    phase_contrast: np.ndarray
+
+
+class View(NamedTuple):
+    """A block on working pixels, less its lighting, for the network that suits it."""
+
+    network: str
+    grid: Grid
+    signal: np.ndarray
+    """With the axes C, Z, Y and X."""
+    hints: np.ndarray
+    """Further inputs that need no scaling: where the image is flat, and for cells the nuclei."""
+
+    def inputs(self, z: int, contrast: float) -> np.ndarray:
+        planes = self.signal[:, z]
+        if self.network in ("stack", "spots"):
+            around = z + np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2
+            planes = self.signal[0].take(around, axis=0, mode="clip")
+            if self.network == "spots":  # a copy of the last plane would pass for more evidence
+                planes[(around < 0) | (around >= self.signal.shape[1])] = 0
+        return np.concatenate([compressed(planes, contrast), self.hints[:, z]])
+
+    def maps(self, contrast: float) -> Maps:
+        found = np.empty((len(Maps._fields), *self.signal.shape[1:]), np.float32)
+        for z in range(found.shape[1]):
+            inputs = self.inputs(z, contrast)
+            for core, padded, inner in chunks(inputs.shape[1:]):
+                report((z + core[0].start / inputs.shape[1]) / found.shape[1])
+                found[:, z, *core] = run(self.network, inputs[:, *padded], ["maps"])[0][:, *inner]
+        return Maps(*found)
+
+
+def view_of(
+    block: Block, appearance: Appearance, diameter: float, nuclei: np.ndarray | None = None
+) -> View:
+    """With `nuclei`, a mask that may be empty, the view is for the network that finds cells."""
+    width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
+    grid = Grid(block, working_pixel(width, block.spacing))
+    channels = signal_of(block, appearance)
+    signal = np.stack([above_background(grid.working(despeckled(each))) for each in channels])
+    hints = [is_flat(channels).all(axis=0), *([] if nuclei is None else [nuclei])]
+    network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
+    network = network if nuclei is None else "cells"
+    return View(network, grid, signal, np.stack([grid.working(hint) for hint in hints]))
+
+
+def reach(diameter: float, spacing: tuple[float, ...]) -> float:
+    """From how far a pixel can sway a network's answer."""
+    return (2 * BACKGROUND_REACH + _SIGHT + 2) * working_pixel(diameter, spacing)
+
+
+def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[tuple[slice, ...], ...]]:
+    """Parts of a plane: each by itself, with a margin, and within that margin."""
+    cuts = []
+    for length in shape:
+        step = length if length <= side + 2 * _SIGHT else side
+        cuts.append([])
+        for start in range(0, length, step):
+            stop, low = min(start + step, length), max(start - _SIGHT, 0)
+            cuts[-1].append(
+                (slice(start, stop), slice(low, stop + _SIGHT), slice(start - low, stop - low))
+            )
+    return (tuple(zip(*pair, strict=True)) for pair in product(*cuts))
+
+
+def run(network: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
+    """The named outputs for one (C, Y, X) plane."""
+    feed = {"image": np.ascontiguousarray(inputs[None], np.float32)}
+    return [each[0] for each in _session(network, thread_count()).run(outputs, feed)]
+
+
+@cache
+def _session(network: str, threads: int) -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    weights = files(__package__).joinpath(f"{network}.onnx").read_bytes()
+    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])

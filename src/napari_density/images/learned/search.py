@@ -1,0 +1,207 @@
+"""Letting a network say how objects appear, how wide they are and how far they stand out.
+
+It is shown a lively part of the image in each appearance and at each octave of size. The trial in
+which it is sure of the most wins, and the objects that it saw there give the diameter and contrast.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from napari_density.images.block import Block
+from napari_density.images.filters import blurred, box_maximum, curvatures
+from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.inputs import WIDTH
+from napari_density.images.learned.network import View, view_of
+from napari_density.images.pieces import connected_pieces, largest_of
+from napari_density.images.signal import Appearance, signal_of
+from napari_density.model.picture import Window
+from napari_density.model.units import rounded
+
+_SMALLEST_TRIAL = 8  # pixels
+_WINDOW = 12, 8  # the side of a trial in diameters, in a plane and in a stack
+_THICKNESS = 1.5  # of a trial in a stack, in diameters
+_BLOB_PIXELS = 4  # across a blob, where lively parts are sought
+_WIDEST = 0.85  # of the image; what is wider is the field of view
+_SURE = 0.5  # the evidence of half a clear object
+_IN_PLANE = (np.inf, 1.0, 1.0)
+
+Viewer = Callable[[Block, Appearance, float], View]
+
+
+class Sighting(NamedTuple):
+    """The objects that a network saw at one size."""
+
+    sureness: np.ndarray
+    widths: np.ndarray
+    """In the image's unit."""
+    contrasts: np.ndarray
+    strangeness: np.ndarray
+    """How much the image looked like whole cells, and like phase contrast."""
+
+    def evidence(self, diameter: float) -> float:
+        """The number of clear objects of about this diameter."""
+        return float(self.sureness @ np.exp(-2 * np.log(self.widths / diameter) ** 2))
+
+    def diameter(self) -> float:
+        """A geometric mean lies between the sizes of a mixed field, and serves both."""
+        weights = self.sureness * np.sqrt(self.widths)
+        return float(np.exp(np.average(np.log(self.widths), weights=weights)))
+
+    def contrast(self) -> float:
+        weights = self.sureness * self.widths
+        return float(np.quantile(self.contrasts, 0.5, weights=weights, method="inverted_cdf"))
+
+
+class Trial(NamedTuple):
+    appearance: Appearance
+    diameter: float
+    sighting: Sighting
+    score: float
+
+
+def trials(
+    blocks: list[Block],
+    appearances: Sequence[Appearance],
+    diameter: float | None,
+    viewer: Viewer = view_of,
+) -> list[Trial]:
+    """Each appearance at the given diameter, or at every octave that the blocks can hold."""
+    pixel = min(blocks[0].spacing[1:])
+    octaves = int(np.log2(max(min(blocks[0].shape[1:]) / _SMALLEST_TRIAL, 1))) + 1
+    sizes = (
+        [diameter] if diameter else (_SMALLEST_TRIAL * pixel * 2.0 ** np.arange(octaves)).tolist()
+    )
+    signals = [signal_of(block, appearances[0]).mean(axis=0) for block in blocks]
+    found = []
+    for size in sizes:
+        parts = [_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
+        part = max(parts, key=lambda each: each.liveliness)
+        for appearance in appearances:
+            seen = _sighting([part], [viewer(part.block, appearance, size)], part.contrast)
+            found.append(Trial(appearance, size, seen, seen.evidence(size) * size))
+    return found
+
+
+def best(found: list[Trial]) -> Trial | None:
+    """None if the network was sure of nothing."""
+    sure = [trial for trial in found if trial.sighting.evidence(trial.diameter) >= _SURE]
+    return max(sure, key=lambda trial: trial.score, default=None)
+
+
+def refined_diameter(
+    blocks: list[Block], trial: Trial, found: list[Trial], viewer: Viewer = view_of
+) -> float:
+    """The diameter that the network sees when it looks at about the right size.
+
+    The neighbouring trials have a say in that size, since they saw what `trial` was blind to.
+    """
+    near = [
+        t.sighting
+        for t in found
+        if t.appearance == trial.appearance and abs(np.log2(t.diameter / trial.diameter)) < 1.5
+    ]
+    diameter = Sighting(*map(np.concatenate, zip(*near, strict=True))).diameter()
+    seen = settled(blocks, trial.appearance, diameter, viewer)[1]
+    diameter = seen.diameter() if seen.sureness.sum() >= _SURE else diameter
+    pixel = min(blocks[0].spacing[1:])
+    return rounded(diameter / pixel, 3) * pixel  # so that rounding errors change no label
+
+
+def settled(
+    blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer = view_of
+) -> tuple[float, Sighting]:
+    """The usual contrast of objects of this diameter, and what was seen at it."""
+    parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
+    views = [viewer(part.block, appearance, diameter) for part in parts]
+    contrast = max(part.contrast for part in parts)
+    for _ in range(2):
+        seen = _sighting(parts, views, contrast)
+        if seen.sureness.sum() < _SURE:
+            break
+        contrast = max(seen.contrast(), 1e-6)
+    return rounded(contrast, 3), seen
+
+
+class _Part(NamedTuple):
+    block: Block
+    liveliness: float
+    contrast: float
+    """That of its clearer blobs. In a sparse field it errs low, which the networks forgive."""
+
+
+def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:
+    """The part with the most blobs of about this size, however bright one of them may be."""
+    coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
+    heights = _blob_heights(coarse.working(signal)) * _shown(block, coarse)
+    heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, _IN_PLANE)
+    beyond_noise = np.maximum(heights - _quantile(heights, 0.25), 0) ** 2
+    worth = beyond_noise / (
+        beyond_noise + 4 * beyond_noise.sum() / max(np.count_nonzero(heights), 1) + 1e-12
+    )
+    across = _WINDOW[block.shape[0] > 1]
+    held = ndimage.uniform_filter(worth, (1, *[(across - 2) * _BLOB_PIXELS] * 2), float, "constant")
+    held = np.round(held / (held.max() + 1e-30), 2) + 1e-3 * (worth > 0.5)
+    middle = np.unravel_index(held.argmax(), held.shape)
+    window: Window = ()
+    for axis, extent in enumerate((_THICKNESS, across, across)):
+        length, sources = block.shape[axis], coarse.to_working[axis][0]
+        side = int(np.clip(round(extent * diameter / block.spacing[axis]), 1, length))
+        start = int(np.clip(np.median(sources[middle[axis]]) - side // 2, 0, length - side))
+        window += (slice(start, start + side),)
+    contrast = max(_quantile(heights, 0.85), float(heights.max()) / 100, 1e-6)
+    return _Part(block.cut(window), float(beyond_noise.sum()), contrast)
+
+
+def _blob_heights(planes: np.ndarray) -> np.ndarray:
+    """About the height or depth of a blob at its middle, and 0 along edges and slopes."""
+    least, most = curvatures(blurred(planes, _BLOB_PIXELS / 4, _IN_PLANE))
+    return 4 * np.maximum(np.maximum(least, -most), 0)
+
+
+def _quantile(heights: np.ndarray, share: float) -> float:
+    """Of those that are more than rounding errors."""
+    real = heights[heights > 1e-5]
+    return float(np.quantile(real, share)) if len(real) else 0.0
+
+
+def _shown(block: Block, grid: Grid) -> np.ndarray:
+    """The working pixels that lie on usable pixels of the block."""
+    shown = np.zeros([len(sources) for sources, _ in grid.to_working], bool)
+    shown[*(slice(sources.max() + 1) for sources, _ in grid.to_image)] = True
+    usable = block.usable()
+    return shown if usable is None else shown & (grid.working(usable) > 0.5)
+
+
+def _sighting(parts: list[_Part], views: list[View], contrast: float) -> Sighting:
+    found = [
+        _objects_in(view, part.block, contrast) for part, view in zip(parts, views, strict=True)
+    ]
+    sureness, widths, contrasts, strangeness = zip(*found, strict=True)
+    return Sighting(
+        *map(np.concatenate, (sureness, widths, contrasts)), np.mean(strangeness, axis=0)
+    )
+
+
+def _objects_in(view: View, block: Block, contrast: float) -> Sighting:
+    """An object is a core of the depth, and is as sure as its peak and its foreground."""
+    maps, signal, shown = view.maps(contrast), view.signal.mean(axis=0), _shown(block, view.grid)
+    depth = expit(maps.depth) * shown
+    cores, sizes = connected_pieces(depth > 0.45)
+    own, inside = cores[cores > 0], cores > 0
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(own, values[inside], len(sizes))[1:] / sizes[1:]
+
+    peaks = largest_of(own, depth[inside])[1:]
+    sureness = np.clip((peaks - 0.55) / 0.3, 0, 1) ** 2 * mean(expit(maps.foreground)) ** 8
+    tops = mean(box_maximum(signal, WIDTH / 2, _IN_PLANE))
+    contrasts = np.maximum(mean(signal) * 0.9, 0.25 * tops)
+    weights = np.maximum(signal, 0) ** 2 * shown + 1e-12
+    strangeness = [np.average(expit(each), weights=weights) for each in maps[3:]]
+    widths = WIDTH * view.grid.pixel * np.exp(mean(maps.width))
+    sureness *= widths < _WIDEST * min(np.multiply(block.shape, block.spacing)[1:])
+    return Sighting(sureness, widths, contrasts, np.array(strangeness))

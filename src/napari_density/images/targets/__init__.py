@@ -1,0 +1,17 @@
+"""The things to find in an image, one to a module."""
+
+from napari_density.images.targets.base import Target
+from napari_density.images.targets.cells import Cells
+from napari_density.images.targets.objects import Objects
+from napari_density.images.targets.regions import Regions
+from napari_density.images.targets.spots import Spots
+
+__all__ = ["TARGETS", "Target"]
+
+TARGETS: dict[str, Target] = {
+    "objects": Objects(),
+    "cells": Cells(),
+    "spots": Spots(),
+    "regions": Regions(),
+}
+"""By the value of `find`."""

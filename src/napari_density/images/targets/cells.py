@@ -1,0 +1,150 @@
+"""Whole cells, by their cytoplasm or their membranes, and by their nuclei where those show."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_density.images.block import Block
+from napari_density.images.density import Density, pixels_in_ball
+from napari_density.images.learned import search
+from napari_density.images.learned.network import View, view_of
+from napari_density.images.learned.planes import from_three_sides
+from napari_density.images.pieces import spread
+from napari_density.images.pixels import WeightedPixels
+from napari_density.images.sample import Sample
+from napari_density.images.signal import Appearance, appearance_of, with_range
+from napari_density.images.targets.base import SMALLEST, DensityTarget, Estimate
+from napari_density.images.targets.objects import Objects
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import stage
+
+_NUCLEI = Objects()
+_CELL_PER_NUCLEUS = 1.8  # in width; only a start, which the network then corrects
+
+
+class Cells(DensityTarget):
+    """With nuclei, the method clusters those, and each then spreads over its cell's density.
+
+    The pixels of a cell's nucleus hold minus the cell's label.
+    """
+
+    noun = "cell"
+    own_options = frozenset(
+        {"splitting", "nuclei", "nucleus_diameter", "polarity", "smoothing", "contrast"}
+    )
+
+    def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
+        if options.nuclei is not None and options.channel in (
+            options.nuclei,
+            None if sample.picture.n_channels == 1 else -1,
+        ):
+            raise InputError(
+                "The cells and their nuclei need a channel each. Choose the cytoplasm or the "
+                "membranes as the channel, or leave the nuclei unset."
+            )
+        if (ranged := with_range(sample.blocks, options)) is None:
+            return Estimate(options)
+        options = ranged.replace(stain="none")
+        if options.nuclei is not None:
+            nuclei = _NUCLEI.estimate(sample, _of_nuclei(options)).options
+            if not _NUCLEI.is_ready(nuclei):
+                return Estimate(options, ("No nuclei were found in their channel.",))
+            ends = (
+                (nuclei.white, nuclei.black)
+                if nuclei.polarity == "dark"
+                else (nuclei.black, nuclei.white)
+            )
+            options = options.filled(
+                nucleus_diameter=nuclei.diameter,
+                polarity=nuclei.polarity,
+                channel_levels=[(*ends, nuclei.contrast)],
+            )
+        blocks = [_with_nuclei(block, options) for block in sample.holding(options.width)]
+        given = appearance_of(sample.blocks[0], options)
+        start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0) or None
+        if not (options.diameter and options.polarity):
+            sides = [given.is_dark] if options.polarity else [False, True]
+            tried = search.trials(
+                blocks, [given._replace(is_dark=side) for side in sides], start, _view
+            )
+            if winner := search.best(tried):
+                given = winner.appearance
+                start = options.diameter or search.refined_diameter(blocks, winner, tried, _view)
+        if not start:
+            return Estimate(options)
+        contrast = options.contrast or search.settled(blocks, given, start, _view)[0]
+        polarity = "dark" if given.is_dark else "bright"
+        return Estimate(
+            options.filled(
+                diameter=start, min_diameter=SMALLEST * start, contrast=contrast, polarity=polarity
+            )
+        )
+
+    def density(self, block: Block, options: ImageOptions) -> Density:
+        return _density(block, options, np.zeros(block.shape, bool))
+
+    def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
+        return super().suited(
+            method, options if options.nuclei is None else _of_nuclei(options), spacing
+        )
+
+    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
+        if options.nuclei is None:
+            return super().pixels(block, options, method)
+        return _NUCLEI.pixels(block, _of_nuclei(options), method)
+
+    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+        if options.nuclei is None:
+            return super().label(block, options, method)
+        with stage("Finding nuclei", 0.0, 0.55):
+            nuclei = _NUCLEI.label(block, _of_nuclei(options), method)
+        with stage("Finding their cells", 0.55, 1.0):
+            density = _density(block, options, nuclei > 0).within(block)
+            cells = nuclei.copy()
+            spread(cells, density.foreground, density.depth)
+        is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
+        return np.where(nuclei > 0, -cells, cells) * is_large[cells]
+
+
+def _of_nuclei(options: ImageOptions) -> ImageOptions:
+    """The options with which `objects` finds the same nuclei."""
+    diameter, levels = options.nucleus_diameter, {}
+    if options.channel_levels:
+        background, objects, contrast = options.channel_levels[0]
+        black, white = sorted([background, objects])
+        polarity = "bright" if objects > background else "dark"
+        levels = {"black": black, "white": white, "contrast": contrast, "polarity": polarity}
+    return ImageOptions(
+        channel=options.nuclei,
+        diameter=diameter,
+        min_diameter=diameter and SMALLEST * diameter,
+        sensitivity=options.sensitivity,
+        splitting=options.splitting,
+        stain="none",
+        **levels,
+    )
+
+
+def _with_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = None) -> Block:
+    """With the mask of the nuclei as a last channel, so that it is cut and rotated along."""
+    if mask is None and options.nuclei is not None:
+        mask = _NUCLEI.density(block, _of_nuclei(options)).foreground
+    mask = np.zeros(block.shape, bool) if mask is None else mask
+    return replace(block, values=np.concatenate([block.values, mask[None]]))
+
+
+def _view(block: Block, appearance: Appearance, diameter: float) -> View:
+    return view_of(block, appearance, diameter, block.values[-1])
+
+
+def _density(block: Block, options: ImageOptions, nuclei: np.ndarray) -> Density:
+    appearance = appearance_of(block, options)
+
+    def find(part: Block) -> Density:
+        view = _view(part, appearance, options.width)
+        maps = view.maps(options.contrast or 1.0)
+        return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+
+    return from_three_sides(_with_nuclei(block, options, nuclei), options.width, find)

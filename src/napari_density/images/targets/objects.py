@@ -1,0 +1,97 @@
+"""Nuclei and other blobs, fluorescent or stained."""
+
+import numpy as np
+
+from napari_density.images import thresholding
+from napari_density.images.block import Block
+from napari_density.images.density import Density
+from napari_density.images.learned import search
+from napari_density.images.learned.network import view_of
+from napari_density.images.learned.planes import from_three_sides
+from napari_density.images.sample import Sample
+from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
+from napari_density.images.targets.base import SMALLEST, DensityTarget, Estimate
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+
+_COLOURED = 0.05  # of the range from black to white
+_STRANGE = 0.5
+_ADVICE = (
+    'This looks like cytoplasm or membranes, not like nuclei. Try find="cells".',
+    "This looks like phase contrast or another kind of image that the network does not know. "
+    "Teach it with a few outlined examples.",
+)
+
+
+class Objects(DensityTarget):
+    noun = "object"
+    own_options = frozenset(
+        {"splitting", "stain", "polarity", "smoothing", "contrast", "threshold"}
+    )
+
+    def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
+        if options.stain not in (None, "none") and not (
+            sample.picture.is_rgb and options.channel is None
+        ):
+            raise InputError(
+                f"The stain {options.stain} is unmixed from all three colours of an RGB image. "
+                "Use such an image with no channel chosen, or set the stain to none."
+            )
+        blocks = sample.holding(options.width)
+        if (ranged := with_range(blocks, options)) is None:
+            return Estimate(options)
+        options, tried = ranged, []
+        appearances = _appearances(blocks, options)
+        appearance, diameter = appearances[0], options.diameter
+        if len(appearances) > 1 or not diameter:
+            tried = search.trials(blocks, appearances, diameter)
+            if winner := search.best(tried):
+                appearance = winner.appearance
+                diameter = diameter or search.refined_diameter(
+                    sample.holding(winner.diameter), winner, tried
+                )
+        polarity = "dark" if appearance.is_dark else "bright"
+        shown = options.filled(stain=appearance.stain, polarity=polarity, diameter=diameter)
+        if options.threshold is not None:
+            return Estimate(*thresholding.estimate(blocks, shown))
+        if not diameter:
+            return Estimate(
+                options, _advice(np.median([t.sighting.strangeness for t in tried[:6]], axis=0))
+            )
+        shown = shown.filled(min_diameter=SMALLEST * diameter)
+        if options.contrast:
+            return Estimate(shown)
+        contrast, seen = search.settled(sample.holding(diameter), appearance, diameter)
+        return Estimate(shown.replace(contrast=contrast), _advice(seen.strangeness))
+
+    def density(self, block: Block, options: ImageOptions) -> Density:
+        if options.threshold is not None:
+            return thresholding.density(block, options)
+
+        def find(part: Block) -> Density:
+            view = view_of(part, appearance_of(part, options), options.width)
+            maps = view.maps(options.contrast or 1.0)
+            return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+
+        return (
+            from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
+        )
+
+
+def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]:
+    """Those that the options leave open. In a colour image, dark objects are stained."""
+    given = appearance_of(blocks[0], options)
+    if options.stain not in (None, "none"):
+        return [given._replace(is_dark=options.polarity != "bright")]
+    sides = [options.polarity == "dark"] if options.polarity else [False, True]
+    found = [given._replace(is_dark=side) for side in sides]
+    if options.stain is None and blocks[0].is_rgb and len(given.channels) == 3:
+        usable = [block.usable() for block in blocks]
+        colours = np.array([pooled([b.values[c] for b in blocks], usable) for c in range(3)], float)
+        if np.ptp(colours, axis=0).max(initial=0) > _COLOURED * (given.white - given.black):
+            return [each._replace(stain="any") if each.is_dark else each for each in found]
+    return found
+
+
+def _advice(strangeness: np.ndarray) -> tuple[str, ...]:
+    return (_ADVICE[strangeness.argmax()],) if strangeness.sum() > _STRANGE else ()

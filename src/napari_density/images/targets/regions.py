@@ -1,0 +1,143 @@
+"""Regions of like colour: cluster pixels by place and colour, then merge similar neighbours."""
+
+from math import prod
+
+import numpy as np
+
+from napari_density.images.block import Block
+from napari_density.images.filters import blurred, despeckled
+from napari_density.images.noise import pixel_noise
+from napari_density.images.pieces import connected_pieces
+from napari_density.images.pixels import WeightedPixels
+from napari_density.images.region_merging import merged
+from napari_density.images.resampling import enlarged, thinned
+from napari_density.images.sample import Sample
+from napari_density.images.signal import appearance_of, normalised, with_range
+from napari_density.images.targets.base import Estimate, Target
+from napari_density.methods.base import Method
+from napari_density.methods.lattice import cluster_lattice
+from napari_density.methods.scale import Scale
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import report, stage
+from napari_density.neighbours.lattice import lattice_count, nearest_sites
+
+_REGIONS_ACROSS = 4
+_WORKING_DIAMETER = {2: 100, 3: 30}  # pixels, by dimension; wider regions are found on fewer
+_RADIUS = 0.08  # of a neighbourhood, in diameters
+_STEPS_PER_RADIUS = {2: 3.2, 3: 2.0}
+_COLOUR_RADIUS, _ABOVE_NOISE = 0.08, 3.0
+_POINTS_PER_PIECE = 40
+_FULLNESS = 0.1
+_SMALLEST = 0.2
+_LAB_RANGE = 100
+
+
+class Regions(Target):
+    noun = "region"
+    own_options = frozenset({"splitting", "threshold"})
+    covers_image = True
+
+    def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
+        """The sizes follow the image's own."""
+        block = sample.blocks[0]
+        options = with_range(sample.blocks, options) or options.filled(black=0.0, white=1.0)
+        pixels, spacing = prod(sample.picture.shape_zyx), sample.picture.long_spacing
+        side = (pixels * prod(spacing)) ** (1 / len(spacing))
+        diameter = options.diameter or side / _REGIONS_ACROSS
+        channels = normalised(block, appearance_of(block, options))
+        noise = max(pixel_noise([despeckled(channel)], [None]) for channel in channels)
+        threshold = max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)
+        return Estimate(
+            options.filled(
+                diameter=diameter, min_diameter=_SMALLEST * diameter, threshold=threshold
+            )
+        )
+
+    def is_ready(self, options: ImageOptions) -> bool:
+        return True
+
+    def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
+        radius = _radius(options, spacing)
+        count = max(1.0, _FULLNESS * lattice_count(radius, spacing))
+        return method.without_density_floor().at_scale(Scale(radius, count, count))
+
+    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
+        """A thinned lattice of pixels, each with its colour."""
+        return _Working(block, options).points(method)
+
+    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+        """The regions cover every usable pixel."""
+        with stage("Reading colours", 0.0, 0.1):
+            working = _Working(block, options)
+            pixels = working.points(method)
+        with stage("Clustering pixels", 0.1, 0.7):
+            labels = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing, pixels.colours)
+        if not labels.any():
+            return np.zeros(block.shape, np.int32)
+        with stage("Merging regions", 0.7, 1.0):
+            labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
+            labels = enlarged(labels, working.colours, working.point_steps)
+            if not method.given_n_clusters:
+                pieces = connected_pieces(labels * working.usable)[0]
+                labels = merged(pieces, working.colours, working.is_lab, working.spacing, options)
+                if labels.any():
+                    labels = labels.ravel()[nearest_sites(labels > 0, working.spacing)[1]]
+            labels = enlarged(labels, working.channels, working.steps)
+        usable = block.usable()
+        return labels if usable is None else labels * usable
+
+
+def _radius(options: ImageOptions, spacing: tuple[float, ...]) -> float:
+    return max(_RADIUS * options.width, 2 * min(spacing))
+
+
+def _steps(length: float, spacing: tuple[float, ...], shape: tuple[int, ...]) -> list[int]:
+    pairs = zip(spacing, shape, strict=True)
+    return [int(np.clip(round(length / size), 1, max(1, n // 2))) for size, n in pairs]
+
+
+class _Working:
+    """A block's colours, in Lab or as values from 0 to 100, on as many pixels as regions need."""
+
+    def __init__(self, block: Block, options: ImageOptions) -> None:
+        dimensions = 3 if block.shape[0] > 1 else 2
+        pixel = options.width / _WORKING_DIAMETER[dimensions]
+        self.steps = _steps(pixel, block.spacing, block.shape)
+        self.spacing = tuple(np.multiply(block.spacing, self.steps))
+        self.channels = normalised(block, appearance_of(block, options))
+        blur = pixel / 3 if max(self.steps) > 1 else 0.0
+        colours = np.stack(
+            [
+                thinned(blurred(channel, blur, block.spacing), self.steps)
+                for channel in self.channels
+            ]
+        )
+        report()
+        self.is_lab = block.is_rgb and len(colours) == 3
+        if self.is_lab:
+            from skimage.color import rgb2lab
+
+            self.colours = rgb2lab(np.clip(colours, 0, 1), channel_axis=0)
+        else:
+            self.colours = colours * np.float32(_LAB_RANGE)
+        usable = block.usable()
+        everywhere = np.ones(colours.shape[1:], bool)
+        self.usable = everywhere if usable is None else thinned(usable, self.steps)
+
+        radius = _radius(options, block.spacing)
+        step = radius / _STEPS_PER_RADIUS[dimensions]
+        self.point_steps = _steps(step, self.spacing, self.usable.shape)
+        colour_radius = (
+            max(options.threshold or 0, 1e-6) * _LAB_RANGE * 4 ** (0.5 - options.sensitivity)
+        )
+        self.length_per_colour = radius / colour_radius
+
+    def points(self, method: Method) -> WeightedPixels:
+        steps = self.point_steps
+        colours = np.stack([thinned(despeckled(colour), steps) for colour in self.colours], -1)
+        weights = thinned(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
+        spacing = tuple(np.multiply(self.spacing, steps).tolist())
+        if method.takes_n_clusters:  # many, for the merging to choose from
+            pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
+            method = method.filled(n_clusters=pieces)
+        return WeightedPixels(weights, spacing, method, colours * self.length_per_colour)

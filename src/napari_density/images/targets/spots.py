@@ -1,0 +1,68 @@
+"""Foci and FISH spots, against the noise and the texture around them."""
+
+import numpy as np
+from scipy.special import expit
+
+from napari_density.images.block import Block
+from napari_density.images.density import Density
+from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, over_local_noise
+from napari_density.images.learned.network import View
+from napari_density.images.sample import Sample
+from napari_density.images.signal import appearance_of, signal_of, with_range
+from napari_density.images.targets.base import DensityTarget, Estimate
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.units import rounded
+
+_USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
+_GLANCE = 9, 256, 256  # the pixels from which the diameter is taken
+_MARGIN = 80  # working pixels: those that give the local noise, and those that the network sees
+
+
+class Spots(DensityTarget):
+    """No level is taken from the whole image, so a cell's count is free of all that is far away."""
+
+    noun = "spot"
+    own_options = frozenset({"splitting", "polarity", "smoothing"})
+
+    def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
+        if (ranged := with_range(sample.blocks, options)) is None:
+            return Estimate(options)
+        options = ranged.filled(polarity="bright", stain="none", contrast=1.0, min_diameter=0.0)
+        return Estimate(
+            options.replace(diameter=options.diameter or _diameter(sample.blocks, options))
+        )
+
+    def margin(self, options: ImageOptions, spacing: tuple[float, ...]) -> float:
+        pixel, between_planes = _working_pixel(options.width, spacing)
+        return max(_MARGIN * pixel, 8 * between_planes)
+
+    def density(self, block: Block, options: ImageOptions) -> Density:
+        view = _view(block, options)
+        maps = view.maps(SPOT_CONTRAST)
+        return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+
+
+def _diameter(blocks: list[Block], options: ImageOptions) -> float:
+    """Of the spots in the middle of each block."""
+    widths, pixel = [], min(blocks[0].spacing[1:])
+    for block in blocks:
+        starts = np.maximum(np.subtract(block.shape, _GLANCE) // 2, 0)
+        middle = block.cut(tuple(map(slice, starts, starts + _GLANCE)))
+        maps = _view(middle, options).maps(SPOT_CONTRAST)
+        widths += (WIDTH * np.exp(maps.width[expit(maps.depth) > 0.7])).tolist()
+    return pixel * min(rounded(float(np.median(widths or _USUAL)), 2), _WIDEST)
+
+
+def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> tuple[float, float]:
+    """Its size within a plane, and across planes, where a lens blurs most."""
+    pixel = min(spacing[1:])
+    pixel = pixel if diameter <= _WIDEST * pixel else diameter / _USUAL
+    return pixel, max(spacing[0], pixel)
+
+
+def _view(block: Block, options: ImageOptions) -> View:
+    grid = Grid(block, *_working_pixel(options.width, block.spacing))
+    signal = signal_of(block, appearance_of(block, options))[0]
+    detail = over_local_noise(grid.working(signal))[None]
+    return View("spots", grid, detail, detail[:0])
