@@ -46,10 +46,6 @@ class _Groups(NamedTuple):
 class AGNES(Method):
     """Merges the two closest groups until K remain. It uses no density, so weights play no part.
 
-    References
-    ----------
-    Kaufman and Rousseeuw (1990). Finding Groups in Data: An Introduction to Cluster Analysis.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -59,6 +55,9 @@ class AGNES(Method):
 
     name: ClassVar[str] = "agnes"
     title: ClassVar[str] = "AGNES"
+    citation: ClassVar[str] = (
+        "Kaufman and Rousseeuw (1990). Finding Groups in Data: An Introduction to Cluster Analysis."
+    )
 
     n_clusters: int | None = n_clusters_parameter()
     linkage: Literal["average", "single", "complete", "hausdorff"] = parameter(

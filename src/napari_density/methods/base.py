@@ -1,5 +1,6 @@
 """What all methods share: their interface, and the way from the caller's rows to a kernel's."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self, TypeVar
@@ -47,12 +48,24 @@ class Method(Parameters):
     name: ClassVar[str]
     """The name in settings and on the command line."""
     title: ClassVar[str]
+    citation: ClassVar[str] = ""
+    """Where the method was published, for its help and for reports."""
     radius_parameter: ClassVar[str | None] = None
     """The parameter that sets a neighbourhood's radius, if one does."""
     count_parameter: ClassVar[str | None] = None
     """The parameter that counts a neighbourhood's points, if one does."""
     on_pixels: ClassVar[dict[str, Any]] = {}
     """The values that parameters always take on the pixels of an image."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        """Complete the class's help from what it declares."""
+        summary, marker, examples = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExamples\n")
+        entries = "\n".join(f"{d.name}\n    {d.help}" for d in cls.declarations())
+        references = f"\n\nReferences\n----------\n{cls.citation}" if cls.citation else ""
+        cls.__doc__ = (
+            f"{summary}\n\nParameters\n----------\n{entries}{references}{marker}{examples}"
+        )
 
     def fit(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Fit:
         """Cluster the rows of an (n, d) array.

@@ -45,11 +45,6 @@ class DENCLUEFit(Fit):
 class DENCLUE(Method):
     """Points climb to peaks of the density, and peaks that a dense path joins are one cluster.
 
-    References
-    ----------
-    Hinneburg and Keim (1998). An efficient approach to clustering in large multimedia databases
-    with noise.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -59,6 +54,10 @@ class DENCLUE(Method):
 
     name: ClassVar[str] = "denclue"
     title: ClassVar[str] = "DENCLUE"
+    citation: ClassVar[str] = (
+        "Hinneburg and Keim (1998). An efficient approach to clustering in large multimedia "
+        "databases with noise."
+    )
     radius_parameter: ClassVar[str] = "bandwidth"
 
     bandwidth: float | None = bandwidth_parameter()

@@ -17,7 +17,7 @@ from napari_density.methods.peaks import (
 )
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import density_at_points, kernel_parameter
-from napari_density.methods.valleys import has_valley
+from napari_density.methods.valleys import count_peaks
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -49,10 +49,6 @@ class DPCFit(Fit):
 class DPC(Method):
     """Centres are dense points far from any denser one, and labels flow down from them.
 
-    References
-    ----------
-    Rodriguez and Laio (2014). Clustering by fast search and find of density peaks.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -62,6 +58,9 @@ class DPC(Method):
 
     name: ClassVar[str] = "dpc"
     title: ClassVar[str] = "Density peaks"
+    citation: ClassVar[str] = (
+        "Rodriguez and Laio (2014). Clustering by fast search and find of density peaks."
+    )
     radius_parameter: ClassVar[str] = "cutoff"
     on_pixels: ClassVar[dict[str, Any]] = {"halo": False}  # an outline comes from the image
 
@@ -108,7 +107,7 @@ class DPC(Method):
                 near = nearest_neighbours(cloud.tree, min(_VALLEY_NEIGHBOURS, len(cloud) // 4))
                 is_top = delta > near.distances.max(axis=1, initial=0)
                 hills = tree_roots(np.where(is_top, np.arange(len(cloud)), parent))
-                if not has_valley(cloud, near, hills):
+                if count_peaks(cloud, near, hills) == 1:
                     groups[:] = ranks.argmin()
         if self.halo:
             with stage("Finding halos", 0.8, 1.0):

@@ -18,10 +18,6 @@ _REACH = 1.5  # of the k-th neighbour, in mean distances to the k
 class FastDEC(DomainMethod):
     """Points gather in domains around density peaks, and density peaks run on those peaks alone.
 
-    References
-    ----------
-    Yang and others (2022). FastDEC: clustering by fast dominance estimation.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -31,6 +27,9 @@ class FastDEC(DomainMethod):
 
     name: ClassVar[str] = "fastdec"
     title: ClassVar[str] = "FastDEC"
+    citation: ClassVar[str] = (
+        "Yang and others (2022). FastDEC: clustering by fast dominance estimation."
+    )
 
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
         tree = build_tree(cloud.points[domains.peaks])

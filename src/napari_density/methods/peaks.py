@@ -26,11 +26,6 @@ class DecisionGraph(NamedTuple):
     x_title: str = "density ρ"
     y_title: str = "distance to a denser point δ"
 
-    def margin(self, count: int) -> float:
-        """How many times the last of `count` candidates outscores the next; infinite if none."""
-        scores = (self.x * self.y)[count - 1 : count + 1]
-        return scores[0] / scores[1] if len(scores) > 1 and scores[1] else np.inf
-
 
 def n_clusters_parameter() -> Any:
     return parameter(

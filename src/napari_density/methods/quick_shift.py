@@ -34,10 +34,6 @@ class QuickShiftFit(Fit):
 class QuickShift(Method):
     """Each point links to the nearest denser one within reach, and the trees are the clusters.
 
-    References
-    ----------
-    Vedaldi and Soatto (2008). Quick shift and kernel methods for mode seeking.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -47,6 +43,9 @@ class QuickShift(Method):
 
     name: ClassVar[str] = "quickshift"
     title: ClassVar[str] = "Quick shift"
+    citation: ClassVar[str] = (
+        "Vedaldi and Soatto (2008). Quick shift and kernel methods for mode seeking."
+    )
     radius_parameter: ClassVar[str] = "bandwidth"
 
     bandwidth: float | None = bandwidth_parameter()

@@ -20,11 +20,11 @@ _MARGIN = 1.65  # over independent ripples: at most a few in 100 blobs and even 
 
 
 @aside()
-def has_valley(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> bool:
-    """Whether all paths between some two peaks lead through a dip. `hills` divides the points."""
+def count_peaks(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> int:
+    """How many peaks stand clear of all higher ones. `hills` divides the points."""
     size, k = near.points.shape
     if k < 2:
-        return True
+        return len(np.unique(hills))
     height, way_out, beyond = np.empty(size), np.empty(size), np.empty(size, np.int32)
     run_chunks(_log_densities, size, near, cloud.weights, _dimension(cloud, near), height)
     run_chunks(_highest_ways_out, size, near, hills, height, way_out, beyond)
@@ -32,9 +32,10 @@ def has_valley(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> bool:
     np.maximum.at(peaks, hills, height)
     passes = np.flatnonzero(np.isfinite(way_out))
     passes = passes[np.argsort(-way_out[passes])]
-    depth = _deepest_dip(peaks, hills[passes].astype(np.int32), beyond[passes], way_out[passes])
+    dips = _dips(peaks, hills[passes].astype(np.int32), beyond[passes], way_out[passes])
     # The logarithm of a density from k neighbours varies by 1/√k, and ripples every 2k points.
-    return depth > _MARGIN * math.sqrt(2 * math.log(max(2, size / (2 * k))) / k)
+    by_chance = _MARGIN * math.sqrt(2 * math.log(max(2, size / (2 * k))) / k)
+    return int(np.count_nonzero(dips > by_chance))
 
 
 def _dimension(cloud: Cloud, near: Neighbours) -> float:
@@ -78,14 +79,17 @@ def _highest_ways_out(
 
 
 @kernel
-def _deepest_dip(peaks: np.ndarray, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> float:
-    """Join hills across their passes, the highest first. A dip counts from the lower peak."""
-    parent, apart = np.arange(len(peaks)).astype(np.int32), np.isfinite(peaks).sum()
-    deepest = 0.0
+def _dips(peaks: np.ndarray, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Join hills across their passes, the highest first, and give each its dip to a higher one.
+
+    That is infinite for the highest of those that passes connect.
+    """
+    parent, dips = np.empty(len(peaks), np.int32), np.empty(len(peaks))
+    for hill in range(len(peaks)):
+        parent[hill], dips[hill] = hill, np.inf if peaks[hill] > -np.inf else 0.0
     for link in range(len(levels)):
         one, other = find(parent, a[link]), find(parent, b[link])
         if unite(parent, one, other):
-            deepest = max(deepest, min(peaks[one], peaks[other]) - levels[link])
+            dips[max(one, other)] = min(peaks[one], peaks[other]) - levels[link]
             peaks[min(one, other)] = max(peaks[one], peaks[other])
-            apart -= 1
-    return deepest if apart == 1 else np.inf
+    return dips

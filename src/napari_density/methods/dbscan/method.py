@@ -35,11 +35,6 @@ class DBSCANFit(Fit):
 class DBSCAN(Method):
     """Clusters are connected stretches in which a radius holds enough points; the rest is noise.
 
-    References
-    ----------
-    Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering clusters in
-    large spatial databases with noise.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -49,6 +44,10 @@ class DBSCAN(Method):
 
     name: ClassVar[str] = "dbscan"
     title: ClassVar[str] = "DBSCAN"
+    citation: ClassVar[str] = (
+        "Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering "
+        "clusters in large spatial databases with noise."
+    )
     radius_parameter: ClassVar[str] = "eps"
     count_parameter: ClassVar[str] = "min_samples"
     on_pixels: ClassVar[dict[str, Any]] = {"border": "nearest"}  # favours no side of an object

@@ -9,7 +9,6 @@ import numpy as np
 from napari_density.methods.base import ChartName, Method
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.domains.choice_of_k import (
-    SURE_MARGIN,
     best_supported,
     ks_to_try,
     usual_k,
@@ -21,7 +20,7 @@ from napari_density.methods.peaks import (
     require_points,
 )
 from napari_density.methods.scale import Scale
-from napari_density.methods.valleys import has_valley
+from napari_density.methods.valleys import count_peaks
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -72,29 +71,29 @@ class DomainMethod(Method):
         ladder = [self.n_neighbors] if self.n_neighbors else ks_to_try(size, self.n_clusters)
         with stage("Finding neighbours", 0.0, 0.4):
             near = nearest_neighbours(cloud.tree, min(ladder[-1], len(cloud) - 1))
-        fits, margins, width = [], [], 0.6 / len(ladder)
+        tried, width = [], 0.6 / len(ladder)
         for rung, k in enumerate(ladder):
             with stage("Merging domains", 0.4 + rung * width, 0.4 + (rung + 1) * width):
                 domains = find_domains(cloud, near, min(k, size - 1), wanted)
+                if not self.n_clusters:
+                    parted = count_peaks(cloud, near, domains.of_point) > 1
+                if len(ladder) == 1:
+                    del near  # the merge makes a table of its own
                 groups, graph = self._merge(cloud, domains)
-                groups = groups[domains.of_point]
-                if not self.n_clusters and not has_valley(cloud, near, domains.of_point):
-                    groups[:] = 0
-            fits.append(
-                DomainFit(
-                    labels=cloud.labels(groups),
-                    method=self.filled(n_neighbors=k),
-                    density=cloud.to_rows(domains.density),
-                    domains=cloud.labels(domains.of_point),
-                    n_neighbors=domains.k,
-                    decision_graph=graph,
-                )
-            )
-            margins.append(graph.margin(wanted))
-            # A larger k would only be lowered again, or swallow small clusters that stand out.
-            if domains.k < k or margins[0] >= SURE_MARGIN:
+            groups = np.unique(groups, return_inverse=True)[1].astype(np.int32)[domains.of_point]
+            tried.append((groups if self.n_clusters or parted else 0 * groups, domains, graph))
+            if domains.k < k:  # a larger k would only be lowered again
                 break
-        return fits[best_supported([fit.labels for fit in fits], margins)]
+        best = best_supported([each[0] for each in tried], near) if len(tried) > 1 else 0
+        groups, domains, graph = tried[best]
+        return DomainFit(
+            labels=cloud.labels(groups),
+            method=self.filled(n_neighbors=ladder[best]),
+            density=cloud.to_rows(domains.density),
+            domains=cloud.labels(domains.of_point),
+            n_neighbors=domains.k,
+            decision_graph=graph,
+        )
 
     @abstractmethod
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:

@@ -17,11 +17,6 @@ from napari_density.model.parameters import parameter
 class DWGDPC(DomainMethod):
     """Points gather in domains around density peaks, which merge by how closely their rims meet.
 
-    References
-    ----------
-    Lü, Yang, Yang and Gong. Density peaks over delegations with weighted-Gaussian similarity;
-    the authors' program is lvhzgit/DWG-DPC on GitHub.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -31,6 +26,10 @@ class DWGDPC(DomainMethod):
 
     name: ClassVar[str] = "dwgdpc"
     title: ClassVar[str] = "DWG-DPC"
+    citation: ClassVar[str] = (
+        "Lü, Yang, Yang and Gong. Density peaks over delegations with weighted-Gaussian "
+        "similarity; the authors' program is lvhzgit/DWG-DPC on GitHub."
+    )
 
     merge: Literal["graph", "published"] = parameter(
         "graph",

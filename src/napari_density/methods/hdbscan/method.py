@@ -45,11 +45,6 @@ class HDBSCANFit(Fit):
 class HDBSCAN(Method):
     """Clusters are the stretches that last longest as the density threshold rises.
 
-    References
-    ----------
-    Campello, Moulavi and Sander (2013). Density-based clustering based on hierarchical density
-    estimates.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -59,6 +54,10 @@ class HDBSCAN(Method):
 
     name: ClassVar[str] = "hdbscan"
     title: ClassVar[str] = "HDBSCAN"
+    citation: ClassVar[str] = (
+        "Campello, Moulavi and Sander (2013). Density-based clustering based on hierarchical "
+        "density estimates."
+    )
     count_parameter: ClassVar[str] = "min_samples"
 
     min_cluster_size: int | None = parameter(

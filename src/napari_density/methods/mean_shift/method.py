@@ -36,13 +36,6 @@ class MeanShiftFit(Fit):
 class MeanShift(Method):
     """Every point climbs the density, and those that reach one peak are a cluster.
 
-    References
-    ----------
-    Fukunaga and Hostetler (1975). The estimation of the gradient of a density function, with
-    applications in pattern recognition.
-
-    Comaniciu and Meer (2002). Mean shift: a robust approach toward feature space analysis.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -52,6 +45,11 @@ class MeanShift(Method):
 
     name: ClassVar[str] = "meanshift"
     title: ClassVar[str] = "Mean shift"
+    citation: ClassVar[str] = (
+        "Fukunaga and Hostetler (1975). The estimation of the gradient of a density function, "
+        "with applications in pattern recognition. Comaniciu and Meer (2002). Mean shift: a "
+        "robust approach toward feature space analysis."
+    )
     radius_parameter: ClassVar[str] = "bandwidth"
 
     bandwidth: float | None = bandwidth_parameter()

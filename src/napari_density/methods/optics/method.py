@@ -30,11 +30,6 @@ class OPTICSFit(Fit):
 class OPTICS(Method):
     """Orders the points so that clusters of every density show as valleys, then cuts them out.
 
-    References
-    ----------
-    Ankerst, Breunig, Kriegel and Sander (1999). OPTICS: ordering points to identify the
-    clustering structure.
-
     Examples
     --------
     >>> import napari_density as nd
@@ -44,6 +39,10 @@ class OPTICS(Method):
 
     name: ClassVar[str] = "optics"
     title: ClassVar[str] = "OPTICS"
+    citation: ClassVar[str] = (
+        "Ankerst, Breunig, Kriegel and Sander (1999). OPTICS: ordering points to identify the "
+        "clustering structure."
+    )
     radius_parameter: ClassVar[str] = "eps"
     count_parameter: ClassVar[str] = "min_samples"
 
