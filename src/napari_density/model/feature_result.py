@@ -1,0 +1,44 @@
+"""What clustering the rows of a table by their measurements gives back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from napari_density.model.results import Result
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FeatureResult(Result):
+    """The answer of `cluster` with `columns`. Its table has each cluster's count and medians."""
+
+    rows: pd.DataFrame
+    """The table that was clustered."""
+    values: pd.DataFrame
+    """The chosen columns, as numbers."""
+    scaled: pd.DataFrame
+    """Those columns as the method saw them."""
+
+    @cached_property
+    def components(self) -> pd.DataFrame:
+        """The first two principal components of `scaled`; NaN in rows that lack a value."""
+        usable = np.isfinite(self.scaled).all(axis=1).to_numpy()
+        places = np.where(usable[:, None], np.zeros(2), np.nan)
+        if usable.any():
+            centred = self.scaled.to_numpy()[usable]
+            centred = centred - centred.mean(axis=0)
+            axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :2]
+            axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
+            places[usable, : axes.shape[1]] = centred @ axes
+        return pd.DataFrame(places, columns=["PC 1", "PC 2"])
+
+    def labelled_points(self) -> pd.DataFrame:
+        """Every row and column of the input, and its cluster as `class`.
+
+        The objects keep their own `label`. An earlier `class` becomes `input_class`.
+        """
+        aside = "class"
+        while aside in self.rows:
+            aside = f"input_{aside}"
+        return self.rows.rename(columns={"class": aside}).assign(**{"class": self.labels})

@@ -1,0 +1,88 @@
+"""Clustering the rows of a table by their measurements."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import napari_density as nd
+from napari_density.methods import METHODS
+from napari_density.pipeline.clustering.features import cluster_columns as cluster
+from napari_density.plots.features import feature_figure
+
+COLUMNS = ["area", "roundness", "foci"]
+
+
+def objects():
+    """Three kinds of object. Only the column with the smallest numbers tells two of them apart."""
+    rng, kind = np.random.default_rng(0), np.arange(450) % 3
+    return pd.DataFrame(
+        {
+            "label": np.arange(450) + 1,
+            "well": "A01",
+            "area": rng.normal(np.array([2000, 2000, 4000])[kind], 150),
+            "roundness": rng.normal(np.array([0.5, 0.9, 0.7])[kind], 0.025),
+            "foci": np.zeros(450),
+            "kind": kind,
+        }
+    )
+
+
+def test_columns_of_unlike_size_count_alike_despite_an_outlier():
+    rows = objects()
+    rows.loc[0, "area"] = 1e6
+
+    def score(**keywords):
+        return adjusted_rand_score(rows["kind"], cluster(rows, columns=COLUMNS, **keywords).labels)
+
+    assert score() > 0.98
+    assert score(scaling="none") < 0.7
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_any_method_runs_and_its_settings_repeat_it(name):
+    result = cluster(objects(), name, columns=COLUMNS)
+    assert result.n_clusters == 3
+    assert METHODS[name].title in result.summary
+    again = cluster(objects(), settings=result.settings)
+    np.testing.assert_array_equal(again.labels, result.labels)
+
+
+def test_the_class_becomes_a_column_and_a_missing_value_changes_no_other_row(tmp_path):
+    rows = objects()
+    expected = cluster(rows, columns=COLUMNS).labels
+    rows.loc[len(rows)] = [451, "B02", 1e9, np.nan, 0, 0]
+    rows.to_csv(tmp_path / "combined.csv", index=False)
+    result = cluster(tmp_path / "combined.csv", columns=COLUMNS)
+    labelled = result.labelled_points()
+    assert list(labelled) == [*rows, "class"]
+    assert labelled["label"].tolist() == rows["label"].tolist()
+    assert labelled["class"].tolist() == [*expected, 0]
+    assert result.invalid == 1
+    assert "foci is the same in every row" in result.summary
+    assert result.table["count"].tolist() == [150] * 3
+    assert sorted(result.table["median_roundness"].round(1)) == [0.5, 0.7, 0.9]
+
+
+def test_the_plot_shows_two_columns_or_the_principal_components():
+    result = cluster(objects(), columns=COLUMNS)
+    (axes,) = feature_figure(result).axes
+    assert (axes.get_xlabel(), len(axes.lines)) == ("PC 1", 3)
+    variances = np.linalg.eigvalsh(result.scaled.cov())[::-1]
+    np.testing.assert_allclose(result.components.var(), variances[:2])
+    (axes,) = feature_figure(result, "area", "roundness").axes
+    np.testing.assert_array_equal(axes.lines[0].get_xdata(), objects()["area"][result.labels == 1])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"columns": ["volume"]}, "no column 'volume'. It has: label, well"),
+        ({"columns": ["area", "well"]}, "'well' holds 'A01'"),
+        ({"scaling": "none"}, "Name the columns"),
+        ({"columns": COLUMNS, "z_radius": 3}, "z_radius is about positions"),
+    ],
+)
+def test_a_mistake_is_named(keywords, cause):
+    with pytest.raises(nd.InputError, match=cause):
+        cluster(objects(), **keywords)
