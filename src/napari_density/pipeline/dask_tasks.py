@@ -69,7 +69,7 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
         done.append(None)
         return answer
 
-    tasks = [dask.delayed(partial(watched, call[0]))(*call[1:]) for call in calls]
+    tasks = [dask.delayed(partial(watched, call[0]))(*map(_local, call[1:])) for call in calls]
     # Leaving the pools waits for the tasks, so none still writes once a cancelled run cleans up.
     with (
         ThreadPoolExecutor(min(at_once, thread_count())) as pool,
@@ -82,6 +82,18 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
         finally:
             stopped.set()
     return list(running.result())
+
+
+def _local(argument: Any) -> Any:
+    """An argument for this machine's threads. A persisted one lies on its cluster's workers."""
+    import dask
+
+    if (client := cluster_client()) is None or not dask.is_dask_collection(argument):
+        return argument
+    from distributed import futures_of
+
+    fetch = partial(argument.compute, scheduler=client)
+    return dask.delayed(fetch)() if futures_of(argument) else argument
 
 
 def _on_cluster(tasks: list[Any], client: Any) -> list[Any]:
