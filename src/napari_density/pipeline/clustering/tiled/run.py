@@ -1,0 +1,242 @@
+"""A table beyond memory, from top to bottom: read, choose, sort, cluster, join, label, write."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.io.label_tiff import ascii_unit
+from napari_density.io.tables import write_csv
+from napari_density.io.tables.streaming import (
+    PARQUET_SUFFIXES,
+    TableStream,
+    labelled_writer,
+    stored_labels,
+)
+from napari_density.methods.base import Method, chosen
+from napari_density.methods.dbscan import DBSCAN
+from napari_density.model.errors import InputError
+from napari_density.model.memory import require_memory
+from napari_density.model.point_options import PointOptions
+from napari_density.model.progress import ProgressCallback, report, reporting, stage
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.tiled_point_result import TiledPointResult
+from napari_density.model.whole_files import FilePath, written_whole
+from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.ordering import lexicographic_order
+from napari_density.pipeline.clustering.tiled.patches import choose_on_patches
+from napari_density.pipeline.clustering.tiled.source import (
+    TASKS_AT_ONCE,
+    Pieces,
+    copy_positions,
+    is_dask_frame,
+    open_table,
+    require_shared,
+)
+from napari_density.pipeline.clustering.tiled.tiles import Seams, Tile, sort_into_tiles, sorted_path
+from napari_density.pipeline.dask_tasks import cluster_client, compute
+from napari_density.pipeline.plan import Plan, as_settings, in_words, make_plan
+from napari_density.points.partial_clusters import partial_clusters, whole_clusters
+from napari_density.points.tiling import plan_tiling
+
+TILE_ROWS = 1_500_000
+_BYTES_A_ROW = 250
+_HARMLESS_OPTIONS = {"frame_interval", "xy_radius", "blinking", "chance_test"}
+
+
+def needs_tiles(points: Any, output: FilePath | None) -> bool:
+    """Whether a call of `cluster` is for `cluster_in_tiles`."""
+    return output is not None or is_dask_frame(points)
+
+
+def cluster_in_tiles(
+    table: Any,
+    method: Method | str | None,
+    in_memory: Callable[..., Any],
+    *,
+    output: FilePath | None,
+    overwrite: bool = False,
+    frames: Any = None,
+    unit: str | None = None,
+    settings: Settings | FilePath | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> TiledPointResult:
+    """What `cluster` does when it is given `output`. It passes itself as `in_memory`."""
+    began = time.perf_counter()
+    path = _checked_output(table, output)
+    if not isinstance(frames, str | None):
+        raise _needs_all_rows("An array of frames", "Give the name of their column.")
+    plan_in = partial(_plan, method, options, settings)
+    plan_in(settings and as_settings(settings).unit)  # refuses before any row is read
+    with reporting(progress), ExitStack() as files:
+        # The rows take their final name last, so a run that has them has everything.
+        rows_draft, table_draft, settings_draft = (
+            files.enter_context(written_whole(each, overwrite=overwrite))
+            for each in (
+                path,
+                *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json")),
+            )
+        )
+        (scratch := rows_draft.with_name("scratch")).mkdir()
+        with stage("Reading points", 0, 0.1):
+            stream = open_table(table, scratch)
+        with stage("Reading points", 0.1, 0.2):
+            pieces = copy_positions(stream, scratch, unit, frames)
+            sample, share = pieces.sample()
+        plan = plan_in(pieces.unit)
+        with stage("Choosing parameters", 0.2, 0.25):
+            asked: Any = plan.method
+            blinking = plan.options.blinking
+            used = choose_on_patches(pieces, sample, share, asked, blinking, in_memory)
+        with stage("Sorting points into tiles", 0.25, 0.35):
+            tiles = _sorted_tiles(pieces, sample, share, chosen(used.eps)) if used else []
+        with stage("Clustering tiles", 0.35, 0.55):
+            ids = _final_ids(_on_dask([partial(tile.find_seams, used) for tile in tiles]))
+        with stage("Labelling tiles", 0.55, 0.8):
+            labelled = _on_dask(
+                [partial(t.label, used, *i) for t, i in zip(tiles, ids, strict=True)]
+            )
+        with stage("Writing rows", 0.8, 0.95):
+            _write_rows(stream, pieces, tiles, [starts for starts, _ in labelled], rows_draft)
+        with stage("Measuring clusters", 0.95, 1):
+            none = partial_clusters(sample[:0], np.empty(0, np.int32), np.empty(0))
+            clusters = whole_clusters([none, *(part for _, part in labelled)], pieces.axes)
+            unit_column = {"length_unit": ascii_unit(pieces.unit)} if pieces.unit else {}
+            write_csv(clusters.assign(**unit_column), table_draft)
+        rows, method = int(pieces.sizes.sum()), used or plan.method
+        record = plan.record(method, plan.options.replace(blinking="keep"), Sampling(rows=rows))
+        record.save(settings_draft)
+    return TiledPointResult(
+        labels=stored_labels(path),
+        table=clusters,
+        settings=record,
+        method=method,
+        noise_share=1 - int(clusters["count"].sum()) / rows if rows else 0.0,
+        invalid=pieces.invalid,
+        chosen=f"{used.title}, {in_words(used, pieces.unit)}" if used else "",
+        notes=_notes(pieces, bool(used), plan.method.is_complete),
+        seconds=time.perf_counter() - began,
+        output=path,
+    )
+
+
+def _checked_output(table: Any, output: FilePath | None) -> Path:
+    if output is None:
+        raise InputError(
+            "A Dask DataFrame is clustered into a file. Give output='rows.parquet', or compute() "
+            "the table first if it fits in memory."
+        )
+    path = Path(output).absolute()
+    if path.suffix.lower() not in (*PARQUET_SUFFIXES, ".csv"):
+        raise InputError(f"output must end in .parquet or .csv, and {path.name} does not.")
+    if isinstance(table, str | PathLike) and path.resolve().is_relative_to(Path(table).resolve()):
+        raise InputError(f"The output {path} would change the input. Choose another place.")
+    return path
+
+
+def _plan(
+    method: Method | str | None, options: dict[str, Any], settings: Any, unit: str | None
+) -> Plan[PointOptions]:
+    """The plan, unless it asks for something that tiles cannot give."""
+    for name, value in options.items():
+        if name in ("tracks", "channels", "region", "rescale") and not _is_unset(value):
+            raise _needs_all_rows(name)
+    given = {n: v for n, v in options.items() if n in PointOptions.model_fields or not _is_unset(v)}
+    plan = make_plan(PointOptions, unit, method, given, settings)
+    if not isinstance(plan.method, DBSCAN):
+        raise _needs_all_rows(plan.method.title, "Use DBSCAN, or leave out output.")
+    if plan.options.blinking == "merge":
+        raise _needs_all_rows("blinking='merge'", "Merge the blinks first, or use blinking='keep'.")
+    if options.get("chance_test"):
+        raise _needs_all_rows("chance_test")
+    for declared in plan.options.declarations():
+        asked = plan.requested[declared.name]
+        if declared.name not in _HARMLESS_OPTIONS and asked not in (declared.default, None):
+            raise _needs_all_rows(f"{declared.name}={asked!r}")
+    untested = plan.options.replace(chance_test=False)
+    return replace(plan, options=untested)
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or value is False or (isinstance(value, str) and not value)
+
+
+def _needs_all_rows(what: str, way_out: str = "Unset it, or leave out output.") -> InputError:
+    return InputError(f"{what} needs all rows at once, so it cannot work in tiles. {way_out}")
+
+
+def _on_dask(calls: list[Callable[[], Any]]) -> list[Any]:
+    return compute([(call,) for call in calls], TASKS_AT_ONCE, cluster_client()) if calls else []
+
+
+def _sorted_tiles(pieces: Pieces, sample: np.ndarray, share: float, eps: float) -> list[Tile]:
+    margin = 2 * eps * (1 + 1e-9) + 8 * np.spacing(pieces.farthest)  # beyond all rounding
+    tiling, numbers = plan_tiling(sample, TILE_ROWS * share, margin), range(len(pieces.sizes))
+    starts = np.array(
+        _on_dask([partial(sort_into_tiles, pieces, n, tiling, margin) for n in numbers])
+    )
+    require_shared([sorted_path(pieces.folder, number) for number in numbers])
+    fullest = np.diff(starts).sum(axis=0).max()
+    if cluster_client() is None:
+        require_memory(
+            fullest * _BYTES_A_ROW,
+            f"The fullest tile, of {fullest:,} points within a few radii of one another,",
+            "Use a smaller eps.",
+        )
+    return [
+        Tile(number, box, margin, pieces, starts[:, number].copy(), starts[:, number + 1].copy())
+        for number, box in enumerate(tiling.tiles())
+    ]
+
+
+def _final_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each tile the id of each of its clusters, and those ids that occur more than once.
+
+    Clusters that share a core point are one. Ids follow the smallest core point, as in memory.
+    """
+    firsts = np.cumsum([0, *(len(each.smallest) for each in seams)])
+    if not firsts[-1]:
+        return [(np.empty(0, np.int32),) * 2 for _ in seams]  # type: ignore[misc]
+    rows = np.concatenate([each.rows for each in seams])
+    parts = np.concatenate([s.clusters + first for s, first in zip(seams, firsts, strict=False)])
+    by_row = np.argsort(rows)
+    same = np.flatnonzero(np.diff(rows[by_row]) == 0)
+    whole = components(firsts[-1], parts[by_row[same]], parts[by_row[same + 1]])
+    order = lexicographic_order(np.concatenate([each.smallest for each in seams]))[0]
+    ids = (pd.factorize(whole[order])[0][inverted(order)] + 1).astype(np.int32)
+    repeated = np.bincount(ids) > 1
+    return [(own, own[repeated[own]]) for own in np.split(ids, firsts[1:-1])]
+
+
+def _write_rows(
+    stream: TableStream, pieces: Pieces, tiles: list[Tile], starts: list[np.ndarray], path: Path
+) -> None:
+    sizes = iter(pieces.sizes)
+    with labelled_writer(path, stream) as write:
+        for piece, batch in enumerate(stream.batches()):
+            report(piece / len(pieces.sizes))
+            if len(batch) != next(sizes, None):
+                raise InputError(f"{stream.name} changed while it was clustered. Run it again.")
+            labels = np.zeros(len(batch), np.int32)
+            for tile, own in zip(tiles, starts, strict=True):
+                if own[piece] < own[piece + 1]:
+                    tile.copy_labels(own[piece], own[piece + 1], labels)
+            write(batch, labels)
+
+
+def _notes(pieces: Pieces, clustered: bool, was_given: bool) -> tuple[str, ...]:
+    if not clustered:
+        return ("No patch is more clustered than chance. Set eps and min_samples to go on anyway.",)
+    notes = [] if was_given else ["The parameters were chosen on patches."]
+    notes.append("Tiles are not tested against chance.")
+    pooled = [pieces.roles[role] for role in ("track", "channel") if role in pieces.roles]
+    return (*notes, *(f"The rows were pooled, whatever their {name}." for name in pooled))

@@ -1,0 +1,167 @@
+"""Opening a large table, and copying its positions into pieces on disk."""
+
+import sys
+import uuid
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from napari_density.io.tables.lengths import common_unit
+from napari_density.io.tables.programs import with_conventions
+from napari_density.io.tables.raw import named_columns
+from napari_density.io.tables.streaming import (
+    PARQUET_SUFFIXES,
+    TableStream,
+    floats_in,
+    open_delimited,
+    open_parquet,
+)
+from napari_density.model.errors import InputError
+from napari_density.model.progress import report
+from napari_density.model.units import canonical_unit
+from napari_density.pipeline.dask_tasks import cluster_client, compute
+
+TASKS_AT_ONCE = 4
+"""On this machine's threads. Each holds a tile or a partition."""
+_SAMPLE = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """The positions of each batch of rows, as (d, n) arrays in a folder that all workers see."""
+
+    folder: Path
+    sizes: np.ndarray
+    axes: tuple[str, ...]
+    """Those along which the points vary, which are the last of the stored ones."""
+    unit: str | None
+    roles: dict[str, str]
+    """The table's column for each role."""
+    invalid: int
+    farthest: float
+    """The largest magnitude of any coordinate."""
+
+    def positions(self, piece: int) -> np.ndarray:
+        """(d, n), with NaN throughout a row that is not finite."""
+        return np.load(self.folder / f"positions-{piece}.npy")[-len(self.axes) :]
+
+    def frames(self, piece: int) -> np.ndarray:
+        return np.load(self.folder / f"frames-{piece}.npy")
+
+    def sample(self) -> tuple[np.ndarray, float]:
+        """Finite (n, d) points drawn at random, and the share of all that they are."""
+        share, rng, parts = (
+            min(1.0, _SAMPLE / max(1, self.sizes.sum())),
+            np.random.default_rng(0),
+            [],
+        )
+        for piece, size in enumerate(self.sizes):
+            report(piece / len(self.sizes))
+            parts.append(self.positions(piece)[:, rng.choice(size, round(size * share), False)].T)
+        sample = np.concatenate(parts)
+        return sample[np.isfinite(sample[:, 0])], share
+
+
+def is_dask_frame(table: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(table, frames.DataFrame)
+
+
+def open_table(table: Any, scratch: Path) -> TableStream:
+    """A Dask DataFrame is computed once, into `scratch`, so that every pass sees the same rows."""
+    if isinstance(table, str | PathLike) and not (path := Path(table)).is_dir():
+        is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
+        return open_parquet([path], str(path)) if is_parquet else open_delimited(path, scratch)
+    if isinstance(table, str | PathLike):
+        import dask.dataframe as dd
+
+        if not any(file.suffix in PARQUET_SUFFIXES for file in Path(table).rglob("*")):
+            raise InputError(f"The folder {table} holds no Parquet files. Give one table.")
+        table = dd.read_parquet(table)
+    if not (is_dask_frame(table) or isinstance(table, pd.DataFrame)):
+        raise InputError(
+            "With output, the points must be a DataFrame or the path of a Parquet or CSV file."
+        )
+    partitions = table.to_delayed() if is_dask_frame(table) else [table]
+    paths = [scratch / f"rows-{place}.parquet" for place in range(len(partitions))]
+    calls = [
+        (partial(_save_rows, path), rows) for path, rows in zip(paths, partitions, strict=True)
+    ]
+    compute(calls, TASKS_AT_ONCE, cluster_client())
+    require_shared(paths)
+    return open_parquet(paths, "the table")
+
+
+def copy_positions(
+    stream: TableStream, folder: Path, unit: str | None, frames: str | None
+) -> Pieces:
+    """Read the table once. `frames` names their column: None finds it, and "" uses none."""
+    head = with_conventions(stream.head)
+    roles = head.guessed_roles() | ({} if frames is None else {"frame": frames})
+    roles = {role: name for role, name in roles.items() if name}
+    listing = ", ".join(stream.schema.names)
+    if not {"x", "y"} <= roles.keys():
+        raise InputError(f"No columns of {stream.name} are named as x and y. It has: {listing}.")
+    if frames and frames not in stream.schema.names:
+        raise InputError(f"{stream.name} has no column {frames!r}. It has: {listing}.")
+    if head.rejected is not None:
+        raise InputError(
+            f"{stream.name} marks some rows as rejected, which tiles cannot allow for. Remove "
+            "those rows and the column that marks them."
+        )
+    axes = [axis for axis in "zyx" if axis in roles]
+    stated = {axis: head.unit_of(roles[axis]) for axis in axes}
+    unit, factors = common_unit(stated, canonical_unit(unit), None, head.pixel_nanometres)
+
+    sizes: list[int] = []
+    invalid, lowest, highest = 0, np.full(len(axes), np.inf), np.full(len(axes), -np.inf)
+    for piece, batch in enumerate(
+        stream.batches([roles[r] for r in (*axes, "frame") if r in roles])
+    ):
+        report(1 - 0.98**piece)  # a text file does not tell its length
+        stream.widen_types(batch)
+        columns = np.array([floats_in(batch, roles[a], sum(sizes)) * factors[a] for a in axes])
+        unusable = ~np.isfinite(columns).all(axis=0)
+        columns[:, unusable] = np.nan
+        lowest = np.fmin(lowest, np.fmin.reduce(columns, axis=1, initial=np.inf))
+        highest = np.fmax(highest, np.fmax.reduce(columns, axis=1, initial=-np.inf))
+        np.save(folder / f"positions-{piece}.npy", columns)
+        if "frame" in roles:
+            np.save(folder / f"frames-{piece}.npy", floats_in(batch, roles["frame"], sum(sizes)))
+        sizes.append(len(batch))
+        invalid += int(unusable.sum())
+    flat = axes[0] == "z" and lowest[0] >= highest[0]
+    farthest = float(np.abs([lowest, highest]).max()) if invalid < sum(sizes) else 0.0
+    return Pieces(folder, np.array(sizes), tuple(axes[int(flat) :]), unit, roles, invalid, farthest)
+
+
+def require_shared(paths: list[Path]) -> None:
+    """Refuse a cluster whose workers wrote to disks of their own."""
+    if not all(path.exists() for path in paths):
+        raise InputError(
+            "The Dask workers do not share the output's folder with this process. Choose an output "
+            "on a disk that all of them see."
+        )
+
+
+def save_whole(path: Path, write: Any) -> None:
+    """A task that is run again, as after a worker's death, must not meet half of a file."""
+    draft = path.with_name(f"{uuid.uuid4().hex}-{path.name}")
+    if path.parent.is_dir():  # else the run is over, or the caller will find the file missing
+        write(draft)
+        draft.replace(path)
+
+
+def _save_rows(path: Path, rows: pd.DataFrame) -> None:
+    try:
+        table = pa.Table.from_pandas(named_columns(rows), preserve_index=False)
+    except pa.ArrowException as error:
+        raise InputError(f"A column mixes kinds of value ({error}). Give it one type.") from None
+    save_whole(path, partial(pq.write_table, table, compression="none", use_dictionary=False))
