@@ -80,7 +80,7 @@ def test_a_nul_in_a_cell_loses_no_rows(read):
 @pytest.mark.parametrize(
     ("names", "roles"),
     [
-        (["Position Y [nm]", "POSITION_X", "Z Slice"], {"y": 0, "x": 1}),
+        (["Position Y [nm]", "POSITION_X", "Z Slice"], {"y": 0, "x": 1, "z": 2}),
         (["x_err", "xnm", "ynm", "Trajectory"], {"precision": 0, "x": 1, "y": 2, "track": 3}),
         (["X (pix)", "X (nm)", "Y (nm)", "T", "Frame"], {"x": 1, "y": 2, "frame": 4}),
         (["x_min", "max", "index", "PosX", "centroid_y"], {"x": 3, "y": 4}),
@@ -144,7 +144,7 @@ def test_parquet_is_read(read, tmp_path):
         ("x,y\n1,2\n3,4\n5,6\n7,8,9,10\n", "do not fit"),
         ("x\ty\n1\t1.5\t2.5\n2\t2.5\t3.5\n", "row names"),
         ("x,y,n\n1000.5,2000.5,3\n1000.5,20", "cut off"),
-        ("x [um],y [um],z [slice]\n1,2,0\n1,2,1\n", "z is in px"),
+        ("x [um],y [um],z [slice]\n1,2,0\n1,2,1\n", "z counts planes"),
         ("PK\x03\x04", "Save the table as CSV"),
     ],
 )
@@ -153,7 +153,7 @@ def test_a_bad_file_is_named_with_the_cause(read, text, cause):
         read(text)
 
 
-@pytest.mark.parametrize("ending", ["3,4,", "3,4\n", "3,4,\nTotal,6"])
+@pytest.mark.parametrize("ending", ["3,4,", "3,4,\n", "3,4,\nTotal,6"])
 def test_an_empty_last_cell_is_not_taken_for_a_cut(read, ending):
     assert read(f"x,y,n\n1,2,5\n{ending}").coordinates.tolist() == [[2, 1], [4, 3]]
 

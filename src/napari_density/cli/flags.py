@@ -52,6 +52,7 @@ def add_point_flags(parser: ArgumentParser) -> None:
         metavar="SIZE",
         help="For coordinates stored in pixels, a pixel's size in --unit, or else in nm.",
     )
+    add("--z-step", type=float, metavar="SIZE", help="For a z that counts planes, their distance.")
     group = parser.add_argument_group("points")
     group.add_argument(
         "--region",

@@ -81,7 +81,7 @@ def write_drafts(
     """Write each of a result's files into `drafts`, named by its ending."""
     with stage("Writing labels", 0, 0.6):
         if isinstance(result, PointResult):
-            write_csv(result.labelled_points(), drafts / files.POINTS)
+            write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
         elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
             write_label_tiff(_as_image(result), drafts / files.LABELS)
         elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
@@ -108,7 +108,7 @@ def write_drafts(
         elif isinstance(result, ImageResult) and picture is not None:
             from napari_density.plots.overlay import overlay_picture
 
-            overlay = overlay_picture(picture, result.labels, result.caption)
+            overlay = overlay_picture(picture, result.labels, result.caption, result.spots)
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 

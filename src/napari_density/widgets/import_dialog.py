@@ -26,6 +26,8 @@ class ImportDialog(QDialog):
         self.roles = {role: Choice() for role in ROLES}
         self.unit, self.pixel_size = Choice(), Number("The pixel size")
         self.pixel_size.show_chosen(None, "not needed")
+        self.z_step = Number("The z step")
+        self.z_step.show_chosen(None, "not needed")
         left, right = Rows(), Rows()
         for role, choice in self.roles.items():
             rows = left if role in "xyz" else right
@@ -37,6 +39,7 @@ class ImportDialog(QDialog):
             self.pixel_size,
             "For coordinates stored in camera pixels: a pixel's size in the unit, or else in nm.",
         )
+        right.add("Z step", self.z_step, "For a z that counts planes: their distance, in the unit.")
         for rows in (left, right):
             rows.layout().setRowStretch(len(ROLES), 1)
         self.confirm = button("  Import  ", "Add the points as a layer.", self._confirm)
@@ -56,7 +59,7 @@ class ImportDialog(QDialog):
             choice.value = self._guesses[role]
         stated = f"{preview.unit} (from the file)" if preview.unit else "Not given"
         self.unit.offer([(stated, None), *((u, u) for u in ("nm", "µm") if u != preview.unit)])
-        self.unit.value = self.pixel_size.value = None
+        self.unit.value = self.pixel_size.value = self.z_step.value = None
         found = self._guesses["x"] and self._guesses["y"]
         self.problem.setText("" if found else "No x and y were recognised. Pick them.")
         self.open()
@@ -67,6 +70,7 @@ class ImportDialog(QDialog):
             if not picked["x"] or not picked["y"]:
                 raise InputError("Pick the columns of x and y.")
             lengths = {"unit": self.unit.value, "pixel_size": self.pixel_size.value}
+            lengths["z_step"] = self.z_step.value
         except InputError as error:
             self.problem.setText(str(error))
             return

@@ -4,26 +4,24 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from napari_density.model.units import canonical_unit, is_length
+from napari_density.model.units import canonical_unit, is_length, seconds_in
 
 PIXELS = "px"
 """Stands for a unit that is stated to be pixels, as against one that is not stated."""
-SECONDS_IN = {
-    **dict.fromkeys(("us", "µs", "μs", "usec", "µsec", "microsecond", "microseconds"), 1e-6),
-    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
-}
+PLANES = "planes"
+"""Stands for a z that counts the planes of a stack."""
 
 # Corrected for drift (c) and warped onto the other channels (w) beats raw; m is the centre of mass.
 _AXIS_NAMES = ("{}wc", "{}c", "{}driftcorrected", "{}corrected", "corrected{}", "{}", "{}m")
+_PLANE_COLUMNS = ("zslice", "zindex", "zplane")  # QuPath has used the first two
 # Each role's names, best first, in lower case and without separators.
 _NAMES = {
-    **{axis: tuple(name.format(axis) for name in _AXIS_NAMES) for axis in "xyz"},
+    **{axis: tuple(name.format(axis) for name in _AXIS_NAMES) for axis in "xy"},
+    "z": (*(name.format("z") for name in _AXIS_NAMES), *_PLANE_COLUMNS),
     "frame": (
         *("frame", "frames", "framenumber", "frameno", "framenr", "framenum", "frameindex"),
-        *("frameidx", "frameix", "frameid", "firstframe", "imagenumber", "timepoint", "t", "time"),
+        *("frameidx", "frameix", "frameid", "firstframe", "imagenumber", "timepoint", "timeindex"),
+        *("t", "time"),
     ),
     "track": (
         *("trackid", "track", "tracknumber", "trackno", "trackn", "trackindex", "trajectory"),
@@ -37,9 +35,9 @@ _NAMES = {
     ),
 }
 _POSITION = r"(?:position|pos|coordinates?|coords?|centroid|center|centre|location|loc|spot)*"
-_PIXEL_NAMES = {"px", "pix", "pixel", "pixels"}
-_PLANE_NAMES = {"slice", "slices", "plane", "planes", "voxel", "voxels"}
-_NO_SUFFIX = {"m", "min", "h", *_PLANE_NAMES}  # XM, x_min, Z Slice
+_PIXEL_NAMES = {"px", "pix", "pixel", "pixels", "voxel", "voxels"}
+_PLANE_NAMES = {"slice", "slices", "plane", "planes"}
+_NO_SUFFIX = {"m", "min", "h", "d", "day", "voxel", "voxels", *_PLANE_NAMES}  # XM, x_min, Z Slice
 _BRACKETED = re.compile(r"[\[(]([^\[\]()]*)[\])]\s*$")
 _SUFFIX = re.compile(r"(?:[\s_/.,-]+(?:in[\s_])?|(?<=^[xyz])|(?<=locprec))([^\W\d_]+)$")
 _NUMBERED_AXIS = re.compile(r"(?:axis|centroid)[-_ ](\d+)", re.IGNORECASE)
@@ -50,7 +48,7 @@ class Heading(NamedTuple):
 
     stem: str
     unit: str | None
-    """A length, `PIXELS`, a key of `SECONDS_IN`, or None."""
+    """A length, `PIXELS`, `PLANES`, a time, or None."""
 
 
 def parse_heading(name: object) -> Heading:
@@ -61,15 +59,18 @@ def parse_heading(name: object) -> Heading:
     elif (suffix := _SUFFIX.search(text)) and suffix[1] not in _NO_SUFFIX:
         unit = known_unit(suffix[1])
         text = text[: suffix.start()] if unit else text
-    return Heading(re.sub(r"[\W_]+", "", text), unit)
+    stem = re.sub(r"[\W_]+", "", text)
+    return Heading(stem, unit or (PLANES if stem in _PLANE_COLUMNS else None))
 
 
 def known_unit(text: str) -> str | None:
     """The unit that a word such as "microns" or "(sec)" names, as in `Heading.unit`."""
     text = text.strip("()[] ").lower()
-    if text in _PIXEL_NAMES | _PLANE_NAMES:
+    if text in _PIXEL_NAMES:
         return PIXELS
-    if text in SECONDS_IN:
+    if text in _PLANE_NAMES:
+        return PLANES
+    if seconds_in(text):
         return text
     return unit if is_length(unit := canonical_unit(text)) else None
 
@@ -99,7 +100,7 @@ def _fitting(headings: dict[str, Heading], role: str) -> list[str]:
         name: (not is_length(heading.unit), known.index(match[1]), len(heading.stem))
         for name, heading in headings.items()
         if (match := pattern.fullmatch(heading.stem))
-        and (role == "frame" or heading.unit not in SECONDS_IN)
+        and (role == "frame" or not seconds_in(heading.unit))
     }
     return sorted(ranks, key=ranks.__getitem__)
 

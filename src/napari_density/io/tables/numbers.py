@@ -1,7 +1,10 @@
 """Numbers that a spreadsheet wrote in its own manner."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from napari_density.model.errors import InputError
 
@@ -13,6 +16,7 @@ MISSING = [
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _GROUPING = "[ '’\u00a0\u202f]"
 _FIRST_ROWS = 200
+_TRUTH = "(?i:true|false)"
 
 
 def _number_pattern(decimal: str) -> str:
@@ -21,7 +25,7 @@ def _number_pattern(decimal: str) -> str:
     return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))"
 
 
-def _stated(cells: pd.Series) -> pd.Series:
+def _filled(cells: pd.Series) -> pd.Series:
     """The cells that hold something, as tidy text."""
     text = cells.dropna().astype("string").str.strip().str.replace("−", "-")
     return text[~text.str.lower().isin(MISSING)]
@@ -33,11 +37,11 @@ def _fits(text: pd.Series, decimal: str) -> pd.Series:
 
 def decimal_mark(rows: pd.DataFrame, separator: str) -> str:
     """Whether a table, read as text, has decimal points or decimal commas."""
-    text = _stated(pd.Series(rows.to_numpy().ravel()))
+    text = _filled(pd.Series(rows.to_numpy().ravel()))
     point, comma = _fits(text, "."), _fits(text, ",")
     only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
     if only_point or only_comma:
-        return "," if only_comma > only_point else "."
+        return "," if only_comma + (separator == ";") > only_point else "."
     doubtful = text[point & text.str.contains(",")]
     if len(doubtful) and separator != ";":
         raise InputError(
@@ -47,21 +51,51 @@ def decimal_mark(rows: pd.DataFrame, separator: str) -> str:
     return "," if len(doubtful) else "."
 
 
-def numbers_if_all_are(cells: pd.Series, decimal: str) -> pd.Series:
-    """A column of text as numbers, if each cell is a number or stands for a missing one."""
-    if not _fits(_stated(cells.head(_FIRST_ROWS)), decimal).all():
+def holds_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
+    """Whether each cell is a number, or stands for a missing one."""
+    return _fits(_filled(cells), decimal).reindex(cells.index, fill_value=True).to_numpy(bool)
+
+
+def typed(cells: pd.Series, decimal: str) -> pd.Series:
+    """A column of text as numbers or as truth values, if all of it is. Codes stay text."""
+    head = cells.dropna().head(_FIRST_ROWS)
+    if head.empty:
+        return pd.Series(np.nan, cells.index)
+    if head.str.fullmatch(_TRUTH).all() and cells.str.fullmatch(_TRUTH, na=False).all():
+        return (cells.str.lower() == "true").astype(bool)
+    if not holds_numbers(head, decimal).all() or _are_codes(_filled(head)):
         return cells
-    text = _stated(cells)
+    if decimal == "." or not cells.str.contains(".", regex=False).any():
+        with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
+            plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
+            numbers = pd.Series(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
+            if head.str.fullmatch(r"-?\d+").all():
+                with suppress(pa.ArrowInvalid):
+                    whole = plain.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+                    return whole if whole.hasnans else whole.astype(np.int64)
+            return numbers
+    text = _filled(cells)
     if text.empty or not _fits(text, decimal).all():
         return cells
     return _parsed(text, decimal).reindex(cells.index)
+
+
+def _are_codes(text: pd.Series) -> bool:
+    """Such as "007", the well "1E5", or an id with more digits than a number keeps."""
+    wells = len(text) and text.str.fullmatch(r"\d+E\d+").all()
+    return bool(wells or text.str.fullmatch(r"0\d+|\d{19,}").any())
+
+
+def with_decimal_points(cells: pd.Series) -> pd.Series:
+    """Numbers that have decimal commas, with the same digits but points."""
+    return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
 
 
 def as_numbers(cells: pd.Series) -> np.ndarray:
     """A column that has to hold numbers, with NaN where one is missing."""
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(dtype=np.float64, na_value=np.nan)
-    text = _stated(cells.reset_index(drop=True))
+    text = _filled(cells.reset_index(drop=True))
     decimal = max(".,", key=lambda mark: _fits(text, mark).sum())
     if len(wrong := text[~_fits(text, decimal)]):
         raise InputError(

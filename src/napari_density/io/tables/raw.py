@@ -22,6 +22,8 @@ class RawTable:
     """The column of a role, or None for none, where the names would mislead."""
     rejected: np.ndarray | None = None
     """The rows that the program marks as failed fits."""
+    verbatim: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The file's own text for the columns that were read as numbers."""
 
     def unit_of(self, name: str | None) -> str | None:
         heading = parse_heading(name)

@@ -62,6 +62,7 @@ def read_points(
     precision: str | None = None,
     unit: str | None = None,
     pixel_size: float | None = None,
+    z_step: float | None = None,
 ) -> PointTable:
     """Read localisations, tracks or any other table of points.
 
@@ -76,11 +77,18 @@ def read_points(
         The unit to give the coordinates in. If the table names none, they are taken to be in it.
     pixel_size
         The size of a pixel, in `unit` or else in nm, for coordinates that are stored in pixels.
+    z_step
+        The distance between planes, in the coordinates' unit, for a z that counts planes.
 
     Returns
     -------
     PointTable
         Coordinates in (z,) y, x order, and every column of the source as its features.
+
+    Examples
+    --------
+    >>> nd.read_points("sample_images/localisations.csv").unit
+    'nm'
     """
     if isinstance(source, pd.DataFrame):
         raw, where = RawTable(named_columns(source)), "the table"
@@ -88,13 +96,17 @@ def read_points(
         raw, where = read_raw(Path(source)), str(source)
     picked = dict(zip(ROLES, (x, y, z, frame, track, channel, precision), strict=True))
     try:
-        return _as_points(with_conventions(raw), picked, canonical_unit(unit), pixel_size)
+        return _as_points(with_conventions(raw), picked, canonical_unit(unit), pixel_size, z_step)
     except InputError as error:
         raise InputError(f"Cannot read points from {where}. {error}") from None
 
 
 def _as_points(
-    raw: RawTable, picked: dict[str, str | None], unit: str | None, pixel_size: float | None
+    raw: RawTable,
+    picked: dict[str, str | None],
+    unit: str | None,
+    pixel_size: float | None,
+    z_step: float | None,
 ) -> PointTable:
     rows, roles = raw.rows, _roles(raw, picked)
     frames, interval = None, None
@@ -119,19 +131,20 @@ def _as_points(
     if precision and (picked["precision"] or rows[precision].dtype.kind in "iuf"):
         roles["precision"], lengths["precision"] = precision, as_numbers(rows[precision])
 
-    stated = {role: raw.unit_of(roles[role]) for role in lengths}
-    unit, factors = common_unit(stated, unit, pixel_size, raw.pixel_nanometres)
+    units = {role: raw.unit_of(roles[role]) for role in lengths}
+    unit, factors = common_unit(units, unit, pixel_size, raw.pixel_nanometres, z_step)
     if "precision" in lengths and "precision" not in factors:
         del lengths["precision"], roles["precision"]
     lengths = {role: values * factors[role] for role, values in lengths.items()}
     return PointTable(
         np.column_stack([lengths[axis] for axis in "zyx" if axis in lengths]),
         frames=frames,
-        tracks=rows[roles["track"]].to_numpy() if "track" in roles else None,
-        channels=rows[roles["channel"]].to_numpy() if "channel" in roles else None,
+        tracks=_ids(raw, roles["track"]) if "track" in roles else None,
+        channels=_ids(raw, roles["channel"]) if "channel" in roles else None,
         precision=lengths.get("precision"),
         unit=unit,
         features=rows,
+        verbatim=raw.verbatim,
         # A converted coordinate is no longer what its column holds, so exports add it.
         columns={
             r: name for r, name in roles.items() if r == "precision" or factors.get(r, 1) == 1
@@ -139,6 +152,15 @@ def _as_points(
         frame_interval=interval,
         notes=notes,
     )
+
+
+def _ids(raw: RawTable, name: str) -> np.ndarray:
+    """Ids stay apart that floats would join: long ones beside empty cells, or 1.1 and 1.10."""
+    ids = raw.rows[name]
+    if ids.dtype.kind == "f" and name in raw.verbatim and (ids % 1 > 0).any():
+        return raw.verbatim[name].where(ids.notna()).to_numpy()
+    too_long = ids.dtype.kind in "iu" and ids.hasnans and (ids.abs() > 2**53).any()
+    return ids.to_numpy(object if too_long else None)
 
 
 def _roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from napari_density.io.tables.columns import SECONDS_IN, guess_roles, parse_heading
+from napari_density.io.tables.columns import guess_roles, parse_heading
 from napari_density.io.tables.numbers import as_numbers
 from napari_density.io.tables.raw import RawTable
 from napari_density.model.errors import InputError
+from napari_density.model.units import seconds_in
 
 
 def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | None, float | None]:
@@ -21,7 +22,7 @@ def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | No
         if insisted or counts_frames:
             raise
         return None, None  # a date, or the time of day
-    if seconds := SECONDS_IN.get(str(raw.unit_of(name))):
+    if seconds := seconds_in(raw.unit_of(name)):
         return _counted_in_frames(values, seconds)
     if not counts_frames and np.any(values[np.isfinite(values)] % 1):
         return _counted_in_frames(values, None)
@@ -30,10 +31,10 @@ def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | No
 
 
 def _interval(raw: RawTable, frames: pd.Series) -> float | None:
-    clock = guess_roles(n for n in raw.rows if raw.unit_of(n) in SECONDS_IN).get("frame")
+    clock = guess_roles(n for n in raw.rows if seconds_in(raw.unit_of(n))).get("frame")
     if clock is None or raw.rows[clock].dtype.kind not in "iuf":
         return None
-    times = pd.Series(as_numbers(raw.rows[clock])) * SECONDS_IN[str(raw.unit_of(clock))]
+    times = pd.Series(as_numbers(raw.rows[clock])) * seconds_in(raw.unit_of(clock))
     elapsed, counted = times.max() - times.min(), frames.max() - frames.min()
     return float(elapsed / counted) if elapsed > 0 and counted > 0 else None
 
