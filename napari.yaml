@@ -7,6 +7,9 @@ contributions:
     - id: napari-density.segment
       title: Segment an image by density
       python_name: napari_density.widgets.segment_image:SegmentImage
+    - id: napari-density.measure
+      title: Measure the objects of a Labels layer
+      python_name: napari_density.widgets.measure_labels:MeasureLabels
     - id: napari-density.cluster
       title: Cluster points by density
       python_name: napari_density.widgets.cluster_points:ClusterPoints
@@ -16,12 +19,18 @@ contributions:
     - id: napari-density.compare
       title: Compare clustering methods on one layer
       python_name: napari_density.widgets.compare_methods:CompareMethods
+    - id: napari-density.read
+      title: Open a CZI, ND2 or LIF file
+      python_name: napari_density.layers.reader:get_reader
     - id: napari-density.sample.nuclei_2d
       title: Touching nuclei (2-D)
       python_name: napari_density.layers.samples:nuclei_2d
     - id: napari-density.sample.nuclei_3d
       title: Touching nuclei (3-D)
       python_name: napari_density.layers.samples:nuclei_3d
+    - id: napari-density.sample.markers
+      title: Nuclei with foci and markers (4 channels)
+      python_name: napari_density.layers.samples:markers
     - id: napari-density.sample.colour
       title: Stained tissue (RGB)
       python_name: napari_density.layers.samples:colour
@@ -49,9 +58,14 @@ contributions:
     - id: napari-density.sample.coffee
       title: Coffee, for colour regions (scikit-image)
       python_name: napari_density.layers.samples:coffee
+  readers:
+    - command: napari-density.read
+      filename_patterns: ["*.czi", "*.nd2", "*.lif"]
   widgets:
     - command: napari-density.segment
       display_name: Segment Image
+    - command: napari-density.measure
+      display_name: Measure Labels
     - command: napari-density.cluster
       display_name: Cluster Points
     - command: napari-density.resolution
@@ -61,6 +75,8 @@ contributions:
   menus:
     napari/layers/segment:
       - command: napari-density.segment
+    napari/layers/measure:
+      - command: napari-density.measure
     napari/layers/classify:
       - command: napari-density.cluster
   sample_data:
@@ -70,6 +86,9 @@ contributions:
     - key: nuclei_3d
       display_name: Touching nuclei (3-D)
       command: napari-density.sample.nuclei_3d
+    - key: markers
+      display_name: Nuclei with foci and markers (4 channels)
+      command: napari-density.sample.markers
     - key: colour
       display_name: Stained tissue (RGB)
       command: napari-density.sample.colour

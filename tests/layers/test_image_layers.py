@@ -150,8 +150,8 @@ def _half_a_pixel_on(image):
 
 def test_an_ellipse_on_one_plane_holds_for_the_whole_stack():
     ellipse = Shapes([[(2, 0, 0), (2, 0, 100), (2, 60, 100), (2, 60, 0)]], shape_type="ellipse")
-    mask = source_of(Image(np.zeros((4, 70, 110))), region=ellipse).arguments()[1]["mask"]
-    assert mask.sum(axis=(1, 2)) == pytest.approx([np.pi * 30 * 50] * 4, rel=0.01)
+    mask = source_of(Image(np.zeros((5, 70, 110))), region=ellipse).arguments()[1]["mask"]
+    assert mask.sum(axis=(1, 2)) == pytest.approx([np.pi * 30 * 50] * 5, rel=0.01)
     with pytest.raises(nd.InputError, match="encloses nothing"):
         nd.run(Image(NUCLEI), region=Shapes())
 

@@ -213,7 +213,7 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
     if layer == "of no file":
         assert "choose its Channel" in said and not output.exists()
     else:
-        assert said == f"2 files: 2 done. The table of them all is {output / 'combined.csv'}."
+        assert said.startswith("2 files: 2 done.") and said.endswith(f"are in {output}.")
         labels = tifffile.imread(output / "b_labels.tif")
         np.testing.assert_array_equal(labels, panel.outcome.result.labels)
         table = pd.read_csv(output / "b_table.csv")

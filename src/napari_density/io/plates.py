@@ -59,11 +59,8 @@ def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
         if not channel:
             groups[each.path, each.series].append(("", each))
             continue
-        before = match.string[: match.start(_CHANNEL)]
-        prefix = re.split(r"[^A-Za-z]", before)[-1] if channel.isdecimal() else ""
-        # A name of digits alone would be mistaken for a channel's number, which counts from 0.
-        name = (prefix or "ch") + channel if channel.isdecimal() else channel
-        start = len(before) - len(prefix) - match.string.rfind("/") - 1
+        prefix, name = _channel_name(match)
+        start = match.start(_CHANNEL) - len(prefix) - match.string.rfind("/") - 1
         each = _without(each, start, prefix + channel)
         groups[match.string[: match.start()], *each.columns.items()].append((name, each))
     if not groups:
@@ -72,6 +69,24 @@ def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
         )
     channels = sorted({name for group in groups.values() for name, _ in group}, key=_in_order)
     return [_as_one(group, channels) for group in groups.values()] + ignored
+
+
+def channel_in(path: Path, pattern: str | None) -> str | None:
+    """The name of the channel that a file is, if the pattern gives it one."""
+    match = compiled(pattern).search(path.as_posix()) if pattern else None
+    return _channel_name(match)[1] if match and match.groupdict().get(_CHANNEL) else None
+
+
+def _channel_name(match: re.Match[str]) -> tuple[str, str]:
+    """The letters in front of a numbered channel, and its name, such as "w" and "w1".
+
+    A name of digits alone would be mistaken for the channel's number, which counts from 0.
+    """
+    channel = readable(match[_CHANNEL])
+    if not channel.isdecimal():
+        return "", channel
+    prefix = re.split(r"[^A-Za-z]", match.string[: match.start(_CHANNEL)])[-1]
+    return prefix, (prefix or "ch") + channel
 
 
 def _without(each: Input, start: int, text: str) -> Input:

@@ -1,16 +1,14 @@
 """The role that each axis of a layer is taken to have."""
 
-from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from napari.layers import Image, Layer, Tracks
 
-from napari_density.io.images import is_image, read_image
 from napari_density.io.tables.columns import guess_roles, parse_heading
+from napari_density.layers.file_header import file_header
 from napari_density.model.errors import InputError
-from napari_density.model.picture import SPACE
+from napari_density.model.picture import MOST_LIKELY_CHANNELS, SPACE
 
 AXIS_ROLES = {"T": "Time", "C": "Channel", "Z": "Z", "Y": "Y", "X": "X"}
 _NAMES = {
@@ -21,7 +19,6 @@ _NAMES = {
     "X": ("x", "col", "column", "columns"),
 }
 _ROLE_OF_NAME = {name: role for role, names in _NAMES.items() for name in names}
-_MOST_LIKELY_CHANNELS = 4
 
 
 class Axes(NamedTuple):
@@ -36,16 +33,6 @@ class Axes(NamedTuple):
         return (f"The layer does not name its axes; they were taken as {roles}.",) * self.guessed
 
 
-class FileHeader(NamedTuple):
-    """What an image file states, and napari's own reader drops."""
-
-    shape: tuple[int, ...]
-    axes: str
-    spacing: tuple[float, ...] | None
-    unit: str | None
-    channel_names: tuple[str, ...]
-
-
 def layer_axes(layer: Layer, given: str | None = None) -> Axes:
     """The roles as `given`, else as the layer or its file names them, else the likeliest."""
     if given is not None:
@@ -56,7 +43,7 @@ def layer_axes(layer: Layer, given: str | None = None) -> Axes:
         if (header := file_header(layer)) and not any(named):
             named = list(header.axes[: layer.ndim].replace("S", "C"))
     else:
-        lengths = (_MOST_LIKELY_CHANNELS + 1,) * layer.ndim
+        lengths = (MOST_LIKELY_CHANNELS + 1,) * layer.ndim
         if isinstance(layer, Tracks):
             named[0] = "T"
     named = [role if named.count(role) == 1 else "" for role in named]
@@ -69,7 +56,9 @@ def layer_axes(layer: Layer, given: str | None = None) -> Axes:
             named[waiting.pop()] = role
     further = [axis for axis in waiting if axis in long]
     shortest = min(reversed(further), key=lengths.__getitem__, default=0)
-    if len(further) > 1 and "C" not in named and lengths[shortest] <= _MOST_LIKELY_CHANNELS:
+    # A lone further axis is no axis of channels if it has a scale, or if the image has colours.
+    lone = len(further) == 1 and (layer.scale[shortest] != 1 or getattr(layer, "rgb", False))
+    if further and not lone and "C" not in named and lengths[shortest] <= MOST_LIKELY_CHANNELS:
         named[shortest] = "C"
     if len(further) == 1 and "T" not in named and _counts_frames(layer, further[0]):
         named[further[0]] = "T"
@@ -85,26 +74,6 @@ def layer_axes(layer: Layer, given: str | None = None) -> Axes:
 def spatial_axes(letters: str) -> list[int]:
     """The indices of the axes Z, Y and X, in that order."""
     return [letters.index(role) for role in SPACE if role in letters]
-
-
-def file_header(layer: Image) -> FileHeader | None:
-    """The header of the TIFF or OME-Zarr that a layer was read from, if the two still match."""
-    path = Path(layer.source.path or "")
-    if not is_image(path) or not path.exists():
-        return None
-    header = _read_header(path, path.stat().st_mtime_ns)
-    return header if header and header.shape == tuple(layer.data.shape) else None
-
-
-@lru_cache(maxsize=32)
-def _read_header(path: Path, _modified: int) -> FileHeader | None:
-    if not any(kind in path.suffix.lower() for kind in ("tif", "lsm", "zarr")):
-        return None
-    try:
-        read = read_image(path)
-    except InputError:  # napari could open it, so the layer alone will do
-        return None
-    return FileHeader(read.data.shape, read.axes, read.spacing, read.unit, read.channel_names)
 
 
 def _named(layer: Layer) -> list[str]:

@@ -1,5 +1,6 @@
 """Which channel of a folder's files a layer stands for, once napari has split it from the rest."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,48 +8,97 @@ from typing import Any
 import numpy as np
 
 from napari_density.io.images import IMAGE_SUFFIXES, is_image, list_scenes, read_image
+from napari_density.io.plates import channel_in
 from napari_density.io.sources import find_inputs, stem
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
+from napari_density.model.gates import renamed_channels
 from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
 from napari_density.pipeline.segmentation.carry_over import calibrated
 
+_CHANNEL_OPTIONS = "channel", "nuclei", "spots"
 _COMPARED = 512  # pixels along Y and X, in the middle of the image
 
 
-def with_files_channel(
-    source: ImageSource, settings: Settings, inputs: Path, output: Path, opened_from: str | None
+def for_files(
+    source: ImageSource,
+    settings: Settings,
+    inputs: Path,
+    output: Path,
+    opened_from: Mapping[str, str | None],
+    pattern: str | None,
 ) -> tuple[Settings, dict[str, Any]]:
-    """The settings with the channel numbered as the files do it, and the keywords to read them.
+    """The settings with their channels named as the files do it, and the keywords to read them.
 
-    A split layer keeps no record of its channel, so it is recognised by its pixels.
+    `opened_from` has the file of each layer by its name. A layer that was split from its file
+    keeps no record of its channel, so it is recognised by its pixels.
     """
     own = source.picture
-    if source.path or "C" in source.axes.letters or "S" in own.axes:
+    if "C" in source.axes.letters or "S" in own.axes:
         return settings, {}
-    found = _likeliest_file(source.name, inputs, output, opened_from)
+    named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
+    if all(named):
+        settings = settings.with_values({"channel": 0} if own.n_channels == 1 else {})
+        return _renamed(settings, own, dict(zip(own.channel_names, named, strict=True))), {}
+    found = (
+        None
+        if source.path
+        else _likeliest_file(source.name, inputs, output, opened_from[source.name])
+    )
     if found is None or found[1].n_channels == 1:
         return settings, {}
     path, whole = found
     asked = settings.requested.get("channel")
-    all_together = own.n_channels == whole.n_channels and asked is None
-    if all_together or (isinstance(asked, str) and asked in whole.channel_names):
-        return _with_files_unit(settings, own, whole)
-    same = []
-    if own.shape_zyx == whole.shape_zyx and (asked is not None or own.n_channels == 1):
-        pixels = _middle(own)[own.channel_names.index(asked) if asked in own.channel_names else 0]
-        same = [i for i, c in enumerate(_middle(whole)) if np.array_equal(c, pixels, True)]
-    if len(same) != 1:
-        if own.n_channels == 1 and asked not in (None, source.name):  # settings made on files
-            return settings, {}
+    if own.n_channels == 1 and asked not in (None, source.name):  # settings made on files
+        return (
+            _with_files_unit(settings, own, whole)
+            if asked in whole.channel_names
+            else (settings, {})
+        )
+    numbers = _by_name_or_pixels(own, whole)
+    if asked is None and own.n_channels == 1:
+        settings = settings.with_values({"channel": 0})
+    used = [settings.requested.get(option) for option in _CHANNEL_OPTIONS]
+    needed = {own.channel_names[each] if isinstance(each, int) else each for each in used}
+    is_part = asked is None and 1 < own.n_channels != whole.n_channels
+    if is_part or needed - {None, *numbers, *whole.channel_names}:
         raise InputError(
             f"{path.name} has {whole.n_channels} channels, and it is not clear which of them "
             f"{source.name} stands for. Open one of the files without splitting it, choose its "
             "Channel under Set up, and run the folder again."
         )
-    return _with_files_unit(settings.with_values({"channel": same[0]}), own, whole)
+    names = {name: whole.channel_names[number] for name, number in numbers.items()}
+    return _with_files_unit(_renamed(settings, own, names, numbers), own, whole)
+
+
+def _by_name_or_pixels(own: Picture, whole: Picture) -> dict[str, int]:
+    """The file's number for each of the layers that is clearly one of its channels."""
+    numbers = {
+        n: whole.channel_names.index(n) for n in own.channel_names if n in whole.channel_names
+    }
+    if own.shape_zyx == whole.shape_zyx:
+        stored = _middle(whole)
+        for name, pixels in zip(own.channel_names, _middle(own), strict=True):
+            same = [i for i, channel in enumerate(stored) if np.array_equal(channel, pixels, True)]
+            if len(same) == 1:
+                numbers[name] = same[0]
+    return numbers
+
+
+def _renamed(
+    settings: Settings, own: Picture, names: dict[str, Any], numbers: dict[str, int] | None = None
+) -> Settings:
+    """Options take a channel's number where that is known, and gates its name."""
+    values: dict[str, Any] = {}
+    for option in _CHANNEL_OPTIONS:
+        if (asked := settings.requested.get(option)) is not None:
+            name = own.channel_names[asked] if isinstance(asked, int) else asked
+            values[option] = (numbers or names).get(name, name)
+    if gate := settings.requested.get("gate"):
+        values["gate"] = renamed_channels(gate, names)
+    return settings.with_values(values)
 
 
 def _with_files_unit(

@@ -1,4 +1,4 @@
-"""An Image layer as a picture, and labels back onto it."""
+"""An Image layer as an image to segment, and labels back onto it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +13,9 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike
 
 from napari_density.layers.appearance import LayerData, labels_layer
-from napari_density.layers.axes import file_header, layer_axes, spatial_axes
-from napari_density.layers.place import Place
+from napari_density.layers.axes import layer_axes, spatial_axes
+from napari_density.layers.file_header import SERIES, file_header
+from napari_density.layers.place import Place, transformed
 from napari_density.layers.regions import Marked
 from napari_density.layers.source import Source
 from napari_density.model.errors import InputError
@@ -22,7 +23,7 @@ from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE, Picture, as_picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Task
-from napari_density.model.units import with_unit
+from napari_density.model.units import seconds_in, with_unit
 from napari_density.pipeline.segmentation import estimate_settings, segment
 
 _LARGEST_EAGER_MASK = 2**26
@@ -56,19 +57,18 @@ class ImageSource(Source):
         factors = np.asarray(layer.downsample_factors[level], float)
         place = Place.of(layer).grid((factors - 1) / 2, factors)
         spatial = [axis for axis, role in enumerate(roles.letters) if role in SPACE]
-        spacing, unit = place.sizes(spatial)
         header = file_header(layer)
+        sized, from_file = calibration_of(layer, letters)
+        spacing, unit = np.array(sized.spacing) * factors[spatial], sized.unit
         names = header.channel_names if header else (layer.name,)
-        uncalibrated = unit is None and bool(np.all(layer.scale == 1))
-        from_file = bool(header and header.unit and uncalibrated)
-        if header and from_file:
-            stated = as_picture(Picture(_level(layer, 0), *header[1:]), letters)
-            spacing, unit = spacing * stated.spacing, stated.unit
-        whole = header and not (level or channels) and (uncalibrated or not header.unit)
+        own_sizes = from_file or (unit is None and np.all(spacing == 1))
+        conflicting = header and header.unit and not unit
+        whole = header and layer.source.path and not (level or channels or conflicting)
         parts = [data, *(_channel(other, layer, level, letters) for other in channels)]
         if channels:
             data = da.stack([_lazy(part) for part in parts])
             letters, names = "C" + letters, tuple(each.name for each in (layer, *channels))
+        image = replace(sized, data=data, axes=letters, spacing=tuple(spacing), channel_names=names)
         return cls(
             name=layer.name,
             place=place,
@@ -76,10 +76,10 @@ class ImageSource(Source):
             region=None if region is None else Marked.of(region),
             unit=unit,
             pixel_length=spacing[-1],
-            path=Path(layer.source.path) if whole else None,
+            path=Path(layer.source.path) if whole and SERIES not in layer.metadata else None,
             reading=({"axes": letters} if header and header.axes != letters else {})
-            | ({} if uncalibrated else {"spacing": tuple(spacing.tolist()), "unit": unit}),
-            picture=as_picture(data, letters, spacing.tolist(), unit, names),
+            | ({} if own_sizes else {"spacing": tuple(spacing.tolist()), "unit": unit}),
+            picture=as_picture(image),
             shape=shape,
             stacked_in_memory=bool(channels) and all(type(p) is np.ndarray for p in parts),
             sized_by_file=from_file,
@@ -131,6 +131,11 @@ class ImageSource(Source):
             return as_strided(array, shape, np.insert(array.strides, axis, 0)), place
         return np.broadcast_to(np.expand_dims(array, axis), shape), place
 
+    def labels_in(self, data: np.ndarray) -> np.ndarray:
+        """The labels that a layer from `layers` holds, with the axes of a result's."""
+        axis = self.axes.letters.find("C")
+        return data[(slice(None),) * axis + (0,)] if axis > 0 else data
+
     def position(self, row: Mapping[str, Any]) -> np.ndarray:
         sizes = dict(zip(SPACE, self.picture.spacing_zyx, strict=True))
         centre = {a: row.get(f"centroid_{a.lower()}", 0) / sizes[a] for a in SPACE}
@@ -159,6 +164,35 @@ class ImageSource(Source):
         return ", ".join(parts)
 
 
+def calibration_of(layer: Image, letters: str) -> tuple[Picture, bool]:
+    """The finest level with its pixel size, origin and time step, and whether its file gave them.
+
+    The layer's own win, since the user may have corrected them. A z step may be NaN.
+    """
+    place, header = Place.of(layer), file_header(layer)
+    spatial = [axis for axis, role in enumerate(letters) if role in SPACE]
+    spacing, unit = place.sizes(spatial)
+    start = transformed(place.to_world((layer.units[spatial[-1]],) * layer.ndim), [0] * layer.ndim)
+    time = letters.find("T")
+    seconds = seconds_in(layer.units[time]) if time >= 0 else None
+    origin = tuple(start[spatial].tolist()) if start[spatial].any() else None
+    own = Picture(_level(layer, 0), letters, tuple(spacing), unit, (), origin)
+    own = replace(own, time_step=seconds and seconds * float(layer.scale[time]))
+    if header is None:
+        return own, False
+    stored = as_picture(header, letters, complete=False)
+    own = replace(own, time_step=own.time_step or stored.time_step)
+    lengths = np.array([layer.level_shapes[0][axis] for axis in spatial])
+    same = np.isclose(spacing, stored.spacing or (), 1e-6, 0)
+    as_stored = unit in (None, stored.unit) and same[lengths > 1].all()
+    if stored.unit and (as_stored or (unit is None and np.all(spacing == 1))):
+        moved = own.origin if as_stored else None
+        return replace(
+            stored, data=own.data, origin=moved or stored.origin, time_step=own.time_step
+        ), True
+    return own, False
+
+
 def level_names(layer: Image) -> list[str]:
     """A name for each level of a multiscale layer, the finest first."""
     return [
@@ -168,7 +202,7 @@ def level_names(layer: Image) -> list[str]:
 
 
 def can_be_channel(other: Layer, layer: Image) -> bool:
-    """Whether two layers can be channels of one picture: grey, and on the same pixels."""
+    """Whether two layers can be channels of one image: grey, and on the same pixels."""
     if not isinstance(other, Image) or other is layer or other.rgb or layer.rgb:
         return False
     return np.array_equal(other.level_shapes, layer.level_shapes) and np.allclose(

@@ -1,15 +1,24 @@
 """The layers that we put into a viewer, and when a later run may write over them."""
 
 from typing import Any
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary, WeakSet, ref
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
+from napari.utils.events import EventEmitter
 
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.hiding import Hider
 from napari_density.layers.updating import set_if_changed, update_layer
+
+_OUTLINE_PIXELS = 1
+_READ: WeakSet[Layer] = WeakSet()
+
+
+def protect(layer: Layer) -> None:
+    """Note that a run reads this layer, so that no run replaces it."""
+    _READ.add(layer)
 
 
 class OutputLayers:
@@ -19,7 +28,11 @@ class OutputLayers:
         self._layers: list[ref[Layer]] = []
         self._names: list[str] = []
         self._hiders: list[Hider] = []
-        self._edited = self._writing = False
+        self._writing = False
+        self.edited = False
+        self.hidden = np.zeros(0, int)
+        """The ids that are out of sight."""
+        self.on_edit = EventEmitter(self, "edit")
 
     def layers(self, viewer: ViewerModel) -> list[Layer]:
         """Those that the user has not deleted."""
@@ -29,13 +42,20 @@ class OutputLayers:
         alive = ((index, layer()) for index, layer in enumerate(self._layers))
         return [(i, layer) for i, layer in alive if layer is not None and layer in viewer.layers]
 
-    def show(self, viewer: ViewerModel, made: list[LayerData], *, keep: bool = False) -> None:
-        """Update the earlier layers, or if they are to be kept or were edited, add new ones."""
+    def show(
+        self,
+        viewer: ViewerModel,
+        made: list[LayerData],
+        *,
+        keep: bool = False,
+        outlines: bool = False,
+    ) -> None:
+        """Update the earlier layers, or add new ones if those are kept, edited or read by a run."""
         earlier = dict(self._present(viewer))
-        if keep or self._edited or any(layer.locked for layer in earlier.values()):
+        if keep or self.edited or any(each.locked or each in _READ for each in earlier.values()):
             self.hide_clusters(viewer, np.zeros(0, int))
             for layer in earlier.values():
-                layer.visible = False
+                layer.visible = layer.visible and layer in _READ
             earlier = {}
         # napari 0.10 raises on a new Labels layer under a mouse that has not yet moved in 3-D.
         hovering, viewer.mouse_over_canvas, self._writing = viewer.mouse_over_canvas, False, True
@@ -43,7 +63,11 @@ class OutputLayers:
             layers = [self._put(viewer, earlier.get(i), i, each) for i, each in enumerate(made)]
         finally:
             viewer.mouse_over_canvas, self._writing = hovering, False
-        self._layers, self._edited = [ref(layer) for layer in layers], False
+        for layer in layers:
+            if outlines and isinstance(layer, Labels) and layer not in earlier.values():
+                layer.contour, layer.opacity = _OUTLINE_PIXELS, 1
+        self._layers, self.edited = [ref(layer) for layer in layers], False
+        self.hidden = np.zeros(0, int)
         self._names = [keywords["name"] for _, keywords, _ in made]
         self._hiders = [Hider(each) for each in made]
 
@@ -65,11 +89,23 @@ class OutputLayers:
         layer.events.data.connect(self._on_edit)
         if isinstance(layer, Labels):
             layer.events.paint.connect(self._on_edit)
+            layer.events.set_data.connect(self._on_redraw)
         return layer
 
     def _on_edit(self, event: Any) -> None:
         if not self._writing and any(layer() is event.source for layer in self._layers):
-            self._edited = True
+            self.edited = True
+            self.on_edit()
+
+    def _on_redraw(self, event: Any) -> None:
+        """Undo and redo announce nothing but that."""
+        if self.edited:
+            self._on_edit(event)
+
+    def labels_layer(self, viewer: ViewerModel) -> Labels | None:
+        """The first layer, if it is still there and can be painted on."""
+        layer = dict(self._present(viewer)).get(0)
+        return layer if isinstance(layer, Labels) and isinstance(layer.data, np.ndarray) else None
 
     def set_visible(self, viewer: ViewerModel, visible: bool) -> None:
         for layer in self.layers(viewer):
@@ -78,11 +114,11 @@ class OutputLayers:
     def remove(self, viewer: ViewerModel) -> None:
         for layer in self.layers(viewer):
             viewer.layers.remove(layer)
-        self._layers, self._hiders, self._edited = [], [], False
+        self._layers, self._hiders, self.edited = [], [], False
 
     def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
         """Show all but the ids in `hidden`; 0 among them hides the noise among points."""
-        self._writing = True
+        self._writing, self.hidden = True, hidden
         try:
             for index, layer in self._present(viewer):
                 self._hiders[index].hide(layer, hidden)
@@ -102,9 +138,9 @@ class OutputLayers:
         return 0
 
 
-_SHOWN: WeakKeyDictionary[Layer, dict[str, OutputLayers]] = WeakKeyDictionary()
+_OUTPUTS: WeakKeyDictionary[Layer, dict[str, OutputLayers]] = WeakKeyDictionary()
 
 
-def output_layers(source: Layer, what: str) -> OutputLayers:
+def output_layers(source: Layer, purpose: str) -> OutputLayers:
     """The record of one kind of layer made from `source`. It outlives any widget."""
-    return _SHOWN.setdefault(source, {}).setdefault(what, OutputLayers())
+    return _OUTPUTS.setdefault(source, {}).setdefault(purpose, OutputLayers())

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from napari.utils.transforms import Affine, CompositeAffine
 from numpy.typing import ArrayLike
 
-from napari_density.model.units import canonical_unit, conversion, is_length
+from napari_density.model.units import canonical_unit, conversion, is_length, rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +69,19 @@ class Place:
         return factors[:, None] * (self.affine.affine_matrix @ self.physical.affine_matrix)
 
     def sizes(self, axes: list[int]) -> tuple[np.ndarray, str | None]:
-        """The length of one data step along each of `axes`, all in the unit of the last."""
+        """The length of one data step along each of `axes`, all in the unit of the last.
+
+        Where the affine skews the axes, each is the part of the step at right angles to the later
+        ones. So the z step is the distance between planes, and areas and volumes are right. The
+        layer's own `shear` changes neither of those.
+        """
         unit = self.units[axes[-1]]
-        sizes = [abs(self.physical.scale[axis]) * _factor(self.units[axis], unit) for axis in axes]
-        return np.array(sizes, float), canonical_unit(unit)
+        unsheared = CompositeAffine(
+            self.physical.scale, rotate=self.physical.rotate, ndim=self.ndim
+        )
+        steps = replace(self, physical=unsheared).to_world((unit,) * self.ndim)[np.ix_(axes, axes)]
+        across = np.abs(np.diag(np.linalg.qr(steps[:, ::-1], mode="r")))[::-1]
+        return np.array([rounded(size, 12) for size in across]), canonical_unit(unit)
 
 
 def transformed(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:

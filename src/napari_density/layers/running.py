@@ -7,6 +7,7 @@ from napari.layers import Image, Layer, Points, Tracks
 
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.image_source import ImageSource
+from napari_density.layers.output_layers import protect
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.source import Source
 from napari_density.methods.base import Method
@@ -34,7 +35,7 @@ def run(
     Parameters
     ----------
     layer
-        Lengths are in its `scale` and `units`.
+        Lengths are in its `units`, as its `scale` and `affine` give them.
     settings
         Those of an earlier run, or their file. Other arguments win over them.
     method
@@ -58,6 +59,12 @@ def run(
     list of LayerDataTuple
         Labels for an image; for points, Labels of the clusters' footprints and Points in their
         colours. The `metadata` of each holds the `table`, `settings` and `summary`.
+
+    Examples
+    --------
+    >>> from napari.layers import Image, Layer
+    >>> image = Image(nd.read_image("sample_images/nuclei_2d.tif").data, scale=(0.4, 0.4))
+    >>> labels = Layer.create(*nd.run(image)[0])
     """
     source = source_of(layer, axes=axes, level=level, channels=channels, region=region)
     if channels and settings is None:
@@ -75,6 +82,8 @@ def source_of(
     region: Layer | None = None,
 ) -> Source:
     """What a layer holds now, for a run that may come later."""
+    if region is not None:
+        protect(region)
     if isinstance(layer, Image):
         return ImageSource.of(layer, axes=axes, level=level, channels=channels, region=region)
     if not isinstance(layer, Points | Tracks):

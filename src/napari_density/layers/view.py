@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Image
 
-from napari_density.layers.image_source import ImageSource
+from napari_density.layers.image_source import ImageSource, can_be_channel
 from napari_density.layers.place import Place, transformed
 from napari_density.layers.source import Source
 
@@ -42,6 +43,28 @@ def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
         return {}
     frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
     return {"frame": min(max(frame, 0), source.picture.n_frames - 1)}
+
+
+def show_channel(
+    viewer: ViewerModel, source: ImageSource, layers: list[Image], channel: int | None
+) -> None:
+    """Bring a channel into sight: one along the layer's axis, or one of `layers`."""
+    axis = source.axes.letters.find("C")
+    if channel is None and source.picture.n_channels > 1:
+        return
+    if axis >= 0:
+        position = np.zeros(source.place.ndim)
+        position[axis] = channel or 0
+        world = transformed(source.place.to_world(viewer.layers.units), position)[axis]
+        axis += viewer.dims.ndim - source.place.ndim
+        if viewer.dims.point[axis] != world:
+            viewer.dims.set_point(axis, world)
+            layers[0].reset_contrast_limits()
+    elif (layer := layers[(channel or 0) if len(layers) > 1 else 0]) in viewer.layers:
+        layer.visible = True
+        for above in viewer.layers[viewer.layers.index(layer) + 1 :]:
+            if can_be_channel(above, layer) and above.blending != "additive":
+                above.visible = False
 
 
 def centre_on(viewer: ViewerModel, source: Source, cluster: dict[str, Any]) -> None:

@@ -110,7 +110,7 @@ class Settings(BaseModel):
     def restore(self, kind: type[ParametersT], unit: str | None) -> ParametersT:
         """The values that a later run on data in `unit` starts from."""
         values = {}
-        for declared in kind.declarations():
+        for declared in kind.declarations(hidden=True):
             value = self._kept(declared)
             if declared.quantity == "length" and value:
                 value *= conversion(self.unit, unit)

@@ -51,9 +51,12 @@ def read_image(path: FilePath, *, axes: str | None = None, series: int | None = 
     >>> stack.axes, stack.unit
     ('ZYX', 'µm')
     """
-    stored = read_stored(Path(path), series)
-    named = checked_axes(axes, stored.data.shape) if axes else _all_named(stored, Path(path))
-    return as_picture(_calibrated(stored, named), complete=False)
+    return _as_picture(read_stored(Path(path), series), Path(path), axes)
+
+
+def open_image(path: FilePath, series: int | None = None) -> Picture:
+    """As `read_image`, but the pixels stay on disk wherever the format allows it."""
+    return _as_picture(read_stored(Path(path), series, lazily=True), Path(path), None)
 
 
 def read_pixels(path: FilePath) -> Any:
@@ -125,6 +128,11 @@ def _only_scene(path: Path) -> Scene:
             f"read_image(path, series={scenes[0].series})."
         )
     return scenes[0]
+
+
+def _as_picture(stored: StoredImage, path: Path, axes: str | None) -> Picture:
+    named = checked_axes(axes, stored.data.shape) if axes else _all_named(stored, path)
+    return as_picture(_calibrated(stored, named), complete=False)
 
 
 def _all_named(stored: StoredImage, path: Path) -> str:

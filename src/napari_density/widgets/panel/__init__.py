@@ -105,7 +105,7 @@ class Panel(QWidget):
             self._open.add(self)
             self._on_layers()
             if (active := self.viewer.layers.selection.active) and self.picker.suits(active):
-                self.picker.layers.value = active
+                self.picker.start_on(active)
 
     def shut(self) -> None:
         """Stop all work, and let go of the viewer's layers."""
@@ -148,7 +148,7 @@ class Panel(QWidget):
             self.bar.say("")
         self._on_layers()
         if taken:
-            self.picker.layers.value = event.value
+            self.picker.start_on(event.value)
 
     def _on_layers(self, _event: Any = None) -> None:
         layer = self._working_on

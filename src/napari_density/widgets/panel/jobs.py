@@ -12,6 +12,11 @@ from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.progress import reporting
 
 COMPILING = "Compiling for this computer. That happens once, and takes some seconds…"
+_CONTROLS = {
+    "overwrite=True, or --overwrite": "tick Replace earlier files",
+    "the spacing as Z, Y and X (spacing=..., or --spacing)": "it under Pixel size",
+    "z_step=..., or --z-step": "Z step",
+}
 
 _log = logging.getLogger(__name__)
 _running: set["Job"] = set()
@@ -78,7 +83,10 @@ class Job:
 
 
 def in_widget_words(message: str) -> str:
-    return message.replace("overwrite=True, or --overwrite", "tick Replace earlier files")
+    """A message with the dock's controls in place of keywords and flags."""
+    for keywords, control in _CONTROLS.items():
+        message = message.replace(keywords, control)
+    return message
 
 
 def in_plain_words(error: Exception) -> str:

@@ -1,6 +1,8 @@
 """Choosing a layer, and how it is to be read."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from math import isnan
 from typing import Any
 
 from napari.components import ViewerModel
@@ -10,14 +12,20 @@ from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.appearance import MADE_HERE
 from napari_density.layers.axes import AXIS_ROLES, layer_axes
-from napari_density.layers.image_source import can_be_channel, level_names
+from napari_density.layers.calibration import set_pixel_size, show_to_scale
+from napari_density.layers.image_source import calibration_of, can_be_channel, level_names
 from napari_density.layers.request import layer_code
 from napari_density.layers.running import source_of
 from napari_density.layers.source import Source
+from napari_density.model.channels import nuclear_channel
 from napari_density.model.errors import InputError
+from napari_density.model.picture import SPACE
+from napari_density.model.units import is_length
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import Rows, column, plain, row, tip
+from napari_density.widgets.panel.jobs import in_widget_words
 from napari_density.widgets.panel.picker_controls import AxisRoles, LayerTicks
+from napari_density.widgets.panel.pixel_size import PixelSize
 
 _READ_AGAIN = {
     *("name", "data", "paint", "features", "axis_labels", "units"),
@@ -38,11 +46,15 @@ class LayerPicker(QWidget):
         self._source: Source | None = None
         self.layers, self.level, self.region = Choice(), Choice(), Choice()
         self.axes, self.channels, self.about = AxisRoles(), LayerTicks(), plain()
+        self.pixel_size = PixelSize()
         self._rows = rows = Rows()
         tip(self.layers, "The layer to work on.")
         self.first_row = row(self.layers, stretch=0)
         rows.add(title, self.first_row, "The layer to work on.")
         rows.add("", self.about, "What the layer is taken to be. Sizes come from its scale.")
+        rows.add(
+            "Pixel size", self.pixel_size, "The size of a pixel, which all lengths follow from."
+        )
         roles = "The role of each axis, first to last: T is time, C channels and Z depth."
         rows.add("Axes", self.axes, roles)
         for choice in self.axes.choices:
@@ -50,11 +62,12 @@ class LayerPicker(QWidget):
         rows.add(
             "Level", self.level, "The level of the pyramid to work on, and its size in pixels."
         )
-        rows.add("Other channels", self.channels, "Layers to measure as channels of this picture.")
+        rows.add("Other channels", self.channels, "Layers to measure as channels of this image.")
         rows.add("Region", self.region, "Work only inside the shapes or labels of a layer.")
         self.about.setStyleSheet("QLabel {font-style: italic}")
         column(rows, into=self)
         self.layers.changed.connect(self._on_layer)
+        self.pixel_size.entered.connect(self._on_pixel_size)
         for control in (self.axes, self.level, self.channels, self.region):
             control.changed.connect(self.refresh)
 
@@ -64,6 +77,7 @@ class LayerPicker(QWidget):
 
     def source(self) -> Source:
         """The layer as it is now. An `InputError` says what stands in the way."""
+        self._take_pixel_size()
         return self._read(self.region.value)
 
     @property
@@ -113,6 +127,17 @@ class LayerPicker(QWidget):
     def suits(self, layer: Layer) -> bool:
         return isinstance(layer, self._kinds) and MADE_HERE not in layer.metadata
 
+    def start_on(self, layer: Layer) -> None:
+        """Pick a layer, or among the channels that it was split from, the nuclear stain."""
+        split = [
+            other
+            for other in self._viewer.layers
+            if isinstance(layer, Image) and self.suits(other) and can_be_channel(other, layer)
+            if other.source.path == layer.source.path
+        ]
+        candidates = [layer, *split]
+        self.layers.value = candidates[nuclear_channel([each.name for each in candidates]) or 0]
+
     def list_layers(self) -> None:
         """Follow the viewer's layers, the topmost first."""
         layers = list(self._viewer.layers)[::-1]
@@ -125,6 +150,7 @@ class LayerPicker(QWidget):
         ]
         self.region.offer([("Everywhere", None), *marks])
         self._list_channels()
+        self._show_to_scale()
         if before != (self.region.value, self.channels.value) or self._source is None:
             self.refresh()
 
@@ -136,6 +162,8 @@ class LayerPicker(QWidget):
 
     def _on_layer(self) -> None:
         self.axes.chosen = None
+        self.pixel_size.clear()
+        self._show_to_scale()
         multiscale = self.layer is not None and self.layer.multiscale
         self.level.blockSignals(True)
         self.level.offer([])
@@ -144,6 +172,41 @@ class LayerPicker(QWidget):
         )
         self.level.blockSignals(False)
         self.refresh()
+
+    def _show_to_scale(self) -> None:
+        if isinstance(layer := self.layer, Image) and layer in self._viewer.layers:
+            with suppress(InputError), self._unwatched():
+                show_to_scale(self._viewer, layer, layer_axes(layer, self.axes.chosen).letters)
+
+    def _on_pixel_size(self) -> None:
+        try:
+            self._take_pixel_size()
+        except InputError as error:
+            self.about.setText(str(error))
+
+    def _take_pixel_size(self) -> None:
+        if isinstance(layer := self.layer, Image) and (sizes := self.pixel_size.typed_sizes()):
+            self.pixel_size.clear()
+            with self._unwatched():
+                set_pixel_size(self._viewer, layer, self.axes.letters, sizes, self.pixel_size.unit)
+            self.refresh()
+
+    def _show_pixel_size(self, layer: Image) -> None:
+        image = calibration_of(layer, self.axes.letters + "S" * layer.rgb)[0]
+        unit = image.unit if is_length(image.unit) else None
+        sizes = zip(SPACE, image.spacing_zyx, strict=True)
+        known = {axis: size for axis, size in sizes if unit and not isnan(size)}
+        self.pixel_size.show_sizes(known, unit, image.shape_zyx[0] > 1)
+
+    @contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        """Scale and units change in turn, and no form should see one without the other."""
+        watched = self._watched
+        self._watch([])
+        try:
+            yield
+        finally:
+            self._watch(watched)
 
     def refresh(self) -> None:
         """Read the layer again, since it or the way of reading it has changed."""
@@ -157,12 +220,15 @@ class LayerPicker(QWidget):
                 self.axes.chosen = None
             with suppress(InputError):
                 self.axes.show_roles(self.axes.chosen or layer_axes(layer).letters)
+                if isinstance(layer, Image):
+                    self._show_pixel_size(layer)
         try:
             self._source = self._read(None)
             self.about.setText(self._source.describe())
         except InputError as error:
-            self.about.setText(self._advice() if layer is None else str(error))
+            self.about.setText(self._advice() if layer is None else in_widget_words(str(error)))
         self._rows.show_row(self.axes, layer is not None and 2 < layer.ndim <= len(AXIS_ROLES))
+        self._rows.show_row(self.pixel_size, isinstance(layer, Image))
         self._rows.show_row(self.level, bool(self.level.values))
         self.changed.emit()
 

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
 from napari_density.widgets.controls.callbacks import when_gone
 from napari_density.widgets.controls.layout import button, column, row, tip
-from napari_density.widgets.panel.jobs import Job, in_plain_words
+from napari_density.widgets.panel.jobs import Job, in_plain_words, in_widget_words
 
 _POLL_MILLISECONDS = 15
 _FEWEST_LINES, _PADDING = 3, 8
@@ -168,7 +168,7 @@ class RunBar(QWidget):
         cursor.mergeCharFormat(bold)
 
     def fail(self, text: str) -> None:
-        self.status.say(text, error=True)
+        self.status.say(in_widget_words(text), error=True)
 
     def _show_progress(self, share: float, message: str) -> None:
         self.progress.setValue(int(100 * share))

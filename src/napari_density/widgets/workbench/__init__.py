@@ -1,5 +1,6 @@
 """What Segment Image and Cluster Points share: their tabs, above Run."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
@@ -8,8 +9,14 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QTabWidget, QWidget
 
 from napari_density.layers.appearance import LayerData
+from napari_density.layers.edits import edited_labels, with_labels
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.measuring import describe_objects
 from napari_density.layers.running import result_and_layers
+from napari_density.layers.view import show_channel
+from napari_density.model.errors import InputError
 from napari_density.model.settings import Task as Task
+from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.layout import column, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.picker import LayerPicker
@@ -20,6 +27,8 @@ from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.live_preview import LivePreview
 from napari_density.widgets.workbench.setup_tab import SetupTab
 from napari_density.widgets.workbench.table_tab import TableTab
+
+_PAINTING_MILLISECONDS = 500
 
 
 class Workbench(Panel):
@@ -38,13 +47,14 @@ class Workbench(Panel):
         self.bar = RunBar("Run", "Work on the whole layer, and show the result.", self.run)
         self.setup = setup(self.picker)
         self.explain = ExplainTab(self, self.setup)
-        self.table = TableTab(self)
-        self.files = FilesTab(self, self.setup)
+        self.table = TableTab(self, self.after_edits)
+        self.files = FilesTab(self, self.setup, self.after_edits)
         self.preview = LivePreview(self, self.setup)
         self.keep = QCheckBox("Keep earlier")
         tip(self.keep, "Give each run new layers. A result that you painted on is always kept.")
         for switch in (self.preview, self.keep):
             self.bar.switches.layout().addWidget(switch)
+        self.painting = delayed(self, _PAINTING_MILLISECONDS, self._after_painting)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.files, "Files")
         self.tabs.setTabToolTip(0, "Save results and settings, or run a whole folder.")
@@ -72,19 +82,72 @@ class Workbench(Panel):
         """Do as the Run button does."""
         source, keywords = self.picker.source(), self.setup.request().keywords()
 
+        read = [self.picker.layer, *self.picker.channels.value]
+
         def show(layer: Layer, answer: Any) -> None:
             self._show(LastRun(layer, source, answer[0]), answer[1])
+            if isinstance(source, ImageSource):
+                show_channel(self.viewer, source, read, answer[0].settings.resolved.get("channel"))
 
         self.start_on_layer(lambda: result_and_layers(source, **keywords), show)
 
     def _show(self, outcome: LastRun, layers: list[LayerData]) -> None:
         self.preview.clear()
-        outcome.output.show(self.viewer, layers, keep=self.keep.isChecked())
+        keep = self.keep.isChecked() or self._edited_labels() is not None
+        outlines = isinstance(outcome.source, ImageSource)
+        outcome.output.show(self.viewer, layers, keep=keep, outlines=outlines)
+        outcome.output.on_edit.connect(self._on_edit)
         self.preview.clear()  # new layers can move the view, which would ask for another
         self.set_outcome(outcome)
         if outcome.layer is self.picker.layer:
             self.setup.show_chosen(outcome.result.settings)
         self.bar.sum_up(outcome.result.summary)
+
+    @shows_errors
+    def after_edits(self, action: Callable[[], object]) -> None:
+        """Do `action` once the table is that of the labels on screen, measured anew if need be."""
+        outcome = self.outcome
+        if outcome and not isinstance(outcome.source, ImageSource) and outcome.output.edited:
+            raise InputError(
+                "The layers of these clusters were edited, and their table cannot follow that. "
+                "Edit the points that were clustered, or use a Region, and press Run again."
+            )
+        self._follow_edits(action)
+
+    def _follow_edits(self, action: Callable[[], object] = lambda: None) -> None:
+        labels = self._edited_labels()
+        if labels is None or self.outcome is None:
+            action()
+            return
+        outcome: Any = self.outcome
+        source, result = outcome.source, outcome.result
+
+        def show(measured: Any) -> None:
+            if self.outcome is outcome:
+                if (layer := outcome.output.labels_layer(self.viewer)) is not None:
+                    describe_objects(layer, measured)
+                self.set_outcome(outcome._replace(result=measured))
+                self.bar.sum_up(f"{measured.summary} Measured again after your edits.")
+            self._follow_edits(action)  # there may be more by now
+
+        outcome.output.edited = True
+        self.bar.start(lambda: with_labels(source, result, labels), show)
+
+    def _edited_labels(self) -> Any:
+        outcome: Any = self.outcome
+        if outcome is None or not isinstance(outcome.source, ImageSource):
+            return None
+        return edited_labels(self.viewer, outcome.output, outcome.source, outcome.result)
+
+    def _on_edit(self, _event: Any) -> None:
+        if self.is_open:
+            self.painting.start()
+
+    def _after_painting(self) -> None:
+        if self.bar.busy:
+            self.painting.start()
+        else:
+            self._follow_edits()
 
     def _sum_up_again(self) -> None:
         mine = self.outcome and self.outcome.layer is self.picker.layer

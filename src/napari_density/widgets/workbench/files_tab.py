@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit, QScrollArea, QWidget
 
-from napari_density.layers.folder_channel import with_files_channel
+from napari_density.layers.folder_channel import for_files
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
@@ -53,13 +53,15 @@ class FolderField(QWidget):
 class FilesTab(QScrollArea):
     """Everything that goes to or comes from the disk."""
 
-    def __init__(self, panel: Panel, setup: SetupTab) -> None:
+    def __init__(self, panel: Panel, setup: SetupTab, when_current: Callable[..., None]) -> None:
         super().__init__()
         self._picker, self._setup, self.bar = panel.picker, setup, panel.bar
         self._task = setup.options_kind.task
         self.outcome: LastRun | None = None
         self.save_results = button(
-            "Save results…", "Write labels, table, settings and a picture.", self._save_results
+            "Save results…",
+            "Write the labels, table, settings and a figure.",
+            lambda: when_current(self._save_results),
         )
         self.load = button("Load…", "Use the settings of an earlier run.", self._load)
         self.save = button("Save…", "Write the settings, to use them again.", self._save)
@@ -67,10 +69,12 @@ class FilesTab(QScrollArea):
         self.reuse = Choice(_REUSE)
         self.inputs = FolderField("The folder of files to work through")
         self.output = FolderField("The folder to write the results to")
+        self.pattern = QLineEdit()
+        self.pattern.setPlaceholderText("any name")
         self.run = button(
             "Run on every file",
-            "Use the present settings on each file, and write one combined table. Files that "
-            "are done already are skipped. The region is not used.",
+            "Use the present settings on each file, and write a summary and a combined table. "
+            "Files that are done already are skipped. The region is not used.",
             self._run_folder,
         )
         self.overwrite = QCheckBox("Replace earlier files")
@@ -83,6 +87,12 @@ class FilesTab(QScrollArea):
             "Keeping the sizes measures a whole plate alike, and still adapts to its brightness.",
         )
         folders.add("Read from", self.inputs, "The folder to work through, with its subfolders.")
+        folders.add(
+            "Names",
+            self.pattern,
+            "How the files are named, such as {well}_s{site}_w{channel}.tif. Images that differ "
+            "only in {channel} are joined, and the other parts become columns of the tables.",
+        )
         folders.add("Write to", self.output, "The folder for the results.")
         page(
             *(heading("This result"), self.save_results),
@@ -149,7 +159,9 @@ class FilesTab(QScrollArea):
         keywords: dict[str, Any] = dict(source.reading) if source and source.path else {}
         keywords["overwrite"] = self.overwrite.isChecked()
         layer = self._picker.layer
-        opened_from = None if layer is None else layer.source.path
+        layers = [] if layer is None else [layer, *self._picker.channels.value]
+        opened_from = {each.name: each.source.path for each in layers}
+        pattern = keywords["pattern"] = self.pattern.text().strip() or None
 
         def work() -> Any:
             from napari_density.pipeline import folders
@@ -157,16 +169,16 @@ class FilesTab(QScrollArea):
             with stage("Choosing the settings", 0, 0.02):
                 chosen, sizes = settings(), dict[str, Any]()
                 if isinstance(source, ImageSource):
-                    chosen, sizes = with_files_channel(source, chosen, inputs, output, opened_from)
+                    chosen, sizes = for_files(source, chosen, inputs, output, opened_from, pattern)
             call = folders.segment_files if task == "segment" else folders.cluster_files
             with stage("Listing the files", 0.02, 1):
-                return call(inputs, output, settings=chosen, **keywords, **sizes)
+                return call(inputs, output, settings=chosen, **(keywords | sizes))
 
         self.bar.start(work, self._report_folder)
 
     def _report_folder(self, done: Any) -> None:
         lines = [done.summary]
-        if done.combined:
-            lines[0] += f" The table of them all is {done.combined}."
+        if written := list(done.overviews.values()):
+            lines[0] += f" {', '.join(path.name for path in written)} are in {written[0].parent}."
         lines += [f"{each.name}: {each.message}" for each in done.failed[:_MOST_REASONS]]
         self.bar.status.say(in_widget_words("\n".join(lines)), error=bool(done.failed))

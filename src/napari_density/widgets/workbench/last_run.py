@@ -19,5 +19,3 @@ class LastRun(NamedTuple):
     @property
     def output(self) -> OutputLayers:
         return output_layers(self.layer, "result")
-
-    shown = output
