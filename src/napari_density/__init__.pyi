@@ -35,6 +35,7 @@ from .pipeline.measure import measure as measure
 from .pipeline.outlines import save_outlines as save_outlines
 from .pipeline.reports.comparison import compare as compare
 from .pipeline.reports.explanation import explain as explain
+from .pipeline.reports.pairs import pair_correlation as pair_correlation
 from .pipeline.reports.resolution import resolution_report as resolution_report
 from .pipeline.segmentation import estimate_settings as estimate_settings
 from .pipeline.segmentation import segment as segment

@@ -1,9 +1,7 @@
 """Odd but honest input gets an answer that holds together, or a refusal in plain words."""
 
-import warnings
-from contextlib import contextmanager, suppress
-
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -79,11 +77,19 @@ POINT_OPTIONS = some_of(
 )
 
 
-@contextmanager
-def answered(*, or_refused=False):
-    refusals = [nd.InputError] * or_refused
-    with suppress(*refusals), warnings.catch_warnings(action="error", category=RuntimeWarning):
-        yield
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def unmet_needs(table, options):
+    """A pattern for the refusal that is due because an option needs what the table lacks."""
+    timed = "time" in options or (options.get("blinking") == "merge" and table.tracks is None)
+    unmet = {
+        "needs frames": timed and table.frames is None,
+        "needs channels": "by_channel" in options and table.channels is None,
+        "needs 3-D": "z_radius" in options and len(table.axes) != 3,
+        "time_window": options.get("time") == "window" and "time_window" not in options,
+    }
+    return "|".join(need for need, is_unmet in unmet.items() if is_unmet)
 
 
 def assert_holds_together(result, again):
@@ -92,31 +98,33 @@ def assert_holds_together(result, again):
     assert np.array_equal(result.table["label"], ids)
     assert "nan" not in result.summary.split() and 0 <= result.noise_share <= 1
     saved = nd.Settings.model_validate_json(result.settings.model_dump_json())
-    try:
-        repeated = again(saved)
-    except nd.InputError as error:
-        raise AssertionError("its own settings were refused") from error
-    assert np.array_equal(repeated.labels, result.labels)
+    assert np.array_equal(again(saved).labels, result.labels)
 
 
 @given(pictures(), METHOD_NAMES, IMAGE_OPTIONS)
-def test_any_picture_is_segmented(picture, method, options):
+def test_any_image_is_segmented(picture, method, options):
     before = picture.data.tobytes()
-    with answered(or_refused=method == "agnes"):  # a stack's regions can pass its limit
+    try:
         result = nd.segment(picture, method, **options)
-        assert result.labels.shape == picture.label_shape
-        assert_holds_together(result, lambda saved: nd.segment(picture, settings=saved))
+    except nd.InputError as error:
+        assert method == "agnes" and "10,000" in str(error)  # a stack can pass its limit
+        return
+    assert result.labels.shape == picture.label_shape
+    assert_holds_together(result, lambda saved: nd.segment(picture, settings=saved))
     assert picture.data.tobytes() == before
 
 
 @given(tables(), METHOD_NAMES, POINT_OPTIONS)
-def test_any_table_is_clustered(table, method, options):
+def test_any_table_is_clustered_unless_an_option_needs_what_it_lacks(table, method, options):
+    if refusal := unmet_needs(table, options):
+        with pytest.raises(nd.InputError, match=refusal):
+            nd.cluster(table, method, **options)
+        return
     before = table.coordinates.tobytes()
-    with answered(or_refused=bool(options)):  # an option may need a column that is missing
-        result = nd.cluster(table, method, **options)
-        assert result.table["count"].sum() == np.count_nonzero(result.labels)
-        assert result.table["p_value"].between(0, 1).all()
-        assert_holds_together(result, lambda saved: nd.cluster(table, settings=saved))
+    result = nd.cluster(table, method, **options)
+    assert result.table["count"].sum() == np.count_nonzero(result.labels)
+    assert result.table["p_value"].between(0, 1).all()
+    assert_holds_together(result, lambda saved: nd.cluster(table, settings=saved))
     assert table.coordinates.tobytes() == before
 
 
@@ -125,8 +133,13 @@ def test_any_table_is_clustered(table, method, options):
     METHOD_NAMES,
     st.sampled_from([nd.explain, nd.resolution_report, nd.compare]),
 )
-def test_any_data_are_reported_on(data, method, question):
-    with answered(or_refused=True):  # there may be nothing to report on
+def test_any_data_that_hold_something_are_reported_on(data, method, question):
+    try:
         figure = question(data, method).figure()
-        figure.draw_without_rendering()
-        assert all(np.isfinite([*axes.get_xlim(), *axes.get_ylim()]).all() for axes in figure.axes)
+    except nd.InputError:
+        run = nd.segment if isinstance(data, nd.Picture) else nd.cluster
+        first = data.cut(0) if isinstance(data, nd.Picture) else data
+        assert run(first, method).n_clusters == 0
+        return
+    figure.draw_without_rendering()
+    assert all(np.isfinite([*axes.get_xlim(), *axes.get_ylim()]).all() for axes in figure.axes)

@@ -13,6 +13,7 @@ from napari_density.io.combined import side_by_side
 from napari_density.io.results import COMBINED, REPORT, SUMMARY, TABLE
 from napari_density.model.results import counted
 from napari_density.model.settings import package_version
+from napari_density.pipeline.folders.report import report_flags
 
 Status = Literal["done", "skipped", "failed", "ignored"]
 _STATUS_WORDS = {
@@ -39,6 +40,15 @@ class Outcome:
     """Its scene, and the parts of its name that the pattern picks out."""
     record: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """What was kept with its results: their origin, version, and part in the folder's summary."""
+
+    @property
+    def error(self) -> str:
+        """Why it has no results, if it has none."""
+        return "" if self.files else self.message
+
+    @property
+    def report_entry(self) -> tuple[str, Any, str]:
+        return self.name, self.record.get("report"), self.error if self.status == "failed" else ""
 
     def file(self, ending: str) -> Path | None:
         return next((path for path in self.files if path.name.endswith(f"_{ending}")), None)
@@ -93,8 +103,9 @@ class BatchResult:
             [{"count": None, **each.record.get("row", {})} for each in outcomes], dtype=object
         )
         values = values.convert_dtypes().assign(
+            flags=report_flags([each.report_entry for each in outcomes]),
             version=[each.record.get("version") for each in outcomes],
-            error=["" if each.files else each.message for each in outcomes],
+            error=[each.error for each in outcomes],
         )
         return side_by_side(names, values)
 

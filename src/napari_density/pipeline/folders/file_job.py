@@ -24,6 +24,7 @@ from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import length_unit, write_drafts
 from napari_density.pipeline.folders.batch import Outcome, Status
 from napari_density.pipeline.folders.recipe import READING_KEYWORDS, Recipe
+from napari_density.pipeline.folders.report import report_entry
 from napari_density.pipeline.measure import measure
 from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
@@ -81,6 +82,7 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
             with stage(job.input.title, 0.85, 1):
                 write_drafts(result, picture, drafts, job.recipe.outlines)
             record["row"] = _summary_row(result, job.recipe)
+            record["report"] = report_entry(result, picture, drafts)
         return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
     except (Cancelled, CannotWrite):
         raise

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from napari_density.images.targets import TARGETS
 from napari_density.io.regions import region_name, region_path
 from napari_density.io.results import outline_endings
 from napari_density.io.sources import Input, content_digest
@@ -24,6 +25,7 @@ from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Options, Settings, Task
 from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
+from napari_density.pipeline.segmentation.footprint import why_whole
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
@@ -51,7 +53,7 @@ class Recipe:
     """The name of the further file that goes with each input: its labels, or its regions."""
 
     def companion(self, of: Input, required: bool = False) -> Path | None:
-        if (pattern := self.companion_pattern) is None:
+        if not (pattern := self.companion_pattern):
             return None
         for name, text in of.columns.items():
             pattern = pattern.replace(f"{{{name}}}", text)
@@ -86,7 +88,7 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     else:
         plan = make_plan(options, settings and settings.unit, method, given, settings)
         asked = [plan.method, plan.options, sorted(plan.inherited)]
-        tiles = not plan.method.is_global and dict(plan.options).get("find") != "regions"
+        tiles = task == "segment" and not why_whole(TARGETS[plan.options.find], plan.method)
         companion = None if "region" in keywords else dict(plan.options).get("region_file")
     data = {name: value for name, value in keywords.items() if name not in given}
     described = json.dumps([*asked, data], default=_plain, sort_keys=True)

@@ -14,7 +14,7 @@ from napari_density.io.images import IMAGE_SUFFIXES, is_image
 from napari_density.io.outputs import RECEIPTS, Outputs, require_writable
 from napari_density.io.plates import grouped
 from napari_density.io.scenes import with_scenes
-from napari_density.io.sources import Input, find_inputs, named_apart
+from napari_density.io.sources import Input, find_inputs, named_apart, readable
 from napari_density.io.stores import is_folder
 from napari_density.io.tables import TABLE_SUFFIXES, is_table
 from napari_density.model.progress import report, stage
@@ -28,6 +28,7 @@ from napari_density.pipeline.dask_tasks import (
 from napari_density.pipeline.folders.batch import BatchResult, Outcome
 from napari_density.pipeline.folders.file_job import FileJob, run_file
 from napari_density.pipeline.folders.recipe import Recipe
+from napari_density.pipeline.folders.report import report_page
 
 Inputs = FilePath | Iterable[FilePath]
 OnFile = Callable[[Outcome], object]
@@ -67,7 +68,7 @@ def run_folder(
         return batch
     with stage("Combining tables", 0.98, 1):
         origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
-        written = write_overviews(_overviews(batch), folder, origins, overwrite, kept)
+        written = write_overviews(_overviews(batch, folder.name), folder, origins, overwrite, kept)
     return BatchResult(batch.outcomes, written)
 
 
@@ -89,7 +90,7 @@ def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
     return [each for each in inputs if each.path.resolve() not in companions] or inputs
 
 
-def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
+def _overviews(batch: BatchResult, title: str) -> dict[str, pd.DataFrame | str]:
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
         parts = [
@@ -99,7 +100,8 @@ def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
         ]
         if parts:
             contents[name] = joined(parts)
-    return contents
+    entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
+    return contents | {files.REPORT: report_page(readable(title), entries)}
 
 
 def _outcomes(jobs: list[FileJob]) -> Generator[tuple[FileJob, Any], None, None]:
