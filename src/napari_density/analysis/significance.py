@@ -1,6 +1,5 @@
 """Whether clusters are more than chance: the same method, run on randomly placed points."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,22 +7,21 @@ import numpy as np
 
 from napari_density.methods.base import Method
 from napari_density.model.progress import stage
-from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 from napari_density.points.items import Items, labels_or_noise
-from napari_density.points.members import Members, members_of
-from napari_density.points.sampling import draw_lots
+from napari_density.points.members import Centred
 from napari_density.points.stays import least_stay_chances, set_free
 from napari_density.points.window import Window
 
 _MOST_FIELDS = 39
 _FEWEST_FIELDS = 4
-_LARGEST_FIELD = 20_000
+_LARGEST_FIELD = 12_000
 _WORK_IN_FIELDS = 3  # of the largest size
 _CHEAP_AXES = 3
 _RADII = 64  # each 2^¼ times the one before, and the last as long as the window
-_FEWEST_PROBES, _MOST_PROBES, _MEMBERS_A_PROBE = 2, 12, 30
-_GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1
+_FEWEST_PROBES, _MOST_PROBES, _MEMBERS_A_PROBE = 1, 12, 60
+_GOLDEN_ANGLE = 2.399963  # its multiples spread evenly around a circle
 _LEAST_EXPECTED = 1e-300  # so that no p-value underflows to 0
 _TAIL = 20  # the chance clusters to which the tail is fitted
 _FEWEST_IN_TAIL = 5
@@ -39,14 +37,14 @@ class Chance(NamedTuple):
 def against_chance(
     items: Items,
     groups: list[Any],
-    labels: np.ndarray,
+    clusters: Centred,
     window: Window,
     method: Method,
     radius: float,
     z_radius: float | None,
     blur: float = 0.0,
 ) -> Chance:
-    """Compare the clusters in `labels` with those of fields whose bodies are placed at random.
+    """Compare the clusters with those of fields whose bodies are placed at random.
 
     A field holds one group, or for many points a part of one, in a box of the window's proportions.
     The fields' densities are those of the background, from its sparsest parts to its densest, and
@@ -54,56 +52,56 @@ def against_chance(
     within `blur` counts for no more than at that distance.
     """
     sizes = np.array([len(items.positions[rows]) for rows in groups])
-    crowds, drawn_from = _crowds(items, groups, sizes, window)
-    members = members_of(labels)
-    own = members.reduce(np.maximum, crowds[members.rows]) if len(members.rows) else np.empty(0)
-    observed = strengths(items.positions, members, window, np.maximum(own, members.counts), blur)
+    members, crowds = clusters.members, _crowds(items, groups, sizes, window)
+    own = np.full(len(members.counts), float(sizes[0]))
+    if crowds is not None:
+        own = members.reduce(np.maximum, crowds[members.rows])
+    observed = strengths(clusters, window, own, blur)
 
     # Neighbours are dearer to find in many dimensions, so the fields are smaller there.
     largest = int(_LARGEST_FIELD * np.clip(_CHEAP_AXES / items.positions.shape[1], 0.05, 1))
     fields = int(np.clip(_WORK_IN_FIELDS * largest // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
-    drawn = drawn_from((np.arange(fields) + 0.5) / fields)
     # Seeded by the data, so that a run repeats exactly and no two files share their bad luck.
-    rng = np.random.default_rng(int(draw_lots(items.positions).min() * 2**32))
+    rng = np.random.default_rng([len(items), *window.sides.astype(np.float32).view(np.uint32)])
     found, weights = [], []
-    for place, (group, crowd) in enumerate(drawn):
+    starts = np.r_[0, np.cumsum(sizes)]
+    for place, rank in enumerate((np.arange(fields) * 2 + 1) * len(items) // (2 * fields)):
+        group = np.searchsorted(starts, rank, "right") - 1
+        crowd, within = sizes[group], rank - starts[group]
+        if crowds is not None:
+            crowd = np.partition(crowds[groups[group]], within)[within]
         with stage("Testing against chance", place / fields, (place + 1) / fields):
             field = _random_field(items.take(groups[group]), window, largest, crowd, rng)
             chance = labels_or_noise(method, field.vectors(radius, z_radius))
-            members = members_of(chance)
-            own = np.maximum(crowd, members.counts)
-            found.append(strengths(field.positions, members, window, own, blur))
+            made = Centred.of(field.positions, chance)
+            found.append(strengths(made, window, np.full(len(made.centres), crowd), blur))
             # A part has as many as the whole where it is told how many, or is all one cluster.
             told = method.given_n_clusters is not None
-            fixed = told | (np.bincount(chance, minlength=1)[1:] > len(field) / 2)
+            fixed = told | (made.members.counts > len(field) / 2)
             weights.append(len(items) / np.where(fixed, sizes[group], len(field)) / fields)
     unseen = len(items) / min(sizes.max(), largest) / (fields + 1)
     heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
     null = np.concatenate(found), np.concatenate(weights)
     as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
-    p_values = np.minimum(-np.expm1(-as_strong), least_stay_chances(items, labels))
+    p_values = np.minimum(-np.expm1(-as_strong), least_stay_chances(items, members))
     return Chance(float(null[1].sum()), p_values)
 
 
 def _crowds(
     items: Items, groups: list[Any], sizes: np.ndarray, window: Window
-) -> tuple[np.ndarray, Callable[[np.ndarray], Iterable[tuple[int, float]]]]:
+) -> np.ndarray | None:
     """For each item, how many the whole window would hold at the density of its background.
 
-    The function gives the group and that number at any quantiles of all items.
+    None if that is just the number of all items.
     """
+    if items.background is not None:
+        return items.background * window.area
+    if len(groups) == 1:
+        return None
     crowds = np.empty(len(items))
     for rows, size in zip(groups, sizes, strict=True):
-        crowds[rows] = size if items.background is None else items.background[rows] * window.area
-    starts = np.r_[0, np.cumsum(sizes)]
-
-    def at(quantiles: np.ndarray) -> Iterable[tuple[int, float]]:
-        for rank in (quantiles * len(items)).astype(int):
-            group = int(np.searchsorted(starts, rank, "right")) - 1
-            within, own = rank - starts[group], crowds[groups[group]]
-            yield group, own[0] if items.background is None else np.partition(own, within)[within]
-
-    return crowds, at
+        crowds[rows] = size
+    return crowds
 
 
 def _random_field(
@@ -142,7 +140,7 @@ def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
 
 
 def strengths(
-    positions: np.ndarray, members: Members, window: Window, crowds: np.ndarray, blur: float = 0.0
+    clusters: Centred, window: Window, crowds: np.ndarray, blur: float = 0.0
 ) -> np.ndarray:
     """How far each cluster's densest ball exceeds an even spread of `crowds` points.
 
@@ -155,11 +153,23 @@ def strengths(
     shares = np.exp(window.log_share_within(np.maximum(radii, blur)))
     shares = np.maximum(shares, np.finfo(float).tiny)
     best = np.zeros(len(crowds))
-    offsets = members.centred(positions)[1]
-    lots = draw_lots(positions)[members.rows]
-    arguments = offsets, lots, members.starts, radii**2, shares, crowds.astype(np.float64), best
+    members, crowds = clusters.members, np.maximum(crowds, clusters.members.counts).astype(float)
+    arguments = clusters.offsets, members.starts, radii[0] ** 2, shares, crowds, best
     run_chunks(_scan, len(best), *arguments, first=16)
     return best
+
+
+@inlined
+def _nearest_member(own: np.ndarray, place: np.ndarray, squares: np.ndarray) -> tuple[int, float]:
+    """The member nearest a place, and the sum of the squared distances, which `squares` receives."""
+    nearest, least, total = 0, np.inf, 0.0
+    for row in range(len(own)):
+        squared = 0.0
+        for axis in range(len(place)):
+            squared += (own[row, axis] - place[axis]) ** 2
+        squares[row], total = squared, total + squared
+        nearest, least = row if squared < least else nearest, min(least, squared)
+    return nearest, total
 
 
 @kernel
@@ -167,44 +177,41 @@ def _scan(
     start: int,
     stop: int,
     offsets: np.ndarray,
-    lots: np.ndarray,
     starts: np.ndarray,
-    squared_radii: np.ndarray,
+    smallest: float,
     shares: np.ndarray,
     crowds: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """The probes are the member nearest the centre, and others picked by their lots."""
-    counts = np.empty(_RADII + 1, np.int64)
-    dims = offsets.shape[1]
+    """The probes are the member nearest the centre, and those nearest to places around it.
+
+    The balls' squared radii are `smallest` times the powers of √2.
+    """
+    counts, dims = np.empty(_RADII + 1, np.int64), offsets.shape[1]
+    squares, place = np.empty(np.diff(starts[start : stop + 1]).max()), np.zeros(dims)
+    bits = squares.view(np.int64)
     for cluster in range(start, stop):
-        first, end = starts[cluster], starts[cluster + 1]
-        others = crowds[cluster] - 1
-        for probe in range(min(_FEWEST_PROBES + (end - first) // _MEMBERS_A_PROBE, _MOST_PROBES)):
-            centre, least = first, np.inf
-            for row in range(first, end):
-                key = abs(lots[row] - probe * _GOLDEN % 1)
-                if not probe:
-                    key = 0.0
-                    for axis in range(dims):
-                        key += offsets[row, axis] ** 2
-                if key < least:
-                    centre, least = row, key
-            for ring in range(_RADII + 1):
-                counts[ring] = 0
-            for row in range(first, end):
-                squared = 0.0
-                for axis in range(dims):
-                    squared += (offsets[row, axis] - offsets[centre, axis]) ** 2
-                ring = 2 * np.log2(squared / squared_radii[0])
-                counts[int(np.ceil(min(max(ring, 0.0), _RADII)))] += 1
+        own = offsets[starts[cluster] : starts[cluster + 1]]
+        others, spread = crowds[cluster] - 1, 0.0
+        place[:] = 0
+        for probe in range(min(_FEWEST_PROBES + len(own) // _MEMBERS_A_PROBE, _MOST_PROBES)):
+            centre, total = _nearest_member(own, place, squares)
+            spread = spread if probe else np.sqrt(total / len(own))
+            for axis in range(dims):
+                place[axis] = spread * np.sin(_GOLDEN_ANGLE * probe + axis * np.pi / 2)
+            _nearest_member(own, own[centre], squares)
+            counts[:] = 0
+            for row in range(len(own)):
+                squares[row] = (squares[row] / smallest) ** 2
+            for row in range(len(own)):  # the exponent of a float is its logarithm, rounded down
+                counts[min(max((bits[row] >> 52) - 1022, 0), _RADII)] += 1
             within = -1  # the probe itself is no evidence
             for ring in range(_RADII):
                 within += counts[ring]
                 expected = others * shares[ring]
                 if counts[ring] and within > expected:
                     ratio = within * np.log(within / expected)
-                    if within < others:
+                    if within < others and ratio > best[cluster]:
                         ratio += (others - within) * np.log((others - within) / (others - expected))
                     best[cluster] = max(best[cluster], ratio)
 

@@ -9,6 +9,7 @@ from napari_density.neighbours.threads import run_chunks
 # The kernels take up to n² steps for n points, and a call of Qhull costs as much as a few hundred.
 _LARGEST_FOR_KERNELS = 1500
 _ROUNDING = 1e-10
+_FAR = 1.6  # times the mean squared distance from the centre
 
 
 def hull_measures(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -24,8 +25,21 @@ def hull_measures(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
             measures[cluster] = ConvexHull(offsets[starts[cluster] : starts[cluster + 1]]).volume
         except QhullError:
             measures[cluster] = 0.0
-    reach = np.maximum.reduceat(np.abs(offsets).ravel(), starts[:-1] * offsets.shape[1])
+    reach = np.empty(len(measures))
+    run_chunks(_reaches, len(reach), offsets, starts, reach)
     return np.where(measures > _ROUNDING * reach ** offsets.shape[1], measures, 0.0)
+
+
+@kernel
+def _reaches(
+    start: int, stop: int, points: np.ndarray, starts: np.ndarray, out: np.ndarray
+) -> None:
+    for cluster in range(start, stop):
+        reach = 0.0
+        for row in range(starts[cluster], starts[cluster + 1]):
+            for axis in range(points.shape[1]):
+                reach = max(reach, abs(points[row, axis]))
+        out[cluster] = reach
 
 
 @kernel
@@ -73,7 +87,7 @@ def _normal(points: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, f
     return u1 * v2 - u2 * v1, u2 * v0 - u0 * v2, u0 * v1 - u1 * v0
 
 
-@kernel
+@inlined
 def _tetrahedron(points: np.ndarray, a: int, b: int, c: int, apex: int) -> float:
     """Six times the volume, positive if the apex is on the outer side of the face a, b, c."""
     n0, n1, n2 = _normal(points, a, b, c)
@@ -116,37 +130,61 @@ def _volumes(
     sides of a triangle.
     """
     room = 4 * _LARGEST_FOR_KERNELS
-    faces, seen = np.empty((room, 3), np.int64), np.empty((room, 3), np.int64)
+    faces, planes, heights = np.empty((room, 3), np.int64), np.empty((4, room)), np.empty(room)
+    # An edge from p to q of a face that the present point sees is stamped at [p, q].
+    edges, stamp = np.empty((3 * room, 2), np.int64), 0
+    largest = min(np.diff(starts[start : stop + 1]).max(), _LARGEST_FOR_KERNELS)
+    stamps = np.zeros((largest, largest), np.int32)
     for cluster in range(start, stop):
         own = points[starts[cluster] : starts[cluster + 1]]
         if len(own) > _LARGEST_FOR_KERNELS:
             continue
         a, b, c, d = _widest_corners(own)
         tolerance = _ROUNDING * abs(_tetrahedron(own, a, b, c, d))
-        faces[0, 0], faces[0, 1], faces[0, 2] = a, b, c
-        faces[1, 0], faces[1, 1], faces[1, 2] = a, c, b
+        _set_face(own, a, b, c, 0, faces, planes)
+        _set_face(own, a, c, b, 1, faces, planes)
         count, volume = 2, 0.0
-        for step in range(-1, len(own)):
-            apex = d if step < 0 else step
-            kept = visible = 0
+        # Far points come first, so that most near ones see no face.
+        squares = own[:, 0] ** 2 + own[:, 1] ** 2 + own[:, 2] ** 2
+        far, size = _FAR * squares.mean(), len(own)
+        for step in range(-1, 2 * size):
+            apex = d if step < 0 else step - size * (step >= size)
+            if step >= 0 and (squares[apex] > far) != (step < size):
+                continue
+            u, v, w, visible = own[apex, 0], own[apex, 1], own[apex, 2], 0
             for face in range(count):
-                p, q, r = faces[face, 0], faces[face, 1], faces[face, 2]
-                added = _tetrahedron(own, p, q, r, apex)
-                if added > tolerance:
-                    volume += added
-                    seen[visible, 0], seen[visible, 1], seen[visible, 2] = p, q, r
-                    visible += 1
-                else:
-                    faces[kept, 0], faces[kept, 1], faces[kept, 2] = p, q, r
-                    kept += 1
-            count = kept
-            for edge in range(3 * visible):
-                p, q = seen[edge // 3, edge % 3], seen[edge // 3, (edge + 1) % 3]
-                on_horizon = count < room
-                for other in range(3 * visible):
-                    if seen[other // 3, other % 3] == q and seen[other // 3, (other + 1) % 3] == p:
-                        on_horizon = False
-                if on_horizon:
-                    faces[count, 0], faces[count, 1], faces[count, 2] = p, q, apex
+                heights[face] = (
+                    planes[0, face] * u
+                    + planes[1, face] * v
+                    + planes[2, face] * w
+                    - planes[3, face]
+                )
+                visible += heights[face] > tolerance
+            listed, stamp = 0, stamp + 1
+            for face in range(count - 1 if visible else -1, -1, -1):
+                if heights[face] > tolerance:
+                    volume, count = volume + heights[face], count - 1
+                    for corner in range(3):
+                        p, q = faces[face, corner], faces[face, (corner + 1) % 3]
+                        edges[listed, 0], edges[listed, 1], stamps[p, q] = p, q, stamp
+                        listed += 1
+                    for column in range(3):
+                        faces[face, column] = faces[count, column]
+                    for row in range(4):
+                        planes[row, face] = planes[row, count]
+            for edge in range(listed):
+                p, q = edges[edge, 0], edges[edge, 1]
+                if stamps[q, p] != stamp and count < room:
+                    _set_face(own, p, q, apex, count, faces, planes)
                     count += 1
         out[cluster] = volume / 6
+
+
+@inlined
+def _set_face(
+    points: np.ndarray, a: int, b: int, c: int, face: int, faces: np.ndarray, planes: np.ndarray
+) -> None:
+    n0, n1, n2 = _normal(points, a, b, c)
+    faces[face, 0], faces[face, 1], faces[face, 2] = a, b, c
+    planes[0, face], planes[1, face], planes[2, face] = n0, n1, n2
+    planes[3, face] = n0 * points[a, 0] + n1 * points[a, 1] + n2 * points[a, 2]

@@ -9,7 +9,7 @@ from napari_density.model.point_table import PointTable
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 from napari_density.points.hulls import hull_measures
-from napari_density.points.members import Members
+from napari_density.points.members import Centred, Members
 from napari_density.points.outlines import outline_areas
 from napari_density.points.tracks import track_numbers
 from napari_density.points.window import Window
@@ -20,13 +20,17 @@ _ROUNDING = 1e-12
 
 
 def cluster_table(
-    points: PointTable, members: Members, window: Window, radius: float, channels: np.ndarray | None
+    points: PointTable,
+    clusters: Centred,
+    window: Window,
+    radius: float,
+    channels: np.ndarray | None,
 ) -> pd.DataFrame:
     """Size, place and shape of each cluster, and its frames and tracks where there are any.
 
     `channels` has a number for each cluster, where channels were kept apart.
     """
-    centres, offsets = members.centred(points.coordinates)
+    members, centres, offsets = clusters
     spatial = len(points.axes) in (2, 3)
     covariances = np.zeros((len(centres), len(points.axes), len(points.axes) if spatial else 1))
     run_chunks(_covary, len(centres), offsets, members.starts, covariances)
@@ -38,7 +42,7 @@ def cluster_table(
         **{f"spread_{axis}": np.sqrt(variances[:, i]) for i, axis in enumerate(points.axes)},
         "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
     }
-    flat = points.axes[0] == "z" and pd.Series(points.coordinates[:, 0]).nunique() == 1
+    flat = points.axes[0] == "z" and not offsets[:, 0].any() and _is_level(points)
     columns |= _extent(members, offsets[:, 1:] if flat else offsets)
     if spatial:
         columns |= _shape(members, offsets, covariances, radius, columns.get("area"))
@@ -52,6 +56,10 @@ def cluster_table(
     table = pd.DataFrame(columns)
     table.attrs["unit"] = points.unit
     return table
+
+
+def _is_level(points: PointTable) -> bool:
+    return pd.Series(points.coordinates[:, 0]).nunique() == 1
 
 
 def _count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
@@ -124,27 +132,33 @@ def _touches_edge(
     steps = np.array([s for s in itertools.product((-1.0, 0.0, 1.0), repeat=lateral) if any(s)])
     steps /= np.linalg.norm(steps, axis=1, keepdims=True)
     outermost = np.empty((len(centres), len(steps)), dtype=np.int64)
-    _find_outermost(offsets, members.starts, steps, outermost)
+    run_chunks(_find_outermost, len(centres), offsets, members.starts, steps, outermost)
     probes = np.repeat(centres[:, None], len(steps), axis=1)
-    probes[..., -lateral:] += offsets[outermost][..., -lateral:] + radius * steps
+    probes[..., -lateral:] += offsets.take(outermost, axis=0)[..., -lateral:] + radius * steps
     inside = window.contains(probes.reshape(-1, centres.shape[1]))
     return inside.reshape(outermost.shape).sum(axis=1) < len(steps)
 
 
 @kernel
 def _find_outermost(
-    offsets: np.ndarray, starts: np.ndarray, steps: np.ndarray, outermost: np.ndarray
+    start: int,
+    stop: int,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    outermost: np.ndarray,
 ) -> None:
-    skipped = offsets.shape[1] - steps.shape[1]
-    for cluster in range(len(outermost)):
-        for step in range(len(steps)):
-            farthest = -np.inf
+    """The steps come in opposite pairs, the first with the last."""
+    across = offsets.shape[1] - steps.shape[1]
+    for cluster in range(start, stop):
+        for step in range(len(steps) // 2):
+            dy, dx = steps[step, 0] * (steps.shape[1] - 1), steps[step, -1]
+            high, low, highest, lowest = -np.inf, np.inf, 0, 0
             for row in range(starts[cluster], starts[cluster + 1]):
-                along = 0.0
-                for axis in range(steps.shape[1]):
-                    along += offsets[row, skipped + axis] * steps[step, axis]
-                if along > farthest:
-                    outermost[cluster, step], farthest = row, along
+                along = offsets[row, across] * dy + offsets[row, -1] * dx
+                highest, lowest = row if along > high else highest, row if along < low else lowest
+                high, low = max(high, along), min(low, along)
+            outermost[cluster, step], outermost[cluster, -1 - step] = highest, lowest
 
 
 def _times(members: Members, frames: np.ndarray) -> dict[str, np.ndarray]:

@@ -49,11 +49,24 @@ class Members(NamedTuple):
         return centres, offsets
 
 
+class Centred(NamedTuple):
+    """Clusters with their centres, and each member's offset in the order of `members.rows`."""
+
+    members: Members
+    centres: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray, labels: np.ndarray) -> "Centred":
+        members = members_of(labels)
+        return cls(members, *members.centred(points))
+
+
 def members_of(labels: np.ndarray) -> Members:
     """Group the rows by labels that count from 1 without gaps. Label 0 is left out."""
     starts = np.r_[0, np.cumsum(np.bincount(labels, minlength=1)[1:])].astype(np.int64)
     rows = np.empty(starts[-1], dtype=np.int64)
-    _deal(labels.astype(np.int64, copy=False), starts.copy(), rows)
+    _deal(labels, starts.copy(), rows)
     return Members(rows, starts)
 
 

@@ -23,24 +23,29 @@ def outline_areas(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.
 
 
 @inlined
-def _dilate(image: np.ndarray, out: np.ndarray) -> None:
-    """Set in `out` all pixels within the disc's radius of one in `image`, which is used up."""
-    rows, words = image.shape
-    width = 0
+def _dilate(image: np.ndarray, spare: np.ndarray, out: np.ndarray, words: int) -> None:
+    """Set in `out` all pixels within the disc's radius of one in `image`, which is used up.
+
+    The rows of `words` words lie end to end; margins keep one row's pixels from the next one's.
+    """
+    size, width = len(image), 0
+    out[:] = 0
     for rise in range(_DISC, -1, -1):
         while width < _HALF_WIDTHS[rise]:
             width += 1
-            for row in range(rows):
-                before = np.uint64(0)
-                for word in range(words):
-                    bits = image[row, word]
-                    after = image[row, word + 1] if word + 1 < words else np.uint64(0)
-                    sides = (bits << _ONE) | (before >> _TOP) | (bits >> _ONE) | (after << _TOP)
-                    image[row, word], before = bits | sides, bits
-        for row in range(rows - rise):
-            for word in range(words):
-                out[row, word] |= image[row + rise, word]
-                out[row + rise, word] |= image[row, word]
+            before, middle, after, wider = image[:-2], image[1:-1], image[2:], spare[1:-1]
+            for i in range(size - 2):
+                bits = middle[i]
+                carried = (before[i] >> _TOP) | (after[i] << _TOP)
+                wider[i] = bits | (bits << _ONE) | (bits >> _ONE) | carried
+            spare[0], spare[-1] = image[0], image[-1]
+            image, spare = spare, image
+        shift = rise * words
+        lower, out_lower = image[shift:], out[shift:]
+        for i in range(size - shift):
+            out[i] |= lower[i]
+        for i in range(size - shift):
+            out_lower[i] |= image[i]
 
 
 @inlined
@@ -56,6 +61,7 @@ def _count(bits: np.uint64) -> int:
 def _close(
     start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, finest: float, areas: np.ndarray
 ) -> None:
+    room = np.empty((3, 0), np.uint64)
     for cluster in range(start, stop):
         own = offsets[starts[cluster] : starts[cluster + 1]]
         low_y = high_y = own[0, -2]
@@ -66,23 +72,27 @@ def _close(
         pixel = max(finest, max(high_y - low_y, high_x - low_x) / _MOST_PIXELS)
         rows = int((high_y - low_y) / pixel) + 2 * _DISC + 4
         words = (int((high_x - low_x) / pixel) + 2 * _DISC + 4) // 64 + 1
-        image, grown = np.zeros((rows, words), np.uint64), np.zeros((rows, words), np.uint64)
+        if rows * words > room.shape[1]:
+            room = np.empty((3, rows * words), np.uint64)
+        image, spare, grown = (
+            room[0, : rows * words],
+            room[1, : rows * words],
+            room[2, : rows * words],
+        )
+        image[:] = 0
+        per_pixel = 1 / pixel
         for row in range(len(own)):
-            y = int((own[row, -2] - low_y) / pixel + 0.5) + _DISC + 1
-            x = int((own[row, -1] - low_x) / pixel + 0.5) + _DISC + 1
-            image[y, x >> 6] |= _ONE << np.uint64(x & 63)
-        _dilate(image, grown)
-        for y in range(rows):
-            for word in range(words):
-                grown[y, word], image[y, word] = ~grown[y, word], 0
-        _dilate(grown, image)
+            y = int((own[row, -2] - low_y) * per_pixel + 0.5) + _DISC + 1
+            x = int((own[row, -1] - low_x) * per_pixel + 0.5) + _DISC + 1
+            image[y * words + (x >> 6)] |= _ONE << np.uint64(x & 63)
+        _dilate(image, spare, grown, words)
+        for i in range(len(grown)):
+            grown[i] = ~grown[i]
+        _dilate(grown, spare, image, words)
         # The outline runs through the pixels' centres: count the squares and half squares between.
         halves = 0
-        for y in range(rows - 1):
-            for word in range(words):
-                a, c = ~image[y, word], ~image[y + 1, word]
-                b, d = a >> _ONE, c >> _ONE
-                if word + 1 < words:
-                    b, d = b | (~image[y, word + 1] << _TOP), d | (~image[y + 1, word + 1] << _TOP)
-                halves += 2 * _count(a & b & c & d) + _count((a & b & (c ^ d)) | (c & d & (a ^ b)))
+        for i in range(_DISC * words, (rows - _DISC) * words):
+            a, c = ~image[i], ~image[i + words]
+            b, d = a >> _ONE | ~image[i + 1] << _TOP, c >> _ONE | ~image[i + words + 1] << _TOP
+            halves += 2 * _count(a & b & c & d) + _count((a & b & (c ^ d)) | (c & d & (a ^ b)))
         areas[cluster] = halves * pixel**2 / 2

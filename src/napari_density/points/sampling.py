@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FOUND_IN_SAMPLE = 100
@@ -25,20 +26,22 @@ def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
     if len(points) > size:
         lots = draw_lots(points)
         # Coincident points draw the same lot, so the lowest is always taken.
-        points = points[lots <= max(size / len(points), lots.min())]
+        points = points.compress(lots <= max(size / len(points), lots.min()), axis=0)
     return in_fixed_order(points)
 
 
 def draw_lots(points: np.ndarray) -> np.ndarray:
     """For each point a number from 0 to 1 that looks random, and follows from its coordinates."""
     lots = np.empty(len(points))
-    _hash_rows(np.ascontiguousarray(points).view(np.uint64), lots)
+    run_chunks(
+        _hash_rows, len(lots), np.ascontiguousarray(points).view(np.uint64), lots, first=2**15
+    )
     return lots
 
 
 @kernel
-def _hash_rows(bits: np.ndarray, lots: np.ndarray) -> None:
-    for row in range(len(bits)):
+def _hash_rows(start: int, stop: int, bits: np.ndarray, lots: np.ndarray) -> None:
+    for row in range(start, stop):
         state = _MIXER
         for axis in range(bits.shape[1]):
             state = (state ^ bits[row, axis]) * _MIXER

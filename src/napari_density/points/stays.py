@@ -7,6 +7,7 @@ import pandas as pd
 
 from napari_density.neighbours.jit import kernel
 from napari_density.points.items import Items
+from napari_density.points.members import Members
 from napari_density.points.sampling import draw_lots, grid_step
 
 _SHORTEST_STAY = 4  # rows
@@ -55,15 +56,16 @@ def set_free(items: Items, rng: np.random.Generator) -> np.ndarray:
     return positions
 
 
-def least_stay_chances(items: Items, labels: np.ndarray) -> np.ndarray:
+def least_stay_chances(items: Items, members: Members) -> np.ndarray:
     """For each cluster, the chance of the least likely stay that has several rows in it, or 1."""
-    least = np.ones(labels.max(initial=0) + 1)
+    least = np.ones(len(members.counts))
     if items.stays is not None and items.stay_chances is not None:
-        pairs = items.stays * len(least) + labels
-        _, rows, counts = np.unique(pairs, return_index=True, return_counts=True)
-        rows = rows[counts >= _SHORTEST_STAY]
-        np.minimum.at(least, labels[rows], items.stay_chances[rows])
-    return least[1:]
+        clusters = members.spread_out(np.arange(len(least)))
+        pairs = items.stays[members.rows] * len(least) + clusters
+        _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+        firsts = firsts[counts >= _SHORTEST_STAY]
+        np.minimum.at(least, clusters[firsts], items.stay_chances[members.rows[firsts]])
+    return least
 
 
 def _along_tracks(items: Items) -> np.ndarray:

@@ -12,6 +12,7 @@ from napari_density.pipeline.clustering.merging import Merging
 from napari_density.pipeline.clustering.selection import Selection
 from napari_density.points.background import background_width, local_density
 from napari_density.points.items import Items
+from napari_density.points.members import Centred
 from napari_density.points.window import Window
 
 CELL_SCALE_NM = 800.0
@@ -64,7 +65,7 @@ def _local(
     return _local(plane[firsts], None, scale, even[firsts] / rows_each)[body] * rows_each
 
 
-def p_values(job: PointJob, found: np.ndarray, ids: np.ndarray) -> tuple[float | None, np.ndarray]:
+def p_values(job: PointJob, found: Centred, ids: np.ndarray) -> tuple[float | None, np.ndarray]:
     """The clusters expected by chance, and each one's p-value: over frames, the least."""
     least = np.ones(ids.max() + 1)
     if not job.options.chance_test or job.nothing_to_find:

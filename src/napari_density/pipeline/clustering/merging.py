@@ -76,6 +76,16 @@ def merge_rows(
     return Merging(options, molecules, traces), items.merged(molecules.of_row, molecules.positions)
 
 
+def item_of_rows(rows: Selection, merging: Merging) -> np.ndarray:
+    """For each row of the table its item, or -1."""
+    own = merging.merged.of_row if merging.merged else np.arange(np.count_nonzero(rows.kept))
+    if len(own) == len(rows.kept):
+        return own
+    item_of = np.full(len(rows.kept), -1)
+    item_of[rows.kept] = own
+    return item_of
+
+
 def _in_each_channel(
     rows: Selection, items: Items, options: PointOptions, traces: bool
 ) -> Molecules | None:

@@ -19,13 +19,14 @@ from napari_density.pipeline.clustering.chance import cell_scale, p_values, with
 from napari_density.pipeline.clustering.choosing import choose, is_open
 from napari_density.pipeline.clustering.inputs import as_point_table, as_region
 from napari_density.pipeline.clustering.job import PointJob
-from napari_density.pipeline.clustering.merging import merge_rows
+from napari_density.pipeline.clustering.merging import item_of_rows, merge_rows
 from napari_density.pipeline.clustering.notes import notes_on
 from napari_density.pipeline.clustering.rescaling import carried_over, where_set
 from napari_density.pipeline.clustering.selection import select_rows
 from napari_density.pipeline.clustering.tables import measure
 from napari_density.pipeline.plan import in_words, make_plan
 from napari_density.points.items import label_groups
+from napari_density.points.members import Centred
 from napari_density.points.persistence import lasting_ids
 from napari_density.points.window import window_of
 
@@ -99,13 +100,16 @@ def cluster(
             ids = np.arange(found.max(initial=0) + 1, dtype=np.int32)
             if job.options.time == "frame":
                 ids = lasting_ids(job.items, job.vectors(), found, job.radius)
-            item_labels = ids[found]
-            labels = np.r_[item_labels, np.int32(0)][job.item_of]
+            table, item_labels = job.rows.points, ids.take(found)
+            labels = np.r_[item_labels, np.int32(0)].take(job.item_of)
         with stage("Testing against chance", 0.7, 0.85):
-            expected, chances = p_values(job, found, ids)
+            clusters = Centred.of(job.items.positions, found)
+            expected, chances = p_values(job, clusters, ids)
         with stage("Measuring clusters", 0.85, 1):
-            tables = measure(job, labels, item_labels, chances)
-    merged, table = job.merging.merged, job.rows.points
+            if job.items.positions is not table.coordinates or job.options.time == "frame":
+                clusters = Centred.of(table.coordinates, labels)  # sizes are those of the rows
+            tables = measure(job, clusters, labels, item_labels, chances)
+    merged = job.merging.merged
     return PointResult(
         labels=labels,
         settings=job.settings,
@@ -158,8 +162,7 @@ def prepare(
     judged = options.chance_test or is_open(method)
     with stage("Merging blinks", 0.3, 0.6):
         merging, items = merge_rows(rows, items, options, needed=judged)
-    options, item_of = merging.options, np.full(len(table), -1)
-    item_of[rows.kept] = merging.merged.of_row if merging.merged else np.arange(len(items))
+    options, item_of = merging.options, item_of_rows(rows, merging)
 
     groups, window = items.groups(options.time == "frame"), window_of(items.positions, rows.region)
     with stage("Choosing parameters", 0.6, 1):

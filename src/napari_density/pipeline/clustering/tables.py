@@ -14,7 +14,7 @@ from napari_density.pipeline.clustering.correlating import correlate_all
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.points.items import channel_names
 from napari_density.points.measurements import cluster_table
-from napari_density.points.members import members_of
+from napari_density.points.members import Centred, members_of
 from napari_density.points.probes import Domain
 from napari_density.points.visits import visit_table
 
@@ -32,12 +32,16 @@ class Tables(NamedTuple):
 
 
 def measure(
-    job: PointJob, labels: np.ndarray, item_labels: np.ndarray, p_values: np.ndarray
+    job: PointJob,
+    clusters: Centred,
+    labels: np.ndarray,
+    item_labels: np.ndarray,
+    p_values: np.ndarray,
 ) -> Tables:
-    """From the labels of the rows, and those of the items that were clustered."""
+    """From the clusters of the rows, their labels, and those of the items that were clustered."""
     points, options, region = job.rows.points, job.options, job.rows.region
     with stage("Measuring clusters", 0, 0.5):
-        table = _clusters(job, labels, item_labels)
+        table = _clusters(job, clusters, item_labels)
         if options.chance_test:
             table["p_value"] = p_values
         by_region = region is not None or "associated" in table or options.count_by is not None
@@ -54,12 +58,12 @@ def measure(
     return Tables(table, regions, visits, dwell, pairs)
 
 
-def _clusters(job: PointJob, labels: np.ndarray, item_labels: np.ndarray) -> pd.DataFrame:
+def _clusters(job: PointJob, clusters: Centred, item_labels: np.ndarray) -> pd.DataFrame:
     points, items, region = job.rows.points, job.items, job.rows.region
-    of_rows = members_of(labels)
+    of_rows = clusters.members
     members = of_rows if items.positions is points.coordinates else members_of(item_labels)
     channels = None if items.channels is None else members.commonest(items.channels)
-    table = cluster_table(points, of_rows, job.window, job.radius, channels)
+    table = cluster_table(points, clusters, job.window, job.radius, channels)
     if job.merging.merged:
         table["molecules"] = members.counts
     if region is not None and items.regions is not None:
@@ -129,7 +133,7 @@ def _association(
 
 
 def _on_background(job: PointJob, probes: np.ndarray) -> np.ndarray:
-    """As many probes, drawn from those near a point: the hull may hold glass, or gaps between picks."""
+    """Probes drawn by the background: the hull may hold glass, or gaps between picks."""
     from scipy.spatial import KDTree
 
     background = job.items.background
