@@ -13,6 +13,7 @@ from napari_density.io.tables import read_points
 from napari_density.io.tables.columns import guess_roles
 from napari_density.layers.appearance import (
     MADE_HERE,
+    NOISE_COLOUR,
     LayerData,
     carried,
     cluster_colours,
@@ -28,12 +29,16 @@ from napari_density.model.point_result import PointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.results import counted
 from napari_density.model.settings import Task
+from napari_density.model.units import is_length
 from napari_density.pipeline.clustering import choose_point_settings, cluster
+from napari_density.points.rendering import render
 
 _AXIS_OF_ROLE = {"frame": "T", "channel": "C"}
 _FOOTPRINT_REACH = 0.5  # radii: the discs of two neighbours then just meet
 _FINEST_FOOTPRINT = 1e-6  # of the field: napari's sliders overflow where steps are far finer
 _FOOTPRINT_OPACITY = 0.35
+_RENDERED_SIDE = 2048
+_FADED = 0.3, 0.5  # the share of its hue and the opacity that a doubtful cluster keeps
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,7 +56,8 @@ class PointSource(Source):
     """The feature that holds each of frame, track, channel and precision, where no axis does."""
     spatial: list[int]
     """The axes that are dimensions, in z, y, x order. A constant z is none."""
-    sizes: np.ndarray
+    to_lengths: np.ndarray
+    """The matrix that takes a step along the spatial axes to one in lengths."""
     marker_size: Any
     imported: PointTable | None
     """The table that the layer was made from, while it still holds just that."""
@@ -67,7 +73,7 @@ class PointSource(Source):
         if len(spatial) > 2 and depth.min() == depth.max():
             spatial = spatial[1:]
         place = Place.of(layer)
-        sizes, unit = place.sizes(spatial)
+        to_lengths, unit = _to_lengths(place, spatial), place.sizes(spatial)[1]
         features = layer.features.copy(deep=False)
         origin: Imported | None = layer.metadata.get(IMPORTED)
         named = origin.table.columns if origin else guess_roles(features)
@@ -80,7 +86,7 @@ class PointSource(Source):
         if origin:
             table, rows = origin.table, placed_rows(origin.table)
             if table.unit != unit or not np.array_equal(
-                table.coordinates[rows], data[:, spatial] * sizes
+                table.coordinates[rows], data[:, spatial] @ to_lengths.T
             ):
                 origin = None
             elif len(rows) < len(table):  # the rows that lie nowhere are still part of the result
@@ -91,7 +97,7 @@ class PointSource(Source):
             axes=roles,
             region=None if region is None else Marked.of(region),
             unit=unit,
-            pixel_length=sizes[-1],
+            pixel_length=to_lengths[-1, -1],
             path=origin.path if origin else None,
             reading=origin.reading if origin else {},
             data=data,
@@ -99,7 +105,7 @@ class PointSource(Source):
             features=features,
             columns=columns,
             spatial=spatial,
-            sizes=sizes,
+            to_lengths=to_lengths,
             marker_size=marker_size,
             imported=origin.table if origin else None,
         )
@@ -118,7 +124,7 @@ class PointSource(Source):
         if self.imported:
             old, verbatim = self.imported.features, self.imported.verbatim
             same = [n for n in verbatim if n in self.features and old[n].equals(self.features[n])]
-            return self.imported.replace(features=self.features, verbatim=verbatim[same])
+            return self.imported.replace(features=self.features, verbatim=verbatim[same], path=self.path)
         # The reader knows what to make of times, missing tracks and units in a column's name.
         rows = self.features[list(self.columns.values())].assign(**{"_y": 0.0, "_x": 0.0})
         picks: dict[str, Any] = dict.fromkeys(("z", "frame", "track", "channel", "precision"), "")
@@ -138,25 +144,52 @@ class PointSource(Source):
                 seconds = (abs(self.place.physical.scale[time]) * unit).to("s").magnitude
                 by_axes["frame_interval"] = seconds
         return table.replace(
-            coordinates=self.data[:, self.spatial] * self.sizes,
+            coordinates=self._in_lengths(),
             unit=self.unit,
             features=self.features,
             columns=self.columns,
+            path=self.path,
             tracks=table.tracks if self.tracks is None else self.tracks,
             **by_axes,
         )
 
+    def _in_lengths(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):  # a row at infinity lies nowhere either way
+            return self.data[:, self.spatial] @ self.to_lengths.T
+
     def arguments(self) -> tuple[PointTable, dict[str, Any]]:
         if self.region is None:
             return self.table, {}
-        return self.table, {"region": self.region.region(self.place, self.spatial, self.sizes)}
+        return self.table, {"region": self.region.region(self.place, self.spatial, self.to_lengths)}
 
     def layers(self, result: PointResult) -> list[LayerData]:
-        data, keywords, kind = self.points_layer(
-            f"{self.name} clusters", cluster_colours(result.labels)
-        )
+        colours = cluster_colours(result.labels)
+        doubtful = result.doubtful[result.labels]
+        colours[doubtful] = _faded(colours[doubtful])
+        _ = self.rendering  # here, on the worker's thread
+        data, keywords, kind = self.points_layer(f"{self.name} clusters", colours)
         keywords |= {"features": result.labelled_points(), "metadata": carried(result)}
         return [self._footprints(result), (data, keywords, kind)]
+
+    @cached_property
+    def rendering(self) -> LayerData | None:
+        """A super-resolution image of localisations, seen along z. Other points have none."""
+        if self.has("track") or not (is_length(self.unit) or "precision" in self.columns):
+            return None
+        lateral = self.to_lengths[-2:, -2:]
+        last_two = self.spatial[-2:] == [self.place.ndim - 2, self.place.ndim - 1]
+        found = render(self.table, _RENDERED_SIDE) if last_two and not lateral[0, 1] else None
+        if found is None:
+            return None
+        place = self.place.last(2).grid(found.origin / lateral.diagonal(), found.pixel / lateral.diagonal())
+        keywords = {
+            "name": f"{self.name} rendered",
+            "contrast_limits": (0, found.white),
+            "blending": "additive",
+            "metadata": {MADE_HERE: "result"},
+            **place.keywords(),
+        }
+        return found.image, keywords, "image"
 
     def points_layer(self, name: str, colours: np.ndarray, rows: Any = slice(None)) -> LayerData:
         """Our points again, in other colours. Rows that lie nowhere are kept, but not shown."""
@@ -187,7 +220,7 @@ class PointSource(Source):
         if len(placed) and (field := np.ptp(placed, axis=0).max()):
             radii = np.clip(radii, field * _FINEST_FOOTPRINT, field)
         reach = np.zeros(len(letters))
-        reach[self.spatial] = _FOOTPRINT_REACH * radii / self.sizes
+        reach[self.spatial] = _FOOTPRINT_REACH * radii / np.linalg.norm(self.to_lengths, axis=0)
         found = footprints(self.data[:, first:], result.labels, reach[first:])
         place = self.place.last(len(letters) - first).grid(found.origin, found.step)
         name = f"{self.name} footprints"
@@ -196,7 +229,7 @@ class PointSource(Source):
     def position(self, row: Mapping[str, Any]) -> np.ndarray:
         position = np.full(self.place.ndim, np.nan)
         centre = [row[f"centre_{axis}"] for axis in "zyx"[-len(self.spatial) :]]
-        position[self.spatial] = centre / self.sizes
+        position[self.spatial] = np.linalg.lstsq(self.to_lengths, centre)[0]
         if "T" in self.axes.letters:
             position[self.axes.letters.index("T")] = np.rint(row.get("mean_frame", np.nan))
         return position
@@ -208,3 +241,21 @@ class PointSource(Source):
         known = [f"{role}s" for role in ("frame", "track", "channel") if self.has(role)]
         space = f"{len(self.spatial)}-D" + (f" in {self.unit}" if self.unit else "")
         return ", ".join([counted(len(self.data), "point"), space, *known])
+
+
+def _to_lengths(place: Place, spatial: list[int]) -> np.ndarray:
+    """Scale, shear and affine without their rotation, so that x and y keep their meaning."""
+    steps = place.to_world((place.units[spatial[-1]],) * place.ndim)[:-1, spatial]
+    lengths = np.linalg.norm(steps, axis=0)
+    if np.allclose(steps.T @ steps / np.outer(lengths, lengths), np.eye(len(spatial)), atol=1e-9):
+        return np.diag(lengths)
+    triangle = np.linalg.qr(steps, mode="r")
+    return triangle * np.sign(triangle.diagonal())[:, None]
+
+
+def _faded(colours: np.ndarray) -> np.ndarray:
+    """The colours of clusters that are not significant: close to the grey of noise."""
+    hue, opacity = _FADED
+    faded = hue * colours + (1 - hue) * np.array(NOISE_COLOUR)
+    faded[:, -1] = opacity
+    return faded

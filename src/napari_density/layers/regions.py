@@ -48,26 +48,29 @@ class Marked:
     def region(self, target: Place, axes: list[int], sizes: Any = 1.0) -> Region:
         """The region along the spatial `axes` of `target`, whose data steps are `sizes` long.
 
+        Where the axes are not perpendicular, `sizes` is the matrix from data steps to lengths.
+
         A shape holds for every plane and frame, and what is painted in one frame holds for all.
         """
         ndim = max(self.place.ndim, target.ndim)
         own = _padded(self.place.to_world(target.units), ndim)
         matrix = np.linalg.inv(_padded(target.to_world(), ndim)) @ own
         axes = [axis + ndim - target.ndim for axis in axes]
-        matrix[axes] *= np.reshape(sizes, (-1, 1))
+        steps = sizes if np.ndim(sizes) == 2 else np.eye(len(axes)) * sizes
+        matrix[axes] = steps @ matrix[axes]
         missing = ndim - self.place.ndim
         if self.labels is None:
             outlines = (np.pad(outline, ((0, 0), (missing, 0))) for outline in self.outlines)
             return Region.from_polygons(transformed(matrix, o)[:, axes[-2:]] for o in outlines)
         axes = [axis for axis in axes if axis >= missing]
         require_memory(
-            (self.labels.dtype.itemsize + 2) * np.prod(self.labels.shape, dtype=float),
+            (2 * self.labels.dtype.itemsize + 2) * np.prod(self.labels.shape, dtype=float),
             f"Using {self.name} as a region",
             "Draw the region in a Shapes layer.",
         )
-        painted: Any = np.asarray(self.labels) != 0
+        painted: Any = np.asarray(self.labels)
         painted = np.moveaxis(painted, [axis - missing for axis in axes], range(len(axes)))
-        painted = painted.any(axis=tuple(range(len(axes), painted.ndim)))
+        painted = painted.max(axis=tuple(range(len(axes), painted.ndim)))
         return Region.from_mask(painted, matrix[np.ix_([*axes, -1], [*axes, -1])])
 
     def mask(self, target: Place, axes: list[int], shape: tuple[int, ...], lazy: bool) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,8 @@ class PointTable:
         Seconds from one frame to the next, where the source tells.
     notes
         Whole sentences on how the source was understood.
+    path
+        The file that the points came from, if that is known.
     """
 
     coordinates: np.ndarray
@@ -67,6 +70,7 @@ class PointTable:
     columns: dict[str, str] = field(default_factory=dict)
     frame_interval: float | None = None
     notes: tuple[str, ...] = ()
+    path: Path | None = None
 
     def __post_init__(self) -> None:
         def settle(name: str, value: Any) -> None:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_density.model.point_result import PointResult
+from napari_density.model.point_result import SIGNIFICANCE, PointResult
 from napari_density.model.point_table import PointTable
-from napari_density.model.results import counted
+from napari_density.model.units import is_length, with_unit
+from napari_density.plots.curves import legend_below, pair_figure, survival_figure
 from napari_density.plots.theme import CLUSTER_COLOURS, GREY, Theme, panels, titled
+from napari_density.points.rendering import Rendering, render
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,23 +19,63 @@ if TYPE_CHECKING:
 
 _MOST_DRAWN = 500_000
 _INCHES = 7.0, 7.0
+_RENDERED_SIDE = 1600
+_OVER_IMAGE = 0.4  # of the ink, so that the image shows between the dots
 _DOT_SIZES = 0.5, 5.0  # typographic points
 _INK = 170  # a dot's width times the root of their number, in a plot of the full size
 
 
 def result_figures(result: PointResult) -> dict[str, Figure]:
     """The figures that are saved with a result, by their names."""
-    found = f"{counted(result.n_clusters, 'cluster')}, {result.noise_share:.0%} noise"
-    heading = f"{found} ({', '.join(filter(None, [result.method.title, result.chosen]))})"
-    return {"plot": point_figure(result.points, result.labels, heading)}
+    figures = {"plot": cluster_figure(result)}
+    if result.dwell:
+        figures["survival"] = survival_figure(result.dwell, Theme())
+    if result.pair_correlation is not None:
+        unit = result.settings.unit
+        figures["pair_correlation"] = pair_figure(result.pair_correlation, unit, Theme())
+    return figures
 
 
-def point_figure(points: PointTable, labels: np.ndarray, title: str) -> Figure:
-    """One plot of all points."""
-    theme = Theme()
+def cluster_figure(result: PointResult) -> Figure:
+    """The clusters in their colours: over a rendered image for localisations, else among noise."""
+    theme, points = Theme(), result.points
     figure, (axes,) = panels(theme, None, 1, 1, _INCHES)
-    draw_points(axes, theme, points, labels, title)
+    title = f"{result.verdict}\n{', '.join(filter(None, [result.method.title, result.chosen]))}"
+    doubtful = result.doubtful[result.labels]
+    labels = np.where(doubtful, 0, result.labels)
+    localised = result.molecules is not None or (is_length(points.unit) and points.tracks is None)
+    if rendering := render(points, _RENDERED_SIDE) if localised else None:
+        draw_points(axes, theme, points.take(labels > 0), labels[labels > 0], title, _OVER_IMAGE)
+        _draw_rendering(axes, rendering, points.unit)
+    else:
+        draw_points(axes, theme, points, labels, title)
+    if len(points.axes) > 1 and doubtful.any():
+        weak = result.table[result.doubtful[1:]]
+        x, y = (weak[f"centre_{axis}"] for axis in points.axes[:-3:-1])
+        size = float(np.clip(_INK / np.sqrt(result.n_clusters), 2, 11))
+        label = f"cluster that is not significant (p > {SIGNIFICANCE})"
+        axes.plot(x, y, "o", mfc="none", mec=GREY, mew=0.7, ms=size, label=label)
+        legend_below(axes, theme)
     return figure
+
+
+def _draw_rendering(axes: Axes, rendering: Rendering, unit: str | None) -> None:
+    """The image under whatever is drawn, and a scale bar of a round length in its corner."""
+    from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
+    image, origin, pixel, white = rendering
+    (top, left), (bottom, right) = origin - pixel / 2, origin + pixel * (np.array(image.shape) - 0.5)
+    axes.imshow(image, "gray", vmin=0, vmax=white, extent=(left, right, bottom, top), zorder=0)
+    axes.set_aspect("equal", "box")
+    axes.set(xlim=(left, right), ylim=(bottom, top))
+    decade = 10 ** np.floor(np.log10((right - left) / 4))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= (right - left) / 4)
+    text = with_unit(length / 1000, "µm") if unit == "nm" and length >= 1000 else with_unit(length, unit)
+    thickness = max(right - left, bottom - top) / 150
+    look = {"color": "white", "size_vertical": thickness, "label_top": True, "sep": 3, "pad": 0.3}
+    bar = AnchoredSizeBar(axes.transData, length, text, "lower right", borderpad=0.6, **look)
+    bar.patch.set(facecolor="black", edgecolor="none", alpha=0.6)
+    axes.add_artist(bar)
 
 
 def draw_points(

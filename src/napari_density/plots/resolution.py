@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_density.plots.curves import legend_below
 from napari_density.plots.theme import (
     BLUE,
     FONT_SIZE,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_WAYS = (("", "threshold left alone", ORANGE), ("equivalent_", "equivalent threshold", GREEN))
+_WAYS = (("", "threshold as is", ORANGE), ("equivalent_", "equivalent", GREEN))
 _AXIS_TITLES = {
     "pixel size": "pixel size, times the present",
     "rows": "rows, times the present",
@@ -54,7 +55,7 @@ def resolution_figure(
         for axes, column in ((clusters, "clusters"), (agreement, "agreement")):
             for prefix, label, colour in _WAYS:
                 _draw_line(axes, theme, steps, prefix + column, label, colour)
-            theme.legend(axes)
+            legend_below(axes, theme)
         clusters.set_ylim(
             0, 1.2 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]])
         )
@@ -71,17 +72,15 @@ def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     spread = np.abs(steps[["count_q1", "count_q3"]].to_numpy().T - median)
     if "lattice_count" in steps:
         axes.plot(x, steps["lattice_count"], ":", color=theme.text, lw=1, label="pixels in reach")
-    rule = "predicted" if "lattice_count" in steps else "predicted for random thinning"
+    rule = "predicted" if "lattice_count" in steps else "random thinning"
     axes.plot(x, steps["predicted_count"], "--", color=BLUE, lw=1, label=rule)
     for prefix, label, colour in _WAYS:
         axes.plot(x, steps[f"{prefix}threshold"], color=colour, lw=1.2, label=label)
     look = {"color": BLUE, "ms": 4, "capsize": 2, "zorder": 3}
-    axes.errorbar(x, median, spread, fmt="o", label="measured, with quartiles", **look)  # type: ignore[arg-type]
+    axes.errorbar(x, median, spread, fmt="o", label="median, quartiles", **look)  # type: ignore[arg-type]
     axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.set_ylim(low, high * (high / low) ** 0.45)  # room for the legend
     plain_log_ticks(axes.yaxis)
-    theme.legend(axes, loc="upper left", labelspacing=0.2)
+    legend_below(axes, theme)
 
 
 def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
@@ -92,12 +91,10 @@ def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
             label = None if prefix else role
             axes.bar(x, share, _BAR_WIDTH, bottom, color=ROLE_COLOURS[role], label=label)
             bottom = bottom + share
-    axes.set(ylim=(0, 1.3), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"])
-    theme.legend(
-        axes, loc="upper left", ncols=3, columnspacing=0.7, handlelength=0.8, borderaxespad=0
-    )
+    axes.set(ylim=(0, 1.15), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"])
+    legend_below(axes, theme, 3)
     font = theme.font(fontsize=FONT_SIZE - 1.5)
-    axes.text(-0.5, 1.04, "left bar: left alone; right: equivalent", **font)
+    axes.text(-0.5, 1.04, "left bar: as is; right: equivalent", **font)
 
 
 def _draw_line(

@@ -10,12 +10,16 @@ from qtpy.QtWidgets import QCheckBox
 from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.importing import IMPORTED, point_layers
+from napari_density.layers.output_layers import output_layers
+from napari_density.layers.point_source import PointSource
+from napari_density.model.point_result import PointResult
 from napari_density.widgets.controls.dialogs import ask_file
-from napari_density.widgets.controls.layout import button, tip
+from napari_density.widgets.controls.layout import button, page, tip
 from napari_density.widgets.import_dialog import ImportDialog
 from napari_density.widgets.workbench import Workbench
 from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.point_setup import PointSetup
+from napari_density.widgets.workbench.point_tabs import CellsTab, CurvesTab
 
 _TABLES = f"Tables ({' '.join('*' + suffix for suffix in TABLE_SUFFIXES)});;All files (*)"
 
@@ -37,11 +41,47 @@ class ClusterPoints(Workbench):
         self.bar.switches.layout().addWidget(self.hide_noise)
         self.hide_noise.toggled.connect(self.table.hide_noise)
         self.hide_noise.toggled.connect(self.preview.hide_noise)
+        self.filters = self.setup.options.fields["filters"]
+        self._filter_tab = page(self.filters)
+        self.tabs.insertTab(1, self._filter_tab, "Filter")
+        self.tabs.setTabToolTip(1, "Keep only the rows within ranges, such as of precision.")
+        self.filters.show()
+        self.cells, self.curves = CellsTab(), CurvesTab(self)
+        self.add_tab(self.cells, "Cells", "The figures for each region.")
+        self.add_tab(self.curves, "Curves", "Dwell times and pair correlation.")
+        self.setup.changed.connect(self._offer_filters)
+        self.outcome_changed.connect(self._offer_tabs)
+        self._offer_filters()
+        self._offer_tabs(None)
+
+    def _offer_filters(self) -> None:
+        held = self.filters.count
+        place = self.tabs.indexOf(self._filter_tab)
+        self.tabs.setTabVisible(place, bool(held or self.filters.names.values))
+        self.tabs.setTabText(place, f"Filter ({held})" if held else "Filter")
+
+    def _offer_tabs(self, outcome: LastRun | None) -> None:
+        result = outcome.result if outcome and isinstance(outcome.result, PointResult) else None
+        for tab in (self.cells, self.curves):
+            self.tabs.setTabVisible(self.tabs.indexOf(tab), tab.show_result(result))
 
     def _show(self, outcome: LastRun, layers: list[LayerData]) -> None:
+        self._show_rendering(outcome)
         super()._show(outcome, layers)
         if isinstance(outcome.layer, Points):
             outcome.layer.visible = False  # or hidden noise would show through from it
+
+    def _show_rendering(self, outcome: LastRun) -> None:
+        """The rendered image goes right above the points that it shows, so under any result."""
+        made = outcome.source.rendering if isinstance(outcome.source, PointSource) else None
+        if made is None or outcome.layer not in self.viewer.layers:
+            return
+        output, layers = output_layers(outcome.layer, "rendering"), self.viewer.layers
+        is_new = not output.layers(self.viewer)
+        output.show(self.viewer, [made])
+        if is_new:
+            layers.move(len(layers) - 1, layers.index(outcome.layer) + 1)
+            self.viewer.scale_bar.visible = True
 
     def on_busy(self, busy: bool) -> None:
         super().on_busy(busy)

@@ -53,6 +53,7 @@ def as_region(region: Any, points: Any, unit: str | None, options: PointOptions)
     With none of these, it is the one that `options` names beside the file of the `points`.
     """
     if region is None and options.region_file:
+        points = points.path if isinstance(points, PointTable) else points
         if not isinstance(points, str | PathLike):
             raise InputError(
                 f"The regions are in {options.region_file}, beside the table's file, and these "

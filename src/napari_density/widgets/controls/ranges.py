@@ -111,6 +111,11 @@ class Ranges(QWidget):
         self._show()
         self.changed.emit()
 
+    @property
+    def count(self) -> int:
+        """How many columns have a range."""
+        return len(self._ranges)
+
     def offer(self, table: pd.DataFrame) -> None:
         """Take the numeric columns of other points. A filter stays until it is cleared."""
         self._table = table.select_dtypes("number").rename(columns=str)

@@ -1,6 +1,5 @@
 """The first screen for points. An analyst thinks in the method's own terms, so those lead."""
 
-from contextlib import suppress
 from typing import Any
 
 from qtpy.QtWidgets import QWidget
@@ -36,11 +35,15 @@ class PointSetup(SetupTab):
 
     def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
         self.more_fold.content.layout().insertWidget(0, finer_parameters)
+        self._option_rows = options
         return [parameters, options]
 
     def _offer_names(self, source: PointSource) -> None:
         numeric = source.features.select_dtypes("number").columns
         self.options.fields["feature_scales"].names.offer((str(name), name) for name in numeric)
+        self.options.fields["filters"].offer(source.features)
+        categories = source.features.select_dtypes(exclude="floating").columns
+        self.options.fields["count_by"].offer([("Nothing", None), *((str(n), n) for n in categories)])
 
     def _unused(self, source: PointSource | None) -> set[str]:
         has = source.has if source else lambda _: False
@@ -48,6 +51,8 @@ class PointSetup(SetupTab):
             "time_window": self.options.fields["time"].value == "window",
             "frame_interval": has("track"),
             "blinking": not has("track"),
+            "max_distance": self.options.fields["pair_correlation"].value,
+            "count_by": bool(source and (source.region or self.options.fields["count_by"].value)),
             "xy_radius": self.methods.choice.value.radius_parameter is None,
         }
         lacking = {name for role, names in _NEEDS.items() if not has(role) for name in names}
@@ -94,10 +99,6 @@ class PointSetup(SetupTab):
     def _forget_merging(self) -> None:
         self._blinks_merged = False
 
-    def _on_parameter(self) -> None:
-        """A parameter tuned on merged molecules must go on counting molecules, not rows."""
-        field = self.options.fields["blinking"]
-        with suppress(InputError):
-            if self._blinks_merged and field.value is None and self.methods.form.changes():
-                field.value = "merge"
-        super()._on_parameter()
+    def _on_change(self) -> None:
+        super()._on_change()
+        self._option_rows.show_row(self.options.fields["filters"], False)  # it has a tab of its own

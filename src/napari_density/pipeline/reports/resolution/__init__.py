@@ -16,6 +16,7 @@ from napari_density.analysis.neighbourhoods import (
     implied_neighbourhoods,
 )
 from napari_density.images.pixels import WeightedPixels
+from napari_density.images.targets import TARGETS
 from napari_density.io.figures import save_report
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
@@ -76,7 +77,8 @@ class ResolutionReport:
 
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """The table as plots, in a new figure under the leading sentence, or in the given one."""
-        objects = self.settings.resolved.get("find") == "objects"
+        find = self.settings.resolved.get("find")
+        objects = find is not None and not TARGETS[find].covers_image
         heading = self.sentence if figure is None else ""
         return resolution_figure(self.table, heading, objects, theme or Theme(), figure)
 
@@ -194,7 +196,7 @@ def _report(
     advices = {s.name: advice_for(s, now, method, settings) for s in steps if s.factor != 1}
     table = pd.DataFrame(rows)
     fineness = 1 / table["factor"] if settings.task == "segment" else table["factor"]
-    order = np.lexsort([fineness, table["varied"] == "frames"])
+    order = np.lexsort([fineness, table["varied"] != "frames"])
     lead = next(step for step in steps if step.factor != 1)
     warned = cautions(now, lead, method, threshold, settings.unit, bool(np.any(roles == CORE)))
     return ResolutionReport(

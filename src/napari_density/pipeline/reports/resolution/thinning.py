@@ -19,20 +19,23 @@ SHARES = 1, 0.5, 0.25, 0.125, 2, 4
 def point_steps(
     points: PointSet, labels: np.ndarray, balls: Neighbourhoods, threshold: float
 ) -> Iterator[Step]:
-    """Rows kept at random; then, where there are frames, a shorter or longer recording."""
+    """A shorter or longer recording, where there are frames; then rows kept at random.
+
+    Frames lead: a shorter recording loses whole molecules, and random thinning mostly loses blinks.
+    """
     rows = np.flatnonzero(points.vector_of >= 0)
+    frames = points.table.frames
+    if frames is not None and points.settings.resolved["time"] != "frame":
+        timed = rows[np.isfinite(frames[rows])]
+        seen, rank = np.unique(frames[timed], return_inverse=True)
+        if len(seen) > 1:
+            lots = (rank + 0.5) / len(seen)
+            yield from _thinnings(points, labels, balls, threshold, "frames", timed, lots)
+
     lots = np.empty(len(rows))
     in_order = np.lexsort(points.table.coordinates[rows].T)  # so that row order plays no part
     lots[in_order] = (np.random.default_rng(0).permutation(len(rows)) + 0.5) / len(rows)
     yield from _thinnings(points, labels, balls, threshold, "rows", rows, lots)
-
-    frames = points.table.frames
-    if frames is not None and points.settings.resolved["time"] != "frame":
-        rows = rows[np.isfinite(frames[rows])]
-        seen, rank = np.unique(frames[rows], return_inverse=True)
-        if len(seen) > 1:
-            lots = (rank + 0.5) / len(seen)
-            yield from _thinnings(points, labels, balls, threshold, "frames", rows, lots)
 
 
 def _thinnings(
