@@ -19,7 +19,11 @@ class Hider:
         """Of points, those that lie somewhere; the others are never shown."""
         self._opacity_of = np.ones(0)
         """Of points, by label."""
-        if "face_color" in keywords and np.ndim(keywords["face_color"]) == 2 and "features" in keywords:
+        if (
+            "face_color" in keywords
+            and np.ndim(keywords["face_color"]) == 2
+            and "features" in keywords
+        ):
             labels = keywords["features"]["label"].to_numpy()[self._placed]
             self._opacity_of = np.full(labels.max(initial=0) + 1, NOISE_COLOUR[-1])
             self._opacity_of[labels] = keywords["face_color"][self._placed, -1]

@@ -124,7 +124,9 @@ class PointSource(Source):
         if self.imported:
             old, verbatim = self.imported.features, self.imported.verbatim
             same = [n for n in verbatim if n in self.features and old[n].equals(self.features[n])]
-            return self.imported.replace(features=self.features, verbatim=verbatim[same], path=self.path)
+            return self.imported.replace(
+                features=self.features, verbatim=verbatim[same], path=self.path
+            )
         # The reader knows what to make of times, missing tracks and units in a column's name.
         rows = self.features[list(self.columns.values())].assign(**{"_y": 0.0, "_x": 0.0})
         picks: dict[str, Any] = dict.fromkeys(("z", "frame", "track", "channel", "precision"), "")
@@ -181,7 +183,9 @@ class PointSource(Source):
         found = render(self.table, _RENDERED_SIDE) if last_two and not lateral[0, 1] else None
         if found is None:
             return None
-        place = self.place.last(2).grid(found.origin / lateral.diagonal(), found.pixel / lateral.diagonal())
+        place = self.place.last(2).grid(
+            found.origin / lateral.diagonal(), found.pixel / lateral.diagonal()
+        )
         keywords = {
             "name": f"{self.name} rendered",
             "contrast_limits": (0, found.white),

@@ -89,7 +89,7 @@ class PointOptions(Options):
     pair_correlation: bool = parameter(
         False, "Pair correlation", "Add the pair correlation and Ripley's function to the result."
     )
-    max_distance: float | None = parameter(
+    pair_distance: float | None = parameter(
         None,
         "Longest distance",
         "How far out the pair correlation goes.",

@@ -133,10 +133,9 @@ class PointResult(Result):
     @property
     def summary(self) -> str:
         """The run in a few short lines, the verdict first."""
-        how = [", ".join([self.method.title, self.chosen]) if self.chosen else ""]
-        if self.invalid:
-            how.append(f"{self.invalid:,} NaN or infinite, left as noise")
+        how = [f"{self.invalid:,} NaN or infinite, left as noise"] if self.invalid else []
         how.append(f"{self.seconds:.1f} s")
-        if not self.chosen:  # the first note says why nothing was found
-            return "\n".join([f"{self.verdict}; {'; '.join(how[1:])}.", *self.notes])
-        return "\n".join([f"{self.verdict}.", "; ".join(how) + ".", *self.notes])
+        if self.radius is None:  # no method ran, and the first note says why
+            return "\n".join(["; ".join([self.verdict, *how]) + ".", *self.notes])
+        method = ", ".join(filter(None, [self.method.title, self.chosen]))
+        return "\n".join([f"{self.verdict}.", "; ".join([method, *how]) + ".", *self.notes])

@@ -64,13 +64,20 @@ def _draw_rendering(axes: Axes, rendering: Rendering, unit: str | None) -> None:
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
     image, origin, pixel, white = rendering
-    (top, left), (bottom, right) = origin - pixel / 2, origin + pixel * (np.array(image.shape) - 0.5)
+    (top, left), (bottom, right) = (
+        origin - pixel / 2,
+        origin + pixel * (np.array(image.shape) - 0.5),
+    )
     axes.imshow(image, "gray", vmin=0, vmax=white, extent=(left, right, bottom, top), zorder=0)
     axes.set_aspect("equal", "box")
     axes.set(xlim=(left, right), ylim=(bottom, top))
     decade = 10 ** np.floor(np.log10((right - left) / 4))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= (right - left) / 4)
-    text = with_unit(length / 1000, "µm") if unit == "nm" and length >= 1000 else with_unit(length, unit)
+    text = (
+        with_unit(length / 1000, "µm")
+        if unit == "nm" and length >= 1000
+        else with_unit(length, unit)
+    )
     thickness = max(right - left, bottom - top) / 150
     look = {"color": "white", "size_vertical": thickness, "label_top": True, "sep": 3, "pad": 0.3}
     bar = AnchoredSizeBar(axes.transData, length, text, "lower right", borderpad=0.6, **look)

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from napari_density.methods.base import Method
+from napari_density.methods.partition import partition_method
+from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.memory import require_memory
 from napari_density.model.parameters import takes_options
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_result import PointResult
+from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.clustering.chance import cell_scale, p_values, with_background
 from napari_density.pipeline.clustering.choosing import choose, is_open
+from napari_density.pipeline.clustering.features import asks_for_columns, cluster_columns
 from napari_density.pipeline.clustering.inputs import as_point_table, as_region
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.pipeline.clustering.merging import item_of_rows, merge_rows
@@ -24,6 +28,7 @@ from napari_density.pipeline.clustering.notes import notes_on
 from napari_density.pipeline.clustering.rescaling import carried_over, where_set
 from napari_density.pipeline.clustering.selection import select_rows
 from napari_density.pipeline.clustering.tables import measure
+from napari_density.pipeline.clustering.tiled import cluster_in_tiles, needs_tiles
 from napari_density.pipeline.plan import in_words, make_plan
 from napari_density.points.items import label_groups
 from napari_density.points.members import Centred
@@ -34,6 +39,7 @@ from napari_density.points.window import window_of
 _BYTES_A_ROW, _BYTES_A_GLOBAL_ROW, _BYTES_A_VALUE = 150, 450, 50
 
 
+@takes_options(FeatureOptions)
 @takes_options(PointOptions)
 def cluster(
     points: Any,
@@ -46,6 +52,8 @@ def cluster(
     region: Any = None,
     settings: Settings | FilePath | None = None,
     rescale: bool = False,
+    output: FilePath | None = None,
+    overwrite: bool = False,
     progress: ProgressCallback | None = None,
     **options: Any,
 ) -> PointResult:
@@ -56,8 +64,9 @@ def cluster(
     points
         An (n, d) array in (z,) y, x order, a `PointTable`, a DataFrame or the path of a table.
     method
-        A method such as `DBSCAN(eps=25)`, or its name; DBSCAN by default. Unset parameters are
-        chosen from the points. With none set, the answer may be that there are no clusters.
+        A method such as `DBSCAN(eps=25)`, or its name. Unset parameters are chosen from the
+        points; with none set, the answer may be that there are no clusters. The default is DBSCAN,
+        or DWG-DPC for plain coordinates that have no background.
     frames, tracks, channels
         One value for each point, or the name of a column. A table's own are used by default.
     unit
@@ -69,6 +78,11 @@ def cluster(
         The settings of an earlier run, or their file. Other arguments take precedence.
     rescale
         Adapt the counts in `settings` to this number of rows.
+    output
+        A Parquet or CSV file to write the rows to, in their order and with `label`. The table,
+        which may be a Dask DataFrame or larger than memory, is then clustered by DBSCAN in tiles.
+    overwrite
+        Replace an earlier `output`.
     progress
         Called with the share done and the present step. Return False to cancel.
 
@@ -76,7 +90,8 @@ def cluster(
     -------
     PointResult
         A label for each row (0 is noise), a table of the clusters, one of the regions, and the
-        settings as used.
+        settings as used. With `columns` it is a `FeatureResult`, and with `output` a result whose
+        rows are in that file.
 
     Examples
     --------
@@ -87,11 +102,15 @@ def cluster(
     """
     began = time.perf_counter()
     data = {"frames": frames, "unit": unit, "tracks": tracks, "channels": channels}
+    given = data | options | {"region": region, "settings": settings, "rescale": rescale}
+    elsewhere = given | {"output": output, "progress": progress}
+    if asks_for_columns(options, settings):
+        return cluster_columns(points, method, **elsewhere)  # type: ignore[return-value]
+    if needs_tiles(points, output):
+        return cluster_in_tiles(points, method, cluster, overwrite=overwrite, **elsewhere)  # type: ignore[return-value]
     with reporting(progress):
         with stage("Preparing", 0, 0.4):
-            job = prepare(
-                points, method, region=region, settings=settings, rescale=rescale, **data, **options
-            )
+            job = prepare(points, method, **given)
         with stage("Clustering", 0.4, 0.7):
             found = np.zeros(len(job.items), np.int32)
             if not job.nothing_to_find:
@@ -146,6 +165,8 @@ def prepare(
     """Read and check the arguments of `cluster`, and choose what they leave open."""
     with stage("Reading points", 0, 0.3):
         table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
+    if method is None and settings is None and region is None and _are_plain(table, given):
+        method = partition_method(table.coordinates)
     plan = make_plan(PointOptions, table.unit, method, given, settings)
     counts, rescaling = carried_over(plan, len(table), rescale)
     plan = replace(plan, requested=where_set(plan.requested, counts))
@@ -155,7 +176,7 @@ def prepare(
     require_memory(
         len(table) * (row_bytes + _BYTES_A_VALUE * len(table.axes)),
         f"Clustering {len(table):,} points",
-        "Cluster a part of them, or use a machine with more memory.",
+        "Give output='rows.parquet' to cluster them in tiles, or use a machine with more memory.",
     )
     rows, items = select_rows(table, options, as_region(region, points, table.unit, options))
 
@@ -184,6 +205,13 @@ def prepare(
         notes=(*table.notes, *rescaling, *(plan.saved.version_notes() if plan.saved else ())),
         **chosen._asdict(),
     )
+
+
+def _are_plain(table: PointTable, options: dict[str, Any]) -> bool:
+    """Whether these are bare coordinates, of which nothing says that they are positions."""
+    known = table.frames, table.tracks, table.unit, table.precision, table.channels
+    asked = (value for name, value in options.items() if name != "chance_test")
+    return all(value is None for value in (*known, *asked))
 
 
 def choose_point_settings(

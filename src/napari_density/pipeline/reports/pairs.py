@@ -119,7 +119,7 @@ def pair_correlation(
     with reporting(progress):
         with stage("Reading points", 0, 0.1):
             table = as_point_table(points, frames=frames, channels=channels, unit=unit)
-        given = options | {"max_distance": max_distance, "by_channel": between is not None}
+        given = options | {"pair_distance": max_distance, "by_channel": between is not None}
         chosen = make_plan(PointOptions, table.unit, None, given, settings).options
         if between is not None and table.channels is None:
             raise InputError("between needs channels, and the points have none. Give channels=...")
@@ -129,7 +129,7 @@ def pair_correlation(
             merging, items = merge_rows(rows, items, chosen, needed=False)
         with stage("Counting pairs", 0.3, 1):
             window = window_of(items.positions, rows.region)
-            found = correlate(items, rows.region, window, chosen.max_distance, pair)
+            found = correlate(items, rows.region, window, chosen.pair_distance, pair)
     counted = f"{len(items):,} points were counted."
     if merging.blur:
         counted = (

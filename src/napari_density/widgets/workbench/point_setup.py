@@ -43,7 +43,9 @@ class PointSetup(SetupTab):
         self.options.fields["feature_scales"].names.offer((str(name), name) for name in numeric)
         self.options.fields["filters"].offer(source.features)
         categories = source.features.select_dtypes(exclude="floating").columns
-        self.options.fields["count_by"].offer([("Nothing", None), *((str(n), n) for n in categories)])
+        self.options.fields["count_by"].offer(
+            [("Nothing", None), *((str(n), n) for n in categories)]
+        )
 
     def _unused(self, source: PointSource | None) -> set[str]:
         has = source.has if source else lambda _: False
@@ -51,7 +53,7 @@ class PointSetup(SetupTab):
             "time_window": self.options.fields["time"].value == "window",
             "frame_interval": has("track"),
             "blinking": not has("track"),
-            "max_distance": self.options.fields["pair_correlation"].value,
+            "pair_distance": self.options.fields["pair_correlation"].value,
             "count_by": bool(source and (source.region or self.options.fields["count_by"].value)),
             "xy_radius": self.methods.choice.value.radius_parameter is None,
         }

@@ -8,6 +8,7 @@ import numpy as np
 from napari_density.analysis.agreement import object_f1, rand_index
 from napari_density.analysis.equivalence import counts_for_spacing
 from napari_density.analysis.neighbourhoods import Neighbourhoods
+from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.picture import SPACE, as_picture, reorder
 from napari_density.model.settings import Sampling
@@ -24,7 +25,7 @@ _FEWEST_BINNED_PIXELS = 2
 def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) -> Iterator[Step]:
     """The camera binned, which leaves the depth alone, and pixels finer than there are."""
     present = _labels_of(part, part.method)
-    objects = part.settings.resolved["find"] == "objects"
+    objects = not TARGETS[part.settings.resolved["find"]].covers_image
     old = part.picture.long_spacing
     lateral = [a != "Z" for a, n in zip(SPACE, part.picture.shape_zyx, strict=True) if n > 1]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
