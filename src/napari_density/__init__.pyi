@@ -17,6 +17,7 @@ from .methods.quick_shift import QuickShift as QuickShift
 from .methods.registry import register_method as register_method
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
+from .model.feature_result import FeatureResult as FeatureResult
 from .model.image_result import ImageResult as ImageResult
 from .model.parameters import parameter as parameter
 from .model.picture import Picture as Picture
@@ -25,9 +26,11 @@ from .model.point_table import PointTable as PointTable
 from .model.region import Region as Region
 from .model.results import Fit as Fit
 from .model.settings import Settings as Settings
+from .model.tiled_point_result import TiledPointResult as TiledPointResult
 from .neighbours.threads import set_threads as set_threads
 from .pipeline.clustering import cluster as cluster
 from .pipeline.export import save_results as save_results
+from .pipeline.folders import BatchResult as BatchResult
 from .pipeline.folders import cluster_files as cluster_files
 from .pipeline.folders import measure_files as measure_files
 from .pipeline.folders import segment_files as segment_files

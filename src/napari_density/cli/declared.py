@@ -57,6 +57,8 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
         how = {"action": _AddPairs, "type": _range, "nargs": "+", "metavar": "NAME=LOW:HIGH"}
     elif get_origin(declared.type) is dict:
         how = {"action": _AddPairs, "type": _pair, "nargs": "+", "metavar": "NAME=NUMBER"}
+    elif get_origin(declared.type) is tuple:
+        how = {"nargs": "+", "metavar": "NAME"}
     elif declared.type in (int, float):
         plain = "N" if declared.type is int else "NUMBER"
         how = {"type": declared.type, "metavar": (declared.quantity or plain).upper()}
@@ -65,7 +67,7 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
     shown = declared.default
     if isinstance(shown, bool):
         shown = "yes" if shown else "no"
-    default = "" if shown is None else f" Default: {shown}."
+    default = "" if shown in (None, (), "") else f" Default: {shown}."
     text = f"{declared.help}{default}{remark}".replace("%", "%%")
     group.add_argument(flag_of(declared.name), help=text, **how)
 

@@ -80,7 +80,7 @@ def add_method_flags(parser: ArgumentParser, several: bool = False) -> None:
             help=f"Any of {names}. Default: the first four. Each gets the parameters it takes.",
         )
     else:
-        default = "Default: meanshift for images, dbscan for points."
+        default = "Default: meanshift for images, dbscan for points on a background, else dwgdpc."
         group.add_argument("-m", "--method", metavar="NAME", help=f"One of {names}. {default}")
     add_method_parameters(group)
 

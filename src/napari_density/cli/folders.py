@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import napari_density as nd
+from napari_density.cli.declared import add_options
 from napari_density.cli.flags import (
     add_common_flags,
     add_image_flags,
@@ -21,6 +22,7 @@ from napari_density.cli.parser import Command, Flags
 from napari_density.cli.terminal import Terminal
 from napari_density.io.results import OUTLINES
 from napari_density.model.errors import InputError
+from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.settings import Options, Task
@@ -60,6 +62,7 @@ def _add_images(parser: ArgumentParser, options: type[Options]) -> Any:
 def _cluster_flags(parser: ArgumentParser) -> None:
     _add_inputs(parser, "TABLE", "localisation or tracking tables, or folders of them")
     add_point_flags(parser)
+    add_options(parser.add_argument_group("measurements"), FeatureOptions)
     add_method_flags(parser)
 
 

@@ -15,6 +15,7 @@ from napari_density.io.label_tiff import ascii_unit, id_type, write_label_tiff
 from napari_density.io.outputs import Outputs, drafted_endings
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
+from napari_density.model.feature_result import FeatureResult
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 from napari_density.model.point_result import PointResult
@@ -82,6 +83,8 @@ def write_drafts(
     with stage("Writing labels", 0, 0.6):
         if isinstance(result, PointResult):
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
+        elif isinstance(result, FeatureResult):
+            write_csv(result.labelled_points(), drafts / files.POINTS)
         elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
             write_label_tiff(_as_image(result), drafts / files.LABELS)
         elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
@@ -105,6 +108,10 @@ def write_drafts(
 
             for name, figure in result_figures(result).items():
                 save_figure(figure, drafts / f"{name}.png")
+        elif isinstance(result, FeatureResult):
+            from napari_density.plots.features import feature_figure
+
+            save_figure(feature_figure(result), drafts / files.PLOT)
         elif isinstance(result, ImageResult) and picture is not None:
             from napari_density.plots.overlay import overlay_picture
 

@@ -13,7 +13,7 @@ from napari_density.io.tables.programs import CAMERA_UNITS
 from napari_density.io.tables.rapidstorm import read_rapidstorm
 from napari_density.io.tables.raw import RawTable, named_columns
 from napari_density.model.errors import InputError
-from napari_density.model.memory import require_memory
+from napari_density.model.memory import available_memory, require_memory
 
 # ThunderSTORM and ImageJ call their tab-separated text .xls.
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xls", ".hdf5", ".h5", ".parquet", ".pq")
@@ -24,6 +24,7 @@ _UNREADABLE = {".smlm": "ShareLoc", ".tsf": "Tagged Spot", ".h5r": "PYME", ".mat
 _HDF5, _PARQUET, _ZIP, _OLD_EXCEL = b"\x89HDF", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ELYRA_FOOTER = re.compile(r"\n\x00[\r\n]+(?=[A-Za-z])")  # a NUL, then a description of the image
 _DECODE_COMMENT = re.compile(r'^#.*?(\{"xy_unit".*\})', re.MULTILINE)
+_TILE_ADVICE = "Split the file, or cluster it in tiles (output=..., or the command line)."
 _COMMENT_LETTERS = 1000
 MEMORY_PER_BYTE = 8
 """For the bytes, their text, the cells and the numbers."""
@@ -34,6 +35,10 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in (*TABLE_SUFFIXES, *_UNREADABLE)
 
 
+def fits_in_memory(path: Path) -> bool:
+    return path.stat().st_size * MEMORY_PER_BYTE <= available_memory()
+
+
 def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
     """The columns of a file, whose kind is told by its content."""
     try:
@@ -41,7 +46,7 @@ def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
             signature = file.read(len(_HDF5))
         if maker := _UNREADABLE.get(path.suffix.lower()):
             raise InputError(f"It is in the {maker} format. Export the table as CSV.")
-        require_memory(path.stat().st_size * MEMORY_PER_BYTE, "Reading it", "Split the file.")
+        require_memory(path.stat().st_size * MEMORY_PER_BYTE, "Reading it", _TILE_ADVICE)
         if signature == _HDF5:
             from napari_density.io.tables.picasso import read_picasso
 

@@ -176,7 +176,7 @@ def _roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
     if lacking := [axis for axis in "xy" if axis not in roles]:
         raise InputError(
             f"No column is recognised as {' or '.join(lacking)}. Pick the coordinates "
-            f"(x=..., y=...) from: {listing}."
+            f"(x=..., y=...) from: {listing}. Or cluster by measurements (columns=[...])."
         )
     if len(numbered_axes(names)) > _MOST_NAPARI_AXES and not given:
         raise InputError(f"It has more axes than frame, z, y and x. Pick them from: {listing}.")

@@ -15,7 +15,9 @@ from napari_density.io.outputs import CannotWrite, Outputs
 from napari_density.io.plates import read_channels
 from napari_density.io.sources import Input, content_digest, readable
 from napari_density.io.tables import read_points
+from napari_density.io.tables.formats import fits_in_memory
 from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
@@ -78,7 +80,7 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
         record: dict[str, Any] = {}
         with job.outputs.drafted(origin, job.overwrite, record) as drafts:
             with stage(job.input.title, 0, 0.85):
-                result = _image_result(job, picture, drafts) if picture else _clustered(job)
+                result = _image_result(job, picture, drafts) if picture else _clustered(job, drafts)
             with stage(job.input.title, 0.85, 1):
                 write_drafts(result, picture, drafts, job.recipe.outlines)
             record["row"] = _summary_row(result, job.recipe)
@@ -150,12 +152,19 @@ def _image_result(job: FileJob, picture: Picture, drafts: Path) -> Result:
     return result
 
 
-def _clustered(job: FileJob) -> Result:
-    keywords = dict(job.recipe.keywords)
-    reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
+def _clustered(job: FileJob, drafts: Path) -> Result:
+    path, keywords = job.input.path, dict(job.recipe.keywords)
+    if job.recipe.options is FeatureOptions:
+        return cluster(path, job.recipe.method, **keywords)
     if regions := job.recipe.companion(job.input):
         keywords["region"] = regions
-    return cluster(read_points(job.input.path, **reading), job.recipe.method, **keywords)
+    if not fits_in_memory(path):
+        rows = drafts / ".tiled" / files.POINTS  # its table and settings are written again
+        result = cluster(path, job.recipe.method, output=rows, **keywords)
+        rows.rename(drafts / files.POINTS)
+        return result
+    reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
+    return cluster(read_points(path, **reading), job.recipe.method, **keywords)
 
 
 def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:

@@ -19,10 +19,12 @@ from napari_density.io.tables import read_points
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
+from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Options, Settings, Task
+from napari_density.pipeline.clustering.features import asks_for_columns
 from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.footprint import why_whole
@@ -82,7 +84,8 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     method, settings = as_method(method), keywords.get("settings")
     given = {name: value for name, value in keywords.items() if name not in _NO_OPTIONS[task]}
 
-    options: Any = _OPTIONS[task]
+    by_columns = task == "cluster" and asks_for_columns(given, settings)
+    options: Any = FeatureOptions if by_columns else _OPTIONS[task]
     if task == "measure":
         asked, tiles = [options(**given)], False
     else:
