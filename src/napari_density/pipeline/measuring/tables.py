@@ -1,8 +1,10 @@
 """All that a result holds of measurements: objects, their spots and their classes."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from napari_density.model.gates import parse_gates, with_classes
@@ -40,6 +42,22 @@ class Measured(NamedTuple):
             "origin": image.origin,
             "time_step": image.time_step,
         }
+
+
+def check_gates(
+    image: Picture, options: MeasureOptions, spots: pd.DataFrame | None, *, with_nuclei: bool
+) -> None:
+    """Refuse a gate that the table cannot meet before a long run, by trying it on a blank image."""
+    if options.gate:
+        shape = [
+            min(n, 2) if a in image.label_axes else n
+            for a, n in zip(image.axes, image.data.shape, strict=True)
+        ]
+        blank = replace(image, data=np.zeros(shape, np.uint8))
+        labels = Picture(np.zeros(blank.label_shape, np.int32), blank.label_axes)
+        measure_labels(
+            LabelledImage(blank, labels, None, labels if with_nuclei else None), options, spots
+        )
 
 
 def measure_labels(

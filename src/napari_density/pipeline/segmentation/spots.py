@@ -18,6 +18,12 @@ def take_given_spots(options: dict[str, Any]) -> Any:
     return None if is_channel else options.pop("spots")
 
 
+def as_spot_table(objects: pd.DataFrame) -> pd.DataFrame:
+    """The table of a search for spots, cut down to the columns that given spots have."""
+    kept = "^(label|frame|centroid_.|area|volume|equivalent_diameter|(mean|total|max)_intensity.*)$"
+    return objects.filter(regex=kept).rename(columns={"label": "spot"})
+
+
 def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
     """The table of spots that were found elsewhere."""
     if isinstance(spots, PathLike):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.images.block import Block
 from napari_density.images.measurements import labels_on_border
 from napari_density.images.pieces import renumbered
-from napari_density.images.sample import Block
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
@@ -43,13 +43,17 @@ class Stitched(NamedTuple):
 def label_tile(
     block: Block, tile: Tile, shape: tuple[int, ...], options: ImageOptions, method: Method
 ) -> tuple[np.ndarray, Pieces]:
-    """The labels of a tile's core, from the `block` around it in a frame of `shape`."""
+    """The labels of a tile's core, from the `block` around it in a frame of `shape`.
+
+    Here and in `renamed`, the pixels of a cell's nucleus hold minus the cell's label.
+    """
     sides = [cut.stop - cut.start for cut in tile.padded]
     core = tuple(
         slice(cut.start - outer.start, cut.stop - outer.start)
         for cut, outer in zip(tile.core, tile.padded, strict=True)
     )
-    around = label_block(block, options, method).reshape(sides)
+    around = label_block(block, options, method, tile.extent).reshape(sides)
+    in_nucleus, around = around[core] < 0, abs(around)
     around = renumbered(around, np.bincount(around[core].ravel(), minlength=around.max() + 1) > 0)
     labels = around[core]
 
@@ -73,7 +77,13 @@ def label_tile(
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
     on_border = labels_on_border(around, inside, ends)
-    return labels, Pieces(int(labels.max()), on_border, seams, invalid)
+    pieces = Pieces(int(labels.max()), on_border, seams, invalid)
+    return np.negative(labels, out=labels, where=in_nucleus), pieces
+
+
+def renamed(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """A tile's pieces under their final labels."""
+    return np.concatenate([ids, -ids[:0:-1]])[pieces]
 
 
 def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import weakref
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -12,20 +13,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_density.images.sample import Block
+from napari_density.images.block import Block
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report, stage
 from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
 from napari_density.pipeline.dask_tasks import cluster_client, compute, lazily_cut
-from napari_density.pipeline.measuring.tables import Measured, measure_labels
+from napari_density.pipeline.measuring.tables import Measured, check_gates, measure_labels
 from napari_density.pipeline.measuring.windows import LabelledImage
 from napari_density.pipeline.segmentation.inputs import channel_number
 from napari_density.pipeline.segmentation.job import ImageJob, prepare
-from napari_density.pipeline.segmentation.spots import given_spot_table
-from napari_density.pipeline.segmentation.stitching import Pieces, Stitched, label_tile, stitch
+from napari_density.pipeline.segmentation.spots import as_spot_table, given_spot_table
+from napari_density.pipeline.segmentation.stitching import (
+    Pieces,
+    Stitched,
+    label_tile,
+    renamed,
+    stitch,
+)
 from napari_density.pipeline.segmentation.tiling import (
     SIDE_MULTIPLE,
     Tile,
@@ -35,6 +41,7 @@ from napari_density.pipeline.segmentation.tiling import (
 )
 
 _COARSEST_SIDE = 1024
+_TABLE, _SPOTS, _NUCLEI = "table.csv", "spots.csv", "nuclei.ome.zarr"
 _LABELLING_SHARE = 0.85  # of the progress bar
 
 
@@ -44,20 +51,20 @@ class Labelled(NamedTuple):
     measured: Measured
 
 
-def table_beside(output: FilePath) -> Path:
-    """NAME_table.csv, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
+def beside(output: FilePath, ending: str) -> Path:
+    """NAME_ending, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
     path = Path(output)
     name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
-    return path.with_name(f"{name}_table.csv")
+    return path.with_name(f"{name}_{ending}")
 
 
 def check_output(output: FilePath, overwrite: bool) -> None:
     """Refuse, before any work, a place whose contents would be lost."""
-    path = Path(output)
+    stores = Path(output), beside(output, _NUCLEI)
     if not overwrite:
-        refuse_existing(path)
-        refuse_existing(table_beside(path))
-    elif path.exists():
+        for path in (*stores, beside(output, _TABLE), beside(output, _SPOTS)):
+            refuse_existing(path)
+    for path in filter(Path.exists, stores):
         from napari_density.io.label_store import holds_labels
 
         if not holds_labels(path):
@@ -74,18 +81,23 @@ def label_and_measure(
     given_spots: Any = None,
 ) -> Labelled:
     """The labels, in memory where they fit and no `output` is named, and their measurements."""
-    options = _measuring(job)
+    options, tiling = job.options, plan_tiles(job, tile_size)
     share = 0.0 if options.spots is None else 0.3
     with stage("Finding spots", 0.0, share):
-        spots = spot_table(job.picture, job.mask, options.spots, given_spots)
+        spots = spot_table(job.picture, job.mask, options.spots, given_spots, tile_size)
+    check_gates(job.picture, options, spots, with_nuclei=options.nuclei is not None)
     with stage("Segmenting", share, 1.0):
         if output is None and labels_fit_in_memory(job.picture):
-            return label_in_memory(job, tile_size, spots)
-        return label_into_store(job, tile_size, output, overwrite, spots)
+            return _in_memory(job, tiling, spots)
+        return _in_store(job, tiling, spots, output, overwrite)
 
 
 def spot_table(
-    image: Picture, mask: Picture | None, channel: int | str | None, given: Any
+    image: Picture,
+    mask: Picture | None,
+    channel: int | str | None,
+    given: Any,
+    tile_size: int | None = None,
 ) -> pd.DataFrame | None:
     """The spots that are given, else those found in a channel, else None."""
     if given is not None:
@@ -93,32 +105,32 @@ def spot_table(
     if channel is None:
         return None
     number = channel_number(channel, image)
-    job = prepare(image, find="spots", channel=number, mask=mask and mask.data)
-    return given_spot_table(label_and_measure(job).levels[0], image)
-
-
-def _measuring(job: ImageJob) -> MeasureOptions:
-    return MeasureOptions(**{k: v for k, v in job.options if k in MeasureOptions.model_fields})
+    job = prepare(image, find="spots", channel=number, mask=mask and mask.data, whole=True)
+    return as_spot_table(label_and_measure(job, tile_size).measured.table)
 
 
 def _measured(
-    job: ImageJob,
-    tiling: Tiling,
-    labels: Picture,
-    stitched: Stitched,
-    spots: Any,
-    client: Any = None,
+    job: ImageJob, tiling: Tiling, found: list[Picture], spots: Any, client: Any = None
 ) -> Measured:
-    scene = LabelledImage(
-        job.picture, labels, job.mask, client=client, tile_pixels=prod(tiling.sides)
-    )
+    """`found` holds the labels, and after them any nuclei."""
+    labels, nuclei = (*found, None)[:2]
+    scene = LabelledImage(job.picture, labels, job.mask, nuclei, client, prod(tiling.sides))
     with stage("Measuring", _LABELLING_SHARE, 1.0):
-        return measure_labels(scene, _measuring(job), spots)._replace(invalid=stitched.invalid)
+        return measure_labels(scene, job.options, spots)
 
 
-def label_in_memory(job: ImageJob, tile_size: int | None, spots: Any = None) -> Labelled:
+def _parts(signed: np.ndarray, *, with_nuclei: bool) -> list[np.ndarray]:
+    """The labels, and after them any nuclei."""
+    return [abs(signed), np.maximum(-signed, 0)] if with_nuclei else [signed]
+
+
+def _labelled(found: list[Any], measured: Measured, stitched: Stitched) -> Labelled:
+    nuclei = found[1][0] if len(found) > 1 else None
+    return Labelled(tuple(found[0]), measured._replace(invalid=stitched.invalid, nuclei=nuclei))
+
+
+def _in_memory(job: ImageJob, tiling: Tiling, spots: pd.DataFrame | None) -> Labelled:
     """The labels as a NumPy array."""
-    tiling = plan_tiles(job, tile_size)
     picture, tiles = job.picture, tiling.tiles
     labels = np.zeros((picture.n_frames, *picture.shape_zyx), np.int32)
     with stage("Segmenting", 0.0, _LABELLING_SHARE):
@@ -131,17 +143,15 @@ def label_in_memory(job: ImageJob, tile_size: int | None, spots: Any = None) -> 
         report(_LABELLING_SHARE)
         if np.any(ids != np.arange(len(ids))):
             core = labels[tile.frame][tile.core]
-            core[:] = ids[core]
-    measured = _measured(job, tiling, Picture(labels, "TZYX"), stitched, spots)
-    return Labelled((np.ascontiguousarray(reorder(labels, "TZYX", picture.label_axes)),), measured)
+            core[:] = renamed(core, ids)
+    parts = _parts(labels, with_nuclei=job.options.nuclei is not None)
+    measured = _measured(job, tiling, [Picture(part, "TZYX") for part in parts], spots)
+    placed = [[np.ascontiguousarray(reorder(part, "TZYX", picture.label_axes))] for part in parts]
+    return _labelled(placed, measured, stitched)
 
 
-def label_into_store(
-    job: ImageJob,
-    tile_size: int | None,
-    output: FilePath | None,
-    overwrite: bool,
-    spots: Any = None,
+def _in_store(
+    job: ImageJob, tiling: Tiling, spots: Any, output: FilePath | None, overwrite: bool
 ) -> Labelled:
     """The labels as a Dask array on `output`, or else on a store that lasts as long as they do."""
     import dask.array as da
@@ -149,24 +159,34 @@ def label_into_store(
     from napari_density.io.label_store import open_labels
     from napari_density.io.tables import write_csv
 
-    tiling = plan_tiles(job, tile_size)
-    scratch = None if output else tempfile.TemporaryDirectory(prefix="napari-density-")
+    scratch = None if output else _Scratch()
     path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
-    # The store takes its name last of all, so one that has it is finished.
-    with written_whole(path, overwrite=overwrite) as draft:
-        with stage("Segmenting", 0.0, _LABELLING_SHARE):
-            stitched = _write_store(job, tiling, draft, spread=output is not None)
-        labels = Picture(open_labels(draft)[0], job.picture.stored_axes)
-        measured = _measured(
-            job, tiling, labels, stitched, spots, cluster_client() if output else None
-        )
-        write_csv(measured.table, table_beside(path), overwrite=True)
-    stored = open_labels(path)
-    if scratch:
-        weakref.finalize(stored[0].store, scratch.cleanup)
-    lazy = (da.from_array(level, level.chunks, name=False) for level in stored)
+    paths = [path] if job.options.nuclei is None else [path, beside(path, _NUCLEI)]
     axes = job.picture.stored_axes, job.picture.label_axes
-    return Labelled(tuple(reorder(level, *axes) for level in lazy), measured)
+    # The store of labels takes its name last of all, so one that has it is finished.
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(written_whole(each, overwrite=overwrite)) for each in paths]
+        with stage("Segmenting", 0.0, _LABELLING_SHARE):
+            stitched = _write_stores(job, tiling, drafts, spread=output is not None)
+        found = [Picture(open_labels(draft)[0], axes[0]) for draft in drafts]
+        measured = _measured(job, tiling, found, spots, cluster_client() if output else None)
+        for ending, table in ((_TABLE, measured.table), (_SPOTS, measured.spots)):
+            if table is not None:
+                write_csv(table, beside(path, ending), overwrite=True)
+    lazy = []
+    for stored in map(open_labels, paths):
+        if scratch:  # the folder goes with the last reference to it
+            weakref.finalize(stored[0].store, lambda _: None, scratch)
+        lazy.append([reorder(da.from_array(a, a.chunks, name=False), *axes) for a in stored])
+    return _labelled(lazy, measured, stitched)
+
+
+class _Scratch:
+    """A temporary folder that lasts as long as this object does."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="napari-density-")
+        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
 
 
 def _label_frames(job: ImageJob, tiles: list[Tile], labels: np.ndarray) -> list[Pieces]:
@@ -219,36 +239,39 @@ def _one_tile(
     return pieces
 
 
-def _write_store(job: ImageJob, tiling: Tiling, path: Path, *, spread: bool) -> Stitched:
+def _write_stores(job: ImageJob, tiling: Tiling, paths: list[Path], *, spread: bool) -> Stitched:
     """No task reads what it writes, and no two share a chunk, so any can be run again."""
     import zarr
 
     from napari_density.io.label_store import create_labels
 
-    picture = job.picture
+    picture, scratch = job.picture, paths[0] / "pieces"
     steps = [1]
     while max(picture.shape_zyx[1:]) > _COARSEST_SIDE * steps[-1] and steps[-1] < SIDE_MULTIPLE:
         steps.append(2 * steps[-1])
-    levels = create_labels(path, picture, tiling.sides, steps)
+    stores = [
+        dict(zip(steps, create_labels(path, picture, tiling.sides, steps), strict=True))
+        for path in paths
+    ]
     shape = (picture.n_frames, *picture.shape_zyx)
-    pieces = zarr.create_array(path / "pieces", shape=shape, chunks=(1, *tiling.sides), dtype="i4")
+    pieces = zarr.create_array(scratch, shape=shape, chunks=(1, *tiling.sides), dtype="i4")
     with stage("Segmenting tiles", 0.0, 0.85):
         stitched = stitch(job, _label_tiles(job, tiling, pieces, spread=spread))
     with stage("Writing labels", 0.85, 1.0):
-        axes = picture.stored_axes
-        write = partial(_write_tile, pieces, dict(zip(steps, levels, strict=True)), axes)
+        write = partial(_write_tile, pieces, stores, picture.stored_axes)
         calls = [(partial(write, *pair),) for pair in zip(tiling.tiles, stitched.ids, strict=True)]
         compute(calls, tiling.at_once, cluster_client() if spread else None)
-    shutil.rmtree(path / "pieces")
+    shutil.rmtree(scratch)
     return stitched
 
 
 def _write_tile(
-    pieces: Any, levels: dict[int, Any], axes: str, tile: Tile, ids: np.ndarray
+    pieces: Any, stores: list[dict[int, Any]], axes: str, tile: Tile, ids: np.ndarray
 ) -> None:
-    labels = ids[pieces[tile.frame, *tile.core]]
+    parts = _parts(renamed(pieces[tile.frame, *tile.core], ids), with_nuclei=len(stores) > 1)
     depth, *across = tile.core
-    for step, level in levels.items():
-        window = (depth, *(slice(cut.start // step, -(-cut.stop // step)) for cut in across))
-        thinned = reorder(labels[:, ::step, ::step], "ZYX", axes)
-        level[Picture(level, axes).index(tile.frame, window)] = thinned
+    for labels, levels in zip(parts, stores, strict=True):
+        for step, level in levels.items():
+            window = (depth, *(slice(cut.start // step, -(-cut.stop // step)) for cut in across))
+            thinned = reorder(labels[:, ::step, ::step], "ZYX", axes)
+            level[Picture(level, axes).index(tile.frame, window)] = thinned
