@@ -1,8 +1,9 @@
 """The settings of a folder run in words: as a table, and as a paragraph for a paper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
 from napari_density.model.gates import parse_gates
 from napari_density.model.image_options import ImageOptions
@@ -20,6 +21,10 @@ _OPTIONS: dict[str, type[Parameters]] = {
 _SHAPE_CITATION = (
     "van der Walt S, Schönberger JL, Nunez-Iglesias J, et al. (2014). scikit-image: image "
     "processing in Python. PeerJ 2, e453."
+)
+_NETWORK_CITATION = (
+    "Ronneberger O, Fischer P, Brox T (2015). U-Net: convolutional networks for biomedical image "
+    "segmentation. MICCAI 2015, Lecture Notes in Computer Science 9351, 234–241."
 )
 _STAIN_CITATION = (
     "Ruifrok AC, Johnston DA (2001). Quantification of histochemical staining by color "
@@ -72,12 +77,14 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     images, tables = counted(len(entries), "image"), counted(len(entries), "table")
     sentences = [
         {
-            "segment": f"The {nouns} in {images} were segmented with {program}, which weights each "
-            f"pixel and clusters the pixels by their density, using {methods}.",
+            "segment": f"The {nouns} in {images} were segmented with {program}, which clusters "
+            f"pixels by their density, using {methods}.",
             "measure": f"The labelled {nouns} in {images} were measured with {program}.",
             "cluster": f"The points in {tables} were clustered with {program}, using {methods}.",
         }[task]
     ]
+    if task == "segment":
+        sentences.append(_weighting(first["settings"]["resolved"], cite))
     settings = {each.name: each for each in settings_of(entries) if each.is_main}
     own = (each for each in settings.values() if each.name not in MeasureOptions.model_fields)
     if listed := "; ".join(f"{each.name} = {each.value}" for each in own):
@@ -102,6 +109,20 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
             rule += f", after colour deconvolution {cite(_STAIN_CITATION)},"
         sentences.append(f"Those with {rule} were classed as {gate.name}.")
     return " ".join(sentences), references
+
+
+def _weighting(resolved: dict[str, Any], cite: Callable[[str], str]) -> str:
+    if TARGETS[resolved["find"]].covers_image:
+        return "The pixels were clustered by their position and colour."
+    if resolved.get("lesson"):
+        return "Each pixel's weight came from a perceptron that was trained on labelled examples."
+    if resolved.get("threshold") is not None:
+        return (
+            f"The foreground was what exceeded a relative threshold of {resolved['threshold']:g}."
+        )
+    return (
+        f"Each pixel's weight came from the package's pretrained U-Net {cite(_NETWORK_CITATION)}."
+    )
 
 
 def _method_names(entries: Sequence[Entry]) -> list[str]:
