@@ -60,13 +60,16 @@ def describe_objects(layer: Labels, result: ImageResult) -> None:
         layer.metadata.update(table=result.table, settings=result.settings, summary=result.summary)
 
 
-def show_parts(viewer: ViewerModel, image: Layer, source: ImageSource, result: ImageResult) -> None:
-    """Show the counted spots and the cells' nuclei, in place of those of an earlier run."""
+def show_parts(viewer: ViewerModel, owner: Layer, source: ImageSource, result: ImageResult) -> None:
+    """Show the counted spots and the cells' nuclei, in place of earlier ones not edited."""
     selected = viewer.layers.selection.active
     for what, made in (("nuclei", _nuclei(source, result)), ("spots", _spots(source, result))):
-        output = output_layers(image, what)
-        output.remove(viewer)
-        output.show(viewer, made)
+        output = output_layers(owner, what)
+        is_outdated = bool(made) or getattr(result, what) is None
+        if is_outdated and not output.edited:
+            output.remove(viewer)
+        if made:
+            output.show(viewer, made, outlines=True)
     if selected is not None and selected in viewer.layers:
         viewer.layers.selection.active = selected
 

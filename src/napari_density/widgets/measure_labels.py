@@ -117,9 +117,9 @@ class MeasureLabels(Panel):
             image, where = source.arguments()
             return measure(labels, image, **where, **keywords)
 
-        def show(image: Layer, result: ImageResult) -> None:
+        def show(_image: Layer, result: ImageResult) -> None:
             describe_objects(layer, result)
-            show_parts(self.viewer, image, source, result)
+            show_parts(self.viewer, layer, source, result)
             output = BorrowedLabels(layer, result.table["label"].unique())
             self.set_outcome(LastMeasurement(layer, source, result, output))
             self.bar.sum_up(result.summary)
