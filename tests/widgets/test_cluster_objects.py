@@ -1,0 +1,62 @@
+"""The Cluster Objects widget."""
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import Qt
+
+import napari_density as nd
+from napari_density.widgets.cluster_features import ClusterFeatures
+
+RNG = np.random.default_rng(0)
+KINDS = RNG.integers(0, 2, 200)
+# Unscaled, the noise in the area would drown the difference in shape.
+FEATURES = pd.DataFrame({"area": RNG.normal(900, 50, 200), "shape": RNG.normal(KINDS / 2, 0.02)})
+
+
+def tick(panel, *names):
+    for name in names:
+        (item,) = panel.picker.columns.findItems(name, Qt.MatchFlag.MatchExactly)
+        item.setCheckState(Qt.CheckState.Checked)
+
+
+def test_labels_get_the_classes_that_python_gives_as_colours_and_a_column(opened, model, user):
+    ids = 3 * np.arange(1, 201)
+    features = pd.concat([pd.DataFrame({"index": [0]}), FEATURES.assign(index=ids)])
+    layer = model.add_labels(ids.reshape(10, 20), features=features)
+    before, panel = layer.colormap.map(ids), opened(ClusterFeatures)
+    assert "Tick the columns" in user.press(panel)
+    tick(panel, "area", "shape")
+    user.press(panel)
+    classes = nd.cluster(FEATURES, columns=["area", "shape"]).labels
+    assert layer.features["class"].tolist() == [0, *classes]
+    assert len({*zip(classes[classes > 0], KINDS[classes > 0], strict=True)}) == 2
+    pairs = {*zip(classes, map(tuple, layer.colormap.map(ids)), strict=True)}
+    assert len(pairs) == len(set(classes)) == len({colour for _, colour in pairs})
+    assert panel.plot.canvas.figure.axes[0].get_xlabel() == "area"
+    layer.features = features  # as when the image is segmented again
+    assert panel.result is None and np.array_equal(layer.colormap.map(ids), before)
+
+
+def test_points_take_any_method_and_keep_a_class_column_of_their_own(opened, model, user, tmp_path):
+    features = FEATURES.assign(**{"class": "mine"})
+    layer = model.add_points(RNG.random((200, 2)), features=features, face_color="red")
+    panel = opened(ClusterFeatures)
+    tick(panel, "shape")
+    user.click(panel.automatic)
+    panel.methods.choice.value = nd.DWGDPC
+    user.type(panel.methods.form.fields["n_clusters"], 2)
+    for _ in range(2):
+        user.press(panel)
+    assert list(layer.features) == [*features, "new class"] and set(layer.features["class"]) == {
+        "mine"
+    }
+    assert (
+        len({*zip(layer.features["new class"], KINDS, map(tuple, layer.face_color), strict=True)})
+        == 2
+    )
+    user.tab(panel, "Classes")
+    user.picks(tmp_path / "classes.csv")
+    user.press(panel, panel.export)
+    assert len(pd.read_csv(tmp_path / "classes.csv")) == 200
+    panel.close()
+    assert np.array_equal(np.unique(layer.face_color, axis=0), [[1, 0, 0, 1]])
