@@ -19,12 +19,13 @@ import napari_density as nd
 from napari_density.pipeline.clustering import choose_point_settings
 
 FIELDS = 100
+UNSET = {"blinking": None, "chance_test": False}
 TUNED_DBSCAN = {"molecules": 0.718, "blinking": 0.569}
 
 
 def random_blinking(seed):
     points, frames, _ = blinked(uniform(400, seed), seed)
-    return {"points": points, "frames": frames}
+    return {"points": points, "frames": frames, "blinking": "keep"}
 
 
 def random_walks(seed):
@@ -94,7 +95,7 @@ def standard_benchmark(folder):
 def chance():
     print(f"Of {FIELDS} fields without clusters")
     for name, (make, method) in NULL_FIELDS.items():
-        empty = sum(not nd.cluster(**make(s), chance_test=False).n_clusters for s in range(FIELDS))
+        empty = sum(not nd.cluster(**make(s) | UNSET).n_clusters for s in range(FIELDS))
         results = [nd.cluster(method=method, **make(seed)) for seed in range(FIELDS)]
         found, expected = np.mean([(r.n_clusters, r.expected_by_chance) for r in results], axis=0)
         alarms = sum(r.table["p_value"].min() <= 0.05 for r in results)

@@ -87,6 +87,8 @@ def test_odd_little_tables_get_a_consistent_answer(size, dims, values, seed, tim
     rng = np.random.default_rng(seed)
     points, frames = rng.integers(values, size=(size, dims)), rng.integers(3, size=size)
     tracks = rng.integers(-1, 3, size=size) if tracked else None
+    if tracked:  # a track is in one place at a time
+        tracks[pd.DataFrame([tracks, frames]).T.duplicated()] = -1
     for method in [None, nd.DBSCAN(1, 2), nd.DBSCAN(eps=1), nd.DBSCAN(min_samples=3)]:
         result = nd.cluster(points, method, frames=frames, tracks=tracks, time=time, time_window=1)
         assert np.array_equal(result.table["count"], np.bincount(result.labels, minlength=1)[1:])

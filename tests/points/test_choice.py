@@ -8,8 +8,8 @@ from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
-from napari_density.points.choice.scoring import agreement
 from napari_density.points.choice.mixture import Memberships
+from napari_density.points.choice.scoring import agreement
 
 SAMPLES = Path(nd.__file__).with_name("sample_images")
 
@@ -121,9 +121,12 @@ def test_the_gap_between_two_regions_or_channels_is_no_valley():
     assert not labels_of(squares(-1)[0], channels=side, by_channel=True).any()
 
 
-def test_few_of_a_real_measurements_clusters_are_expected_by_chance(reference_data):
-    result = nd.cluster(reference_data / "localisations" / "fgfr1_real.csv")
-    assert result.n_clusters > 2 * result.expected_by_chance
+def test_the_clumps_of_a_real_dstorm_measurement_are_single_molecules(reference_data):
+    path = reference_data / "localisations" / "fgfr1_real.csv"
+    rows = nd.cluster(path, nd.DBSCAN(25, 10), blinking="keep")
+    # Each clump is lit for a small part of the recording, as one molecule is and a cluster is not.
+    assert rows.n_clusters > 20 and rows.table["std_frame"].median() < rows.points.frames.std() / 2
+    assert nd.cluster(path).n_clusters == 0
 
 
 @pytest.mark.parametrize("loose", [0, 1000])

@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from point_fields import clustered
+from scipy.ndimage import binary_closing
 from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
 from napari_density.points.hulls import hull_measures
+from napari_density.points.outlines import outline_areas
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
 
@@ -14,7 +16,7 @@ SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
 def test_a_square_and_a_line_are_measured():
     line = np.outer(np.arange(4), [0.1, 0.3]) + 100
     points = np.vstack([SQUARE, line, [[900, 900]]])
-    frames = [1, 2, 3, 4, 10, 7, 7, 7, 7, 0]
+    frames = [1, 2, 3, 4, 10, 7, 8, 9, 10, 0]
     tracks = ["a", "a", "b", None, "b", "c", "c", "c", "c", "d"]
     table = nd.cluster(points, nd.DBSCAN(15, 3), frames=frames, tracks=tracks).table
     square = {
@@ -59,18 +61,33 @@ def test_only_clusters_at_the_regions_edge_touch_it():
     assert table["touches_edge"].tolist() == [True, False]
 
 
-def test_a_visit_ends_where_the_track_leaves_and_not_at_a_gap():
-    x = [50, 0, 0, 0, 60, 0, 0, 0]
-    frames, tracks = [0, 1, 2, 5, 6, 7, 3, 4], [1, 1, 1, 1, 1, 1, 2, -1]
-    points = np.column_stack([np.zeros(8), x])
-    result = nd.cluster(points, nd.DBSCAN(1, 3), frames=frames, tracks=tracks, frame_interval=0.5)
-    assert result.visits.to_dict("list") == {
-        "track": [1, 1, 2],
-        "label": [1, 1, 1],
-        "first_frame": [1, 7, 3],
-        "last_frame": [5, 7, 3],
-        "count": [3, 1, 1],
-        "dwell_frames": [5, 1, 1],
-        "dwell_seconds": [2.5, 0.5, 0.5],
-        "complete": [True, False, False],
-    }
+def test_the_outline_follows_bays_and_holes_where_the_hull_does_not():
+    grid = np.indices((401, 401)).reshape(2, -1).T - 200.0
+    distance = np.hypot(*grid.T)
+    ring = grid[(distance >= 150) & (distance <= 200)]
+    corner = grid[grid.min(axis=1) <= -100] + 1000
+    table = nd.cluster(np.vstack([ring, corner]), nd.DBSCAN(8, 4), chance_test=False).table
+    drawn = [np.pi * (200**2 - 150**2), 400**2 - 300**2]
+    assert table["outline_area"].tolist() == pytest.approx(drawn, rel=0.03)
+    assert table["area"].tolist() == pytest.approx([np.pi * 200**2, 400**2 - 300**2 / 2], rel=0.01)
+
+
+@given(st.integers(1, 60), st.floats(2, 150), st.integers(0))
+def test_outlines_equal_a_closing_by_scipy(size, width, seed):
+    points = np.random.default_rng(seed).uniform(0, [30, width], (size, 2))
+    pixels = (points - points.min(axis=0) + 0.5).astype(int) + 20
+    image = np.zeros(pixels.max(axis=0) + 21, bool)
+    image[tuple(pixels.T)] = True
+    closed = binary_closing(image, np.hypot(*np.indices((17, 17)) - 8) <= 8.5).astype(int)
+    corners = closed[1:, 1:] + closed[1:, :-1] + closed[:-1, 1:] + closed[:-1, :-1]
+    expected = np.sum(corners == 4) + np.sum(corners == 3) / 2
+    assert outline_areas(points, np.array([0, size]), 8.0).tolist() == [expected]
+
+
+@pytest.mark.parametrize("spreads", [(10, 30), (5, 10, 30)])
+def test_elongation_is_length_over_width_at_any_angle(spreads):
+    rng = np.random.default_rng(0)
+    rotation = np.linalg.qr(rng.normal(size=(len(spreads),) * 2))[0]
+    points = rng.normal(0, spreads, (4000, len(spreads))) @ rotation
+    table = nd.cluster(points, nd.DBSCAN(100, 3), chance_test=False).table
+    assert table["elongation"].tolist() == pytest.approx([3], rel=0.05)

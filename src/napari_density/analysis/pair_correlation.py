@@ -12,10 +12,12 @@ import pandas as pd
 
 from napari_density.model.progress import report, stage
 from napari_density.neighbours.pairs import count_pairs
+from napari_density.points.items import SPLIT_MOLECULES
 from napari_density.points.probes import Domain
 
 BINS = 50
-_PROBES, _DIRECTIONS, _SHELLS = 4000, 12, 11
+_PROBES = 4000, 16_000
+_DIRECTIONS, _SHELLS = 12, 13
 _ENVELOPE = 3.29  # deviations: chance leaves it in some bin of one curve in twenty
 
 
@@ -25,8 +27,14 @@ class Pattern(NamedTuple):
     """The area of the domain that each point lies in, numbered from 0."""
 
 
-def pair_table(one: Pattern, other: Pattern | None, domain: Domain, reach: float) -> pd.DataFrame:
-    """A row for each bin of distance. Pairs are counted within each area, never across two."""
+def pair_table(
+    one: Pattern, other: Pattern | None, domain: Domain, reach: float, merged_within: float = 0.0
+) -> pd.DataFrame:
+    """A row for each bin of distance. Pairs are counted within each area, never across two.
+
+    Where blinks were merged, pairs within that distance may be lost, or be parts of one molecule,
+    and the envelope allows for both.
+    """
     dims, sizes = one.positions.shape[1], domain.sizes()
     with stage("Counting pairs", 0, 0.8):
         apart = np.zeros(dims)
@@ -34,8 +42,9 @@ def pair_table(one: Pattern, other: Pattern | None, domain: Domain, reach: float
         others = None if other is None else other.positions + other.areas[:, None] * apart
         pairs = count_pairs(one.positions + one.areas[:, None] * apart, others, reach, BINS)
     with stage("Correcting for edges", 0.8, 1):
+        probes = int(np.clip(len(one.positions) // 2, *_PROBES))
         edges = np.linspace(0, reach, BINS + 1)
-        inside, probe_areas = _shares_inside(domain, (edges[1:] + edges[:-1]) / 2)
+        inside, probe_areas = _shares_inside(domain, (edges[1:] + edges[:-1]) / 2, probes)
 
     first = np.bincount(one.areas, minlength=len(sizes)).astype(float)
     second = first - 1 if other is None else np.bincount(other.areas, minlength=len(sizes))
@@ -43,10 +52,20 @@ def pair_table(one: Pattern, other: Pattern | None, domain: Domain, reach: float
     possible = first * second / (2 if other is None else 1)
     # A point near an edge has fewer partners, so where the points happen to fall adds variance.
     leverage = first * second * (second if other is None else first + second) / sizes**2
+    # So do the probes, which only estimate the shares of the shells.
+    leverage += (possible / sizes) ** 2 / np.maximum(
+        np.bincount(probe_areas, minlength=len(sizes)), 1
+    )
+    blurred = (
+        np.diff(np.minimum(edges / merged_within, 1) ** 2) if merged_within else np.zeros(BINS)
+    )
+    parts = blurred * SPLIT_MOLECULES * len(one.positions) / 2
     shells = np.diff(edges**dims) * math.pi ** (dims / 2) / math.gamma(dims / 2 + 1)
 
-    def ratios(found: np.ndarray, volumes: np.ndarray) -> list[np.ndarray]:
+    def ratios(cumulative: bool) -> list[np.ndarray]:
         """The pairs, and the two ends of chance's envelope, over the pairs expected."""
+        summed = np.triu(np.ones((BINS, BINS))) if cumulative else np.eye(BINS)
+        volumes = inside * shells @ summed
         by_area = pd.DataFrame(volumes).groupby(probe_areas)
         mean, variance = (
             own.reindex(range(len(sizes))).fillna(pd.Series(pooled)).to_numpy()
@@ -56,10 +75,11 @@ def pair_table(one: Pattern, other: Pattern | None, domain: Domain, reach: float
         expected = np.where(expected > 0, expected, np.nan)
         # On the scale of square roots, counts are close to normal even where they are few.
         margin = _ENVELOPE * np.sqrt(expected + leverage @ variance) / (2 * expected)
-        return [found / expected, np.maximum(1 - margin, 0) ** 2, (1 + margin) ** 2]
+        lost = (shells * (blurred > 0)) @ summed / (shells @ summed)
+        low = np.maximum(np.maximum(1 - margin, 0) ** 2 - lost, 0)
+        return [pairs @ summed / expected, low, (1 + margin) ** 2 + parts @ summed / expected]
 
-    g = ratios(pairs, inside * shells)
-    k = ratios(pairs.cumsum(), (inside * shells).cumsum(axis=1))
+    g, k = ratios(cumulative=False), ratios(cumulative=True)
     h = [edges[1:] * (ratio ** (1 / dims) - 1) for ratio in k]
     return pd.DataFrame(
         {
@@ -72,9 +92,9 @@ def pair_table(one: Pattern, other: Pattern | None, domain: Domain, reach: float
     )
 
 
-def _shares_inside(domain: Domain, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _shares_inside(domain: Domain, radii: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndarray]:
     """For even probes, the share of the shell at each radius that is in the probe's own area."""
-    places, areas = domain.probes(_PROBES)
+    places, areas = domain.probes(probes)
     dims = places.shape[1]
     turns = np.random.default_rng(0).random((len(places), 2))
     steps = (np.arange(_DIRECTIONS) + turns[:, :1]) / _DIRECTIONS

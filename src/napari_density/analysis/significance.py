@@ -161,7 +161,7 @@ def strengths(
 
 @inlined
 def _nearest_member(own: np.ndarray, place: np.ndarray, squares: np.ndarray) -> tuple[int, float]:
-    """The member nearest a place, and the sum of the squared distances, which `squares` receives."""
+    """The member nearest a place, and the sum of the squared distances, kept in `squares`."""
     nearest, least, total = 0, np.inf, 0.0
     for row in range(len(own)):
         squared = 0.0

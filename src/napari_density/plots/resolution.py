@@ -79,6 +79,8 @@ def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     look = {"color": BLUE, "ms": 4, "capsize": 2, "zorder": 3}
     axes.errorbar(x, median, spread, fmt="o", label="median, quartiles", **look)  # type: ignore[arg-type]
     axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high * (high / low) ** 0.1)  # room for the word "predicted"
     plain_log_ticks(axes.yaxis)
     legend_below(axes, theme)
 

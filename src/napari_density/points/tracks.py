@@ -50,7 +50,7 @@ def refuse_two_places(points: PointTable) -> None:
     if len(twice := places.index[places.duplicated(["track", "frame"])]):
         raise InputError(
             f"Track {points.tracks[twice[0]]} is in two places in frame "
-            f"{points.frames[twice[0]]:.0f}, as happens where ids restart in each movie or channel, "
-            "or where a track splits. Cluster each movie alone, give every track an id of its own, "
-            "or use no track column (tracks='')."
+            f"{points.frames[twice[0]]:.0f}, as happens where ids restart in each movie or "
+            "channel, or where a track splits. Cluster each movie alone, give every track an id of "
+            "its own, or use no track column (tracks='')."
         )

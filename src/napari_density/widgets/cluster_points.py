@@ -49,6 +49,7 @@ class ClusterPoints(Workbench):
         self.cells, self.curves = CellsTab(), CurvesTab(self)
         self.add_tab(self.cells, "Cells", "The figures for each region.")
         self.add_tab(self.curves, "Curves", "Dwell times and pair correlation.")
+        self.tabs.setStyleSheet("QTabBar::tab {padding: 3px 4px}")  # so that all seven fit
         self.setup.changed.connect(self._offer_filters)
         self.outcome_changed.connect(self._offer_tabs)
         self._offer_filters()
@@ -58,7 +59,7 @@ class ClusterPoints(Workbench):
         held = self.filters.count
         place = self.tabs.indexOf(self._filter_tab)
         self.tabs.setTabVisible(place, bool(held or self.filters.names.values))
-        self.tabs.setTabText(place, f"Filter ({held})" if held else "Filter")
+        self.tabs.setTabText(place, "Filter •" if held else "Filter")
 
     def _offer_tabs(self, outcome: LastRun | None) -> None:
         result = outcome.result if outcome and isinstance(outcome.result, PointResult) else None

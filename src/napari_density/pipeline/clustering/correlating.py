@@ -11,6 +11,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
 from napari_density.model.region import Region
 from napari_density.model.units import rounded
+from napari_density.pipeline.clustering.merging import Merging
 from napari_density.points.items import Items
 from napari_density.points.probes import Domain
 from napari_density.points.window import Window
@@ -23,11 +24,11 @@ def correlate(
     items: Items,
     region: Region | None,
     window: Window,
-    reach: float | None,
+    merging: Merging,
     channels: tuple[int, int] | None = None,
 ) -> pd.DataFrame:
     """Among all items, or between those of two channels, which may be the same."""
-    positions = items.positions
+    positions, reach = items.positions, merging.options.pair_distance
     if positions.shape[1] == 3 and len(positions) and not np.ptp(positions[:, 0]):
         positions, window = positions[:, 1:], _flat(window, positions[0, 0])
     if positions.shape[1] not in (2, 3):
@@ -49,15 +50,17 @@ def correlate(
         spacing = (window.area / len(positions)) ** 0.5
         side = (window.area / np.count_nonzero(np.bincount(areas))) ** 0.5
         reach = rounded(min(_SPACINGS * spacing, _OF_THE_FIELD * side), 1)
-    return pair_table(patterns[0], patterns[1] if len(patterns) > 1 else None, domain, reach)
+    if len(patterns) > 1:  # molecules of two colours are never merged
+        return pair_table(patterns[0], patterns[1], domain, reach)
+    return pair_table(patterns[0], None, domain, reach, 2 * merging.blur)
 
 
 def correlate_all(
-    items: Items, region: Region | None, window: Window, reach: float | None, names: list[Any]
+    items: Items, region: Region | None, window: Window, merging: Merging, names: list[Any]
 ) -> pd.DataFrame:
     """Where channels are kept apart, each channel and each two of them, one below the other."""
-    if items.channels is None:
-        return correlate(items, region, window, reach)
+    if items.channels is None or not len(items):
+        return correlate(items, region, window, merging)
     present = np.unique(items.channels).tolist()
     if len(present) > _MOST_CHANNELS:
         raise InputError(
@@ -67,9 +70,9 @@ def correlate_all(
     pairs, tables = [*zip(present, present, strict=True), *combinations(present, 2)], []
     for place, (a, b) in enumerate(pairs):
         with stage("Pair correlation", place / len(pairs), (place + 1) / len(pairs)):
-            table = correlate(items, region, window, reach, (a, b))
+            table = correlate(items, region, window, merging, (a, b))
         tables.append(table.assign(channel=names[a], other_channel=names[b]))
-    return pd.concat(tables, ignore_index=True) if tables else correlate(items, region, window, 1)
+    return pd.concat(tables, ignore_index=True)
 
 
 def _flat(window: Window, depth: float) -> Window:

@@ -104,6 +104,7 @@ def _in_each_channel(
             traces=items.bodies[own] if traces and items.bodies is not None else None,
             distance=options.blink_distance,
             dark_time=options.dark_time,
+            whole=options.blinking == "keep",
         )
 
     if points.channels is None:

@@ -54,7 +54,7 @@ def measure(
     if options.pair_correlation:
         with stage("Pair correlation", 0.5, 1):
             names = channel_names(points)
-            pairs = correlate_all(job.items, region, job.window, options.pair_distance, names)
+            pairs = correlate_all(job.items, region, job.window, job.merging, names)
     return Tables(table, regions, visits, dwell, pairs)
 
 

@@ -129,7 +129,7 @@ def pair_correlation(
             merging, items = merge_rows(rows, items, chosen, needed=False)
         with stage("Counting pairs", 0.3, 1):
             window = window_of(items.positions, rows.region)
-            found = correlate(items, rows.region, window, chosen.pair_distance, pair)
+            found = correlate(items, rows.region, window, merging, pair)
     counted = f"{len(items):,} points were counted."
     if merging.blur:
         counted = (

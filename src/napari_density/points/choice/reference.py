@@ -77,7 +77,7 @@ def reference_in_many_axes(view: View, scale: Scale) -> Reference | None:
 def _without_background(
     view: View, memberships: Memberships, pilot: float, clumped: bool
 ) -> Reference | None:
-    """A reference that puts nearly every point in a cluster, unless the reference's background is real.
+    """Nearly every point in a cluster, unless the background of the mixture is real.
 
     It is not where it is just the fringe of the blobs, or a flat cluster on which they are chance.
     """

@@ -65,7 +65,7 @@ def choose_scale(
                 else reference_by_valleys(view, blur)
             ):
                 scale = best_scale(*reference, radius, count, method)
-                # Where clusters are rare, the reference has too few of them to tell them from chance.
+                # Where clusters are rare, the reference has too few to tell them from chance.
                 rare = view.is_densest or (sign == "spot" and not blur and scale.on_background)
                 if rare and not count:
                     least = _beyond_chance(crowd, window, scale.radius, None).count

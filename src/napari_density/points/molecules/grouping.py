@@ -13,6 +13,7 @@ from napari_density.points.molecules.merging import (
     FIRST,
     LAST,
     WEIGHT,
+    Limits,
     limits_of_lone,
     merge_events,
 )
@@ -45,10 +46,12 @@ def find_molecules(
     traces: np.ndarray | None = None,
     distance: float | None = None,
     dark_time: int | None = None,
+    whole: bool = False,
 ) -> Molecules | None:
     """None if nothing shows that molecules repeat. A row with no frame stands alone.
 
-    `traces` numbers the rows that are known to be one event.
+    `traces` numbers the rows that are known to be one event. With `whole`, two molecules had
+    better be taken for one than one for two.
     """
     timed = np.count_nonzero(np.isfinite(frames))
     if not timed:
@@ -78,7 +81,7 @@ def find_molecules(
             flicker = _FLICKER if dark_time is None else min(dark_time, _FLICKER)
             events = link_events(points, times, distance, flicker)
         molecule, centres, dark_time, drift = _merged(
-            points, times, events, weights, error, dark_time
+            points, times, events, weights, error, dark_time, whole
         )
         if not drift and paths:  # molecules that are seen only once show no drift
             drift = float(np.median([extent(path) for path in paths]))
@@ -96,6 +99,7 @@ def _merged(
     weights: np.ndarray,
     error: float,
     dark_time: int | None,
+    whole: bool,
 ) -> tuple[np.ndarray, np.ndarray, int | None, float]:
     """Each row's molecule, the molecules' positions, the dark time and the drift."""
     centres, states = _means(events, points, weights), np.zeros((events.max() + 1, 5))
@@ -113,7 +117,7 @@ def _merged(
     if dark_time is None and np.isfinite(limits.dark_time):
         dark_time = int(limits.dark_time)
     limits = limits._replace(dark_time=np.inf if dark_time is None else float(dark_time))
-    molecule = merge_events(scaled, states, limits)
+    molecule = merge_events(scaled, states, Limits(limits.dark_time) if whole else limits)
     places = _means(molecule, centres, states[:, WEIGHT])
     return molecule[events], places, dark_time, extent(drift.path) if drift else 0.0
 

@@ -62,7 +62,7 @@ def limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
     gaps = (states[order[1:], FIRST] - states[order[:-1], LAST])[np.diff(molecule[order]) == 0]
     density = _NEIGHBOURS / (np.pi * np.maximum(reach[lone, 1], 1) ** 2)
     span = states[:, LAST].max() - states[:, FIRST].min() + 1
-    dark_time = _longest_rest(gaps / span, _COINCIDENCE_AREA * density) * span
+    dark_time = _longest_rest(np.maximum(gaps, 0) / span, _COINCIDENCE_AREA * density) * span
     return Limits(dark_time, max(2.0, np.quantile(events[lone], 1 - _BUSY_SHARE)))
 
 

@@ -54,7 +54,9 @@ class PointSetup(SetupTab):
             "frame_interval": has("track"),
             "blinking": not has("track"),
             "pair_distance": self.options.fields["pair_correlation"].value,
-            "count_by": bool(source and (source.region or self.options.fields["count_by"].value)),
+            "count_by": bool(
+                source and (self._picker.region.value or self.options.fields["count_by"].value)
+            ),
             "xy_radius": self.methods.choice.value.radius_parameter is None,
         }
         lacking = {name for role, names in _NEEDS.items() if not has(role) for name in names}

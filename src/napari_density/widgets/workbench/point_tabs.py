@@ -31,6 +31,10 @@ class CellsTab(QWidget):
         if result is None or result.regions is None:
             return False
         regions, units = result.regions, result.units
+        if units.get("area") == "nm²" and "area" in regions:  # a cell is µm wide
+            per_area = regions["clusters_per_area"] * 1e6
+            regions = regions.assign(area=regions["area"] / 1e6, clusters_per_area=per_area)
+            units |= {"area": "µm²", "clusters_per_area": "1/µm²"}
         if len(regions) > _MOST_SIDE_BY_SIDE:
             self.view.show_frame(regions, units)
             return True

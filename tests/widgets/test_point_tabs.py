@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from napari.layers import Layer, Points
+from point_fields import clustered
+
+import napari_density as nd
+from napari_density.widgets.cluster_points import ClusterPoints
+
+
+def titles(panel):
+    tabs = panel.tabs
+    return [tabs.tabText(i) for i in range(tabs.count()) if tabs.isTabVisible(i)]
+
+
+def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(opened, user, model):
+    panel = opened(ClusterPoints)
+    assert titles(panel) == ["Set up", "Plot", "Table", "Files"]
+    points, photons = clustered(0)[0], np.arange(800.0)
+    model.add_points(points, features={"photons": photons}, units="nm", name="cells")
+    painted = model.add_labels(
+        np.array([[3, 8]] * 2), scale=(1000, 1000), translate=(500, 500), units="nm"
+    )
+    panel.picker.region.value = painted
+    user.tab(panel, "Filter")
+    histogram = panel.filters.histogram
+    user.click(histogram, (histogram.width() * 0.25, 20))
+    ((low, high),) = panel.filters.value.values()
+    assert low == pytest.approx(200, abs=5) and high is None
+    panel.setup.options.fields["pair_correlation"].value = True
+    user.press(panel)
+    result = panel.outcome.result
+    assert not result.labels[photons < low].any() and result.labels.any()
+    assert result.regions["region"].tolist() == [3, 8]
+    assert titles(panel) == ["Set up", "Filter •", "Plot", "Table", "Cells", "Curves", "Files"]
+    assert panel.cells.view.shown.frame.iloc[0].tolist() == ["area (µm²)", 2, 2]
+
+    names, rendered = [layer.name for layer in model.layers], model.layers["cells rendered"]
+    assert names.index("cells rendered") < names.index("cells clusters")
+    brightest = rendered.data_to_world(
+        np.unravel_index(rendered.data.argmax(), rendered.data.shape)
+    )
+    assert np.sum(np.linalg.norm(points - brightest, axis=1) < 25) >= 5
+
+
+def test_clusters_that_are_not_significant_are_faded():
+    source = Points(clustered(0, clusters=5, members=40, loose=800)[0])
+    layer = Layer.create(*nd.run(source, method=nd.DBSCAN(45, 4))[1])
+    chances = layer.features["label"].map(layer.metadata["table"].set_index("label")["p_value"])
+    chroma = np.ptp(layer.face_color[:, :3], axis=1)
+    assert chroma[chances > 0.05].max() < 0.3 < 0.5 < chroma[chances <= 0.05].min()
+
+
+@pytest.mark.parametrize("matrix", [[[4, 0], [0, 4]], [[0, 2], [-3, 0]], [[2, 1], [0, 1]]])
+def test_a_layers_affine_counts_in_lengths_and_regions_follow_it(matrix, model):
+    points, affine = clustered(0)[0], np.eye(3)
+    affine[:2, :2] = matrix
+    source = Points(points @ np.linalg.inv(matrix).T, affine=affine)
+    half = np.array([[0, 0], [0, 2000], [1000, 2000], [1000, 0]])
+    method, shapes = nd.DBSCAN(40, 6), model.add_shapes([half], shape_type="polygon")
+    found = nd.run(source, method=method, region=shapes)[1][1]["metadata"]["table"]
+    expected = nd.cluster(points, method, region=half).table
+    for column in ("area", "radius_of_gyration"):
+        assert sorted(found[column]) == pytest.approx(sorted(expected[column]))
