@@ -33,8 +33,11 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
             notes.append("Chance was judged in the points' convex hull; a region can narrow that.")
         if len(points.axes) == 3:
             notes.append("A curved membrane counts as clustered in depth; leave z out for one.")
-    if found and points.frames is None and points.tracks is None:
-        notes.append("There are no frames, so blinking could not be allowed for.")
+    if found and points.tracks is None and job.merging.molecules is None:
+        if points.frames is None:
+            notes.append("There are no frames, so blinking could not be allowed for.")
+        elif job.settings.requested["blinking"] is None and options.time == "pool":
+            notes.append("The frames show no blinking, so each row counts as a molecule.")
     return (*notes, *job.notes)
 
 

@@ -44,6 +44,7 @@ def localisation_error(
         found, beside, apart = (
             np.searchsorted(each, steps, "right") / len(asked) for each in (later, same, unrelated)
         )
+        beside = np.maximum(beside - 2 * np.sqrt(beside / len(asked)), 0)  # its noise is multiplied
         by_chance = np.maximum(1 - (1 - beside) ** lag, 0 if lasting else apart)
         # Only steps that are mostly a molecule's own count: frames differ in how full they are.
         excess = np.where(found > 2 * by_chance, found - by_chance, 0)

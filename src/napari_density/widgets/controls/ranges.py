@@ -17,12 +17,13 @@ Range = tuple[float | None, float | None]
 _BINS = 60
 _HEIGHT = 150
 _OUTLIER_SHARE = 0.002  # at each end, which would squeeze all other values into one bar
-_KEPT, _DROPPED = QColor("#2f8fd6"), QColor(140, 144, 150, 110)
 
 
 class Histogram(QWidget):
     """Bars, of which those within a range are coloured. The mouse moves the nearer end."""
 
+    kept_colour, dropped_colour = QColor("#2f8fd6"), QColor(140, 144, 150, 110)
+    draws_open_ends = True
     dragged = Signal(int, object)
     """Which end, and its new value; None beyond the bars."""
 
@@ -37,7 +38,7 @@ class Histogram(QWidget):
     def show_values(self, values: np.ndarray) -> None:
         values = values[np.isfinite(values)]
         shares = _OUTLIER_SHARE, 1 - _OUTLIER_SHARE
-        span = np.quantile(values, shares) if len(values) else (0, 1)
+        span = np.quantile(values, shares, method="inverted_cdf") if len(values) else (0, 1)
         self._counts, self._edges = np.histogram(values, _BINS, (span[0], span[1]))
         self.update()
 
@@ -53,9 +54,11 @@ class Histogram(QWidget):
         low, high = self._ends()
         for place, height in enumerate(floor * self._counts / max(self._counts.max(), 1)):
             bar = QRectF(place * width / _BINS, floor - height, width / _BINS - 1, height)
-            painter.fillRect(bar, _KEPT if low <= (place + 0.5) / _BINS <= high else _DROPPED)
-        for end in (low, high):
-            painter.fillRect(QRectF(end * (width - 2), 0, 2, floor), self.palette().text())
+            kept = low <= (place + 0.5) / _BINS <= high
+            painter.fillRect(bar, self.kept_colour if kept else self.dropped_colour)
+        for end, value in zip((low, high), self.kept, strict=True):
+            if value is not None or self.draws_open_ends:
+                painter.fillRect(QRectF(end * (width - 2), 0, 2, floor), self.palette().text())
         sides = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
         for side, edge in zip(sides, self._edges[[0, -1]], strict=True):
             painter.drawText(self.rect(), side | Qt.AlignmentFlag.AlignBottom, f"{rounded(edge):g}")
