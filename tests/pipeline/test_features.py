@@ -7,7 +7,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.pipeline.clustering.features import cluster_columns as cluster
 from napari_density.plots.features import feature_figure
 
 COLUMNS = ["area", "roundness", "foci"]
@@ -33,7 +32,9 @@ def test_columns_of_unlike_size_count_alike_despite_an_outlier():
     rows.loc[0, "area"] = 1e6
 
     def score(**keywords):
-        return adjusted_rand_score(rows["kind"], cluster(rows, columns=COLUMNS, **keywords).labels)
+        return adjusted_rand_score(
+            rows["kind"], nd.cluster(rows, columns=COLUMNS, **keywords).labels
+        )
 
     assert score() > 0.98
     assert score(scaling="none") < 0.7
@@ -41,19 +42,19 @@ def test_columns_of_unlike_size_count_alike_despite_an_outlier():
 
 @pytest.mark.parametrize("name", METHODS)
 def test_any_method_runs_and_its_settings_repeat_it(name):
-    result = cluster(objects(), name, columns=COLUMNS)
+    result = nd.cluster(objects(), name, columns=COLUMNS)
     assert result.n_clusters == 3
     assert METHODS[name].title in result.summary
-    again = cluster(objects(), settings=result.settings)
+    again = nd.cluster(objects(), settings=result.settings)
     np.testing.assert_array_equal(again.labels, result.labels)
 
 
 def test_the_class_becomes_a_column_and_a_missing_value_changes_no_other_row(tmp_path):
     rows = objects()
-    expected = cluster(rows, columns=COLUMNS).labels
+    expected = nd.cluster(rows, columns=COLUMNS).labels
     rows.loc[len(rows)] = [451, "B02", 1e9, np.nan, 0, 0]
     rows.to_csv(tmp_path / "combined.csv", index=False)
-    result = cluster(tmp_path / "combined.csv", columns=COLUMNS)
+    result = nd.cluster(tmp_path / "combined.csv", columns=COLUMNS)
     labelled = result.labelled_points()
     assert list(labelled) == [*rows, "class"]
     assert labelled["label"].tolist() == rows["label"].tolist()
@@ -65,7 +66,7 @@ def test_the_class_becomes_a_column_and_a_missing_value_changes_no_other_row(tmp
 
 
 def test_the_plot_shows_two_columns_or_the_principal_components():
-    result = cluster(objects(), columns=COLUMNS)
+    result = nd.cluster(objects(), columns=COLUMNS)
     (axes,) = feature_figure(result).axes
     assert (axes.get_xlabel(), len(axes.lines)) == ("PC 1", 3)
     variances = np.linalg.eigvalsh(result.scaled.cov())[::-1]
@@ -85,4 +86,4 @@ def test_the_plot_shows_two_columns_or_the_principal_components():
 )
 def test_a_mistake_is_named(keywords, cause):
     with pytest.raises(nd.InputError, match=cause):
-        cluster(objects(), **keywords)
+        nd.cluster(objects(), **keywords)

@@ -20,10 +20,6 @@ from napari_density.pipeline.clustering.tiled import run
 METHOD = nd.DBSCAN(25, 10)
 
 
-def cluster(table, method=None, output=None, **keywords):
-    return run.cluster_in_tiles(table, method, nd.cluster, output=output, **keywords)
-
-
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(run, "TILE_ROWS", 700)
@@ -43,7 +39,7 @@ def field(dims=2):
 @pytest.mark.parametrize("dims", [2, 3])
 def test_rows_labels_and_table_equal_those_in_memory(dims, tmp_path):
     rows, output = field(dims), tmp_path / "out.parquet"
-    result = cluster(dd.from_pandas(rows, npartitions=7), METHOD, output=output)
+    result = nd.cluster(dd.from_pandas(rows, npartitions=7), METHOD, output=output)
     expected = nd.cluster(rows, METHOD, chance_test=False)
     pd.testing.assert_frame_equal(pd.read_parquet(output), rows.assign(label=expected.labels))
     np.testing.assert_array_equal(result.labels, expected.labels)
@@ -60,7 +56,7 @@ def test_rows_labels_and_table_equal_those_in_memory(dims, tmp_path):
 def test_points_on_the_seams_get_the_labels_of_the_whole(points, border, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "TILE_ROWS", 5)
     rows, method = pd.DataFrame(points, columns=[*"zyx"][-len(points.T) :]), nd.DBSCAN(1, 4, border)
-    result = cluster(rows, method, output=tmp_path / "out.parquet", overwrite=True)
+    result = nd.cluster(rows, method, output=tmp_path / "out.parquet", overwrite=True)
     np.testing.assert_array_equal(result.labels, method.fit(points).labels)
 
 
@@ -70,20 +66,20 @@ def test_a_text_files_columns_come_out_as_they_went_in(tmp_path):
     rows.to_csv(source := tmp_path / "in.csv", index=False, sep=";")
     labels = METHOD.fit(rows.iloc[:, :2]).labels
     expected = rows.rename(columns={"label": "input_label"}).assign(label=labels)
-    result = cluster(source, METHOD, output=tmp_path / "text.csv")
+    result = nd.cluster(source, METHOD, output=tmp_path / "text.csv")
     assert result.settings.unit == "nm"
     np.testing.assert_array_equal(result.labels.compute(), labels)
     assert (tmp_path / "text.csv").read_text() == expected.to_csv(index=False, lineterminator="\n")
-    cluster(source, METHOD, output=tmp_path / "typed.parquet")
+    nd.cluster(source, METHOD, output=tmp_path / "typed.parquet")
     typed = pd.read_parquet(tmp_path / "typed.parquet")
-    assert typed.to_dict("list") == expected.astype({"photons": float}).to_dict("list")
+    assert typed.to_dict("list") == expected.astype({"photons": float, "id": str}).to_dict("list")
 
 
 def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
     monkeypatch.setattr("napari_density.pipeline.clustering.tiled.patches._PATCH_ROWS", 4000)
     rows = pd.DataFrame(localisations(14_000), columns=["y", "x"])
     rows.to_parquet(source := tmp_path / "in.parquet")
-    result = cluster(source, output=tmp_path / "out.parquet")
+    result = nd.cluster(source, output=tmp_path / "out.parquet")
     np.testing.assert_array_equal(result.labels, result.method.fit(rows).labels)
     assert result.n_clusters == pytest.approx(nd.cluster(rows).n_clusters, rel=0.1)
 
@@ -91,7 +87,7 @@ def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
 @pytest.mark.parametrize("size", [0, 3000])
 def test_random_points_and_no_points_give_no_clusters(size, tmp_path):
     rows = pd.DataFrame(np.random.default_rng(0).random((size, 2)), columns=["y", "x"])
-    assert cluster(rows, output=tmp_path / "out.parquet").n_clusters == 0
+    assert nd.cluster(rows, output=tmp_path / "out.parquet").n_clusters == 0
     assert pd.read_parquet(tmp_path / "out.parquet")["label"].tolist() == [0] * size
 
 
@@ -110,7 +106,7 @@ def test_random_points_and_no_points_give_no_clusters(size, tmp_path):
 def test_what_needs_all_rows_is_refused_by_name(keywords, named, tmp_path):
     rows = dd.from_pandas(field(), npartitions=2)
     with pytest.raises(nd.InputError, match=named):
-        cluster(rows, **{"output": tmp_path / "out.parquet"} | keywords)
+        nd.cluster(rows, **{"output": tmp_path / "out.parquet"} | keywords)
     assert not list(tmp_path.iterdir())
 
 
@@ -120,20 +116,22 @@ def test_blinks_are_not_counted_as_molecules_unasked(tmp_path):
     frames = (rng.integers(10_000, size=(1000, 1)) + np.arange(5)).ravel()
     rows = pd.DataFrame(places, columns=["y", "x"]).assign(frame=frames)
     with pytest.raises(nd.InputError, match="blinking='keep'"):
-        cluster(rows, output=tmp_path / "out.parquet")
-    kept = cluster(rows, METHOD, output=tmp_path / "out.parquet", blinking="keep")
+        nd.cluster(rows, output=tmp_path / "out.parquet")
+    kept = nd.cluster(rows, METHOD, output=tmp_path / "out.parquet", blinking="keep")
     np.testing.assert_array_equal(kept.labels, METHOD.fit(places).labels)
 
 
 def test_neither_the_input_nor_an_earlier_output_is_lost(tmp_path):
     field().to_parquet(source := tmp_path / "in.parquet")
     with pytest.raises(nd.InputError, match="would change the input"):
-        cluster(source, METHOD, output=source, overwrite=True)
+        nd.cluster(source, METHOD, output=source, overwrite=True)
     (output := tmp_path / "out.parquet").write_text("earlier")
     with pytest.raises(nd.InputError, match="exists already"):
-        cluster(source, METHOD, output=output)
+        nd.cluster(source, METHOD, output=output)
     with pytest.raises(nd.Cancelled):
-        cluster(source, METHOD, output=output, overwrite=True, progress=lambda done, _: done < 0.85)
+        nd.cluster(
+            source, METHOD, output=output, overwrite=True, progress=lambda done, _: done < 0.85
+        )
     assert (output.read_text(), len(list(tmp_path.iterdir()))) == ("earlier", 2)
 
 
@@ -146,7 +144,7 @@ def test_a_killed_run_leaves_nothing_under_the_final_name(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 9
     assert not list(tmp_path.glob("out*"))
-    cluster(source, METHOD, output=tmp_path / "out.parquet")
+    nd.cluster(source, METHOD, output=tmp_path / "out.parquet")
     assert not list(tmp_path.glob(".*"))
 
 
@@ -161,6 +159,6 @@ def test_a_killed_worker_changes_nothing(tmp_path):
 
     with distributed.Client(n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
         table = dd.from_pandas(rows, npartitions=3)
-        result = cluster(table, METHOD, output=tmp_path / "out.parquet", progress=kill_once)
+        result = nd.cluster(table, METHOD, output=tmp_path / "out.parquet", progress=kill_once)
         assert list(client.run(os.getpid).values()) != killed
     np.testing.assert_array_equal(result.labels, METHOD.fit(rows[["y", "x"]]).labels)

@@ -1,6 +1,6 @@
 """What clustering the rows of a table by their measurements gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ class FeatureResult(Result):
 
     rows: pd.DataFrame
     """The table that was clustered."""
+    verbatim: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A text file's own spelling of the columns that were read as numbers."""
     values: pd.DataFrame
     """The chosen columns, as numbers."""
     scaled: pd.DataFrame
@@ -33,12 +35,14 @@ class FeatureResult(Result):
             places[usable, : axes.shape[1]] = centred @ axes
         return pd.DataFrame(places, columns=["PC 1", "PC 2"])
 
-    def labelled_points(self) -> pd.DataFrame:
+    def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
         """Every row and column of the input, and its cluster as `class`.
 
-        The objects keep their own `label`. An earlier `class` becomes `input_class`.
+        The objects keep their own `label`. An earlier `class` becomes `input_class`. With
+        `verbatim`, numbers from a text file are given as it spelled them.
         """
         aside = "class"
         while aside in self.rows:
             aside = f"input_{aside}"
-        return self.rows.rename(columns={"class": aside}).assign(**{"class": self.labels})
+        rows = self.rows.assign(**self.verbatim) if verbatim else self.rows
+        return rows.rename(columns={"class": aside}).assign(**{"class": self.labels})

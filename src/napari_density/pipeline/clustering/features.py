@@ -2,12 +2,14 @@
 
 import time
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from napari_density.io.tables import read_table
+from napari_density.io.tables.formats import read_raw
 from napari_density.io.tables.numbers import as_numbers
 from napari_density.methods.base import Method
 from napari_density.methods.partition import CLASSES_BY_DEFAULT, classes_method
@@ -51,7 +53,7 @@ def cluster_columns(
     plan = make_plan(FeatureOptions, None, method, options, settings)
     with reporting(progress):
         with stage("Reading the table", 0, 0.2):
-            rows = _rows_of(table)
+            rows, verbatim = _rows_of(table)
             values = _numbers_in(rows, plan.options.columns)
             scaled = _scaled(values, plan.options.scaling)
         with stage("Clustering", 0.2, 1):
@@ -70,19 +72,24 @@ def cluster_columns(
         notes=tuple(f"{name} is the same in every row, so it played no part." for name in constant),
         seconds=time.perf_counter() - began,
         rows=rows,
+        verbatim=verbatim,
         values=values,
         scaled=scaled,
     )
 
 
-def _rows_of(table: Any) -> pd.DataFrame:
+def _rows_of(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table, and a text file's own spelling of its numbers."""
     if isinstance(table, PointTable):
-        return table.to_frame()
-    if not isinstance(table, pd.DataFrame | str | PathLike):
-        raise InputError(
-            "columns needs a table with named columns: a pandas DataFrame, or the path of a file."
-        )
-    return read_table(table)
+        return table.to_frame(), table.verbatim
+    if isinstance(table, pd.DataFrame):
+        return read_table(table), pd.DataFrame()
+    if isinstance(table, str | PathLike):
+        raw = read_raw(Path(table))
+        return raw.rows, raw.verbatim
+    raise InputError(
+        "columns needs a table with named columns: a pandas DataFrame, or the path of a file."
+    )
 
 
 def _numbers_in(rows: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
