@@ -15,6 +15,7 @@ import pandas as pd
 
 from napari_density.analysis.agreement import object_f1, rand_index, scores
 from napari_density.analysis.baseline import KMeans
+from napari_density.images.targets import TARGETS
 from napari_density.io.figures import save_report
 from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
@@ -68,8 +69,12 @@ class Comparison:
 
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """The results side by side, in a new figure or in the given one."""
-        find = next(iter(self.results.values())).settings.resolved.get("find", "clusters")
-        words = find.removesuffix("s"), "background" if find == "objects" else "noise"
+        first = next(iter(self.results.values()))
+        target = TARGETS.get(first.settings.resolved.get("find", ""))
+        words = (
+            target.noun if target else "cluster",
+            "background" if _has_objects(first) else "noise",
+        )
         labelled = [] if self.truth is None else [("True labels\n", self.truth)]
         labelled += [
             (caption(row, *words), self.results[row["method"]].labels)
@@ -223,4 +228,5 @@ def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
 
 
 def _has_objects(result: Result) -> bool:
-    return result.settings.resolved.get("find") == "objects"
+    target = TARGETS.get(result.settings.resolved.get("find", ""))
+    return target is not None and not target.covers_image

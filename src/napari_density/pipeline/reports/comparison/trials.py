@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_density.io.images import read_image
+from napari_density.io.images import read_pixels
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture
@@ -75,7 +75,7 @@ def picture_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) 
     picture, whole = part.picture, part.whole
     options = {k: v for k, v in keywords.items() if k not in (*PICTURE_KEYWORDS, "mask")}
     if truth is not None:
-        known = read_image(truth).data if isinstance(truth, str | PathLike) else truth
+        known = read_pixels(truth) if isinstance(truth, str | PathLike) else truth
         known = known if hasattr(known, "shape") else np.asarray(known)
         if tuple(known.shape) != whole.label_shape:
             if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
