@@ -31,7 +31,9 @@ def write_table(path: Path, millions: int) -> None:
             points = rng.random((BATCH, 2)) * side
             members = int(0.7 * BATCH)
             points[:members] = rng.normal(centres[rng.integers(len(centres), size=members)], 25)
-            points[-BATCH // millions :] = rng.normal(side / 2, 10, points[-BATCH // millions :].shape)
+            points[-BATCH // millions :] = rng.normal(
+                side / 2, 10, points[-BATCH // millions :].shape
+            )
             writer.write_table(pa.table(list(points.T), schema=schema))
 
 

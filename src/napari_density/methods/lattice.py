@@ -8,10 +8,6 @@ from napari_density.methods.base import Method
 from napari_density.methods.cloud import pixel_rows as pixel_rows
 
 
-def has_lattice_path(method: Method) -> bool:
-    return method.has_lattice_path
-
-
 def cluster_lattice(
     method: Method, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
 ) -> np.ndarray:

@@ -2,18 +2,23 @@
 
 import numpy as np
 
-from napari_density.neighbours.intrinsics import count_lanes, pop_lane
+from napari_density.neighbours.intrinsics import LANES, count_lanes, pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
+from napari_density.neighbours.packets import (
+    fill_packet,
+    lanes_around_box,
+    lanes_near_box,
+    nearer_child,
+    packet_count,
+    start_at_own_leaf,
+)
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
-    box_gap,
-    box_reach,
     is_leaf,
     leaf_of,
     leaf_within,
     next_hits,
-    push_children,
     search_scratch,
     start_search,
 )
@@ -58,8 +63,17 @@ def weight_within(
     totals = node_totals(tree, weights, np.add, 0.0) if len(weights) else sizes
     centres = tree.points if queries is None else queries
     held = np.empty(len(centres))
-    arguments = (tree, weights, totals, centres, queries is None, radius**2, enough, held)
-    run_chunks(_weigh_balls, len(centres), *arguments, first=64)
+    arguments = (
+        tree,
+        weights,
+        totals,
+        centres,
+        queries is None,
+        float(radius) ** 2,
+        float(enough),
+        held,
+    )
+    run_chunks(_weigh_balls, packet_count(len(centres)), *arguments, first=4)
     return held
 
 
@@ -89,38 +103,49 @@ def _weigh_balls(
     held: np.ndarray,
 ) -> None:
     stack, gaps = search_scratch()
-    for i in range(start, stop):
-        top = start_search(leaf_of(tree, i) if own else 1, stack)
-        held[i] = _weigh_ball(tree, weights, totals, queries, i, bound, enough, stack, top, gaps)
+    packet = np.empty((queries.shape[1] + 1, LANES))
+    for first in range(start * LANES, stop * LANES, LANES):
+        count = fill_packet(packet, queries, first, bound)
+        top = start_at_own_leaf(tree, first, count, stack) if own else start_search(1, stack)
+        _weigh_packet(tree, weights, totals, queries, first, enough, held, packet, stack, top, gaps)
 
 
 @inlined
-def _weigh_ball(
+def _weigh_packet(
     tree: KDTree,
     weights: np.ndarray,
     totals: np.ndarray,
     queries: np.ndarray,
-    i: int,
-    bound: float,
+    first: int,
     enough: float,
+    held: np.ndarray,
+    packet: np.ndarray,
     stack: np.ndarray,
     top: int,
     gaps: np.ndarray,
-) -> float:
-    query, held = queries[i], 0.0
-    while top and held < enough:
+) -> None:
+    """Above a node's number, the stack names the lanes that have counted all its points already."""
+    bound, unfinished = packet[-1, 0], (1 << min(LANES, len(queries) - first)) - 1
+    for i in range(first, min(first + LANES, len(queries))):
+        held[i] = 0.0
+    while top and unfinished:
         top -= 1
-        node = stack[top]
-        if box_gap(tree.boxes[node], query) > bound:
-            continue
-        if is_leaf(tree, node):
-            hits = leaf_within(tree, node, query, bound, gaps)
-            held += weigh_lanes(hits, tree.runs[node, 0], weights)
-        elif box_reach(tree.boxes[node], query) <= bound:
-            held += totals[node]
-        else:
-            top = push_children(tree, node, query, stack, top)
-    return held
+        node, counted = stack[top] & 0xFFFFFFFF, stack[top] >> 32
+        lanes = lanes_near_box(packet, tree.boxes[node]) & unfinished & ~counted
+        at_leaf = is_leaf(tree, node)
+        if lanes and not at_leaf:
+            whole = lanes_around_box(packet, tree.boxes[node]) & lanes
+            nearer = nearer_child(tree, node, packet) | (counted | whole) << 32
+            stack[top], stack[top + 1] = nearer ^ 1, nearer
+            top, lanes = top + 2 * (whole != lanes), whole
+        while lanes:
+            lane, lanes = pop_lane(lanes)
+            if at_leaf:
+                hits = leaf_within(tree, node, queries[first + lane], bound, gaps)
+                held[first + lane] += weigh_lanes(hits, tree.runs[node, 0], weights)
+            else:
+                held[first + lane] += totals[node]
+            unfinished &= ~(int(held[first + lane] >= enough) << lane)
 
 
 def radius_holding(

@@ -7,17 +7,25 @@ import numpy as np
 
 from napari_density.neighbours.intrinsics import (
     LANES,
+    choose_lanes,
     lanes_at_most,
     load_lanes,
-    only_lanes,
+    pop_lane,
     repeat_in_lanes,
     store_lanes,
     sum_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
+from napari_density.neighbours.packets import fill_packet, next_leaf, packet_count
 from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import next_hits, search_scratch, start_search_around
+from napari_density.neighbours.tree_search import (
+    leaf_within,
+    next_hits,
+    search_scratch,
+    start_search,
+    start_search_around,
+)
 
 _TAIL = 3.0  # bandwidths beyond √d, which leaves out under 0.01% of a Gaussian's mass
 _SMALL_EXPONENT = 0.16
@@ -58,7 +66,7 @@ class Slope(NamedTuple):
 
 def slope_at(density: Density, places: np.ndarray) -> Slope:
     slope = Slope(np.empty(len(places)), np.zeros(places.shape), np.empty(len(places)))
-    run_chunks(_sum_terms, len(places), density, places, slope, first=16)
+    run_chunks(_sum_terms, packet_count(len(places)), density, places, slope, first=1)
     return slope
 
 
@@ -72,43 +80,59 @@ def covariance_at(density: Density, places: np.ndarray) -> np.ndarray:
 @kernel
 def _sum_terms(start: int, stop: int, density: Density, places: np.ndarray, slope: Slope) -> None:
     stack, gaps = search_scratch()
-    moments = np.empty(places.shape[1] * LANES)
-    for i in range(start, stop):
-        _sum_terms_at(density, places, i, slope, moments, stack, gaps)
+    packet = np.empty((places.shape[1] + 1, LANES))
+    sums = np.empty((LANES, (places.shape[1] + 2) * LANES))
+    for first in range(start * LANES, stop * LANES, LANES):
+        _sum_terms_of_packet(density, places, first, slope, packet, sums, stack, gaps)
 
 
 @inlined
-def _sum_terms_at(
+def _sum_terms_of_packet(
     density: Density,
     places: np.ndarray,
-    i: int,
+    first: int,
     slope: Slope,
-    moments: np.ndarray,
+    packet: np.ndarray,
+    sums: np.ndarray,
     stack: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
-    tree, place = density.tree, places[i]
-    total = squares = repeat_in_lanes(0.0)
-    for axis in range(len(place)):
-        store_lanes(moments, axis * LANES, total)
-    on_edge, top = 0, start_search_around(tree, place, np.sqrt(density.bound), stack)
-    while True:
-        first, hits, top = next_hits(tree, place, density.bound, stack, top, gaps)
-        if not hits:
-            break
-        squared = only_lanes(load_lanes(gaps, 0), hits)
-        terms = _terms(density, first, hits, squared)
-        total, squares = total + terms, squares + terms * squared
-        on_edge |= lanes_at_most(squared * -1.0, -density.bound)
-        for axis in range(len(place)):
-            offsets = load_lanes(tree.columns[axis], first) - place[axis]
-            store_lanes(moments, axis * LANES, load_lanes(moments, axis * LANES) + terms * offsets)
-    value = slope.value[i] = sum_lanes(total)
-    per_weight = 1 / value if value else 0.0
-    for axis in range(len(place)):
-        slope.shift[i, axis] = sum_lanes(load_lanes(moments, axis * LANES)) * per_weight
-    flat_edge = on_edge and not density.falloff
-    slope.spread[i] = density.bound if flat_edge else sum_lanes(squares) * per_weight
+    """A place's row of `sums` has vectors of its terms: plain, by the square, by each offset."""
+    tree, dims = density.tree, places.shape[1]
+    count = fill_packet(packet, places, first, density.bound)
+    for lane in range(count):
+        for vector in range(dims + 2):
+            store_lanes(sums[lane], vector * LANES, repeat_in_lanes(0.0))
+    on_edge, top = 0, start_search(1, stack)
+    while top:
+        leaf, lanes, top = next_leaf(tree, packet, stack, top)
+        while lanes:
+            lane, lanes = pop_lane(lanes)
+            place, own, points = places[first + lane], sums[lane], tree.runs[leaf, 0]
+            hits = leaf_within(tree, leaf, place, density.bound, gaps)
+            squared = choose_lanes(hits, load_lanes(gaps, 0), 0.0)
+            terms = _terms(density, points, hits, squared)
+            _add_to(own, 0, terms)
+            _add_to(own, 1, terms * squared)
+            for axis in range(dims):
+                _add_to(
+                    own, 2 + axis, terms * (load_lanes(tree.columns[axis], points) - place[axis])
+                )
+            if not density.falloff and lanes_at_most(repeat_in_lanes(density.bound), squared):
+                on_edge |= 1 << lane
+    for lane in range(count):
+        i, own = first + lane, sums[lane]
+        value = slope.value[i] = sum_lanes(load_lanes(own, 0))
+        per_weight = 1 / value if value else 0.0
+        for axis in range(dims):
+            slope.shift[i, axis] = sum_lanes(load_lanes(own, (2 + axis) * LANES)) * per_weight
+        spread = sum_lanes(load_lanes(own, LANES)) * per_weight
+        slope.spread[i] = density.bound if on_edge >> lane & 1 else spread
+
+
+@inlined
+def _add_to(sums: np.ndarray, place: int, terms: Any) -> None:
+    store_lanes(sums, place * LANES, load_lanes(sums, place * LANES) + terms)
 
 
 @inlined
@@ -118,7 +142,7 @@ def _terms(density: Density, first: int, hits: int, squared: Any) -> Any:
     exp(x) is exp(x / 2ⁿ) squared n times. That argument is small enough for seven terms of the
     series to leave an error below 1e-9 of the kernel's height.
     """
-    weights = only_lanes(load_lanes(density.weights, first), hits)
+    weights = choose_lanes(hits, load_lanes(density.weights, first), 0.0)
     if not density.falloff:
         return weights
     x = squared * (-density.falloff / (1 << density.squarings))
@@ -148,7 +172,7 @@ def _sum_outer_products_at(
     top = start_search_around(tree, place, np.sqrt(density.bound), stack)
     while top:
         first, hits, top = next_hits(tree, place, density.bound, stack, top, gaps)
-        terms = _terms(density, first, hits, only_lanes(load_lanes(gaps, 0), hits))
+        terms = _terms(density, first, hits, choose_lanes(hits, load_lanes(gaps, 0), 0.0))
         total += sum_lanes(terms)
         for a in range(len(place)):
             along = terms * (load_lanes(tree.columns[a], first) - place[a])

@@ -15,7 +15,7 @@ import numpy as np
 
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
-from napari_density.neighbours.intrinsics import empty_columns
+from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_chunks
 
@@ -23,6 +23,7 @@ MOST_GRID_DIMS = 3
 REACH = 2
 _SHRINK = 1 - 1e-6  # of a cell's side, so that rounding cannot put far points into one cell
 _MOST_CELLS_ALONG = 2**28  # few enough for that margin to hold
+_GATHERED_AT_ONCE = 512
 _SPAN = 2 * REACH + 1
 _END = np.iinfo(np.int64).max
 
@@ -157,9 +158,13 @@ def _gather(
         for i in range(start, stop):
             order[i] = keys[i] & ((1 << shift) - 1)
             keys[i] >>= shift
-    for i in range(start, stop):
+    # The plainest loop has the most cache misses under way at once; later axes then find them.
+    for block in range(start, stop, _GATHERED_AT_ONCE):
+        rows = order[block : min(block + _GATHERED_AT_ONCE, stop)]
         for axis in range(len(columns)):
-            columns[axis, i] = points[order[i], axis]
+            column = columns[axis, block:]
+            for i in range(len(rows)):
+                column[i] = points[np.uint32(rows[i]), axis]
 
 
 @kernel
@@ -167,7 +172,7 @@ def _occupied_cells(sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = 1
     for i in range(1, len(sorted_keys)):
         count += sorted_keys[i] != sorted_keys[i - 1]
-    keys, starts = np.empty(count + _SPAN, np.int64), np.empty(count + 1, np.int32)
+    keys, starts = np.empty(count + KEY_LANES, np.int64), np.empty(count + 1, np.int32)
     cell, previous = 0, -1
     for i in range(len(sorted_keys)):
         keys[cell], starts[cell] = sorted_keys[i], i  # written over unless a cell starts here
@@ -190,13 +195,13 @@ def _cells_of_kept(grid: CellGrid, keep: np.ndarray) -> tuple[np.ndarray, np.nda
         last_key = key if keep[i] else last_key
         kept += keep[i]
     _close_cells(keys, starts, count, kept)
-    return keys[: count + _SPAN], starts[: count + 1]
+    return keys[: count + KEY_LANES], starts[: count + 1]
 
 
 @inlined
 def _close_cells(keys: np.ndarray, starts: np.ndarray, count: int, size: int) -> None:
     starts[count] = size
-    for cell in range(count, count + _SPAN):
+    for cell in range(count, count + KEY_LANES):
         keys[cell] = _END
 
 
@@ -213,7 +218,7 @@ def first_cell_from(grid: CellGrid, key: int) -> int:
 @kernel
 def start_sweep(grid: CellGrid, key: int) -> tuple[np.ndarray, np.ndarray]:
     """The cursors and the room for spans that `cells_around` needs, from `key` on."""
-    cursors = np.empty(len(grid.rows), np.uint64)
+    cursors = np.empty(len(grid.rows), np.int64)
     for row in range(len(cursors)):
         cursors[row] = first_cell_from(grid, key + grid.rows[row] - REACH)
     return cursors, np.empty((len(cursors) + 1, 2), np.int64)
@@ -227,21 +232,12 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
     """
     count = 0
     for row in range(len(cursors)):
-        lowest, first = key + grid.rows[row] - REACH, cursors[row]
-        passed = _count_below(grid.keys, first, lowest)
-        first += passed
-        while passed == _SPAN:
-            passed = _count_below(grid.keys, first, lowest)
+        lowest, first, passed = key + grid.rows[row] - REACH, cursors[row], KEY_LANES
+        while passed == KEY_LANES:
+            passed = count_below(grid.keys, first, lowest)
             first += passed
-        inside = _count_below(grid.keys, first, lowest + _SPAN)
-        cursors[row], spans[count, 0], spans[count, 1] = first, first, first + inside
-        count += int(inside > 0)
-    return count
-
-
-@inlined
-def _count_below(keys: np.ndarray, first: np.uint64, limit: int) -> np.uint64:
-    count = np.uint64(0)
-    for step in range(_SPAN):
-        count += np.uint64(keys[first + np.uint64(step)] < limit)
+        inside = count_below(grid.keys, first, lowest + _SPAN)
+        cursors[row] = spans[np.uint64(count), 0] = first
+        spans[np.uint64(count), 1] = first + inside
+        count += inside > 0
     return count

@@ -1,4 +1,4 @@
-"""The few machine operations that Numba has no words for: vectors, bit scans and atomic swaps.
+"""The few processor operations that Numba has no words for: vectors, bit scans and atomic swaps.
 
 LLVM turns each into the best instructions of the processor at hand. Only this file speaks LLVM.
 Inside a kernel, a *vector* is `LANES` floats that +, - and * act on all at once, and a set of lanes
@@ -20,6 +20,7 @@ from napari_density.neighbours.jit import inlined
 intrinsic: Any = extending.intrinsic  # its annotation keeps the argument that callers leave out
 
 LANES = 16
+KEY_LANES = 8
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -37,11 +38,17 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _Vector("LanesOfFloat64")
 
 
+def _spread(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, kind.count)(None))
+
+
 def _as_vector(builder: Any, value: Any) -> Any:
-    if value.type == _FLOATS:
-        return value
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+    return value if value.type == _FLOATS else _spread(builder, value, _FLOATS)
+
+
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -99,20 +106,41 @@ def _store(_: Any, array: Any, start: Any, vector: Any) -> Any:
 @intrinsic
 def _at_most(_: Any, vector: Any, bound: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        inside = builder.fcmp_ordered("<=", values[0], _as_vector(builder, values[1]))
-        return builder.zext(builder.bitcast(inside, ir.IntType(LANES)), ir.IntType(64))
+        return _as_bits(
+            builder, builder.fcmp_ordered("<=", values[0], _as_vector(builder, values[1]))
+        )
 
-    return types.int64(_VECTOR, types.float64), generate
+    return types.int64(_VECTOR, _VECTOR if bound == _VECTOR else types.float64), generate
 
 
 @intrinsic
-def _only(_: Any, vector: Any, lanes: Any) -> Any:
+def _before(_: Any, a: Any, a_ties: Any, b: Any, b_ties: Any) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        bits = builder.trunc(values[1], ir.IntType(LANES))
-        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
-        return builder.select(flags, values[0], _FLOATS(None))
+        a, a_ties, b, b_ties = values
+        wins_tie = builder.and_(
+            *(builder.fcmp_ordered(*c) for c in (("==", a, b), ("<", a_ties, b_ties)))
+        )
+        return _as_bits(builder, builder.or_(builder.fcmp_ordered("<", a, b), wins_tie))
 
-    return _VECTOR(_VECTOR, types.int64), generate
+    return types.int64(_VECTOR, _VECTOR, _VECTOR, _VECTOR), generate
+
+
+@intrinsic
+def _choose(_: Any, lanes: Any, vector: Any, other: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.trunc(values[0], ir.IntType(LANES))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, values[1], _as_vector(builder, values[2]))
+
+    return _VECTOR(types.int64, _VECTOR, _VECTOR if other == _VECTOR else types.float64), generate
+
+
+@intrinsic
+def _larger(_: Any, a: Any, b: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return _VECTOR(_VECTOR, _VECTOR), generate
 
 
 @intrinsic
@@ -128,6 +156,19 @@ def _sum(_: Any, vector: Any) -> Any:
         return builder.extract_element(total, _INDEX(0))
 
     return types.float64(_VECTOR), generate
+
+
+@intrinsic
+def _count_below(_: Any, keys: Any, start: Any, limit: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(64), KEY_LANES)
+        address = builder.bitcast(_element(context, builder, signature, values), kind.as_pointer())
+        below = builder.icmp_signed(
+            "<", builder.load(address, align=8), _spread(builder, values[2], kind)
+        )
+        return builder.ctpop(_as_bits(builder, below))
+
+    return types.int64(keys, types.intp, types.int64), generate
 
 
 @intrinsic
@@ -153,11 +194,16 @@ repeat_in_lanes: Callable[[float], Any] = _repeat
 load_lanes: Callable[[np.ndarray, int], Any] = _load
 """The vector from an index of a flat array on. The array must have room for all lanes."""
 store_lanes: Callable[[np.ndarray, int, Any], None] = _store
-lanes_at_most: Callable[[Any, float], int] = _at_most
-only_lanes: Callable[[Any, int], Any] = _only
-"""A vector with 0 in all but a set of lanes."""
+lanes_at_most: Callable[[Any, Any], int] = _at_most
+lanes_before: Callable[[Any, Any, Any, Any], int] = _before
+"""The lanes in which the pair of the first two vectors sorts before that of the last two."""
+choose_lanes: Callable[[int, Any, Any], Any] = _choose
+"""The first vector in a set of lanes, and the second, or a float, in the others."""
+larger_lanes: Callable[[Any, Any], Any] = _larger
 sum_lanes: Callable[[Any], float] = _sum
 count_lanes: Callable[[int], int] = _population
+count_below: Callable[[np.ndarray, int, int], int] = _count_below
+"""How many of the `KEY_LANES` int64 keys from an index on are below a limit."""
 compare_and_swap: Callable[[np.ndarray, int, int, int], bool] = _compare_and_swap
 """Write a new value if the element still holds the old, in a step that no thread can split."""
 

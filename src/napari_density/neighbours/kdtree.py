@@ -103,13 +103,15 @@ def _halve_nodes(
     for node in range(first_node + start, first_node + stop):
         low, high = runs[node, 0], runs[node, 1]
         axis = axes[node] = _widest_axis(points, low, high)
-        for i in range(low, high):
+        own = range(np.uint64(low), np.uint64(high))  # unsigned, so that no index is checked for -1
+        for i in own:
             keys[i], rows[i] = points[i, axis], i
         _select(keys, rows, low, high, runs[2 * node, 1])
-        for i in range(low, high):
-            new_order[i] = order[rows[i]]
-            for a in range(points.shape[1]):
-                new_points[i, a] = points[rows[i], a]
+        for i in own:
+            new_order[i] = order[np.uint32(rows[i])]
+        for a in range(points.shape[1]):
+            for i in own:
+                new_points[i, a] = points[np.uint32(rows[i]), a]
 
 
 @inlined
@@ -120,7 +122,8 @@ def _widest_axis(points: np.ndarray, low: int, high: int) -> int:
     for axis in range(points.shape[1]):
         least = most = points[low, axis]
         for i in range(low, high, step):
-            least, most = min(least, points[i, axis]), max(most, points[i, axis])
+            value = points[np.uint64(i), axis]
+            least, most = value if value < least else least, value if value > most else most
         if most - least > best:
             widest, best = axis, most - least
     return widest

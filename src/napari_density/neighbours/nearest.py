@@ -1,22 +1,38 @@
 """The k nearest neighbours of every point."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.progress import report
-from napari_density.neighbours.arrays import LIGHT_CHUNK
-from napari_density.neighbours.intrinsics import pop_lane
+from napari_density.model.progress import report, stage
+from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.intrinsics import (
+    LANES,
+    choose_lanes,
+    lanes_before,
+    load_lanes,
+    repeat_in_lanes,
+    store_lanes,
+)
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.threads import map_threads, run_chunks
-from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
+from napari_density.neighbours.packets import (
+    fill_packet,
+    gaps_to_point,
+    next_leaf,
+    packet_count,
+    start_at_own_leaf,
+)
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import STACK_SIZE
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
 _MOST_TREE_DIMS = 24  # beyond, a tree prunes next to nothing
 _BLOCK = 2048
+_ENTRIES_AT_ONCE = 2**21
 
 
 class Neighbours(NamedTuple):
@@ -28,26 +44,124 @@ class Neighbours(NamedTuple):
     points: np.ndarray
     """(n, k) positions in the tree."""
     distances: np.ndarray
+    """(n, k), or (n, 0) in a table from `neighbours_without_distances`."""
+
+
+def neighbours_without_distances(tree: KDTree, k: int) -> Neighbours:
+    """A third of the memory, for kernels that go by `distance_to`."""
+    points = np.empty((len(tree.points), k), np.int32)
+    for rows, near in neighbour_blocks(tree, k):
+        points[rows] = near.points
+    return Neighbours(points, np.empty((len(points), 0)))
+
+
+@inlined
+def distance_to(near: Neighbours, points: np.ndarray, i: int, column: int) -> float:
+    """From the tree's point i to one of its neighbours: looked up, or else measured again."""
+    if near.distances.shape[1]:
+        return near.distances[i, column]
+    return np.sqrt(_squared_distance(points, i, near.points[i, column]))
+
+
+@inlined
+def _squared_distance(points: np.ndarray, i: int, j: int) -> float:
+    total = 0.0
+    for axis in range(points.shape[1]):
+        total += (points[np.uint32(i), axis] - points[np.uint32(j), axis]) ** 2
+    return total
 
 
 def nearest_neighbours(tree: KDTree, k: int) -> Neighbours:
     """The exact table for k below the number of points."""
+    return next(neighbour_blocks(tree, k, len(tree.points) * k))[1]
+
+
+def neighbour_blocks(
+    tree: KDTree, k: int, entries: int = _ENTRIES_AT_ONCE
+) -> Iterator[tuple[slice, Neighbours]]:
+    """The table in runs of rows, of about so many `entries`, for a caller that keeps little."""
     size, dims = tree.points.shape
     if size * k > MAX_TABLE_ENTRIES:
         raise InputError(
             f"{k:,} neighbours for each of {size:,} points would take {size * k * 12e-9:.0f} GB. "
             f"Use at most {MAX_TABLE_ENTRIES // size} neighbours, or fewer points."
         )
-    found, squared = np.zeros((size, k), np.int32), np.empty((size, k))
-    if k and dims <= _MOST_TREE_DIMS:
-        run_chunks(_search_tree, size, tree, found, squared, first=64)
-    elif k:
-        squared[:] = np.inf
-        _search_products(tree, found, squared)
-    map_threads(
-        lambda part: np.sqrt(part, out=part), np.array_split(squared, size // LIGHT_CHUNK + 1)
-    )
-    return Neighbours(found, squared)
+    if not k or dims > _MOST_TREE_DIMS:
+        found, squared = np.zeros((size, k), np.int32), np.full((size, k), np.inf)
+        if k:
+            _search_products(tree, found, squared)
+        yield slice(0, size), Neighbours(found, np.sqrt(squared, out=squared))
+        return
+    step, positions = packet_count(max(1, entries // k)) * LANES, inverted(tree.order)
+    for first in range(0, size, step):
+        rows = min(step, size - first)
+        near = Neighbours(np.empty((rows, k), np.int32), np.empty((rows, k)))
+        with stage("Finding neighbours", first / size, (first + rows) / size):
+            run_chunks(_search_tree, packet_count(rows), tree, positions, first, *near, first=4)
+        yield slice(first, first + rows), near
+
+
+@kernel
+def _search_tree(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    positions: np.ndarray,
+    first_row: int,
+    found: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    stack, packet = np.empty(STACK_SIZE, np.int64), np.empty((tree.points.shape[1] + 1, LANES))
+    squared, rows = np.empty((found.shape[1], LANES)), np.empty((found.shape[1], LANES))
+    for first in range(start * LANES, stop * LANES, LANES):
+        for lane in range(_search_from(tree, first_row + first, packet, squared, rows, stack)):
+            for place in range(len(rows)):
+                found[first + lane, place] = positions[np.uint32(rows[place, lane])]
+                distances[first + lane, place] = np.sqrt(squared[place, lane])
+
+
+@inlined
+def _search_from(
+    tree: KDTree,
+    first: int,
+    packet: np.ndarray,
+    squared: np.ndarray,
+    rows: np.ndarray,
+    stack: np.ndarray,
+) -> int:
+    """Fill each lane of `squared` and `rows` with a point's nearest, and say how many lanes."""
+    count = fill_packet(packet, tree.points, first, np.inf)
+    for place in range(len(rows)):
+        store_lanes(squared[place], 0, load_lanes(packet[-1], 0))
+        store_lanes(rows[place], 0, repeat_in_lanes(-1.0))
+    top = start_at_own_leaf(tree, first, count, stack)
+    while top:
+        leaf, lanes, top = next_leaf(tree, packet, stack, top)
+        for j in range(tree.runs[leaf, 0], tree.runs[leaf, 1] if lanes else 0):
+            others = ~(1 << (j - first)) if first <= j < first + LANES else -1
+            gaps = choose_lanes(others, gaps_to_point(packet, tree.points[j]), np.inf)
+            _insert(squared, rows, gaps, repeat_in_lanes(tree.order[j]))
+        store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
+    return count
+
+
+@inlined
+def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Any, row: Any) -> None:
+    """Insert one point into the sorted lists of all lanes, from their ends up."""
+    place = len(rows) - 1
+    gap_here, row_here = load_lanes(squared[place], 0), load_lanes(rows[place], 0)
+    moving = lanes_before(gaps, row, gap_here, row_here)
+    while moving:
+        gap_here, row_here = (
+            choose_lanes(moving, gaps, gap_here),
+            choose_lanes(moving, row, row_here),
+        )
+        above = max(place - 1, 0)
+        gap_above, row_above = load_lanes(squared[above], 0), load_lanes(rows[above], 0)
+        moving = lanes_before(gaps, row, gap_above, row_above) if place else 0
+        store_lanes(squared[place], 0, choose_lanes(moving, gap_above, gap_here))
+        store_lanes(rows[place], 0, choose_lanes(moving, row_above, row_here))
+        place, gap_here, row_here = above, gap_above, row_above
 
 
 @inlined
@@ -63,36 +177,6 @@ def _offer(found: np.ndarray, squared: np.ndarray, order: np.ndarray, j: int, ga
         found[place], squared[place] = found[place - 1], gap
         place -= 1
     found[place], squared[place] = j, gap
-
-
-@kernel
-def _search_tree(
-    start: int, stop: int, tree: KDTree, found: np.ndarray, squared: np.ndarray
-) -> None:
-    stack, gaps = search_scratch()
-    for i in range(start, stop):
-        _search_from(tree, i, found, squared, stack, gaps)
-
-
-@inlined
-def _search_from(
-    tree: KDTree,
-    i: int,
-    found: np.ndarray,
-    squared: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> None:
-    query, found, squared = tree.points[i], found[i], squared[i]
-    for place in range(len(squared)):
-        squared[place] = np.inf
-    top = start_search(leaf_of(tree, i), stack)
-    while top:
-        first, hits, top = next_hits(tree, query, squared[-1], stack, top, gaps)
-        while hits:
-            lane, hits = pop_lane(hits)
-            if first + lane != i:
-                _offer(found, squared, tree.order, first + lane, gaps[lane])
 
 
 def _search_products(tree: KDTree, found: np.ndarray, squared: np.ndarray) -> None:
@@ -144,8 +228,6 @@ def _sift_products(
 
 @inlined
 def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.ndarray) -> None:
-    gap = 0.0
-    for axis in range(tree.points.shape[1]):
-        gap += (tree.points[i, axis] - tree.points[j, axis]) ** 2
+    gap = _squared_distance(tree.points, i, j)
     _offer(found[i], squared[i], tree.order, j, gap)
     _offer(found[j], squared[j], tree.order, i, gap)

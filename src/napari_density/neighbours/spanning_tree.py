@@ -11,19 +11,31 @@ import numpy as np
 
 from napari_density.model.progress import stage
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
-from napari_density.neighbours.intrinsics import pop_lane
+from napari_density.neighbours.intrinsics import (
+    LANES,
+    choose_lanes,
+    lanes_at_most,
+    load_lanes,
+    pop_lane,
+    repeat_in_lanes,
+    store_lanes,
+)
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
 from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.packets import (
+    CLOSED,
+    fill_packet,
+    lanes_near_box,
+    nearer_child,
+    packet_count,
+    start_at_own_leaf,
+)
 from napari_density.neighbours.threads import run_chunks, run_in_order
 from napari_density.neighbours.tree_search import (
-    box_gap,
     is_leaf,
-    leaf_of,
     leaf_within,
-    push_children,
     search_scratch,
-    start_search,
 )
 
 _MIXED = -1
@@ -79,7 +91,7 @@ def spanning_tree(
         with stage("Building the spanning tree", done, done := done + (1 - done) / 4):
             _label_nodes(tree, forest)
             run(_look_in_table, size, forest, near, first=4096)
-            run(_search_tree, size, tree, forest, first=64)
+            run(_search_tree, packet_count(size), tree, forest, first=4)
             count = _add_lightest(forest, edges, count)
     return edges
 
@@ -131,41 +143,90 @@ def _look_in_row(i: int, forest: _Forest, near: Neighbours) -> None:
 @kernel
 def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest) -> None:
     stack, gaps = search_scratch()
-    for i in range(start, stop):
-        _search_from(i, tree, forest, stack, gaps)
+    packet, state = np.empty((tree.points.shape[1] + 1, LANES)), np.empty((3, LANES))
+    for first in range(start * LANES, stop * LANES, LANES):
+        _search_from(first, tree, forest, packet, state, stack, gaps)
 
 
 @inlined
 def _search_from(
-    i: int, tree: KDTree, forest: _Forest, stack: np.ndarray, gaps: np.ndarray
+    first: int,
+    tree: KDTree,
+    forest: _Forest,
+    packet: np.ndarray,
+    state: np.ndarray,
+    stack: np.ndarray,
+    gaps: np.ndarray,
 ) -> None:
-    """Look for an edge from point i that is lighter than any its component knows."""
-    own, floor = forest.component[i], forest.floor[i]
-    best, partner = forest.lightest[own], -1
-    if floor >= best or forest.partner[i] >= 0:
+    """Look for edges from a packet's points that are lighter than any their components know."""
+    owners, floors, best = state[0], state[1], state[2]
+    count, searching = min(LANES, len(tree.points) - first), 0
+    for lane in range(LANES):
+        i = first + min(lane, count - 1)
+        own = owners[lane] = forest.component[i]
+        floors[lane], best[lane] = forest.floor[i], forest.lightest[own]
+        searching |= (
+            int((floors[lane] < best[lane]) & (forest.partner[i] < 0) & (lane < count)) << lane
+        )
+    if not searching:
         return
-    query, top = tree.points[i], start_search(leaf_of(tree, i), stack)
-    while top and best > floor:
+    fill_packet(packet, tree.points, first, CLOSED)
+    lanes_open, top = searching, start_at_own_leaf(tree, first, count, stack)
+    while top and lanes_open:
         top -= 1
-        node = stack[top]
-        if forest.node_component[node] == own or forest.least_core[node] >= best:
+        node, bests = stack[top], load_lanes(best, 0)
+        lanes = lanes_open & ~_lanes_equal(owners, forest.node_component[node])
+        lanes &= ~lanes_at_most(bests, forest.least_core[node])
+        if not lanes:
             continue
-        # This is `open_node` spelled out, which makes the rounds about a tenth quicker.
-        bound = best * best * _SLACK
-        if box_gap(tree.boxes[node], query) > bound:
+        store_lanes(packet[-1], 0, bests * bests * _SLACK)
+        lanes &= lanes_near_box(packet, tree.boxes[node])
+        if lanes and not is_leaf(tree, node):
+            nearer = nearer_child(tree, node, packet)
+            stack[top], stack[top + 1] = nearer ^ 1, nearer
+            top += 2
             continue
-        if not is_leaf(tree, node):
-            top = push_children(tree, node, query, stack, top)
-            continue
-        hits = leaf_within(tree, node, query, bound, gaps)
-        while hits:
-            lane, hits = pop_lane(hits)
-            j = tree.runs[node, 0] + lane
-            weight = max(max(forest.core[i], forest.core[j]), np.sqrt(gaps[lane]))
-            if weight < best and forest.component[j] != own:
-                best, partner = weight, j
-    forest.floor[i], forest.partner[i] = best, partner
-    forest.lightest[own] = min(forest.lightest[own], best)
+        while lanes:
+            lane, lanes = pop_lane(lanes)
+            i = first + lane
+            weight, partner = _lightest_in_leaf(i, node, best[lane], tree, forest, gaps)
+            if partner >= 0:  # the component's other points need only beat this edge too
+                forest.floor[i], forest.partner[i] = weight, partner
+                same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(
+                    load_lanes(best, 0), weight
+                )
+                store_lanes(
+                    best, 0, choose_lanes(same, repeat_in_lanes(weight), load_lanes(best, 0))
+                )
+                lanes_open &= ~lanes_at_most(load_lanes(best, 0), load_lanes(floors, 0))
+                lanes &= lanes_open
+    while searching:
+        lane, searching = pop_lane(searching)
+        i, own = first + lane, forest.component[first + lane]
+        if forest.floor[i] != best[lane]:  # its own edge, if any, may not be its lightest
+            forest.floor[i], forest.partner[i] = max(floors[lane], best[lane]), -1
+        forest.lightest[own] = min(forest.lightest[own], best[lane])
+
+
+@inlined
+def _lanes_equal(values: np.ndarray, value: float) -> int:
+    vector = load_lanes(values, 0)
+    return lanes_at_most(vector, value) & lanes_at_most(repeat_in_lanes(value), vector)
+
+
+@inlined
+def _lightest_in_leaf(
+    i: int, leaf: int, best: float, tree: KDTree, forest: _Forest, gaps: np.ndarray
+) -> tuple[float, int]:
+    """The weight and far end of an edge from point i that beats `best`; -1 if there is none."""
+    hits, partner = leaf_within(tree, leaf, tree.points[i], best * best * _SLACK, gaps), -1
+    while hits:
+        lane, hits = pop_lane(hits)
+        j = tree.runs[leaf, 0] + lane
+        weight = max(max(forest.core[i], forest.core[j]), np.sqrt(gaps[lane]))
+        if weight < best and forest.component[j] != forest.component[i]:
+            best, partner = weight, j
+    return best, partner
 
 
 @kernel

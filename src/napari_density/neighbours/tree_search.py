@@ -36,16 +36,6 @@ def box_gap(box: np.ndarray, query: np.ndarray) -> float:
 
 
 @inlined
-def box_reach(box: np.ndarray, query: np.ndarray) -> float:
-    """The squared distance from `query` to the farthest corner of a box."""
-    total = 0.0
-    for axis in range(len(query)):
-        gap = max(query[axis] - box[0, axis], box[1, axis] - query[axis])
-        total += gap * gap
-    return total
-
-
-@inlined
 def start_search(leaf: int, stack: np.ndarray) -> int:
     """Stack the whole tree as a leaf and the siblings of its ancestors, the leaf on top.
 

@@ -6,19 +6,18 @@ from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_
 from napari_density.model.progress import stage
 from napari_density.neighbours.balls import weight_within
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
-from napari_density.neighbours.intrinsics import pop_lane
+from napari_density.neighbours.intrinsics import LANES, pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, subtree
+from napari_density.neighbours.packets import fill_packet, next_leaf, packet_count
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     box_gap,
     is_leaf,
     leaf_within,
-    next_hits,
     push_children,
     search_scratch,
     start_search,
-    start_search_around,
 )
 
 
@@ -53,8 +52,9 @@ def border_labels(
     cores: KDTree, core_labels: np.ndarray, points: np.ndarray, eps: float, nearest: bool
 ) -> np.ndarray:
     """The label that each point takes from the core points within `eps`; 0 if there is none."""
-    labels = np.empty(len(points), np.int32)
-    run_chunks(_attach, len(points), points, cores, core_labels, eps**2, nearest, labels, first=64)
+    labels = np.zeros(len(points), np.int32)
+    arguments = (points, cores, core_labels, eps**2, nearest, labels)
+    run_chunks(_attach, packet_count(len(points)), *arguments, first=4)
     return labels
 
 
@@ -132,23 +132,31 @@ def _attach(
     labels: np.ndarray,
 ) -> None:
     stack, gaps = search_scratch()
-    for i in range(start, stop):
-        labels[i] = _adopter(points, i, cores, core_labels, bound, nearest, stack, gaps)
+    packet = np.empty((points.shape[1] + 1, LANES))
+    for first in range(start * LANES, stop * LANES, LANES):
+        fill_packet(packet, points, first, bound)
+        _attach_packet(points, first, cores, core_labels, nearest, labels, packet, stack, gaps)
 
 
 @inlined
-def _adopter(
+def _attach_packet(
     points: np.ndarray,
-    i: int,
+    first: int,
     cores: KDTree,
     core_labels: np.ndarray,
-    bound: float,
     nearest: bool,
+    labels: np.ndarray,
+    packet: np.ndarray,
     stack: np.ndarray,
     gaps: np.ndarray,
-) -> int:
-    label, top = 0, start_search_around(cores, points[i], np.sqrt(bound), stack)
+) -> None:
+    top, bounds = start_search(1, stack), packet[-1]
     while top:
-        first, hits, top = next_hits(cores, points[i], bound, stack, top, gaps)
-        label, bound = prefer_core(hits, first, gaps, core_labels, nearest, label, bound)
-    return label
+        leaf, lanes, top = next_leaf(cores, packet, stack, top)
+        while lanes:
+            lane, lanes = pop_lane(lanes)
+            i = first + lane
+            hits = leaf_within(cores, leaf, points[i], bounds[lane], gaps)
+            labels[i], bounds[lane] = prefer_core(
+                hits, cores.runs[leaf, 0], gaps, core_labels, nearest, labels[i], bounds[lane]
+            )

@@ -12,7 +12,7 @@ from napari_density.methods.peaks import (
 from napari_density.model.progress import report
 from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.nearest import Neighbours, distance_to
 from napari_density.neighbours.threads import run_chunks
 
 _SHRINK = 0.7  # of k, while there are fewer domains than clusters
@@ -37,11 +37,20 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
     while True:
         report()
         lengths, density, parent = np.empty(size), np.empty(size), np.empty(size, np.int32)
-        run_chunks(_sum_lengths, size, near, cloud.copies, k, lengths, first=4096)
+        run_chunks(_sum_lengths, size, near, cloud.points, cloud.copies, k, lengths, first=4096)
         mean = lengths.sum() / max(1, k * cloud.copies.sum())
         falloff = 0.5 / mean if mean else 0.0
-        arguments = (near, cloud.copies, k, cloud.weights / cloud.copies, falloff, density)
+        arguments = (
+            near,
+            cloud.points,
+            cloud.copies,
+            k,
+            cloud.weights / cloud.copies,
+            falloff,
+            density,
+        )
         run_chunks(_sum_terms, size, *arguments, first=4096)
+        del lengths, arguments
         ranks = density_ranks(density, cloud.rank)
         run_chunks(_find_parents, size, near, cloud.copies, k, ranks, parent, first=4096)
         is_peak = parent == np.arange(size)
@@ -57,14 +66,20 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
 
 @kernel
 def _sum_lengths(
-    start: int, stop: int, near: Neighbours, copies: np.ndarray, k: int, lengths: np.ndarray
+    start: int,
+    stop: int,
+    near: Neighbours,
+    places: np.ndarray,
+    copies: np.ndarray,
+    k: int,
+    lengths: np.ndarray,
 ) -> None:
-    points, distances = near
+    points = near.points
     for i in range(start, stop):
         room, total = max(0, k - (copies[i] - 1)), 0.0
         for column in range(min(k, points.shape[1])):
             taken = min(room, copies[points[i, column]])
-            room, total = room - taken, total + taken * distances[i, column]
+            room, total = room - taken, total + taken * distance_to(near, places, i, column)
         lengths[i] = total * copies[i]
 
 
@@ -73,13 +88,14 @@ def _sum_terms(
     start: int,
     stop: int,
     near: Neighbours,
+    places: np.ndarray,
     copies: np.ndarray,
     k: int,
     row_weights: np.ndarray,
     falloff: float,
     density: np.ndarray,
 ) -> None:
-    points, distances = near
+    points = near.points
     for i in range(start, stop):
         twins = min(k, copies[i] - 1)
         # A weight above 1 stands for coincident others, whose terms are exp(0).
@@ -88,7 +104,9 @@ def _sum_terms(
             j = points[i, column]
             taken = min(room, copies[j])
             room -= taken
-            total += taken * row_weights[j] * np.exp(-falloff * distances[i, column])
+            total += (
+                taken * row_weights[j] * np.exp(-falloff * distance_to(near, places, i, column))
+            )
         density[i] = total
 
 

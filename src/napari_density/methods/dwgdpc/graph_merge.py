@@ -11,11 +11,9 @@ from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.disjoint_sets import components, find, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
+from napari_density.neighbours.nearest import Neighbours, nearest_neighbours, neighbour_blocks
 from napari_density.neighbours.spanning_tree import spanning_tree
-from napari_density.neighbours.threads import map_threads
 
-_ROWS_AT_ONCE = 8192
 _CLEAR = 300.0  # times the score of a chance union
 _STEEPEST = 300.0  # a link's exponent grows only by its logarithm past this, so 1 / W stays finite
 
@@ -61,30 +59,31 @@ def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
     """The links between different domains, which connect them all, and their mean length."""
     tree = build_tree(delegates.points)
     domain = delegates.domain[tree.order]
-    near = nearest_neighbours(tree, min(max(k, 1), len(domain) - 1))
-    parts = np.array_split(np.arange(len(domain)), len(domain) // _ROWS_AT_ONCE + 1)
-    crossing = map_threads(
-        lambda rows: _crossing_links(near, domain, slice(rows[0], rows[-1] + 1)), parts
-    )
+    k, crossing, total_length = min(max(k, 1), len(domain) - 1), [], 0.0
+    for rows, near in neighbour_blocks(tree, k):
+        crossing.append(_crossing_links(near, domain[rows], domain))
+        total_length += near.distances.sum()
     links = _Links(*map(np.concatenate, zip(*crossing, strict=True)))
-    mean_length = float(near.distances.sum() / max(near.distances.size, 1)) or 1.0
+    del crossing, near
+    mean_length = float(total_length / max(k * len(domain), 1)) or 1.0
 
     group = gathered(components(count, links.source, links.target), domain)
     if group.any():
         first_of_group = np.empty(count, np.int32)
         first_of_group[group[::-1]] = np.arange(len(group))[::-1]
-        a, b, length = spanning_tree(tree, np.zeros(len(group)), near, first_of_group[group])
+        no_table = nearest_neighbours(tree, 0)
+        a, b, length = spanning_tree(tree, np.zeros(len(group)), no_table, first_of_group[group])
         # A bridge has no direction, so it leaves and enters both of its domains.
         bridges = _Links(domain[np.append(a, b)], domain[np.append(b, a)], np.tile(length, 2))
         links = _Links(*map(np.concatenate, zip(links, bridges, strict=True)))
     return links, mean_length
 
 
-def _crossing_links(near: Neighbours, domain: np.ndarray, rows: slice) -> _Links:
-    target = domain.take(near.points[rows])
-    crossing = np.flatnonzero(target != domain[rows, None])
-    source = domain[rows].take(crossing // max(target.shape[1], 1))
-    return _Links(source, target.take(crossing), near.distances[rows].take(crossing))
+def _crossing_links(near: Neighbours, own: np.ndarray, domain: np.ndarray) -> _Links:
+    target = domain.take(near.points)
+    crossing = np.flatnonzero(target != own[:, None])
+    source = own.take(crossing // max(target.shape[1], 1))
+    return _Links(source, target.take(crossing), near.distances.take(crossing))
 
 
 def _distances(
