@@ -7,6 +7,7 @@ from layouts import PLACES
 from scipy import ndimage
 
 from napari_density.images.filters import despeckled
+from napari_density.images.learned.inputs import is_flat
 
 
 def through_lens(planes: np.ndarray, most: float) -> np.ndarray:
@@ -15,8 +16,7 @@ def through_lens(planes: np.ndarray, most: float) -> np.ndarray:
 
 
 def _enlarged(planes: np.ndarray, zoom: float) -> np.ndarray:
-    """As `segment` shows a network the image of small objects: without hot pixels, and larger."""
-    planes = despeckled(planes.astype(np.float32))
+    """As `segment` shows a network the image of small objects."""
     places = np.maximum((np.arange(SIDE) + 0.5) / zoom - 0.5, 0)
     first, share = places.astype(int), (places % 1).astype(np.float32)
     for _ in range(2):
@@ -35,9 +35,8 @@ def with_noise(planes: np.ndarray, most: float) -> np.ndarray:
     shot, (zoom, shape) = rng.random(), _zoom()
     if sometimes(0.4):
         shape = (len(planes), *shape)
-        noise = _enlarged(
-            rng.poisson(between(0.1, 5), shape) if sometimes(0.4) else rng.normal(size=shape), zoom
-        )
+        noise = rng.poisson(between(0.1, 5), shape) if sometimes(0.4) else rng.normal(size=shape)
+        noise = _enlarged(despeckled(noise.astype(np.float32)), zoom)
         noise = (noise - noise.mean()) / (1.6 * noise.std() + 1e-6)
     else:
         grain = between(0.2, 0.8)
@@ -70,23 +69,23 @@ def padding() -> tuple[np.ndarray, bool]:
     angle = rng.uniform(0, 7) if sometimes(0.4) else rng.integers(4) * np.pi / 2
     y, x = PLACES - rng.uniform(0.1, 0.9, (2, 1, 1)) * SIDE
     along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
-    kind, radius = rng.integers(5), between(50, 250)
+    kind, radius = min(rng.integers(7), 4), between(50, 160)
     areas = [
         along > 0,
         (along > 20) | (across > 20),
         (along > 0) & (across > 0),
         (abs(along) < between(25, 70)) & (abs(across) < between(1, 5)),
-        np.hypot(along + radius - 20, across) > radius,
+        np.hypot(along + radius - rng.uniform(20, 60), across) > radius,
     ]
     return areas[kind], kind == 4
 
 
-def empty_field(channels: int = 1) -> np.ndarray:
-    """Noise of the kinds that cameras and compression give, at any magnification."""
-    kind, (zoom, side) = rng.integers(6), _zoom()
+def empty_field(channels: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Noise of the kinds that cameras and compression give, and where it is flat."""
+    kind, (zoom, side) = rng.choice(4, p=[0.3, 0.17, 0.13, 0.4]), _zoom()
     shape = (channels, *side)
     if kind == 0:
-        image = rng.poisson(between(0.01, 3), shape)
+        image = rng.poisson(between(0.02, 3), shape)
     elif kind == 1:
         noise = rng.normal(
             rng.uniform(20, 230, channels), between(1, 4), (*side, channels)
@@ -98,8 +97,16 @@ def empty_field(channels: int = 1) -> np.ndarray:
         grain, shared = between(0.6, 9), sometimes(0.5)
         image = np.array([texture(grain, shape=side) for _ in range(1 if shared else channels)])
         image = image + sometimes(0.5) * between(0.02, 1) * rng.normal(size=shape)
-    image = _enlarged(image - np.median(image, (1, 2), keepdims=True), zoom)
-    return image / (4 * image.std() + 1e-3)
+    flat = _enlarged(is_flat(image).all(0)[None] * 1.0, zoom)[0]
+    image = _enlarged(despeckled(np.float32(image - np.median(image, (1, 2), keepdims=True))), zoom)
+    return image / (4 * image.std() + 1e-3), flat
+
+
+def photon_counts(dye: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
+    """So few photons that single ones show, enlarged twice; and where that is flat."""
+    photons, light = between(1.5, most), np.pad(dye[::2, ::2] + dye[1::2, 1::2], (0, 2), "edge") / 2
+    counts = rng.poisson(photons * (light.clip(0) + between(0.02, 0.4)))[None].astype(np.float32)
+    return _enlarged(despeckled(counts), 2) / photons, _enlarged(is_flat(counts) * 1.0, 2)[0]
 
 
 def small_picture() -> np.ndarray:

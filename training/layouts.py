@@ -77,6 +77,21 @@ def blobs(
     return labels, nearest
 
 
+def oddments(width: float) -> np.ndarray:
+    """Labels of usual discs among tiny, huge, long and square shapes, which hardly touch."""
+    labels, shares = np.zeros((SIDE, SIDE), np.int32), rng.dirichlet([1.5, 1.5, 0.15, 0.3, 0.5])
+    for label in range(1, int(between(3, 70))):
+        kind, angle = rng.choice(5, p=shares), rng.uniform(0, 7) * sometimes(0.6)
+        size = [between(0.8, 1.3), between(0.13, 0.45), between(2, 5), between(0.7, 1.2), 1][kind]
+        y, x = (PLACES - rng.uniform(0, SIDE, (2, 1, 1))) / max(size * width / 2, 1.1)
+        along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        along /= between(2, 5) if kind == 3 else between(1, 1.2)
+        far = np.maximum(abs(along), abs(across)) if kind == 4 else np.hypot(along, across)
+        if not labels[far < 1 + 4 / (size * width)].any():
+            labels[far < 1] = label
+    return labels
+
+
 def tissue(width: float) -> np.ndarray:
     """Labels of cells that lie wall to wall."""
     stretch, angle = between(1, 1.6), rng.uniform(0, np.pi)

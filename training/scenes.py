@@ -44,7 +44,7 @@ def _width() -> float:
 
 
 def _scene(
-    planes, labels, *, known=None, kind=(0, 0), nuclei=None, depth=None, width=None
+    planes, labels, *, known=None, kind=(0, 0), nuclei=None, depth=None, width=None, flat=None
 ) -> Scene:
     """Pad the planes, and prepare them as `segment` does, for a contrast that is roughly right."""
     planes = planes.astype(np.float32)
@@ -52,9 +52,9 @@ def _scene(
         far = distance_inside(labels)
         depth, width = far / np.minimum(largest(labels, far), WIDTH), widths(labels)
     shown = np.ones(labels.shape, bool)
-    if sometimes(0.14):
+    if sometimes(0.18):
         area, is_round = camera.padding()
-        fill = rng.choice([np.median(planes), planes.min() - between(0.02, 5), between(1, 15)])
+        fill = rng.choice([np.median(planes), planes.min() - between(0.02, 5), between(1, 20)])
         shown = ~area
         if sometimes(0.3):  # a rotation mixes the padding into the next pixels
             soft = ndimage.uniform_filter(area.astype(np.float32), 2)
@@ -71,7 +71,8 @@ def _scene(
         )
         planes = ndimage.uniform_filter(planes * shown, (1, 2, 2))
         depth, kind = 0 * depth, (0, 0)
-    flat = is_flat(planes[len(planes) // 2]).astype(np.float32)
+    own = is_flat(planes[len(planes) // 2]).astype(np.float32)
+    flat = own if flat is None else np.where(shown, flat, own)
     signal = above_background(planes.astype(np.float32))
     if sometimes(0.15):  # few grey levels leave a dim background flat here and there
         patches = (texture(between(0.3, 2)) * rng.random() + rng.uniform(-0.5, 1)).clip(0, 1)
@@ -90,7 +91,7 @@ def _scene(
         )
     inputs = [*compressed(signal, contrast), flat, *([] if nuclei is None else [nuclei * shown])]
     known = np.ones(labels.shape, bool) if known is None else known
-    known = known & ~((labels > 0) & (width > 4.5 * WIDTH))  # these were taken for lighting
+    known = known & ~((labels > 0) & (width > 5.2 * WIDTH))  # these were taken for lighting
     return Scene(
         np.array(inputs, np.float32), labels * shown, depth.clip(0, 1) * shown, width, known, kind
     )
@@ -113,28 +114,40 @@ def _real_nuclei(width: float) -> tuple[np.ndarray, np.ndarray]:
 
 def fluorescence() -> Scene:
     width, choice = _width(), rng.random()
-    if choice < 0.4:
+    if choice < 0.09:
+        dye, labels = specimens.drawing(WIDTH * between(0.7, 1.6))
+        planes = camera.through_lens(dye[None], 1.3) if sometimes(0.75) else dye[None]
+        return _scene(camera.with_noise(planes, 0.1) if sometimes(0.7) else planes, labels)
+    if choice < 0.12:
+        dye, labels = specimens.dots(between(5, 11))
+        return _scene(camera.with_noise(dye[None], 0.5) + between(0.01, 0.3) * texture(50), labels)
+    if choice < 0.16:
+        dye, labels = specimens.dyed_blobs(between(10, 60), fill=between(0.01, 0.5))
+        planes, flat = camera.photon_counts(dye, 20)
+        return _scene(planes, labels, flat=flat)
+    if choice < 0.53:
         dye, labels = _real_nuclei(width)
         return _scene(_imaged(dye, 1.2) if sometimes(0.55) else dye[None], labels)
-    if choice < 0.7:
+    if choice < 0.75:
         dye, labels = specimens.dyed_blobs(width)
-        if sometimes(0.25):  # a drawing, a mask or a clean image
+        if sometimes(0.2):  # a mask or a clean image
             planes = camera.through_lens(dye[None], 1.6) if sometimes(0.7) else dye[None]
             return _scene(camera.with_noise(planes, 0.1) if sometimes(0.6) else planes, labels)
         return _scene(_imaged(dye), labels)
-    if choice < 0.74:  # the gaps between objects are no objects
+    if choice < 0.78:  # the gaps between objects are no objects
         dye = (
             specimens.dyed_blobs(width, fill=between(0.3, 1.6))[0]
             if sometimes(0.6)
             else _real_nuclei(width)[0]
         )
         return _scene(-_imaged(dye), NOTHING)
-    if choice < 0.8:
+    if choice < 0.83:
         light, labels, clumps = _section(width)
         grey = light.mean(0, keepdims=True) / light.std()
         return _scene(-grey, labels, known=~clumps) if sometimes(0.55) else _scene(grey, NOTHING)
     if choice < 0.93:
-        return _scene(camera.empty_field(), NOTHING)
+        noise, flat = camera.empty_field()
+        return _scene(noise, NOTHING, flat=flat)
     width = max(width, 8)
     if choice < 0.96:
         planes = _imaged(specimens.membranes(width)[0], 1.0, 0.3) * rng.choice([-1, 1])
@@ -249,8 +262,10 @@ def _photographed(density: np.ndarray) -> np.ndarray:
 
 def stain() -> Scene:
     light, labels, clumps = _section(min(_width(), 4 * WIDTH))
-    if sometimes(0.08):
-        light, labels = camera.empty_field(3) * rng.uniform(0.5, 1, (3, 1, 1)), NOTHING
+    flat = None
+    if sometimes(0.09):
+        noise, flat = camera.empty_field(3)
+        light, labels = noise * rng.uniform(0.5, 1, (3, 1, 1)), NOTHING
     elif sometimes(0.03):  # fluorescence in colour, whose gaps are no nuclei
         dye = _imaged(specimens.dyed_blobs(_width(), fill=between(0.3, 1.6))[0])
         light, labels = dye * rng.random((3, 1, 1)) ** 2, NOTHING
@@ -264,13 +279,16 @@ def stain() -> Scene:
         light, labels = light * (1 - soft) + white * soft, labels * ~glass
     black, white = np.quantile(light[:, ::2, ::2], [0.001, 0.999])
     black -= sometimes(0.5) * rng.uniform(0, 0.2) * (white - black)
-    return _scene(optical_density((light - black) / (white - black + 1e-6)), labels, known=~clumps)
+    return _scene(
+        optical_density((light - black) / (white - black + 1e-6)), labels, known=~clumps, flat=flat
+    )
 
 
 def cells() -> Scene:
     width = max(_width() * CELL_ENLARGEMENT, 8)
     if sometimes(0.05):
-        return _scene(camera.empty_field(), NOTHING, nuclei=NOTHING)
+        noise, flat = camera.empty_field()
+        return _scene(noise, NOTHING, nuclei=NOTHING, flat=flat)
     if sometimes(0.42):
         dye, labels = specimens.membranes(width)
         nuclei = specimens.nuclei_in(labels) if sometimes(0.25) else NOTHING
@@ -296,8 +314,10 @@ def _simulated_volume(_number: int):
 def stack() -> Scene:
     choice = rng.random()
     if choice < 0.1:
-        noise = camera.empty_field(7)
-        return _scene(ndimage.gaussian_filter1d(noise, between(0.2, 3), 0, mode="nearest"), NOTHING)
+        noise, flat = camera.empty_field(7)
+        return _scene(
+            ndimage.gaussian_filter1d(noise, between(0.2, 3), 0, mode="nearest"), NOTHING, flat=flat
+        )
     if choice < 0.35:
         stacks = sources.volumes("pictures/volumes/embryos", (1.75, 0.8, 0.8))
     elif choice < 0.5:

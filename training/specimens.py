@@ -2,7 +2,7 @@
 
 import numpy as np
 from chance import SIDE, between, per_object, rng, sometimes, texture
-from layouts import blobs, distance_inside, edges, largest, tissue, widths
+from layouts import blobs, distance_inside, edges, largest, oddments, tissue, widths
 from scipy.ndimage import gaussian_filter
 
 
@@ -46,13 +46,25 @@ def dyed_blobs(width: float, shape: tuple[int, ...] = (SIDE, SIDE), fill: float 
         1.7 * np.exp(-1.2 * far**2),
     ][rng.choice(4, p=[0.45, 0.3, 0.13, 0.12])]
     dye = (brightness * profile).astype(np.float32)
-    if width < 12 and sometimes(0.3):  # spots, which the lens alone shapes
-        return 1.5 * gaussian_filter(dye * (far < 0.7), width / 5) / 0.7, labels
     if sometimes(0.7):
         dye = speckled(dye, inside, width)
     if sometimes(0.4):
         dye *= 1 - rng.uniform(0.1, 0.5) * edges(labels)
     return dye, labels
+
+
+def drawing(width: float):
+    """Even shapes of very different sizes: the dye and the labels. Faint tiny ones are debris."""
+    labels = oddments(width)
+    dye = per_object(labels, rng.choice([0, 0.1, 0.25]))
+    is_debris = (widths(labels) < 0.45 * width) & (per_object(labels, 1) > between(0.5, 8))
+    return np.where(is_debris, between(0.05, 0.25), dye), labels * ~is_debris
+
+
+def dots(width: float):
+    """Spots that the lens alone has shaped: the dye and the labels."""
+    labels, far = blobs(2.5 * width, fill=between(0.03, 0.6))
+    return 1.4 * per_object(labels, 0.2) * np.exp(-((3 * far) ** 2) * 1.1), labels * (far < 0.4)
 
 
 def membranes(width: float):
@@ -154,5 +166,5 @@ def with_clutter(dye: np.ndarray) -> np.ndarray:
     if sometimes(0.3):
         dye = dye + between(0.06, 0.35) * specks(between(0.001, 0.02), between(0.6, 2))
     if sometimes(0.2):
-        dye = dye + between(2.5, 60) * specks(between(0.0003, 0.003), between(0.5, 1.4))
+        dye = dye + between(4, 60) * specks(between(0.0003, 0.003), between(0.5, 1.4))
     return dye

@@ -16,7 +16,7 @@ from napari_density.images.learned.inputs import (
 )
 
 _EDGE = 1.5  # a spot's outline, in standard deviations
-_FAINTEST = 6.0  # the signal-to-noise ratio of a spot's matched filter
+_FAINTEST = 6.5  # the signal-to-noise ratio of a spot's matched filter
 
 
 def _background(sigma: float) -> tuple[np.ndarray, np.ndarray]:
@@ -25,16 +25,21 @@ def _background(sigma: float) -> tuple[np.ndarray, np.ndarray]:
         np.exp(between(0.03, 0.7) * texture(between(5, 25) * max(1, sigma / 1.5))),
         rng.random(),
     )
-    if kind < 0.35:
+    if kind < 0.25:
         return haze, 0 * haze
     width = between(12, 50) * max(1, sigma / 1.4)
-    if kind < 0.6:
-        dye = sources.view(FLUORESCENT[sometimes(0.3)], width)[0][0].clip(0)
-    elif kind < 0.7:
+    (dye,), labels, _ = sources.view(FLUORESCENT[sometimes(0.3)], width)
+    blur, brightness = between(0.4, 1.8), between(0.3, 30)
+    if kind < 0.65:  # an even glow, whose sharp and ragged outline is no row of spots
+        inside = labels > 0 if sometimes(0.6) else specimens.blobs(width)[0] > 0
+        roughness = between(0.003, 0.2)
+        dye = (
+            gaussian_filter(inside * np.exp(roughness * texture(between(1, 5))), blur) * brightness
+        )
+        return haze + dye, 2 * roughness * dye
+    if kind < 0.75:
         dye = np.exp(-((texture(between(5, 14), 2) / 0.12) ** 2)) * (texture(15) > 0)  # fibres
-    else:
-        dye = (specimens.blobs(width)[0] > 0) * np.exp(between(0.01, 0.25) * texture(between(1, 5)))
-    dye = gaussian_filter(dye, between(0.5, 1.8)) * between(0.3, 30)
+    dye = gaussian_filter(dye.clip(0), blur) * brightness
     detail = np.minimum(abs(dye - gaussian_filter(dye, 2.5 * sigma)), 0.15 * dye)
     return haze + dye, 3.5 * gaussian_filter(detail, 3)
 
@@ -91,7 +96,7 @@ def spots() -> Scene:
     image = light + shot
     if sometimes(0.15):
         image += (rng.random(labels.shape) < 0.001) * noise * between(8, 500)
-    if sometimes(0.08):
+    if sometimes(0.12):
         area = camera.padding()[0]
         image[:, area], labels[area], depth[area] = (
             rng.choice([0, -photons, np.median(image)]),

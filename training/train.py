@@ -19,7 +19,7 @@ from unet import UNet, export
 from napari_density.images.learned.inputs import WIDTH
 
 WEIGHTS = Path(__file__).parents[1] / "src/napari_density/images/learned"
-STEPS = {"fluorescence": 24_000, "stain": 18_000, "cells": 10_000, "stack": 8_000, "spots": 8_000}
+STEPS = {"fluorescence": 26_000, "spots": 8_000, "cells": 13_000, "stack": 9_000, "stain": 16_000}
 BATCH, CROP, POOL, RATE = 8, 72, 400, 0.012
 
 
