@@ -27,8 +27,8 @@ from napari_density.neighbours.lattice import lattice_count
 # A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
 _RADIUS, _FULLNESS = 0.125, 0.5
 _POINTS_ACROSS = 14
-_PROMINENCE = (0.9, 0.1, 0.0)  # of a peak that is an object, at a splitting of 0, 0.5 and 1
-_SUMMIT = (0.9, 0.55, 0.1)  # the least peak of an object, at a sensitivity of 0, 0.5 and 1
+_PROMINENCE = (1.0, 0.22, 0.02)  # of a peak that is an object, at a splitting of 0, 0.5 and 1
+_SUMMIT = (0.8, 0.5, 0.1)  # the least peak of an object, at a sensitivity of 0, 0.5 and 1
 _LOG_ODDS = 5.0  # by which the whole range of the sensitivity shifts the foreground
 
 

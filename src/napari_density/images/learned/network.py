@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from hashlib import sha256
 from importlib.resources import files
 from itertools import product
 from typing import Any, NamedTuple
@@ -51,31 +52,36 @@ class View(NamedTuple):
     hints: np.ndarray
     """Further inputs that need no scaling: where the image is flat, and for cells the nuclei."""
 
-    def inputs(self, z: int, contrast: float) -> np.ndarray:
-        planes = self.signal[:, z]
+    def inputs(self, z: int, contrast: float, window: tuple[slice, ...]) -> np.ndarray:
+        """For part of one plane."""
+        planes = self.signal[:, z, *window]
         if self.network in ("stack", "spots"):
             around = z + np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2
-            planes = self.signal[0].take(around, axis=0, mode="clip")
+            planes = self.signal[0, around.clip(0, self.signal.shape[1] - 1), *window]
             if self.network == "spots":  # a copy of the last plane would pass for more evidence
                 planes[(around < 0) | (around >= self.signal.shape[1])] = 0
-        return np.concatenate([compressed(planes, contrast), self.hints[:, z]])
+        return np.concatenate([compressed(planes, contrast), self.hints[:, z, *window]])
 
     def maps(self, contrast: float) -> Maps:
         found = np.empty((len(Maps._fields), *self.signal.shape[1:]), np.float32)
         for z in range(found.shape[1]):
-            inputs = self.inputs(z, contrast)
-            for core, padded, inner in chunks(inputs.shape[1:]):
-                report((z + core[0].start / inputs.shape[1]) / found.shape[1])
-                found[:, z, *core] = run(self.network, inputs[:, *padded], ["maps"])[0][:, *inner]
+            for core, padded, inner in chunks(found.shape[2:]):
+                report((z + core[0].start / found.shape[2]) / found.shape[1])
+                (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
+                found[:, z, *core] = maps[:, *inner]
         return Maps(*found)
 
 
 def view_of(
-    block: Block, appearance: Appearance, diameter: float, nuclei: np.ndarray | None = None
+    block: Block,
+    appearance: Appearance,
+    diameter: float,
+    nuclei: np.ndarray | None = None,
+    grid: Grid | None = None,
 ) -> View:
     """With `nuclei`, a mask that may be empty, the view is for the network that finds cells."""
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
-    grid = Grid(block, working_pixel(width, block.spacing))
+    grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
     signal = np.stack([above_background(grid.working(despeckled(each))) for each in channels])
     hints = [is_flat(channels).all(axis=0), *([] if nuclei is None else [nuclei])]
@@ -117,5 +123,16 @@ def _session(network: str, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    weights = files(__package__).joinpath(f"{network}.onnx").read_bytes()
-    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(_weights(network), options, ["CPUExecutionProvider"])
+
+
+@cache
+def fingerprint() -> str:
+    """Of the weights whose inner layers a lesson reads, and with which alone it makes sense."""
+    return sha256(b"".join(map(_weights, ("fluorescence", "stain", "stack", "cells")))).hexdigest()[
+        :12
+    ]
+
+
+def _weights(network: str) -> bytes:
+    return files(__package__).joinpath(f"{network}.onnx").read_bytes()

@@ -26,6 +26,7 @@ _WINDOW = 12, 8  # the side of a trial in diameters, in a plane and in a stack
 _THICKNESS = 1.5  # of a trial in a stack, in diameters
 _BLOB_PIXELS = 4  # across a blob, where lively parts are sought
 _WIDEST = 0.85  # of the image; what is wider is the field of view
+_ALIKE = 0.7  # octaves of contrast
 _SURE = 0.5  # the evidence of half a clear object
 _IN_PLANE = (np.inf, 1.0, 1.0)
 
@@ -42,18 +43,18 @@ class Sighting(NamedTuple):
     strangeness: np.ndarray
     """How much the image looked like whole cells, and like phase contrast."""
 
-    def evidence(self, diameter: float) -> float:
-        """The number of clear objects of about this diameter."""
-        return float(self.sureness @ np.exp(-2 * np.log(self.widths / diameter) ** 2))
+    def fit(self, diameter: float) -> np.ndarray:
+        """How far each counts as a clear object of about this diameter."""
+        return self.sureness * np.exp(-2 * np.log(self.widths / diameter) ** 2)
 
-    def diameter(self) -> float:
-        """A geometric mean lies between the sizes of a mixed field, and serves both."""
-        weights = self.sureness * np.sqrt(self.widths)
-        return float(np.exp(np.average(np.log(self.widths), weights=weights)))
+    def evidence(self, diameter: float) -> float:
+        return float(self.fit(diameter).sum())
 
     def contrast(self) -> float:
         weights = self.sureness * self.widths
-        return float(np.quantile(self.contrasts, 0.5, weights=weights, method="inverted_cdf"))
+        return max(
+            float(np.quantile(self.contrasts, 0.5, weights=weights, method="inverted_cdf")), 1e-6
+        )
 
 
 class Trial(NamedTuple):
@@ -92,37 +93,43 @@ def best(found: list[Trial]) -> Trial | None:
     return max(sure, key=lambda trial: trial.score, default=None)
 
 
-def refined_diameter(
-    blocks: list[Block], trial: Trial, found: list[Trial], viewer: Viewer = view_of
+def diameter_of(
+    blocks: list[Block], winner: Trial, found: list[Trial], viewer: Viewer = view_of
 ) -> float:
-    """The diameter that the network sees when it looks at about the right size.
+    """What the network sees when it looks at about the right size.
 
-    The neighbouring trials have a say in that size, since they saw what `trial` was blind to.
+    That size comes from the objects of every octave that stand out about as the winner's do.
     """
-    near = [
-        t.sighting
-        for t in found
-        if t.appearance == trial.appearance and abs(np.log2(t.diameter / trial.diameter)) < 1.5
-    ]
-    diameter = Sighting(*map(np.concatenate, zip(*near, strict=True))).diameter()
-    seen = settled(blocks, trial.appearance, diameter, viewer)[1]
-    diameter = seen.diameter() if seen.sureness.sum() >= _SURE else diameter
+    usual, widths, weights = winner.sighting.contrast(), [], []
+    for trial in found:
+        if trial.appearance == winner.appearance:
+            seen = trial.sighting
+            is_alike = abs(np.log2(np.maximum(seen.contrasts, 1e-9) / usual)) < _ALIKE
+            widths.append(seen.widths)
+            weights.append(seen.fit(trial.diameter) * is_alike)
+    diameter = _typical(np.concatenate(widths), np.concatenate(weights))
+    seen = _sighting(*_shown_parts(blocks, winner.appearance, diameter, viewer), usual)
+    diameter = _typical(seen.widths, seen.sureness) if seen.sureness.sum() >= _SURE else diameter
     pixel = min(blocks[0].spacing[1:])
     return rounded(diameter / pixel, 3) * pixel  # so that rounding errors change no label
+
+
+def _typical(widths: np.ndarray, weights: np.ndarray) -> float:
+    """A geometric mean lies between the sizes of a mixed field, and so serves both."""
+    return float(np.exp(np.average(np.log(widths), weights=weights * np.sqrt(widths))))
 
 
 def settled(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer = view_of
 ) -> tuple[float, Sighting]:
     """The usual contrast of objects of this diameter, and what was seen at it."""
-    parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
-    views = [viewer(part.block, appearance, diameter) for part in parts]
+    parts, views = _shown_parts(blocks, appearance, diameter, viewer)
     contrast = max(part.contrast for part in parts)
     for _ in range(2):
         seen = _sighting(parts, views, contrast)
         if seen.sureness.sum() < _SURE:
             break
-        contrast = max(seen.contrast(), 1e-6)
+        contrast = seen.contrast()
     return rounded(contrast, 3), seen
 
 
@@ -131,6 +138,13 @@ class _Part(NamedTuple):
     liveliness: float
     contrast: float
     """That of its clearer blobs. In a sparse field it errs low, which the networks forgive."""
+
+
+def _shown_parts(
+    blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
+) -> tuple[list[_Part], list[View]]:
+    parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
+    return parts, [viewer(part.block, appearance, diameter) for part in parts]
 
 
 def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:

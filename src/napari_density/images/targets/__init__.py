@@ -5,6 +5,7 @@ from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
 from napari_density.images.targets.regions import Regions
 from napari_density.images.targets.spots import Spots
+from napari_density.images.targets.taught import Taught
 
 __all__ = ["TARGETS", "Target"]
 
@@ -13,5 +14,6 @@ TARGETS: dict[str, Target] = {
     "cells": Cells(),
     "spots": Spots(),
     "regions": Regions(),
+    "taught": Taught(),
 }
 """By the value of `find`."""

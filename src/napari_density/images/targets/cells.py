@@ -71,7 +71,7 @@ class Cells(DensityTarget):
             )
             if winner := search.best(tried):
                 given = winner.appearance
-                start = options.diameter or search.refined_diameter(blocks, winner, tried, _view)
+                start = options.diameter or search.diameter_of(blocks, winner, tried, _view)
         if not start:
             return Estimate(options)
         contrast = options.contrast or search.settled(blocks, given, start, _view)[0]
@@ -83,7 +83,18 @@ class Cells(DensityTarget):
         )
 
     def density(self, block: Block, options: ImageOptions) -> Density:
-        return _density(block, options, np.zeros(block.shape, bool))
+        return self.density_around(np.zeros(block.shape, bool), block, options)
+
+    def density_around(self, nuclei: np.ndarray, block: Block, options: ImageOptions) -> Density:
+        """Of the cells, given the mask of their nuclei."""
+        appearance = appearance_of(block, options)
+
+        def find(part: Block) -> Density:
+            view = _view(part, appearance, options.width)
+            maps = view.maps(options.contrast or 1.0)
+            return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+
+        return from_three_sides(_with_nuclei(block, options, nuclei), options.width, find)
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         return super().suited(
@@ -99,13 +110,22 @@ class Cells(DensityTarget):
         if options.nuclei is None:
             return super().label(block, options, method)
         with stage("Finding nuclei", 0.0, 0.55):
-            nuclei = _NUCLEI.label(block, _of_nuclei(options), method)
+            nuclei = nuclei_of(block, options, method)
         with stage("Finding their cells", 0.55, 1.0):
-            density = _density(block, options, nuclei > 0).within(block)
-            cells = nuclei.copy()
-            spread(cells, density.foreground, density.depth)
+            cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
+
+
+def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    return _NUCLEI.label(block, _of_nuclei(options), method)
+
+
+def grown(nuclei: np.ndarray, density: Density) -> np.ndarray:
+    """Each nucleus spread over its cell."""
+    cells = nuclei.copy()
+    spread(cells, density.foreground, density.depth)
+    return cells
 
 
 def _of_nuclei(options: ImageOptions) -> ImageOptions:
@@ -137,14 +157,3 @@ def _with_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = 
 
 def _view(block: Block, appearance: Appearance, diameter: float) -> View:
     return view_of(block, appearance, diameter, block.values[-1])
-
-
-def _density(block: Block, options: ImageOptions, nuclei: np.ndarray) -> Density:
-    appearance = appearance_of(block, options)
-
-    def find(part: Block) -> Density:
-        view = _view(part, appearance, options.width)
-        maps = view.maps(options.contrast or 1.0)
-        return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
-
-    return from_three_sides(_with_nuclei(block, options, nuclei), options.width, find)

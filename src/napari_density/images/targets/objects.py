@@ -47,7 +47,7 @@ class Objects(DensityTarget):
             tried = search.trials(blocks, appearances, diameter)
             if winner := search.best(tried):
                 appearance = winner.appearance
-                diameter = diameter or search.refined_diameter(
+                diameter = diameter or search.diameter_of(
                     sample.holding(winner.diameter), winner, tried
                 )
         polarity = "dark" if appearance.is_dark else "bright"

@@ -9,6 +9,7 @@ from napari_density.images.targets import TARGETS
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.request import Request
 from napari_density.methods import METHODS
+from napari_density.model.channels import nuclear_channel
 from napari_density.model.image_options import ImageOptions
 from napari_density.widgets.controls.layout import Fold, Rows
 from napari_density.widgets.workbench.setup_tab import SetupTab
@@ -20,7 +21,8 @@ _TARGET_OPTIONS = frozenset().union(*(target.own_options for target in TARGETS.v
 class ImageSetup(SetupTab):
     options_kind = ImageOptions
     fixed_parameters = frozenset(name for method in METHODS.values() for name in method.on_pixels)
-    _had_other_layers = False
+    _had_other_layers = _took_nuclei = False
+    _channel_names: tuple[str, ...] = ()
 
     def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
         self.method_fold = Fold(
@@ -38,9 +40,23 @@ class ImageSetup(SetupTab):
                 [(unset, None), *((name, n) for n, name in enumerate(names))]
             )
         has_other_layers = bool(self._picker.channels.value)
+        if names != self._channel_names and not self.loaded and not has_other_layers:
+            field.value = nuclear_channel(names) if len(names) > 1 else None
+        self._channel_names = names
         if has_other_layers and not self._had_other_layers:
             field.value = 0  # they were ticked to be measured, not to be segmented
         self._had_other_layers = has_other_layers
+
+    def _on_change(self) -> None:
+        """Cells are found in another channel than their nuclei, so a nuclear one moves over."""
+        fields, nuclear = self.options.fields, nuclear_channel(self._channel_names)
+        takes_nuclei = "nuclei" in TARGETS[fields["find"].value].own_options
+        if takes_nuclei != self._took_nuclei:
+            self._took_nuclei = takes_nuclei
+            source, target = ("channel", "nuclei")[:: 1 if takes_nuclei else -1]
+            if nuclear is not None and fields[source].value == nuclear and not self.loaded:
+                fields[source].value, fields[target].value = None, nuclear
+        super()._on_change()
 
     def _unused(self, source: ImageSource | None) -> set[str]:
         fields = self.options.fields

@@ -1,0 +1,1 @@
+"""Learning to find objects from a few outlined examples."""

@@ -1,0 +1,277 @@
+"""From examples to a lesson.
+
+The shipped target that fits the examples best is the base. Three perceptrons then learn to correct
+it, each without a third of the examples, on which it is tried. Their mean is the lesson.
+"""
+
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from napari_density.images.density import Density, objects_of
+from napari_density.images.learned.inputs import WIDTH
+from napari_density.images.learned.network import fingerprint
+from napari_density.images.pieces import connected_pieces
+from napari_density.images.sample import Sample
+from napari_density.images.targets.cells import grown, nuclei_of
+from napari_density.images.targets.taught import BASES, blended, with_levels
+from napari_density.images.teaching.examples import Example, boxes
+from napari_density.images.teaching.features import Scene, scene_of
+from napari_density.images.teaching.lesson import FEWEST_TO_TELL, Lesson, Matrix, standardised
+from napari_density.images.teaching.perceptron import Perceptron, fitted
+from napari_density.methods.mean_shift import MeanShift
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import aside, report, stage
+from napari_density.model.units import rounded
+from napari_density.neighbours.threads import map_threads
+
+_FOLDS = 3
+_SIDES, _MARGINS = (4, 12, 12), (0.7, 1.5, 1.5)  # of one part, in diameters along Z, Y and X
+_MOST_PIXELS, _MOST_ROWS = (
+    350_000,
+    100_000,
+)  # working pixels shown to the networks, and learned from
+_SHARES = 0.0, 0.5, 0.75, 1.0
+_TRUST = 0.0, 0.03, 0.02, 0.0  # a mixture is the safer bet, so it wins unless it is clearly worse
+
+
+class Part(NamedTuple):
+    example: Example
+    sample: Sample
+    """Of the frame that it lies in, whose levels it takes."""
+
+
+class _Prepared(NamedTuple):
+    example: Example
+    options: ImageOptions
+    nuclei: np.ndarray | None
+    scene: Scene
+    answers: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+
+
+def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
+    """The options of a taught run."""
+    widths = np.concatenate([frame.example.widths() for frame in frames])
+    pixel = min(frames[0].example.block.spacing[1:])
+    diameter = given.diameter or rounded(float(np.median(widths)) / pixel, 3) * pixel
+    parts = _parts(frames, diameter)
+    with stage("Trying the shipped networks", 0.0, 0.3):
+        base, options, levels = _best_base(parts, given.replace(diameter=diameter))
+    with stage("Reading the examples", 0.3, 0.6):
+        prepared = [
+            _prepared(n, part.example, base, levels[part.sample]) for n, part in enumerate(parts)
+        ]
+        rows, answers, weights, folds, plain = _rows(prepared)
+        scaling = Matrix.of(np.array([rows[::8].mean(axis=0), rows[::8].std(axis=0) + 0.02]))
+        rows = standardised(rows, scaling.array())
+
+    def fit(fold: int) -> Perceptron:
+        others = np.flatnonzero(folds != fold)
+        return fitted(rows, answers, weights, others if len(others) else np.arange(len(rows)), fold)
+
+    with stage("Learning", 0.6, 0.9), threadpool_limits(1):
+        perceptrons = map_threads(fit, range(_FOLDS))
+    with stage("Trying it on held-out examples", 0.9, 1.0):
+        tallies = sum(
+            _tallies(*pair, perceptrons, scaling.array())
+            for pair in zip(prepared, plain, strict=True)
+        )
+    scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
+    chosen, picture = int(np.argmax(scores + _TRUST)), frames[0].sample.picture
+    lesson = Lesson(
+        networks=fingerprint(),
+        channel_names=picture.channel_names,
+        is_stack=min(picture.shape_zyx) > 1,
+        base=base,
+        share=_SHARES[chosen],
+        scaling=scaling,
+        perceptrons=[[Matrix.of(layer) for layer in each.layers] for each in perceptrons],
+        examples=len(widths),
+        held_out_f1=round(scores[chosen], 3) if len(widths) >= FEWEST_TO_TELL else None,
+    )
+    return options.replace(find="taught", lesson=lesson.model_dump_json())
+
+
+def _parts(frames: list[Part], diameter: float) -> list[Part]:
+    """The known areas with some surroundings; of very large ones, a selection."""
+    found = []
+    for example, sample in frames:
+        sides, margins = (
+            np.ceil(np.multiply(each, diameter) / example.block.spacing).astype(int)
+            for each in (_SIDES, _MARGINS)
+        )
+        for core, padded in boxes(example.known, sides, margins):
+            part = example.cut(padded)
+            known = np.zeros(part.known.shape, bool)
+            inner = tuple(
+                slice(c.start - p.start, c.stop - p.start)
+                for c, p in zip(core, padded, strict=True)
+            )
+            known[inner] = part.known[inner]
+            if known.any():
+                found.append(Part(part._replace(labels=part.labels * known, known=known), sample))
+    found.sort(key=lambda part: not part.example.labels.any())
+    shapes = np.array(
+        [np.multiply(part.example.block.shape, part.example.block.spacing) for part in found]
+    )
+    pixels = np.maximum(shapes * WIDTH / diameter / (3, 1, 1), 1).prod(axis=1)
+    return found[:: ceil(pixels.sum() / _MOST_PIXELS)]
+
+
+def _best_base(
+    parts: list[Part], given: ImageOptions
+) -> tuple[str, ImageOptions, dict[Sample, ImageOptions]]:
+    """The target and options that match the examples best, and those with each frame's levels."""
+    first = parts[0].sample
+    channels: list[int | None] = [given.channel if isinstance(given.channel, int) else None]
+    if given.channel is None and first.picture.n_channels > 1 and not first.picture.is_rgb:
+        channels = list(range(first.picture.n_channels))
+    candidates = [(base, given.replace(channel=channel)) for base in BASES for channel in channels]
+    if nuclei := _nuclei(parts, given, channels):
+        candidates = [("cells", nuclei.replace(channel=c)) for c in channels if c != nuclei.nuclei]
+    tried = []
+    for number, (base, options) in enumerate(candidates):
+        report(number / len(candidates))
+        with aside():
+            seen = with_levels(BASES[base], first, options)
+            options = options.filled(stain=seen.stain or "none", polarity=seen.polarity or "bright")
+            levels = {first: seen.filled(stain=options.stain, polarity=options.polarity)}
+            for part in parts:
+                if part.sample not in levels:
+                    levels[part.sample] = with_levels(BASES[base], part.sample, options)
+            tally = sum(p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts)
+        tried.append((tally[0] / max(tally[1], 1), base, options, levels))
+    return max(tried, key=lambda each: each[0])[1:]
+
+
+def _nuclei(
+    parts: list[Part], given: ImageOptions, channels: list[int | None]
+) -> ImageOptions | None:
+    """The options with a channel that shows one smaller object within nearly every example."""
+    best, found = 0.75, None
+    for channel in channels if len(channels) > 1 else [given.nuclei] * (given.nuclei is not None):
+        seen = BASES["objects"].estimate(parts[0].sample, ImageOptions(channel=channel)).options
+        if not 0 < seen.width < 0.85 * given.width:
+            continue
+        once = count = 0
+        for example, sample in parts:
+            options = ImageOptions(channel=channel, diameter=seen.diameter, polarity=seen.polarity)
+            nuclei = _labels("objects", example, BASES["objects"].estimate(sample, options).options)
+            pairs, shared = np.unique(
+                [example.labels[nuclei > 0], nuclei[nuclei > 0]], axis=1, return_counts=True
+            )
+            holders = pairs[0, 2 * shared > np.bincount(nuclei.ravel())[pairs[1]]]
+            whole = example.is_whole(example.labels)
+            once, count = (
+                once + np.sum(np.bincount(holders, minlength=len(whole))[whole] == 1),
+                count + whole.sum(),
+            )
+        if once > best * count or given.nuclei is not None:
+            best, found = (
+                once / max(count, 1),
+                given.replace(nuclei=channel, nucleus_diameter=seen.diameter),
+            )
+    return found
+
+
+def _labels(base: str, example: Example, options: ImageOptions) -> np.ndarray:
+    if not BASES[base].is_ready(options):
+        return np.zeros(example.block.shape, np.int32)
+    return abs(BASES[base].label(example.block, options, _method(base, example, options)))
+
+
+def _method(base: str, example: Example, options: ImageOptions) -> MeanShift:
+    long = [
+        size
+        for size, length in zip(example.block.spacing, example.block.shape, strict=True)
+        if length > 1
+    ]
+    return BASES[base].suited(MeanShift(), options, tuple(long))
+
+
+def _prepared(number: int, example: Example, base: str, options: ImageOptions) -> _Prepared:
+    nuclei, mask = None, np.zeros(example.block.shape, bool) if base == "cells" else None
+    if options.nuclei is not None:
+        nuclei = nuclei_of(example.block, options, _method(base, example, options))
+        mask = nuclei > 0
+    scene = scene_of(example.block, options, mask)
+    working = scene.views[0].grid.working
+    depth, is_sure = example.depth()
+    known = np.maximum(working(example.known), 1e-6)
+    answers = np.array([working(example.labels > 0), working(depth * example.known)]) / known
+    is_known = (known > 0.99 * known.max(axis=(1, 2), keepdims=True)) & (known > 0.5 * known.max())
+    weights = np.array([is_known, 3 * is_known * (working(is_sure) > 0.9 * known)], np.float32)
+    # Stripes that hold equal shares of the objects, so that no fold is without any.
+    held = np.cumsum((answers[0] * is_known).sum(axis=(0, 1)) + 1e-3 * is_known.sum(axis=(0, 1)))
+    stripes = (np.minimum(held / held[-1], 0.999) * _FOLDS).astype(int) + number
+    return _Prepared(
+        example,
+        options,
+        nuclei,
+        scene,
+        answers,
+        weights,
+        np.broadcast_to(stripes % _FOLDS, known.shape),
+    )
+
+
+def _rows(
+    prepared: list[_Prepared],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Features, answers, weights and folds of known pixels, in as many orientations as time allows;
+    and each part's features as it lies."""
+    rng = np.random.default_rng(0)
+    orientations = int(np.clip(_MOST_PIXELS // sum(each.folds.size for each in prepared), 2, 8))
+    kept = _MOST_ROWS / (orientations * sum(np.count_nonzero(each.weights[0]) for each in prepared))
+    found, plain = [], []
+    for number, each in enumerate(prepared):
+        report(number / len(prepared))
+        planes = []
+        for z, turns in np.ndindex(len(each.folds), orientations):
+            if turns == 0 or each.weights[0, z].any():
+                gain = float(np.exp(rng.uniform(-0.5, 0.5))) if turns else 1.0
+                features = each.scene.features(z, (slice(None),) * 2, turns * 5 % 8, gain)
+                planes += [features] * (turns == 0)
+                y, x = np.nonzero(each.weights[0, z] * (rng.random(features.shape[1:]) < kept))
+                found.append(
+                    (
+                        features[:, y, x].T,
+                        each.answers[:, z, y, x].T,
+                        each.weights[:, z, y, x].T,
+                        each.folds[z, y, x],
+                    )
+                )
+        plain.append(np.stack(planes, axis=1))
+    rows, answers, weights, folds = (
+        np.ascontiguousarray(np.concatenate(some)) for some in zip(*found, strict=True)
+    )
+    return rows, answers, weights, folds, plain
+
+
+def _tallies(
+    part: _Prepared, features: np.ndarray, perceptrons: list[Perceptron], scaling: np.ndarray
+) -> np.ndarray:
+    """For each share, the tally when each pixel is judged by the perceptron that never saw it."""
+    example, options, taught = part.example, part.options, np.empty_like(features[:2])
+    for fold, perceptron in enumerate(perceptrons):
+        taught[:, part.folds == fold] = perceptron(
+            standardised(features[:, part.folds == fold].T, scaling)
+        ).T
+    found = []
+    for share in _SHARES:
+        with aside():
+            density = Density.learned(
+                part.scene.views[0].grid, *blended(features[:2], taught, share), options.sensitivity
+            )
+            if part.nuclei is None:
+                labels = objects_of(
+                    density, example.block, options, _method("objects", example, options)
+                )
+            else:
+                labels = grown(part.nuclei, density)
+        found.append(example.tally(connected_pieces(labels)[0]))
+    return np.array(found)

@@ -1,0 +1,80 @@
+"""What teaching learned, as plain text that settings can hold."""
+
+import base64
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from napari_density.images.teaching.perceptron import Perceptron
+from napari_density.model.errors import InputError
+from napari_density.model.results import counted
+
+FEWEST_TO_TELL = 12
+
+
+class Matrix(BaseModel):
+    columns: int
+    values: str
+    """Little-endian half-precision numbers, row by row, in Base64."""
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Matrix":
+        return cls(
+            columns=array.shape[1], values=base64.b64encode(array.astype("<f2").tobytes()).decode()
+        )
+
+    def array(self) -> np.ndarray:
+        values = np.frombuffer(base64.b64decode(self.values), "<f2")
+        return values.reshape(-1, self.columns).astype(np.float32)
+
+
+class Lesson(BaseModel):
+    networks: str
+    """The fingerprint of the shipped weights whose inner features it reads."""
+    channel_names: tuple[str, ...]
+    is_stack: bool
+    base: Literal["objects", "cells"]
+    """The target that it builds on."""
+    share: float
+    """Of the perceptrons in the answer; the rest is the base's."""
+    scaling: Matrix
+    """The mean and the deviation of each feature."""
+    perceptrons: list[list[Matrix]]
+    examples: int
+    held_out_f1: float | None
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """From (features, Y, X) to the log odds of foreground and depth."""
+        rows = standardised(features.reshape(len(features), -1).T, self.scaling.array())
+        answers = [Perceptron([layer.array() for layer in each])(rows) for each in self.perceptrons]
+        return np.mean(answers, axis=0).T.reshape(-1, *features.shape[1:])
+
+    @property
+    def summary(self) -> str:
+        taught = f"Taught on {counted(self.examples, 'example')}"
+        if self.held_out_f1 is None:
+            return f"{taught}, too few to tell how well; that takes {FEWEST_TO_TELL}."
+        return f"{taught}. On those held out in turn, its F1 score is {self.held_out_f1:.2f} of 1."
+
+
+def standardised(rows: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    rows = rows - scaling[0]
+    rows /= scaling[1]
+    return np.clip(rows, -6, 6, out=rows)
+
+
+@lru_cache(maxsize=4)
+def read_lesson(text: str | None) -> Lesson:
+    if text is None:
+        raise InputError(
+            "Nothing has been taught yet. Outline a few examples in the Teach tab, or give the "
+            "settings that nd.teach returns."
+        )
+    try:
+        lesson = Lesson.model_validate_json(text)
+        lesson.predict(np.zeros((lesson.scaling.columns, 1, 1), np.float32))
+    except (ValidationError, ValueError) as error:
+        raise InputError("The lesson in these settings is damaged. Teach it again.") from error
+    return lesson

@@ -1,0 +1,183 @@
+"""The layers on which a user outlines examples for teaching."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import tifffile
+from napari.components import ViewerModel
+from napari.layers import Labels, Layer, Shapes
+from scipy import ndimage
+from skimage.draw import line_nd
+
+from napari_density.io.images import read_pixels
+from napari_density.layers.appearance import labels_layer
+from napari_density.layers.image_source import ImageSource
+from napari_density.model.errors import InputError
+from napari_density.model.memory import require_memory
+from napari_density.model.picture import Window
+from napari_density.model.whole_files import FilePath, written_whole
+
+_BOX_COLOUR = "#ffb000"
+_SUFFIXES = " examples", " boxes"
+
+Stroke = tuple[np.ndarray, ...]
+"""The indices of the pixels that the mouse passed over."""
+
+
+class Examples(NamedTuple):
+    """An image's examples. The labels count within the boxes alone, and no run writes to them."""
+
+    labels: Labels
+    boxes: Shapes
+
+    @classmethod
+    def of(cls, viewer: ViewerModel, image: Layer) -> Self | None:
+        labels, boxes = (image.name + suffix for suffix in _SUFFIXES)
+        if labels in viewer.layers and boxes in viewer.layers:
+            found = viewer.layers[labels], viewer.layers[boxes]
+            if isinstance(found[0], Labels) and isinstance(found[1], Shapes):
+                return cls(*found)
+        return None
+
+    @classmethod
+    def add(cls, viewer: ViewerModel, source: ImageSource) -> Self:
+        """The two layers, of which one that is there already is kept."""
+        shape = source.picture.label_shape
+        require_memory(5 * int(np.prod(shape)), "Outlining examples on this image", "Crop it.")
+        data, place = source.placed(np.zeros(shape, np.int32))
+        labels, boxes = (source.name + suffix for suffix in _SUFFIXES)
+        if labels not in viewer.layers:
+            keywords = labels_layer(data, labels, place)[1] | {"metadata": {}, "opacity": 0.4}
+            viewer.add_layer(Labels(data, **keywords))
+        if boxes not in viewer.layers:
+            look = {"edge_color": _BOX_COLOUR, "face_color": "transparent", "edge_width": 2}
+            viewer.add_layer(Shapes(ndim=data.ndim, name=boxes, **look, **place.keywords()))
+        found = viewer.layers[labels], viewer.layers[boxes]
+        if not (isinstance(found[0], Labels) and isinstance(found[1], Shapes)):
+            raise InputError(f"Another layer is called {labels} or {boxes}. Rename it.")
+        return cls(*found)
+
+    def windows(self) -> list[Window]:
+        """The pixels of each box. A box holds for the plane and the frame that it was drawn on."""
+        ends = (np.rint([box.min(axis=0), box.max(axis=0) + 1]).clip(0) for box in self.boxes.data)
+        return [tuple(map(slice, *each.astype(int))) for each in ends]
+
+    def mask(self, windows: list[Window] | None = None) -> np.ndarray:
+        known = np.zeros(self.labels.data.shape, bool)
+        for window in self.windows() if windows is None else windows:
+            known[window] = True
+        return known
+
+    def start_last_box_from(self, result: Any) -> None:
+        """Copy a result's objects into the newest box, wherever that changes no example."""
+        *earlier, window = self.windows()
+        found, present = np.asarray(result[window]), self.labels.data[window]
+        kept = self.mask(earlier)[window] | (present > 0)
+        is_new = (found > 0) & ~np.isin(found, found[present > 0]) & ~kept
+        where = tuple(
+            index + cut.start for index, cut in zip(np.nonzero(is_new), window, strict=True)
+        )
+        ids = np.unique(found[is_new], return_inverse=True)[1] + _unused_label(self.labels)
+        self.labels.data_setitem(where, ids.astype(present.dtype))
+
+    def arrays(self, source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of the labels and the mask, with the axes of the image's labels."""
+        labels, mask = np.array(self.labels.data), self.mask()
+        if labels.ndim > len(source.picture.label_axes):  # napari needed the channel axis
+            axis = source.axes.letters.index("C")
+            return labels.take(0, axis), mask.any(axis)
+        return labels, mask
+
+    def save(self, path: FilePath) -> None:
+        """As a label image that also lists the boxes."""
+        boxes = {"boxes": [box.tolist() for box in self.boxes.data]}
+        with written_whole(path, overwrite=True) as draft:
+            tifffile.imwrite(
+                draft,
+                self.labels.data,
+                compression="zlib",
+                photometric="minisblack",
+                metadata=boxes,
+            )
+
+    def load(self, path: FilePath) -> None:
+        """Add saved examples, or any label image of the right shape, outside the present boxes."""
+        saved, data = np.asarray(read_pixels(path)), self.labels.data
+        if saved.shape != data.shape or saved.dtype.kind not in "iu":
+            raise InputError(
+                f"{path} holds {saved.dtype} of shape {saved.shape}, not labels of shape "
+                f"{data.shape}. Choose the image that these examples were outlined on."
+            )
+        is_new = (saved > 0) & (data == 0) & ~self.mask()
+        ids = saved[is_new] + (_unused_label(self.labels) - 1)
+        self.labels.data_setitem(np.nonzero(is_new), ids.astype(data.dtype))
+        with tifffile.TiffFile(path) as tiff:
+            boxes = (tiff.shaped_metadata or [{}])[0].get("boxes")
+        if boxes:
+            self.boxes.add_rectangles([np.array(box) for box in boxes])
+
+
+def stroke_through(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
+    """From the places that the mouse reported, in the layer's coordinates."""
+    places = np.rint(points).clip(0, np.subtract(shape, 1))
+    lines = [
+        line_nd(a, b, endpoint=True) for a, b in zip(places, [*places[1:], places[-1]], strict=True)
+    ]
+    return tuple(
+        np.concatenate([*axis, [int(first)]])
+        for axis, first in zip(zip(*lines, strict=True), places[0], strict=True)
+    )
+
+
+def delete(layer: Labels, stroke: Stroke) -> None:
+    """Remove every object that the stroke touches."""
+    layer.data_setitem(np.nonzero(np.isin(layer.data, _touched(layer, stroke))), 0)
+
+
+def merge(layer: Labels, stroke: Stroke) -> None:
+    """Make one object of all that the stroke touches."""
+    if len(touched := _touched(layer, stroke)) > 1:
+        layer.data_setitem(np.nonzero(np.isin(layer.data, touched[1:])), touched[0])
+
+
+def split(layer: Labels, stroke: Stroke) -> None:
+    """Cut each object that the stroke crosses, through all the planes that it lies in."""
+    data, label = layer.data, _unused_label(layer)
+    cut = np.zeros(data.shape[-2:], bool)
+    cut[stroke[-2:]] = True
+    changed = data.copy()
+    for own in _touched(layer, stroke):
+        (box,) = ndimage.find_objects((data == own).view(np.uint8))
+        inside = data[box] == own
+        pieces, count = ndimage.label(inside & ~cut[box[-2:]])
+        if count > 1:
+            nearest = ndimage.distance_transform_edt(
+                pieces == 0, return_distances=False, return_indices=True
+            )
+            changed[box][inside] = np.r_[own, own, label + np.arange(count - 1)][pieces[*nearest]][
+                inside
+            ]
+            label += count - 1
+    where = np.nonzero(changed != data)
+    layer.data_setitem(where, changed[where])
+
+
+def start_painting(layer: Labels) -> None:
+    """Give the brush a label that no object has."""
+    layer.selected_label, layer.mode = _unused_label(layer), "paint"
+
+
+TOOLS: dict[str, Callable[[Labels, Stroke], None]] = {
+    "Delete": delete,
+    "Merge": merge,
+    "Split": split,
+}
+
+
+def _touched(layer: Labels, stroke: Stroke) -> np.ndarray:
+    return np.setdiff1d(layer.data[stroke], [0])
+
+
+def _unused_label(layer: Labels) -> int:
+    return int(layer.data.max()) + 1

@@ -1,0 +1,168 @@
+"""The public call that learns from outlined examples."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from napari_density.images.block import Block
+from napari_density.images.pieces import connected_pieces
+from napari_density.images.sample import Sample, data_extent
+from napari_density.images.targets import TARGETS
+from napari_density.images.teaching.examples import Example
+from napari_density.images.teaching.learning import Part, learn
+from napari_density.io.images import read_pixels
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.memory import require_memory
+from napari_density.model.picture import Picture, Spacing
+from napari_density.model.progress import ProgressCallback, reporting
+from napari_density.model.settings import Sampling, Settings
+from napari_density.pipeline.plan import make_plan
+from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
+
+_SURROUNDINGS = 256  # pixels that are read around a mask
+_BYTES_PER_PIXEL = 60
+
+
+def teach(
+    images: Any,
+    labels: Any,
+    masks: Any = None,
+    axes: str | None = None,
+    *,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    method: Method | str | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> Settings:
+    """Learn to find objects from a few outlined examples.
+
+    Parameters
+    ----------
+    images
+        An array, a `Picture` or the path of a file, or a list of them with the same channels.
+    labels
+        For each image, its objects: 0 for the background, and a number of its own for each object.
+    masks
+        For each image, where its labels are complete. Objects may cross a mask's edge. Unset, that
+        is everywhere, but for the frames of a time-lapse that have no label.
+    axes, spacing, unit, method, progress, **options
+        As for `segment`. Unless `channel` and `nuclei` are given, the examples decide them.
+
+    Returns
+    -------
+    Settings
+        For `segment` and `segment_files`. The same examples always give the same settings.
+
+    Examples
+    --------
+    >>> first = nd.segment("sample_images/nuclei_2d.tif")
+    >>> settings = nd.teach("sample_images/nuclei_2d.tif", first.labels)
+    >>> again = nd.segment("sample_images/nuclei_2d.tif", settings=settings)
+    """
+    images, labels = _listed(images), _listed(labels)
+    masks = [None] * len(images) if masks is None else _listed(masks)
+    if not len(images) == len(labels) == len(masks) > 0:
+        raise InputError(
+            f"Each image needs its labels, and its mask if any has one. There are {len(images)} "
+            f"images, {len(labels)} label images and {sum(m is not None for m in masks)} masks."
+        )
+    with reporting(progress):
+        first = picture_from(images[0], axes, spacing, unit)
+        pictures = [
+            first,
+            *(picture_from(image, axes, spacing, unit or first.unit) for image in images[1:]),
+        ]
+        frames = []
+        for number, (picture, outlines, mask) in enumerate(
+            zip(pictures, labels, masks, strict=True), 1
+        ):
+            _check_alike(picture, first, number)
+            frames += _frames(picture, _as_labels(outlines, picture, number), mask)
+        if not any(frame.example.labels.any() for frame in frames):
+            raise InputError(
+                "The labels hold no object within the masks. Outline a few objects there."
+            )
+        plan = make_plan(ImageOptions, first.unit, method, options, None)
+        numbers = {
+            name: channel_number(getattr(plan.options, name), first)
+            for name in ("channel", "nuclei")
+        }
+        taught = learn(frames, plan.options.replace(**numbers))
+    # All that the examples decided counts as asked for, so that no reuse of the settings drops it.
+    plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
+    suited = TARGETS["taught"].suited(
+        plan.method.replace(**plan.method.on_pixels), taught, first.long_spacing
+    )
+    return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _check_alike(picture: Picture, first: Picture, number: int) -> None:
+    def kind(each: Picture) -> str:
+        return f"{'a stack' if min(each.shape_zyx) > 1 else 'flat'} with {each.n_channels} channels"
+
+    if kind(picture) != kind(first):
+        raise InputError(
+            f"Image {number} is {kind(picture)}, but the first is {kind(first)}. "
+            "Teach on one kind of image."
+        )
+
+
+def _as_labels(labels: Any, picture: Picture, number: int) -> Picture:
+    labels = read_pixels(labels) if isinstance(labels, str | PathLike) else labels
+    labels = labels if hasattr(labels, "shape") else np.asarray(labels)
+    if [n for n in labels.shape if n != 1] != [n for n in picture.label_shape if n != 1]:
+        raise InputError(
+            f"The labels of image {number} have shape {tuple(labels.shape)}. They need that of the "
+            f"image less its channels, {picture.label_shape}. If that is wrong, name its axes."
+        )
+    same = tuple(labels.shape) == picture.label_shape
+    return Picture(labels if same else labels.reshape(picture.label_shape), picture.label_axes)
+
+
+def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:
+    """Of each frame with something known, the box around that."""
+    found, extent = [], data_extent(picture)
+    region = None if mask is None else as_mask(mask, picture)
+    for frame in range(picture.n_frames):
+        window = tuple(slice(0, length) for length in picture.shape_zyx)
+        if region is not None:
+            known = np.broadcast_to(region.read(frame)[0] != 0, picture.shape_zyx)
+            if not known.any():
+                continue
+            spans = (np.flatnonzero(known.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3))
+            window = tuple(
+                slice(max(s[0] - _SURROUNDINGS, 0), s[-1] + 1 + _SURROUNDINGS) for s in spans
+            )
+        pixels = np.prod(
+            [len(range(n)[cut]) for n, cut in zip(picture.shape_zyx, window, strict=True)],
+            dtype=float,
+        )
+        require_memory(
+            int(pixels) * _BYTES_PER_PIXEL, "Teaching on this image", "Crop it, or give a mask."
+        )
+        outlines = labels.read(frame, window)[0]
+        if outlines.min() < 0 or not np.array_equal(outlines, np.round(outlines)):
+            raise InputError(
+                "Labels are whole numbers: 0 for the background, and from 1 for objects."
+            )
+        if region is None and picture.n_frames > 1 and not outlines.any():
+            continue
+        block = Block.read(picture, region, frame, window)
+        usable = block.usable()
+        known = np.ones(block.shape, bool) if usable is None else np.array(usable)
+        ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
+        example = Example(
+            Block(block.values, block.spacing, None, block.is_rgb),
+            connected_pieces(ids * known)[0],
+            known,
+        )
+        found.append(Part(example, Sample(picture, None, [frame], extent)))
+    return found

@@ -1,0 +1,65 @@
+"""Outlining examples in the dock."""
+
+import numpy as np
+import pytest
+from pictures import discs, nuclei
+
+from napari_density.layers import examples as editing
+from napari_density.layers.examples import Examples
+from napari_density.widgets.segment_image import SegmentImage
+
+IMAGE, TRUTH = nuclei()
+BOX = np.array([[20, 20], [20, 150], [130, 150], [130, 20]])
+
+
+@pytest.fixture
+def panel(opened, model, user):
+    model.add_image(IMAGE, name="well")
+    panel = opened(SegmentImage)
+    user.press(panel)
+    user.tab(panel, "Teach")
+    user.click(panel.teaching.add_box)
+    model.layers["well boxes"].add_rectangles(BOX)
+    return panel
+
+
+def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user):
+    examples = Examples.of(model, model.layers["well"])
+    first = panel.outcome.result.labels
+    assert np.array_equal(examples.labels.data > 0, (first > 0) & examples.mask())
+    editing.delete(examples.labels, tuple(np.argwhere(examples.labels.data)[:1].T))
+    corrected = examples.labels.data.copy()
+
+    assert "Taught on" in user.press(panel, panel.teaching.teach)
+    assert panel.outcome.result.settings.resolved["find"] == "taught"
+    assert "Taught on" in panel.teaching.verdict.text()
+    examples.boxes.add_rectangles(BOX + np.array([20, 0]))
+    assert np.array_equal(examples.labels.data[:131], corrected[:131])
+    assert examples.labels.data[131:].any()
+
+
+def test_examples_are_saved_and_taken_up_again(panel, model, user, tmp_path):
+    before = Examples.of(model, model.layers["well"])
+    user.picks(tmp_path / "examples.tif")
+    user.click(panel.teaching.save)
+    for layer in before:
+        model.layers.remove(layer)
+    user.click(panel.teaching.load)
+    after = Examples.of(model, model.layers["well"])
+    assert np.array_equal(after.labels.data, before.labels.data)
+    assert after.windows() == before.windows()
+
+
+def test_each_correction_is_one_step_of_undo(model):
+    truth = discs((40, 90), [(20, 15), (20, 35), (20, 70)], 11)
+    layer = model.add_labels(truth.copy())
+    for tool, points, count in [
+        (editing.delete, [(20, 70)], 2),
+        (editing.merge, [(20, 15), (20, 35)], 2),
+        (editing.split, [(2, 66), (20, 70), (38, 75)], 4),
+    ]:
+        tool(layer, editing.stroke_through(np.array(points), truth.shape))
+        assert len(np.unique(layer.data)) - 1 == count
+        assert tool is editing.delete or np.array_equal(layer.data > 0, truth > 0)
+        layer.undo()
+        assert np.array_equal(layer.data, truth)
