@@ -32,17 +32,15 @@ def real_nuclei(first, count):
         sizes = np.bincount(labels.ravel())[1:]
         zoom = max(1, DIAMETER / np.sqrt(4 * np.median(sizes[sizes > 0]) / np.pi))
         part = (slice(int(SIDE / zoom)),) * 2
-        image, labels = (
-            ndimage.zoom(image[part], zoom, order=1),
-            ndimage.zoom(labels[part], zoom, order=0),
-        )
+        image = ndimage.zoom(image[part], zoom, order=1, mode="nearest")
+        labels = ndimage.zoom(labels[part], zoom, order=0, mode="nearest")
         if labels.any():
             image -= np.median(image[labels == 0])
             yield image.clip(0) / image[labels > 0].mean(), labels
 
 
-def with_foci(haze, labels, mean, rng):
-    """The channel of foci, and the true count of each label."""
+def with_foci(haze, labels, mean, peak, rng):
+    """The channel of foci, the true count of each label, and the foci's places."""
     inner = labels * (ndimage.minimum_filter(labels, 5) == ndimage.maximum_filter(labels, 5))
     light, counts = np.zeros(labels.shape), np.zeros(labels.max() + 1, int)
     y, x = np.mgrid[-6:7, -6:7]
@@ -57,9 +55,9 @@ def with_foci(haze, labels, mean, rng):
             ):
                 placed, counts[label] = np.vstack([placed, pixel + shift]), counts[label] + 1
                 spot = np.exp(-((y - shift[0]) ** 2 + (x - shift[1]) ** 2) / (2 * SIGMA**2))
-                light[pixel[0] + 6 + y, pixel[1] + 6 + x] += PEAK * rng.uniform(0.67, 1.33) * spot
+                light[pixel[0] + 6 + y, pixel[1] + 6 + x] += peak * rng.uniform(0.67, 1.33) * spot
     photons = rng.poisson(5 + HAZE * haze + light[6:-6, 6:-6])
-    return OFFSET + photons + rng.normal(0, READ_NOISE, labels.shape), counts
+    return OFFSET + photons + rng.normal(0, READ_NOISE, labels.shape), counts, placed
 
 
 def main(first=1, count=12):
