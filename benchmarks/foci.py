@@ -7,6 +7,7 @@ varies twofold. They lie on a nuclear haze that is smooth, or has the real nucle
 
 import os
 import sys
+from itertools import product
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -19,7 +20,8 @@ import napari_density as nd
 
 SIGMA = 1.2  # pixels
 DIAMETER = 48  # nuclei are enlarged to this, so that twenty foci fit into one
-HAZE, PEAK, OFFSET, READ_NOISE = 60, 150, 100, 3  # photons
+HAZE, OFFSET, READ_NOISE = 60, 100, 3  # photons
+CASES = (0, 150), (2, 150), (20, 150), (2, 50), (20, 50)  # foci in a nucleus, and their peak
 SIDE = 512
 
 
@@ -40,7 +42,7 @@ def real_nuclei(first, count):
 
 
 def with_foci(haze, labels, mean, peak, rng):
-    """The channel of foci, the true count of each label, and the foci's places."""
+    """The channel of foci, and the true count of each label."""
     inner = labels * (ndimage.minimum_filter(labels, 5) == ndimage.maximum_filter(labels, 5))
     light, counts = np.zeros(labels.shape), np.zeros(labels.max() + 1, int)
     y, x = np.mgrid[-6:7, -6:7]
@@ -57,24 +59,28 @@ def with_foci(haze, labels, mean, peak, rng):
                 spot = np.exp(-((y - shift[0]) ** 2 + (x - shift[1]) ** 2) / (2 * SIGMA**2))
                 light[pixel[0] + 6 + y, pixel[1] + 6 + x] += peak * rng.uniform(0.67, 1.33) * spot
     photons = rng.poisson(5 + HAZE * haze + light[6:-6, 6:-6])
-    return OFFSET + photons + rng.normal(0, READ_NOISE, labels.shape), counts, placed
+    return OFFSET + photons + rng.normal(0, READ_NOISE, labels.shape), counts
 
 
 def main(first=1, count=12):
     rng, rows = np.random.default_rng(first), []
     for image, labels in real_nuclei(first, count):
         hazes = {"smooth": ndimage.gaussian_filter(1.0 * (labels > 0), SIGMA), "real": image}
-        for haze, mean in ((haze, mean) for haze in hazes for mean in (0, 2, 20)):
-            channel, truth = with_foci(hazes[haze], labels, mean, rng)
-            # The peer is told the true size, and half the response of the faintest focus.
-            blobs = blob_log(channel, SIGMA, SIGMA, 1, threshold=0.67 * PEAK / 4)[:, :2]
+        for haze, (mean, peak) in product(hazes, CASES):
+            channel, truth = with_foci(hazes[haze], labels, mean, peak, rng)
+            # The peer is told the true size. Its threshold is half the response of the faintest
+            # focus, or four and a half times that of the noise if that is more.
+            noise = np.sqrt((5 + HAZE + READ_NOISE**2) / (2 * np.pi)) / SIGMA
+            threshold = max(0.67 * peak / 4, 4.5 * noise)
+            blobs = blob_log(channel, SIGMA, SIGMA, 1, threshold=threshold)[:, :2]
             for finder, spots in (("napari-density", 1), ("blob_log", blobs)):
                 table = nd.measure(labels, np.stack([image, channel]), spots=spots).table
                 errors = table["spot_count"] - truth[table["label"]]
-                rows += [(haze, mean, finder, abs(e) <= 1, e) for e in errors]
-    found = pd.DataFrame(rows, columns=["haze", "mean", "finder", "within one", "mean error"])
-    groups = found.groupby(["haze", "mean", "finder"])
-    print(groups.mean().assign(nuclei=groups.size()).round(3))
+                rows += [(haze, mean, peak, finder, abs(e) <= 1, e) for e in errors]
+    case = ["haze", "mean", "peak", "finder"]
+    groups = pd.DataFrame(rows, columns=[*case, "within one", "total error"]).groupby(case)
+    scores = groups.agg({"within one": "mean", "total error": "sum"})
+    print(scores.assign(nuclei=groups.size()).round(3))
 
 
 if __name__ == "__main__":

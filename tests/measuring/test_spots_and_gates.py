@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from label_images import discs
+from scipy import ndimage
 
 import napari_density as nd
 from napari_density.model.gates import renamed_channels
+from napari_density.pipeline.measure import remeasured
+from napari_density.pipeline.measuring.spots import FOUND_IN
 
 LABELS = discs()
 POINTS = np.array([[20, 18], [22, 24], [45, 70], [5, 80]])
@@ -95,3 +98,14 @@ def test_a_gate_that_cannot_be_met_is_refused(gate, cause):
 def test_a_gate_follows_its_channel_to_another_name():
     renamed = renamed_channels("a: ring_ratio_x [1] > 2; b: area < 3", {"x [1]": "GFP", "x": "0"})
     assert renamed == "a: ring_ratio_GFP > 2; b: area < 3"
+
+
+def test_a_found_spot_must_stand_out_from_its_own_object():
+    labels = discs((80, 80), [(40, 40)], 24) | discs((80, 80), [(40, 65)], 2)
+    light = 60.0 * labels + 150 * discs((80, 80), [(30, 35)], 1.5)
+    found = discs((80, 80), [(30, 35), (40, 65)], 2)
+    image = nd.Picture(ndimage.gaussian_filter(light, 1), "YX", (1, 1), None, ("0",))
+    given = nd.measure(labels, image, spots=found)
+    assert given.spots["label"].tolist() == [1, 1]
+    given.spots.attrs[FOUND_IN] = 0
+    assert remeasured(given, labels, image).spots["label"].tolist() == [1, 0]

@@ -10,6 +10,11 @@ from napari_density.model.picture import SPACE, Picture
 from napari_density.pipeline.measuring.objects import brief_table, measurer_for
 from napari_density.pipeline.measuring.windows import LabelledImage
 
+FOUND_IN = "channel"
+"""The key in a table's `attrs` for the number of the channel in which its spots were found."""
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_CIRCLE = np.column_stack([np.zeros_like(_ANGLES), np.sin(_ANGLES), np.cos(_ANGLES)])
+
 
 def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
     """A row for each labelled spot, with its place, size and intensities."""
@@ -39,6 +44,9 @@ def with_spots(
     frames, pixels, within = _pixels_of(spots, scene.image)
     owners = np.zeros(len(spots), np.int64)
     owners[within] = scene.values_at(scene.labels, frames, pixels)[0]
+    if (channel := spots.attrs.get(FOUND_IN)) is not None:
+        owned = np.flatnonzero(owners)
+        owners[owned] *= _stands_out(spots.iloc[owned], owners[owned], scene, channel)
     spots = spots.drop(columns="label", errors="ignore")
     spots.insert(1, "label", owners)
 
@@ -54,6 +62,28 @@ def with_spots(
             is_mean = name.startswith("mean")
             columns[f"spot_{name}"] = sums / np.where(counts, counts, np.nan) if is_mean else sums
     return objects.assign(**columns), spots
+
+
+def _stands_out(
+    spots: pd.DataFrame, owners: np.ndarray, scene: LabelledImage, channel: int
+) -> np.ndarray:
+    """Whether each spot is brighter than most of its object on a circle one diameter away.
+
+    A bump on the outline of a bright nucleus looks like a spot against the background, but not
+    against the nucleus.
+    """
+    image = scene.image
+    frames, centres, _ = _pixels_of(spots, image)
+    steps = spots["equivalent_diameter"].to_numpy()[:, None, None] * _CIRCLE / image.spacing_zyx
+    circles = (centres[:, None] + steps.round().astype(int)).clip(
+        0, np.subtract(image.shape_zyx, 1)
+    )
+    where = np.repeat(frames, len(_CIRCLE)), circles.reshape(-1, 3)
+    labels = scene.values_at(scene.labels, *where).reshape(circles.shape[:2])
+    values = scene.values_at(image, *where)[channel].reshape(circles.shape[:2])
+    brightness = spots[spots.filter(regex="^mean_intensity").columns[[channel]]].to_numpy()
+    own = labels == owners[:, None]
+    return 2 * np.sum(own & (values >= brightness), axis=1) <= own.sum(axis=1)
 
 
 def _column(axis: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_density.io.images import read_pixels
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
-from napari_density.pipeline.measuring.spots import spots_from_labels, spots_from_points
+from napari_density.pipeline.measuring.spots import FOUND_IN, spots_from_labels, spots_from_points
 
 
 def take_given_spots(options: dict[str, Any]) -> Any:
@@ -18,10 +18,12 @@ def take_given_spots(options: dict[str, Any]) -> Any:
     return None if is_channel else options.pop("spots")
 
 
-def as_spot_table(objects: pd.DataFrame) -> pd.DataFrame:
+def as_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
     """The table of a search for spots, cut down to the columns that given spots have."""
     kept = "^(label|frame|centroid_.|area|volume|equivalent_diameter|(mean|total|max)_intensity.*)$"
-    return objects.filter(regex=kept).rename(columns={"label": "spot"})
+    table = objects.filter(regex=kept).rename(columns={"label": "spot"})
+    table.attrs[FOUND_IN] = channel
+    return table
 
 
 def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:

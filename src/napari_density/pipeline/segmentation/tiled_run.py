@@ -106,7 +106,7 @@ def spot_table(
         return None
     number = channel_number(channel, image)
     job = prepare(image, find="spots", channel=number, mask=mask and mask.data, whole=True)
-    return as_spot_table(label_and_measure(job, tile_size).measured.table)
+    return as_spot_table(label_and_measure(job, tile_size).measured.table, number)
 
 
 def _measured(
