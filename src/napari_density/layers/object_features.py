@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from napari.layers import Labels, Layer
+from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_density.layers.appearance import cluster_colours
 from napari_density.layers.colouring import colouring_of
 from napari_density.layers.updating import recolour
+from napari_density.plots.theme import CLUSTER_COLOURS, GREY
 
 _CLASS_COLUMN = "napari_density_class_column"
 """The key in a layer's metadata that names the column which we added."""
@@ -40,8 +41,9 @@ def add_classes(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> str
 
 
 def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> Callable[[], None]:
-    """Show each object in its class's colour. Returns the call that undoes this."""
-    colours = cluster_colours(classes)
+    """Show each object in its class's colour in the plot. Returns the call that undoes this."""
+    shades = np.where(classes > 0, (classes - 1) % len(CLUSTER_COLOURS) + 1, 0)
+    colours = transform_color([GREY, *CLUSTER_COLOURS])[shades]
     if isinstance(layer, Labels):
         colouring = colouring_of(layer)
         colouring.by_class(layer, dict(zip(_ids(objects).tolist(), colours, strict=True)))

@@ -11,6 +11,7 @@ from napari_density.plots.theme import CLUSTER_COLOURS
 _SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
 _CONTRAST_SAMPLE = 200_000
+_LEAST_RANGE = 20  # times the usual difference between neighbouring pixels
 _CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
 _FOOTER = 30  # pixels
@@ -50,11 +51,13 @@ def outlined(
     sides: tuple[int, int] = _SIDES,
     tint: float = 0,
     spots: Any = None,
+    channel: int | None = None,
 ) -> np.ndarray:
     """The view as 8-bit RGB with square pixels, its longer side within `sides`.
 
     Each label is outlined in its colour, and `tint` of that colour lies on its inside. Those
-    of the table `spots` that lie in the view and in an object get a white dot.
+    of the table `spots` that lie in the view and in an object get a white dot. A `channel` is shown
+    alone, in grey.
     """
     ids = Picture(labels, picture.label_axes).read(view.frame, view.window)[0, 0]
     stretch = np.array(picture.spacing_zyx[1:]) / min(picture.spacing_zyx[1:])
@@ -65,7 +68,8 @@ def outlined(
         for length, factor in zip(ids.shape, zoom * stretch, strict=True)
     )
     ids, values = ids[rows][:, columns], picture.read(view.frame, view.window)[:, 0]
-    colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb)
+    values = values if channel is None else values[[channel]]
+    colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb and channel is None)
     width = 2 if zoom >= 2 and max(ids.shape) >= _SIDES[0] else 1
     around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
     for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
@@ -129,6 +133,10 @@ def _stretched(values: np.ndarray) -> np.ndarray:
     sample = values.ravel()[:: 1 + values.size // _CONTRAST_SAMPLE].astype(float)
     sample = sample[np.isfinite(sample)]
     low, high = np.percentile(sample, _CONTRAST_PERCENTILES) if len(sample) else (0, 1)
+    # An empty well stays dark, where its noise would be stretched to white.
+    rows = values.reshape(-1, values.shape[-1])[:: 1 + values.size // _CONTRAST_SAMPLE]
+    steps = abs(np.diff(np.nan_to_num(rows.astype(float), posinf=0, neginf=0)))
+    high = max(high, low + _LEAST_RANGE * np.median(steps)) if steps.size else high
     if high == low:
         high = max(sample.max(), low + 1)
     return np.nan_to_num(np.clip((values - low) / (high - low), 0, 1)).astype(np.float32)

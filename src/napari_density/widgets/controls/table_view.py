@@ -58,6 +58,7 @@ class FrameModel(QAbstractTableModel):
     def _arrange(self, order: np.ndarray, kept: np.ndarray) -> None:
         self.beginResetModel()
         self._order, self._kept, self.rows = order, kept, order[kept[order]]
+        self.headerDataChanged.emit(Qt.Orientation.Horizontal, 0, max(len(self._columns) - 1, 0))
         self.endResetModel()
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
@@ -116,6 +117,7 @@ class FrameView(QTableView):
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         header.setSortIndicatorShown(False)  # it would take a third of every column's width
+        self.shown.modelReset.connect(self.updateGeometries)  # the arrow may add a line
         tip(header, tooltip)
 
     def show_frame(

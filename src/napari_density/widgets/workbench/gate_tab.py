@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QLineEdit, QScrollArea
 
-from napari_density.layers.colouring import colouring_of
+from napari_density.layers.colouring import UNCLASSED, colouring_of
 from napari_density.layers.measuring import describe_objects
 from napari_density.layers.view import frame_in_view
 from napari_density.model.errors import InputError
@@ -29,7 +30,10 @@ _SIDES = [("Above", ">"), ("At least", ">="), ("Below", "<"), ("At most", "<=")]
 
 
 class ThresholdHistogram(Histogram):
-    """With one end only, which follows the mouse."""
+    """With one end only, which follows the mouse, and in the colours of the objects."""
+
+    kept_colour, dropped_colour = QColor.fromRgbF(*_IN_CLASS), QColor.fromRgbF(*UNCLASSED)
+    draws_open_ends = False
 
     def mousePressEvent(self, event: Any) -> None:
         self.mouseMoveEvent(event)
@@ -53,7 +57,7 @@ class GateTab(QScrollArea):
         self.remove = button("Remove", "Forget this gate.", self._remove)
         self._rows, self._rule = Rows(), Rows()
         self._rows.add("Gate", row(self.which, self.remove, stretch=0), "Which gate to edit.")
-        self._rows.add("Column", self.column, "The measurement that sets the class apart.")
+        self._rows.add("", self.column, "The measurement that sets the class apart.")
         self._rule.add("Objects", self.side, "The side of the threshold on which the class lies.")
         self._rule.add("Threshold", self.threshold, "Type it, or drag it on the histogram.")
         self._rule.add("are called", self.name, "The name of the class, and of its column.")
@@ -168,7 +172,11 @@ class GateTab(QScrollArea):
         result, gate = self._result, None
         with suppress(InputError):
             gate = self._edited()
-        text = "Choose a column to gate on." if result else "There is no result to gate yet."
+        text = (
+            "Objects are classed by a threshold on it."
+            if result
+            else "There is no result to gate yet."
+        )
         self.histogram.kept = None, None
         if result and gate:
             above = gate.comparison.startswith(">")

@@ -20,6 +20,7 @@ FileEntry = tuple[str, Entry | None, str]
 """A file's name, its entry unless it failed, and its error if it did."""
 
 _THUMBNAIL_SIDE = 320
+_TINT = 0.3  # so that objects which were missed stand out where outlines are too fine to see
 _JUDGED_SIDE = 1024  # pixels, in the middle of the plane
 
 
@@ -42,18 +43,17 @@ def report_entry(result: Result, image: Picture | None, drafts: Path) -> Entry:
 
 def _of_image(result: ImageResult, image: Picture) -> Entry:
     view, table = telling_view(image, result.labels), result.table
-    shown = outlined(
-        image, result.labels, view, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), spots=result.spots
-    )
     channels = image.read(view.frame, view.window)[:, 0]
     objects = Picture(result.labels, result.axes).read(view.frame, view.window)[0, 0] != 0
     channel = result.settings.resolved.get("channel")
-    used = channels[[channel]] if isinstance(channel, int) else channels
+    used = channels if channel is None else channels[[channel]]
+    sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
+    shown = outlined(image, result.labels, view, sides, _TINT, result.spots, channel)
     middle = (
         slice(max(0, (n - _JUDGED_SIDE) // 2), (n + _JUDGED_SIDE) // 2) for n in objects.shape
     )
     means = table.filter(regex="^mean_intensity")
-    means = means.iloc[:, [channel]] if isinstance(channel, int) else means
+    means = means if channel is None else means.iloc[:, [channel]]
     return {
         "thumbnail": _thumbnail(Image.fromarray(shown)),
         "view": view.caption,

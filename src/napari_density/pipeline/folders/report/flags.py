@@ -32,7 +32,7 @@ def flags_of(entries: Sequence[FileEntry]) -> list[list[Flag]]:
         if entry is None:
             found.append([Flag("failed", error)] if error else [])
             continue
-        flags = [] if entry["count"] else [Flag("empty", f"No {entry['noun']}s were found.")]
+        flags = [] if entry["count"] else [Flag("empty", "")]
         if blurred.get(index, 0) > 1:
             reason = f"Its edges are {blurred[index]:.2g} times as wide as is usual here."
             flags.append(Flag("out of focus", reason))

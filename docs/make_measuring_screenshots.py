@@ -1,0 +1,92 @@
+"""The screenshots of measuring: xvfb-run -a python docs/make_measuring_screenshots.py
+
+That of the report needs Chromium.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import napari
+import numpy as np
+from make_screenshots import FOLDER, opened, run, save_canvas_and_dock, settle
+from PIL import Image
+from qtpy.QtCore import Qt
+from scipy import ndimage
+
+import napari_density as nd
+from napari_density.widgets.cluster_features import ClusterFeatures
+
+sys.path.append(str(Path(__file__).parents[1] / "sample_images"))
+from make_markers import markers, save
+
+GATE = "Ki-67 positive: mean_above_background_Ki67 > 120"
+
+
+def segmented(shown, **options):
+    viewer, panel = opened("markers")
+    panel.setup.options.set_values({"channel": 0, **options})
+    run(panel)
+    viewer.dims.set_current_step(0, shown)
+    viewer.layers[0].reset_contrast_limits()
+    return viewer, panel
+
+
+def foci():
+    viewer, panel = segmented(1, spots=1)
+    panel.tabs.setCurrentWidget(panel.table)
+    panel.table.view.sortByColumn(2, Qt.SortOrder.DescendingOrder)
+    viewer.scene.camera.zoom *= 1.8
+    save_canvas_and_dock(viewer, panel, "foci")
+
+
+def gate():
+    viewer, panel = segmented(3)
+    panel.tabs.setCurrentWidget(panel.gate)
+    panel.gate.column.value = "mean_above_background_Ki67"
+    panel.gate.name.setText("Ki-67 positive")
+    save_canvas_and_dock(viewer, panel, "gate")
+
+
+def classes():
+    viewer, first = segmented(2, ring=2)
+    first.parent().hide()
+    panel = ClusterFeatures(viewer)
+    viewer.window.add_dock_widget(panel, name=panel.title)
+    for name in ("ring_ratio_p65", "mean_intensity_Ki67"):
+        (item,) = panel.picker.columns.findItems(name, Qt.MatchFlag.MatchExactly)
+        item.setCheckState(Qt.CheckState.Checked)
+    panel.automatic.setChecked(False)
+    panel.methods.choice.value = nd.HDBSCAN
+    panel.methods.form.set_values({"min_cluster_size": 3, "min_samples": 2})
+    settle()
+    run(panel)
+    save_canvas_and_dock(viewer, panel, "classes")
+
+
+def report():
+    faults = {
+        3: lambda image: ndimage.gaussian_filter(image, (0, 3, 3)),
+        6: lambda image: np.random.default_rng(0).poisson(110, image.shape).astype(np.uint16),
+        10: lambda image: np.minimum(image, 420),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        plate, results = Path(scratch, "plate 1"), Path(scratch, "plate 1 results")
+        plate.mkdir()
+        for well in range(1, 13):
+            image = markers(np.random.default_rng(well))[0]
+            save(plate / f"A{well:02}.tif", faults.get(well, np.asarray)(image))
+        nd.segment_files(plate, results, channel="DAPI", gate=GATE)
+        flags = "--headless --no-sandbox --disable-gpu --disable-background-networking"
+        path, page = FOLDER / "report.png", (results / "report.html").as_uri()
+        size = "--window-size=1180,900"
+        subprocess.run(["chromium", *flags.split(), size, f"--screenshot={path}", page], check=True)
+    with Image.open(path) as shot:
+        shot.convert("RGB").quantize(256, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
+    for scene in (foci, gate, classes, report):
+        scene()
