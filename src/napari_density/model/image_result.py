@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImageResult(Result):
-    """Labels in the image's shape, less its channels, and a table of measurements."""
+    """Labels in the image's shape, less its channels, and a table of measurements.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> result = nd.segment("sample_images/markers.tif", channel="DAPI")
+    >>> result.labels.shape, len(result.table), result.units["area"]
+    ((400, 400), 32, 'µm²')
+    """
 
     axes: str
     """The axes of `labels`."""
@@ -57,6 +65,13 @@ class ImageResult(Result):
         ----------
         gate
             Such as ``"positive: mean_intensity > 500"``. An empty text removes all gates.
+
+        Examples
+        --------
+        >>> import napari_density as nd
+        >>> result = nd.segment("sample_images/markers.tif", channel="DAPI")
+        >>> result.gated("positive: mean_above_background_Ki67 > 120").totals["positive_count"]
+        7
         """
         ungated = self.table.drop(columns=[old.name for old in self.gates])
         table = with_classes(ungated, parse_gates(gate))

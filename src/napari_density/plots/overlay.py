@@ -70,7 +70,7 @@ def outlined(
     ids, values = ids[rows][:, columns], picture.read(view.frame, view.window)[:, 0]
     values = values if channel is None else values[[channel]]
     colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb and channel is None)
-    width = 2 if zoom >= 2 and max(ids.shape) >= _SIDES[0] else 1
+    width = 2 if zoom >= (0.75 if tint else 2) else 1  # a tinted view is shown small
     around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
     for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
         rim |= ids != around[y : y + len(rows), x : x + len(columns)]

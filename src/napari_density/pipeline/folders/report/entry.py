@@ -20,7 +20,7 @@ FileEntry = tuple[str, Entry | None, str]
 """A file's name, its entry unless it failed, and its error if it did."""
 
 _THUMBNAIL_SIDE = 320
-_TINT = 0.3  # so that objects which were missed stand out where outlines are too fine to see
+_TINT = 0.2  # so that objects which were missed stand out where outlines are too fine to see
 _JUDGED_SIDE = 1024  # pixels, in the middle of the plane
 
 
