@@ -15,12 +15,14 @@ LABELS = discs()
 POINTS = np.array([[20, 18], [22, 24], [45, 70], [5, 80]])
 
 
-def test_points_labels_and_tables_of_spots_give_the_same_counts():
+def test_points_labels_and_tables_of_spots_give_the_same_counts(tmp_path):
     image = np.full(LABELS.shape, 10.0)
     image[*POINTS.T] = 100, 300, 50, 70
     spots = np.zeros_like(LABELS)
     spots[*POINTS.T] = 1, 2, 3, 4
-    for given in (POINTS, POINTS.tolist(), spots, pd.DataFrame(POINTS / 2, columns=["y", "x"])):
+    np.save(tmp_path / "spots.npy", spots)
+    table = pd.DataFrame(POINTS / 2, columns=["y", "x"])
+    for given in (POINTS, POINTS.tolist(), spots, str(tmp_path / "spots.npy"), table):
         result = nd.measure(LABELS, image, spots=given, spacing=0.5)
         assert result.table["spot_count"].tolist() == [2, 0, 1]
         assert result.table["spot_total_intensity"].tolist() == [400, 0, 50]

@@ -75,7 +75,7 @@ def _path(ring: np.ndarray) -> np.ndarray:
 
 
 def _feature(outline: Outline) -> dict[str, Any]:
-    properties = {
+    properties: dict[str, Any] = {
         "objectType": "cell" if outline.nucleus else "detection",
         "name": str(outline.label),
         "measurements": {k: v for k, v in outline.measurements.items() if math.isfinite(v)},

@@ -1,5 +1,7 @@
 """The Segment Image widget."""
 
+from typing import Any
+
 from napari.components import ViewerModel
 from napari.layers import Image
 
@@ -7,7 +9,6 @@ from napari_density.layers.measuring import show_parts
 from napari_density.widgets.workbench import Workbench
 from napari_density.widgets.workbench.gate_tab import GateTab
 from napari_density.widgets.workbench.image_setup import ImageSetup
-from napari_density.widgets.workbench.last_run import LastRun
 
 
 class SegmentImage(Workbench):
@@ -22,7 +23,7 @@ class SegmentImage(Workbench):
         self.add_tab(self.gate, "Gate", "Name a class of objects by a threshold on any column.")
         self.outcome_changed.connect(self._on_outcome)
 
-    def _on_outcome(self, outcome: LastRun | None) -> None:
+    def _on_outcome(self, outcome: Any) -> None:
         self.gate.show_outcome(outcome)
         before, self._parts_of = self._parts_of, outcome and outcome.result.labels
         if outcome and self._parts_of is not before:  # gating leaves the labels as they are

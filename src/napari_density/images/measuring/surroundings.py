@@ -20,7 +20,7 @@ class Surroundings(NamedTuple):
     """That object's number; 0 where the pixel is not free, or the object is not being measured."""
     squared: np.ndarray
     """The squared distance to it."""
-    count: int
+    n_objects: int
 
     @classmethod
     def of(
@@ -37,15 +37,15 @@ class Surroundings(NamedTuple):
         return cls((numbers.ravel().take(sites) * free).ravel(), squared.ravel(), count)
 
     def ring(self, width: float) -> PixelGroups:
-        return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.count)
+        return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.n_objects)
 
     def background(self, reach: float) -> PixelGroups:
         """The farther half of the ring of this width, where least of the object's light falls.
 
         Between close neighbours the ring is narrower, and its farther half is taken all the same.
         """
-        numbers = _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, self.count)
-        return PixelGroups.of(numbers, self.count)
+        numbers = _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, self.n_objects)
+        return PixelGroups.of(numbers, self.n_objects)
 
 
 @kernel

@@ -77,7 +77,7 @@ def _brief(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any) -> Col
 def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
     """The columns, which are the same whether or not there is anything to measure."""
     pixel, values = np.ones((1, 1, 1)), np.ones((scene.image.n_channels, 1, 1, 1))
-    return list(measurer.full(np.ones(1), pixel, values, None, scene.nuclei and pixel))
+    return list(measurer.full(np.ones(1), pixel, values, None, pixel if scene.nuclei else None))
 
 
 def _summed(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Columns:
@@ -91,7 +91,7 @@ def _summed(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Colum
             measure = partial(_brief, measurer, extents.ids[rows])
             readings.append(Reading(measure, extents.frames[rows[0]], tile))
     found = scene.read(readings, scene.labels, scene.image)
-    columns = {}
+    columns: Columns = {}
     names = (measurer.of_channels(f"{name}_intensity") for name in ("mean", "total", "max"))
     for mean, total, greatest in zip(*names, strict=True):
         totals, maxima = np.zeros(len(extents.ids)), np.full(len(extents.ids), np.nan)

@@ -55,7 +55,7 @@ def with_spots(
         pd.MultiIndex.from_frame(spots[keys])
     )
     counts = np.bincount(rows + 1, minlength=len(objects) + 1)[1:]
-    columns = {"spot_count": counts}
+    columns: dict[str, np.ndarray] = {"spot_count": counts}
     for name in spots:
         if name.startswith(("mean_intensity", "total_intensity")):
             sums = np.bincount(rows + 1, spots[name], len(objects) + 1)[1:]

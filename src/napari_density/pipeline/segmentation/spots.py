@@ -1,12 +1,13 @@
 """The forms in which a caller may give the spots to count: a channel, labels or points."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from napari_density.io.images import read_pixels
+from napari_density.io.images import is_image, read_pixels
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 from napari_density.pipeline.measuring.spots import FOUND_IN, spots_from_labels, spots_from_points
@@ -14,7 +15,9 @@ from napari_density.pipeline.measuring.spots import FOUND_IN, spots_from_labels,
 
 def take_given_spots(options: dict[str, Any]) -> Any:
     """Remove from `options` the spots that are data, and so no part of the settings."""
-    is_channel = isinstance(options.get("spots"), int | np.integer | str | None)
+    spots = options.get("spots")
+    is_file = isinstance(spots, str) and is_image(spots) and Path(spots).exists()
+    is_channel = isinstance(spots, int | np.integer | str | None) and not is_file
     return None if is_channel else options.pop("spots")
 
 
@@ -28,7 +31,7 @@ def as_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
 
 def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
     """The table of spots that were found elsewhere."""
-    if isinstance(spots, PathLike):
+    if isinstance(spots, str | PathLike):
         spots = read_pixels(spots)
     elif isinstance(spots, ImageResult):
         spots = spots.labels

@@ -113,7 +113,7 @@ def _measured(
     job: ImageJob, tiling: Tiling, found: list[Picture], spots: Any, client: Any = None
 ) -> Measured:
     """`found` holds the labels, and after them any nuclei."""
-    labels, nuclei = (*found, None)[:2]
+    labels, nuclei = found[0], found[1] if len(found) > 1 else None
     scene = LabelledImage(job.picture, labels, job.mask, nuclei, client, prod(tiling.sides))
     with stage("Measuring", _LABELLING_SHARE, 1.0):
         return measure_labels(scene, job.options, spots)
