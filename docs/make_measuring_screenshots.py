@@ -58,8 +58,9 @@ def classes():
         (item,) = panel.picker.columns.findItems(name, Qt.MatchFlag.MatchExactly)
         item.setCheckState(Qt.CheckState.Checked)
     panel.automatic.setChecked(False)
-    panel.methods.choice.value = nd.HDBSCAN
-    panel.methods.form.set_values({"min_cluster_size": 3, "min_samples": 2})
+    panel.methods.choice.value = nd.DBSCAN
+    panel.methods.form.set_values({"eps": 0.8, "min_samples": 2})
+    panel.scaling.value = "standard"
     settle()
     run(panel)
     save_canvas_and_dock(viewer, panel, "classes")
