@@ -119,7 +119,14 @@ def without_background():
     print("No background: mean ARI")
     for name, make in PLAIN_SETS.items():
         drawn = map(make, SEEDS)
+<<<<<<< Updated upstream
         scores = [adjusted_rand_score(y, nd.cluster(x, chance_test=False).labels) for x, y in drawn]
+=======
+        scores = [
+            adjusted_rand_score(y, nd.cluster(x, "dbscan", chance_test=False).labels)
+            for x, y in drawn
+        ]
+>>>>>>> Stashed changes
         print(f"  {name:34} {np.mean(scores):.2f}")
 
 

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 from napari.layers import Labels, Layer, Points
 
-from napari_density.layers.appearance import NOISE_COLOUR, LayerData, cluster_colours
+from napari_density.layers.appearance import LayerData, cluster_colours
 from napari_density.layers.updating import recolour
 
 
@@ -17,16 +17,8 @@ class Hider:
         data, keywords, _ = made
         self._placed = keywords.get("shown", ())
         """Of points, those that lie somewhere; the others are never shown."""
-        self._opacity_of = np.ones(0)
-        """Of points, by label."""
-        if (
-            "face_color" in keywords
-            and np.ndim(keywords["face_color"]) == 2
-            and "features" in keywords
-        ):
-            labels = keywords["features"]["label"].to_numpy()[self._placed]
-            self._opacity_of = np.full(labels.max(initial=0) + 1, NOISE_COLOUR[-1])
-            self._opacity_of[labels] = keywords["face_color"][self._placed, -1]
+        colours = keywords.get("face_color")
+        self._opacities = colours[:, -1].copy() if isinstance(colours, np.ndarray) else np.ones(0)
         self._lazy = None if isinstance(data, np.ndarray) else data
         self._hiding = False
         self._covered: tuple[np.ndarray, np.ndarray] | None = None
@@ -51,15 +43,13 @@ class Hider:
             shown &= self._placed
         if not np.array_equal(points.shown, shown):
             colours = points.face_color.copy()
-            colours[:, -1] = self._opacities(labels) * shown
+            as_made = len(self._opacities) == len(shown)
+            colours[:, -1] = shown * (
+                self._opacities if as_made else cluster_colours(labels)[:, -1]
+            )
             with points.events.set_data.blocker():  # the colours redraw them anyway
                 points.shown = shown
             recolour(points, colours)
-
-    def _opacities(self, labels: np.ndarray) -> np.ndarray:
-        if labels.max(initial=0) < len(self._opacity_of):
-            return self._opacity_of[labels]
-        return cluster_colours(labels)[:, -1]
 
     def _cover(self, layer: Labels, clusters: np.ndarray) -> None:
         """Set pixels to 0 and remember them, so that what the user paints meanwhile stays."""

@@ -110,6 +110,11 @@ class PointSource(Source):
             imported=origin.table if origin else None,
         )
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """The length of one step along each spatial axis."""
+        return np.linalg.norm(self.to_lengths, axis=0)
+
     def has(self, role: str) -> bool:
         """Whether the points have a "z", "frame", "track" or "channel"."""
         by_axes = {
@@ -224,7 +229,7 @@ class PointSource(Source):
         if len(placed) and (field := np.ptp(placed, axis=0).max()):
             radii = np.clip(radii, field * _FINEST_FOOTPRINT, field)
         reach = np.zeros(len(letters))
-        reach[self.spatial] = _FOOTPRINT_REACH * radii / np.linalg.norm(self.to_lengths, axis=0)
+        reach[self.spatial] = _FOOTPRINT_REACH * radii / self.sizes
         found = footprints(self.data[:, first:], result.labels, reach[first:])
         place = self.place.last(len(letters) - first).grid(found.origin, found.step)
         name = f"{self.name} footprints"
