@@ -119,14 +119,10 @@ def without_background():
     print("No background: mean ARI")
     for name, make in PLAIN_SETS.items():
         drawn = map(make, SEEDS)
-<<<<<<< Updated upstream
-        scores = [adjusted_rand_score(y, nd.cluster(x, chance_test=False).labels) for x, y in drawn]
-=======
         scores = [
             adjusted_rand_score(y, nd.cluster(x, "dbscan", chance_test=False).labels)
             for x, y in drawn
         ]
->>>>>>> Stashed changes
         print(f"  {name:34} {np.mean(scores):.2f}")
 
 
@@ -135,7 +131,7 @@ def paper_sets(folder):
     for path in sorted(folder.glob("*.csv")):
         table = pd.read_csv(path, header=None)
         points = minmax_scale(table.iloc[:, :-1])
-        labels = nd.cluster(points, chance_test=False).labels
+        labels = nd.cluster(points, "dbscan", chance_test=False).labels
         print(f"  {path.stem:34} {adjusted_rand_score(table.iloc[:, -1], labels):.2f}")
 
 
@@ -166,9 +162,9 @@ def held_and_false(fields, mode):
 
 def cost():
     def seconds(call):
-        began = time.perf_counter()
+        began = time.process_time()
         call()
-        return time.perf_counter() - began
+        return time.process_time() - began
 
     points = localisations(10**6)
     method = choose_point_settings(points).restore(nd.DBSCAN, None)
@@ -176,9 +172,14 @@ def cost():
         lambda: method.fit(points),
         lambda: choose_point_settings(points),
         lambda: nd.cluster(points),
+        lambda: nd.cluster(points, method),
+        lambda: nd.pair_correlation(points, max_distance=500),
     ]
-    fit, choice, whole = (min(seconds(call) for _ in range(3)) for call in calls)
-    print(f"1M points, in fits of {fit:.2f} s: choice {choice / fit:.1f}, all {whole / fit:.1f}")
+    fit, choice, whole, given, pairs = (min(seconds(call) for _ in range(3)) for call in calls)
+    print(
+        f"1M points, in fits of {fit:.2f} CPU s: choice {choice / fit:.1f}, all {whole / fit:.1f}, "
+        f"all with given parameters {given / fit:.1f}; pair correlation {pairs:.1f} CPU s"
+    )
 
 
 if __name__ == "__main__":
