@@ -13,6 +13,9 @@ contributions:
     - id: napari-density.cluster
       title: Cluster points by density
       python_name: napari_density.widgets.cluster_points:ClusterPoints
+    - id: napari-density.cluster_objects
+      title: Cluster objects by their measurements
+      python_name: napari_density.widgets.cluster_features:ClusterFeatures
     - id: napari-density.resolution
       title: Report what the resolution does to the parameters
       python_name: napari_density.widgets.resolution:Resolution
@@ -68,6 +71,8 @@ contributions:
       display_name: Measure Labels
     - command: napari-density.cluster
       display_name: Cluster Points
+    - command: napari-density.cluster_objects
+      display_name: Cluster Objects
     - command: napari-density.resolution
       display_name: Resolution Report
     - command: napari-density.compare
@@ -79,6 +84,7 @@ contributions:
       - command: napari-density.measure
     napari/layers/classify:
       - command: napari-density.cluster
+      - command: napari-density.cluster_objects
   sample_data:
     - key: nuclei_2d
       display_name: Touching nuclei (2-D)

@@ -7,10 +7,10 @@ from napari_density.model.errors import InputError
 LABELS, LABEL_STORE, OVERLAY = "labels.tif", "labels.ome.zarr", "overlay.png"
 POINTS, VISITS, PLOT = "points.csv", "visits.csv", "plot.png"
 TABLE, SETTINGS = "table.csv", "settings.json"
-REGIONS = "regions.csv"
+NUCLEI, NUCLEI_STORE, REGIONS = "nuclei.tif", "nuclei.ome.zarr", "regions.csv"
 OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
 LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
-ENDINGS = (*LEADING, REGIONS, *OUTLINES.values(), TABLE, SETTINGS)
+ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *OUTLINES.values(), TABLE, SETTINGS)
 """What follows NAME_ in a run's files. A result may add tables and figures of its own."""
 
 COMBINED, COMBINED_REGIONS = "combined.csv", "combined_regions.csv"

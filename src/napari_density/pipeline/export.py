@@ -85,13 +85,11 @@ def write_drafts(
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
         elif isinstance(result, FeatureResult):
             write_csv(result.labelled_points(), drafts / files.POINTS)
-        elif isinstance(result, ImageResult) and isinstance(result.labels, np.ndarray):
-            write_label_tiff(_as_image(result), drafts / files.LABELS)
-        elif isinstance(result, ImageResult) and not (drafts / files.LABEL_STORE).exists():
-            from napari_density.io.label_store import write_label_store
-
-            dtype = id_type(result.table["label"].max() if result.n_clusters else 0)
-            write_label_store(_as_image(result), drafts / files.LABEL_STORE, dtype)
+        elif isinstance(result, ImageResult):
+            _write_labels(result, result.labels, drafts / files.LABELS, drafts / files.LABEL_STORE)
+            if result.nuclei is not None:
+                places = drafts / files.NUCLEI, drafts / files.NUCLEI_STORE
+                _write_labels(result, result.nuclei, *places)
     with stage("Writing outlines", 0.6, 0.7):
         if isinstance(result, ImageResult):
             for ending in outlines:
@@ -119,9 +117,19 @@ def write_drafts(
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 
-def _as_image(result: ImageResult) -> Picture:
+def _write_labels(result: ImageResult, labels: Any, tiff: Path, store: Path) -> None:
+    """Lazy labels go into the store, unless they were made there."""
     calibration = result.spacing, result.unit, (), result.origin, result.time_step
-    return Picture(result.labels, result.axes, *calibration)
+    image = Picture(labels, result.axes, *calibration)
+    if store.exists():
+        return
+    if isinstance(labels, np.ndarray):
+        write_label_tiff(image, tiff)
+        return
+    from napari_density.io.label_store import write_label_store
+
+    greatest = result.table["label"].max() if result.n_clusters else 0
+    write_label_store(image, store, id_type(greatest))
 
 
 def length_unit(result: Result) -> str | None:

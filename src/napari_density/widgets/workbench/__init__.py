@@ -184,6 +184,12 @@ class Workbench(Panel):
     def on_busy(self, busy: bool) -> None:
         super().on_busy(busy)
         files = self.files
-        for action in (files.save_results, files.save, files.run, self.table.export):
+        for action in (
+            files.save_results,
+            files.save,
+            files.run,
+            self.table.export,
+            self.table.outlines,
+        ):
             action.setEnabled(not busy)
         self.explain.draw.setEnabled(not busy)
