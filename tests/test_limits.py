@@ -1,10 +1,72 @@
 """The limits in docs/limits.md are those of the code, and memory is what the process may take."""
 
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
 import pytest
 
+import napari_density as nd
+from napari_density.io.images.stored import LazyArray
 from napari_density.model import memory
 
-GIB = 2**30
+PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text(encoding="utf-8")
+# The constants behind the figures in each row of the page, in their order.
+CONSTANTS = {
+    "any method": "methods.cloud MAX_ROWS MAX_COORDINATE",
+    "DWG-DPC, FastDEC": "neighbours.nearest MAX_TABLE_ENTRIES",
+    "DWG-DPC's published merge": "methods.dwgdpc.published_merge MAX_DOMAINS",
+    "AGNES": "methods.agnes MAX_POINTS",
+    "k-means": "analysis.baseline _MOST_DISTANCES",
+    "reading a table": "io.tables formats.MEMORY_PER_BYTE "
+    "delimited.HEAD_LINES layout._LONGEST_LINE",
+    "reading a PNG": "io.images.plain _COPIES",
+    "`cluster`": "pipeline.clustering.run _BYTES_A_ROW _BYTES_A_VALUE "
+    "_BYTES_A_GLOBAL_ROW _BYTES_A_VALUE",
+    "`segment`": "pipeline.segmentation.footprint _BYTES_PER_PIXEL _BYTES_PER_SAMPLE "
+    "_BYTES_FOR_SEARCH",
+    "a napari layer": "layers.axes MOST_AXES",
+    "the resolution report": "pipeline.reports.resolution _MOST_POINTS _MOST_PIXELS",
+    "the plots": "pipeline.reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
+    "a comparison": "pipeline.reports.comparison.trials _MOST_PIXELS",
+    "the overlay": "plots.overlay _SIDES",
+    "Import": "layers.importing _MOST_TRACK_ROWS",
+    "opening a CZI": "layers.reader MOST_SCENES",
+}
+
+
+def test_every_figure_of_the_page_is_the_codes(needs_napari):
+    def constant(module, name):
+        return np.max(resolve_name(f"napari_density.{module}.{name}"))
+
+    rows = re.findall(r"^\| (.+) \| (.*\d.*) \|$", PAGE, re.MULTILINE)
+    assert len(rows) == len(CONSTANTS)
+    for (what, limit), (start, place) in zip(rows, CONSTANTS.items(), strict=True):
+        module, *names = place.split()
+        figures = re.findall(r"\d[\d,]*(?:e\+\d+)?", limit)
+        assert what.startswith(start)
+        assert [float(each.replace(",", "")) for each in figures] == [
+            constant(module, name) for name in names
+        ], what
+
+
+def test_a_header_is_found_on_the_last_line_that_the_page_allows(tmp_path):
+    (tmp_path / "a.csv").write_text("# remark\n" * 499 + "x,y\n1,2\n3,4\n")
+    assert nd.read_points(tmp_path / "a.csv").coordinates.tolist() == [[2, 1], [4, 3]]
+    (tmp_path / "a.csv").write_text("# remark\n" * 500 + "x,y\n1,2\n3,4\n")
+    with pytest.raises(nd.InputError, match="first 500 lines"):
+        nd.read_points(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("asked", [{"find": "regions"}, {"method": "hdbscan"}])
+@pytest.mark.parametrize("colours", [(), (4,)])
+def test_an_image_too_large_is_refused_before_a_pixel_is_read(tmp_path, asked, colours):
+    image = LazyArray(
+        tmp_path, (10**6, 10**6, *colours), np.dtype("u1"), lambda _: pytest.fail("read")
+    )
+    with pytest.raises(nd.InputError, match="GiB of memory"):
+        nd.segment(image, **asked)
 
 
 @pytest.mark.parametrize(

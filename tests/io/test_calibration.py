@@ -9,7 +9,7 @@ from made_up import discs
 from PIL import Image
 
 import napari_density as nd
-from napari_density.io.images import open_image
+from napari_density.io.images import open_image, read_pixels
 from napari_density.io.label_store import write_label_store
 from napari_density.io.label_tiff import write_label_tiff
 from napari_density.model.picture import as_picture
@@ -129,6 +129,13 @@ def test_a_folder_run_keeps_imagejs_origin_and_its_interval_in_minutes(tmp_path)
     nd.segment_files(tmp_path / "a.tif", tmp_path)
     labels = nd.read_image(tmp_path / "a_labels.tif")
     assert (labels.origin, labels.time_step) == ((0, 20), 120)
+
+
+def test_labels_with_a_palette_give_their_ids(tmp_path):
+    labels = Image.fromarray(discs()[1].astype(np.uint8))
+    labels.putpalette(list(range(256)) * 3)
+    labels.save(tmp_path / "a.png")
+    assert np.array_equal(read_pixels(tmp_path / "a.png"), discs()[1])
 
 
 def test_the_size_of_a_png_is_limited_by_memory_alone(tmp_path, monkeypatch):

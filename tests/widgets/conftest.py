@@ -154,9 +154,9 @@ def window(user, tmp_path, monkeypatch):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds each run at its end, deaf to Cancel as a compiler is, until `opened` is set."""
-    from napari_density.widgets import workbench
+    from napari_density.widgets.workbench import dock
 
-    real = workbench.result_and_layers
+    real = dock.result_and_layers
 
     class Gate:
         reached, opened = threading.Semaphore(0), threading.Event()
@@ -168,6 +168,6 @@ def gate(monkeypatch):
             Gate.reached.release()
             Gate.opened.wait()
 
-    monkeypatch.setattr(workbench, "result_and_layers", held)
+    monkeypatch.setattr(dock, "result_and_layers", held)
     yield Gate
     Gate.opened.set()

@@ -13,10 +13,10 @@ import tifffile
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.widgets import workbench
 from napari_density.widgets.cluster_points import ClusterPoints
 from napari_density.widgets.panel import jobs
 from napari_density.widgets.segment_image import SegmentImage
+from napari_density.widgets.workbench import dock
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
 
@@ -59,7 +59,7 @@ def test_errors_appear_in_plain_words_and_the_widget_works_on(opened, model, use
     user.type(diameter, "")
     for error, said in [(MemoryError(), "out of memory"), (RuntimeError("odd"), "odd")]:
         with monkeypatch.context() as patch:
-            patch.setattr(workbench, "result_and_layers", lambda *_, e=error, **__: _raise(e))
+            patch.setattr(dock, "result_and_layers", lambda *_, e=error, **__: _raise(e))
             assert said in user.press(panel)
     assert "objects" in user.press(panel)
     assert not panel.bar.status.is_error
@@ -77,7 +77,7 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(opened, model, user,
 
 def test_the_compiler_is_named_and_cancel_does_not_wait_for_it(segmenter, model, user, monkeypatch):
     compiling, finish, threads = threading.Event(), threading.Event(), []
-    real = workbench.result_and_layers
+    real = dock.result_and_layers
 
     def slow_to_compile(*arguments, **keywords):
         threads.append(threading.current_thread())
@@ -86,7 +86,7 @@ def test_the_compiler_is_named_and_cancel_does_not_wait_for_it(segmenter, model,
             finish.wait()
         return real(*arguments, **keywords)
 
-    monkeypatch.setattr(workbench, "result_and_layers", slow_to_compile)
+    monkeypatch.setattr(dock, "result_and_layers", slow_to_compile)
     try:
         user.click(segmenter.bar.run)
         user.until(lambda: segmenter.bar.status.text() == jobs.COMPILING)

@@ -41,9 +41,11 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
     user.picks(tmp_path / "kept.csv")
     user.press(panel, table.export)
     assert pd.read_csv(tmp_path / "kept.csv")["label"].tolist() == kept["label"].tolist()
+    before = list(model.layers)
     user.press(panel)
     assert set(result.labels[points.shown]) == set(kept["label"])
-    assert (len(model.layers), panel.tabs.tabText(2)) == (3, "Table (filtered)")
+    assert list(model.layers) == before
+    assert panel.tabs.tabText(panel.tabs.indexOf(table)) == "Table (filtered)"
     panel.close()
     assert set(np.unique(prints.data)) == set(result.labels[points.shown]) == set(result.labels)
 

@@ -11,6 +11,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.picture import MOST_LIKELY_CHANNELS, SPACE
 
 AXIS_ROLES = {"T": "Time", "C": "Channel", "Z": "Z", "Y": "Y", "X": "X"}
+MOST_AXES = len(AXIS_ROLES)
 _NAMES = {
     "T": ("t", "time", "frame", "frames", "timepoint"),
     "C": ("c", "ch", "channel", "channels"),
@@ -95,7 +96,7 @@ def _counts_frames(layer: Layer, axis: int) -> bool:
 
 
 def _checked(letters: str, layer: Layer) -> str:
-    if layer.ndim > len(AXIS_ROLES):
+    if layer.ndim > MOST_AXES:
         raise InputError(
             f"{layer.name} has {layer.ndim} axes, and there are roles for only five: time, "
             "channel, Z, Y and X. Take a part of it."

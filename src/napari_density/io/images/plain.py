@@ -36,6 +36,14 @@ def read(path: Path, series: int | None) -> StoredImage:
     return StoredImage(data, "YXS"[: data.ndim])
 
 
+def palette_indices(path: Path) -> np.ndarray | None:
+    """Annotation tools save labels with a palette, and the indices into it are then the ids."""
+    with _opened(path) as image:
+        return (
+            np.array(image) if image.mode == "P" and not getattr(image, "is_animated", 0) else None
+        )
+
+
 def _opened(path: Path) -> Image.Image:
     """As `Image.open`, which refuses any image over 179 million pixels, whatever the memory."""
     Image.init()

@@ -61,7 +61,10 @@ def open_image(path: FilePath, series: int | None = None) -> Picture:
 
 def read_pixels(path: FilePath) -> Any:
     """The array of a mask or of labels, whose axes are those of the image that it goes with."""
-    return read_stored(Path(path), None).data
+    with _reading(Path(path)):
+        module = module_for(Path(path))
+        ids = module.palette_indices(Path(path)) if hasattr(module, "palette_indices") else None
+    return read_stored(Path(path), None).data if ids is None else ids
 
 
 def list_scenes(path: FilePath) -> list[Scene]:

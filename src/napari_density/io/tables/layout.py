@@ -93,7 +93,9 @@ def _header_line(lines: list[str]) -> int | None:
             worded = [p for p in worded if not lines[p].startswith("#")]
             return named if named is not None else max(worded, default=None)
     if named is None:
-        raise InputError("It holds no table with two or more columns of numbers.")
+        raise InputError(
+            f"Its first {len(lines)} lines hold no table with two or more columns of numbers."
+        )
     return named
 
 

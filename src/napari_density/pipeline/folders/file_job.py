@@ -1,6 +1,6 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -150,10 +150,7 @@ def _image_result(job: FileJob, picture: Picture, drafts: Path) -> Result:
     for table in drafts.glob("*.csv"):  # those beside the store give way to the exported ones
         table.unlink()
     for nuclei in drafts.glob(f"*_{files.NUCLEI_STORE}"):
-        from napari_density.io.label_store import open_labels
-
         nuclei.rename(drafts / files.NUCLEI_STORE)
-        result = replace(result, nuclei=open_labels(drafts / files.NUCLEI_STORE)[0])
     return result
 
 

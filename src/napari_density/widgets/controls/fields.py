@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 
 from magicgui.widgets import CheckBox, FloatSlider, LineEdit
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
-from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QWidget
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QWidget
 
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration
@@ -214,6 +214,28 @@ class Scales(QWidget):
         self.changed.emit()
 
 
+class OptionalText(QLineEdit):
+    """Text that is None when left empty."""
+
+    changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.textChanged.connect(self.changed)
+
+    @property
+    def native(self) -> QWidget:
+        return self
+
+    @property
+    def value(self) -> str | None:
+        return str(self.text()).strip() or None
+
+    @value.setter
+    def value(self, text: str | None) -> None:
+        self.setText(text or "")
+
+
 def field_for(declared: Declaration) -> Any:
     """The control that suits a declaration, at its default."""
     kind, low, high = declared.type, declared.minimum, declared.maximum
@@ -233,7 +255,7 @@ def field_for(declared: Declaration) -> Any:
         field = Number(declared.title, kind, low)
         field.show_chosen(declared.default, AUTO if declared.optional else "default")
     elif kind is str:
-        field = LineEdit()
+        field = OptionalText() if declared.optional else LineEdit()
     elif get_origin(kind) is dict:
         field = Ranges() if get_origin(get_args(kind)[1]) is tuple else Scales()
     else:  # one of several names that only the data know, such as a channel's

@@ -11,7 +11,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.appearance import MADE_HERE
-from napari_density.layers.axes import AXIS_ROLES, layer_axes
+from napari_density.layers.axes import MOST_AXES, layer_axes
 from napari_density.layers.calibration import set_pixel_size, show_to_scale
 from napari_density.layers.image_source import calibration_of, can_be_channel, level_names
 from napari_density.layers.request import layer_code
@@ -227,7 +227,7 @@ class LayerPicker(QWidget):
             self.about.setText(self._source.describe())
         except InputError as error:
             self.about.setText(self._advice() if layer is None else in_widget_words(str(error)))
-        self._rows.show_row(self.axes, layer is not None and 2 < layer.ndim <= len(AXIS_ROLES))
+        self._rows.show_row(self.axes, layer is not None and 2 < layer.ndim <= MOST_AXES)
         self._rows.show_row(self.pixel_size, isinstance(layer, Image))
         self._rows.show_row(self.level, bool(self.level.values))
         self.changed.emit()
