@@ -61,10 +61,16 @@ def test_a_header_is_found_on_the_last_line_that_the_page_allows(tmp_path):
 
 @pytest.mark.parametrize("asked", [{"find": "regions"}, {"method": "hdbscan"}])
 @pytest.mark.parametrize("colours", [(), (4,)])
-def test_an_image_too_large_is_refused_before_a_pixel_is_read(tmp_path, asked, colours):
-    image = LazyArray(
-        tmp_path, (10**6, 10**6, *colours), np.dtype("u1"), lambda _: pytest.fail("read")
-    )
+def test_an_image_too_large_is_refused_without_being_read(tmp_path, asked, colours):
+    pixels = np.broadcast_to(np.uint8(0), (10**6, 10**6, *colours))
+    allowed = [2**28 if colours else 0]  # a corner tells whether the fourth sample is alpha
+
+    def read(box):
+        allowed[0] -= pixels[box].size
+        assert allowed[0] >= 0
+        return pixels[box]
+
+    image = LazyArray(tmp_path, pixels.shape, pixels.dtype, read)
     with pytest.raises(nd.InputError, match="GiB of memory"):
         nd.segment(image, **asked)
 

@@ -24,6 +24,7 @@ class Command(NamedTuple):
 _COMMANDS = {
     "segment": ("folders:SEGMENT", "IMAGE... -o DIR", "find and measure the objects in images"),
     "measure": ("folders:MEASURE", "IMAGE... --labels FILE -o DIR", "measure any labels"),
+    "teach": ("teach:TEACH", "IMAGES LABELS -o FILE", "learn to find objects from examples"),
     "cluster": ("folders:CLUSTER", "TABLE... -o DIR", "find and measure the clusters of points"),
     "resolution": ("reports:RESOLUTION", "FILE -o DIR", "show how parameters depend on sampling"),
     "explain": ("reports:EXPLAIN", "FILE -o DIR", "draw the plots from which to choose parameters"),

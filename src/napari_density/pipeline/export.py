@@ -81,10 +81,8 @@ def write_drafts(
 ) -> None:
     """Write each of a result's files into `drafts`, named by its ending."""
     with stage("Writing labels", 0, 0.6):
-        if isinstance(result, PointResult):
+        if isinstance(result, PointResult | FeatureResult):
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
-        elif isinstance(result, FeatureResult):
-            write_csv(result.labelled_points(), drafts / files.POINTS)
         elif isinstance(result, ImageResult):
             _write_labels(result, result.labels, drafts / files.LABELS, drafts / files.LABEL_STORE)
             if result.nuclei is not None:

@@ -24,6 +24,7 @@ from napari_density.widgets.workbench.explain_tab import ExplainTab
 from napari_density.widgets.workbench.files_tab import FilesTab
 from napari_density.widgets.workbench.last_run import LastRun
 from napari_density.widgets.workbench.live_preview import LivePreview
+from napari_density.widgets.workbench.precompiling import precompile
 from napari_density.widgets.workbench.setup_tab import SetupTab
 from napari_density.widgets.workbench.table_tab import TableTab
 
@@ -71,6 +72,8 @@ class Workbench(Panel):
         self.closed.connect(self._forget_outcome)
         self.listen(self.viewer.layers.events.removed, self._on_removed)
         self.open()
+        if hasattr(self.viewer, "window"):  # a bare ViewerModel is a script's or a test's
+            precompile(self.setup.options_kind.task)
 
     def add_tab(self, tab: QWidget, title: str, tooltip: str) -> None:
         """Add a tab in front of Files, which stays last."""
