@@ -1,51 +1,71 @@
-"""How well `segment` does with nothing set, beside baselines that were tuned on the answers.
+"""How well `segment` does with nothing set, on images that its networks never saw.
 
-    NAPARI_DENSITY_DATA=FOLDER python benchmarks/image_quality.py [WORD ...]
+    NAPARI_DENSITY_DATA=FOLDER python benchmarks/image_quality.py [TABLE ...]
 
-Words choose the rows whose names hold them.
+The tables are sources, methods, changes, ablation, notices and regions.
 """
 
-import os
 import sys
-from pathlib import Path
+from contextlib import nullcontext
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
+from image_baselines import felzenszwalb_covering, tuned_f1
+from image_sources import SOURCES, UNSTAINED, axes_of, data_folder, pairs, unseen_pairs
 from scipy import ndimage
 from scores import covering, object_f1
+from skimage.morphology import local_maxima
 
 import napari_density as nd
 
-FLUORESCENCE = "nuclei/fluorescence"
+NUCLEI = "fluorescence", "koyuncu", "monuseg"
+unseen_pairs = cache(unseen_pairs)
 
 
-def objects(method=None, **options):
-    return lambda image, truth: object_f1(truth, nd.segment(image, method, **options).labels)
+def scores_on(name, method=None):
+    keywords = SOURCES[name].keywords
+    return [
+        object_f1(truth, nd.segment(image, method, **keywords).labels)
+        for image, truth in unseen_pairs(name)
+    ]
 
 
-def regions(image, truths):
-    return covering(truths, nd.segment(image, find="regions").labels)
+def row(title, *values):
+    print(
+        f"{title:34}"
+        + "".join(f"{v:14.3f}" if isinstance(v, float) else f"{v:>14}" for v in values),
+        flush=True,
+    )
 
 
-def enlarged(method):
-    """Whether settings find the same objects again on pixels half as wide."""
+def sources():
+    row("source", "images", "baseline", "mean F1", "worst")
+    for name, source in SOURCES.items():
+        scores, baseline = scores_on(name), tuned_f1(unseen_pairs(name), source.keywords)
+        row(
+            name + ", held out" * source.trained,
+            len(scores),
+            baseline,
+            np.mean(scores),
+            min(scores),
+        )
 
-    def agreement(image, _):
-        first = nd.segment(image, method, spacing=1, unit="µm")
-        finer = ndimage.zoom(image.astype(float), 2, order=1, grid_mode=True, mode="nearest")
-        again = nd.segment(finer, settings=first.settings, spacing=0.5, unit="µm")
-        return object_f1(first.labels.repeat(2, 0).repeat(2, 1), again.labels)
 
-    return agreement
+def methods():
+    row("method", *NUCLEI)
+    for method in ("meanshift", "dbscan", "hdbscan", "dwgdpc"):
+        row(method, *(np.mean(scores_on(name, method)) for name in NUCLEI))
 
 
-def turned(image, truth):
-    """As registration leaves a picture: with black corners, below the camera's offset."""
-    image = ndimage.rotate(image + (100.0 if image.ndim == 2 else 0), 30, order=1)
+def rotated(image, truth):
+    """As registration leaves an image: with black corners, below the camera's offset."""
+    image = ndimage.rotate(image + 100.0, 30, order=1)
     return object_f1(ndimage.rotate(truth, 30, order=0), nd.segment(image).labels)
 
 
 def beside_a_clump(image, truth):
-    """The picture goes on with a disc five nuclei wide and four times as bright."""
+    """The image goes on with a disc five nuclei wide and four times as bright."""
     radius = 5 * np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi)
     height, width = truth.shape
     y, x = np.ogrid[:height, : int(2.5 * radius)]
@@ -55,42 +75,88 @@ def beside_a_clump(image, truth):
     return object_f1(truth, nd.segment(wider).labels[:, :width])
 
 
-# The folder, the measure, the baseline and the target.
-ROWS = {
-    "fluorescence, mean shift": (FLUORESCENCE, objects(), 0.828, 0.89),
-    "fluorescence, DBSCAN": (FLUORESCENCE, objects("dbscan"), 0.828, 0.83),
-    "fluorescence, HDBSCAN": (FLUORESCENCE, objects("hdbscan"), 0.828, 0.86),
-    "fluorescence, DWG-DPC": (FLUORESCENCE, objects("dwgdpc"), 0.828, 0.83),
-    "stained": ("nuclei/stained", objects(), 0.659, 0.76),
-    "volume": ("nuclei/volume", objects(spacing=(0.284, 0.127, 0.127)), 0.736, 0.80),
-    "photographs": ("photographs", regions, 0.526, 0.56),
-    "fluorescence, turned 30°": (FLUORESCENCE, turned, None, 0.85),
-    "stained, turned 30°": ("nuclei/stained", turned, None, 0.70),
-    "fluorescence, by a clump": (FLUORESCENCE, beside_a_clump, None, 0.85),
-    "enlarged 2×, mean shift": (FLUORESCENCE, enlarged("meanshift"), None, 0.95),
-    "enlarged 2×, DBSCAN": (FLUORESCENCE, enlarged("dbscan"), None, 0.95),
+def noisy_and_speckled(image, truth):
+    """With grains of chromatin, and ten photons to a pixel of a nucleus."""
+    rng, glass = np.random.default_rng(0), np.median(image[truth == 0])
+    grain = ndimage.gaussian_filter(rng.normal(size=image.shape), 1.2)
+    light = np.maximum(image - glass, 0) / np.median(image[truth > 0] - glass)
+    counts = rng.poisson(10 * light * np.exp(0.6 * grain / grain.std()) + 3)
+    return object_f1(truth, nd.segment(counts).labels)
+
+
+def enlarged(image, _):
+    """Whether settings find the same objects again on pixels half as wide."""
+    first = nd.segment(image, spacing=1, unit="µm")
+    finer = ndimage.zoom(image.astype(float), 2, order=1, grid_mode=True, mode="nearest")
+    again = nd.segment(finer, settings=first.settings, spacing=0.5, unit="µm")
+    return object_f1(first.labels.repeat(2, 0).repeat(2, 1), again.labels)
+
+
+def changes():
+    row("held-out fluorescence", "mean F1")
+    for change in (rotated, beside_a_clump, noisy_and_speckled, enlarged):
+        row(
+            change.__name__.replace("_", " "),
+            np.mean([change(*pair) for pair in unseen_pairs("fluorescence")]),
+        )
+
+
+def peaks(_method, weights, _spacing):
+    return ndimage.label(local_maxima(weights) & (weights > 0), np.ones((3, 3, 3)))[0]
+
+
+ABLATIONS = {
+    "as shipped": None,
+    "local maxima for the clustering": ("density.cluster_lattice", peaks),
+    "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
+    "no least peak": ("density._SUMMIT", (0, 0, 0)),
+    "no removal of lighting": ("learned.network.above_background", lambda planes: planes),
+    "no clipping of hot pixels": ("learned.network.despeckled", lambda planes: planes),
+    "diameter of the best octave": (
+        "learned.search.diameter_of",
+        lambda _, winner, __: winner.diameter,
+    ),
+    "contrast of the first guess": ("learned.search._CONTRAST_ROUNDS", 0),
 }
 
 
-def pairs(folder):
-    import imageio.v3 as iio
+def ablation():
+    row("step", *NUCLEI)
+    for title, change in ABLATIONS.items():
+        with patch(f"napari_density.images.{change[0]}", change[1]) if change else nullcontext():
+            row(title, *(np.mean(scores_on(name)) for name in NUCLEI))
 
-    for path in sorted((folder / "images").iterdir()):
-        yield nd.read_image(path).data, iio.imread(next((folder / "truth").glob(f"{path.stem}.*")))
+
+def notices():
+    """How often the summary says that `objects` does not fit."""
+    row("source, as objects", "images", "names cells", "names teaching")
+    for name in SOURCES | UNSTAINED:
+        summaries = []
+        for image, truth in unseen_pairs(name):
+            keywords = {"spacing": SOURCES[name].keywords["spacing"]} if truth.ndim == 3 else {}
+            summaries.append(
+                nd.segment(
+                    image[0] if axes_of(image, truth) == "CYX" else image, **keywords
+                ).summary
+            )
+        row(
+            name,
+            len(summaries),
+            *(sum(word in text for text in summaries) for word in ('"cells"', "Teach")),
+        )
 
 
-def main(words):
-    if not (root := os.environ.get("NAPARI_DENSITY_DATA")):
-        sys.exit("Set NAPARI_DENSITY_DATA to the folder of reference data.")
-    print(f"{'data':26}{'pictures':>9}{'baseline':>9}{'target':>8}{'score':>8}")
-    for name, (folder, measure, baseline, target) in ROWS.items():
-        if words and not any(word.casefold() in name.casefold() for word in words):
-            continue
-        scores = [measure(*pair) for pair in pairs(Path(root, folder))]
-        verdict = "" if np.mean(scores) >= target else "  below the target"
-        row = f"{name:26}{len(scores):9}{baseline or '':>9}{target:8.2f}{np.mean(scores):8.3f}"
-        print(row + verdict, flush=True)
+def regions():
+    photographs = pairs(data_folder() / "photographs")
+    found = [
+        covering(truths, nd.segment(image, find="regions").labels) for image, truths in photographs
+    ]
+    row("regions", "images", "baseline", "covering")
+    row("photographs", len(found), felzenszwalb_covering(photographs), np.mean(found))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    for table in (sources, methods, changes, ablation, notices, regions):
+        if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            table()
+            print()

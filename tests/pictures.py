@@ -1,6 +1,7 @@
 """Made-up pictures whose objects are known."""
 
 import runpy
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,16 @@ draw_nuclei, fluorescence, stained = (
 )
 
 
-def nuclei(shape=(160, 176), count=22, diameter=18, spacing=None, seed=0, closest=0.95, **look):
+@cache
+def _nuclei(shape=(160, 176), count=22, diameter=18, spacing=None, seed=0, closest=0.95, **look):
     """A fluorescence picture in which some nuclei touch, and its true labels."""
     rng = np.random.default_rng(seed)
     truth = draw_nuclei(shape, spacing or (1,) * len(shape), count, diameter, rng, closest=closest)
     return fluorescence(truth, rng, **look), truth
+
+
+def nuclei(*arguments, **keywords):
+    return tuple(array.copy() for array in _nuclei(*arguments, **keywords))
 
 
 def discs(shape, centres, radii):

@@ -1,9 +1,22 @@
+"""On public images that the networks never saw. The benchmark has the exact figures."""
+
 import numpy as np
 import pytest
-from image_quality import ROWS, pairs
+from image_quality import scores_on
 
 
-@pytest.mark.parametrize("row", ["fluorescence, mean shift", "stained", "volume"])
-def test_public_nuclei_are_found_as_well_as_the_target_asks(reference_data, row):
-    folder, measure, _, target = ROWS[row]
-    assert np.mean([measure(*pair) for pair in pairs(reference_data / folder)]) >= target
+@pytest.mark.parametrize(
+    ("names", "target"),
+    [
+        (["coelho", "koyuncu"], 0.91),
+        (["monuseg", "ihc"], 0.72),
+        (["fluorescence"], 0.90),
+        (["stained"], 0.76),
+        (["embryos"], 0.80),
+        (["ovule"], 0.80),
+        (["cytoplasm", "spread_cells"], 0.83),
+        (["membranes", "epithelium"], 0.75),
+    ],
+)
+def test_public_images_are_segmented_as_well_as_the_target_asks(reference_data, names, target):
+    assert np.mean([np.mean(scores_on(name)) for name in names]) >= target

@@ -102,7 +102,10 @@ def test_measurements_equal_scikit_images_in_the_given_unit(spacing):
     wanted = ["label", "centroid", "area", "equivalent_diameter_area", "intensity_mean"]
     expected = regionprops_table(result.labels, image, wanted, spacing=spacing)
     assert result.n_clusters > 5
-    assert np.allclose(result.table.loc[:, :"equivalent_diameter"].join(result.table.mean_intensity).T, list(expected.values()))
+    assert np.allclose(
+        result.table.loc[:, :"equivalent_diameter"].join(result.table.mean_intensity).T,
+        list(expected.values()),
+    )
     totals = ndimage.sum_labels(image, result.labels, result.table.label)
     assert np.array_equal(result.table.total_intensity, totals)
     size, unit = ("area", "µm²") if len(spacing) == 2 else ("volume", "µm³")
@@ -250,7 +253,9 @@ def test_a_padded_crop_under_the_full_estimates_shows_the_full_result():
     settings = nd.estimate_settings(image)
     pad, middle = int(margin(settings)), np.s_[130:190, 130:190]
     crop = image[130 - pad : 190 + pad, 130 - pad : 190 + pad]
-    preview = nd.segment(crop, settings=settings, splitting=0.7).labels[pad:-pad, pad:-pad]
+    extent = (slice(0, 1), *[slice(pad - 130, 320 + pad - 130)] * 2)
+    preview = nd.segment(crop, settings=settings, splitting=0.7, extent=extent)
+    preview = preview.labels[pad:-pad, pad:-pad]
     full = nd.segment(image, splitting=0.7).labels[middle]
     assert crop.size < image.size / 2
     assert np.array_equal(preview > 0, full > 0) and object_f1(full, preview) == 1

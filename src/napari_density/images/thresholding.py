@@ -3,10 +3,11 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density
+from napari_density.images.density import Density, objects_of, pixels_in_ball
 from napari_density.images.filters import blurred, depth_in
 from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import appearance_of, signal_of
+from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 
 
@@ -33,6 +34,17 @@ def density(block: Block, options: ImageOptions) -> Density:
     pieces = connected_pieces(inside)[0]
     summits = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
     return Density(inside, distance / np.maximum(summits, 1e-9)[pieces])
+
+
+def label(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    """The method only parts what touches. A piece in which it finds no core is an object too."""
+    found = density(block, options).within(block)
+    labels = objects_of(found, block, options.replace(sensitivity=1.0), method)
+    rest, sizes = connected_pieces(found.foreground & (labels == 0))
+    if method.given_n_clusters:
+        return labels
+    is_large = sizes >= pixels_in_ball(options.min_diameter or 0, block)
+    return np.where(rest > 0, (rest + labels.max()) * is_large[rest], labels)
 
 
 def _share(options: ImageOptions) -> float:

@@ -27,6 +27,7 @@ _THICKNESS = 1.5  # of a trial in a stack, in diameters
 _BLOB_PIXELS = 4  # across a blob, where lively parts are sought
 _WIDEST = 0.85  # of the image; what is wider is the field of view
 _ALIKE = 0.7  # octaves of contrast
+_CONTRAST_ROUNDS = 2
 _SURE = 0.5  # the evidence of half a clear object
 _IN_PLANE = (np.inf, 1.0, 1.0)
 
@@ -125,8 +126,9 @@ def settled(
     """The usual contrast of objects of this diameter, and what was seen at it."""
     parts, views = _shown_parts(blocks, appearance, diameter, viewer)
     contrast = max(part.contrast for part in parts)
-    for _ in range(2):
-        seen = _sighting(parts, views, contrast)
+    seen = _sighting(parts, views, contrast)
+    for done in range(_CONTRAST_ROUNDS):
+        seen = _sighting(parts, views, contrast) if done else seen
         if seen.sureness.sum() < _SURE:
             break
         contrast = seen.contrast()

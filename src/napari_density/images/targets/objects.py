@@ -11,6 +11,7 @@ from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
 from napari_density.images.targets.base import SMALLEST, DensityTarget, Estimate
+from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
@@ -76,6 +77,11 @@ class Objects(DensityTarget):
         return (
             from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
         )
+
+    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+        if options.threshold is None:
+            return super().label(block, options, method)
+        return thresholding.label(block, options, method)
 
 
 def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]:

@@ -48,7 +48,7 @@ class Taught(Cells):
         for z in range(shape[0]):
             for core, padded, inner in chunks(shape[1:], _CHUNK):
                 report((z + core[0].start / shape[1]) / shape[0])
-                features = scene.features(z, padded)[:, *inner]
+                features = scene.features(z, padded, lesson.contrasts)[:, *inner]
                 answers[:, z, *core] = blended(features[:2], lesson.predict(features), lesson.share)
         return Density.learned(scene.views[0].grid, *answers, options.sensitivity)
 
@@ -78,8 +78,8 @@ def _check(lesson: Lesson, picture: Picture) -> None:
     ):
         raise InputError(
             f"The lesson was taught on {counted(len(taught), 'channel')} ({', '.join(taught)}), "
-            f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in the "
-            "same order, or teach it anew."
+            f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in "
+            "the same order, or teach it anew."
         )
     if lesson.is_stack != (min(picture.shape_zyx) > 1):
         kinds = ["single planes", "stacks"][:: -1 if lesson.is_stack else 1]

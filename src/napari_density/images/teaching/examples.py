@@ -71,7 +71,7 @@ class Example(NamedTuple):
     def tally(self, found: np.ndarray) -> np.ndarray:
         """Twice the matches, and the objects on both sides. Their ratio is the F1 score.
 
-        A match has an IoU above a half. What the edge cuts counts only if it is matched.
+        A match has an IoU above a half. What the edge cuts does not count.
         """
         is_inner, found = self.is_whole(found), found * self.known
         stride = len(is_inner)
@@ -80,8 +80,9 @@ class Example(NamedTuple):
         union = np.bincount(own, shared)[own] + np.bincount(other, shared)[other] - shared
         matched = (own > 0) & (other > 0) & (2 * shared > union)
         missed, false = self.is_whole(self.labels), is_inner
+        hits = 2 * missed[own[matched]].sum()
         missed[own[matched]] = false[other[matched]] = False
-        return np.array([2 * matched.sum(), 2 * matched.sum() + missed.sum() + false.sum()])
+        return np.array([hits, hits + missed.sum() + false.sum()])
 
 
 def boxes(

@@ -13,7 +13,6 @@ from napari_density.model.image_options import ImageOptions
 
 _SCALES = 0.7, 1.4, 2.8, 5.6, 11.0  # working pixels
 _WORKING_SPACING = 3.0, 1.0, 1.0
-_CONTRAST = 0.4  # of a channel's range, for networks that may see no objects to judge it by
 _IN_PLANE = np.inf, 1.0, 1.0
 
 
@@ -21,18 +20,30 @@ class Scene(NamedTuple):
     """A block on working pixels. The first view is that of the target that the lesson builds on."""
 
     views: list[View]
-    contrasts: list[float]
+    contrast: float
+    """The base's."""
     channels: np.ndarray
+    """Each of the image's less its lighting, and then any distance to the nearest nucleus."""
+    used: tuple[int, ...]
+    """The channels that the views show."""
 
     def features(
-        self, z: int, window: tuple[slice, ...], turns: int = 0, gain: float = 1.0
+        self,
+        z: int,
+        window: tuple[slice, ...],
+        contrasts: list[float],
+        turns: int = 0,
+        gain: float = 1.0,
     ) -> np.ndarray:
         """Of part of a plane, with the axes (features, Y, X). The first two are the base's answer.
 
+        `contrasts` are those that the channels had in the examples.
         With `turns` from 1 to 7 the networks see it rotated or mirrored, as a further example.
         """
         found = []
-        for view, contrast in zip(self.views, self.contrasts, strict=True):
+        for view in self.views:
+            is_base = view is self.views[0]
+            contrast = self.contrast if is_base else float(np.take(contrasts, self.used).mean())
             inputs = np.rot90(view.inputs(z, contrast / gain, window), turns, (1, 2))
             flip = -1 if turns > 3 else 1
             maps, fine, coarse = run(view.network, inputs[..., ::flip], ["maps", "fine", "coarse"])
@@ -40,10 +51,9 @@ class Scene(NamedTuple):
             found += [np.rot90(layer[..., ::flip], -turns, (1, 2)) for layer in layers]
         reach = 4 * (len(self.channels[0]) > 1)
         near = slice(max(z - reach, 0), z + reach + 1)
-        for channel in self.channels:
-            found.append(
-                _filtered(compressed(channel[near, *window], _CONTRAST / gain), z - near.start)
-            )
+        for channel, contrast in zip(self.channels, contrasts, strict=True):
+            planes = compressed(channel[near, *window], contrast / gain)
+            found.append(_filtered(planes, z - near.start))
         return np.concatenate(found)
 
 
@@ -69,8 +79,7 @@ def scene_of(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> 
     if nuclei is not None and options.nuclei is not None:
         distance = depth_in(grid.working(nuclei) < 0.5, _WORKING_SPACING)
         channels.append(np.minimum(distance, 2 * WIDTH) / (4 * WIDTH))
-    contrasts = [options.contrast or _CONTRAST] + [_CONTRAST] * (len(views) - 1)
-    return Scene(views, contrasts, np.stack(channels))
+    return Scene(views, options.contrast or 1.0, np.stack(channels), appearance.channels)
 
 
 def _filtered(planes: np.ndarray, z: int) -> np.ndarray:

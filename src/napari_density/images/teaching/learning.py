@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from napari_density.images.density import Density, objects_of
+from napari_density.images.filters import blurred
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import fingerprint
 from napari_density.images.pieces import connected_pieces
@@ -33,8 +34,10 @@ _MOST_PIXELS, _MOST_ROWS = (
     350_000,
     100_000,
 )  # working pixels shown to the networks, and learned from
-_SHARES = 0.0, 0.5, 0.75, 1.0
-_TRUST = 0.0, 0.03, 0.02, 0.0  # a mixture is the safer bet, so it wins unless it is clearly worse
+_BLANKS, _BLANK_SIDE = (0.005, 0.04), 24  # the noise of empty fields, as a share of the contrast
+_SHARES = np.linspace(0, 1, 5)
+# The base has seen far more images, so a larger share than this must earn its place in F1.
+_USUAL_SHARE, _CAUTION = 0.25, 0.1
 
 
 class Part(NamedTuple):
@@ -58,14 +61,22 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     widths = np.concatenate([frame.example.widths() for frame in frames])
     pixel = min(frames[0].example.block.spacing[1:])
     diameter = given.diameter or rounded(float(np.median(widths)) / pixel, 3) * pixel
+    smallest = rounded(float(np.quantile(widths, 0.1)) / 2, 3)
     parts = _parts(frames, diameter)
     with stage("Trying the shipped networks", 0.0, 0.3):
-        base, options, levels = _best_base(parts, given.replace(diameter=diameter))
+        base, options, levels = _best_base(
+            parts, given.filled(diameter=diameter, min_diameter=smallest)
+        )
     with stage("Reading the examples", 0.3, 0.6):
-        prepared = [
-            _prepared(n, part.example, base, levels[part.sample]) for n, part in enumerate(parts)
-        ]
-        rows, answers, weights, folds, plain = _rows(prepared)
+        prepared = [_prepared(part.example, base, levels[part.sample]) for part in parts]
+        frames_seen = list(levels)
+        for number, (part, each) in enumerate(zip(parts, prepared, strict=True)):
+            # Another image is the harder and the truer test, where there is one.
+            fold = frames_seen.index(part.sample) if len(levels) > 1 else number + each.folds
+            each.folds[:] = fold % _FOLDS
+        contrasts = _contrasts(prepared)
+        prepared += [_blank(prepared[0], contrasts, noise) for noise in _BLANKS]
+        rows, answers, weights, folds, plain = _rows(prepared, contrasts)
         scaling = Matrix.of(np.array([rows[::8].mean(axis=0), rows[::8].std(axis=0) + 0.02]))
         rows = standardised(rows, scaling.array())
 
@@ -78,16 +89,20 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     with stage("Trying it on held-out examples", 0.9, 1.0):
         tallies = sum(
             _tallies(*pair, perceptrons, scaling.array())
-            for pair in zip(prepared, plain, strict=True)
+            for pair in zip(prepared[: len(parts)], plain, strict=False)
         )
     scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
-    chosen, picture = int(np.argmax(scores + _TRUST)), frames[0].sample.picture
+    chosen, picture = (
+        int(np.argmax(scores - _CAUTION * abs(_SHARES - _USUAL_SHARE))),
+        frames[0].sample.picture,
+    )
     lesson = Lesson(
         networks=fingerprint(),
         channel_names=picture.channel_names,
         is_stack=min(picture.shape_zyx) > 1,
         base=base,
-        share=_SHARES[chosen],
+        share=float(_SHARES[chosen]),
+        contrasts=contrasts,
         scaling=scaling,
         perceptrons=[[Matrix.of(layer) for layer in each.layers] for each in perceptrons],
         examples=len(widths),
@@ -193,7 +208,7 @@ def _method(base: str, example: Example, options: ImageOptions) -> MeanShift:
     return BASES[base].suited(MeanShift(), options, tuple(long))
 
 
-def _prepared(number: int, example: Example, base: str, options: ImageOptions) -> _Prepared:
+def _prepared(example: Example, base: str, options: ImageOptions) -> _Prepared:
     nuclei, mask = None, np.zeros(example.block.shape, bool) if base == "cells" else None
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
@@ -207,20 +222,43 @@ def _prepared(number: int, example: Example, base: str, options: ImageOptions) -
     weights = np.array([is_known, 3 * is_known * (working(is_sure) > 0.9 * known)], np.float32)
     # Stripes that hold equal shares of the objects, so that no fold is without any.
     held = np.cumsum((answers[0] * is_known).sum(axis=(0, 1)) + 1e-3 * is_known.sum(axis=(0, 1)))
-    stripes = (np.minimum(held / held[-1], 0.999) * _FOLDS).astype(int) + number
-    return _Prepared(
-        example,
-        options,
-        nuclei,
-        scene,
-        answers,
-        weights,
-        np.broadcast_to(stripes % _FOLDS, known.shape),
+    stripes = np.zeros(known.shape, int) + (np.minimum(held / held[-1], 0.999) * _FOLDS).astype(int)
+    return _Prepared(example, options, nuclei, scene, answers, weights, stripes)
+
+
+def _contrasts(prepared: list[_Prepared]) -> list[float]:
+    values = np.hstack([each.scene.channels[:, each.weights[0] > 0] for each in prepared])
+    return np.maximum(2 * np.quantile(abs(values), 0.9, axis=1), 1e-3).round(4).tolist()
+
+
+def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
+    """An empty field, since users outline where the objects are."""
+    rng, shape, scene = np.random.default_rng(0), (1, _BLANK_SIDE, _BLANK_SIDE), like.scene
+    field = blurred(rng.standard_normal(shape, np.float32), 0.6, (1, 1, 1)) * 2
+    field += blurred(rng.standard_normal(shape, np.float32), 8, (1, 1, 1)) * 20
+    field *= np.float32(noise)
+    level = np.float32(np.take(contrasts, scene.used).mean())
+    views = [
+        view._replace(
+            signal=np.stack([level * (field - field.min())] * len(view.signal)),
+            hints=np.zeros((len(view.hints), *shape), np.float32),
+        )
+        for view in scene.views
+    ]
+    channels = np.multiply.outer(np.float32(contrasts), field)
+    channels[len(like.example.block.values) :] = scene.channels[-1].max()
+    weights = np.ones((2, *shape), np.float32)
+    folds = np.full(shape, _FOLDS)
+    return like._replace(
+        scene=scene._replace(views=views, channels=channels),
+        answers=0 * weights,
+        weights=weights,
+        folds=folds,
     )
 
 
 def _rows(
-    prepared: list[_Prepared],
+    prepared: list[_Prepared], contrasts: list[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
     """Features, answers, weights and folds of known pixels, in as many orientations as time allows;
     and each part's features as it lies."""
@@ -234,7 +272,9 @@ def _rows(
         for z, turns in np.ndindex(len(each.folds), orientations):
             if turns == 0 or each.weights[0, z].any():
                 gain = float(np.exp(rng.uniform(-0.5, 0.5))) if turns else 1.0
-                features = each.scene.features(z, (slice(None),) * 2, turns * 5 % 8, gain)
+                features = each.scene.features(
+                    z, (slice(None),) * 2, contrasts, turns * 5 % 8, gain
+                )
                 planes += [features] * (turns == 0)
                 y, x = np.nonzero(each.weights[0, z] * (rng.random(features.shape[1:]) < kept))
                 found.append(

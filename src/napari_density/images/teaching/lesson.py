@@ -39,6 +39,8 @@ class Lesson(BaseModel):
     """The target that it builds on."""
     share: float
     """Of the perceptrons in the answer; the rest is the base's."""
+    contrasts: list[float]
+    """How far the examples stood out in each channel, as a share of its range."""
     scaling: Matrix
     """The mean and the deviation of each feature."""
     perceptrons: list[list[Matrix]]
