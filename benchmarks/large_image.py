@@ -1,4 +1,4 @@
-"""A 16-bit picture of 32,768² pixels, from one Zarr store to another, under a cap of 3 GiB.
+"""A 16-bit image of 32,768² pixels, from one Zarr store to another, under a cap of 3 GiB.
 
     python benchmarks/large_image.py [SIDE]
 
@@ -53,7 +53,7 @@ def main(side):
     for length, (seconds, spent, count) in ((SMALL, small), (side, large)):
         print(f"{length:7}{count:10,}{seconds:9.1f}{spent:8.1f}{length**2 / seconds / 1e6:10.2f}")
     rate = (side / SMALL) ** 2 * small[0] / large[0]
-    print(f"{rate:.2f} of the small picture's rate (target 0.5); peak memory {peak:.2f} GiB")
+    print(f"{rate:.2f} of the small image's rate (target 0.5); peak memory {peak:.2f} GiB")
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def test_every_parameter_has_a_flag(command, options, capsys):
         run(f"{command} --help")
     words = capsys.readouterr().out.replace(",", " ").split()
     for kind in (options, *METHODS.values()):
-        assert {f"--{name.replace('_', '-')}" for name in kind.model_fields} <= set(words)
+        assert {f"--{each.name.replace('_', '-')}" for each in kind.declarations()} <= set(words)
 
 
 def test_a_new_method_needs_no_code_here(monkeypatch):

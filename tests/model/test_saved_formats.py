@@ -21,6 +21,8 @@ CASES = [
 @pytest.mark.parametrize(("name", "run", "sample", "size"), CASES)
 def test_settings_of_format_1_are_used_whole(tmp_path, name, run, sample, size):
     saved = json.loads((SAVED / name).read_text(encoding="utf-8"))
+    # A threshold that release 0.2.0 chose by itself is the one value that is not reused.
+    saved["resolved"].pop("threshold", None)
     as_saved = run(SAMPLES / sample, settings=nd.Settings.load(SAVED / name).reusing("all"))
     assert {key: as_saved.settings.resolved[key] for key in saved["resolved"]} == saved["resolved"]
     assert {key: as_saved.settings.requested[key] for key in saved["requested"]} == saved[

@@ -172,6 +172,15 @@ def test_a_file_that_cannot_be_replaced_leaves_the_earlier_set_whole(monkeypatch
     assert nd.segment_files("plate/a.tif", "out").outcomes[0].status == "skipped"
 
 
+def test_an_overwrite_in_which_all_fail_keeps_the_earlier_tables():
+    plate(a=FOUR)
+    nd.segment_files("plate", "out")
+    before = files_in(Path("out"))
+    batch = nd.segment_files("plate", "out", channel="DAPI", axes="CYX", overwrite=True)
+    assert batch.summary_file.name == "summary_2.csv"
+    assert before.items() <= files_in(Path("out")).items()
+
+
 def test_a_run_clears_the_drafts_of_killed_runs_but_not_of_living_ones():
     plate(a=FOUR)
     hidden = Path("out/.napari-density")

@@ -1,6 +1,7 @@
 """Odd but honest input gets an answer that holds together, or a refusal in plain words."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,6 +58,8 @@ def tables(draw):
         role: rng.integers(draw(st.sampled_from([1, 4, 1000])), size=size)
         for role in draw(st.sets(st.sampled_from(["frames", "tracks", "channels"])))
     }
+    if {"frames", "tracks"} <= columns.keys():  # a track is in one place at a time
+        columns["frames"] = pd.Series(columns["frames"] + 1).groupby(columns["tracks"]).cumsum()
     return nd.PointTable(points, **columns)
 
 

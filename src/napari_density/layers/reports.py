@@ -17,7 +17,6 @@ from napari_density.layers.appearance import (
 )
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
-from napari_density.layers.source import Source
 from napari_density.plots.theme import ROLE_COLOURS
 
 _COUNT_COLOURS = "viridis"
@@ -25,7 +24,7 @@ _ROLES = ("none", *ROLE_NAMES.values())
 _ROLE_RGBA = transform_color(["transparent", *map(ROLE_COLOURS.get, _ROLES[1:])])
 
 
-def resolution_layers(source: Source, report: Any) -> list[LayerData]:
+def resolution_layers(source: ImageSource | PointSource, report: Any) -> list[LayerData]:
     """The neighbourhood counts, and above them core, border and noise."""
     names = f"{source.name} neighbour counts", f"{source.name} core, border, noise"
     top = float(np.nanmax(report.counts, initial=1))
@@ -39,7 +38,6 @@ def resolution_layers(source: Source, report: Any) -> list[LayerData]:
         for _, keywords, _ in layers:
             keywords["features"] = features
         return layers
-    assert isinstance(source, ImageSource)
     counts, place = source.placed(report.counts, report.offset)
     image = {
         "name": names[0],
@@ -58,7 +56,7 @@ def resolution_layers(source: Source, report: Any) -> list[LayerData]:
     ]
 
 
-def comparison_layers(source: Source, comparison: Any) -> dict[str, LayerData]:
+def comparison_layers(source: ImageSource | PointSource, comparison: Any) -> dict[str, LayerData]:
     """One layer for each method, by the method's title."""
     layers = {}
     for title, result in comparison.results.items():

@@ -107,11 +107,7 @@ def replace_together(drafts: Mapping[Path, Path | None], aside: Path) -> None:
         try:
             source.rename(destination)
         except BaseException as error:
-            for earlier, moved in reversed(moves[:done]):
-                moved.rename(earlier)
-            for folder in (waiting, aside):
-                with suppress(OSError):
-                    folder.rmdir()
+            _move_back(moves[:done], waiting)
             if isinstance(error, PermissionError):
                 raise InputError(
                     f"Cannot replace {source if source in drafts else destination}: "
@@ -120,6 +116,17 @@ def replace_together(drafts: Mapping[Path, Path | None], aside: Path) -> None:
                 ) from error
             raise
     shutil.rmtree(aside, ignore_errors=True)
+
+
+def _move_back(moves: list[tuple[Path, Path]], waiting: Path) -> None:
+    for earlier, moved in reversed(moves):
+        with suppress(OSError):  # the others are still wanted back
+            moved.rename(earlier)
+    if waiting.exists() and any(waiting.iterdir()):
+        raise InputError(f"Cannot replace the earlier results. Some of them are now in {waiting}.")
+    for folder in (waiting, waiting.parent):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @contextmanager

@@ -57,8 +57,8 @@ class ImportDialog(QDialog):
         for role, choice in self.roles.items():
             choice.offer([("None", ""), *((name, name) for name in preview.columns)])
             choice.value = self._guesses[role]
-        stated = f"{preview.unit} (from the file)" if preview.unit else "Not given"
-        self.unit.offer([(stated, None), *((u, u) for u in ("nm", "µm") if u != preview.unit)])
+        own_unit = f"{preview.unit} (from the file)" if preview.unit else "Not given"
+        self.unit.offer([(own_unit, None), *((u, u) for u in ("nm", "µm") if u != preview.unit)])
         self.unit.value = self.pixel_size.value = self.z_step.value = None
         found = self._guesses["x"] and self._guesses["y"]
         self.problem.setText("" if found else "No x and y were recognised. Pick them.")

@@ -137,6 +137,6 @@ def _read_box(path: Path, part: _Part, axes: str, box: tuple[slice, ...]) -> np.
         return pixels
 
     with LifFile(path) as file:
-        image = file.images[part.image]
+        image: Any = file.images[part.image]
         channels = _channels(image)
         return from_planes(box, axes, plane)

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from nd2 import ND2File
@@ -50,7 +51,8 @@ def read(path: Path, series: int) -> StoredImage:
         volume = channels[0].volume
         calibration = zip("XYZ", volume.axesCalibration, volume.axesCalibrated, strict=True)
         timed = [] if file.is_legacy else frames[:_TIMED_FRAMES, 0].tolist()
-        moments = (file.frame_metadata(number).channels[0].time for number in timed)
+        described: list[Any] = [file.frame_metadata(number) for number in timed]
+        moments = (frame.channels[0].time for frame in described)
         return StoredImage(
             data,
             axes,

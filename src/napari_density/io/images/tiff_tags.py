@@ -9,7 +9,7 @@ from napari_density.io.images.stored import Lengths
 from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 
 _PLANE_NUMBER = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a plane, whatever its channel
-_MICROMETRES_IN = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
+_MICROMETRES_IN: dict[int, int] = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
 _COARSEST_MICROMETRES = 20  # a coarser resolution, up to 1,200 dpi, is a screen's or a printer's
 
 

@@ -83,9 +83,9 @@ def _parquet(path: Path) -> RawTable:
 def _with_decode_units(raw: RawTable, comment: str) -> RawTable:
     """DECODE says above the header whether x and y are in pixels, which need not be square."""
     try:
-        stated = json.loads(comment)
-        width, height = map(float, stated.get("px_size") or (0, 0))
+        described = json.loads(comment)
+        width, height = map(float, described.get("px_size") or (0, 0))
     except (TypeError, ValueError):
         raise InputError(f"Its DECODE comment is unreadable: {comment}") from None
-    units = {"px": CAMERA_UNITS, "nm": dict.fromkeys("xyz", "nm")}.get(stated["xy_unit"], {})
+    units = {"px": CAMERA_UNITS, "nm": dict.fromkeys("xyz", "nm")}.get(described["xy_unit"], {})
     return replace(raw, units=units, pixel_nanometres=(width, height) if width else None)

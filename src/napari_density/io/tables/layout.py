@@ -71,10 +71,10 @@ def _has_number(line: str) -> bool:
     cells = [cell.strip("\"' ") for cell in re.split(r"[,;\t|]", line)]
     if line.startswith("#") and cells[0].lower() not in MISSING:
         return False
-    stated = {cell.lower() for cell in _rough_cells(line)} - {"", "-"}
-    if stated and stated <= {"inf", "-inf", *(word.lstrip("#") for word in MISSING)}:
+    filled = {cell.lower() for cell in _rough_cells(line)} - {"", "-"}
+    if filled and filled <= {"inf", "-inf", *(word.lstrip("#") for word in MISSING)}:
         return True
-    return any(map(NUMBER.fullmatch, stated))
+    return any(map(NUMBER.fullmatch, filled))
 
 
 def _header_line(lines: list[str]) -> int | None:

@@ -39,6 +39,6 @@ def read_picasso(path: Path, most_rows: int | None) -> RawTable:
 
 def _pixel_size(steps: Any) -> float | None:
     """Each step of processing adds a document, and the last that has a size counts."""
-    stated = [step.get(key) for step in steps if isinstance(step, dict) for key in _SIZE_KEYS]
-    sizes = pd.to_numeric(pd.Series(map(str, stated)), errors="coerce")
+    values = [step.get(key) for step in steps if isinstance(step, dict) for key in _SIZE_KEYS]
+    sizes = pd.to_numeric(pd.Series(map(str, values)), errors="coerce")
     return next((float(size) for size in sizes[::-1] if size > 0), None)

@@ -44,8 +44,8 @@ def _vutara(raw: RawTable, names: _Names) -> RawTable:
 
 
 def _imaris(raw: RawTable, names: _Names) -> RawTable:
-    stated = {known_unit(str(unit)) for unit in raw.rows[names["unit"]].dropna().unique()}
-    unit = stated.pop() if len(stated) == 1 else None
+    units = {known_unit(str(unit)) for unit in raw.rows[names["unit"]].dropna().unique()}
+    unit = units.pop() if len(units) == 1 else None
     return replace(raw, units={f"position{axis}": unit for axis in "xyz"}) if unit else raw
 
 

@@ -68,6 +68,7 @@ def run_folder(
         return batch
     with stage("Combining tables", 0.98, 1):
         origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
+        overwrite &= bool(origins)  # a run in which all failed has replaced nothing
         written = write_overviews(_overviews(batch, folder.name), folder, origins, overwrite, kept)
     return BatchResult(batch.outcomes, written)
 

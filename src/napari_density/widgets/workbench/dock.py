@@ -125,7 +125,7 @@ class Workbench(Panel):
         source, result = outcome.source, outcome.result
 
         def show(measured: Any) -> None:
-            if self.outcome is outcome:
+            if outcome is self.outcome:
                 if (layer := outcome.output.labels_layer(self.viewer)) is not None:
                     describe_objects(layer, measured)
                 self.set_outcome(outcome._replace(result=measured))
