@@ -119,9 +119,9 @@ class TableTab(QWidget):
     def _name(self) -> str:
         return self._contents[self.which.value][0]
 
-    def _table(self, result: Any) -> pd.DataFrame:
+    def _table(self, result: Any, verbatim: bool = False) -> pd.DataFrame:
         if self._name == _POINTS:
-            return result.labelled_points()
+            return result.labelled_points(verbatim=verbatim)
         return result.table if self._name == _MAIN else result.extra_tables[self._name]
 
     def _show_table(self) -> None:
@@ -224,7 +224,8 @@ class TableTab(QWidget):
     @shows_errors
     def _export(self) -> None:
         result, stem = self._to_export()
-        table = exported_table(result) if self._name == _MAIN else self._table(result)
+        table = self._table(result, verbatim=True)
+        table = exported_table(result) if self._name == _MAIN else table
         rows = table.iloc[self.view.shown.rows]
         if path := ask_new_file(
             self, "Export the table", f"{stem}_{self._name}.csv", "CSV (*.csv)"
