@@ -65,6 +65,16 @@ def test_the_class_becomes_a_column_and_a_missing_value_changes_no_other_row(tmp
     assert sorted(result.table["median_roundness"].round(1)) == [0.5, 0.7, 0.9]
 
 
+def test_a_few_rows_are_divided_where_they_fall_into_plain_groups():
+    kind = np.repeat(range(4), [17, 8, 4, 3])
+    places = np.random.default_rng(0).normal(np.c_[kind % 2, kind // 2], 0.08)
+    rows = pd.DataFrame(places, columns=["a", "b"])
+    result = nd.cluster(rows, columns=["a", "b"])
+    assert adjusted_rand_score(kind, result.labels) == 1
+    assert nd.cluster(rows, settings=result.settings).method == result.method
+    assert nd.cluster(rows[:17], columns=["a", "b"]).n_clusters == 1
+
+
 def test_the_plot_shows_two_columns_or_the_principal_components():
     result = nd.cluster(objects(), columns=COLUMNS)
     (axes,) = feature_figure(result).axes

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from napari_density.methods.agnes import AGNES, MAX_POINTS
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import Cloud, usable_rows
 from napari_density.methods.domains.choice_of_k import LINK_COUNTS, link_weights
@@ -27,6 +28,7 @@ _MOST_SPATIAL_AXES = 3
 _SMOOTHINGS = 10, 20, 40, 80  # neighbours
 _MOST_NODES = 800  # of the graph whose eigenvalues are taken
 _SMALLEST_CLUSTER = 12
+_CLEAR_JUMP = 1.9  # from one merge's height to the next; a single blob rarely has one so large
 _WEAKEST_LINK, _ZERO_EIGENVALUE = 1e-3, 2e-5
 # Random points along a line have a gap of 2.0 and around a ring one of 2.4; in an area, less.
 _CLEAR_GAP = 2.45
@@ -78,15 +80,28 @@ def partition_method(X: ArrayLike) -> Method | None:
 
 
 def classes_method(X: ArrayLike) -> Method:
-    """DWG-DPC with the likeliest number of clusters, for rows that each belong to some class."""
+    """A method with the likeliest number of clusters, for rows that each belong to some class."""
     rows = usable_rows(X, None)
-    if len(rows.points) < _SMALLEST_CLUSTER or len(cloud := rows.cloud) < 3 * _SMALLEST_CLUSTER:
-        return DWGDPC()
+    if not len(rows.points):
+        return CLASSES_BY_DEFAULT
+    if len(cloud := rows.cloud) < _FEWEST_POINTS:
+        return _for_few_rows(cloud, len(rows.points))
     if len(cloud) > _MOST_POINTS:
         sample = np.random.default_rng(0).choice(len(cloud), _MOST_POINTS, replace=False)
         cloud = usable_rows(cloud.points[sample], None).cloud
     signs = _signs(cloud)
     return DWGDPC(max(signs.clusters, int(np.median(signs.peaks))))
+
+
+def _for_few_rows(cloud: Cloud, rows: int) -> Method:
+    """Too few to show a density: merge the closest, up to the clearest jump in their distances."""
+    from scipy.cluster.hierarchy import linkage
+
+    if len(cloud) < 4 or rows > MAX_POINTS:  # nothing to compare, or a few values that repeat
+        return CLASSES_BY_DEFAULT
+    heights = linkage(cloud.points, "average")[::-1, 2][: max(2, len(cloud) // 4)]
+    jumps = heights[:-1] / heights[1:]
+    return AGNES(int(jumps.argmax()) + 2 if jumps.max() > _CLEAR_JUMP else 1)
 
 
 @aside()

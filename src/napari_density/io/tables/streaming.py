@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 from pyarrow import csv
 
 from napari_density.io.tables.formats import read_raw
@@ -105,10 +105,10 @@ def open_delimited(path: Path, scratch: Path) -> TableStream:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     is_whole = len(start) < _HEAD_BYTES
     start = start if is_whole else start[: start.rfind(b"\n") + 1]
-    guess = from_bytes(start, cp_isolation=["utf_8", "cp1252"], threshold=1e9).best()
-    if guess is None or b"\0" in start:
+    guess = UnicodeDammit(start, user_encodings=["utf-8", "windows-1252"])
+    if b"\0" in start:
         raise InputError(f"{path} cannot be read in parts. Save it as Parquet, or as UTF-8 CSV.")
-    lines = str(guess).splitlines()[:_HEAD_ROWS]
+    lines = (guess.unicode_markup or "").splitlines()[:_HEAD_ROWS]
     (copy := scratch / path.name).write_text("\n".join(lines) + "\n", encoding="utf-8")
     try:
         head, layout = read_raw(copy), find_layout(lines)
@@ -121,7 +121,7 @@ def open_delimited(path: Path, scratch: Path) -> TableStream:
         block_size=_READ_BYTES,
         skip_rows=layout.first_row,
         column_names=layout.names,
-        encoding="utf8" if guess.encoding in ("utf_8", "ascii") else guess.encoding,
+        encoding=guess.original_encoding or "utf-8",
     )
     parsing = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
     as_text = csv.ConvertOptions(

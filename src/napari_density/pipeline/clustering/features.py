@@ -60,6 +60,8 @@ def cluster_columns(
             points = scaled.to_numpy()
             method = classes_method(points) if plan.method == CLASSES_BY_DEFAULT else plan.method
             fit = method.fit(points)
+    if fit.method.name != plan.method.name:
+        plan = make_plan(FeatureOptions, None, method, options, settings)
     constant = [name for name in values if values[name].nunique() == 1 < len(values)]
     return FeatureResult(
         labels=fit.labels,
