@@ -42,7 +42,7 @@ class DBSCAN(cluster.DBSCAN):
         self._validate_params()
         require_euclidean(self.metric, self.metric_params, self.p)
         X = checked_rows(self, X)
-        method = dbscan.DBSCAN(self.eps, self.min_samples)
+        method = dbscan.DBSCAN(eps=self.eps, min_samples=self.min_samples)
         fit = method.fit_renumbered(X, _by_first_row, checked_weights(sample_weight, len(X)))
         self.labels_ = fit.labels.astype(np.intp) - 1
         self.core_sample_indices_ = np.flatnonzero(fit.core)

@@ -60,7 +60,9 @@ class HDBSCAN(cluster.HDBSCAN):
                 f"min_samples ({min_samples}) must be at most the number of finite samples, of "
                 f"which there must be more than one, but n_samples={len(rows)}."
             )
-        fit: Any = hdbscan.HDBSCAN(self.min_cluster_size, min_samples, noise_distance=0).fit(rows)
+        fit: Any = hdbscan.HDBSCAN(
+            min_cluster_size=self.min_cluster_size, min_samples=min_samples, noise_distance=0
+        ).fit(rows)
         labels, probabilities, self._reaches = self._selected(fit, rows)
         self._rows, self._finite, self._hierarchy = rows, finite, fit
         self.labels_ = _marking_unusable(X, finite, labels)

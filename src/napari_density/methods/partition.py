@@ -32,7 +32,9 @@ _CLEAR_JUMP = 1.9  # from one merge's height to the next; a single blob rarely h
 _WEAKEST_LINK, _ZERO_EIGENVALUE = 1e-3, 2e-5
 # Random points along a line have a gap of 2.0 and around a ring one of 2.4; in an area, less.
 _CLEAR_GAP = 2.45
-_FULL = 0.95  # of the points' box: where they leave none of it empty, a gap is chance
+_FULL = 0.95  # of the points' box
+_MOST_SPARE_PEAKS = 20  # more, at the finest smoothing, are the clumps of blinking molecules
+_LARGEST_SHARE = 0.9  # a class that holds more is a background
 _STRAY, _MOST_STRAYS = 16, 0.04  # times less dense than the cluster's median, and their share
 _FLOOR, _ABOVE_FLOOR = 2.5, 4  # times the density of the sparsest points, and of the floor
 _MOST_ON_FLOOR, _WIDEST_GAP_ON_FLOOR = 0.2, 3.3
@@ -51,10 +53,12 @@ class _Signs(NamedTuple):
     @property
     def clusters(self) -> int:
         """The number that either sign leaves no doubt of; else 1."""
-        if self.gap > _CLEAR_GAP and max(self.peaks) > 1 and not self.fills_box:
-            return self.parts
         runs = zip(self.peaks, self.peaks[1:], self.peaks[2:], strict=False)
-        return max((a for a, b, c in runs if a == b == c), default=1)
+        steady = max((a for a, b, c in runs if a == b == c), default=1)
+        clear = self.gap > _CLEAR_GAP and max(self.peaks) > 1
+        if self.fills_box:  # as random points do, so one sign is not enough
+            return steady if clear and steady == self.parts else 1
+        return self.parts if clear else steady
 
 
 def partition_method(X: ArrayLike) -> Method | None:
@@ -71,9 +75,9 @@ def partition_method(X: ArrayLike) -> Method | None:
     if len(rows.points) > _MOST_POINTS or len(cloud := rows.cloud) < _FEWEST_POINTS:
         return None
     signs = _signs(cloud)
-    if signs.clusters == 1:
+    if signs.clusters == 1 or signs.peaks[0] > signs.clusters + _MOST_SPARE_PEAKS:
         return None
-    fit = DWGDPC(signs.clusters).fit(X)
+    fit = DWGDPC(n_clusters=signs.clusters).fit(X)
     labels = np.empty(len(cloud) + 1, np.int32)
     labels[cloud.point_of_row] = fit.labels
     return None if _has_background(cloud, signs, labels[:-1]) else fit.method
@@ -90,18 +94,18 @@ def classes_method(X: ArrayLike) -> Method:
         sample = np.random.default_rng(0).choice(len(cloud), _MOST_POINTS, replace=False)
         cloud = usable_rows(cloud.points[sample], None).cloud
     signs = _signs(cloud)
-    return DWGDPC(max(signs.clusters, int(np.median(signs.peaks))))
+    return DWGDPC(n_clusters=max(signs.clusters, int(np.median(signs.peaks))))
 
 
 def _for_few_rows(cloud: Cloud, rows: int) -> Method:
-    """Too few to show a density: merge the closest, up to the clearest jump in their distances."""
+    """Too few to show a density: merge the closest, up to the first clear jump in distance."""
     from scipy.cluster.hierarchy import linkage
 
     if len(cloud) < 4 or rows > MAX_POINTS:  # nothing to compare, or a few values that repeat
         return CLASSES_BY_DEFAULT
     heights = linkage(cloud.points, "average")[::-1, 2][: max(2, len(cloud) // 4)]
-    jumps = heights[:-1] / heights[1:]
-    return AGNES(int(jumps.argmax()) + 2 if jumps.max() > _CLEAR_JUMP else 1)
+    jumps = np.flatnonzero(heights[:-1] > _CLEAR_JUMP * heights[1:])
+    return AGNES(n_clusters=int(jumps.max(initial=-1)) + 2)
 
 
 @aside()
@@ -161,5 +165,7 @@ def _has_background(cloud: Cloud, signs: _Signs, labels: np.ndarray) -> bool:
     strays = _STRAY * density < by_cluster.transform("median")
     on_floor = density < _FLOOR * density.quantile(0.02)
     on_floor &= _ABOVE_FLOOR * density < by_cluster.transform("quantile", 0.9)
+    if np.bincount(labels).max() > _LARGEST_SHARE * len(labels):
+        return True
     tied = signs.gap < _WIDEST_GAP_ON_FLOOR
     return bool(strays.mean() > _MOST_STRAYS or (tied and on_floor.mean() > _MOST_ON_FLOOR))

@@ -22,7 +22,8 @@ class FeatureOptions(Options):
         "robust",
         "Scaling",
         "How columns in different units are made comparable. robust: by the median and the "
-        "quartiles, which outliers do not move. standard: by the mean and the standard deviation.",
+        "middle 80% of the rows, which outliers do not move. standard: by the mean and the "
+        "standard deviation.",
     )
 
     @field_validator("columns", mode="before")

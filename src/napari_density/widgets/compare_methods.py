@@ -60,7 +60,7 @@ class CompareMethods(ReportDock):
         self._add_tabs(
             set_up=page(self.picker, rows, heading("Methods"), ticks, self.following),
             scores=column(self.scores, self._measure, self.agreement, self.saving, margin=4),
-            pictures=column(scrolled(self.plot), row(self.add_layers, self.plot.save)),
+            results=column(scrolled(self.plot), row(self.add_layers, self.plot.save)),
         )
 
     def _on_layers(self, _event: Any = None) -> None:

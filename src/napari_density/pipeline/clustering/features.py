@@ -22,7 +22,7 @@ from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.plan import as_settings, in_words, make_plan
 
-_QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
+_DECILES_APART = 2.563  # standard deviations, in a normal distribution
 _MOST_NAMES_SHOWN = 40
 
 
@@ -115,9 +115,10 @@ def _scaled(values: pd.DataFrame, scaling: str) -> pd.DataFrame:
         return values
     centre, spread = whole.mean(), whole.std(ddof=0)
     if scaling == "robust":
-        quartiles = (whole.quantile(0.75) - whole.quantile(0.25)) / _QUARTILES_APART
+        # The quartiles would both lie in the largest class, and blow its scatter up to full size.
+        deciles = (whole.quantile(0.9) - whole.quantile(0.1)) / _DECILES_APART
         # A column in which most rows agree, such as a count of foci, has no spread in its middle.
-        centre, spread = whole.median(), quartiles.where(quartiles > 0, spread)
+        centre, spread = whole.median(), deciles.where(deciles > 0, spread)
     return (values - centre) / spread.where(whole.nunique() > 1, 1.0)
 
 

@@ -1,4 +1,4 @@
-"""Telling points from a picture, for the calls that take either."""
+"""Telling points from an image, for the calls that take either."""
 
 from os import PathLike
 from typing import Any
@@ -10,7 +10,7 @@ from napari_density.io.images import is_image
 from napari_density.model.picture import Picture
 from napari_density.model.point_table import PointTable
 
-_NARROWEST_PICTURE = 16  # columns; a narrower array is a list of points
+_NARROWEST_IMAGE = 16  # columns; a narrower array is a list of points
 
 
 def is_points(data: Any) -> bool:
@@ -20,4 +20,4 @@ def is_points(data: Any) -> bool:
     if isinstance(data, PointTable | pd.DataFrame | Picture):
         return not isinstance(data, Picture)
     shape = np.shape(data if hasattr(data, "shape") else np.asarray(data, object))
-    return len(shape) < 2 or (len(shape) == 2 and shape[1] < _NARROWEST_PICTURE)
+    return len(shape) < 2 or (len(shape) == 2 and shape[1] < _NARROWEST_IMAGE)

@@ -17,7 +17,7 @@ from napari_density.widgets.panel.jobs import COMPILING
 from napari_density.widgets.panel.run_bar import Watcher
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
-_SETTLE_MILLISECONDS = 40
+_SETTLE_MILLISECONDS = 15
 _PATIENCE_MILLISECONDS = 600
 
 

@@ -76,7 +76,7 @@ def cluster_in_tiles(
     if not isinstance(frames, str | None):
         raise _needs_all_rows("An array of frames", "Give the name of their column.")
     plan_in = partial(_plan, method, options, settings)
-    plan_in(settings and as_settings(settings).unit)  # refuses before any row is read
+    plan_in(as_settings(settings).unit if settings else None)  # refuses before any row is read
     with reporting(progress), ExitStack() as files:
         # The rows take their final name last, so a run that has them has everything.
         rows_draft, table_draft, settings_draft = (
@@ -97,13 +97,14 @@ def cluster_in_tiles(
             asked: Any = plan.method
             blinking = plan.options.blinking
             used = choose_on_patches(pieces, sample, share, asked, blinking, in_memory)
+            dbscan = used or asked
         with stage("Sorting points into tiles", 0.25, 0.35):
             tiles = _sorted_tiles(pieces, sample, share, chosen(used.eps)) if used else []
         with stage("Clustering tiles", 0.35, 0.55):
-            ids = _final_ids(_on_dask([partial(tile.find_seams, used) for tile in tiles]))
+            ids = _final_ids(_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
         with stage("Labelling tiles", 0.55, 0.8):
             labelled = _on_dask(
-                [partial(t.label, used, *i) for t, i in zip(tiles, ids, strict=True)]
+                [partial(t.label, dbscan, *i) for t, i in zip(tiles, ids, strict=True)]
             )
         with stage("Writing rows", 0.8, 0.95):
             _write_rows(stream, pieces, tiles, [starts for starts, _ in labelled], rows_draft)
@@ -112,14 +113,14 @@ def cluster_in_tiles(
             clusters = whole_clusters([none, *(part for _, part in labelled)], pieces.axes)
             unit_column = {"length_unit": ascii_unit(pieces.unit)} if pieces.unit else {}
             write_csv(clusters.assign(**unit_column), table_draft)
-        rows, method = int(pieces.sizes.sum()), used or plan.method
-        record = plan.record(method, plan.options.replace(blinking="keep"), Sampling(rows=rows))
+        rows = int(pieces.sizes.sum())
+        record = plan.record(dbscan, plan.options.replace(blinking="keep"), Sampling(rows=rows))
         record.save(settings_draft)
     return TiledPointResult(
         labels=stored_labels(path),
         table=clusters,
         settings=record,
-        method=method,
+        method=dbscan,
         noise_share=1 - int(clusters["count"].sum()) / rows if rows else 0.0,
         invalid=pieces.invalid,
         chosen=f"{used.title}, {in_words(used, pieces.unit)}" if used else "",
@@ -205,7 +206,7 @@ def _final_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
     """
     firsts = np.cumsum([0, *(len(each.smallest) for each in seams)])
     if not firsts[-1]:
-        return [(np.empty(0, np.int32),) * 2 for _ in seams]  # type: ignore[misc]
+        return [(np.empty(0, np.int32),) * 2 for _ in seams]
     rows = np.concatenate([each.rows for each in seams])
     parts = np.concatenate([s.clusters + first for s, first in zip(seams, firsts, strict=False)])
     by_row = np.argsort(rows)

@@ -106,7 +106,7 @@ class Tile:
             np.empty(sizes.sum(), np.int32),
         )
         for piece, end in zip(np.flatnonzero(sizes), np.cumsum(sizes[sizes > 0]), strict=True):
-            path = sorted_path(self.pieces.folder, piece)
+            path = sorted_path(self.pieces.folder, int(piece))
             records = _read_records(path, kind, self.starts[piece], self.stops[piece])
             own = slice(end - len(records), end)
             points[own], rows[own] = records["position"], records["row"]

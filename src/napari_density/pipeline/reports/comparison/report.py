@@ -23,7 +23,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.reports.comparison.trials import Trial, picture_trial, point_trial
+from napari_density.pipeline.reports.comparison.trials import Trial, image_trial, point_trial
 from napari_density.pipeline.reports.kind_of_data import is_points
 from napari_density.plots.comparison import Painter, caption, comparison_figure
 from napari_density.plots.theme import Theme
@@ -45,7 +45,7 @@ class Comparison:
     results: dict[str, Result]
     truth: np.ndarray | None
     offset: tuple[int, ...]
-    """For a picture, where the results start along each axis of its labels."""
+    """For an image, where the results start along each axis of its labels."""
     notes: tuple[str, ...]
     _paint: Painter = field(repr=False)
 
@@ -102,7 +102,7 @@ def compare(
     progress: ProgressCallback | None = None,
     **keywords: Any,
 ) -> Comparison:
-    """Run several methods on one picture or table, and score them.
+    """Run several methods on one image or table, and score them.
 
     Parameters
     ----------
@@ -120,6 +120,13 @@ def compare(
     -------
     Comparison
         Its `table`, `agreement`, `results` and `figure()`.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> compared = nd.compare("sample_images/rings.csv", ["dbscan", "hdbscan"], truth="truth")
+    >>> compared.table["method"].tolist()
+    ['DBSCAN', 'HDBSCAN', 'k-means']
     """
     titled = _titled(methods)
     with reporting(progress):
@@ -128,7 +135,7 @@ def compare(
             trial = (
                 point_trial(data, truth, keywords)
                 if on_points
-                else picture_trial(data, truth, frame, keywords)
+                else image_trial(data, truth, frame, keywords)
             )
         answers: dict[str, Result | InputError] = {}
         width = 0.8 / (len(titled) + baseline)

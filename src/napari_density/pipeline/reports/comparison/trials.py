@@ -70,7 +70,7 @@ def point_trial(data: Any, truth: Any, keywords: dict[str, Any]) -> Trial:
     return Trial(run, truth, None, paint)
 
 
-def picture_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> Trial:
+def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> Trial:
     part = picture_part(image, None, frame, _MOST_PIXELS, **keywords)
     picture, whole = part.picture, part.whole
     options = {k: v for k, v in keywords.items() if k not in (*PICTURE_KEYWORDS, "mask")}
@@ -80,7 +80,7 @@ def picture_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) 
         if tuple(known.shape) != whole.label_shape:
             if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
                 raise InputError(
-                    f"The true labels have the shape {tuple(known.shape)}, and the picture's "
+                    f"The true labels have the shape {tuple(known.shape)}, and the image's "
                     f"labels have {whole.label_shape}. Give labels of this picture."
                 )
             known = np.reshape(known, whole.label_shape)
