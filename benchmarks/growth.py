@@ -46,7 +46,7 @@ def on_points(
 
 
 def on_nuclei(side: int) -> Measurement:
-    return measure(lambda picture: nd.segment(picture).n_clusters, workloads.nuclei(side))
+    return measure(lambda image: nd.segment(image).n_clusters, workloads.nuclei(side))
 
 
 def row(*cells) -> None:

@@ -1,13 +1,19 @@
 """Time our public calls beside their peers, on the same cores and in one run.
 
-    python benchmarks/speed.py [WORD ...]
+    python benchmarks/speed.py [--one-thread] [WORD ...]
 
 Words pick the rows whose names contain them. Each side runs in a process of its own, warm, and its
 best time counts. Memory is that process's peak above what it held with the input loaded.
+--one-thread gives both sides one thread and counts CPU time, for a machine that is busy.
 """
 
+import os
 import sys
+import tempfile
+import time
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +21,7 @@ import workloads
 from measuring import Measurement, in_fresh_process, measure
 
 import napari_density as nd
+from napari_density.neighbours.threads import THREADS_VARIABLE, thread_count
 
 Call = Callable[[Any], np.ndarray | None]
 
@@ -56,7 +63,7 @@ def binned_mean_shift(points):
 def scipy_neighbours(points):
     from scipy.spatial import KDTree
 
-    KDTree(points).query(points, 20, workers=-1)
+    KDTree(points).query(points, 20, workers=thread_count())
 
 
 def brute_force_neighbours(points):
@@ -65,22 +72,57 @@ def brute_force_neighbours(points):
     NearestNeighbors(n_neighbors=20, algorithm="brute").fit(points).kneighbors()
 
 
-def quickshift(picture):
+def quickshift(image):
     from skimage.segmentation import quickshift
 
-    return quickshift(picture, kernel_size=5, max_dist=10)
+    return quickshift(image, kernel_size=5, max_dist=10)
 
 
-def watershed(picture):
+def watershed(image):
     from scipy import ndimage
     from skimage import feature, filters, segmentation
 
-    mask = picture > filters.threshold_otsu(picture)
+    mask = image > filters.threshold_otsu(image)
     depth = ndimage.distance_transform_edt(mask)
     markers = np.zeros(mask.shape, np.int32)
     peaks = feature.peak_local_max(ndimage.gaussian_filter(depth, 2), min_distance=7)
     markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
     return segmentation.watershed(-depth, markers, mask=mask)
+
+
+@cache
+def table_folder() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory()
+
+
+def table_of(points) -> Path:
+    """The points as a CSV file, which is written only once."""
+    from pyarrow import csv, table
+
+    path = Path(table_folder().name, f"{len(points)}.csv")
+    if not path.exists():
+        csv.write_csv(table(list(points.round(2).T), names=["y [nm]", "x [nm]"]), path)
+    return path
+
+
+def five_million_on_disk():
+    table_of(points := workloads.localisations(5 * 10**6))
+    return points
+
+
+def file_to_files(points):
+    result = nd.cluster(table_of(points))
+    nd.save_results(result, table_folder().name, "ours", overwrite=True)
+    return result.labels
+
+
+def script_with_parameters_given(points):
+    import pandas as pd
+
+    rows = pd.read_csv(table_of(points))
+    rows["label"] = parallel_dbscan(25, 10)(np.ascontiguousarray(rows))
+    rows.to_csv(Path(table_folder().name, "theirs.csv"), index=False)
+    return rows["label"].to_numpy()
 
 
 def tissue():
@@ -95,15 +137,25 @@ def million(dims: int = 2):
 
 ROWS = {
     "DBSCAN, 1M points, 2-D": Row(
-        million, fit(nd.DBSCAN(25, 10)), "dbscan", parallel_dbscan(25, 10), 4
+        million, fit(nd.DBSCAN(25, 10)), "dbscan", parallel_dbscan(25, 10), 10
     ),
     "DBSCAN, 1M points, 3-D": Row(
-        lambda: million(3), fit(nd.DBSCAN(40, 10)), "dbscan", parallel_dbscan(40, 10), 3
+        lambda: million(3), fit(nd.DBSCAN(40, 10)), "dbscan", parallel_dbscan(40, 10), 7
     ),
     "DBSCAN, colour pixels, 5-D": Row(
-        workloads.colour_pixels, fit(nd.DBSCAN(5, 20)), "dbscan", parallel_dbscan(5, 20), 2
+        workloads.colour_pixels, fit(nd.DBSCAN(5, 20)), "dbscan", parallel_dbscan(5, 20), 5
     ),
-    "HDBSCAN, 1M points": Row(million, fit(nd.HDBSCAN(20, 10)), "hdbscan-rs", rust_hdbscan, 2),
+    "the whole `cluster` call, 1M points": Row(
+        million,
+        lambda points: nd.cluster(points, nd.DBSCAN(25, 10)).labels,
+        "our `fit`",
+        fit(nd.DBSCAN(25, 10)),
+        0.5,
+    ),
+    "read, cluster and save 5M rows, nothing set": Row(
+        five_million_on_disk, file_to_files, "pandas and dbscan", script_with_parameters_given, 1
+    ),
+    "HDBSCAN, 1M points": Row(million, fit(nd.HDBSCAN(20, 10)), "hdbscan-rs", rust_hdbscan, 4.5),
     "flat mean shift, 20,000 points": Row(
         lambda: workloads.localisations(20_000),
         fit(nd.MeanShift(50, "flat", min_cluster_size=1)),
@@ -112,10 +164,10 @@ ROWS = {
         300,
     ),
     "Gaussian mean shift, 1M points": Row(
-        million, fit(nd.MeanShift(25)), "SciPy, 20 neighbours", scipy_neighbours, 1
+        million, fit(nd.MeanShift(25)), "SciPy, 20 neighbours", scipy_neighbours, 2.5
     ),
     "DWG-DPC, 1M points": Row(
-        million, fit(nd.DWGDPC(1000, 20)), "SciPy, 20 neighbours", scipy_neighbours, 1
+        million, fit(nd.DWGDPC(1000, 20)), "SciPy, 20 neighbours", scipy_neighbours, 3
     ),
     "DWG-DPC, 70,000 × 784": Row(
         workloads.many_features,
@@ -126,40 +178,46 @@ ROWS = {
     ),
     "colour regions, 512²": Row(
         tissue,
-        lambda picture: nd.segment(picture, find="regions").labels,
+        lambda image: nd.segment(image, find="regions").labels,
         "quickshift",
         quickshift,
         4,
     ),
     "nuclei, 2048²": Row(
         lambda: workloads.nuclei(2048),
-        lambda picture: nd.segment(picture).labels,
+        lambda image: nd.segment(image).labels,
         "watershed",
         watershed,
-        1,
+        2,
     ),
 }
 
 
-def measure_side(name: str, side: str) -> Measurement:
-    return measure(getattr(ROWS[name], side), ROWS[name].data())
+def measure_side(name: str, side: str, clock: Callable[[], float]) -> Measurement:
+    return measure(getattr(ROWS[name], side), ROWS[name].data(), clock)
 
 
 def main(words: list[str]) -> None:
     from sklearn.metrics import adjusted_rand_score
 
+    clock = time.perf_counter
+    if "--one-thread" in words:
+        words.remove("--one-thread")
+        peers = ("PARLAY_NUM_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS")
+        os.environ |= dict.fromkeys((THREADS_VARIABLE, *peers), "1")
+        clock = time.process_time
     print("| work | peer | ours, s | peer, s | ratio | target | ours, MB | peer, MB | ARI |")
     print("|---" * 9 + "|")
     for name, row in ROWS.items():
         if words and not any(word.casefold() in name.casefold() for word in words):
             continue
-        ours, our_memory, labels = in_fresh_process(measure_side, name, "ours")
-        peer, peer_memory, theirs = in_fresh_process(measure_side, name, "peer")
+        ours, our_memory, labels = in_fresh_process(measure_side, name, "ours", clock)
+        peer, peer_memory, theirs = in_fresh_process(measure_side, name, "peer", clock)
         agreement = (
             "" if theirs is None else f"{adjusted_rand_score(labels.ravel(), theirs.ravel()):.3f}"
         )
         print(
-            f"| {name} | {row.peer_name} | {ours:.3g} | {peer:.3g} | {peer / ours:.1f}× "
+            f"| {name} | {row.peer_name} | {ours:.3g} | {peer:.3g} | {peer / ours:.3g}× "
             f"| {row.target}× | {our_memory:.0f} | {peer_memory:.0f} | {agreement} |",
             flush=True,
         )
