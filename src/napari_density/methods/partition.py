@@ -98,14 +98,14 @@ def classes_method(X: ArrayLike) -> Method:
 
 
 def _for_few_rows(cloud: Cloud, rows: int) -> Method:
-    """Too few to show a density: merge the closest, up to the first clear jump in distance."""
+    """Too few to show a density: merge the closest, up to the clearest jump in distance."""
     from scipy.cluster.hierarchy import linkage
 
     if len(cloud) < 4 or rows > MAX_POINTS:  # nothing to compare, or a few values that repeat
         return CLASSES_BY_DEFAULT
     heights = linkage(cloud.points, "average")[::-1, 2][: max(2, len(cloud) // 4)]
-    jumps = np.flatnonzero(heights[:-1] > _CLEAR_JUMP * heights[1:])
-    return AGNES(n_clusters=int(jumps.max(initial=-1)) + 2)
+    jumps = heights[:-1] / heights[1:]
+    return AGNES(n_clusters=int(jumps.argmax()) + 2 if jumps.max() > _CLEAR_JUMP else 1)
 
 
 @aside()
