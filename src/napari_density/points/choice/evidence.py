@@ -14,8 +14,6 @@ from napari_density.points.sampling import grid_step
 _RADIUS_STEPS = 4  # to a doubling
 _MOST_DOUBLINGS = 30
 
-_CLEAR_PAIRS = 3.2  # deviations
-_WINDOW_ERROR = 1.05
 _MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
 _SPOT_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
 _SPOT_LEVEL = 0.01
@@ -37,16 +35,28 @@ _PILOT_COUNT, _PILOT_COUNT_A_CLUMP = 2.5, 3.5
 _BALL_PROBES = 8000
 
 
-def evidence(view: View, blur: float) -> Literal["pairs", "spot"] | None:
-    """Whether there are more close pairs overall, or else more points in one spot, than by chance.
+def evidence(view: View, blur: float) -> Literal["many", "spot"] | None:
+    """Whether there are more dense spots than by chance, or else a single one that is too dense.
 
-    The first finds many faint clusters, and the second a single strong one.
+    Each point's neighbourhood of each count has a chance of being so small on its background.
     """
+    from scipy.special import gammainc
+
     parts = SPLIT_MOLECULES if blur else 0.0
     blur = max(blur, 2 * grid_step(view.points[:, 0]))
-    if _has_close_pairs(view, blur):
-        return "pairs"
-    return _dense_spots(view, blur, parts)
+    found: Literal["spot"] | None = None
+    for count in (count for count in _SPOT_COUNTS if count <= len(view.points)):
+        report()
+        expected = view.by_chance(np.maximum(view.reach(count), blur)) + parts
+        chances = np.sort(gammainc(count - 1, expected))
+        if view.drawn_from * len(_SPOT_COUNTS) * chances[0] < _SPOT_LEVEL:
+            found = "spot"
+        # The points of one spot are unlikely together, so spots are counted and not points.
+        rare = chances[count - 1 :: count]
+        unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)[rare < _RARE]
+        if not view.is_densest and unlikely.min(initial=1) < _SPOTS_LEVEL:
+            return "many"
+    return found
 
 
 def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
@@ -58,45 +68,6 @@ def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
     for step in range(_RADIUS_STEPS * _MOST_DOUBLINGS):
         report()
         yield max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
-
-
-def _has_close_pairs(view: View, blur: float) -> bool:
-    queries, size = len(view.queries), len(view.points)
-
-    def pairs(radius: float) -> np.ndarray:
-        by_chance = view.by_chance(np.array(radius)).mean()
-        return np.array([view.neighbours_within(radius).mean(), by_chance])
-
-    # A pair of two queries is counted from both ends.
-    independent = queries / (1 + queries / size)
-    blurred = pairs(blur) if blur else np.zeros(2)
-    for radius in _radii(view, 1.5 * blur):
-        found, expected = pairs(radius) - blurred
-        excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_WINDOW_ERROR * expected))
-        if excess > _CLEAR_PAIRS:
-            return True
-        if expected > min(_MOST_PAIRED, size / 2) or radius > view.windows[0].sides[0]:
-            break
-    return False
-
-
-def _dense_spots(view: View, blur: float, parts: float) -> Literal["pairs", "spot"] | None:
-    """Whether too many points have a neighbourhood that is unlikely, at any level of that."""
-    from scipy.special import gammainc
-
-    found: Literal["spot"] | None = None
-    for count in (count for count in _SPOT_COUNTS if count <= len(view.points)):
-        expected = view.by_chance(np.maximum(view.reach(count), blur)) + parts
-        chances = np.sort(gammainc(count - 1, expected))
-        if view.drawn_from * len(_SPOT_COUNTS) * chances[0] < _SPOT_LEVEL:
-            found = "spot"
-        # The points of one spot are unlikely together, so spots are counted and not points.
-        spots = np.arange(1, len(chances) // count + 1)
-        rare = chances[count - 1 :: count]
-        unlikely = gammainc(spots, rare * len(chances) / count)[rare < _RARE]
-        if not view.is_densest and unlikely.min(initial=1) < _SPOTS_LEVEL:
-            return "pairs"
-    return found
 
 
 def clumping(view: View) -> float:
@@ -139,7 +110,7 @@ def clearest_radius(view: View, blur: float) -> tuple[float, bool]:
     for radius in _radii(view, max(blur, grid_step(view.points[:, 0]))):
         found = view.neighbours_within(radius).mean()
         expected = view.by_chance(np.array(radius)).mean() + SPLIT_MOLECULES
-        excesses[radius, found] = (found - _WINDOW_ERROR * expected) / np.sqrt(expected)
+        excesses[radius, found] = (found - expected) / np.sqrt(expected)
         if expected > min(_MOST_PAIRED, len(view.points) / 2):
             break
     radius, found = max(excesses, key=excesses.__getitem__)

@@ -12,7 +12,6 @@ from napari_density.points.choice.views import View
 _TOUCHING_NEIGHBOURS = 12
 _SPACING_NEIGHBOUR = 5
 _LONGEST_STEP = 2.0  # from blob to blob, in the spacing of the sparser one
-_INSEPARABLE = 3.0  # deviations between two centres, at which their sum hardly dips
 _PROBE = 0.27  # of the distance between two centres
 _DIP = 0.5  # the count midway, over the lesser at the ends
 _STRETCHES = (1.3, 2.0)  # from round blobs to pieces of a filament
@@ -51,8 +50,6 @@ def joined(view: View, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
 
     line = blobs.centres[b] - blobs.centres[a]
     length = np.maximum(np.linalg.norm(line, axis=1), np.finfo(float).tiny)
-    spreads = (np.einsum("pa,pab,pb->p", line, blobs.covariances[end], line) for end in (a, b))
-    along = sum(map(np.sqrt, spreads)) / length / 2
     tree = KDTree(view.points)
     first, midway, second = (
         tree.query_ball_point(blobs.centres[a] + t * line, _PROBE * length, return_length=True)
@@ -62,8 +59,7 @@ def joined(view: View, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     stretch = _stretches(view.tree.points, owner, count)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
     dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
-    one = (length <= _INSEPARABLE * along) | ~dips
-    return np.unique(components(count, a[one], b[one]), return_inverse=True)[1] + 1
+    return np.unique(components(count, a[~dips], b[~dips]), return_inverse=True)[1] + 1
 
 
 def _stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:

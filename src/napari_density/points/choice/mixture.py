@@ -1,6 +1,6 @@
 """The points as Gaussian blobs on a smooth background, fitted by expectation maximisation.
 
-The reference is never the answer. It says how likely each point is to belong to each cluster, which
+The mixture is never the answer. It says how likely each point is to belong to each cluster, which
 gives the search for parameters something to agree with. Lengths here are in pilot radii.
 """
 
@@ -20,7 +20,6 @@ _SETTLING_STEPS = 4  # before the background may change
 _FIRST_LOOSE = 0.7  # the share of the points that the background starts with
 
 _SEED_SPACING = 2.0
-_SEED_QUANTILE = 0.4  # of the neighbourhood counts
 _FIRST_SPREAD, _LEAST_SPREAD, _MOST_SPREAD = 0.5, 0.1, 3.0
 _PRIOR_POINTS = 12.0  # how many points' worth a blob's shape leans towards the common one
 _REACH = 3.5  # deviations, beyond which a blob adds nothing
@@ -102,7 +101,7 @@ def _seeded(view: View, radius: float) -> Blobs:
     """A round blob at each densest point that is not near a denser one."""
     counts = weight_within(view.tree, UNWEIGHTED, radius, view.points)
     even = view.by_chance(np.array(radius)).mean()
-    fewest = max(_FEWEST_POINTS, min(np.quantile(counts, _SEED_QUANTILE), 1 + even))
+    fewest = max(_FEWEST_POINTS, 1 + even)
     densest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)]
     points = view.points / radius
     free, seeds = np.ones(len(points), dtype=bool), []

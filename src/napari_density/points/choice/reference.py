@@ -15,7 +15,7 @@ from napari_density.points.choice.views import View
 
 SMALLEST_PILE = 4
 _NEAR_BLOBS = 0.8  # of the points; a real background has more of them far from every blob
-_CHANCE_BLOBS = 3  # as many as a reference may draw on even ground
+_CHANCE_BLOBS = 3  # as many as a mixture may find on even ground
 _FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _LARGE = 4.0  # times the median cluster
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3  # blobs, points, and of the window
@@ -86,9 +86,8 @@ def _without_background(
         return Reference(view, Memberships.certain(labels), pilot)
     if view.localised:
         return None
-    fringe = len(np.unique(memberships.rows[memberships.clusters > 0])) > _NEAR_BLOBS * len(
-        view.points
-    )
+    near = np.unique(memberships.rows[memberships.clusters > 0])
+    fringe = len(near) > _NEAR_BLOBS * len(view.points)
     if (fringe and not clumped) or len(sizes) <= _CHANCE_BLOBS:
         found = _basins_like(view, sizes)
         flat = found and found.flat and not view.windows[0].is_drawn

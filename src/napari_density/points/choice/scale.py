@@ -59,11 +59,12 @@ def choose_scale(
             sign = evidence(view, blur)
             if sign and view.points.shape[1] > MOST_SPATIAL_AXES:
                 return Choice(_in_many_axes(view, radius, count, method), True)
-            if (
-                reference := reference_clusters(view, blur, may_blink)
+            reference = (
+                reference_clusters(view, blur, may_blink)
                 if sign
                 else reference_by_valleys(view, blur)
-            ):
+            )
+            if reference:
                 scale = best_scale(*reference, radius, count, method)
                 # Where clusters are rare, the reference has too few to tell them from chance.
                 rare = view.is_densest or (sign == "spot" and not blur and scale.on_background)

@@ -29,8 +29,7 @@ _MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 1
 _WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
 _SMALLER = (-2, -5)  # steps of the smallest size that other methods also start from
 _FEWEST = 3  # points in a neighbourhood
-_NEARLY_ALL, _MINORITY = 0.97, 0.4  # of the points
-_MOST_CHANCE = 0.2  # of the core points, where the clusters hold a minority
+_NEARLY_ALL = 0.97  # of the points
 _COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
 _SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
 _SMALLEST_SHARE = 0.5  # of a small cluster
@@ -72,8 +71,6 @@ def best_scale(
         def score(place: Place) -> float:
             scale = scale_at(place)
             cost = _COUNT_COST * np.log2(scale.count)
-            if clustered < _MINORITY and not memberships.is_certain:
-                cost += max(0.0, _chance_share(view, scale) - _MOST_CHANCE)
             return agreement_of(tried.at_scale(scale)) - cost
 
         best = max(places, key=score)
@@ -119,12 +116,3 @@ def _first_guesses(
         counts = np.log(np.quantile(held, 1 - core) / _FEWEST) / np.log(_COUNT_STEP)
         guesses += [(step, max(0, round(count)), 0) for count in counts]
     return guesses
-
-
-def _chance_share(view: View, scale: Scale) -> float:
-    """The core points that an even spread would have, over those that there are; at most 1."""
-    from scipy.special import gammainc
-
-    cores = np.mean(1 + view.neighbours_within(scale.radius) >= scale.count)
-    by_chance = gammainc(max(scale.count - 1, 1), view.by_chance(np.array(scale.radius))).mean()
-    return float(by_chance / max(cores, by_chance, np.finfo(float).tiny))
