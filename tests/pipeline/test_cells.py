@@ -100,7 +100,7 @@ def test_regions_that_cannot_be_placed_or_found_are_refused(table, tmp_path):
 
 
 def test_rows_that_fail_a_filter_stay_as_noise_and_settings_keep_the_filter(table, tmp_path):
-    result = nd.cluster(table, METHOD, filters={"photons": (20, None)})
+    result = nd.cluster(table, METHOD, filters={"photons": (20, np.inf)})
     passed = nd.cluster(table[20:], METHOD)
     assert result.labels.tolist() == [0] * 20 + passed.labels.tolist() and passed.n_clusters == 2
     assert len(result.labelled_points()) == len(table) and "left 20 rows" in result.summary

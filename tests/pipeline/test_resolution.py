@@ -152,7 +152,8 @@ def test_fewer_frames_are_measured_and_not_taken_for_thinning(uniform):
     molecules = uniform[:400] * 100
     frames = np.arange(4000)  # each molecule is seen in ten frames running
     points = np.repeat(molecules, 10, axis=0) + np.random.default_rng(1).normal(0, 1, (4000, 2))
-    report = nd.resolution_report(points, nd.DBSCAN(10, 9), frames=frames)
+    report = nd.resolution_report(points, nd.DBSCAN(10, 9), frames=frames, blinking="keep")
+    assert report.advice.step == "50% of the frames" and report.table["varied"][0] == "frames"
     shorter, thinner = row(report, "50% of the frames"), row(report, "50% of the rows")
     assert (shorter["median_count"], shorter["predicted_count"]) == (10, 5.5)
     assert (shorter["equivalent_threshold"], thinner["equivalent_threshold"]) == (9, 5)

@@ -122,11 +122,11 @@ def test_the_gap_between_two_regions_or_channels_is_no_valley():
 
 
 def test_the_clumps_of_a_real_dstorm_measurement_are_single_molecules(reference_data):
-    path = reference_data / "localisations" / "fgfr1_real.csv"
-    rows = nd.cluster(path, nd.DBSCAN(25, 10), blinking="keep")
-    # Each clump is lit for a small part of the recording, as one molecule is and a cluster is not.
-    assert rows.n_clusters > 20 and rows.table["std_frame"].median() < rows.points.frames.std() / 2
-    assert nd.cluster(path).n_clusters == 0
+    points = nd.read_points(reference_data / "localisations" / "fgfr1_real.csv")
+    without_frames = nd.cluster(points.coordinates, nd.DBSCAN(25, 10))
+    assert without_frames.totals["significant"] > 10
+    result = nd.cluster(points)
+    assert result.n_clusters == 0 and 4 < len(points) / result.totals["molecules"] < 10
 
 
 @pytest.mark.parametrize("loose", [0, 1000])

@@ -203,3 +203,11 @@ def test_a_minflux_trace_is_one_molecule(columns):
     molecules, truth = clustered(0, clusters=8, loose=300)
     visited, result = clustered_traces(molecules)
     assert cluster_f1(truth[visited], result.labels) > 0.85
+
+
+def test_saved_settings_merge_another_recording_at_its_own_precision():
+    settings = run("clusters", "paint")[1].settings
+    result = nd.cluster(recording("uniform", "paint", 20, precision=15)[SEEN], settings=settings)
+    assert result.settings.resolved["eps"] == settings.resolved["eps"]
+    assert result.totals["molecules"] == pytest.approx(1500, rel=0.1)
+    assert result.totals["significant"] == 0

@@ -258,7 +258,7 @@ def _to_lengths(place: Place, spatial: list[int]) -> np.ndarray:
     lengths = np.linalg.norm(steps, axis=0)
     if np.allclose(steps.T @ steps / np.outer(lengths, lengths), np.eye(len(spatial)), atol=1e-9):
         return np.diag(lengths)
-    triangle = np.linalg.qr(steps, mode="r")
+    triangle: Any = np.linalg.qr(steps, mode="r")
     return triangle * np.sign(triangle.diagonal())[:, None]
 
 

@@ -1,5 +1,6 @@
 """How rows become the points that a method clusters."""
 
+import math
 from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveFloat, field_validator
@@ -130,6 +131,18 @@ class PointOptions(Options):
     @classmethod
     def _empty_is_none(cls, pattern: str | None) -> str | None:
         return pattern.strip() or None if pattern else None
+
+    @field_validator("filters", mode="before")
+    @classmethod
+    def _infinity_is_open(cls, filters: Any) -> Any:
+        if not isinstance(filters, dict):
+            return filters
+        return {
+            name: [None if end in (math.inf, -math.inf) else end for end in ends]
+            if isinstance(ends, tuple | list)
+            else ends
+            for name, ends in filters.items()
+        }
 
     @field_validator("filters")
     @classmethod

@@ -37,12 +37,6 @@ class Items:
     """Where there is a region, each item's area of it, numbered from 0."""
     background: np.ndarray | None = None
     """The items of its group in a unit of area around each item. None if that is even."""
-    stays: np.ndarray | None = None
-    """For tracks with frames, the stay that each item is part of, from 1, or else 0."""
-    stay_chances: np.ndarray | None = None
-    """The chance that free tracks would hold any stay as unlikely as each item's; else 1."""
-    free_steps: np.ndarray | None = None
-    """The deviation along one axis of a step of each item's track while it is free."""
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -1,6 +1,6 @@
 """Stretches in which a track stays put for longer than free diffusion explains."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -23,26 +23,45 @@ _UNSEEN_STEP = 3.0  # times the jitter
 _TILTS = np.geomspace(1e-9, 1e2, 150)
 
 
-def with_stays(items: Items) -> Items:
-    """Tracked items with their stays filled in. Only x and y are judged."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrackedItems(Items):
+    """The rows of tracks with frames. Each body is a track."""
+
+    frames: np.ndarray
+    bodies: np.ndarray
+    stays: np.ndarray
+    """The stay that each item is part of, from 1, or else 0."""
+    stay_chances: np.ndarray
+    """The chance that free tracks would hold any stay as unlikely as each item's; else 1."""
+    free_steps: np.ndarray
+    """The deviation along one axis of a step of each item's track while it is free."""
+
+
+def with_stays(items: Items) -> TrackedItems:
+    """Items that have tracks and frames, with their stays. Only x and y are judged."""
+    size = len(items)
+    none = {
+        "stays": np.zeros(size, np.int64),
+        "stay_chances": np.ones(size),
+        "free_steps": np.zeros(size),
+    }
+    items = TrackedItems(**vars(items), **none)
     order = _along_tracks(items)
-    assert items.bodies is not None
     track = np.unique(items.bodies[order], return_inverse=True)[1]
     path = items.positions[order, -2:]
-    stays, free_steps = np.zeros(len(items), np.int64), np.zeros(len(items))
-    chances = np.ones(1)
+    stays, free_steps, chances = items.stays, items.free_steps, np.ones(1)
     if np.bincount(track, minlength=1).max() >= _SHORTEST_STAY:
         rounding = grid_step(path[:, -1])
         path = path - path[np.searchsorted(track, track)]  # so that running sums keep their digits
         steps = _free_steps(path, track)[track]
         stays[order], chances = _least_likely(*_surprises(path, track, steps, rounding))
         free_steps[order] = steps
-    return replace(items, stays=stays, stay_chances=chances[stays], free_steps=free_steps)
+    return replace(items, stay_chances=chances[stays])
 
 
 def set_free(items: Items, rng: np.random.Generator) -> np.ndarray:
     """The positions that the tracks might have had if they had walked on through their stays."""
-    if items.stays is None or items.free_steps is None or not items.stays.any():
+    if not isinstance(items, TrackedItems) or not items.stays.any():
         return items.positions
     order = _along_tracks(items)
     stays, path = items.stays[order], items.positions[order]
@@ -51,7 +70,6 @@ def set_free(items: Items, rng: np.random.Generator) -> np.ndarray:
     changes[held] = rng.normal(0, items.free_steps[order[held], None], changes[held].shape)
     changes[held] -= path[held] - path[held - 1]
     positions = items.positions.copy()
-    assert items.bodies is not None
     positions[order] += pd.DataFrame(changes).groupby(items.bodies[order]).cumsum().to_numpy()
     return positions
 
@@ -59,7 +77,7 @@ def set_free(items: Items, rng: np.random.Generator) -> np.ndarray:
 def least_stay_chances(items: Items, members: Members) -> np.ndarray:
     """For each cluster, the chance of the least likely stay that has several rows in it, or 1."""
     least = np.ones(len(members.counts))
-    if items.stays is not None and items.stay_chances is not None:
+    if isinstance(items, TrackedItems):
         clusters = members.spread_out(np.arange(len(least)))
         pairs = items.stays[members.rows] * len(least) + clusters
         _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
@@ -68,9 +86,8 @@ def least_stay_chances(items: Items, members: Members) -> np.ndarray:
     return least
 
 
-def _along_tracks(items: Items) -> np.ndarray:
+def _along_tracks(items: TrackedItems) -> np.ndarray:
     """The rows that have a frame, by track and then by time."""
-    assert items.bodies is not None and items.frames is not None
     order = np.lexsort((items.frames + draw_lots(items.positions) / 2, items.bodies))
     return order[np.isfinite(items.frames[order])]
 

@@ -12,6 +12,7 @@ from napari_density.points.choice.scale import Choice, choose_scale
 from napari_density.points.choice.tracks import choose_for_tracks
 from napari_density.points.choice.views import Field
 from napari_density.points.items import Items
+from napari_density.points.stays import TrackedItems
 from napari_density.points.window import Window, window_of
 
 
@@ -64,7 +65,7 @@ def _choice(
     vectors: np.ndarray,
     **given: Any,
 ) -> Choice:
-    if items.stays is not None:
+    if isinstance(items, TrackedItems):
         by_frame = merging.options.time == "frame"
         return choose_for_tracks(items, vectors, groups, window, by_frame=by_frame, **given)
     own = window if vectors is items.positions else window_of(vectors, None)
@@ -73,8 +74,8 @@ def _choice(
     # Frames that show no blinking, and blinks that are merged, leave none to allow for.
     may_blink = not merging.merged and (items.frames is None or items.bodies is not None)
     localised = localised and background is not None
-    known = {"blur": merging.blur, "may_blink": may_blink, "localised": localised}
-    return choose_scale(fields, own, **known, **given)
+    blur = merging.blur
+    return choose_scale(fields, own, blur=blur, may_blink=may_blink, localised=localised, **given)
 
 
 def _is_unset(method: Method) -> bool:

@@ -110,7 +110,8 @@ def _in_each_channel(
     if points.channels is None:
         return among(slice(None))
     codes, names = pd.factorize(points.channels[rows.kept], sort=True, use_na_sentinel=False)
-    of_row, positions, found = np.empty(len(items), np.int64), [], []
+    of_row, found = np.empty(len(items), np.int64), []
+    positions: list[np.ndarray] = []
     for code in range(len(names)):
         own = np.flatnonzero(codes == code)
         with stage("Merging blinks", code / len(names), (code + 1) / len(names)):

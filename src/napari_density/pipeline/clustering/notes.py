@@ -5,6 +5,7 @@ from napari_density.model.units import rounded, with_unit
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.pipeline.clustering.tables import Tables
 from napari_density.points.items import channel_names
+from napari_density.points.stays import TrackedItems
 
 
 def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
@@ -12,9 +13,10 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
     rows, options, found = job.rows, job.options, len(tables.table)
     points, notes = rows.points, []
     if not len(job.items) and (rows.filtered or rows.region) and len(points):
-        inside = " lies in the region" * bool(rows.region)
-        notes.append(f"No point{inside}{' and' * bool(inside and rows.filtered)}")
-        notes[-1] += " passes the filters." if rows.filtered else "."
+        demands = ["lies in the region"] * bool(rows.region) + ["passes the filters"] * bool(
+            rows.filtered
+        )
+        notes.append(f"No point {' and '.join(demands)}.")
     elif len(job.items) and job.nothing_to_find:
         notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
     if tables.dwell:
@@ -62,7 +64,7 @@ def _on_molecules(job: PointJob) -> list[str]:
 
 
 def _why_none(job: PointJob) -> str:
-    if job.items.stays is None:
+    if not isinstance(job.items, TrackedItems):
         return "The points are no more clustered than chance would leave them."
     if job.items.stays.any():
         return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."

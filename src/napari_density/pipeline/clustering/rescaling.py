@@ -32,6 +32,17 @@ def where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]
     return values | {name: new for name, new in changes.items() if values.get(name) is not None}
 
 
+def with_own_blinking(plan: Plan[PointOptions]) -> PointOptions:
+    """The options, without what an earlier run measured of its own recording's blinks.
+
+    Another recording has another precision, and merging it at the wrong one fakes clusters.
+    """
+    if not plan.saved or plan.saved.reuse == "all" or plan.options.blinking != "merge":
+        return plan.options
+    names = "blinking", "blink_distance", "dark_time"
+    return plan.options.replace(**{name: None for name in names if plan.requested[name] is None})
+
+
 def carried_over(
     plan: Plan[PointOptions], rows: int, rescale: bool
 ) -> tuple[dict[str, Any], tuple[str, ...]]:

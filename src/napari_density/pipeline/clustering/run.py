@@ -25,7 +25,7 @@ from napari_density.pipeline.clustering.inputs import as_point_table, as_region
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.pipeline.clustering.merging import item_of_rows, merge_rows
 from napari_density.pipeline.clustering.notes import notes_on
-from napari_density.pipeline.clustering.rescaling import carried_over, where_set
+from napari_density.pipeline.clustering.rescaling import carried_over, where_set, with_own_blinking
 from napari_density.pipeline.clustering.selection import select_rows
 from napari_density.pipeline.clustering.tables import measure
 from napari_density.pipeline.clustering.tiled import cluster_in_tiles, needs_tiles
@@ -102,7 +102,9 @@ def cluster(
     """
     began = time.perf_counter()
     data = {"frames": frames, "unit": unit, "tracks": tracks, "channels": channels}
-    given = data | options | {"region": region, "settings": settings, "rescale": rescale}
+    given: dict[str, Any] = (
+        data | options | {"region": region, "settings": settings, "rescale": rescale}
+    )
     elsewhere = given | {"output": output, "progress": progress}
     if asks_for_columns(options, settings):
         return cluster_columns(points, method, **elsewhere)  # type: ignore[return-value]
@@ -171,7 +173,7 @@ def prepare(
     counts, rescaling = carried_over(plan, len(table), rescale)
     plan = replace(plan, requested=where_set(plan.requested, counts))
     method = plan.method.replace(**counts)
-    options = plan.options.filled(frame_interval=table.frame_interval)
+    options = with_own_blinking(plan).filled(frame_interval=table.frame_interval)
     row_bytes = _BYTES_A_GLOBAL_ROW if method.is_global else _BYTES_A_ROW
     require_memory(
         len(table) * (row_bytes + _BYTES_A_VALUE * len(table.axes)),

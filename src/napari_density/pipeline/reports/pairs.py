@@ -18,6 +18,7 @@ from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.clustering.correlating import correlate
 from napari_density.pipeline.clustering.inputs import as_point_table, as_region
 from napari_density.pipeline.clustering.merging import merge_rows
+from napari_density.pipeline.clustering.rescaling import with_own_blinking
 from napari_density.pipeline.clustering.selection import select_rows
 from napari_density.pipeline.plan import make_plan
 from napari_density.plots.curves import pair_figure
@@ -120,7 +121,7 @@ def pair_correlation(
         with stage("Reading points", 0, 0.1):
             table = as_point_table(points, frames=frames, channels=channels, unit=unit)
         given = options | {"pair_distance": max_distance, "by_channel": between is not None}
-        chosen = make_plan(PointOptions, table.unit, None, given, settings).options
+        chosen = with_own_blinking(make_plan(PointOptions, table.unit, None, given, settings))
         if between is not None and table.channels is None:
             raise InputError("between needs channels, and the points have none. Give channels=...")
         pair = None if between is None else _numbers_of(between, channel_names(table))

@@ -26,7 +26,7 @@ class PointSet:
 
     def resampled(self, rows: np.ndarray) -> "PointSet":
         """Some rows alone, prepared as these were: blinks are merged anew."""
-        return point_set(self.table.take(rows), self.method, settings=self.settings)
+        return point_set(self.table.take(rows), self.method, settings=self.settings.reusing("all"))
 
     def patch(self, size: int) -> Self:
         """About `size` vectors that lie together, and so are as dense as before."""

@@ -21,9 +21,8 @@ from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.scale import Choice, choose_scale
 from napari_density.points.choice.search import best_scale
 from napari_density.points.choice.views import Field, View
-from napari_density.points.items import Items
 from napari_density.points.sampling import draw_lots, nearest_rows
-from napari_density.points.stays import set_free
+from napari_density.points.stays import TrackedItems, set_free
 from napari_density.points.window import Window, window_of
 
 # In the median distance of a stay's rows from its centre.
@@ -43,7 +42,7 @@ _QUERIES = 20_000
 
 @aside()
 def choose_for_tracks(
-    items: Items,
+    items: TrackedItems,
     vectors: np.ndarray,
     groups: list[Any],
     window: Window,
@@ -72,9 +71,8 @@ def choose_for_tracks(
     return Choice(scale.holding(crowd) if crowd and not count else scale, bool(crowd))
 
 
-def _in_one_space(items: Items, vectors: np.ndarray, groups: list[Any]) -> Items:
+def _in_one_space(items: TrackedItems, vectors: np.ndarray, groups: list[Any]) -> TrackedItems:
     """The vectors as items, with the groups out of each other's reach, shuffled by their values."""
-    assert items.frames is not None and items.bodies is not None
     positions, extras = np.hsplit(vectors, [items.positions.shape[1]])
     if len(groups) > 1:
         extras = np.column_stack([extras, np.empty(len(items))])
@@ -93,8 +91,7 @@ class _Stays(NamedTuple):
     """The median distance of the rows from there."""
 
 
-def _stays(items: Items) -> _Stays | None:
-    assert items.stays is not None and items.free_steps is not None
+def _stays(items: TrackedItems) -> _Stays | None:
     if not len(rows := np.flatnonzero(items.stays)):
         return None
     positions, stay = items.positions[rows], items.stays[rows]
@@ -106,7 +103,7 @@ def _stays(items: Items) -> _Stays | None:
 
 
 def _reference(
-    items: Items, stays: _Stays, window: Window, shifts: Callable[[float], np.ndarray]
+    items: TrackedItems, stays: _Stays, window: Window, shifts: Callable[[float], np.ndarray]
 ) -> tuple[View, Memberships]:
     """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
     from scipy.spatial import KDTree
@@ -141,9 +138,8 @@ def _reference(
     return view, Memberships(*(column[away | (sites > 0)] for column in Memberships.certain(sites)))
 
 
-def _shifts(items: Items, window: Window, radius: float) -> np.ndarray:
+def _shifts(items: TrackedItems, window: Window, radius: float) -> np.ndarray:
     """For each of several fields, a random shift of each track that keeps it in the window."""
-    assert items.bodies is not None
     rng = np.random.default_rng(0)
     middles = pd.DataFrame(items.positions).groupby(items.bodies).median()
     homes = np.tile(middles.to_numpy(), (_SHIFTED_FIELDS, 1))
@@ -157,7 +153,7 @@ def _shifts(items: Items, window: Window, radius: float) -> np.ndarray:
     return shifts
 
 
-def _least_crowd(items: Items, radius: float, shifts: np.ndarray) -> int | None:
+def _least_crowd(items: TrackedItems, radius: float, shifts: np.ndarray) -> int | None:
     """The lowest count that far more neighbourhoods reach than do once the tracks are shifted."""
     rng = np.random.default_rng(0)
 

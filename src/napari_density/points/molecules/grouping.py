@@ -59,7 +59,7 @@ def find_molecules(
     order = time_order(positions, frames)
     rows, untimed = order[:timed], order[timed:]
     points, times = positions.take(rows, axis=0), frames[rows].astype(np.int64)
-    paths = []
+    paths: list[np.ndarray] = []
     if traces is None:
         of_beads, paths = find_beads(points, times)
         if paths:

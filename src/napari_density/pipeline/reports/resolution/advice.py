@@ -76,7 +76,7 @@ def cautions(
             f"{count} cannot be reached: the fullest neighbourhood holds {balls.counts.max():.4g}."
         )
     if not len(balls.counts):
-        said.append("The picture shows no objects, so only the lattice could be counted.")
+        said.append("The image shows no objects, so only the lattice could be counted.")
     return said
 
 
