@@ -32,8 +32,8 @@ def test_settings_of_format_1_are_used_whole(tmp_path, name, run, sample, size):
 
     # The data alone might lead to the same values, so see that a changed one is followed.
     for part in ("requested", "resolved"):
-        saved[part][size] = saved[part][size] and 4 * saved[part][size]
+        saved[part][size] = saved[part][size] and str(4 * saved[part][size])  # as typed by hand
     (tmp_path / name).write_text(json.dumps(saved))
     coarser = run(SAMPLES / sample, settings=tmp_path / name)
-    assert coarser.settings.resolved[size] == saved["resolved"][size]
+    assert coarser.settings.resolved[size] == float(saved["resolved"][size])
     assert 0 < coarser.n_clusters < as_saved.n_clusters

@@ -41,7 +41,9 @@ def test_the_command_spreads_files_over_a_scheduler(cluster, plate, expected, tm
     arguments = [plate, tmp_path / "bad.tif", "-o", tmp_path / "out"]
     assert main(["segment", *map(str, arguments), "--scheduler", cluster.scheduler_address]) == 1
     assert "bad.tif: Cannot read" in capsys.readouterr().err
-    assert files_in(tmp_path / "out") == expected
+    written = files_in(tmp_path / "out")
+    differing = {name for name in written | expected if written.get(name) != expected.get(name)}
+    assert differing == {"summary.csv", "report.html"}  # these name the bad file
     assert cluster.scheduler.n_tasks >= 11
 
 

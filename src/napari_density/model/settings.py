@@ -109,12 +109,11 @@ class Settings(BaseModel):
 
     def restore(self, kind: type[ParametersT], unit: str | None) -> ParametersT:
         """The values that a later run on data in `unit` starts from."""
-        values = {}
-        for declared in kind.declarations(hidden=True):
-            value = self._kept(declared)
-            if declared.quantity == "length" and value:
-                value *= conversion(self.unit, unit)
-            values[declared.name] = value
+        declarations = kind.declarations(hidden=True)
+        values = dict(kind(**{declared.name: self._kept(declared) for declared in declarations}))
+        for declared in declarations:
+            if declared.quantity == "length" and values[declared.name]:
+                values[declared.name] *= conversion(self.unit, unit)
         return kind(**values)
 
     def _kept(self, declared: Declaration) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from os import PathLike
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,9 @@ def run_folder(
     with stage("Combining tables", 0.98, 1):
         origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
         overwrite &= bool(origins)  # a run in which all failed has replaced nothing
-        written = write_overviews(_overviews(batch, folder.name), folder, origins, overwrite, kept)
+        above = {each.path.parent for each in found}
+        title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
+        written = write_overviews(_overviews(batch, title), folder, origins, overwrite, kept)
     return BatchResult(batch.outcomes, written)
 
 
