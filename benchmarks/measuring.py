@@ -19,16 +19,19 @@ class Measurement(NamedTuple):
     answer: Any
 
 
-def measure(call: Callable[[Any], Any], data: Any) -> Measurement:
-    """Warm up on a corner of the points or the picture, then run on all of it."""
+def measure(
+    call: Callable[[Any], Any], data: Any, clock: Callable[[], float] = time.perf_counter
+) -> Measurement:
+    """Warm up on a corner of the points or the image, then run on all of it."""
     is_points = data.ndim == 2 and data.dtype.kind == "f"
     call(data[:3000] if is_points else data[:256, :256])
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, times, peaks = _peak_megabytes(), [], []
-    while len(times) < MOST_REPEATS and sum(times) < REPEAT_SECONDS:
-        start = time.perf_counter()
+    # The first run may still compile kernels that only large inputs use.
+    while len(times) < 2 or (len(times) < MOST_REPEATS and sum(times) < REPEAT_SECONDS):
+        start = clock()
         answer = call(data)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         peaks.append(_peak_megabytes())
     return Measurement(min(times), peaks[0] - before, answer)
 

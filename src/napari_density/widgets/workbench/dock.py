@@ -122,17 +122,17 @@ class Workbench(Panel):
             action()
             return
         outcome: Any = self.outcome
-        source, result = outcome.source, outcome.result
+        source, result, output = outcome.source, outcome.result, outcome.output
 
         def show(measured: Any) -> None:
-            if outcome is self.outcome:
-                if (layer := outcome.output.labels_layer(self.viewer)) is not None:
+            if self.outcome and self.outcome.result is result:
+                if (layer := output.labels_layer(self.viewer)) is not None:
                     describe_objects(layer, measured)
                 self.set_outcome(outcome._replace(result=measured))
                 self.bar.sum_up(f"{measured.summary} Measured again after your edits.")
             self._follow_edits(action)  # there may be more by now
 
-        outcome.output.edited = True
+        output.edited = True
         self.bar.start(lambda: with_labels(source, result, labels), show)
 
     def _edited_labels(self) -> Any:
