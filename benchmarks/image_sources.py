@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import imageio.v3 as iio
@@ -11,7 +13,7 @@ import numpy as np
 
 class Source(NamedTuple):
     folder: str
-    keywords: dict = {}
+    keywords: Mapping = MappingProxyType({})
     trained: bool = False
     """Whether the shipped networks learned from it. Only its held-out part is then scored."""
 

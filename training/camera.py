@@ -109,6 +109,17 @@ def photon_counts(dye: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]
     return _enlarged(despeckled(counts), 2) / photons, _enlarged(is_flat(counts) * 1.0, 2)[0]
 
 
+def faint_spots() -> tuple[np.ndarray, np.ndarray]:
+    """A few spots that barely clear the noise, enlarged twice; and their labels."""
+    sigma, peak = between(1, 1.8), between(4, 9)
+    places = rng.uniform(0, SIDE / 2, (int(between(2, 14)), 2, 1, 1))
+    squares = ((np.indices((SIDE // 2 + 2,) * 2) - places) ** 2).sum(1)
+    image = peak * np.exp(-squares / 2 / sigma**2).sum(0) + rng.normal(size=squares.shape[1:])
+    far = np.linalg.norm((PLACES + 0.5) / 2 - 0.5 - places, axis=1)
+    labels = (far.argmin(0) + 1) * (far.min(0) < 1.5 * sigma)
+    return _enlarged(despeckled(np.float32(image[None] / peak)), 2), labels
+
+
 def small_picture() -> np.ndarray:
     """The area of a whole padded image, seen from so far that it could pass for an object."""
     angle = rng.uniform(0, 7) * sometimes(0.5)

@@ -77,9 +77,9 @@ def blobs(
     return labels, nearest
 
 
-def oddments(width: float) -> np.ndarray:
+def oddments(width: float, odds: tuple[float, ...]) -> np.ndarray:
     """Labels of usual discs among tiny, huge, long and square shapes, which hardly touch."""
-    labels, shares = np.zeros((SIDE, SIDE), np.int32), rng.dirichlet([1.5, 1.5, 0.15, 0.3, 0.5])
+    labels, shares = np.zeros((SIDE, SIDE), np.int32), rng.dirichlet(odds)
     for label in range(1, int(between(3, 70))):
         kind, angle = rng.choice(5, p=shares), rng.uniform(0, 7) * sometimes(0.6)
         size = [between(0.8, 1.3), between(0.13, 0.45), between(2, 5), between(0.7, 1.2), 1][kind]

@@ -160,6 +160,24 @@ def fluorescence() -> Scene:
     )
 
 
+def rare_fluorescence() -> Scene:
+    """The same, with more of what is rare there: squares, and spots in strong noise."""
+    if sometimes(0.7):
+        return fluorescence()
+    if sometimes(0.35):
+        return _scene(*camera.faint_spots())
+    if sometimes(0.25):
+        noise, flat = camera.empty_field()
+        return _scene(noise, NOTHING, flat=flat)
+    dye, labels = specimens.drawing(WIDTH * between(0.6, 2), (1, 0.5, 0.1, 0.2, 3))
+    planes = camera.through_lens(dye[None], 0.7)
+    if sometimes(0.5):
+        return _scene(camera.with_noise(planes, 0.03), labels)
+    return _scene(
+        planes, labels, flat=ndimage.uniform_filter(1.0 * ~edges(labels), 2) ** rng.random()
+    )
+
+
 def _tinted(stain: np.ndarray, spread: float) -> np.ndarray:
     colour = abs(stain + spread * rng.normal(size=3))
     return (colour / np.linalg.norm(colour))[:, None, None]

@@ -53,9 +53,9 @@ def dyed_blobs(width: float, shape: tuple[int, ...] = (SIDE, SIDE), fill: float 
     return dye, labels
 
 
-def drawing(width: float):
+def drawing(width: float, odds: tuple[float, ...] = (1.5, 1.5, 0.15, 0.3, 0.5)):
     """Even shapes of very different sizes: the dye and the labels. Faint tiny ones are debris."""
-    labels = oddments(width)
+    labels = oddments(width, odds)
     dye = per_object(labels, rng.choice([0, 0.1, 0.25]))
     is_debris = (widths(labels) < 0.45 * width) & (per_object(labels, 1) > between(0.5, 8))
     return np.where(is_debris, between(0.05, 0.25), dye), labels * ~is_debris

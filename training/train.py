@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 import chance
@@ -19,7 +20,14 @@ from unet import UNet, export
 from napari_density.images.learned.inputs import WIDTH
 
 WEIGHTS = Path(__file__).parents[1] / "src/napari_density/images/learned"
-STEPS = {"fluorescence": 26_000, "spots": 8_000, "cells": 13_000, "stack": 9_000, "stain": 16_000}
+COURSES = {
+    "fluorescence": [(scenes.fluorescence, 26_000, 1.0), (scenes.rare_fluorescence, 3_500, 0.25)],
+    "spots": [(spots.spots, 8_000, 1.0)],
+    "cells": [(scenes.cells, 13_000, 1.0)],
+    "stack": [(scenes.stack, 9_000, 1.0)],
+    "stain": [(scenes.stain, 16_000, 1.0)],
+}
+"""For each network its rounds of training: the scenes, the steps and the share of the rate."""
 BATCH, CROP, POOL, RATE = 8, 72, 400, 0.012
 
 
@@ -53,21 +61,22 @@ def loss_of(maps: Tensor, answers: Tensor) -> Tensor:
     )
 
 
-def train(name: str, steps: int) -> UNet:
-    """Muon for the inner convolutions, which learn twice as fast by it, and Adam for the rest."""
+def train(
+    name: str, network: UNet | None, make: Callable[[], scenes.Scene], steps: int, pace: float
+) -> UNet:
+    """Muon for the inner convolutions, and Adam for the rest."""
     chance.rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
     torch.manual_seed(0)
-    make = spots.spots if name == "spots" else getattr(scenes, name)
     pool = deque((make() for _ in range(POOL // 4)), POOL)
-    network = UNet(len(pool[0].inputs)).to(memory_format=torch.channels_last)
+    network = (network or UNet(len(pool[0].inputs))).to(memory_format=torch.channels_last)
     inner = [
         p for p in network.parameters() if p.ndim == 4 and p.shape[1] >= 16 and p.shape[2] == 3
     ]
     rows = [torch.nn.Parameter(p.detach().permute(0, 2, 3, 1).view(len(p), -1)) for p in inner]
     rest = [p for p in network.parameters() if all(p is not q for q in inner)]
     optimisers = [
-        torch.optim.Muon(rows, RATE, weight_decay=0.02, ns_steps=3),
-        torch.optim.AdamW(rest, RATE / 3, weight_decay=0.01, fused=True),
+        torch.optim.Muon(rows, pace * RATE, weight_decay=0.02, ns_steps=3),
+        torch.optim.AdamW(rest, pace * RATE / 3, weight_decay=0.01, fused=True),
     ]
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(
@@ -105,5 +114,8 @@ def train(name: str, steps: int) -> UNet:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for chosen in sys.argv[1:] or STEPS:
-        export(train(chosen, STEPS[chosen]), WEIGHTS / f"{chosen}.onnx")
+    for chosen in sys.argv[1:] or COURSES:
+        trained = None
+        for course in COURSES[chosen]:
+            trained = train(chosen, trained, *course)
+        export(trained, WEIGHTS / f"{chosen}.onnx")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 CHANNELS = 16, 32, 48, 64
 OUTPUTS = 5
-"""Foreground, depth, log width, and whether the image shows whole cells or phase contrast."""
+"""Foreground, depth and log width; and, as side tasks, whole cells or phase contrast."""
 
 
 def _layer(before: int, after: int, stride: int = 1) -> nn.Sequential:

@@ -8,6 +8,8 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import convolved, gaussian_taps, nearest_sites
 from napari_density.neighbours.threads import run_chunks
 
+IN_PLANE = np.inf, 1.0, 1.0
+"""The spacing with which a filter works on each plane by itself, in pixels."""
 _COLUMNS = 256  # a strip this wide stays in the cache
 
 

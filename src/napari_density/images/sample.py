@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from napari_density.images.block import Block
+from napari_density.images.learned.inputs import is_flat
 from napari_density.model.picture import Picture, Window
 from napari_density.model.progress import report
 
@@ -17,6 +19,7 @@ _PART_PIXELS = 520**2
 _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
 _ALIKE = 1.2  # parts whose liveliness differs by less than this factor
+_FULL = 0.85  # the share of its box that an image fills, and a disc does not
 _BIN = 8  # pixels
 
 
@@ -89,27 +92,37 @@ class Sample:
 
 
 def data_extent(picture: Picture) -> Window:
-    """The box around all finite pixels, so that a frame of NaN changes nothing."""
+    """The box within a frame of NaN or of one value, so that such a frame changes nothing."""
     shape = picture.shape_zyx
     whole = tuple(slice(0, length) for length in shape)
-    faces = [
-        (*whole[:axis], slice(at, at + 1), *whole[axis + 1 :])
-        for axis in range(3)
-        for at in (0, shape[axis] - 1)
-        if shape[axis] > 1
-    ]
-    if picture.data.dtype.kind != "f" or all(np.isfinite(picture.read(0, f)).any() for f in faces):
+    faces = (picture.read(0, face) for face in _faces(whole))
+    fill = next((face.flat[0] for face in faces if not _differs(face, face.flat[0]).any()), None)
+    if fill is None:
         return whole
     seen = [np.zeros(length, bool) for length in shape]
-    parts = windows(shape, box_shape(picture, _PARTS * _PART_VOXELS))
+    parts, pixels, flat = windows(shape, box_shape(picture, _PARTS * _PART_VOXELS)), 0, 0
     for frame, part in product(range(picture.n_frames), parts):
         report()
-        finite = np.isfinite(picture.read(frame, part)).all(axis=0)
+        values = picture.read(frame, part)
+        is_data = _differs(values, fill)
+        pixels, flat = pixels + is_data.sum(), flat + (is_flat(values).all(0) & is_data).sum()
         for axis, cut in enumerate(part):
-            seen[axis][cut] |= finite.any(axis=tuple({0, 1, 2} - {axis}))
-    if not seen[0].any():
-        return whole
-    return tuple(slice(int(s.argmax()), len(s) - int(s[::-1].argmax())) for s in seen)
+            seen[axis][cut] |= is_data.any(axis=tuple({0, 1, 2} - {axis}))
+    box = tuple(slice(int(s.argmax()), len(s) - int(s[::-1].argmax())) for s in seen)
+    if np.isnan(fill):
+        return box
+    # Objects on an even background leave most of their box empty, or are even themselves.
+    room = picture.n_frames * prod(cut.stop - cut.start for cut in box)
+    return box if pixels - flat > _FULL * room else whole
+
+
+def _faces(box: Window) -> list[Window]:
+    ends = [(axis, at) for axis, cut in enumerate(box) for at in (0, cut.stop - 1) if cut.stop > 1]
+    return [(*box[:axis], slice(at, at + 1), *box[axis + 1 :]) for axis, at in ends]
+
+
+def _differs(values: np.ndarray, fill: Any) -> np.ndarray:
+    return (~np.isnan(values) if np.isnan(fill) else values != fill).any(axis=0)
 
 
 def _telling(liveliness: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_density.images.filters import blurred, box_maximum, box_minimum
+from napari_density.images.filters import IN_PLANE, blurred, box_maximum, box_minimum
 
 WIDTH = 16
 """An image is resized so that its typical object is this many working pixels wide."""
@@ -15,15 +15,22 @@ PLANE_OFFSETS = (-9, -6, -3, 0, 3, 6, 9)
 SPOT_CONTRAST = 4.0
 """A typical spot's height in the units of `over_local_noise`."""
 
-_IN_PLANE = (np.inf, 1.0, 1.0)
 _SPOT_SURROUND = 5.0  # working pixels
 _STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
 
 
-def above_background(planes: np.ndarray) -> np.ndarray:
-    """Each of the (Z, Y, X) planes less its lighting, which is what an opening leaves."""
-    floor = box_minimum(blurred(planes, 1.0, _IN_PLANE), BACKGROUND_REACH, _IN_PLANE)
-    return planes - box_maximum(floor, BACKGROUND_REACH, _IN_PLANE)
+def above_background(planes: np.ndarray, *, whole: bool = False) -> np.ndarray:
+    """Each of the (Z, Y, X) planes less its lighting, which is what an opening leaves.
+
+    In a `whole` image, as against a crop for training, the opening's square keeps within the edges.
+    Else it would fit into a bright corner, and take off the objects beside that.
+    """
+    floor = box_minimum(blurred(planes, 1.0, IN_PLANE), BACKGROUND_REACH, IN_PLANE)
+    for axis in (1, 2) if whole else ():
+        length = floor.shape[axis]
+        edge = min(BACKGROUND_REACH, (length - 1) // 2)
+        floor = floor.take(np.arange(length).clip(edge, length - 1 - edge), axis)
+    return planes - box_maximum(floor, BACKGROUND_REACH, IN_PLANE)
 
 
 def compressed(signal: np.ndarray, contrast: float) -> np.ndarray:
@@ -33,11 +40,11 @@ def compressed(signal: np.ndarray, contrast: float) -> np.ndarray:
 
 def over_local_noise(planes: np.ndarray) -> np.ndarray:
     """Each plane's detail in units of the noise around it, so that nothing far away has a say."""
-    detail = planes - blurred(planes, _SPOT_SURROUND, _IN_PLANE)
+    detail = planes - blurred(planes, _SPOT_SURROUND, IN_PLANE)
     differences = checkerboard(planes)
     # Spots and haze hardly enter the differences, and hot pixels are clipped out of them.
-    differences = np.minimum(differences, 4 * blurred(differences, _SPOT_SURROUND, _IN_PLANE))
-    noise = blurred(differences + abs(detail) / 50, _SPOT_SURROUND, _IN_PLANE)
+    differences = np.minimum(differences, 4 * blurred(differences, _SPOT_SURROUND, IN_PLANE))
+    noise = blurred(differences + abs(detail) / 50, _SPOT_SURROUND, IN_PLANE)
     return detail / (noise + np.float32(1e-5))
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import despeckled
+from napari_density.images.filters import IN_PLANE, box_maximum, despeckled
 from napari_density.images.learned.grid import Grid, working_pixel
 from napari_density.images.learned.inputs import (
     BACKGROUND_REACH,
@@ -25,6 +25,7 @@ from napari_density.model.progress import report
 from napari_density.neighbours.threads import thread_count
 
 _SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
+_LEAST_SIDE = 48
 _CHUNK = (
     640  # working pixels along each side of one run, which bounds memory and the wait to cancel
 )
@@ -38,8 +39,6 @@ class Maps(NamedTuple):
     """The distance to the object's outline, over the greatest in that object."""
     width: np.ndarray
     """The logarithm of the object's width over the working width."""
-    whole_cells: np.ndarray
-    phase_contrast: np.ndarray
 
 
 class View(NamedTuple):
@@ -68,7 +67,7 @@ class View(NamedTuple):
             for core, padded, inner in chunks(found.shape[2:]):
                 report((z + core[0].start / found.shape[2]) / found.shape[1])
                 (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
-                found[:, z, *core] = maps[:, *inner]
+                found[:, z, *core] = maps[: len(found), *inner]
         return Maps(*found)
 
 
@@ -83,11 +82,17 @@ def view_of(
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
     grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
-    signal = np.stack([above_background(grid.working(despeckled(each))) for each in channels])
-    hints = [is_flat(channels).all(axis=0), *([] if nuclei is None else [nuclei])]
+    signal = np.stack(
+        [above_background(grid.working(despeckled(each)), whole=True) for each in channels]
+    )
+    flat = grid.working(is_flat(channels).all(axis=0))
+    # Flatness marks padding only beside noise. In a drawing, everything is flat.
+    is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
+    flat *= box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
+    hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"
-    return View(network, grid, signal, np.stack([grid.working(hint) for hint in hints]))
+    return View(network, grid, signal, np.stack(hints))
 
 
 def reach(diameter: float, spacing: tuple[float, ...]) -> float:
@@ -110,9 +115,22 @@ def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[tuple[s
 
 
 def run(network: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
-    """The named outputs for one (C, Y, X) plane."""
-    feed = {"image": np.ascontiguousarray(inputs[None], np.float32)}
-    return [each[0] for each in _session(network, thread_count()).run(outputs, feed)]
+    """The named outputs for one (C, Y, X) plane. One smaller than any in training is padded."""
+    lengths = inputs.shape[1:]
+    widths = [
+        (0, 0),
+        *([-((length - _LEAST_SIDE) // 16) * 8 * (length < _LEAST_SIDE)] * 2 for length in lengths),
+    ]
+    feed = {"image": np.ascontiguousarray(np.pad(inputs, widths, "edge")[None], np.float32)}
+    found = []
+    for answer in _session(network, thread_count()).run(outputs, feed):
+        step = feed["image"].shape[-1] // answer.shape[-1]
+        cuts = (
+            slice(w[0] // step, (w[0] + n) // step)
+            for w, n in zip(widths[1:], lengths, strict=True)
+        )
+        found.append(answer[0, :, *cuts])
+    return found
 
 
 @cache

@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, box_maximum, curvatures
+from napari_density.images.filters import IN_PLANE, blurred, box_maximum, curvatures
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import View, view_of
@@ -28,8 +28,8 @@ _BLOB_PIXELS = 4  # across a blob, where lively parts are sought
 _WIDEST = 0.85  # of the image; what is wider is the field of view
 _ALIKE = 0.7  # octaves of contrast
 _CONTRAST_ROUNDS = 2
+_SPARSE = 4.0
 _SURE = 0.5  # the evidence of half a clear object
-_IN_PLANE = (np.inf, 1.0, 1.0)
 
 Viewer = Callable[[Block, Appearance, float], View]
 
@@ -41,12 +41,17 @@ class Sighting(NamedTuple):
     widths: np.ndarray
     """In the image's unit."""
     contrasts: np.ndarray
-    strangeness: np.ndarray
-    """How much the image looked like whole cells, and like phase contrast."""
+    sizes: np.ndarray
+    """The widths, but none below the finest trial, which has to stand for all that is smaller."""
+
+    @property
+    def clarity(self) -> float:
+        """From 0 to 1: how sure it was of the average object."""
+        return float(self.sureness.mean()) if len(self.sureness) else 0.0
 
     def fit(self, diameter: float) -> np.ndarray:
         """How far each counts as a clear object of about this diameter."""
-        return self.sureness * np.exp(-2 * np.log(self.widths / diameter) ** 2)
+        return self.sureness * np.exp(-2 * np.log(self.sizes / diameter) ** 2)
 
     def evidence(self, diameter: float) -> float:
         return float(self.fit(diameter).sum())
@@ -83,7 +88,7 @@ def trials(
         parts = [_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
         part = max(parts, key=lambda each: each.liveliness)
         for appearance in appearances:
-            seen = _sighting([part], [viewer(part.block, appearance, size)], part.contrast)
+            seen = _first_sighting([part], [viewer(part.block, appearance, size)], size)[1]
             found.append(Trial(appearance, size, seen, seen.evidence(size) * size))
     return found
 
@@ -125,8 +130,7 @@ def settled(
 ) -> tuple[float, Sighting]:
     """The usual contrast of objects of this diameter, and what was seen at it."""
     parts, views = _shown_parts(blocks, appearance, diameter, viewer)
-    contrast = max(part.contrast for part in parts)
-    seen = _sighting(parts, views, contrast)
+    contrast, seen = _first_sighting(parts, views, diameter)
     for done in range(_CONTRAST_ROUNDS):
         seen = _sighting(parts, views, contrast) if done else seen
         if seen.sureness.sum() < _SURE:
@@ -138,8 +142,22 @@ def settled(
 class _Part(NamedTuple):
     block: Block
     liveliness: float
-    contrast: float
-    """That of its clearer blobs. In a sparse field it errs low, which the networks forgive."""
+    usual: float
+    highest: float
+    """The heights of its blobs."""
+
+
+def _first_sighting(
+    parts: list[_Part], views: list[View], diameter: float
+) -> tuple[float, Sighting]:
+    """A guess of the contrast, and what is seen at it.
+
+    The usual blob is an object in a full field. In a sparse one it is noise, and the highest is.
+    """
+    usual, highest = (max(heights) for heights in zip(*(part[2:] for part in parts), strict=True))
+    guesses = [usual, highest] if highest > _SPARSE * usual else [usual]
+    seen = [(guess, _sighting(parts, views, guess)) for guess in guesses]
+    return max(seen, key=lambda pair: pair[1].evidence(diameter))
 
 
 def _shown_parts(
@@ -153,7 +171,7 @@ def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:
     """The part with the most blobs of about this size, however bright one of them may be."""
     coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
     heights = _blob_heights(coarse.working(signal)) * _shown(block, coarse)
-    heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, _IN_PLANE)
+    heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, IN_PLANE)
     beyond_noise = np.maximum(heights - _quantile(heights, 0.25), 0) ** 2
     worth = beyond_noise / (
         beyond_noise + 4 * beyond_noise.sum() / max(np.count_nonzero(heights), 1) + 1e-12
@@ -168,13 +186,14 @@ def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:
         side = int(np.clip(round(extent * diameter / block.spacing[axis]), 1, length))
         start = int(np.clip(np.median(sources[middle[axis]]) - side // 2, 0, length - side))
         window += (slice(start, start + side),)
-    contrast = max(_quantile(heights, 0.85), float(heights.max()) / 100, 1e-6)
-    return _Part(block.cut(window), float(beyond_noise.sum()), contrast)
+    highest = max(float(heights.max()), 1e-6)
+    usual = max(_quantile(heights, 0.85), highest / 100)
+    return _Part(block.cut(window), float(beyond_noise.sum()), usual, highest)
 
 
 def _blob_heights(planes: np.ndarray) -> np.ndarray:
     """About the height or depth of a blob at its middle, and 0 along edges and slopes."""
-    least, most = curvatures(blurred(planes, _BLOB_PIXELS / 4, _IN_PLANE))
+    least, most = curvatures(blurred(planes, _BLOB_PIXELS / 4, IN_PLANE))
     return 4 * np.maximum(np.maximum(least, -most), 0)
 
 
@@ -196,10 +215,7 @@ def _sighting(parts: list[_Part], views: list[View], contrast: float) -> Sightin
     found = [
         _objects_in(view, part.block, contrast) for part, view in zip(parts, views, strict=True)
     ]
-    sureness, widths, contrasts, strangeness = zip(*found, strict=True)
-    return Sighting(
-        *map(np.concatenate, (sureness, widths, contrasts)), np.mean(strangeness, axis=0)
-    )
+    return Sighting(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _objects_in(view: View, block: Block, contrast: float) -> Sighting:
@@ -214,10 +230,9 @@ def _objects_in(view: View, block: Block, contrast: float) -> Sighting:
 
     peaks = largest_of(own, depth[inside])[1:]
     sureness = np.clip((peaks - 0.55) / 0.3, 0, 1) ** 2 * mean(expit(maps.foreground)) ** 8
-    tops = mean(box_maximum(signal, WIDTH / 2, _IN_PLANE))
+    tops = mean(box_maximum(signal, WIDTH / 2, IN_PLANE))
     contrasts = np.maximum(mean(signal) * 0.9, 0.25 * tops)
-    weights = np.maximum(signal, 0) ** 2 * shown + 1e-12
-    strangeness = [np.average(expit(each), weights=weights) for each in maps[3:]]
     widths = WIDTH * view.grid.pixel * np.exp(mean(maps.width))
     sureness *= widths < _WIDEST * min(np.multiply(block.shape, block.spacing)[1:])
-    return Sighting(sureness, widths, contrasts, np.array(strangeness))
+    finest = _SMALLEST_TRIAL * min(block.spacing[1:])
+    return Sighting(sureness, widths, contrasts, np.maximum(widths, 0.75 * finest))

@@ -6,7 +6,7 @@ from napari_density.images import thresholding
 from napari_density.images.block import Block
 from napari_density.images.density import Density
 from napari_density.images.learned import search
-from napari_density.images.learned.network import view_of
+from napari_density.images.learned.network import View, view_of
 from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
@@ -16,12 +16,9 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
 _COLOURED = 0.05  # of the range from black to white
-_STRANGE = 0.5
-_ADVICE = (
-    'This looks like cytoplasm or membranes, not like nuclei. Try find="cells".',
-    "This looks like phase contrast or another kind of image that the network does not know. "
-    "Teach it with a few outlined examples.",
-)
+# Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
+_FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
+_FEWEST_CELLS = 5
 
 
 class Objects(DensityTarget):
@@ -56,14 +53,14 @@ class Objects(DensityTarget):
         if options.threshold is not None:
             return Estimate(*thresholding.estimate(blocks, shown))
         if not diameter:
-            return Estimate(
-                options, _advice(np.median([t.sighting.strangeness for t in tried[:6]], axis=0))
-            )
+            return Estimate(options, _advice(blocks, appearance, None))
         shown = shown.filled(min_diameter=SMALLEST * diameter)
         if options.contrast:
             return Estimate(shown)
         contrast, seen = search.settled(sample.holding(diameter), appearance, diameter)
-        return Estimate(shown.replace(contrast=contrast), _advice(seen.strangeness))
+        return Estimate(
+            shown.replace(contrast=contrast), _advice(blocks, appearance, seen) if tried else ()
+        )
 
     def density(self, block: Block, options: ImageOptions) -> Density:
         if options.threshold is not None:
@@ -99,5 +96,26 @@ def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]
     return found
 
 
-def _advice(strangeness: np.ndarray) -> tuple[str, ...]:
-    return (_ADVICE[strangeness.argmax()],) if strangeness.sum() > _STRANGE else ()
+def _advice(
+    blocks: list[Block], appearance: Appearance, seen: search.Sighting | None
+) -> tuple[str, ...]:
+    """What to try, if the network was unsure of what it saw, or saw nothing."""
+    clarity, is_stain = seen.clarity if seen else 0.0, appearance.stain != "none"
+    if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
+        return ()
+
+    def as_cells(block: Block, appearance: Appearance, diameter: float) -> View:
+        return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
+
+    sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
+    cells = search.best(search.trials(blocks, sides, None, as_cells))
+    if (
+        cells
+        and not is_stain
+        and cells.sighting.clarity > max(clarity, _FAMILIAR_IN_TISSUE)
+        and cells.sighting.evidence(cells.diameter) >= _FEWEST_CELLS
+    ):
+        return ('This looks like whole cells or membranes, not like nuclei. Try find="cells".',)
+    if seen or cells:
+        return ("This looks like nothing that the network knows. Teach it with a few examples.",)
+    return ()

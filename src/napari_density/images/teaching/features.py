@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, box_maximum, box_minimum, curvatures, depth_in
+from napari_density.images.filters import (
+    IN_PLANE,
+    blurred,
+    box_maximum,
+    box_minimum,
+    curvatures,
+    depth_in,
+)
 from napari_density.images.learned.inputs import WIDTH, compressed
 from napari_density.images.learned.network import View, run, view_of
 from napari_density.images.signal import Appearance, appearance_of, normalised
@@ -13,7 +20,6 @@ from napari_density.model.image_options import ImageOptions
 
 _SCALES = 0.7, 1.4, 2.8, 5.6, 11.0  # working pixels
 _WORKING_SPACING = 3.0, 1.0, 1.0
-_IN_PLANE = np.inf, 1.0, 1.0
 
 
 class Scene(NamedTuple):
@@ -75,7 +81,7 @@ def scene_of(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> 
         (options.channel_levels or ())[-len(block.values) :]
     ):
         working = grid.working(normalised(block, Appearance((number,), black, white))[0])
-        channels.append(working - blurred(working, WIDTH, _IN_PLANE))
+        channels.append(working - blurred(working, WIDTH, IN_PLANE))
     if nuclei is not None and options.nuclei is not None:
         distance = depth_in(grid.working(nuclei) < 0.5, _WORKING_SPACING)
         channels.append(np.minimum(distance, 2 * WIDTH) / (4 * WIDTH))
@@ -85,7 +91,7 @@ def scene_of(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> 
 def _filtered(planes: np.ndarray, z: int) -> np.ndarray:
     """At each scale: the value, slope, curvatures and local least, greatest and roughness."""
     found, finest = [], blurred(planes, _SCALES[0], _WORKING_SPACING)[z, None]
-    roughness = abs(finest - blurred(finest, _SCALES[2], _IN_PLANE))
+    roughness = abs(finest - blurred(finest, _SCALES[2], IN_PLANE))
     for scale in _SCALES:
         smooth = blurred(planes, scale, _WORKING_SPACING)[z, None]
         down, across = np.gradient(smooth, axis=(1, 2))
@@ -94,6 +100,6 @@ def _filtered(planes: np.ndarray, z: int) -> np.ndarray:
             scale * np.sqrt(down**2 + across**2),
             *(scale**2 * c for c in curvatures(smooth)),
         ]
-        found += [extreme(finest, 2 * scale, _IN_PLANE) for extreme in (box_minimum, box_maximum)]
-        found.append(blurred(roughness, scale, _IN_PLANE))
+        found += [extreme(finest, 2 * scale, IN_PLANE) for extreme in (box_minimum, box_maximum)]
+        found.append(blurred(roughness, scale, IN_PLANE))
     return np.concatenate(found)
