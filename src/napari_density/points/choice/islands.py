@@ -21,6 +21,7 @@ _MOST_COVERED = 0.7  # of the window
 _WIDER = 3
 _CURVE_DIMENSIONS, _ON_CURVE_SHARE = (0.45, 1.55), 0.8
 _LONG = 0.4  # of all points; a ball that holds more is limited by the field, not by a curve
+_FACING_GAPS, _FACING_SHARE = 1.8, 0.2
 _RARE_GAP = 2.5  # chance leaves a gap of ln n + this many spacings in one curve of twelve
 
 
@@ -48,7 +49,7 @@ def islands(view: View, expected: int) -> np.ndarray | None:
         if spacing is None:
             return labels if labels.max() >= expected else None
         gap = run[-1][0] * _RADIUS_STEP
-        if gap > spacing * (np.log(len(labels)) + _RARE_GAP):
+        if gap > spacing * (np.log(len(labels)) + _RARE_GAP) or _side_by_side(view, labels, gap):
             return labels
     if ladder and ladder[-1][1].max() == 1 and _spacing_along_curves(view, *ladder[-1][::-1]):
         return ladder[-1][1]
@@ -72,6 +73,15 @@ def _large_parts(view: View, radius: float) -> np.ndarray:
 def _counts_within_islands(view: View, labels: np.ndarray, radius: float) -> np.ndarray:
     apart = np.column_stack([view.points, labels * 2 * radius])
     return count_within(apart, radius)[labels > 0]
+
+
+def _side_by_side(view: View, labels: np.ndarray, gap: float) -> bool:
+    """Two rings face each other all along, and two pieces of one filament only at their ends."""
+    radius = _FACING_GAPS * gap
+    facing = count_within(view.points[labels > 0], radius) > _counts_within_islands(
+        view, labels, radius
+    )
+    return bool(facing.mean() > _FACING_SHARE)
 
 
 def _spacing_along_curves(view: View, labels: np.ndarray, radius: float) -> float | None:
