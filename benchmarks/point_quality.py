@@ -175,10 +175,13 @@ def cost():
         lambda: nd.cluster(points, method),
         lambda: nd.pair_correlation(points, max_distance=500),
     ]
-    fit, choice, whole, given, pairs = (min(seconds(call) for _ in range(3)) for call in calls)
+    # In turns, so that a change in the machine's speed touches all alike.
+    times = np.array([[seconds(call) for call in calls] for _ in range(5)])
+    _, choice, whole, given, _ = np.median(times / times[:, :1], axis=0)
+    fit, pairs = np.median(times, axis=0)[[0, -1]]
     print(
-        f"1M points, in fits of {fit:.2f} CPU s: choice {choice / fit:.1f}, all {whole / fit:.1f}, "
-        f"all with given parameters {given / fit:.1f}; pair correlation {pairs:.1f} CPU s"
+        f"1M points, in fits of {fit:.2f} CPU s: choice {choice:.1f}, all {whole:.1f}, "
+        f"all with given parameters {given:.1f}; pair correlation {pairs:.1f} CPU s"
     )
 
 

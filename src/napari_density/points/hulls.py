@@ -42,13 +42,34 @@ def _reaches(
         out[cluster] = reach
 
 
+@inlined
+def _outer_points(own: np.ndarray, outer: np.ndarray) -> int:
+    """Copy all but the points strictly between the four extreme ones, and say how many."""
+    top = left = bottom = right = 0
+    for row in range(len(own)):
+        top = row if own[row, 0] < own[top, 0] else top
+        left = row if own[row, 1] < own[left, 1] else left
+        bottom = row if own[row, 0] > own[bottom, 0] else bottom
+        right = row if own[row, 1] > own[right, 1] else right
+    count = 0
+    for row in range(len(own)):
+        y, x, inside = own[row, 0], own[row, 1], True
+        for a, b in ((top, left), (left, bottom), (bottom, right), (right, top)):
+            dy, dx = own[b, 0] - own[a, 0], own[b, 1] - own[a, 1]
+            inside &= dy * (x - own[a, 1]) > dx * (y - own[a, 0])
+        outer[count, 0], outer[count, 1] = y, x
+        count += not inside
+    return count
+
+
 @kernel
-def _areas(start: int, stop: int, points: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Walk round each hull: from a corner, the next is the one with all others on its left."""
+    points = np.empty((_LARGEST_FOR_KERNELS, 2))
     for cluster in range(start, stop):
-        first, end = starts[cluster], starts[cluster + 1]
-        if end - first > _LARGEST_FOR_KERNELS:
+        if starts[cluster + 1] - starts[cluster] > _LARGEST_FOR_KERNELS:
             continue
+        first, end = 0, _outer_points(offsets[starts[cluster] : starts[cluster + 1]], points)
         here, reach = first, 0.0
         for row in range(first, end):
             squared = points[row, 0] ** 2 + points[row, 1] ** 2

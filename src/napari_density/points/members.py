@@ -42,10 +42,8 @@ class Members(NamedTuple):
 
     def centred(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's centre, and each member's offset from it."""
-        centres, offsets = (
-            np.empty((n, points.shape[1])) for n in (len(self.counts), len(self.rows))
-        )
-        run_chunks(_centre, len(centres), points, self.rows, self.starts, centres, offsets)
+        centres, offsets = np.empty((len(self.counts), points.shape[1])), points.take(self.rows, 0)
+        run_chunks(_centre, len(centres), self.starts, centres, offsets)
         return centres, offsets
 
 
@@ -80,20 +78,11 @@ def _deal(labels: np.ndarray, free: np.ndarray, rows: np.ndarray) -> None:
 
 @kernel
 def _centre(
-    start: int,
-    stop: int,
-    points: np.ndarray,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    centres: np.ndarray,
-    offsets: np.ndarray,
+    start: int, stop: int, starts: np.ndarray, centres: np.ndarray, offsets: np.ndarray
 ) -> None:
-    for place in range(starts[start], starts[stop]):
-        for axis in range(points.shape[1]):
-            offsets[place, axis] = points[rows[place], axis]
     for cluster in range(start, stop):
         first, end = starts[cluster], starts[cluster + 1]
-        for axis in range(points.shape[1]):
+        for axis in range(offsets.shape[1]):
             origin, total = offsets[first, axis], 0.0  # so that far clusters lose no digits
             for place in range(first, end):
                 total += offsets[place, axis] - origin
