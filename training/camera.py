@@ -86,7 +86,7 @@ def empty_field(channels: int = 1) -> tuple[np.ndarray, np.ndarray]:
     shape = (channels, *side)
     if kind == 0:
         image = rng.poisson(between(0.02, 3), shape)
-    elif kind == 1:
+    elif kind == 1 and channels <= 3:
         noise = rng.normal(
             rng.uniform(20, 230, channels), between(1, 4), (*side, channels)
         ).squeeze()

@@ -44,15 +44,15 @@ def _background(sigma: float) -> tuple[np.ndarray, np.ndarray]:
     return haze + dye, 3.5 * gaussian_filter(detail, 3)
 
 
-def spots() -> Scene:
+def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
     sigma, is_stack = between(0.9, 1.8) if sometimes(0.6) else between(0.65, 3.6), sometimes(0.4)
     planes = np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2 if is_stack else np.zeros(1)
-    thickness, photons = between(0.6, 3), between(0.4, 600)
+    thickness, photons = between(0.6, 3), between(0.4, brightest)
     light, clutter = (each * photons for each in _background(sigma))
     read_noise, grain = sometimes(0.5) * between(0.5, 8), sometimes(0.2) * between(0.4, 1.3)
     noise = np.sqrt(light + read_noise**2)
     chances = light if sometimes(0.6) else np.exp(rng.random() * 2 * texture(12))
-    count = 0 if sometimes(0.15) else int(between(3, 500) * (1.3 / sigma) ** 1.5 * (1 + is_stack))
+    count = 0 if sometimes(empty) else int(between(3, 500) * (1.3 / sigma) ** 1.5 * (1 + is_stack))
     gain = (
         np.sqrt(np.pi)
         * sigma
@@ -110,3 +110,8 @@ def spots() -> Scene:
         inputs[:: rng.choice([-1, 1])][: rng.integers(1, 4)] = 0
     width = np.full(labels.shape, 2 * _EDGE * sigma, np.float32)
     return Scene(inputs, labels, (depth - 0.25).clip(0) / 0.75, width, np.ones(labels.shape, bool))
+
+
+def rare_spots() -> Scene:
+    """The same, with more empty fields of few photons, whose noise is most like spots."""
+    return spots(1.5, 0.7) if sometimes(0.35) else spots(empty=0.25)

@@ -22,9 +22,9 @@ from napari_density.images.learned.inputs import WIDTH
 WEIGHTS = Path(__file__).parents[1] / "src/napari_density/images/learned"
 COURSES = {
     "fluorescence": [(scenes.fluorescence, 26_000, 1.0), (scenes.rare_fluorescence, 3_500, 0.25)],
-    "spots": [(spots.spots, 8_000, 1.0)],
+    "spots": [(spots.spots, 8_000, 1.0), (spots.rare_spots, 2_500, 0.25)],
     "cells": [(scenes.cells, 13_000, 1.0)],
-    "stack": [(scenes.stack, 9_000, 1.0)],
+    "stack": [(scenes.stack, 8_000, 1.0)],
     "stain": [(scenes.stain, 16_000, 1.0)],
 }
 """For each network its rounds of training: the scenes, the steps and the share of the rate."""

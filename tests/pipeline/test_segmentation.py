@@ -152,7 +152,7 @@ def test_a_flat_picture_has_no_objects_and_the_usual_columns(method, image):
 @pytest.mark.parametrize("shape", [(1, 40), (40, 1), (2, 2), (3, 50), (2, 5, 5), (30, 30)])
 def test_tiny_pictures_and_absurd_sizes_give_a_table_that_matches(shape, diameter, find):
     image = np.random.default_rng(0).random(shape) > 0.5
-    result = nd.segment(image, diameter=diameter, find=find)
+    result = nd.segment(image, axes="ZYX"[-len(shape) :], diameter=diameter, find=find)
     assert result.table.label.tolist() == sorted(set(np.unique(result.labels)) - {0})
 
 
@@ -249,11 +249,11 @@ def test_a_new_diameter_renews_what_followed_from_the_saved_one(plain):
 
 
 def test_a_padded_crop_under_the_full_estimates_shows_the_full_result():
-    image = nuclei((320, 320), 160, 12)[0]
+    image = nuclei((340, 340), 160, 12)[0]
     settings = nd.estimate_settings(image)
     pad, middle = int(margin(settings)), np.s_[130:190, 130:190]
     crop = image[130 - pad : 190 + pad, 130 - pad : 190 + pad]
-    extent = (slice(0, 1), *[slice(pad - 130, 320 + pad - 130)] * 2)
+    extent = (slice(0, 1), *[slice(pad - 130, 340 + pad - 130)] * 2)
     preview = nd.segment(crop, settings=settings, splitting=0.7, extent=extent)
     preview = preview.labels[pad:-pad, pad:-pad]
     full = nd.segment(image, splitting=0.7).labels[middle]

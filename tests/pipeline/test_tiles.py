@@ -55,7 +55,7 @@ def test_tiles_of_a_stack_agree_with_the_whole(method):
 def test_an_object_longer_than_many_tiles_has_one_id_and_knows_the_border():
     bar = np.zeros((64, 500))
     bar[26:38, 20:] = 1
-    options = {"diameter": 12, "splitting": 0, "tile_size": 64}
+    options = {"diameter": 12, "threshold": 0.5, "splitting": 0, "tile_size": 64}
     table = nd.segment(softened(bar), **options).table
     assert len(table) == 1 and table.touches_border[0] and table.area[0] > 5000
     assert not nd.segment(softened(bar), exclude_border=True, **options).labels.any()

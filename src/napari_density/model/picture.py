@@ -16,7 +16,7 @@ Spacing = float | Sequence[float] | None
 
 WHOLE: Window = (slice(None),) * 3
 SPACE = "ZYX"
-MOST_LIKELY_CHANNELS = 4
+MOST_LIKELY_CHANNELS = 3
 """So few planes are as likely channels as depth."""
 _COLOURS = ("red", "green", "blue", "fourth")
 

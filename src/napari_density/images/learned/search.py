@@ -93,9 +93,10 @@ def trials(
     return found
 
 
-def best(found: list[Trial]) -> Trial | None:
+def best(found: list[Trial], least_contrast: float = 0.0) -> Trial | None:
     """None if the network was sure of nothing."""
     sure = [trial for trial in found if trial.sighting.evidence(trial.diameter) >= _SURE]
+    sure = [trial for trial in sure if trial.sighting.contrast() > least_contrast]
     return max(sure, key=lambda trial: trial.score, default=None)
 
 

@@ -18,6 +18,7 @@ from napari_density.model.image_options import ImageOptions
 _COLOURED = 0.05  # of the range from black to white
 # Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
 _FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
+_ARTEFACT = 3.0  # grey levels
 _FEWEST_CELLS = 5
 
 
@@ -43,7 +44,7 @@ class Objects(DensityTarget):
         appearance, diameter = appearances[0], options.diameter
         if len(appearances) > 1 or not diameter:
             tried = search.trials(blocks, appearances, diameter)
-            if winner := search.best(tried):
+            if winner := search.best(tried, _rounding(blocks[0], appearance)):
                 appearance = winner.appearance
                 diameter = diameter or search.diameter_of(
                     sample.holding(winner.diameter), winner, tried
@@ -96,6 +97,13 @@ def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]
     return found
 
 
+def _rounding(block: Block, appearance: Appearance) -> float:
+    """The contrast of the blocks that compression leaves in an 8-bit image. A mask has none."""
+    if block.values.dtype != np.uint8 or appearance.black <= 1:
+        return 0.0
+    return _ARTEFACT / (appearance.white - appearance.black)
+
+
 def _advice(
     blocks: list[Block], appearance: Appearance, seen: search.Sighting | None
 ) -> tuple[str, ...]:
@@ -108,7 +116,9 @@ def _advice(
         return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
 
     sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
-    cells = search.best(search.trials(blocks, sides, None, as_cells))
+    cells = search.best(
+        search.trials(blocks, sides, None, as_cells), _rounding(blocks[0], appearance)
+    )
     if (
         cells
         and not is_stain

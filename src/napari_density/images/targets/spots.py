@@ -40,7 +40,9 @@ class Spots(DensityTarget):
     def density(self, block: Block, options: ImageOptions) -> Density:
         view = _view(block, options)
         maps = view.maps(SPOT_CONTRAST)
-        return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+        found = Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+        # Noise has a million chances to pass for a spot, so a peak must be surer than an object's.
+        return found._replace(depth=found.depth**2)
 
 
 def _diameter(blocks: list[Block], options: ImageOptions) -> float:
