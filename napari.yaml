@@ -34,6 +34,9 @@ contributions:
     - id: napari-density.sample.markers
       title: Nuclei with foci and markers (4 channels)
       python_name: napari_density.layers.samples:markers
+    - id: napari-density.sample.bacteria
+      title: Bacteria in phase contrast
+      python_name: napari_density.layers.samples:bacteria
     - id: napari-density.sample.colour
       title: Stained tissue (RGB)
       python_name: napari_density.layers.samples:colour
@@ -95,6 +98,9 @@ contributions:
     - key: markers
       display_name: Nuclei with foci and markers (4 channels)
       command: napari-density.sample.markers
+    - key: bacteria
+      display_name: Bacteria in phase contrast
+      command: napari-density.sample.bacteria
     - key: colour
       display_name: Stained tissue (RGB)
       command: napari-density.sample.colour

@@ -32,7 +32,7 @@ _SUMMIT = (0.8, 0.5, 0.1)  # the least peak of an object, at a sensitivity of 0,
 _LOG_ODDS = 5.0  # by which the whole range of the sensitivity shifts the foreground
 
 
-class Density(NamedTuple):
+class PixelDensity(NamedTuple):
     foreground: np.ndarray
     depth: np.ndarray
     """Rises from 0 at an object's outline to about 1 in its middle."""
@@ -40,14 +40,14 @@ class Density(NamedTuple):
     @classmethod
     def learned(
         cls, grid: Grid, foreground: np.ndarray, depth: np.ndarray, sensitivity: float
-    ) -> "Density":
+    ) -> "PixelDensity":
         """On a block's pixels, from log odds on working pixels."""
         inside = grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > _LOG_ODDS * (
             0.5 - sensitivity
         )
         return cls(inside, grid.restored(expit(depth)))
 
-    def within(self, block: Block) -> "Density":
+    def within(self, block: Block) -> "PixelDensity":
         if block.inside is None:
             return self
         return self._replace(foreground=self.foreground & block.inside)
@@ -65,7 +65,7 @@ def method_for(
 
 
 def weighted(
-    density: Density, diameter: float, spacing: tuple[float, ...], method: Method
+    density: PixelDensity, diameter: float, spacing: tuple[float, ...], method: Method
 ) -> WeightedPixels:
     """Each foreground pixel is a point that weighs its depth.
 
@@ -88,7 +88,9 @@ def weighted(
     return WeightedPixels(weights, spacing, method)
 
 
-def objects_of(density: Density, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+def objects_of(
+    density: PixelDensity, block: Block, options: ImageOptions, method: Method
+) -> np.ndarray:
     """The labels, whose numbers follow the rows and may have gaps."""
     pixels = weighted(density, options.width, block.spacing, method)
     with stage("Clustering pixels", 0.0, 0.6):

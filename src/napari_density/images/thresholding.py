@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density, objects_of, pixels_in_ball
+from napari_density.images.density import PixelDensity, objects_of, pixels_in_ball
 from napari_density.images.filters import blurred, depth_in
 from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import appearance_of, signal_of
@@ -26,14 +26,14 @@ def estimate(blocks: list[Block], options: ImageOptions) -> tuple[ImageOptions, 
     return options.filled(contrast=1.0, min_diameter=0.0), (f"Objects are the pixels {words}.",)
 
 
-def density(block: Block, options: ImageOptions) -> Density:
+def density(block: Block, options: ImageOptions) -> PixelDensity:
     """The depth is the distance to the outline, over the greatest in its piece, or a radius."""
     inside = _foreground(block, options)
     distance = _distance(inside, block)
     distance = blurred(distance, options.width / 32, block.spacing) * inside
     pieces = connected_pieces(inside)[0]
     summits = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
-    return Density(inside, distance / np.maximum(summits, 1e-9)[pieces])
+    return PixelDensity(inside, distance / np.maximum(summits, 1e-9)[pieces])
 
 
 def label(block: Block, options: ImageOptions, method: Method) -> np.ndarray:

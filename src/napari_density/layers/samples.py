@@ -10,6 +10,7 @@ SAMPLES = {
     "nuclei_3d": "nuclei_3d.tif",
     "colour": "colour.png",
     "markers": "markers.tif",
+    "bacteria": "bacteria.tif",
     "localisations": "localisations.csv",
     "tracks": "tracks.csv",
     "rings": "rings.csv",
@@ -40,6 +41,7 @@ nuclei_2d = partial(sample_layers, "nuclei_2d")
 nuclei_3d = partial(sample_layers, "nuclei_3d")
 colour = partial(sample_layers, "colour")
 markers = partial(sample_layers, "markers")
+bacteria = partial(sample_layers, "bacteria")
 localisations = partial(sample_layers, "localisations")
 tracks = partial(sample_layers, "tracks")
 rings = partial(sample_layers, "rings")

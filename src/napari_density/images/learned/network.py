@@ -41,7 +41,7 @@ class Maps(NamedTuple):
     """The logarithm of the object's width over the working width."""
 
 
-class View(NamedTuple):
+class WorkingImage(NamedTuple):
     """A block on working pixels, less its lighting, for the network that suits it."""
 
     network: str
@@ -77,7 +77,7 @@ def view_of(
     diameter: float,
     nuclei: np.ndarray | None = None,
     grid: Grid | None = None,
-) -> View:
+) -> WorkingImage:
     """With `nuclei`, a mask that may be empty, the view is for the network that finds cells."""
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
     grid = grid or Grid(block, working_pixel(width, block.spacing))
@@ -92,7 +92,7 @@ def view_of(
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"
-    return View(network, grid, signal, np.stack(hints))
+    return WorkingImage(network, grid, signal, np.stack(hints))
 
 
 def reach(diameter: float, spacing: tuple[float, ...]) -> float:
@@ -102,7 +102,7 @@ def reach(diameter: float, spacing: tuple[float, ...]) -> float:
 
 def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[tuple[slice, ...], ...]]:
     """Parts of a plane: each by itself, with a margin, and within that margin."""
-    cuts = []
+    cuts: list[list[tuple[slice, slice, slice]]] = []
     for length in shape:
         step = length if length <= side + 2 * _SIGHT else side
         cuts.append([])

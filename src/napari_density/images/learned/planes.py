@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density
+from napari_density.images.density import PixelDensity
 from napari_density.model.progress import stage
 
 
-def from_three_sides(block: Block, diameter: float, find: Callable[[Block], Density]) -> Density:
+def from_three_sides(
+    block: Block, diameter: float, find: Callable[[Block], PixelDensity]
+) -> PixelDensity:
     """A stack that is thicker than its objects is cut along each axis, and the answers averaged.
 
     Planes alone would never show where one object ends and the next begins above it.
@@ -27,4 +29,4 @@ def from_three_sides(block: Block, diameter: float, find: Callable[[Block], Dens
             found = find(replace(block, values=values, spacing=spacing, corner=corner, inside=None))
         votes += found.foreground.transpose(order)
         depth += found.depth.transpose(order)
-    return Density(votes >= 2, depth / 3)
+    return PixelDensity(votes >= 2, depth / 3)

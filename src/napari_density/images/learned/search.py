@@ -15,7 +15,7 @@ from napari_density.images.block import Block
 from napari_density.images.filters import IN_PLANE, blurred, box_maximum, curvatures
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import WIDTH
-from napari_density.images.learned.network import View, view_of
+from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
@@ -31,7 +31,7 @@ _CONTRAST_ROUNDS = 2
 _SPARSE = 4.0
 _SURE = 0.5  # the evidence of half a clear object
 
-Viewer = Callable[[Block, Appearance, float], View]
+Viewer = Callable[[Block, Appearance, float], WorkingImage]
 
 
 class Sighting(NamedTuple):
@@ -63,7 +63,7 @@ class Sighting(NamedTuple):
         )
 
 
-class Trial(NamedTuple):
+class Attempt(NamedTuple):
     appearance: Appearance
     diameter: float
     sighting: Sighting
@@ -75,7 +75,7 @@ def trials(
     appearances: Sequence[Appearance],
     diameter: float | None,
     viewer: Viewer = view_of,
-) -> list[Trial]:
+) -> list[Attempt]:
     """Each appearance at the given diameter, or at every octave that the blocks can hold."""
     pixel = min(blocks[0].spacing[1:])
     octaves = int(np.log2(max(min(blocks[0].shape[1:]) / _SMALLEST_TRIAL, 1))) + 1
@@ -89,11 +89,11 @@ def trials(
         part = max(parts, key=lambda each: each.liveliness)
         for appearance in appearances:
             seen = _first_sighting([part], [viewer(part.block, appearance, size)], size)[1]
-            found.append(Trial(appearance, size, seen, seen.evidence(size) * size))
+            found.append(Attempt(appearance, size, seen, seen.evidence(size) * size))
     return found
 
 
-def best(found: list[Trial], least_contrast: float = 0.0) -> Trial | None:
+def best(found: list[Attempt], least_contrast: float = 0.0) -> Attempt | None:
     """None if the network was sure of nothing."""
     sure = [trial for trial in found if trial.sighting.evidence(trial.diameter) >= _SURE]
     sure = [trial for trial in sure if trial.sighting.contrast() > least_contrast]
@@ -101,7 +101,7 @@ def best(found: list[Trial], least_contrast: float = 0.0) -> Trial | None:
 
 
 def diameter_of(
-    blocks: list[Block], winner: Trial, found: list[Trial], viewer: Viewer = view_of
+    blocks: list[Block], winner: Attempt, found: list[Attempt], viewer: Viewer = view_of
 ) -> float:
     """What the network sees when it looks at about the right size.
 
@@ -149,7 +149,7 @@ class _Part(NamedTuple):
 
 
 def _first_sighting(
-    parts: list[_Part], views: list[View], diameter: float
+    parts: list[_Part], views: list[WorkingImage], diameter: float
 ) -> tuple[float, Sighting]:
     """A guess of the contrast, and what is seen at it.
 
@@ -163,7 +163,7 @@ def _first_sighting(
 
 def _shown_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
-) -> tuple[list[_Part], list[View]]:
+) -> tuple[list[_Part], list[WorkingImage]]:
     parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
     return parts, [viewer(part.block, appearance, diameter) for part in parts]
 
@@ -212,14 +212,14 @@ def _shown(block: Block, grid: Grid) -> np.ndarray:
     return shown if usable is None else shown & (grid.working(usable) > 0.5)
 
 
-def _sighting(parts: list[_Part], views: list[View], contrast: float) -> Sighting:
+def _sighting(parts: list[_Part], views: list[WorkingImage], contrast: float) -> Sighting:
     found = [
         _objects_in(view, part.block, contrast) for part, view in zip(parts, views, strict=True)
     ]
     return Sighting(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _objects_in(view: View, block: Block, contrast: float) -> Sighting:
+def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     """An object is a core of the depth, and is as sure as its peak and its foreground."""
     maps, signal, shown = view.maps(contrast), view.signal.mean(axis=0), _shown(block, view.grid)
     depth = expit(maps.depth) * shown

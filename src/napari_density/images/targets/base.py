@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density, method_for, objects_of, weighted
+from napari_density.images.density import PixelDensity, method_for, objects_of, weighted
 from napari_density.images.learned.network import reach
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
@@ -61,7 +61,7 @@ class DensityTarget(Target):
     """Things on a background, each with one peak of density."""
 
     @abstractmethod
-    def density(self, block: Block, options: ImageOptions) -> Density: ...
+    def density(self, block: Block, options: ImageOptions) -> PixelDensity: ...
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         return method_for(method, options.width, options.splitting, spacing)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density, pixels_in_ball
+from napari_density.images.density import PixelDensity, pixels_in_ball
 from napari_density.images.learned import search
-from napari_density.images.learned.network import View, view_of
+from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.pieces import spread
 from napari_density.images.pixels import WeightedPixels
@@ -82,17 +82,19 @@ class Cells(DensityTarget):
             )
         )
 
-    def density(self, block: Block, options: ImageOptions) -> Density:
+    def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         return self.density_around(np.zeros(block.shape, bool), block, options)
 
-    def density_around(self, nuclei: np.ndarray, block: Block, options: ImageOptions) -> Density:
+    def density_around(
+        self, nuclei: np.ndarray, block: Block, options: ImageOptions
+    ) -> PixelDensity:
         """Of the cells, given the mask of their nuclei."""
         appearance = appearance_of(block, options)
 
-        def find(part: Block) -> Density:
+        def find(part: Block) -> PixelDensity:
             view = _view(part, appearance, options.width)
             maps = view.maps(options.contrast or 1.0)
-            return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+            return PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
 
         return from_three_sides(_with_nuclei(block, options, nuclei), options.width, find)
 
@@ -121,7 +123,7 @@ def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray
     return _NUCLEI.label(block, _of_nuclei(options), method)
 
 
-def grown(nuclei: np.ndarray, density: Density) -> np.ndarray:
+def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
     """Each nucleus spread over its cell."""
     cells = nuclei.copy()
     spread(cells, density.foreground, density.depth)
@@ -155,5 +157,5 @@ def _with_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = 
     return replace(block, values=np.concatenate([block.values, mask[None]]))
 
 
-def _view(block: Block, appearance: Appearance, diameter: float) -> View:
+def _view(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
     return view_of(block, appearance, diameter, block.values[-1])

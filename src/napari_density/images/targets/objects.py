@@ -4,9 +4,9 @@ import numpy as np
 
 from napari_density.images import thresholding
 from napari_density.images.block import Block
-from napari_density.images.density import Density
+from napari_density.images.density import PixelDensity
 from napari_density.images.learned import search
-from napari_density.images.learned.network import View, view_of
+from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
@@ -63,14 +63,14 @@ class Objects(DensityTarget):
             shown.replace(contrast=contrast), _advice(blocks, appearance, seen) if tried else ()
         )
 
-    def density(self, block: Block, options: ImageOptions) -> Density:
+    def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.threshold is not None:
             return thresholding.density(block, options)
 
-        def find(part: Block) -> Density:
+        def find(part: Block) -> PixelDensity:
             view = view_of(part, appearance_of(part, options), options.width)
             maps = view.maps(options.contrast or 1.0)
-            return Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+            return PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
 
         return (
             from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
@@ -112,7 +112,7 @@ def _advice(
     if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
         return ()
 
-    def as_cells(block: Block, appearance: Appearance, diameter: float) -> View:
+    def as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
         return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
 
     sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]

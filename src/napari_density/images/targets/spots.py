@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density
+from napari_density.images.density import PixelDensity
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, over_local_noise
-from napari_density.images.learned.network import View
+from napari_density.images.learned.network import WorkingImage
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, signal_of, with_range
 from napari_density.images.targets.base import DensityTarget, Estimate
@@ -37,10 +37,10 @@ class Spots(DensityTarget):
         pixel, between_planes = _working_pixel(options.width, spacing)
         return max(_MARGIN * pixel, 8 * between_planes)
 
-    def density(self, block: Block, options: ImageOptions) -> Density:
+    def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         view = _view(block, options)
         maps = view.maps(SPOT_CONTRAST)
-        found = Density.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+        found = PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
         # Noise has a million chances to pass for a spot, so a peak must be surer than an object's.
         return found._replace(depth=found.depth**2)
 
@@ -63,8 +63,8 @@ def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> tuple[float, 
     return pixel, max(spacing[0], pixel)
 
 
-def _view(block: Block, options: ImageOptions) -> View:
+def _view(block: Block, options: ImageOptions) -> WorkingImage:
     grid = Grid(block, *_working_pixel(options.width, block.spacing))
     signal = signal_of(block, appearance_of(block, options))[0]
     detail = over_local_noise(grid.working(signal))[None]
-    return View("spots", grid, detail, detail[:0])
+    return WorkingImage("spots", grid, detail, detail[:0])

@@ -3,14 +3,14 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import Density
+from napari_density.images.density import PixelDensity
 from napari_density.images.learned.network import chunks, fingerprint
 from napari_density.images.sample import Sample
 from napari_density.images.signal import value_range
 from napari_density.images.targets.base import DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
-from napari_density.images.teaching.features import scene_of
+from napari_density.images.teaching.features import feature_source
 from napari_density.images.teaching.lesson import Lesson, read_lesson
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
@@ -33,7 +33,9 @@ class Taught(Cells):
         _check(lesson, sample.picture)
         return Estimate(with_levels(BASES[lesson.base], sample, options), (lesson.summary,))
 
-    def density_around(self, nuclei: np.ndarray, block: Block, options: ImageOptions) -> Density:
+    def density_around(
+        self, nuclei: np.ndarray, block: Block, options: ImageOptions
+    ) -> PixelDensity:
         lesson = read_lesson(options.lesson)
         if not lesson.share:
             is_cells = lesson.base == "cells"
@@ -42,7 +44,7 @@ class Taught(Cells):
                 if is_cells
                 else Objects().density(block, options)
             )
-        scene = scene_of(block, options, nuclei if lesson.base == "cells" else None)
+        scene = feature_source(block, options, nuclei if lesson.base == "cells" else None)
         shape = scene.channels.shape[1:]
         answers = np.empty((2, *shape), np.float32)
         for z in range(shape[0]):
@@ -50,7 +52,7 @@ class Taught(Cells):
                 report((z + core[0].start / shape[1]) / shape[0])
                 features = scene.features(z, padded, lesson.contrasts)[:, *inner]
                 answers[:, z, *core] = blended(features[:2], lesson.predict(features), lesson.share)
-        return Density.learned(scene.views[0].grid, *answers, options.sensitivity)
+        return PixelDensity.learned(scene.views[0].grid, *answers, options.sensitivity)
 
 
 def blended(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from napari_density.images.filters import (
     depth_in,
 )
 from napari_density.images.learned.inputs import WIDTH, compressed
-from napari_density.images.learned.network import View, run, view_of
+from napari_density.images.learned.network import WorkingImage, run, view_of
 from napari_density.images.signal import Appearance, appearance_of, normalised
 from napari_density.model.image_options import ImageOptions
 
@@ -22,10 +22,10 @@ _SCALES = 0.7, 1.4, 2.8, 5.6, 11.0  # working pixels
 _WORKING_SPACING = 3.0, 1.0, 1.0
 
 
-class Scene(NamedTuple):
+class FeatureSource(NamedTuple):
     """A block on working pixels. The first view is that of the target that the lesson builds on."""
 
-    views: list[View]
+    views: list[WorkingImage]
     contrast: float
     """The base's."""
     channels: np.ndarray
@@ -63,7 +63,7 @@ class Scene(NamedTuple):
         return np.concatenate(found)
 
 
-def scene_of(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> Scene:
+def feature_source(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> FeatureSource:
     """`nuclei` is a mask, perhaps empty, if the lesson builds on cells, and else None."""
     appearance = appearance_of(block, options)
     base = view_of(block, appearance, options.width, nuclei)
@@ -85,7 +85,7 @@ def scene_of(block: Block, options: ImageOptions, nuclei: np.ndarray | None) -> 
     if nuclei is not None and options.nuclei is not None:
         distance = depth_in(grid.working(nuclei) < 0.5, _WORKING_SPACING)
         channels.append(np.minimum(distance, 2 * WIDTH) / (4 * WIDTH))
-    return Scene(views, options.contrast or 1.0, np.stack(channels), appearance.channels)
+    return FeatureSource(views, options.contrast or 1.0, np.stack(channels), appearance.channels)
 
 
 def _filtered(planes: np.ndarray, z: int) -> np.ndarray:

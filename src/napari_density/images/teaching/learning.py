@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from napari_density.images.density import Density, objects_of
+from napari_density.images.density import PixelDensity, objects_of
 from napari_density.images.filters import blurred
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import fingerprint
@@ -19,7 +19,7 @@ from napari_density.images.sample import Sample
 from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.taught import BASES, blended, with_levels
 from napari_density.images.teaching.examples import Example, boxes
-from napari_density.images.teaching.features import Scene, scene_of
+from napari_density.images.teaching.features import FeatureSource, feature_source
 from napari_density.images.teaching.lesson import FEWEST_TO_TELL, Lesson, Matrix, standardised
 from napari_density.images.teaching.perceptron import Perceptron, fitted
 from napari_density.methods.mean_shift import MeanShift
@@ -50,7 +50,7 @@ class _Prepared(NamedTuple):
     example: Example
     options: ImageOptions
     nuclei: np.ndarray | None
-    scene: Scene
+    scene: FeatureSource
     answers: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
@@ -213,7 +213,7 @@ def _prepared(example: Example, base: str, options: ImageOptions) -> _Prepared:
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
         mask = nuclei > 0
-    scene = scene_of(example.block, options, mask)
+    scene = feature_source(example.block, options, mask)
     working = scene.views[0].grid.working
     depth, is_sure = example.depth()
     known = np.maximum(working(example.known), 1e-6)
@@ -304,7 +304,7 @@ def _tallies(
     found = []
     for share in _SHARES:
         with aside():
-            density = Density.learned(
+            density = PixelDensity.learned(
                 part.scene.views[0].grid, *blended(features[:2], taught, share), options.sensitivity
             )
             if part.nuclei is None:
