@@ -1,17 +1,20 @@
 """Take the manual's screenshots and figures: xvfb-run -a python docs/make_screenshots.py"""
 
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import napari
+import tifffile
 from napari.qt import get_qapp
 from PIL import Image
 from qtpy.QtCore import Qt
 
 from napari_density.cli import main
 from napari_density.io.tables import inspect_table
+from napari_density.layers.examples import Examples
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.demo import open_demo
 from napari_density.widgets.import_dialog import ImportDialog
@@ -77,6 +80,23 @@ def nuclei():
     save_canvas_and_dock(viewer, panel, "table")
 
 
+def teaching():
+    viewer, panel = opened("bacteria")
+    run(panel)
+    left = panel.window().centralWidget().x()
+    save(panel.window(), "teach-before", skip=left)
+    panel.tabs.setCurrentWidget(panel.teaching)
+    panel.teaching.add_box.click()
+    examples = Examples.of(viewer, panel.picker.layer)
+    examples.boxes.add_rectangles([[110, 100], [110, 220], [230, 220], [230, 100]])
+    truth = tifffile.imread(sample_path("bacteria").with_name("bacteria_labels.tif"))
+    examples.labels.data = (truth * examples.mask()).astype("int32")
+    examples.boxes.mode = "pan_zoom"
+    panel.teaching.teach.click()
+    settle(panel)
+    save_canvas_and_dock(viewer, panel, "teach-after")
+
+
 def localisations():
     viewer, panel = opened("localisations")
     dialog, path = ImportDialog(panel), sample_path("localisations")
@@ -114,5 +134,6 @@ def figures():
 
 if __name__ == "__main__":
     napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
-    for scene in (nuclei, localisations, tracks, figures):
-        scene()
+    for scene in (nuclei, teaching, localisations, tracks, figures):
+        if scene.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            scene()

@@ -86,7 +86,7 @@ class Examples(NamedTuple):
         labels, mask = np.array(self.labels.data), self.mask()
         if labels.ndim > len(source.picture.label_axes):  # napari needed the channel axis
             axis = source.axes.letters.index("C")
-            return labels.take(0, axis), mask.any(axis)
+            return labels.take(0, axis), mask.max(axis)
         return labels, mask
 
     def save(self, path: FilePath) -> None:

@@ -53,13 +53,13 @@ class WorkingImage(NamedTuple):
 
     def inputs(self, z: int, contrast: float, window: tuple[slice, ...]) -> np.ndarray:
         """For part of one plane."""
-        planes = self.signal[:, z, *window]
+        planes = self.signal[:, z][:, *window]
         if self.network in ("stack", "spots"):
             around = z + np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2
-            planes = self.signal[0, around.clip(0, self.signal.shape[1] - 1), *window]
+            planes = self.signal[0][:, *window][around.clip(0, self.signal.shape[1] - 1)]
             if self.network == "spots":  # a copy of the last plane would pass for more evidence
                 planes[(around < 0) | (around >= self.signal.shape[1])] = 0
-        return np.concatenate([compressed(planes, contrast), self.hints[:, z, *window]])
+        return np.concatenate([compressed(planes, contrast), self.hints[:, z][:, *window]])
 
     def maps(self, contrast: float) -> Maps:
         found = np.empty((len(Maps._fields), *self.signal.shape[1:]), np.float32)
@@ -67,7 +67,7 @@ class WorkingImage(NamedTuple):
             for core, padded, inner in chunks(found.shape[2:]):
                 report((z + core[0].start / found.shape[2]) / found.shape[1])
                 (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
-                found[:, z, *core] = maps[: len(found), *inner]
+                found[:, z][:, *core] = maps[: len(found), *inner]
         return Maps(*found)
 
 
@@ -85,7 +85,7 @@ def view_of(
     signal = np.stack(
         [above_background(grid.working(despeckled(each)), whole=True) for each in channels]
     )
-    flat = grid.working(is_flat(channels).all(axis=0))
+    flat = grid.working(np.logical_and.reduce(is_flat(channels)))
     # Flatness marks padding only beside noise. In a drawing, everything is flat.
     is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
     flat *= box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)

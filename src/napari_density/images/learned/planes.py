@@ -21,9 +21,8 @@ def from_three_sides(
         return find(block)
     votes, depth = np.zeros(block.shape, np.uint8), np.zeros(block.shape, np.float32)
     for side, order in enumerate(([0, 1, 2], [1, 0, 2], [2, 1, 0])):
-        spacing, corner = (
-            tuple(each[axis] for axis in order) for each in (block.spacing, block.corner)
-        )
+        spacing = tuple(block.spacing[axis] for axis in order)
+        corner = tuple(block.corner[axis] for axis in order)
         values = np.swapaxes(block.values, 1, 1 + side)
         with stage("Finding the density", side / 3, (side + 1) / 3):
             found = find(replace(block, values=values, spacing=spacing, corner=corner, inside=None))

@@ -1,6 +1,7 @@
 """Whole cells, by their cytoplasm or their membranes, and by their nuclei where those show."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,8 @@ def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
 
 def _of_nuclei(options: ImageOptions) -> ImageOptions:
     """The options with which `objects` finds the same nuclei."""
-    diameter, levels = options.nucleus_diameter, {}
+    diameter = options.nucleus_diameter
+    levels: dict[str, Any] = {}
     if options.channel_levels:
         background, objects, contrast = options.channel_levels[0]
         black, white = sorted([background, objects])

@@ -11,14 +11,14 @@ from napari_density.images.targets.base import DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
 from napari_density.images.teaching.features import feature_source
-from napari_density.images.teaching.lesson import Lesson, read_lesson
+from napari_density.images.teaching.lesson import Base, Lesson, read_lesson
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.results import counted
 
-BASES: dict[str, DensityTarget] = {"objects": Objects(), "cells": Cells()}
+BASES: dict[Base, DensityTarget] = {"objects": Objects(), "cells": Cells()}
 _CHUNK = 320  # working pixels; each has some hundred features
 
 
@@ -51,8 +51,12 @@ class Taught(Cells):
             for core, padded, inner in chunks(shape[1:], _CHUNK):
                 report((z + core[0].start / shape[1]) / shape[0])
                 features = scene.features(z, padded, lesson.contrasts)[:, *inner]
-                answers[:, z, *core] = blended(features[:2], lesson.predict(features), lesson.share)
-        return PixelDensity.learned(scene.views[0].grid, *answers, options.sensitivity)
+                answers[:, z][:, *core] = blended(
+                    features[:2], lesson.predict(features), lesson.share
+                )
+        return PixelDensity.learned(
+            scene.views[0].grid, answers[0], answers[1], options.sensitivity
+        )
 
 
 def blended(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:

@@ -20,8 +20,9 @@ from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.taught import BASES, blended, with_levels
 from napari_density.images.teaching.examples import Example, boxes
 from napari_density.images.teaching.features import FeatureSource, feature_source
-from napari_density.images.teaching.lesson import FEWEST_TO_TELL, Lesson, Matrix, standardised
+from napari_density.images.teaching.lesson import FEWEST_TO_TELL, Base, Lesson, Matrix, standardised
 from napari_density.images.teaching.perceptron import Perceptron, fitted
+from napari_density.methods.base import Method
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import aside, report, stage
@@ -87,9 +88,12 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     with stage("Learning", 0.6, 0.9), threadpool_limits(1):
         perceptrons = map_threads(fit, range(_FOLDS))
     with stage("Trying it on held-out examples", 0.9, 1.0):
-        tallies = sum(
-            _tallies(*pair, perceptrons, scaling.array())
-            for pair in zip(prepared[: len(parts)], plain, strict=False)
+        tallies = np.sum(
+            [
+                _tallies(*pair, perceptrons, scaling.array())
+                for pair in zip(prepared[: len(parts)], plain, strict=False)
+            ],
+            axis=0,
         )
     scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
     chosen, picture = (
@@ -139,7 +143,7 @@ def _parts(frames: list[Part], diameter: float) -> list[Part]:
 
 def _best_base(
     parts: list[Part], given: ImageOptions
-) -> tuple[str, ImageOptions, dict[Sample, ImageOptions]]:
+) -> tuple[Base, ImageOptions, dict[Sample, ImageOptions]]:
     """The target and options that match the examples best, and those with each frame's levels."""
     first = parts[0].sample
     channels: list[int | None] = [given.channel if isinstance(given.channel, int) else None]
@@ -158,7 +162,9 @@ def _best_base(
             for part in parts:
                 if part.sample not in levels:
                     levels[part.sample] = with_levels(BASES[base], part.sample, options)
-            tally = sum(p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts)
+            tally = np.sum(
+                [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts], axis=0
+            )
         tried.append((tally[0] / max(tally[1], 1), base, options, levels))
     return max(tried, key=lambda each: each[0])[1:]
 
@@ -193,13 +199,13 @@ def _nuclei(
     return found
 
 
-def _labels(base: str, example: Example, options: ImageOptions) -> np.ndarray:
+def _labels(base: Base, example: Example, options: ImageOptions) -> np.ndarray:
     if not BASES[base].is_ready(options):
         return np.zeros(example.block.shape, np.int32)
     return abs(BASES[base].label(example.block, options, _method(base, example, options)))
 
 
-def _method(base: str, example: Example, options: ImageOptions) -> MeanShift:
+def _method(base: Base, example: Example, options: ImageOptions) -> Method:
     long = [
         size
         for size, length in zip(example.block.spacing, example.block.shape, strict=True)
@@ -208,7 +214,7 @@ def _method(base: str, example: Example, options: ImageOptions) -> MeanShift:
     return BASES[base].suited(MeanShift(), options, tuple(long))
 
 
-def _prepared(example: Example, base: str, options: ImageOptions) -> _Prepared:
+def _prepared(example: Example, base: Base, options: ImageOptions) -> _Prepared:
     nuclei, mask = None, np.zeros(example.block.shape, bool) if base == "cells" else None
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
@@ -245,7 +251,7 @@ def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
         )
         for view in scene.views
     ]
-    channels = np.multiply.outer(np.float32(contrasts), field)
+    channels = np.multiply.outer(np.array(contrasts, np.float32), field)
     channels[len(like.example.block.values) :] = scene.channels[-1].max()
     weights = np.ones((2, *shape), np.float32)
     folds = np.full(shape, _FOLDS)
@@ -304,8 +310,9 @@ def _tallies(
     found = []
     for share in _SHARES:
         with aside():
+            foreground, depth = blended(features[:2], taught, share)
             density = PixelDensity.learned(
-                part.scene.views[0].grid, *blended(features[:2], taught, share), options.sensitivity
+                part.scene.views[0].grid, foreground, depth, options.sensitivity
             )
             if part.nuclei is None:
                 labels = objects_of(

@@ -12,6 +12,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.results import counted
 
 FEWEST_TO_TELL = 12
+Base = Literal["objects", "cells"]
 
 
 class Matrix(BaseModel):
@@ -35,7 +36,7 @@ class Lesson(BaseModel):
     """The fingerprint of the shipped weights whose inner features it reads."""
     channel_names: tuple[str, ...]
     is_stack: bool
-    base: Literal["objects", "cells"]
+    base: Base
     """The target that it builds on."""
     share: float
     """Of the perceptrons in the answer; the rest is the base's."""
