@@ -105,7 +105,7 @@ def cluster(
     given: dict[str, Any] = (
         data | options | {"region": region, "settings": settings, "rescale": rescale}
     )
-    elsewhere = given | {"output": output, "progress": progress}
+    elsewhere: dict[str, Any] = given | {"output": output, "progress": progress}
     if asks_for_columns(options, settings):
         return cluster_columns(points, method, **elsewhere)  # type: ignore[return-value]
     if needs_tiles(points, output):
