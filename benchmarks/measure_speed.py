@@ -6,12 +6,18 @@ import numpy as np
 from skimage.measure import regionprops_table
 from skimage.segmentation import expand_labels
 
-from napari_density.pipeline.measure import measure
+from napari_density import measure
 
-PROPERTIES = (
-    "area centroid solidity axis_major_length axis_minor_length "
-    "intensity_mean intensity_std intensity_max"
-).split()
+PROPERTIES = [
+    "area",
+    "centroid",
+    "solidity",
+    "axis_major_length",
+    "axis_minor_length",
+    "intensity_mean",
+    "intensity_std",
+    "intensity_max",
+]
 
 
 def field(shape, count, radius, seed=0):
