@@ -55,7 +55,7 @@ def plan_tiling(sample: np.ndarray, most: float, margin: float, box: Box | None 
     if len(sample) <= most or not len(own):
         return Tiling(box)
 
-    def fuller_half(axis: int, cut: float) -> int:
+    def fuller_half(axis: int, cut: float) -> np.intp:
         values = sample[:, axis]
         return max(
             np.count_nonzero(values <= cut + margin), np.count_nonzero(values > cut - margin)
