@@ -46,7 +46,7 @@ def test_a_new_method_needs_no_widget_code(opened, user, monkeypatch):
 
 def test_only_the_options_that_the_layer_has_a_use_for_are_shown(opened, model):
     images, points = opened(SegmentImage, "nuclei_2d"), opened(ClusterPoints, "rings")
-    few = {"find", "diameter", "sensitivity", "splitting", "min_diameter", "exclude_border"}
+    few = {"find", "diameter", "sensitivity", "splitting", "min_diameter", "exclude_border", "ring"}
     assert in_sight(images.setup.options) == few
     assert not in_sight(images.setup.methods.form)
     assert in_sight(points.setup.options) == {"chance_test"}

@@ -1,5 +1,7 @@
 """Outlining examples in the dock."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from pictures import discs, nuclei
@@ -63,3 +65,25 @@ def test_each_correction_is_one_step_of_undo(model):
         assert tool is editing.delete or np.array_equal(layer.data > 0, truth > 0)
         layer.undo()
         assert np.array_equal(layer.data, truth)
+
+
+def test_a_tool_follows_the_mouse_until_it_is_put_down(panel, model, user):
+    labels = Examples.of(model, model.layers["well"]).labels
+    place = np.argwhere(labels.data)[40]
+    label = labels.data[*place]
+
+    def click():
+        event = SimpleNamespace(position=place, type="mouse_press")
+        steps = panel.teaching._on_drag(model, event)
+        next(steps, None)
+        event.type = "mouse_release"
+        next(steps, None)
+
+    click()
+    assert label in labels.data
+    user.click(panel.teaching.tools["Delete"])
+    assert not labels.mouse_pan
+    click()
+    assert label not in labels.data
+    user.click(panel.teaching.tools["Delete"])
+    assert labels.mouse_pan

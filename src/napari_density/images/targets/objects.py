@@ -18,7 +18,7 @@ from napari_density.model.image_options import ImageOptions
 _COLOURED = 0.05  # of the range from black to white
 # Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
 _FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
-_ARTEFACT = 3.0  # grey levels
+_ARTEFACT = 4.0  # grey levels
 _FEWEST_CELLS = 5
 
 
@@ -125,7 +125,7 @@ def _advice(
         and cells.sighting.clarity > max(clarity, _FAMILIAR_IN_TISSUE)
         and cells.sighting.evidence(cells.diameter) >= _FEWEST_CELLS
     ):
-        return ('This looks like whole cells or membranes, not like nuclei. Try find="cells".',)
+        return ('This looks like whole cells, not like nuclei. Try find="cells", or teach it.',)
     if seen or cells:
         return ("This looks like nothing that the network knows. Teach it with a few examples.",)
     return ()
