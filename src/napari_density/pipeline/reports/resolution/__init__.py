@@ -149,7 +149,8 @@ def _on_picture(pixels: WeightedPixels, values: np.ndarray, picture: Picture) ->
     for axis, (length, size) in enumerate(
         zip(lengths, picture.long_spacing, strict=True), -len(lengths)
     ):
-        nearest = np.arange(length) // round(pixels.spacing[axis] / size)
+        step = round(pixels.spacing[axis] / size)
+        nearest = (np.arange(length) + (step - 1) // 2) // step  # points are every step-th pixel
         painted = painted.take(nearest, axis, mode="clip")
     return reorder(painted.reshape(picture.shape_zyx), SPACE, picture.label_axes)
 
