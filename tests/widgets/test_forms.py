@@ -51,7 +51,7 @@ def test_only_the_options_that_the_layer_has_a_use_for_are_shown(opened, model):
     assert not in_sight(images.setup.methods.form)
     assert in_sight(points.setup.options) == {"chance_test"}
     opened(SegmentImage, "colour", "tracks")
-    assert in_sight(images.setup.options) == few | {"channel", "stain"}
+    assert in_sight(images.setup.options) == few | {"channel", "stain", "spots"}
     assert in_sight(points.setup.options) == {"chance_test", "time", "frame_interval"}
     images.setup.options.fields["stain"].value = "dab"
     images.picker.layers.value = model.layers["nuclei_2d"]

@@ -36,6 +36,8 @@ class PixelDensity(NamedTuple):
     foreground: np.ndarray
     depth: np.ndarray
     """Rises from 0 at an object's outline to about 1 in its middle."""
+    usual_peak: float = 1.0
+    """Where objects' peaks are lower than that, so is the least that one must have."""
 
     @classmethod
     def learned(
@@ -103,7 +105,7 @@ def objects_of(
             prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
             labels = joined_over_passes(connected_pieces(labels)[0], density.depth, prominence)
             own = labels[density.foreground]
-            summit = np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
+            summit = density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
             is_clear = largest_of(own, density.depth[density.foreground]) >= summit
             is_large = np.bincount(own, minlength=1) >= pixels_in_ball(
                 options.min_diameter or 0, block

@@ -28,6 +28,7 @@ _BLOB_PIXELS = 4  # across a blob, where lively parts are sought
 _WIDEST = 0.85  # of the image; what is wider is the field of view
 _ALIKE = 0.7  # octaves of contrast
 _CONTRAST_ROUNDS = 2
+_CHANCE = 0.06  # the clarity of noise, where a few of very many peaks look like objects
 _SPARSE = 4.0
 _SURE = 0.5  # the evidence of half a clear object
 
@@ -97,6 +98,7 @@ def best(found: list[Attempt], least_contrast: float = 0.0) -> Attempt | None:
     """None if the network was sure of nothing."""
     sure = [trial for trial in found if trial.sighting.evidence(trial.diameter) >= _SURE]
     sure = [trial for trial in sure if trial.sighting.contrast() > least_contrast]
+    sure = [trial for trial in sure if trial.sighting.clarity > _CHANCE]
     return max(sure, key=lambda trial: trial.score, default=None)
 
 

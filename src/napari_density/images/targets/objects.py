@@ -19,6 +19,7 @@ _COLOURED = 0.05  # of the range from black to white
 # Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
 _FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
 _ARTEFACT = 4.0  # grey levels
+_PEAK_IN_STACK = 0.6  # the faces of a stack cut the middle off many objects
 _FEWEST_CELLS = 5
 
 
@@ -70,7 +71,10 @@ class Objects(DensityTarget):
         def find(part: Block) -> PixelDensity:
             view = view_of(part, appearance_of(part, options), options.width)
             maps = view.maps(options.contrast or 1.0)
-            return PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+            found = PixelDensity.learned(
+                view.grid, maps.foreground, maps.depth, options.sensitivity
+            )
+            return found._replace(usual_peak=_PEAK_IN_STACK) if view.network == "stack" else found
 
         return (
             from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
