@@ -120,7 +120,7 @@ def test_a_large_picture_is_measured_around_its_mask(monkeypatch):
     report = nd.resolution_report(da.from_array(image, 96), nd.DBSCAN(4, 30), mask=mask)
     assert row(report, "the present pixels")["clusters"] == 4
     assert mask[*(np.argwhere(report.roles) + report.offset).T].all()
-    assert "a part of the picture" in report.summary
+    assert "a part of the image" in report.summary
 
 
 def test_thinning_at_random_measures_what_the_rule_predicts(uniform):

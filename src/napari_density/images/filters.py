@@ -14,7 +14,7 @@ _COLUMNS = 256  # a strip this wide stays in the cache
 
 
 def blurred(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
-    """A Gaussian blur, with the picture mirrored at its edges."""
+    """A Gaussian blur, with the image mirrored at its edges."""
     taps = [gaussian_taps(sigma / s, n) for s, n in zip(spacing, values.shape, strict=True)]
     return convolved(values, [t / (2 * t.sum() - 1) for t in taps], mirror=True)
 

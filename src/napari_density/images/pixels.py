@@ -1,4 +1,4 @@
-"""A picture's pixels as a method sees them."""
+"""An image's pixels as a method sees them."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class WeightedPixels:
 
     @property
     def coordinates(self) -> np.ndarray:
-        """A row for each point, in the picture's unit."""
+        """A row for each point, in the image's unit."""
         return pixel_rows(self.lattice, self.spacing, self.colours)
 
     @property

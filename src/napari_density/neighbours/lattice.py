@@ -1,6 +1,6 @@
 """Neighbours on a lattice of pixels, where offsets take the place of a search.
 
-Every array has the axes Z, Y and X, with one plane for a 2-D picture, so each kernel compiles once.
+Every array has the axes Z, Y and X, with one plane for a 2-D image, so each kernel compiles once.
 """
 
 from collections.abc import Sequence
@@ -101,7 +101,7 @@ def convolved(values: np.ndarray, taps: Sequence[np.ndarray], *, mirror: bool) -
 def _add_across(
     rows: np.ndarray, centre: int, taps: np.ndarray, mirror: bool, out: np.ndarray
 ) -> None:
-    """Opposite rows are added first, so that a mirrored picture gives the mirrored sums."""
+    """Opposite rows are added first, so that a mirrored image gives the mirrored sums."""
     count = len(rows)
     for x in range(len(out)):
         out[x] = taps[0] * rows[centre, x]

@@ -1,1 +1,1 @@
-"""The public calls: one picture or table, tiles and folders."""
+"""The public calls: one image or table, tiles and folders."""

@@ -17,7 +17,7 @@ _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COL
 _FOOTER = 30  # pixels
 
 
-class View(NamedTuple):
+class OverlayView(NamedTuple):
     """The part of an image that a flat figure shows."""
 
     frame: int
@@ -26,7 +26,7 @@ class View(NamedTuple):
     caption: str
 
 
-def telling_view(picture: Picture, labels: Any) -> View:
+def telling_view(picture: Picture, labels: Any) -> OverlayView:
     """The first frame's plane with most objects; of a huge plane, its middle."""
     depth, *sides = picture.shape_zyx
     plane = depth // 2
@@ -41,13 +41,13 @@ def telling_view(picture: Picture, labels: Any) -> View:
         "middle of the image" * any(starts),
     ]
     window = (slice(plane, plane + 1), *(slice(start, start + most) for start in starts))
-    return View(0, window, ", ".join(filter(None, remarks)))
+    return OverlayView(0, window, ", ".join(filter(None, remarks)))
 
 
 def outlined(
     picture: Picture,
     labels: Any,
-    view: View,
+    view: OverlayView,
     sides: tuple[int, int] = _SIDES,
     tint: float = 0,
     spots: Any = None,
@@ -84,7 +84,7 @@ def outlined(
     return colours
 
 
-def _spots_in(spots: Any, picture: Picture, view: View) -> np.ndarray:
+def _spots_in(spots: Any, picture: Picture, view: OverlayView) -> np.ndarray:
     """The Y and X, from the view's corner, of the counted spots in its plane and the next two."""
     columns = ["frame", *(f"centroid_{axis}" for axis in "zyx")]
     places = spots[spots["label"] > 0].reindex(columns=columns, fill_value=0).to_numpy(float)

@@ -23,12 +23,12 @@ class Box(NamedTuple):
         return inside
 
 
-class Tiling(NamedTuple):
+class PointTiling(NamedTuple):
     """A box, and unless it is a tile the cut that halves it."""
 
     box: Box
     axis: int = 0
-    halves: tuple["Tiling", ...] = ()
+    halves: tuple["PointTiling", ...] = ()
 
     def tiles(self) -> list[Box]:
         return [box for half in self.halves for box in half.tiles()] or [self.box]
@@ -44,7 +44,9 @@ class Tiling(NamedTuple):
         yield from high.members(columns, rows.compress(values > cut - margin), margin)
 
 
-def plan_tiling(sample: np.ndarray, most: float, margin: float, box: Box | None = None) -> Tiling:
+def plan_tiling(
+    sample: np.ndarray, most: float, margin: float, box: Box | None = None
+) -> PointTiling:
     """Halve space until each tile with its margin holds at `most` so many points of `sample`.
 
     A tile stays fuller where its points lie so close that both halves would need nearly all.
@@ -53,7 +55,7 @@ def plan_tiling(sample: np.ndarray, most: float, margin: float, box: Box | None 
     box = box or Box(np.full(dims, -np.inf), np.full(dims, np.inf))
     own = sample[box.holds(sample)]
     if len(sample) <= most or not len(own):
-        return Tiling(box)
+        return PointTiling(box)
 
     def fuller_half(axis: int, cut: float) -> np.intp:
         values = sample[:, axis]
@@ -66,11 +68,11 @@ def plan_tiling(sample: np.ndarray, most: float, margin: float, box: Box | None 
     cuts = [(a, float(cut)) for a in longest_first for cut in np.quantile(own[:, a], _CUTS_TRIED)]
     axis, cut = min(cuts, key=lambda each: fuller_half(*each))
     if fuller_half(axis, cut) > _LEAST_GAIN * len(sample):
-        return Tiling(box)
+        return PointTiling(box)
     at_cut = np.arange(dims) == axis
     halves = (
         box._replace(upper=np.where(at_cut, cut, box.upper)),
         box._replace(lower=np.where(at_cut, cut, box.lower)),
     )
     parts = (plan_tiling(sample[half.holds(sample, margin)], most, margin, half) for half in halves)
-    return Tiling(box, int(axis), tuple(parts))
+    return PointTiling(box, int(axis), tuple(parts))

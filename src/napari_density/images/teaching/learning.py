@@ -96,10 +96,9 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
             axis=0,
         )
     scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
-    chosen, picture = (
-        int(np.argmax(scores - _CAUTION * abs(_SHARES - _USUAL_SHARE))),
-        frames[0].sample.picture,
-    )
+    can_tell = len(widths) >= FEWEST_TO_TELL
+    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_tell else 3 * _CAUTION * _SHARES
+    chosen, picture = int(np.argmax(scores - doubt)), frames[0].sample.picture
     lesson = Lesson(
         networks=fingerprint(),
         channel_names=picture.channel_names,
@@ -110,7 +109,7 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         scaling=scaling,
         perceptrons=[[Matrix.of(layer) for layer in each.layers] for each in perceptrons],
         examples=len(widths),
-        held_out_f1=round(scores[chosen], 3) if len(widths) >= FEWEST_TO_TELL else None,
+        held_out_f1=round(scores[chosen], 3) if can_tell else None,
     )
     return options.replace(find="taught", lesson=lesson.model_dump_json())
 

@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.methods.base import Method
 from napari_density.methods.scale import ANY_SCALE
 from napari_density.pipeline.clustering.merging import Merging
-from napari_density.points.choice.scale import Choice, choose_scale
+from napari_density.points.choice.scale import ChosenScale, choose_scale
 from napari_density.points.choice.tracks import choose_for_tracks
 from napari_density.points.choice.views import Field
 from napari_density.points.items import Items
@@ -64,7 +64,7 @@ def _choice(
     localised: bool,
     vectors: np.ndarray,
     **given: Any,
-) -> Choice:
+) -> ChosenScale:
     if isinstance(items, TrackedItems):
         by_frame = merging.options.time == "frame"
         return choose_for_tracks(items, vectors, groups, window, by_frame=by_frame, **given)

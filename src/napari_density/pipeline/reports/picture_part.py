@@ -1,4 +1,4 @@
-"""The part of a picture that a report is made on: one frame, of a bounded size."""
+"""The part of an image that a report is made on: one frame, of a bounded size."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -23,7 +23,7 @@ _GLANCE = 200  # pixels along each axis, by which a part is judged
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PicturePart:
-    """A window of one frame, in memory, with what was estimated on the whole picture."""
+    """A window of one frame, in memory, with what was estimated on the whole image."""
 
     picture: Picture
     mask: np.ndarray | None
@@ -42,7 +42,7 @@ class PicturePart:
         return tuple(starts[axis] for axis in self.picture.label_axes)
 
     def cut(self, labels: Picture) -> np.ndarray:
-        """This part of labels or a mask that belong to the whole picture."""
+        """This part of labels or a mask that belong to the whole image."""
         block = np.broadcast_to(labels.read(self.frame, self.window)[0], self.picture.shape_zyx)
         return reorder(block, SPACE, self.picture.label_axes)
 
@@ -68,7 +68,7 @@ def picture_part(
         spans = (
             f"{a} {c.start}–{c.stop}" for a, c in zip("zyx", window, strict=True) if c.stop > 1
         )
-        notes += (f"Measured on a part of the picture ({', '.join(spans)}).",)
+        notes += (f"Measured on a part of the image ({', '.join(spans)}).",)
     cut = whole.cut(frame, window)
     part = PicturePart(
         picture=replace(cut, data=np.asarray(cut.data)),

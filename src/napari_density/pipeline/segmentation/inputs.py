@@ -16,7 +16,7 @@ PICTURE_KEYWORDS = "axes", "spacing", "unit"
 
 
 def picture_from(image: Any, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
-    """An array, a `Picture` or the path of a file as a checked picture."""
+    """An array, a `Picture` or the path of a file as a checked image."""
     if isinstance(image, str | PathLike):
         image = read_image(image, axes=axes)
     return _without_alpha(as_picture(image, axes, spacing, unit))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_density.model.progress import report
 from napari_density.neighbours.nearest import nearest_neighbours
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 
 _NEIGHBOURS_A_ROOT = 1.2  # times the root of the number of points
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 40
@@ -36,7 +36,7 @@ class Basins(NamedTuple):
         return bool(np.mean(self.labels == 0) > _MOST_STRAYS)
 
 
-def basins(view: View, most: float = np.inf, finer: bool = False) -> Basins | None:
+def basins(view: DensityView, most: float = np.inf, finer: bool = False) -> Basins | None:
     """None unless a field has several. Neighbourhoods hold at `most` so many points.
 
     `finer` halves them, which finds narrow gaps and misses shallow ones.

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from napari_density.model.progress import report
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 from napari_density.points.items import SPLIT_MOLECULES
 from napari_density.points.sampling import grid_step
 
@@ -35,7 +35,7 @@ _PILOT_COUNT, _PILOT_COUNT_A_CLUMP = 2.5, 3.5
 _BALL_PROBES = 8000
 
 
-def evidence(view: View, blur: float) -> Literal["many", "spot"] | None:
+def evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | None:
     """Whether there are more dense spots than by chance, or else a single one that is too dense.
 
     Each point's neighbourhood of each count has a chance of being so small on its background.
@@ -59,7 +59,7 @@ def evidence(view: View, blur: float) -> Literal["many", "spot"] | None:
     return found
 
 
-def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
+def _radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
     """Rising radii, from below the distance between neighbours."""
     nearest = view.reach(2)
     first = float(np.median(nearest)) / 2
@@ -70,7 +70,7 @@ def _radii(view: View, smallest: float = 0.0) -> Iterator[float]:
         yield max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
 
 
-def clumping(view: View) -> float:
+def clumping(view: DensityView) -> float:
     """How many points of the background come as one: 1, or more where molecules blink.
 
     Among independent points, whatever their density, the volumes that reach the nearest two
@@ -104,7 +104,7 @@ def _ball_within_box(radius: float, sides: np.ndarray) -> float:
     return float(kept.mean() * np.prod(radius / sides))
 
 
-def clearest_radius(view: View, blur: float) -> tuple[float, bool]:
+def clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
     """As `pilot_radius`, where the background is known: that at which pairs exceed it most."""
     excesses = {}
     for radius in _radii(view, max(blur, grid_step(view.points[:, 0]))):
@@ -117,7 +117,7 @@ def clearest_radius(view: View, blur: float) -> tuple[float, bool]:
     return radius, bool(found < view.sizes.mean() / 2)
 
 
-def pilot_radius(view: View, clump: float) -> tuple[float, bool]:
+def pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
     """About the radius of the smallest clear structure, and whether that is small in the view.
 
     That is where a ball first stands out most from the shell around it, out to twice the radius.

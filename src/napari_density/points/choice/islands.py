@@ -10,7 +10,7 @@ import numpy as np
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.progress import aside
 from napari_density.neighbours.balls import count_within
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 
 _COUNT = 3
 _STRAY_SHARE = 0.02
@@ -25,7 +25,7 @@ _FACING_GAPS, _FACING_SHARE = 1.8, 0.2
 _RARE_GAP = 2.5  # chance leaves a gap of ln n + this many spacings in one curve of twelve
 
 
-def islands(view: View, expected: int) -> np.ndarray | None:
+def islands(view: DensityView, expected: int) -> np.ndarray | None:
     """Labels of the islands, if they are curves or at least as many as the `expected` clusters."""
     radius = float(np.quantile(view.reach(_COUNT), 1 - _STRAY_SHARE))
     if not 0 < radius < np.inf:
@@ -56,26 +56,26 @@ def islands(view: View, expected: int) -> np.ndarray | None:
     return None
 
 
-def _covered_share(view: View, radius: float) -> float:
+def _covered_share(view: DensityView, radius: float) -> float:
     """About how much of the window has points in it. Each point has its share of its own ball."""
     held = 1 + view.neighbours_within(radius)
     return float(np.mean(1 / held) * view.by_chance(np.array(radius)).mean())
 
 
 @aside()
-def _large_parts(view: View, radius: float) -> np.ndarray:
+def _large_parts(view: DensityView, radius: float) -> np.ndarray:
     labels = DBSCAN(eps=radius, min_samples=_COUNT).fit(view.points).labels
     large = np.bincount(labels) >= max(_SMALLEST_ISLAND, _SMALLEST_SHARE * len(labels))
     large[0] = False
     return (np.cumsum(large) * large)[labels]
 
 
-def _counts_within_islands(view: View, labels: np.ndarray, radius: float) -> np.ndarray:
+def _counts_within_islands(view: DensityView, labels: np.ndarray, radius: float) -> np.ndarray:
     apart = np.column_stack([view.points, labels * 2 * radius])
     return count_within(apart, radius)[labels > 0]
 
 
-def _side_by_side(view: View, labels: np.ndarray, gap: float) -> bool:
+def _side_by_side(view: DensityView, labels: np.ndarray, gap: float) -> bool:
     """Two rings face each other all along, and two pieces of one filament only at their ends."""
     radius = _FACING_GAPS * gap
     facing = count_within(view.points[labels > 0], radius) > _counts_within_islands(
@@ -84,7 +84,7 @@ def _side_by_side(view: View, labels: np.ndarray, gap: float) -> bool:
     return bool(facing.mean() > _FACING_SHARE)
 
 
-def _spacing_along_curves(view: View, labels: np.ndarray, radius: float) -> float | None:
+def _spacing_along_curves(view: DensityView, labels: np.ndarray, radius: float) -> float | None:
     """None unless, around nearly every point, a wider ball holds more in step with its radius."""
     if view.points.shape[1] == 1:
         return None

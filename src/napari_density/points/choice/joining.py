@@ -7,7 +7,7 @@ import pandas as pd
 
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.nearest import nearest_neighbours
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 
 _TOUCHING_NEIGHBOURS = 12
 _SPACING_NEIGHBOUR = 5
@@ -26,7 +26,7 @@ class Blobs(NamedTuple):
     covariances: np.ndarray
 
 
-def joined(view: View, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
+def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     """The cluster of each blob, from 1. `owner` is each point's blob, or -1.
 
     Two blobs are one cluster if a short step leads from one to the other, and the points midway

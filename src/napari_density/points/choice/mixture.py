@@ -13,7 +13,7 @@ from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, weight_within
 from napari_density.neighbours.jit import kernel
 from napari_density.points.choice.joining import Blobs, joined
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 
 _STEPS = 14
 _SETTLING_STEPS = 4  # before the background may change
@@ -57,7 +57,7 @@ class Memberships(NamedTuple):
         return np.bincount(self.clusters, self.shares)[1:]
 
 
-def fit_mixture(view: View, radius: float, clump: float) -> Memberships:
+def fit_mixture(view: DensityView, radius: float, clump: float) -> Memberships:
     """Start with too many blobs, and drop those that explain too little as the fit settles.
 
     Where `clump` points of the background come as one, a blob must explain that much more.
@@ -97,7 +97,7 @@ def fit_mixture(view: View, radius: float, clump: float) -> Memberships:
     )
 
 
-def _seeded(view: View, radius: float) -> Blobs:
+def _seeded(view: DensityView, radius: float) -> Blobs:
     """A round blob at each densest point that is not near a denser one."""
     counts = weight_within(view.tree, UNWEIGHTED, radius, view.points)
     even = view.by_chance(np.array(radius)).mean()

@@ -11,7 +11,7 @@ from napari_density.points.choice.basins import Basins, basins
 from napari_density.points.choice.evidence import clearest_radius, clumping, evidence, pilot_radius
 from napari_density.points.choice.islands import islands
 from napari_density.points.choice.mixture import Memberships, fit_mixture
-from napari_density.points.choice.views import View
+from napari_density.points.choice.views import DensityView
 
 SMALLEST_PILE = 4
 _NEAR_BLOBS = 0.8  # of the points; a real background has more of them far from every blob
@@ -23,13 +23,13 @@ _FEWEST_MOLECULES, _FEW_BLINKS, _CLUMPED_SHARE = 20, 25, 0.45  # blobs, points, 
 
 
 class Reference(NamedTuple):
-    view: View
+    view: DensityView
     memberships: Memberships
     pilot: float
     """A radius to start the search from."""
 
 
-def reference_clusters(view: View, blur: float, may_blink: bool) -> Reference | None:
+def reference_clusters(view: DensityView, blur: float, may_blink: bool) -> Reference | None:
     """For clustered points in up to three dimensions; None if the view shows no whole cluster."""
     pilot, small = clearest_radius(view, blur) if view.localised else pilot_radius(view, 1.0)
     if not view.is_whole and not small:
@@ -52,7 +52,7 @@ def reference_clusters(view: View, blur: float, may_blink: bool) -> Reference | 
     return reference
 
 
-def reference_by_valleys(view: View, blur: float) -> Reference | None:
+def reference_by_valleys(view: DensityView, blur: float) -> Reference | None:
     """For points with no dense spot: clusters that fill their hull evenly but for a narrow gap.
 
     In a region that the user drew, even ground is the background, and its gaps are the region's.
@@ -64,7 +64,7 @@ def reference_by_valleys(view: View, blur: float) -> Reference | None:
 
 
 @aside()
-def reference_in_many_axes(view: View, scale: Scale) -> Reference | None:
+def reference_in_many_axes(view: DensityView, scale: Scale) -> Reference | None:
     """The basins, unless DBSCAN at this scale finds as many clusters and keeps out a background."""
     sizes = np.bincount(DBSCAN().at_scale(scale).fit(view.points).labels)[1:]
     sizes = sizes[sizes >= scale.smallest]
@@ -75,7 +75,7 @@ def reference_in_many_axes(view: View, scale: Scale) -> Reference | None:
 
 
 def _without_background(
-    view: View, memberships: Memberships, pilot: float, clumped: bool
+    view: DensityView, memberships: Memberships, pilot: float, clumped: bool
 ) -> Reference | None:
     """Nearly every point in a cluster, unless the background of the mixture is real.
 
@@ -98,7 +98,7 @@ def _without_background(
     return None
 
 
-def _basins_like(view: View, sizes: np.ndarray) -> Basins | None:
+def _basins_like(view: DensityView, sizes: np.ndarray) -> Basins | None:
     """The basins, unless they blur clusters of these `sizes` into far fewer."""
     most = np.median(sizes) / 2 if len(sizes) > _CHANCE_BLOBS else np.inf
     found = basins(view, most) or basins(view, most, finer=True)
@@ -106,11 +106,11 @@ def _basins_like(view: View, sizes: np.ndarray) -> Basins | None:
     return None if blurred else found
 
 
-def _by_basins(view: View, found: Basins) -> Reference:
+def _by_basins(view: DensityView, found: Basins) -> Reference:
     return Reference(view, Memberships.certain(found.labels), found.radius)
 
 
-def _beside_beads(reference: Reference) -> View | None:
+def _beside_beads(reference: Reference) -> DensityView | None:
     """The other points, if the clusters are a few beads, which hide the scale of all else."""
     view, memberships, pilot = reference
     tiny = len(memberships.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
@@ -122,7 +122,7 @@ def _beside_beads(reference: Reference) -> View | None:
     return rest if rest.sizes.min() > SMALLEST_PILE else None
 
 
-def _without_chance(view: View, memberships: Memberships, blur: float) -> Memberships:
+def _without_chance(view: DensityView, memberships: Memberships, blur: float) -> Memberships:
     """A few large clusters can be all that is not random, and the many small ones then chance."""
     sizes = memberships.sizes
     usual = _LARGE * np.median(sizes)

@@ -18,14 +18,14 @@ from napari_density.points.choice.reference import (
     reference_in_many_axes,
 )
 from napari_density.points.choice.search import best_scale, for_all_points
-from napari_density.points.choice.views import MOST_SPATIAL_AXES, Field, View, views
+from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, views
 from napari_density.points.window import Window
 
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.03  # in the whole field
 
 
-class Choice(NamedTuple):
+class ChosenScale(NamedTuple):
     scale: Scale
     clustered: bool
     """If not, the scale is one at which chance would rarely make a cluster."""
@@ -41,7 +41,7 @@ def choose_scale(
     may_blink: bool = False,
     localised: bool = False,
     method: Method | None = None,
-) -> Choice:
+) -> ChosenScale:
     """One scale for fields of finite points that each fill the same window.
 
     A `radius` or `count` that is given is kept. Closeness within `blur` is no sign of clustering.
@@ -53,12 +53,12 @@ def choose_scale(
     crowd = len(largest) if background is None else round(np.median(background) * window.area)
     if not len(window.sides):
         pile = count or SMALLEST_PILE
-        return Choice(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
+        return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
     for place, view in enumerate(replace(v, localised=localised) for v in views(fields, window)):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
             sign = evidence(view, blur)
             if sign and view.points.shape[1] > MOST_SPATIAL_AXES:
-                return Choice(_in_many_axes(view, radius, count, method), True)
+                return ChosenScale(_in_many_axes(view, radius, count, method), True)
             reference = (
                 reference_clusters(view, blur, may_blink)
                 if sign
@@ -71,12 +71,12 @@ def choose_scale(
                 if rare and not count:
                     least = _beyond_chance(crowd, window, scale.radius, None).count
                     scale = scale.holding(least)
-                return Choice(scale, True)
-    return Choice(_beyond_chance(crowd, window, radius, count), False)
+                return ChosenScale(scale, True)
+    return ChosenScale(_beyond_chance(crowd, window, radius, count), False)
 
 
 def _in_many_axes(
-    view: View, radius: float | None, count: float | None, method: Method | None
+    view: DensityView, radius: float | None, count: float | None, method: Method | None
 ) -> Scale:
     """No even background fills so many dimensions, so the knee of the k-distances mostly serves."""
     scale = rim_scale(usable_rows(view.points, None).cloud, count and view.thinned(count))

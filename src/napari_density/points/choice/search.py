@@ -12,7 +12,7 @@ from napari_density.model.progress import aside
 from napari_density.model.units import rounded
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.scoring import scorer
-from napari_density.points.choice.views import MOST_SPATIAL_AXES, View
+from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView
 from napari_density.points.items import labels_or_noise
 
 Place = tuple[int, int, int]
@@ -36,7 +36,7 @@ _SMALLEST_SHARE = 0.5  # of a small cluster
 
 
 def best_scale(
-    view: View,
+    view: DensityView,
     memberships: Memberships,
     pilot: float,
     radius: float | None,
@@ -94,7 +94,7 @@ def best_scale(
     return for_all_points(scale_at(place), view, count)
 
 
-def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
+def for_all_points(scale: Scale, view: DensityView, count: float | None) -> Scale:
     """A scale that was found in a view, with its thinning undone."""
     count = count or 1 + (scale.count - 1) / view.kept
     smallest = max(count, scale.smallest / view.kept)
@@ -102,7 +102,7 @@ def for_all_points(scale: Scale, view: View, count: float | None) -> Scale:
 
 
 def _first_guesses(
-    view: View,
+    view: DensityView,
     memberships: Memberships,
     scale_at: Callable[[Place], Scale],
     steps: Iterable[int],

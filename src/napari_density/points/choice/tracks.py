@@ -18,9 +18,9 @@ from napari_density.model.progress import aside
 from napari_density.model.units import rounded
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.scale import Choice, choose_scale
+from napari_density.points.choice.scale import ChosenScale, choose_scale
 from napari_density.points.choice.search import best_scale
-from napari_density.points.choice.views import Field, View
+from napari_density.points.choice.views import DensityView, Field
 from napari_density.points.sampling import draw_lots, nearest_rows
 from napari_density.points.stays import TrackedItems, set_free
 from napari_density.points.window import Window, window_of
@@ -51,7 +51,7 @@ def choose_for_tracks(
     radius: float | None,
     count: float | None,
     method: Method | None,
-) -> Choice:
+) -> ChosenScale:
     """As `choose_scale`, for the `vectors` of items whose stays are known."""
     laid = _in_one_space(items, vectors, groups)
     shifts = partial(_shifts, items, window)
@@ -61,14 +61,14 @@ def choose_for_tracks(
         if not by_frame:
             view, memberships = _reference(laid, stays, window, shifts)
             pilot = _PILOT * stays.width
-            return Choice(best_scale(view, memberships, pilot, radius, count, method), True)
+            return ChosenScale(best_scale(view, memberships, pilot, radius, count, method), True)
     fields = [Field(vectors[rows]) for rows in groups]
     own = window if vectors is items.positions else window_of(vectors, None)
     scale = choose_scale(
         fields, own, radius=radius, count=count, may_blink=not by_frame, method=method
     ).scale
     crowd = _least_crowd(laid, scale.radius, shifts(scale.radius))
-    return Choice(scale.holding(crowd) if crowd and not count else scale, bool(crowd))
+    return ChosenScale(scale.holding(crowd) if crowd and not count else scale, bool(crowd))
 
 
 def _in_one_space(items: TrackedItems, vectors: np.ndarray, groups: list[Any]) -> TrackedItems:
@@ -104,7 +104,7 @@ def _stays(items: TrackedItems) -> _Stays | None:
 
 def _reference(
     items: TrackedItems, stays: _Stays, window: Window, shifts: Callable[[float], np.ndarray]
-) -> tuple[View, Memberships]:
+) -> tuple[DensityView, Memberships]:
     """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
     from scipy.spatial import KDTree
 
@@ -131,7 +131,7 @@ def _reference(
         crowds = DBSCAN(eps=pilot, min_samples=crowd).fit(points).labels
         new = (crowds > 0) & ~np.isin(crowds, crowds[sites > 0])
         sites[new] = site.max() + crowds[new]
-    view = View(points, [window], np.array([len(rows)]), kept, len(items), is_whole=False)
+    view = DensityView(points, [window], np.array([len(rows)]), kept, len(items), is_whole=False)
     # At another time, a site may hold a stay that is too brief to be told from chance.
     dims = items.positions.shape[1]
     away = KDTree(np.unique(centres[:, :dims], axis=0)).query(points[:, :dims])[0] > reach

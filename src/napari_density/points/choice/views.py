@@ -25,7 +25,7 @@ _HOT_QUERIES, _HOT_COUNT = 50_000, 8
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class DensityView:
     """Patches laid side by side along the first axis, by which the points are sorted."""
 
     points: np.ndarray
@@ -58,7 +58,7 @@ class View:
     def volume(self) -> float:
         return float(sum(window.sides.prod() for window in self.windows))
 
-    def only(self, keep: np.ndarray) -> "View":
+    def only(self, keep: np.ndarray) -> "DensityView":
         patch = np.repeat(np.arange(len(self.sizes)), self.sizes)
         sizes = np.bincount(patch[keep], minlength=len(self.sizes))
         crowding = np.broadcast_to(self.crowding, len(keep))[keep]
@@ -95,7 +95,7 @@ class Field(NamedTuple):
         return Field(self.points[rows], None if self.background is None else self.background[rows])
 
 
-def views(fields: list[Field], window: Window) -> Iterator[View]:
+def views(fields: list[Field], window: Window) -> Iterator[DensityView]:
     """Views in the order in which to try them. The last one shows whole fields."""
     fields = sorted(fields, key=lambda field: -len(field.points))[:_MOST_FIELDS]
     field, points = fields[0], fields[0].points
@@ -136,7 +136,7 @@ def _densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
     return in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
 
 
-def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> Iterator[View]:
+def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> Iterator[DensityView]:
     """The view around the seeds, unless no patch spans as many directions as the whole."""
     patches = [field.take(nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
     windows = [window_of(patch.points, None) for patch in patches]
@@ -148,7 +148,7 @@ def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> It
 
 def _view(
     patches: list[Field], windows: list[Window], kept: float, drawn_from: int, is_whole: bool
-) -> View:
+) -> DensityView:
     patches = [patch.take(np.lexsort(patch.points.T[::-1])) for patch in patches]
     sizes = np.array([len(patch.points) for patch in patches])
     joint = spanned(np.concatenate([patch.points for patch in patches]), len(windows[0].sides))
@@ -165,4 +165,6 @@ def _view(
         density = np.zeros(len(part)) if background is None else background[order] * kept
         crowding.append(np.maximum(density * window.area / len(part), 1))
     points = np.concatenate(laid)
-    return View(points, windows, sizes, kept, drawn_from, is_whole, False, np.concatenate(crowding))
+    return DensityView(
+        points, windows, sizes, kept, drawn_from, is_whole, False, np.concatenate(crowding)
+    )

@@ -12,14 +12,14 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import report, stage
-from napari_density.pipeline.clustering.tiled.source import Pieces
+from napari_density.pipeline.clustering.tiled.source import TableParts
 from napari_density.points.tiling import Box, plan_tiling
 
 _PATCHES, _PATCH_ROWS = 5, 100_000
 
 
 def choose_on_patches(
-    pieces: Pieces,
+    pieces: TableParts,
     sample: np.ndarray,
     share: float,
     method: DBSCAN,
@@ -57,7 +57,7 @@ def choose_on_patches(
     return sorted(found, key=lambda each: each.eps)[len(found) // 2] if found else None
 
 
-def _read_patches(pieces: Pieces, boxes: list[Box], with_frames: bool) -> list[PointTable]:
+def _read_patches(pieces: TableParts, boxes: list[Box], with_frames: bool) -> list[PointTable]:
     parts: list[list[np.ndarray]] = [[] for _ in boxes]
     for piece in range(len(pieces.sizes)):
         report(piece / len(pieces.sizes))

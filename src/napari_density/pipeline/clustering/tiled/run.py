@@ -35,13 +35,18 @@ from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.pipeline.clustering.tiled.patches import choose_on_patches
 from napari_density.pipeline.clustering.tiled.source import (
     TASKS_AT_ONCE,
-    Pieces,
+    TableParts,
     copy_positions,
     is_dask_frame,
     open_table,
     require_shared,
 )
-from napari_density.pipeline.clustering.tiled.tiles import Seams, Tile, sort_into_tiles, sorted_path
+from napari_density.pipeline.clustering.tiled.tiles import (
+    PointTile,
+    Seams,
+    sort_into_tiles,
+    sorted_path,
+)
 from napari_density.pipeline.dask_tasks import cluster_client, compute
 from napari_density.pipeline.plan import Plan, as_settings, in_words, make_plan
 from napari_density.points.partial_clusters import partial_clusters, whole_clusters
@@ -179,7 +184,9 @@ def _on_dask(calls: list[Callable[[], Any]]) -> list[Any]:
     return compute([(call,) for call in calls], TASKS_AT_ONCE, cluster_client()) if calls else []
 
 
-def _sorted_tiles(pieces: Pieces, sample: np.ndarray, share: float, eps: float) -> list[Tile]:
+def _sorted_tiles(
+    pieces: TableParts, sample: np.ndarray, share: float, eps: float
+) -> list[PointTile]:
     margin = 2 * eps * (1 + 1e-9) + 8 * np.spacing(pieces.farthest)  # beyond all rounding
     tiling, numbers = plan_tiling(sample, TILE_ROWS * share, margin), range(len(pieces.sizes))
     starts = np.array(
@@ -194,7 +201,9 @@ def _sorted_tiles(pieces: Pieces, sample: np.ndarray, share: float, eps: float) 
             "Use a smaller eps.",
         )
     return [
-        Tile(number, box, margin, pieces, starts[:, number].copy(), starts[:, number + 1].copy())
+        PointTile(
+            number, box, margin, pieces, starts[:, number].copy(), starts[:, number + 1].copy()
+        )
         for number, box in enumerate(tiling.tiles())
     ]
 
@@ -219,7 +228,11 @@ def _final_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _write_rows(
-    stream: TableStream, pieces: Pieces, tiles: list[Tile], starts: list[np.ndarray], path: Path
+    stream: TableStream,
+    pieces: TableParts,
+    tiles: list[PointTile],
+    starts: list[np.ndarray],
+    path: Path,
 ) -> None:
     sizes = iter(pieces.sizes)
     with labelled_writer(path, stream) as write:
@@ -234,7 +247,7 @@ def _write_rows(
             write(batch, labels)
 
 
-def _notes(pieces: Pieces, clustered: bool, was_given: bool) -> tuple[str, ...]:
+def _notes(pieces: TableParts, clustered: bool, was_given: bool) -> tuple[str, ...]:
     if not clustered:
         return ("No patch is more clustered than chance. Set eps and min_samples to go on anyway.",)
     notes = [] if was_given else ["The parameters were chosen on patches."]

@@ -34,7 +34,7 @@ _SAMPLE = 500_000
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class TableParts:
     """The positions of each batch of rows, as (d, n) arrays in a folder that all workers see."""
 
     folder: Path
@@ -101,7 +101,7 @@ def open_table(table: Any, scratch: Path) -> TableStream:
 
 def copy_positions(
     stream: TableStream, folder: Path, unit: str | None, frames: str | None
-) -> Pieces:
+) -> TableParts:
     """Read the table once. `frames` names their column: None finds it, and "" uses none."""
     head = with_conventions(stream.head)
     roles = head.guessed_roles() | ({} if frames is None else {"frame": frames})
@@ -139,7 +139,9 @@ def copy_positions(
         invalid += int(unusable.sum())
     flat = axes[0] == "z" and lowest[0] >= highest[0]
     farthest = float(np.abs([lowest, highest]).max()) if invalid < sum(sizes) else 0.0
-    return Pieces(folder, np.array(sizes), tuple(axes[int(flat) :]), unit, roles, invalid, farthest)
+    return TableParts(
+        folder, np.array(sizes), tuple(axes[int(flat) :]), unit, roles, invalid, farthest
+    )
 
 
 def require_shared(paths: list[Path]) -> None:

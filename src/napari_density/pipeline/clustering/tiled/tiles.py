@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.pipeline.clustering.tiled.source import Pieces, save_whole
+from napari_density.pipeline.clustering.tiled.source import TableParts, save_whole
 from napari_density.points.partial_clusters import PartialClusters, partial_clusters
-from napari_density.points.tiling import Box, Tiling
+from napari_density.points.tiling import Box, PointTiling
 
 _LABELLED = np.dtype([("row", np.int32), ("label", np.int32)])
 
@@ -24,7 +24,9 @@ def sorted_path(folder: Path, piece: int) -> Path:
     return folder / f"sorted-{piece}"
 
 
-def sort_into_tiles(pieces: Pieces, piece: int, tiling: Tiling, margin: float) -> np.ndarray:
+def sort_into_tiles(
+    pieces: TableParts, piece: int, tiling: PointTiling, margin: float
+) -> np.ndarray:
     """Write a piece's points tile by tile, and give the place at which each tile starts."""
     columns = pieces.positions(piece)
     finite = np.flatnonzero(np.isfinite(columns[0])).astype(np.int32)
@@ -49,11 +51,11 @@ class Seams(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
+class PointTile:
     number: int
     box: Box
     margin: float
-    pieces: Pieces
+    pieces: TableParts
     starts: np.ndarray
     stops: np.ndarray
     """Where its points lie in the sorted file of each piece."""

@@ -81,7 +81,7 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
             if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
                 raise InputError(
                     f"The true labels have the shape {tuple(known.shape)}, and the image's "
-                    f"labels have {whole.label_shape}. Give labels of this picture."
+                    f"labels have {whole.label_shape}. Give labels of this image."
                 )
             known = np.reshape(known, whole.label_shape)
         truth = part.cut(Picture(known, whole.label_axes))

@@ -61,7 +61,7 @@ class ResolutionReport:
     roles: np.ndarray
     """1 for noise, 2 for border and 3 for core; 0 for a row or pixel that is no point."""
     offset: tuple[int, ...]
-    """For a picture, where `counts` and `roles` start along each axis of its labels."""
+    """For an image, where `counts` and `roles` start along each axis of its labels."""
 
     @property
     def sentence(self) -> str:

@@ -1,4 +1,4 @@
-"""The steps of a picture's resolution report: the same scene on coarser and finer pixels."""
+"""The steps of an image's resolution report: the same scene on coarser and finer pixels."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +14,7 @@ from napari_density.model.picture import SPACE, as_picture, reorder
 from napari_density.model.settings import Sampling
 from napari_density.neighbours.lattice import lattice_count
 from napari_density.pipeline.reports.picture_part import PicturePart
-from napari_density.pipeline.reports.resolution.steps import Scene, Step
+from napari_density.pipeline.reports.resolution.steps import Step, StepData
 from napari_density.pipeline.segmentation import segment
 
 BINNINGS = 1, 2, 3, 4, 0.5, 0.25
@@ -30,7 +30,7 @@ def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) ->
     lateral = [a != "Z" for a, n in zip(SPACE, part.picture.shape_zyx, strict=True) if n > 1]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
 
-    def scene(factor: int) -> Scene:
+    def scene(factor: int) -> StepData:
         binned = part if factor == 1 else _binned(part, factor)
         pixels = binned.pixels()
 
@@ -41,7 +41,7 @@ def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) ->
             return int(labels.max()), (object_f1 if objects else rand_index)(before, spread)
 
         own = Neighbourhoods(pixels.coordinates, pixels.weights, balls.radius)
-        return Scene(balls if factor == 1 else own, judge)
+        return StepData(balls if factor == 1 else own, judge)
 
     now = scene(1)
     for factor in BINNINGS:

@@ -12,7 +12,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.settings import Sampling
 
 
-class Scene(NamedTuple):
+class StepData(NamedTuple):
     """The data at one sampling."""
 
     balls: Neighbourhoods
@@ -26,7 +26,7 @@ class Step:
     factor: float
     name: str
     sampling: Sampling
-    scene: Scene
+    scene: StepData
     """For a prediction, the present one."""
     predicted: bool
     columns: dict[str, float]
@@ -71,7 +71,7 @@ def row_of(step: Step, method: Method, threshold: float) -> dict[str, Any]:
     }
 
 
-def _outcome(scene: Scene, threshold: float, method: Method) -> dict[str, float]:
+def _outcome(scene: StepData, threshold: float, method: Method) -> dict[str, float]:
     clusters: float
     try:
         clusters, agreement = scene.judge(method)

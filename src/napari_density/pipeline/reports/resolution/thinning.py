@@ -10,7 +10,7 @@ from napari_density.analysis.neighbourhoods import Neighbourhoods, share_left
 from napari_density.methods.base import Method
 from napari_density.model.settings import Sampling
 from napari_density.pipeline.reports.point_set import PointSet
-from napari_density.pipeline.reports.resolution.steps import Scene, Step
+from napari_density.pipeline.reports.resolution.steps import Step, StepData
 
 SHARES = 1, 0.5, 0.25, 0.125, 2, 4
 """The present first, then the step that the report leads with."""
@@ -51,12 +51,12 @@ def _thinnings(
     at_random = varied == "rows" and points.settings.resolved["blinking"] != "merge"
     method, whole, median = points.method, points.settings.sampling, balls.quartiles()[1]
 
-    def scene(kept: np.ndarray, seen: np.ndarray, own: Neighbourhoods) -> Scene:
+    def scene(kept: np.ndarray, seen: np.ndarray, own: Neighbourhoods) -> StepData:
         def judge(other: Method) -> tuple[int, float]:
             fit = other.fit(own.points)
             return fit.n_clusters, rand_index(labels[points.vector_of[kept]], fit.labels[seen])
 
-        return Scene(own, judge)
+        return StepData(own, judge)
 
     now, half = scene(rows, points.vector_of[rows], balls), 0.5
     # Most points may be stray ones, whose neighbourhoods say nothing of the threshold.
