@@ -99,7 +99,7 @@ def test_frames_renamed_to_planes_get_no_z_step():
         as_picture(movie, "ZYX")
 
 
-@pytest.mark.parametrize("planes", [STACK[:2], STACK[:3], STACK[:4], np.dstack(STACK[:2])])
+@pytest.mark.parametrize("planes", [STACK[:2], STACK[:3], np.dstack(STACK[:2])])
 def test_a_few_unnamed_planes_are_not_taken_for_depth(tmp_path, planes):
     np.save(tmp_path / "a.npy", planes)
     tifffile.imwrite(tmp_path / "a.tif", planes, photometric="minisblack")

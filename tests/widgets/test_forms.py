@@ -49,10 +49,15 @@ def test_only_the_options_that_the_layer_has_a_use_for_are_shown(opened, model):
     few = {"find", "diameter", "sensitivity", "splitting", "min_diameter", "exclude_border", "ring"}
     assert in_sight(images.setup.options) == few
     assert not in_sight(images.setup.methods.form)
-    assert in_sight(points.setup.options) == {"chance_test"}
+    assert in_sight(points.setup.options) == {"chance_test", "pair_correlation"}
     opened(SegmentImage, "colour", "tracks")
     assert in_sight(images.setup.options) == few | {"channel", "stain", "spots"}
-    assert in_sight(points.setup.options) == {"chance_test", "time", "frame_interval"}
+    assert in_sight(points.setup.options) == {
+        "chance_test",
+        "pair_correlation",
+        "time",
+        "frame_interval",
+    }
     images.setup.options.fields["stain"].value = "dab"
     images.picker.layers.value = model.layers["nuclei_2d"]
     assert images.setup.request().options == {}

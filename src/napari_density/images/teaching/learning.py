@@ -36,6 +36,7 @@ _MOST_PIXELS, _MOST_ROWS = (
     100_000,
 )  # working pixels shown to the networks, and learned from
 _BLANKS, _BLANK_SIDE = (0.005, 0.04), 24  # the noise of empty fields, as a share of the contrast
+_PERHAPS_SEEDED, _SURELY_SEEDED = 0.4, 0.75
 _SHARES = np.linspace(0, 1, 5)
 # The base has seen far more images, so a larger share than this must earn its place in F1.
 _USUAL_SHARE, _CAUTION = 0.25, 0.1
@@ -149,8 +150,12 @@ def _best_base(
     if given.channel is None and first.picture.n_channels > 1 and not first.picture.is_rgb:
         channels = list(range(first.picture.n_channels))
     candidates = [(base, given.replace(channel=channel)) for base in BASES for channel in channels]
-    if nuclei := _nuclei(parts, given, channels):
-        candidates = [("cells", nuclei.replace(channel=c)) for c in channels if c != nuclei.nuclei]
+    seeded, nuclei = _nuclei(parts, given, channels)
+    if nuclei:
+        with_nuclei: list[tuple[Base, ImageOptions]] = [
+            ("cells", nuclei.replace(channel=c)) for c in channels if c != nuclei.nuclei
+        ]
+        candidates = with_nuclei + (candidates if seeded < _SURELY_SEEDED else [])
     tried = []
     for number, (base, options) in enumerate(candidates):
         report(number / len(candidates))
@@ -164,15 +169,17 @@ def _best_base(
             tally = np.sum(
                 [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts], axis=0
             )
-        tried.append((tally[0] / max(tally[1], 1), base, options, levels))
+        bonus = _CAUTION * (options.nuclei is not None)  # seeds hold up on other images
+        tried.append((tally[0] / max(tally[1], 1) + bonus, base, options, levels))
     return max(tried, key=lambda each: each[0])[1:]
 
 
 def _nuclei(
     parts: list[Part], given: ImageOptions, channels: list[int | None]
-) -> ImageOptions | None:
-    """The options with a channel that shows one smaller object within nearly every example."""
-    best, found = 0.75, None
+) -> tuple[float, ImageOptions | None]:
+    """The share of the examples that hold just one smaller object of some channel, and the options
+    with that channel as the nuclei."""
+    best, found = _PERHAPS_SEEDED, None
     for channel in channels if len(channels) > 1 else [given.nuclei] * (given.nuclei is not None):
         seen = BASES["objects"].estimate(parts[0].sample, ImageOptions(channel=channel)).options
         if not 0 < seen.width < 0.85 * given.width:
@@ -195,7 +202,7 @@ def _nuclei(
                 once / max(count, 1),
                 given.replace(nuclei=channel, nucleus_diameter=seen.diameter),
             )
-    return found
+    return (best if given.nuclei is None else 1.0), found
 
 
 def _labels(base: Base, example: Example, options: ImageOptions) -> np.ndarray:
