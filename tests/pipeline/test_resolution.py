@@ -8,7 +8,7 @@ from made_up import blobs, discs
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.pipeline.reports import resolution
+from napari_density.pipeline.reports.resolution import report as resolution
 
 
 def row(report, step):

@@ -197,3 +197,11 @@ def test_agreement_with_a_certain_reference_is_the_adjusted_rand_index():
     imagined = np.zeros(200, int)
     expected = adjusted_rand_score(np.r_[truth, imagined], np.r_[found, imagined])
     assert agreement(reference, found) == pytest.approx(expected, abs=1e-3)
+
+
+def test_sparse_spirals_are_clusters_though_no_spot_is_dense():
+    along = np.sqrt(np.linspace(0.05, 1, 104))
+    angles = 9 * along + np.array([0, 2.09, 4.19])[:, None]
+    points = (14 * along * np.array([np.cos(angles), np.sin(angles)])).reshape(2, -1).T
+    points += np.random.default_rng(0).normal(0, 0.08, points.shape)
+    assert adjusted_rand_score(np.repeat(range(3), 104), nd.cluster(points).labels) > 0.9

@@ -17,7 +17,9 @@ _NEIGHBOURS_A_ROOT = 1.2  # times the root of the number of points
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 6, 40
 _COINCIDENT = 1e-3  # of a typical radius
 _CROSSINGS = 30  # the shortest links between two peaks' slopes, on which their valley is sounded
-_DEPTH = 4.3  # deviations
+_DEPTH, _DEPTH_A_DOUBLING = 4.0, 0.25  # deviations, for up to `_FEW_PATCHES` neighbourhoods
+_FEW_PATCHES = 6
+_LONG, _DEEPER = 2.2, 1.5  # no path leads round a chance valley in a basin so much longer than wide
 _MOST_REGULAR = 0.4  # the least noise in the density, as a share of that among random points
 _MOST_STRAYS = 0.03  # of the points, in the tails of clusters alone
 _STRAY = 6.0  # over the dimension: by how many typical radii a stray point's radius is wider
@@ -68,7 +70,7 @@ def basins(view: DensityView, most: float = np.inf, finer: bool = False) -> Basi
 
     passes = pd.Series(levels).groupby([peak[a], peak[b]]).max()
     depth = _beyond_chance(dims * shares)
-    basin = _united(peak, density, passes, depth, k)
+    basin = _united(points, peak, density, passes, depth, k)
     tops, groups = np.unique(basin, return_inverse=True)
     if len(tops) <= len(view.windows):
         return None
@@ -84,10 +86,10 @@ def _beyond_chance(log_shares: np.ndarray) -> float:
 
     Points that keep their distance, as nuclei do, have a less noisy density than random ones.
     """
-    k = log_shares.shape[1]
+    size, k = log_shares.shape
     among_random = np.sqrt(np.pi**2 / 6 - 1 - 1 / k)  # the deviation for the second neighbour
     noise = np.clip(np.std(log_shares[:, 1]) / among_random, _MOST_REGULAR, 1) / np.sqrt(k)
-    return float(noise * _DEPTH)
+    return float(noise * (_DEPTH + _DEPTH_A_DOUBLING * max(0, np.log2(size / k / _FEW_PATCHES))))
 
 
 def _peaks(density: np.ndarray, near: np.ndarray) -> np.ndarray:
@@ -109,6 +111,7 @@ def _crossings(peak: np.ndarray, near: np.ndarray, distances: np.ndarray) -> np.
 
 
 def _united(
+    points: np.ndarray,
     peak: np.ndarray,
     density: np.ndarray,
     passes: pd.Series,
@@ -118,11 +121,17 @@ def _united(
     """Each point's highest peak, once shallow and small ones have joined across their passes."""
     leader, sizes = np.arange(len(peak)), np.bincount(peak, minlength=len(peak))
 
+    def is_long(top: int) -> bool:
+        own = points[leader[peak] == top]
+        spreads = np.linalg.svd(own - own.mean(axis=0), compute_uv=False)
+        return len(spreads) == 1 or spreads[0] > _LONG * spreads[1]
+
     for (a, b), level in passes.sort_values(ascending=False, kind="stable").items():
         low, high = sorted((leader[a], leader[b]), key=density.__getitem__)
         if low == high:
             continue
-        if sizes[low] < smallest or density[low] - level < depth:
+        dip = (density[low] - level) / depth
+        if sizes[low] < smallest or dip < 1 or (dip < _DEEPER and (is_long(low) or is_long(high))):
             leader[leader == low] = high
             sizes[high] += sizes[low]
     return leader[peak]

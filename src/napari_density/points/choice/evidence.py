@@ -14,6 +14,8 @@ from napari_density.points.sampling import grid_step
 _RADIUS_STEPS = 4  # to a doubling
 _MOST_DOUBLINGS = 30
 
+_CLEAR_PAIRS = 3.2  # deviations
+_WINDOW_ERROR = 1.05
 _MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
 _SPOT_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
 _SPOT_LEVEL = 0.01
@@ -56,7 +58,7 @@ def evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | None:
         unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)[rare < _RARE]
         if not view.is_densest and unlikely.min(initial=1) < _SPOTS_LEVEL:
             return "many"
-    return found
+    return "many" if not view.localised and _has_close_pairs(view, blur) else found
 
 
 def _radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
@@ -68,6 +70,27 @@ def _radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
     for step in range(_RADIUS_STEPS * _MOST_DOUBLINGS):
         report()
         yield max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
+
+
+def _has_close_pairs(view: DensityView, blur: float) -> bool:
+    """Evenly spaced points along curves have no dense spot, but more neighbours than by chance."""
+    queries, size = len(view.queries), len(view.points)
+
+    def pairs(radius: float) -> np.ndarray:
+        by_chance = view.by_chance(np.array(radius)).mean()
+        return np.array([view.neighbours_within(radius).mean(), by_chance])
+
+    # A pair of two queries is counted from both ends.
+    independent = queries / (1 + queries / size)
+    blurred = pairs(blur) if blur else np.zeros(2)
+    for radius in _radii(view, 1.5 * blur):
+        found, expected = pairs(radius) - blurred
+        excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_WINDOW_ERROR * expected))
+        if excess > _CLEAR_PAIRS:
+            return True
+        if expected > min(_MOST_PAIRED, size / 2) or radius > view.windows[0].sides[0]:
+            break
+    return False
 
 
 def clumping(view: DensityView) -> float:
