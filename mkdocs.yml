@@ -13,7 +13,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            docstring_options: { warn_unknown_params: false }
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             show_root_heading: true
             show_root_full_path: false
             show_source: false
