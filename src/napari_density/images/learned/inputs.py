@@ -33,6 +33,21 @@ def above_background(planes: np.ndarray, *, whole: bool = False) -> np.ndarray:
     return planes - box_maximum(floor, BACKGROUND_REACH, IN_PLANE)
 
 
+def beside_padding(planes: np.ndarray, signal: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The `signal` above the background, less the lighting in corners that dark padding cuts off.
+
+    The opening's square does not fit there, so the background nearby is carried on into them.
+    """
+    is_padding = box_maximum(flat, 3, IN_PLANE) > 0.99
+    if not is_padding.any():
+        return signal
+    smooth, background = blurred(planes, 1.0, IN_PLANE), planes - signal
+    floor = box_minimum(np.where(is_padding, np.inf, smooth), BACKGROUND_REACH, IN_PLANE)
+    own = np.minimum(box_maximum(floor, BACKGROUND_REACH, IN_PLANE), smooth)
+    nearby = box_maximum(background, 1.5 * BACKGROUND_REACH, IN_PLANE)
+    return planes - np.maximum(background, np.minimum(own, nearby))
+
+
 def compressed(signal: np.ndarray, contrast: float) -> np.ndarray:
     """Linear up to a typical object's `contrast` and logarithmic beyond, so no debris glares."""
     return np.arcsinh(signal * np.float32(2 / contrast))

@@ -17,6 +17,7 @@ from napari_density.images.learned.inputs import (
     CELL_ENLARGEMENT,
     PLANE_OFFSETS,
     above_background,
+    beside_padding,
     compressed,
     is_flat,
 )
@@ -82,13 +83,12 @@ def view_of(
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
     grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
-    signal = np.stack(
-        [above_background(grid.working(despeckled(each)), whole=True) for each in channels]
-    )
     flat = grid.working(np.logical_and.reduce(is_flat(channels)))
     # Flatness marks padding only beside noise. In a drawing, everything is flat.
     is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
     flat *= box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
+    planes = [grid.working(despeckled(each)) for each in channels]
+    signal = np.stack([beside_padding(p, above_background(p, whole=True), flat) for p in planes])
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"

@@ -107,11 +107,12 @@ def diameter_of(
 ) -> float:
     """What the network sees when it looks at about the right size.
 
-    That size comes from the objects of every octave that stand out about as the winner's do.
+    That size comes from the objects that stand out about as the winner's do, in its octave and the
+    coarser ones. Finer ones may have seen only the speckles within them.
     """
     usual, widths, weights = winner.sighting.contrast(), [], []
     for trial in found:
-        if trial.appearance == winner.appearance:
+        if trial.appearance == winner.appearance and trial.diameter >= winner.diameter:
             seen = trial.sighting
             is_alike = abs(np.log2(np.maximum(seen.contrasts, 1e-9) / usual)) < _ALIKE
             widths.append(seen.widths)
@@ -236,6 +237,12 @@ def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     tops = mean(box_maximum(signal, WIDTH / 2, IN_PLANE))
     contrasts = np.maximum(mean(signal) * 0.9, 0.25 * tops)
     widths = WIDTH * view.grid.pixel * np.exp(mean(maps.width))
-    sureness *= widths < _WIDEST * min(np.multiply(block.shape, block.spacing)[1:])
+    # One wide object that reaches nearly from edge to edge is the field of view.
+    is_seen = (maps.foreground > 0) & shown
+    spans = min(
+        is_seen.any(axis=(0, a)).sum() / max(shown.any(axis=(0, a)).sum(), 1) for a in (1, 2)
+    )
+    widest = _WIDEST if spans < _WIDEST else 0.5
+    sureness *= widths < widest * min(np.multiply(block.shape, block.spacing)[1:])
     finest = _SMALLEST_TRIAL * min(block.spacing[1:])
     return Sighting(sureness, widths, contrasts, np.maximum(widths, 0.75 * finest))
