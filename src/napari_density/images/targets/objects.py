@@ -5,7 +5,9 @@ import numpy as np
 from napari_density.images import thresholding
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
+from napari_density.images.filters import IN_PLANE, box_maximum
 from napari_density.images.learned import search
+from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
@@ -20,6 +22,7 @@ _COLOURED = 0.05  # of the range from black to white
 _FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
 _ARTEFACT = 4.0  # grey levels
 _PEAK_IN_STACK = 0.6  # the faces of a stack cut the middle off many objects
+_GLARE = 5.0  # times the usual contrast
 _FEWEST_CELLS = 5
 
 
@@ -71,9 +74,10 @@ class Objects(DensityTarget):
         def find(part: Block) -> PixelDensity:
             view = view_of(part, appearance_of(part, options), options.width)
             maps = view.maps(options.contrast or 1.0)
-            found = PixelDensity.learned(
-                view.grid, maps.foreground, maps.depth, options.sensitivity
+            foreground = np.where(
+                _is_glare(view, options.contrast or 1.0), -np.inf, maps.foreground
             )
+            found = PixelDensity.learned(view.grid, foreground, maps.depth, options.sensitivity)
             return found._replace(usual_peak=_PEAK_IN_STACK) if view.network == "stack" else found
 
         return (
@@ -84,6 +88,15 @@ class Objects(DensityTarget):
         if options.threshold is None:
             return super().label(block, options, method)
         return thresholding.label(block, options, method)
+
+
+def _is_glare(view: WorkingImage, contrast: float) -> np.ndarray:
+    """What is both wider and far brighter than an object, such as the surround of a well."""
+    is_bright = view.signal.mean(axis=0) > _GLARE * contrast
+    if not is_bright.any():
+        return is_bright
+    is_wide = box_maximum(~is_bright, 0.6 * WIDTH, IN_PLANE) == 0
+    return is_bright & (box_maximum(is_wide, 2 * WIDTH, IN_PLANE) > 0)
 
 
 def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]:
