@@ -110,7 +110,7 @@ ABLATIONS = {
     "local maxima for the clustering": ("density.cluster_lattice", peaks),
     "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
     "no least peak": ("density._SUMMIT", (0, 0, 0)),
-    "no removal of lighting": ("learned.network.above_background", lambda planes: planes),
+    "no removal of lighting": ("learned.network.above_background", lambda planes, whole: planes),
     "no clipping of hot pixels": ("learned.network.despeckled", lambda planes: planes),
     "diameter of the best octave": (
         "learned.search.diameter_of",

@@ -242,7 +242,7 @@ def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     spans = min(
         is_seen.any(axis=(0, a)).sum() / max(shown.any(axis=(0, a)).sum(), 1) for a in (1, 2)
     )
-    widest = _WIDEST if spans < _WIDEST else 0.5
+    widest = 0.5 if spans > _WIDEST and len(widths) <= 2 else _WIDEST
     sureness *= widths < widest * min(np.multiply(block.shape, block.spacing)[1:])
     finest = _SMALLEST_TRIAL * min(block.spacing[1:])
     return Sighting(sureness, widths, contrasts, np.maximum(widths, 0.75 * finest))
