@@ -27,7 +27,7 @@ CONSTANTS = {
     "`segment`": "pipeline.segmentation.footprint _BYTES_PER_PIXEL _BYTES_PER_SAMPLE "
     "_BYTES_FOR_SEARCH",
     "a napari layer": "layers.axes MOST_AXES",
-    "the resolution report": "pipeline.reports.resolution _MOST_POINTS _MOST_PIXELS",
+    "the resolution report": "pipeline.reports.resolution.report _MOST_POINTS _MOST_PIXELS",
     "the plots": "pipeline.reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
     "a comparison": "pipeline.reports.comparison.trials _MOST_PIXELS",
     "the overlay": "plots.overlay _SIDES",
