@@ -42,9 +42,8 @@ class Colouring:
         if colours is None:
             own = self._own.map(self._ids.astype(layer.dtype))
             colours = dict(zip(self._ids.tolist(), own, strict=True))
-        layer.colormap = DirectLabelColormap(
-            color_dict={None: UNCLASSED, **colours, **self._hidden, 0: _CLEAR}
-        )
+        by_label: dict[Any, Any] = {None: UNCLASSED, **colours, **self._hidden, 0: _CLEAR}
+        layer.colormap = DirectLabelColormap(color_dict=by_label)
 
 
 _COLOURINGS: WeakKeyDictionary[Labels, Colouring] = WeakKeyDictionary()
