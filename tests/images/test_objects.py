@@ -3,11 +3,11 @@
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from pictures import SAMPLES, discs, draw_nuclei, nuclei, softened, stained
 from scipy import ndimage
 from scores import object_f1
 from skimage import data
 from skimage.color import rgb_from_hed
+from synthetic_images import SAMPLES, discs, draw_nuclei, nuclei, softened, stained
 
 import napari_density as nd
 from napari_density.methods import METHODS
@@ -209,7 +209,7 @@ def test_an_empty_well_has_no_objects_under_the_plates_settings():
     ],
 )
 @pytest.mark.parametrize("dark", [False, True])
-def test_the_way_a_picture_is_stored_changes_no_label(stored, dark):
+def test_the_way_an_image_is_stored_changes_no_label(stored, dark):
     grey = (IMAGE / IMAGE.max() * 255).astype(np.uint8)
     grey = 255 - grey if dark else grey
     assert np.array_equal(nd.segment(stored(grey)).labels, nd.segment(grey).labels)
@@ -238,7 +238,7 @@ def test_a_noisy_stack_with_thick_planes_gives_its_nuclei(photons, step):
     assert f1(image, truth, spacing=spacing) > 0.85
 
 
-def test_real_and_sample_pictures_give_their_counts():
+def test_real_and_sample_images_give_their_counts():
     assert nd.segment(data.coins()).n_clusters == 24
     assert nd.segment(data.cell()).n_clusters == 1
     assert 76 <= nd.segment(SAMPLES / "nuclei_2d.tif").n_clusters <= 82

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from pictures import discs, nuclei, softened, stained
 from scipy import ndimage
 from scores import object_f1
+from synthetic_images import discs, nuclei, softened, stained
 
 import napari_density as nd
 
@@ -59,7 +59,7 @@ def test_a_field_stop_may_be_soft_and_noisy(image):
 
 
 @pytest.mark.parametrize("change", [framed, turned, in_a_circle])
-def test_an_empty_picture_in_padding_has_no_objects(change):
+def test_an_empty_image_in_padding_has_no_objects(change):
     assert nd.segment(change(np.random.default_rng(0).poisson(200, (200, 200)), 0)).n_clusters == 0
 
 

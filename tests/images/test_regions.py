@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from pictures import discs
 from scores import covering
 from skimage import data
+from synthetic_images import discs
 
 import napari_density as nd
 from napari_density.methods import METHODS
@@ -45,7 +45,7 @@ def test_grey_channels_and_stacks_have_regions_too():
     assert score(stack + np.random.default_rng(0).normal(0, 0.03, stack.shape), stack) > 0.98
 
 
-def test_an_even_picture_is_one_region():
+def test_an_even_image_is_one_region():
     assert nd.segment(np.full((40, 40), 7), find="regions").n_clusters == 1
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from pictures import SAMPLES, discs
 from scipy import ndimage
 from scipy.spatial import cKDTree
+from synthetic_images import SAMPLES, discs
 
 import napari_density as nd
 

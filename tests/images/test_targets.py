@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from pictures import discs, nuclei, softened, stained
 from scipy import ndimage
 from scipy.spatial import cKDTree
 from scores import object_f1
 from skimage.segmentation import expand_labels, find_boundaries
+from synthetic_images import discs, nuclei, softened, stained
 
 import napari_density as nd
 from napari_density.images.block import Block

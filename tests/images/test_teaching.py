@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tifffile
-from pictures import draw_nuclei, softened
 from scipy import ndimage
 from scores import object_f1
+from synthetic_images import draw_nuclei, softened
 
 import napari_density as nd
 from napari_density.cli import main

@@ -55,7 +55,7 @@ def test_four_unnamed_axes_must_be_named(tmp_path):
 
 
 @pytest.mark.parametrize("height", [40, 31])
-def test_a_tiff_of_several_pictures_is_not_read_in_part_unasked(tmp_path, height):
+def test_a_tiff_of_several_images_is_not_read_in_part_unasked(tmp_path, height):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
         file.write(STACK[0, 0, :height])
         file.write(STACK[1, 0])

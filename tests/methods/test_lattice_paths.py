@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import nuclei
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN as PeerDBSCAN
 from sklearn.metrics import adjusted_rand_score
+from synthetic_images import nuclei
 
 import napari_density as nd
 from napari_density.methods.lattice import cluster_lattice, pixel_rows

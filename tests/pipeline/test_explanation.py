@@ -28,7 +28,7 @@ def at(axes, across, up):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_each_method_has_its_picture_and_any_click_gives_valid_parameters(name):
+def test_each_method_has_its_image_and_any_click_gives_valid_parameters(name):
     explained = nd.explain(blobs(noise=40), name)
     figure, (title, parameter) = explained.figure(), PICTURES[name]
     assert figure.axes[0].get_title("left") == title
@@ -40,7 +40,7 @@ def test_each_method_has_its_picture_and_any_click_gives_valid_parameters(name):
 
 
 @pytest.mark.parametrize("name", ["meanshift", "dbscan", "hdbscan", "dwgdpc"])
-def test_pictures_have_them_too(name):
+def test_images_have_them_too(name):
     explained = nd.explain(discs()[0], name, spacing=0.5, unit="um")
     axes = explained.figure().axes[0]
     assert axes.get_title("left") == PICTURES[name][0]
@@ -112,12 +112,12 @@ def test_a_pile_of_equal_points_is_drawn(name):
     assert nd.explain(np.ones((30, 2)), name).figure().axes
 
 
-def test_an_empty_picture_is_refused():
+def test_an_empty_image_is_refused():
     with pytest.raises(nd.InputError, match="nothing to plot"):
         nd.explain(np.zeros((40, 40)))
 
 
-def test_on_a_picture_the_mark_is_at_the_number_of_objects_that_a_run_finds():
+def test_on_an_image_the_mark_is_at_the_number_of_objects_that_a_run_finds():
     picture = discs()[0]
     found = nd.segment(picture, nd.DWGDPC()).n_clusters
     assert nd.explain(picture, nd.DWGDPC()).method.n_clusters == found > 2

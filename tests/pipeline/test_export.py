@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import blobs, discs, files_in
-from pictures import SAMPLES
 from skimage.segmentation import find_boundaries
+from synthetic_images import SAMPLES
 
 import napari_density as nd
 

@@ -50,7 +50,7 @@ def test_finer_steps_are_predictions_and_claim_no_measurement(on_discs):
     assert table["median_count"].isna().tolist() == table["predicted"].tolist()
 
 
-def test_the_advised_settings_work_on_the_binned_picture(on_discs):
+def test_the_advised_settings_work_on_the_binned_image(on_discs):
     binned = discs()[0].reshape(48, 2, 48, 2).mean(axis=(1, 3))
     result = nd.segment(binned, spacing=2, settings=on_discs.advice.settings)
     assert (result.n_clusters, result.settings.resolved["min_samples"]) == (16, 8)
@@ -78,7 +78,7 @@ def test_it_says_when_no_point_reaches_the_threshold():
     assert "cannot be reached" in nd.resolution_report(blobs(), nd.DBSCAN(5, 500)).summary
 
 
-def test_an_empty_picture_still_gives_the_lattice():
+def test_an_empty_image_still_gives_the_lattice():
     report = nd.resolution_report(np.zeros((40, 40)), nd.DBSCAN(4, 30))
     assert "13 pixels, not 49" in report.sentence
     assert report.figure().axes
@@ -113,7 +113,7 @@ def test_one_frame_of_a_time_lapse_is_measured():
     assert row(report, "the present pixels")["clusters"] == 16
 
 
-def test_a_large_picture_is_measured_around_its_mask(monkeypatch):
+def test_a_large_image_is_measured_around_its_mask(monkeypatch):
     monkeypatch.setattr(resolution, "_MOST_PIXELS", 100**2)
     image, mask = discs(288)[0], np.zeros((288, 288), bool)
     mask[216:264, 24:72] = True

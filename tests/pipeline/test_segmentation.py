@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from pictures import SAMPLES, discs, nuclei, softened
 from scipy import ndimage
 from scores import object_f1
 from skimage.measure import regionprops_table
+from synthetic_images import SAMPLES, discs, nuclei, softened
 
 import napari_density as nd
 from napari_density.model import memory
@@ -55,7 +55,7 @@ def test_axes_of_length_one_change_nothing(plain, index, axes):
     assert result.table.area.equals(plain.table.area)
 
 
-def test_labels_keep_the_pictures_order_of_axes(plain):
+def test_labels_keep_the_images_order_of_axes(plain):
     result = nd.segment(IMAGE.T, axes="XY", spacing=(1, 1))
     assert np.array_equal(result.labels, plain.labels.T)
 
@@ -141,7 +141,7 @@ def test_invalid_pixels_are_counted_as_noise_and_shift_nothing(plain):
 @pytest.mark.parametrize(
     "image", [np.zeros((30, 30)), np.full((4, 9, 9), 255), np.full((9, 9), np.nan), [[5]]]
 )
-def test_a_flat_picture_has_no_objects_and_the_usual_columns(method, image):
+def test_a_flat_image_has_no_objects_and_the_usual_columns(method, image):
     result = nd.segment(image, method)
     assert not result.labels.any() and result.labels.shape == np.shape(image)
     assert result.table.empty and "equivalent_diameter" in result.table
@@ -150,7 +150,7 @@ def test_a_flat_picture_has_no_objects_and_the_usual_columns(method, image):
 @pytest.mark.parametrize("find", ["objects", "regions"])
 @pytest.mark.parametrize("diameter", [None, 0.1, 5, 1e9])
 @pytest.mark.parametrize("shape", [(1, 40), (40, 1), (2, 2), (3, 50), (2, 5, 5), (30, 30)])
-def test_tiny_pictures_and_absurd_sizes_give_a_table_that_matches(shape, diameter, find):
+def test_tiny_images_and_absurd_sizes_give_a_table_that_matches(shape, diameter, find):
     image = np.random.default_rng(0).random(shape) > 0.5
     result = nd.segment(image, axes="ZYX"[-len(shape) :], diameter=diameter, find=find)
     assert result.table.label.tolist() == sorted(set(np.unique(result.labels)) - {0})

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 import tifffile
 import zarr
-from pictures import nuclei, softened
 from scores import object_f1
+from synthetic_images import nuclei, softened
 
 import napari_density as nd
 from napari_density.pipeline.segmentation import tiled_run, tiling
@@ -83,7 +83,7 @@ def test_the_store_is_valid_ome_zarr_with_a_pyramid(tmp_path, monkeypatch):
     assert (stored.axes, stored.spacing, stored.unit) == ("YX", (0.5, 0.5), "µm")
 
 
-def test_a_lazy_picture_beyond_the_memory_is_tiled_unasked_and_never_read_whole(monkeypatch):
+def test_a_lazy_image_beyond_the_memory_is_tiled_unasked_and_never_read_whole(monkeypatch):
     large, read = np.tile(IMAGE, (5, 5)), []
 
     class Watched:
@@ -101,7 +101,7 @@ def test_a_lazy_picture_beyond_the_memory_is_tiled_unasked_and_never_read_whole(
     assert object_f1(nd.segment(large).labels, np.asarray(result.labels)) >= 0.995
 
 
-def test_a_few_objects_in_a_corner_of_a_large_picture_are_found():
+def test_a_few_objects_in_a_corner_of_a_large_image_are_found():
     large = np.random.default_rng(0).normal(135, 6, (1900, 1900))
     large[-160:, :176], truth = nuclei()
     assert object_f1(truth, nd.segment(large).labels[-160:, :176]) > 0.9

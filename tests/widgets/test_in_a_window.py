@@ -151,7 +151,7 @@ def test_the_demo_opens_a_sample_with_its_widget_ready_to_run(window, user):
         viewer.close()
 
 
-def test_real_pictures_and_localisations_work_from_the_widgets(window, user, reference_data):
+def test_real_images_and_localisations_work_from_the_widgets(window, user, reference_data):
     from imageio.v3 import imread
     from scores import object_f1
 

@@ -8,9 +8,9 @@ import pytest
 
 pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
 
-from pictures import discs, softened
 from point_sets import blobs
 from scipy import ndimage
+from synthetic_images import discs, softened
 
 import napari_density as nd
 from napari_density.cli import main

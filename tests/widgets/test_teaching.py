@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from pictures import discs, nuclei
+from synthetic_images import discs, nuclei
 
 from napari_density.layers import examples as editing
 from napari_density.layers.examples import Examples

@@ -23,7 +23,7 @@ from napari_density.pipeline.clustering.features import cluster_columns
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice, field_for
 from napari_density.widgets.controls.forms import MethodForms
-from napari_density.widgets.controls.layout import Rows, button, column, page, plain, row, tip
+from napari_density.widgets.controls.layout import FormGrid, button, column, page, plain, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
@@ -43,7 +43,7 @@ class FeaturePicker(QWidget):
         self._viewer = viewer
         self.layer: Layer | None = None
         self.layers, self.columns, self.advice = Choice(), QListWidget(), plain(_NO_FEATURES)
-        rows = Rows()
+        rows = FormGrid()
         rows.add("Objects", self.layers, "The Labels or Points layer whose features to cluster.")
         tip(self.columns, "Tick the measurements in which the classes should differ.")
         column(rows, self.advice, self.columns, into=self)
@@ -116,7 +116,7 @@ class ClusterFeatures(Panel):
         self._undo_colours: Callable[[], None] | None = None
         self.picker = FeaturePicker(self.viewer)
         self.bar = RunBar("Run", "Cluster the objects by the ticked columns.", self.run)
-        options, basic, finer = Rows(), Rows(), Rows()
+        options, basic, finer = FormGrid(), FormGrid(), FormGrid()
         (scaling,) = (each for each in FeatureOptions.declarations() if each.name == "scaling")
         self.scaling = field_for(scaling)
         options.add(scaling.title, self.scaling, scaling.help)

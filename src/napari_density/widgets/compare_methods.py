@@ -17,7 +17,7 @@ from napari_density.layers.view import frame_in_view
 from napari_density.methods import MAIN_METHODS, METHODS
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls.fields import Choice
-from napari_density.widgets.controls.layout import Rows, button, column, heading, page, row, tip
+from napari_density.widgets.controls.layout import FormGrid, button, column, heading, page, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import shows_errors
 from napari_density.widgets.panel.plot import Plot, scrolled
@@ -43,7 +43,7 @@ class CompareMethods(ReportDock):
         grid.setContentsMargins(0, 0, 0, 0)
         for index, tick in enumerate([*self.ticks.values(), self.baseline]):
             grid.addWidget(tick, *divmod(index, 2))
-        self.truth, rows = Choice(), Rows()
+        self.truth, rows = Choice(), FormGrid()
         rows.add(
             "True labels",
             self.truth,

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QDialog, QWidget
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import ROLES
 from napari_density.widgets.controls.fields import Choice, Number
-from napari_density.widgets.controls.layout import Rows, button, column, plain, row
+from napari_density.widgets.controls.layout import FormGrid, button, column, plain, row
 from napari_density.widgets.controls.table_view import FrameView
 
 
@@ -28,7 +28,7 @@ class ImportDialog(QDialog):
         self.pixel_size.show_chosen(None, "not needed")
         self.z_step = Number("The z step")
         self.z_step.show_chosen(None, "not needed")
-        left, right = Rows(), Rows()
+        left, right = FormGrid(), FormGrid()
         for role, choice in self.roles.items():
             rows = left if role in "xyz" else right
             title = role if role in "xyz" else role.capitalize()

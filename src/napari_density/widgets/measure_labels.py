@@ -24,7 +24,7 @@ from napari_density.pipeline.measure import measure
 from napari_density.widgets.controls.dialogs import ask_folder, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import Form
-from napari_density.widgets.controls.layout import Fold, Rows, button, column, page, tip
+from napari_density.widgets.controls.layout import Fold, FormGrid, button, column, page, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.panel.run_bar import RunBar
@@ -52,7 +52,7 @@ class MeasureLabels(Panel):
         self.picker = LayerPicker(self.viewer, (Image,), "Image")
         self.bar = RunBar("Measure", "Measure every object of the labels.", self.run)
         self.labels, self.nuclei = Choice(), Choice()
-        first, basic, more = Rows(), Rows(), Rows()
+        first, basic, more = FormGrid(), FormGrid(), FormGrid()
         first.add("Labels", self.labels, "The objects: ours, painted ones or another program's.")
         self.options = Form(MeasureOptions, basic, more)
         basic.add("Nuclei", self.nuclei, "To measure each cell's nucleus and cytoplasm apart.")

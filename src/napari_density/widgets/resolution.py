@@ -18,7 +18,7 @@ from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import MethodForms
 from napari_density.widgets.controls.layout import (
     Fold,
-    Rows,
+    FormGrid,
     button,
     column,
     heading,
@@ -39,7 +39,7 @@ class Resolution(ReportDock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer, "Measure the neighbourhoods at other samplings.")
         self._unit: str | None = None
-        basic, advanced = Rows(), Rows()
+        basic, advanced = FormGrid(), FormGrid()
         self.methods = MethodForms(DEFAULT_METHODS["cluster"], basic, advanced)
         more = Fold("More parameters", "Rarely needed.", advanced)
         self.sentence, self.step = heading(""), Choice()

@@ -143,7 +143,7 @@ def settled(
     return rounded(contrast, 3), seen
 
 
-class _Part(NamedTuple):
+class _Window(NamedTuple):
     block: Block
     liveliness: float
     usual: float
@@ -152,7 +152,7 @@ class _Part(NamedTuple):
 
 
 def _first_sighting(
-    parts: list[_Part], views: list[WorkingImage], diameter: float
+    parts: list[_Window], views: list[WorkingImage], diameter: float
 ) -> tuple[float, Sighting]:
     """A guess of the contrast, and what is seen at it.
 
@@ -166,12 +166,12 @@ def _first_sighting(
 
 def _shown_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
-) -> tuple[list[_Part], list[WorkingImage]]:
+) -> tuple[list[_Window], list[WorkingImage]]:
     parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
     return parts, [viewer(part.block, appearance, diameter) for part in parts]
 
 
-def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:
+def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Window:
     """The part with the most blobs of about this size, however bright one of them may be."""
     coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
     heights = _blob_heights(coarse.working(signal)) * _shown(block, coarse)
@@ -192,7 +192,7 @@ def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Part:
         window += (slice(start, start + side),)
     highest = max(float(heights.max()), 1e-6)
     usual = max(_quantile(heights, 0.85), highest / 100)
-    return _Part(block.cut(window), float(beyond_noise.sum()), usual, highest)
+    return _Window(block.cut(window), float(beyond_noise.sum()), usual, highest)
 
 
 def _blob_heights(planes: np.ndarray) -> np.ndarray:
@@ -215,7 +215,7 @@ def _shown(block: Block, grid: Grid) -> np.ndarray:
     return shown if usable is None else shown & (grid.working(usable) > 0.5)
 
 
-def _sighting(parts: list[_Part], views: list[WorkingImage], contrast: float) -> Sighting:
+def _sighting(parts: list[_Window], views: list[WorkingImage], contrast: float) -> Sighting:
     found = [
         _objects_in(view, part.block, contrast) for part, view in zip(parts, views, strict=True)
     ]

@@ -30,7 +30,7 @@ _DTYPES = {
 }
 
 
-class _Part(NamedTuple):
+class _CziScene(NamedTuple):
     """A scene, at one index along any axes of view, illumination, rotation or phase."""
 
     name: str
@@ -71,7 +71,7 @@ def read(path: Path, series: int) -> StoredImage:
     )
 
 
-def _parts(file: CziReader) -> list[_Part]:
+def _parts(file: CziReader) -> list[_CziScene]:
     areas: dict[Any, Rectangle] = file.scenes_bounding_rectangle_no_pyramid
     areas = areas or {None: file.total_bounding_rectangle_no_pyramid}
     described = ElementTree.fromstring(file.raw_metadata).iterfind(f"{_DIMENSIONS}/S/Scenes/Scene")
@@ -79,7 +79,7 @@ def _parts(file: CziReader) -> list[_Part]:
     bounds = file.total_bounding_box.items()
     further = {axis: count for axis, (_, count) in bounds if axis not in "TCZYX" and count > 1}
     return [
-        _Part(f"{names.get(str(scene), '')} {index_name(others)}".strip(), scene, area, others)
+        _CziScene(f"{names.get(str(scene), '')} {index_name(others)}".strip(), scene, area, others)
         for scene, area in sorted(areas.items())
         for others in combinations(further)
     ]
@@ -92,7 +92,7 @@ def _time_step(described: ElementTree.Element) -> float | None:
 
 
 def _read_box(
-    path: Path, part: _Part, axes: str, dtype: np.dtype, box: tuple[slice, ...]
+    path: Path, part: _CziScene, axes: str, dtype: np.dtype, box: tuple[slice, ...]
 ) -> np.ndarray:
     def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
         corner = part.area.x + columns.start, part.area.y + rows.start

@@ -25,7 +25,7 @@ _CHANNEL_AXES = "CλΛ"  # detectors, and emission and excitation wavelengths
 _LEAST_COVERED = 0.1  # tiles that cover less of their bounding box are separate positions
 
 
-class _Part(NamedTuple):
+class _LifScene(NamedTuple):
     """An image of the file, at one index along any axes of position, angle or loop."""
 
     name: str
@@ -65,7 +65,7 @@ def read(path: Path, series: int) -> StoredImage:
         )
 
 
-def _parts(file: LifFile) -> list[_Part]:
+def _parts(file: LifFile) -> list[_LifScene]:
     parts = []
     for number, image in enumerate(file.images):
         corners = _mosaic(image)
@@ -73,7 +73,7 @@ def _parts(file: LifFile) -> list[_Part]:
         further = {axis: count for axis, count in image.sizes.items() if axis[0] not in own}
         for others in combinations({} if image.is_flim else further):
             parts.append(
-                _Part(f"{image.path} {index_name(others)}".strip(), number, others, corners)
+                _LifScene(f"{image.path} {index_name(others)}".strip(), number, others, corners)
             )
     return parts
 
@@ -123,7 +123,7 @@ def _channel_name(image: Any, index: dict[str, int]) -> str:
     return " ".join([name.removeprefix("Leica/"), *bands])
 
 
-def _read_box(path: Path, part: _Part, axes: str, box: tuple[slice, ...]) -> np.ndarray:
+def _read_box(path: Path, part: _LifScene, axes: str, box: tuple[slice, ...]) -> np.ndarray:
     def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
         index = part.others | channels[index.pop("C", 0)] | index
         start, stop = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])

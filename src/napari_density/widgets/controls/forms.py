@@ -11,7 +11,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion, rounded
 from napari_density.widgets.controls.fields import AUTO, Choice, field_for
-from napari_density.widgets.controls.layout import Rows
+from napari_density.widgets.controls.layout import FormGrid
 
 _METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
 _TYPED_DIGITS = 12  # so that 0.3 µm becomes 300 nm, not 300.00000000000006
@@ -25,12 +25,12 @@ class Form(QObject):
 
     changed = Signal()
 
-    def __init__(self, kind: type[Parameters], basic: Rows, advanced: Rows) -> None:
+    def __init__(self, kind: type[Parameters], basic: FormGrid, advanced: FormGrid) -> None:
         super().__init__(basic)
         self.kind = kind
         self.declared = {declared.name: declared for declared in kind.declarations()}
         self.fields: dict[str, Any] = {}
-        self._rows: dict[str, Rows] = {}
+        self._rows: dict[str, FormGrid] = {}
         self._in_use = set(self.declared)
         for name, declared in self.declared.items():
             field = self.fields[name] = field_for(declared)
@@ -103,7 +103,11 @@ class MethodForms(QObject):
     changed = Signal()
 
     def __init__(
-        self, default: type[Method], basic: Rows, advanced: Rows, unused: Collection[str] = ()
+        self,
+        default: type[Method],
+        basic: FormGrid,
+        advanced: FormGrid,
+        unused: Collection[str] = (),
     ) -> None:
         super().__init__(basic)
         self._rows, self._unused = (basic, advanced), unused
@@ -111,7 +115,7 @@ class MethodForms(QObject):
         self.forms: dict[type[Method], Form] = {}
         self.choice = Choice((method.title, method) for method in METHODS.values())
         self.choice.value = default
-        self.head = Rows()
+        self.head = FormGrid()
         self.head.add("Method", self.choice, _METHOD_HELP)
         self.choice.changed.connect(self._switch)
         self._switch()

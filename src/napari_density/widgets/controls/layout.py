@@ -87,7 +87,7 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton
     return made
 
 
-class Rows(QWidget):
+class FormGrid(QWidget):
     """Controls, each after its name and before its unit."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_density.model.errors import InputError
 from napari_density.model.units import rounded
-from napari_density.widgets.controls.layout import Rows, button, column, plain, tip
+from napari_density.widgets.controls.layout import FormGrid, button, column, plain, tip
 
 Range = tuple[float | None, float | None]
 
@@ -87,7 +87,7 @@ class Ranges(QWidget):
         self._filling = False
         self.names, self.histogram, self.listed = Choice(), Histogram(), plain()
         self.ends = Number("The lowest value"), Number("The highest value")
-        choice, ends = Rows(), Rows()
+        choice, ends = FormGrid(), FormGrid()
         choice.add("Column", self.names, "A column of the points.")
         for title, end in zip(("Lowest", "Highest"), self.ends, strict=True):
             ends.add(title, end, f"The {title.lower()} value to keep.")

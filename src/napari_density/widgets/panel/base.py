@@ -33,11 +33,13 @@ def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-class _Links:
+class _Connections:
     """Connections to a viewer's events, which keep no widget alive and can be cut together."""
 
     def __init__(self) -> None:
-        self._links: list[tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]] = []
+        self._connections: list[
+            tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]
+        ] = []
         self.live = False
 
     def add(self, connect: Callable[..., Any], disconnect: Callable[..., Any], slot: Any) -> None:
@@ -46,14 +48,14 @@ class _Links:
         def relay(*arguments: Any) -> Any:
             return target(*arguments) if (target := method()) else None
 
-        self._links.append((connect, disconnect, relay))
+        self._connections.append((connect, disconnect, relay))
         if self.live:
             connect(relay)
 
     def switch(self, live: bool) -> None:
         if live != self.live:
             self.live = live
-            for connect, disconnect, relay in self._links:
+            for connect, disconnect, relay in self._connections:
                 (connect if live else disconnect)(relay)
 
 
@@ -69,11 +71,11 @@ class Panel(QWidget):
         super().__init__()
         # napari hands plugins a proxy, under which a layer is not itself from one look to the next.
         self.viewer: ViewerModel = getattr(viewer, "__wrapped__", viewer)
-        self._links = _Links()
+        self._connections = _Connections()
         self._working_on: Layer | None = None
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
-        when_gone(self, self._links.switch, False)
+        when_gone(self, self._connections.switch, False)
         events = self.viewer.layers.events
         self.listen(events.inserted, self._on_inserted)
         for emitter in (events.removed, events.reordered, events.renamed):
@@ -81,15 +83,15 @@ class Panel(QWidget):
 
     def listen(self, emitter: Any, slot: Callable[[Any], Any]) -> None:
         """Call one of our methods on an event of the viewer, for as long as this widget is open."""
-        self._links.add(emitter.connect, emitter.disconnect, slot)
+        self._connections.add(emitter.connect, emitter.disconnect, slot)
 
     def listen_to_mouse(self, slot: Callable[[Any, Any], Any]) -> None:
         callbacks = self.viewer.mouse_drag_callbacks
-        self._links.add(callbacks.append, callbacks.remove, slot)
+        self._connections.add(callbacks.append, callbacks.remove, slot)
 
     @property
     def is_open(self) -> bool:
-        return self._links.live
+        return self._connections.live
 
     def follow(self, other: "Panel") -> None:
         """Hear that another widget on this viewer has changed what it asks for, or has closed."""
@@ -97,7 +99,7 @@ class Panel(QWidget):
     def open(self) -> None:
         """Start to follow the viewer, on its active layer if that suits."""
         if not self.is_open:
-            self._links.switch(True)
+            self._connections.switch(True)
             self._open.add(self)
             self._on_layers()
             if (active := self.viewer.layers.selection.active) and self.picker.suits(active):
@@ -108,7 +110,7 @@ class Panel(QWidget):
         if self.is_open:
             self.bar.stop()
             self.closed.emit()
-            self._links.switch(False)
+            self._connections.switch(False)
             self._open.discard(self)
             self.picker.release()
 

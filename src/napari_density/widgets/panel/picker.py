@@ -22,7 +22,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE
 from napari_density.model.units import is_length
 from napari_density.widgets.controls.fields import Choice
-from napari_density.widgets.controls.layout import Rows, column, plain, row, tip
+from napari_density.widgets.controls.layout import FormGrid, column, plain, row, tip
 from napari_density.widgets.panel.jobs import in_widget_words
 from napari_density.widgets.panel.picker_controls import AxisRoles, LayerTicks
 from napari_density.widgets.panel.pixel_size import PixelSize
@@ -47,7 +47,7 @@ class LayerPicker(QWidget):
         self.layers, self.level, self.region = Choice(), Choice(), Choice()
         self.axes, self.channels, self.about = AxisRoles(), LayerTicks(), plain()
         self.pixel_size = PixelSize()
-        self._rows = rows = Rows()
+        self._rows = rows = FormGrid()
         tip(self.layers, "The layer to work on.")
         self.first_row = row(self.layers, stretch=0)
         rows.add(title, self.first_row, "The layer to work on.")

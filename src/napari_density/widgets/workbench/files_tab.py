@@ -15,7 +15,7 @@ from napari_density.model.settings import Settings
 from napari_density.pipeline.export import save_results
 from napari_density.widgets.controls.dialogs import ask_file, ask_folder, ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
-from napari_density.widgets.controls.layout import Rows, button, heading, page, row, tip
+from napari_density.widgets.controls.layout import FormGrid, button, heading, page, row, tip
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.panel.jobs import in_widget_words
 from napari_density.widgets.workbench.last_run import LastRun
@@ -79,7 +79,7 @@ class FilesTab(QScrollArea):
         )
         self.overwrite = QCheckBox("Replace earlier files")
         tip(self.overwrite, "Write over results of the same name. Otherwise they are never lost.")
-        reuse, folders = Rows(), Rows()
+        reuse, folders = FormGrid(), FormGrid()
         reuse.add(
             "On other data",
             self.reuse,

@@ -19,7 +19,7 @@ from napari_density.model.results import counted
 from napari_density.model.units import rounded
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.fields import Choice, Number
-from napari_density.widgets.controls.layout import Rows, button, page, plain, row, tip
+from napari_density.widgets.controls.layout import FormGrid, button, page, plain, row, tip
 from napari_density.widgets.controls.ranges import Histogram
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.workbench.last_run import LastRun
@@ -55,7 +55,7 @@ class GateTab(QScrollArea):
         self.threshold.show_chosen(None, "")
         self.histogram, self.share = ThresholdHistogram(), plain()
         self.remove = button("Remove", "Forget this gate.", self._remove)
-        self._rows, self._rule = Rows(), Rows()
+        self._rows, self._rule = FormGrid(), FormGrid()
         self._rows.add("Gate", row(self.which, self.remove, stretch=0), "Which gate to edit.")
         self._rows.add("", self.column, "The measurement that sets the class apart.")
         self._rule.add("Objects", self.side, "The side of the threshold on which the class lies.")

@@ -11,7 +11,7 @@ from napari_density.layers.request import Request
 from napari_density.methods import METHODS
 from napari_density.model.channels import nuclear_channel
 from napari_density.model.image_options import ImageOptions
-from napari_density.widgets.controls.layout import Fold, Rows
+from napari_density.widgets.controls.layout import Fold, FormGrid
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
 _CHANNEL_FIELDS = {"channel": "All", "nuclei": "None", "spots": "None"}
@@ -24,7 +24,9 @@ class ImageSetup(SetupTab):
     _had_other_layers = _took_nuclei = False
     _channel_names: tuple[str, ...] = ()
 
-    def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
+    def _arranged(
+        self, options: FormGrid, parameters: FormGrid, finer_parameters: FormGrid
+    ) -> list[QWidget]:
         self.method_fold = Fold(
             "Method parameters",
             "Chosen from the diameter unless set.",

@@ -11,7 +11,7 @@ from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Settings
 from napari_density.pipeline.clustering.rescaling import carried_over, rescaled_point_settings
 from napari_density.pipeline.plan import Plan
-from napari_density.widgets.controls.layout import Rows, button
+from napari_density.widgets.controls.layout import FormGrid, button
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
@@ -33,7 +33,9 @@ class PointSetup(SetupTab):
         self._banner_buttons.layout().insertWidget(0, self.rescale)
         picker.layers.changed.connect(self._forget_merging)
 
-    def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
+    def _arranged(
+        self, options: FormGrid, parameters: FormGrid, finer_parameters: FormGrid
+    ) -> list[QWidget]:
         self.more_fold.content.layout().insertWidget(0, finer_parameters)
         self._option_rows = options
         return [parameters, options]

@@ -14,7 +14,7 @@ from napari_density.model.parameters import Parameters
 from napari_density.model.settings import Options, Settings
 from napari_density.pipeline.plan import Plan, make_plan
 from napari_density.widgets.controls.forms import Form, MethodForms
-from napari_density.widgets.controls.layout import Fold, Rows, button, column, page, plain, row
+from napari_density.widgets.controls.layout import Fold, FormGrid, button, column, page, plain, row
 from napari_density.widgets.panel.picker import LayerPicker
 
 
@@ -35,7 +35,7 @@ class SetupTab(QScrollArea):
         self._loaded_name = ""
         self._as_loaded: dict[str, Any] = {}
 
-        basic, more, own, finer = (Rows() for _ in range(4))
+        basic, more, own, finer = (FormGrid() for _ in range(4))
         default = DEFAULT_METHODS[self.options_kind.task]
         self.methods = MethodForms(default, own, finer, self.fixed_parameters)
         self.options = Form(self.options_kind, basic, more)
@@ -53,7 +53,9 @@ class SetupTab(QScrollArea):
         self.options.changed.connect(self._on_change)
         picker.changed.connect(self._on_source)
 
-    def _arranged(self, options: Rows, parameters: Rows, finer_parameters: Rows) -> list[QWidget]:
+    def _arranged(
+        self, options: FormGrid, parameters: FormGrid, finer_parameters: FormGrid
+    ) -> list[QWidget]:
         """What stands above the fold of further options. The method leads, unless placed here."""
         raise NotImplementedError
 

@@ -26,7 +26,7 @@ def advice_for(step: Step, now: Step, method: Method, settings: Settings) -> Adv
     noun = "pixel" if step.sampling.spacing else "point"
     holds, held = round(step.holds), round(now.holds)
     verb = "would hold" if step.predicted else "holds"
-    finding = f"{_at(step)} {step.subject} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
+    finding = f"{_at(step)} {step.counted} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
     finding += f", not {held:,}" if holds != held else ", as now"
     swaps = [f"{n} {v:g} in place of {getattr(method, n):.4g}" for n, v in step.changes.items()]
     action = f": use {' and '.join(swaps)}" if swaps else f". {method.title} needs no change"

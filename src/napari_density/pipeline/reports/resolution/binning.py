@@ -62,7 +62,7 @@ def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) ->
             predicted=factor < 1,
             columns={"pixel_size": new[-1], "lattice_count": full},
             predicted_count=median * ratio,
-            subject="a neighbourhood",
+            counted="a neighbourhood",
             holds=full,
             equivalent_threshold=threshold * ratio,
             changes=counts_for_spacing(part.method, old, new),

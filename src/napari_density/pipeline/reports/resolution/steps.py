@@ -32,7 +32,7 @@ class Step:
     columns: dict[str, float]
     """What the table says of the sampling."""
     predicted_count: float
-    subject: str
+    counted: str
     holds: float
     """The neighbourhood that the advice speaks of, and what it holds."""
     equivalent_threshold: float

@@ -90,7 +90,7 @@ def _thinnings(
             predicted=share > 1,
             columns={"rows": sampling.rows or 0} | ({"frames": frames} if frames else {}),
             predicted_count=thinned(median, share),
-            subject=f"a typical {'core ' * bool(core.any())}neighbourhood",
+            counted=f"a typical {'core ' * bool(core.any())}neighbourhood",
             holds=holds,
             equivalent_threshold=thinned(threshold, left),
             changes=counts_for_share(method, left),
