@@ -45,7 +45,8 @@ def cluster_figure(result: PointResult) -> Figure:
     labels = np.where(doubtful, 0, result.labels)
     localised = result.molecules is not None or (is_length(points.unit) and points.tracks is None)
     if rendering := render(points, _RENDERED_SIDE) if localised else None:
-        draw_points(axes, theme, points.take(labels > 0), labels[labels > 0], title, _OVER_IMAGE)
+        clustered = PointTable(points.coordinates.compress(labels > 0, axis=0), unit=points.unit)
+        draw_points(axes, theme, clustered, labels[labels > 0], title, _OVER_IMAGE)
         _draw_rendering(axes, rendering, points.unit)
     else:
         draw_points(axes, theme, points, labels, title)

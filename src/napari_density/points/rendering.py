@@ -25,24 +25,30 @@ def render(points: PointTable, longest_side: int) -> Rendering | None:
     """None unless the points spread over a plane. Rows far outside the field are left out."""
     from scipy.ndimage import gaussian_filter
 
-    plane = points.coordinates[:, -2:]
-    plane = plane[np.isfinite(plane).all(axis=1)]
-    if plane.shape[1] < 2 or not len(plane):
+    plane = np.ascontiguousarray(points.coordinates[:, -2:].T)  # rows of y and x are far quicker
+    plane = _where(plane, np.isfinite(plane))
+    if len(plane) < 2 or not plane.size:
         return None
-    low, high = np.quantile(plane, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0, method="nearest")
-    margin = (high - low).max() / 2
-    plane = plane[((plane >= low - margin) & (plane <= high + margin)).all(axis=1)]
-    if not margin:
+    ends = [_STRAY_SHARE, 1 - _STRAY_SHARE]
+    low, high = np.quantile(plane, ends, axis=1, method="nearest", keepdims=True)
+    if not (margin := (high - low).max() / 2):
         return None
-    origin, span = plane.min(axis=0), np.ptp(plane, axis=0)
-    stated = np.empty(0) if points.precision is None else points.precision[points.precision > 0]
-    precision = float(np.median(stated)) if len(stated) else 0.0
+    plane = _where(plane, (plane >= low - margin) & (plane <= high + margin))
+    origin = plane.min(axis=1)
+    span = plane.max(axis=1) - origin
+    known = np.empty(0) if points.precision is None else points.precision[points.precision > 0]
+    precision = float(np.median(known)) if len(known) else 0.0
     # Without a precision, a share of the spacing keeps single points visible.
-    blur = precision or span.max() / len(plane) ** 0.5 / 8
+    blur = precision or span.max() / plane.shape[1] ** 0.5 / 8
     pixel = float(max(span.max() / (longest_side - 1), min(blur, span.max() / 20) / _MOST_BLUR))
-    cells = tuple(np.rint((plane - origin) / pixel).astype(np.intp).T)
+    cells = tuple(np.rint((plane - origin[:, None]) / pixel).astype(np.intp))
     shape = tuple(int(along.max()) + 1 for along in cells)
     counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape))
     counts = counts.reshape(shape).astype(np.float32)
     image = gaussian_filter(counts, np.clip(blur / pixel, _LEAST_BLUR, _MOST_BLUR), mode="constant")
     return Rendering(image, origin, pixel, float(np.quantile(image[counts > 0], _WHITE_QUANTILE)))
+
+
+def _where(plane: np.ndarray, passes: np.ndarray) -> np.ndarray:
+    """The points whose y and x both pass."""
+    return plane if passes.all() else plane.compress(passes.all(axis=0), axis=1)

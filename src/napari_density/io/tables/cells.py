@@ -66,7 +66,7 @@ def split_cells(
         more = pd.DataFrame(filled, list(split), names, dtype=_TEXT).replace("", pd.NA)
         cells = pd.concat([cells, more]).sort_index()
         widths[list(split)] = [len(each) for each in split.values()]
-    if text.count('"') % 2 and cells.tail(1).stack().str.contains("\n", na=False).any():
+    if cells.tail(1).stack().str.contains("\n", na=False).any() and text.count('"') % 2:
         raise _open_quote()
     return cells.head(most_rows or len(cells)), widths
 
@@ -81,7 +81,7 @@ def _without_padding(text: str, separator: str) -> str:
     if separator == " ":
         text = re.sub(rf"{quoted}(?:[ \t]{{2,}}|\t)", lambda found: found[1] or " ", text)
         return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
-    if f"{separator} " not in text and "\n " not in text and not text.startswith(" "):
+    if " " not in text or not (f"{separator} " in text or "\n " in text or text.startswith(" ")):
         return text
     return re.sub(rf"{quoted}(?<![^{re.escape(separator)}\n]) +", r"\1", text)
 
@@ -92,7 +92,7 @@ def require_full_rows(cells: pd.DataFrame, widths: pd.Series, decimal: str) -> N
     Some programs end every row at its last filled cell. That is accepted where the cells left out
     are text, as a remark is, and the numbers of the row are all where numbers belong.
     """
-    counts = widths[cells.index].to_numpy()
+    counts = widths.to_numpy()[cells.index]
     # Where most rows end in a separator, one that does not has lost a cell.
     usual = max(cells.shape[1], int(np.median(counts))) if len(counts) else 0
     if not (short := counts < usual).any():

@@ -55,7 +55,8 @@ def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
             return _parquet(path)
         if signature in (_ZIP, _OLD_EXCEL):
             raise InputError("It is a workbook or an archive. Save the table as CSV.")
-        text = _ELYRA_FOOTER.split(decoded(path.read_bytes()), 1)[0].replace("\0", "")
+        if "\0" in (text := decoded(path.read_bytes())):
+            text = _ELYRA_FOOTER.split(text, 1)[0].replace("\0", "")
         if re.match(r"#\s*<localizations", text):
             return read_rapidstorm(text, most_rows)
         if comment := _DECODE_COMMENT.search(text, endpos=_COMMENT_LETTERS):

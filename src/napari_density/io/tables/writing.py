@@ -2,21 +2,22 @@
 
 import codecs
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from napari_density.model.progress import report
+from napari_density.model.progress import stage
 from napari_density.model.whole_files import FilePath, written_whole
+from napari_density.neighbours.threads import map_threads, thread_count
 
 _CELLS_AT_ONCE = 500_000
-_FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
-_HARMLESS = (
-    r"(?i)\s*[+-](?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity|nan|-?)"  # -1.5 is no formula
-)
+_FORMULA = r"^(?:[\s\v\pZ]*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"(?i)^\s*[+-](?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity|nan|-?)$"
+_FIRST_CELLS = 100
 
 
 def write_csv(table: pd.DataFrame, path: FilePath, *, overwrite: bool = False) -> None:
@@ -35,21 +36,35 @@ def append_csv(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
     columns = [
         pa.array(cells) if _is_numeric(cells) else _text(cells) for _, cells in table.items()
     ]
-    step = max(1, _CELLS_AT_ONCE // max(1, len(columns)))
     if header:
         # Without a byte-order mark Excel misreads "µm"; with one, plain readers trip over it.
         if not all(map(_is_ascii, [names, *columns])):
             file.write(codecs.BOM_UTF8)
-        file.write(_joined(names.fill_null("").to_pylist(), ","))
-    for start in range(0, len(table), step):
-        report(start / len(table))
-        cells = [_written(column[start : start + step]) for column in columns]
-        lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-        file.write(_joined(lines.to_pylist(), "\n"))
+        file.write(f"{','.join(_written(names).fill_null('').to_pylist())}\n".encode())
+    step = max(1, _CELLS_AT_ONCE // max(1, len(columns)))
+    blocks = [
+        [own[start : start + step] for own in columns] for start in range(0, len(table), step)
+    ]
+    for done in range(0, len(blocks), threads := thread_count()):
+        with stage("Writing the table", done / len(blocks), min(1, (done + threads) / len(blocks))):
+            file.writelines(map_threads(_lines, blocks[done : done + threads]))
 
 
-def _joined(parts: Iterable[str], separator: str) -> bytes:
-    return f"{separator.join(parts)}\n".encode()
+def _lines(columns: list[pa.Array]) -> memoryview:
+    """The bytes of some rows. Arrow keeps an array's strings end to end, as the file wants them."""
+    *cells, last = map(_written, columns)
+    lines = _joined(*cells, _joined(last, "\n"), between=",")
+    lines = lines.combine_chunks() if isinstance(lines, pa.ChunkedArray) else lines
+    _, offsets, content = lines.buffers()
+    return memoryview(content)[: np.frombuffer(offsets, np.int64)[len(lines)]]
+
+
+def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    """Row by row. An empty cell adds nothing."""
+    texts = (
+        pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
+    )
+    return pc.binary_join_element_wise(*texts, null_handling="replace")
 
 
 def _is_numeric(cells: pd.Series) -> bool:
@@ -63,22 +78,33 @@ def _is_ascii(cells: pa.Array) -> bool:
 
 
 def _text(cells: pd.Series) -> pa.Array:
-    """Anything but numbers, made inert, and quoted where it must be."""
-    text = cells.astype("string[pyarrow]")
-    risky = text.str.contains(_FORMULA, na=False)
-    if (risky := risky & ~text.str.fullmatch(_HARMLESS, na=True)).any():
-        text = text.mask(risky, "'" + text)
-    if (needs_quotes := text.str.contains('[",\r\n]', na=False)).any():
-        text = text.mask(needs_quotes, '"' + text.str.replace('"', '""') + '"')
-    return pa.array(text, pa.large_string())
+    return pa.array(cells.astype("string[pyarrow]"), pa.large_string())
+
+
+def _inert(text: pa.Array) -> pa.Array:
+    """Text that no spreadsheet runs, quoted where it must be."""
+    with suppress(pa.ArrowInvalid):  # numbers that are kept as the file spelled them need neither
+        for cells in (text[:_FIRST_CELLS], text):  # each cell that fails is slow
+            cells.cast(pa.float64())
+        return text
+    matches = pc.match_substring_regex
+    if pc.any(risky := matches(text, _FORMULA)).as_py():
+        risky = pc.and_not(risky, matches(text, _SIGNED_NUMBER))
+        text = pc.if_else(risky, _joined("'", text), text)
+    if pc.any(needs_quotes := matches(text, '[",\r\n]')).as_py():
+        quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+        text = pc.if_else(needs_quotes, quoted, text)
+    return text
 
 
 def _written(cells: pa.Array) -> pa.Array:
     """Numbers in the fewest digits that give them back. A whole float still reads as a float."""
-    text = cells.cast(pa.string())
+    if pa.types.is_large_string(cells.type):
+        return _inert(cells)
+    text = cells.cast(pa.large_string())
     if not pa.types.is_floating(cells.type):
         return text
     # ThunderSTORM reads an exponent only after a capital E, and without a plus sign.
     text = pc.replace_substring(pc.replace_substring(text, "e+", "E"), "e", "E")
     whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-    return pc.if_else(whole, pc.binary_join_element_wise(text, ".0", ""), text)
+    return pc.if_else(whole, _joined(text, ".0"), text)
