@@ -154,8 +154,14 @@ def strengths(
     shares = np.maximum(shares, np.finfo(float).tiny)
     best = np.zeros(len(crowds))
     members, crowds = clusters.members, np.maximum(crowds, clusters.members.counts).astype(float)
-    arguments = clusters.offsets, members.starts, radii[0] ** 2, shares, crowds, best
-    run_chunks(_scan, len(best), *arguments, first=16)
+    squares = np.empty(len(members.rows))
+    scratch = squares, squares.view(np.int64), np.zeros_like(clusters.centres)
+    arguments = clusters.offsets, members.starts, radii[0] ** 2, shares, crowds, best, *scratch
+
+    def scan(start: int, stop: int) -> None:
+        _scan(start, stop, *arguments, np.empty(_RADII + 1, np.int64))
+
+    run_chunks(scan, len(best), first=16)
     return best
 
 
@@ -166,7 +172,8 @@ def _nearest_member(own: np.ndarray, place: np.ndarray, squares: np.ndarray) -> 
     for row in range(len(own)):
         squared = 0.0
         for axis in range(len(place)):
-            squared += (own[row, axis] - place[axis]) ** 2
+            step = own[row, axis] - place[axis]
+            squared += step * step
         squares[row], total = squared, total + squared
         nearest, least = row if squared < least else nearest, min(least, squared)
     return nearest, total
@@ -182,28 +189,32 @@ def _scan(
     shares: np.ndarray,
     crowds: np.ndarray,
     best: np.ndarray,
+    all_squares: np.ndarray,
+    bits: np.ndarray,
+    places: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """The probes are the member nearest the centre, and those nearest to places around it.
 
-    The balls' squared radii are `smallest` times the powers of √2.
+    The balls' squared radii are `smallest` times the powers of √2. The last four arguments
+    are scratch: a float for each member, the same as integers, a place for each cluster, and rings.
     """
-    counts, dims = np.empty(_RADII + 1, np.int64), offsets.shape[1]
-    squares, place = np.empty(np.diff(starts[start : stop + 1]).max()), np.zeros(dims)
-    bits = squares.view(np.int64)
     for cluster in range(start, stop):
-        own = offsets[starts[cluster] : starts[cluster + 1]]
+        first, end = starts[cluster], starts[cluster + 1]
+        own, squares, place = offsets[first:end], all_squares[first:end], places[cluster]
         others, spread = crowds[cluster] - 1, 0.0
-        place[:] = 0
         for probe in range(min(_FEWEST_PROBES + len(own) // _MEMBERS_A_PROBE, _MOST_PROBES)):
             centre, total = _nearest_member(own, place, squares)
             spread = spread if probe else np.sqrt(total / len(own))
-            for axis in range(dims):
+            for axis in range(len(place)):
                 place[axis] = spread * np.sin(_GOLDEN_ANGLE * probe + axis * np.pi / 2)
             _nearest_member(own, own[centre], squares)
-            counts[:] = 0
+            for ring in range(len(counts)):
+                counts[ring] = 0
             for row in range(len(own)):
-                squares[row] = (squares[row] / smallest) ** 2
-            for row in range(len(own)):  # the exponent of a float is its logarithm, rounded down
+                relative = squares[row] / smallest
+                squares[row] = relative * relative
+            for row in range(first, end):  # the exponent of a float is its logarithm, rounded down
                 counts[min(max((bits[row] >> 52) - 1022, 0), _RADII)] += 1
             within = -1  # the probe itself is no evidence
             for ring in range(_RADII):

@@ -25,21 +25,9 @@ def hull_measures(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
             measures[cluster] = ConvexHull(offsets[starts[cluster] : starts[cluster + 1]]).volume
         except QhullError:
             measures[cluster] = 0.0
-    reach = np.empty(len(measures))
-    run_chunks(_reaches, len(reach), offsets, starts, reach)
-    return np.where(measures > _ROUNDING * reach ** offsets.shape[1], measures, 0.0)
-
-
-@kernel
-def _reaches(
-    start: int, stop: int, points: np.ndarray, starts: np.ndarray, out: np.ndarray
-) -> None:
-    for cluster in range(start, stop):
-        reach = 0.0
-        for row in range(starts[cluster], starts[cluster + 1]):
-            for axis in range(points.shape[1]):
-                reach = max(reach, abs(points[row, axis]))
-        out[cluster] = reach
+    dims = offsets.shape[1]
+    reach = np.maximum.reduceat(np.abs(offsets).ravel(), dims * starts[:-1])
+    return np.where(measures > _ROUNDING * reach**dims, measures, 0.0)
 
 
 @inlined
@@ -54,9 +42,11 @@ def _outer_points(own: np.ndarray, outer: np.ndarray) -> int:
     count = 0
     for row in range(len(own)):
         y, x, inside = own[row, 0], own[row, 1], True
-        for a, b in ((top, left), (left, bottom), (bottom, right), (right, top)):
+        a, b, c, d = top, left, bottom, right
+        for _ in range(4):
             dy, dx = own[b, 0] - own[a, 0], own[b, 1] - own[a, 1]
             inside &= dy * (x - own[a, 1]) > dx * (y - own[a, 0])
+            a, b, c, d = b, c, d, a
         outer[count, 0], outer[count, 1] = y, x
         count += not inside
     return count
@@ -69,17 +59,17 @@ def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: 
     for cluster in range(start, stop):
         if starts[cluster + 1] - starts[cluster] > _LARGEST_FOR_KERNELS:
             continue
-        first, end = 0, _outer_points(offsets[starts[cluster] : starts[cluster + 1]], points)
-        here, reach = first, 0.0
-        for row in range(first, end):
-            squared = points[row, 0] ** 2 + points[row, 1] ** 2
+        count = _outer_points(offsets[starts[cluster] : starts[cluster + 1]], points)
+        here, reach = 0, 0.0
+        for row in range(count):
+            squared = points[row, 0] * points[row, 0] + points[row, 1] * points[row, 1]
             if squared > reach:
                 here, reach = row, squared  # the farthest from the centre is a corner
         y0, x0 = points[here, 0], points[here, 1]
         y, x, twice = y0, x0, 0.0
-        for _ in range(end - first):
+        for _ in range(count):
             best, dy, dx = here, 0.0, 0.0
-            for row in range(first, end):
+            for row in range(count):
                 ey, ex = points[row, 0] - y, points[row, 1] - x
                 turn = dy * ex - dx * ey
                 in_line = abs(turn) <= _ROUNDING * abs(dy * ey + dx * ex)
@@ -154,7 +144,10 @@ def _volumes(
     faces, planes, heights = np.empty((room, 3), np.int64), np.empty((4, room)), np.empty(room)
     # An edge from p to q of a face that the present point sees is stamped at [p, q].
     edges, stamp = np.empty((3 * room, 2), np.int64), 0
-    largest = min(np.diff(starts[start : stop + 1]).max(), _LARGEST_FOR_KERNELS)
+    largest = 0
+    for cluster in range(start, stop):
+        largest = min(max(largest, starts[cluster + 1] - starts[cluster]), _LARGEST_FOR_KERNELS)
+    squares = np.empty(largest)
     stamps = np.zeros((largest, largest), np.int32)
     for cluster in range(start, stop):
         own = points[starts[cluster] : starts[cluster + 1]]
@@ -166,8 +159,12 @@ def _volumes(
         _set_face(own, a, c, b, 1, faces, planes)
         count, volume = 2, 0.0
         # Far points come first, so that most near ones see no face.
-        squares = own[:, 0] ** 2 + own[:, 1] ** 2 + own[:, 2] ** 2
-        far, size = _FAR * squares.mean(), len(own)
+        total, size = 0.0, len(own)
+        for row in range(size):
+            u, v, w = own[row, 0], own[row, 1], own[row, 2]
+            squares[row] = u * u + v * v + w * w
+            total += squares[row]
+        far = _FAR * (total / size)
         for step in range(-1, 2 * size):
             apex = d if step < 0 else step - size * (step >= size)
             if step >= 0 and (squares[apex] > far) != (step < size):

@@ -32,9 +32,8 @@ def cluster_table(
     """
     members, centres, offsets = clusters
     spatial = len(points.axes) in (2, 3)
-    covariances = np.zeros((len(centres), len(points.axes), len(points.axes) if spatial else 1))
-    run_chunks(_covary, len(centres), offsets, members.starts, covariances)
-    variances = covariances.diagonal(0, 1, 2) if spatial else covariances[..., 0]
+    covariances = _covariances(members, offsets) if spatial else None
+    variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
     columns = {
         "label": np.arange(1, len(centres) + 1),
         "count": members.counts,
@@ -44,7 +43,7 @@ def cluster_table(
     }
     flat = points.axes[0] == "z" and not offsets[:, 0].any() and _is_level(points)
     columns |= _extent(members, offsets[:, 1:] if flat else offsets)
-    if spatial:
+    if covariances is not None:
         columns |= _shape(members, offsets, covariances, radius, columns.get("area"))
     columns["nearest_cluster_distance"] = _nearest_other(centres, channels)
     columns["touches_edge"] = _touches_edge(members, centres, offsets, window, radius)
@@ -81,19 +80,12 @@ def _extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
     return {name: measure, "density": members.counts / np.where(measure > 0, measure, np.nan)}
 
 
-@kernel
-def _covary(
-    start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, covariances: np.ndarray
-) -> None:
-    """With a single column for each cluster, only its variances."""
-    full = covariances.shape[2] > 1
-    for cluster in range(start, stop):
-        for a in range(offsets.shape[1]):
-            for b in range(covariances.shape[2]):
-                total = 0.0
-                for row in range(starts[cluster], starts[cluster + 1]):
-                    total += offsets[row, a] * offsets[row, b if full else a]
-                covariances[cluster, a, b] = total / (starts[cluster + 1] - starts[cluster])
+def _covariances(members: Members, offsets: np.ndarray) -> np.ndarray:
+    dims = offsets.shape[1]
+    covariances = np.empty((len(members.counts), dims, dims))
+    for a, b in itertools.combinations_with_replacement(range(dims), 2):
+        covariances[:, a, b] = covariances[:, b, a] = members.mean(offsets[:, a] * offsets[:, b])
+    return covariances
 
 
 def _shape(

@@ -64,7 +64,7 @@ def members_of(labels: np.ndarray) -> Members:
     """Group the rows by labels that count from 1 without gaps. Label 0 is left out."""
     starts = np.r_[0, np.cumsum(np.bincount(labels, minlength=1)[1:])].astype(np.int64)
     rows = np.empty(starts[-1], dtype=np.int64)
-    _deal(labels, starts.copy(), rows)
+    _deal(labels.astype(np.int32, copy=False), starts.copy(), rows)
     return Members(rows, starts)
 
 

@@ -18,7 +18,20 @@ _ONE, _TOP = np.uint64(1), np.uint64(63)
 def outline_areas(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.ndarray:
     """For the clusters `offsets[starts[k]:starts[k + 1]]`, as seen in their last two axes."""
     areas = np.zeros(len(starts) - 1)
-    run_chunks(_close, len(areas), offsets, starts, radius / _DISC, areas, first=32)
+    y, x = offsets[:, -2], offsets[:, -1]
+    low, high = (
+        np.column_stack([end.reduceat(along, starts[:-1]) for along in (y, x)])
+        for end in (np.minimum, np.maximum)
+    )
+    pixels = np.maximum(radius / _DISC, (high - low).max(axis=1) / _MOST_PIXELS)
+    shapes = ((high - low) / pixels[:, None]).astype(np.int64) + 2 * _DISC + 4
+    shapes[:, 1] = shapes[:, 1] // 64 + 1  # in words
+
+    def close(start: int, stop: int) -> None:
+        room = np.empty((3, shapes[start:stop].prod(axis=1).max()), np.uint64)
+        _close(start, stop, offsets, starts, low, pixels, shapes, *room, areas)
+
+    run_chunks(close, len(areas), first=32)
     return areas
 
 
@@ -29,7 +42,8 @@ def _dilate(image: np.ndarray, spare: np.ndarray, out: np.ndarray, words: int) -
     The rows of `words` words lie end to end; margins keep one row's pixels from the next one's.
     """
     size, width = len(image), 0
-    out[:] = 0
+    for i in range(size):
+        out[i] = 0
     for rise in range(_DISC, -1, -1):
         while width < _HALF_WIDTHS[rise]:
             width += 1
@@ -59,40 +73,36 @@ def _count(bits: np.uint64) -> int:
 
 @kernel
 def _close(
-    start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, finest: float, areas: np.ndarray
+    start: int,
+    stop: int,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    low: np.ndarray,
+    pixels: np.ndarray,
+    shapes: np.ndarray,
+    image: np.ndarray,
+    spare: np.ndarray,
+    grown: np.ndarray,
+    areas: np.ndarray,
 ) -> None:
-    room = np.empty((3, 0), np.uint64)
+    """Each cluster's image has its corner `low`, its size of pixel, and its rows and words."""
     for cluster in range(start, stop):
-        own = offsets[starts[cluster] : starts[cluster + 1]]
-        low_y = high_y = own[0, -2]
-        low_x = high_x = own[0, -1]
-        for row in range(len(own)):
-            low_y, high_y = min(low_y, own[row, -2]), max(high_y, own[row, -2])
-            low_x, high_x = min(low_x, own[row, -1]), max(high_x, own[row, -1])
-        pixel = max(finest, max(high_y - low_y, high_x - low_x) / _MOST_PIXELS)
-        rows = int((high_y - low_y) / pixel) + 2 * _DISC + 4
-        words = (int((high_x - low_x) / pixel) + 2 * _DISC + 4) // 64 + 1
-        if rows * words > room.shape[1]:
-            room = np.empty((3, rows * words), np.uint64)
-        image, spare, grown = (
-            room[0, : rows * words],
-            room[1, : rows * words],
-            room[2, : rows * words],
-        )
-        image[:] = 0
-        per_pixel = 1 / pixel
-        for row in range(len(own)):
-            y = int((own[row, -2] - low_y) * per_pixel + 0.5) + _DISC + 1
-            x = int((own[row, -1] - low_x) * per_pixel + 0.5) + _DISC + 1
+        rows, words, pixel = shapes[cluster, 0], shapes[cluster, 1], pixels[cluster]
+        size, per_pixel = rows * words, 1 / pixel
+        for i in range(size):
+            image[i] = 0
+        for row in range(starts[cluster], starts[cluster + 1]):
+            y = int((offsets[row, -2] - low[cluster, 0]) * per_pixel + 0.5) + _DISC + 1
+            x = int((offsets[row, -1] - low[cluster, 1]) * per_pixel + 0.5) + _DISC + 1
             image[y * words + (x >> 6)] |= _ONE << np.uint64(x & 63)
-        _dilate(image, spare, grown, words)
-        for i in range(len(grown)):
-            grown[i] = ~grown[i]
-        _dilate(grown, spare, image, words)
+        for _ in range(2):  # an erosion is the dilation of the complement
+            _dilate(image[:size], spare[:size], grown[:size], words)
+            for i in range(size):
+                image[i] = ~grown[i]
         # The outline runs through the pixels' centres: count the squares and half squares between.
         halves = 0
         for i in range(_DISC * words, (rows - _DISC) * words):
-            a, c = ~image[i], ~image[i + words]
-            b, d = a >> _ONE | ~image[i + 1] << _TOP, c >> _ONE | ~image[i + words + 1] << _TOP
+            a, c = image[i], image[i + words]
+            b, d = a >> _ONE | image[i + 1] << _TOP, c >> _ONE | image[i + words + 1] << _TOP
             halves += 2 * _count(a & b & c & d) + _count((a & b & (c ^ d)) | (c & d & (a ^ b)))
-        areas[cluster] = halves * pixel**2 / 2
+        areas[cluster] = halves * (pixel * pixel) / 2

@@ -172,20 +172,25 @@ def _least_likely(surprises: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarra
     """
     stays = np.zeros(len(lengths), np.int64)
     first = np.argsort(-surprises, kind="stable")[: np.count_nonzero(surprises)]
-    expected = np.count_nonzero(lengths) * np.exp(-surprises[first[_claim(first, lengths, stays)]])
+    claimed = np.zeros(len(first), bool)
+    _claim(first, lengths, stays, claimed)
+    expected = np.count_nonzero(lengths) * np.exp(-surprises[first[claimed]])
     ranks = np.arange(1, len(expected) + 1)
     last = ranks[expected < _FALSE_SHARE * ranks].max(initial=0)
     return np.where(stays <= last, stays, 0), np.r_[1.0, np.clip(expected, np.finfo(float).tiny, 1)]
 
 
 @kernel
-def _claim(first: np.ndarray, lengths: np.ndarray, stays: np.ndarray) -> np.ndarray:
-    """Number the stretches in turn whose rows are all still free, and say which those were."""
-    claimed, count = np.zeros(len(first), np.bool_), 0
+def _claim(first: np.ndarray, lengths: np.ndarray, stays: np.ndarray, claimed: np.ndarray) -> None:
+    """Number the stretches in turn whose rows are all still free, and mark which those were."""
+    count = 0
     for place in range(len(first)):
         rows = stays[first[place] : first[place] + lengths[first[place]]]
-        if not rows[-1] and not rows.any():
+        free = len(rows)
+        while free and not rows[free - 1]:
+            free -= 1
+        if not free:
             count += 1
-            rows[:] = count
+            for row in range(len(rows)):
+                rows[row] = count
             claimed[place] = True
-    return claimed

@@ -8,12 +8,11 @@ from functools import partial
 import numpy as np
 
 from napari_density.model.region import Region
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks
 from napari_density.points.regions import in_region, region_sizes
 from napari_density.points.sampling import spread_sample
 
 _HULL_POINTS = 10_000
+_PROBES_AT_ONCE = 2048
 _MOST_HULL_AXES = 3
 _FLAT = 1e-7  # an extent below this share of the largest is rounding
 # No field of view is this narrow, so such a hull is a filament, with room around it.
@@ -121,39 +120,17 @@ def _hull_window(points: np.ndarray) -> Window:
         if sides[1] < _THREAD * sides[0]:
             sides = np.maximum(sides, _AROUND_THREAD * sides[0])
     else:
-        normals = np.eye(len(sides))
-        faces = np.r_[np.c_[normals, -local.max(axis=0)], np.c_[-normals, local.min(axis=0)]]
+        axes = np.eye(len(sides))
+        faces = np.r_[np.c_[axes, -local.max(axis=0)], np.c_[-axes, local.min(axis=0)]]
         sides = np.ptp(local, axis=0) if len(sides) == 1 else sides
 
-    planes = np.column_stack([faces[:, :-1] @ directions.T, faces[:, -1]])
+    normals, limits = faces[:, :-1] @ directions.T, -faces[:, -1:]
 
     def contains(probes: np.ndarray) -> np.ndarray:
         inside = np.empty(len(probes), bool)
-        run_chunks(_within_faces, len(probes), probes, points[0], planes, inside, first=4096)
+        for start in range(0, len(probes), _PROBES_AT_ONCE):
+            part = slice(start, start + _PROBES_AT_ONCE)
+            inside[part] = (normals @ (probes[part] - points[0]).T <= limits).all(axis=0)
         return inside
 
     return Window(sides, contains)
-
-
-@kernel
-def _within_faces(
-    start: int,
-    stop: int,
-    probes: np.ndarray,
-    origin: np.ndarray,
-    planes: np.ndarray,
-    inside: np.ndarray,
-) -> None:
-    """Each plane is an outward normal and an offset."""
-    columns, heights = np.ascontiguousarray(planes.T), np.empty(len(planes))
-    for row in range(start, stop):
-        for face in range(len(planes)):
-            heights[face] = columns[-1, face]
-        for axis in range(len(origin)):
-            along = probes[row, axis] - origin[axis]
-            for face in range(len(planes)):
-                heights[face] += along * columns[axis, face]
-        below = 0
-        for face in range(len(planes)):
-            below += heights[face] <= 0
-        inside[row] = below == len(planes)

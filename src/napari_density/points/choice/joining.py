@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from napari_density.neighbours.disjoint_sets import components
-from napari_density.neighbours.nearest import nearest_neighbours
 from napari_density.points.choice.views import DensityView
 
-_TOUCHING_NEIGHBOURS = 12
 _SPACING_NEIGHBOUR = 5
 _LONGEST_STEP = 2.0  # from blob to blob, in the spacing of the sparser one
 _PROBE = 0.27  # of the distance between two centres
@@ -37,12 +35,11 @@ def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     count = len(blobs.sizes)
     if count < 2:
         return np.ones(count, np.int64)
-    owner = owner[view.tree.order]
-    near = nearest_neighbours(view.tree, min(_TOUCHING_NEIGHBOURS, len(owner) - 1))
-    spacing = near.distances[:, min(_SPACING_NEIGHBOUR, len(owner) - 1) - 1]
+    distances, near = view.nearest
+    spacing = distances[:, min(_SPACING_NEIGHBOUR, len(owner) - 1)]
     typical = pd.Series(spacing).groupby(owner).median().reindex(range(count + 1)).to_numpy()
-    ends = owner[:, None], owner[near.points]
-    step = np.maximum(near.distances, np.maximum(spacing[:, None], spacing[near.points]))
+    ends = owner[:, None], owner[near]
+    step = np.maximum(distances, np.maximum(spacing[:, None], spacing[near]))
     touching = (ends[0] != ends[1]) & (np.minimum(*ends) >= 0)
     touching &= step <= _LONGEST_STEP * np.maximum(typical[ends[0]], typical[ends[1]])
     codes = np.unique((np.minimum(*ends) * count + np.maximum(*ends))[touching])
@@ -56,7 +53,7 @@ def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
         for t in (0, 0.5, 1)
     )
     lesser = np.minimum(first, second)
-    stretch = _stretches(view.tree.points, owner, count)
+    stretch = _stretches(view.points, owner, count)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
     dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
     return np.unique(components(count, a[~dips], b[~dips]), return_inverse=True)[1] + 1

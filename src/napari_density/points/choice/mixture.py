@@ -172,7 +172,7 @@ def _list_in_reach(
                 offset = points[row, a] - centres[blob, a]
                 for b in range(points.shape[1]):
                     squared += offset * precisions[blob, a, b] * (points[row, b] - centres[blob, b])
-            if squared < _REACH**2:
+            if squared < _REACH * _REACH:
                 rows[used], owners[used], distances[used] = row, blob, squared
                 used += 1
     return used

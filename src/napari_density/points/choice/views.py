@@ -21,6 +21,7 @@ _PATCHES, _PATCH = 4, 2000
 _MOST_FIELDS = 100
 _ZOOM = 6  # times the area from one view to the next
 _QUERIES = 1500
+_NEAREST = 13  # SciPy finds so few as quickly as a kernel, and needs no compiling
 _HOT_QUERIES, _HOT_COUNT = 50_000, 8
 
 
@@ -54,6 +55,14 @@ class DensityView:
         """Evenly spread points, on which averages are taken."""
         return np.ascontiguousarray(self.tree.points[:: len(self.points) // _QUERIES + 1])
 
+    @cached_property
+    def nearest(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and rows of each point's few nearest, among which it is itself."""
+        from scipy import spatial
+
+        ranks = np.arange(1, min(_NEAREST, len(self.points)) + 1)
+        return spatial.KDTree(self.points).query(self.points, ranks)
+
     @property
     def volume(self) -> float:
         return float(sum(window.sides.prod() for window in self.windows))
@@ -74,6 +83,8 @@ class DensityView:
 
     def reach(self, count: int) -> np.ndarray:
         """The radius around each point that holds `count`, the point included."""
+        if count <= min(_NEAREST, len(self.points)):
+            return self.nearest[0][:, count - 1]
         radii = np.empty(len(self.points))
         radii[self.tree.order] = radius_holding(self.tree, np.ones(len(radii)), count)
         return radii

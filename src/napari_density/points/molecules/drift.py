@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import report
-from napari_density.neighbours.jit import kernel
 from napari_density.points.sampling import draw_lots, nearest_rows
 
 _KNOTS = 9
@@ -74,41 +73,17 @@ def _shifted(
     around = tree.query_ball_point(steady[asked[::16]], 3 * width, return_length=True).mean()
     asked = asked[:: int(around * len(asked) / _PAIRS) + 1]
     pairs = KDTree(steady[asked]).sparse_distance_matrix(tree, 3 * width, output_type="ndarray")
-    ends = asked[pairs["i"]], pairs["j"].astype(np.int64)
-    times = np.interp(frames, knots, np.arange(_KNOTS) * (1 - 1e-9))
+    first, second = asked[pairs["i"]], pairs["j"]
+    # The path at any frame is a blend of its knots, so a pair's drift is linear in the path.
+    blend = np.array([np.interp(frames, knots, alone) for alone in np.eye(_KNOTS)])
+    shares = blend.take(first, axis=1) - blend.take(second, axis=1)
+    apart = (plane[first] - plane[second]).T.copy()
     bends, before = np.diff(np.eye(_KNOTS), 2, axis=0), path
-    for _ in range(_STEPS):
-        normal, pull = _normal_equations(plane, times, *ends, path, float(width))
+    for _ in range(_STEPS):  # least squares, each pair weighted by how close the path brings it
+        left_y, left_x = apart - path.T @ shares
+        weighted = shares * np.exp(-(left_y**2 + left_x**2) / (2 * width**2))
+        normal, pull = weighted @ shares.T, weighted @ apart.T
         # Pairs say nothing of a shift that is common to all frames, nor of empty stretches.
         held = (np.trace(normal) + 1) * (stiffness * bends.T @ bends + 1 + 1e-9 * np.eye(_KNOTS))
         path, before = np.linalg.solve(normal + held, pull) + _MOMENTUM * (path - before), path
     return path
-
-
-@kernel
-def _normal_equations(
-    plane: np.ndarray,
-    times: np.ndarray,
-    firsts: np.ndarray,
-    seconds: np.ndarray,
-    path: np.ndarray,
-    width: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares for the path, each pair weighted by how close the present path brings it."""
-    normal, pull = np.zeros((_KNOTS, _KNOTS)), np.zeros((_KNOTS, 2))
-    for pair in range(len(firsts)):
-        a, b = firsts[pair], seconds[pair]
-        knots = int(times[a]), int(times[a]) + 1, int(times[b]), int(times[b]) + 1
-        shares = 1 - times[a] % 1, times[a] % 1, times[b] % 1 - 1, -(times[b] % 1)
-        dy, dx = plane[a, 0] - plane[b, 0], plane[a, 1] - plane[b, 1]
-        left_y, left_x = dy, dx
-        for i in range(4):
-            left_y -= shares[i] * path[knots[i], 0]
-            left_x -= shares[i] * path[knots[i], 1]
-        weight = np.exp(-(left_y**2 + left_x**2) / (2 * width**2))
-        for i in range(4):
-            pull[knots[i], 0] += weight * shares[i] * dy
-            pull[knots[i], 1] += weight * shares[i] * dx
-            for j in range(4):
-                normal[knots[i], knots[j]] += weight * shares[i] * shares[j]
-    return normal, pull

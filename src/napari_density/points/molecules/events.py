@@ -82,7 +82,8 @@ def _nearest_in_runs(
         for other in range(firsts[query], ends[query]):
             squared = 0.0
             for axis in range(plane.shape[1]):
-                squared += (plane[row, axis] - plane[other, axis]) ** 2
+                step = plane[row, axis] - plane[other, axis]
+                squared += step * step
             if other != row and squared < least[query]:
                 least[query] = squared
 
@@ -136,7 +137,8 @@ def _link(
         for corner in range(4):
             other = newest[_bucket(low_y + corner // 2, low_x + corner % 2, len(newest))]
             while other >= 0 and times[row] - times[other] <= longest_lag and least > 0:
-                squared = (y - means[first[other], 0]) ** 2 + (x - means[first[other], 1]) ** 2
+                dy, dx = y - means[first[other], 0], x - means[first[other], 1]
+                squared = dy * dy + dx * dx
                 if squared < least:
                     best, least = first[other], squared
                 other = older[other]

@@ -137,7 +137,8 @@ def _part_busy(
 def _most_scatter(freedom: float) -> float:
     """A high quantile of χ², by the formula of Wilson and Hilferty."""
     variance = 2 / (9 * freedom)
-    return _SLACK * freedom * (1 - variance + _DEVIATIONS * np.sqrt(variance)) ** 3
+    root = 1 - variance + _DEVIATIONS * np.sqrt(variance)
+    return _SLACK * freedom * (root * root * root)
 
 
 @kernel
@@ -155,7 +156,7 @@ def _choose_partners(
     dims = tree.points.shape[1]
     for a in range(start, stop):
         variance, query = 1 / states[a, WEIGHT], tree.points[a]
-        best, least, bound = -1, np.inf, _FARTHEST**2
+        best, least, bound = -1, np.inf, _FARTHEST * _FARTHEST
         top = start_search(leaf_of(tree, a), stack)
         while top:
             first, hits, top = next_hits(tree, query, bound, stack, top, squared)
@@ -197,10 +198,11 @@ def _unite(
         share = states[b, WEIGHT] / (states[a, WEIGHT] + states[b, WEIGHT])
         for axis in range(centres.shape[1]):
             step = centres[b, axis] - centres[a, axis]
-            states[a, SCATTER] += states[a, WEIGHT] * share * step**2
+            states[a, SCATTER] += states[a, WEIGHT] * share * (step * step)
             centres[a, axis] += share * step
-        for column in (WEIGHT, SCATTER, EVENTS):
-            states[a, column] += states[b, column]
+        states[a, WEIGHT] += states[b, WEIGHT]
+        states[a, SCATTER] += states[b, SCATTER]
+        states[a, EVENTS] += states[b, EVENTS]
         states[a, FIRST] = min(states[a, FIRST], states[b, FIRST])
         states[a, LAST] = max(states[a, LAST], states[b, LAST])
         leader[b], unions[b, 1], unions[a, 0] = a, unions[a, 0], b
