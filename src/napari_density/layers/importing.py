@@ -101,6 +101,8 @@ def image_layers(path: FilePath, series: int | None = None) -> list[LayerData]:
     keywords = {
         "name": Path(path).stem,
         "rgb": axes != picture.axes,
+        # Channels share one pair of contrast limits, under which a faint one would be black.
+        "auto_contrast": axes == "CYX",
         "scale": [sizes.get(axis, 1.0) for axis in axes],
         "units": [napari_unit(unit if axis in SPACE else None) for axis in axes],
         "axis_labels": tuple(axes.lower()),
