@@ -79,7 +79,7 @@ def test_methods_are_scored_against_a_column_and_shown_side_by_side(opened, mode
         user.click(panel.ticks[kind])
     panel.truth.value = "truth"
     assert user.press(panel).startswith("DBSCAN comes closest")
-    scores = panel.scores.shown.frame.set_index("method")["ARI"]
+    scores = panel.scores.model().frame.set_index("method")["ARI"]
     assert scores["DBSCAN"] > 0.9 > 0.5 > scores["k-means"]
     user.tab(panel, "Results")
     user.click(panel.add_layers)

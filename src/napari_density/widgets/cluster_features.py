@@ -21,8 +21,8 @@ from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.results import counted
 from napari_density.pipeline.clustering.features import cluster_columns
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
-from napari_density.widgets.controls.fields import Choice, field_for
-from napari_density.widgets.controls.forms import MethodForms
+from napari_density.widgets.controls.fields import Choice
+from napari_density.widgets.controls.forms import MethodForms, field_for
 from napari_density.widgets.controls.layout import FormGrid, button, column, page, plain, row, tip
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import Panel, shows_errors
