@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from point_fields import clustered, uniform
 from point_quality import NULL_FIELDS
-from scipy.stats import binom
+from scipy.stats import binom, kstest
 
 import napari_density as nd
 from napari_density.analysis.significance import strengths
@@ -17,7 +17,8 @@ def test_random_fields_have_the_expected_clusters_and_rarely_a_significant_one(n
     found, expected = np.mean([(r.n_clusters, r.expected_by_chance) for r in results], axis=0)
     assert found > 10 and expected == pytest.approx(found, rel=0.15)
     least = np.array([r.table["p_value"].min() for r in results])
-    assert np.sum(least <= 0.05) <= 2 and np.sum(least <= 0.7) >= 4
+    # Each field's least p-value is uniform: neither often small, nor always large.
+    assert np.sum(least <= 0.05) <= 2 and kstest(least, "uniform").pvalue > 0.02
 
 
 def test_real_clusters_are_significant_and_chance_ones_are_kept():
@@ -25,12 +26,14 @@ def test_real_clusters_are_significant_and_chance_ones_are_kept():
     method = nd.DBSCAN(45, 4)
     result = nd.cluster(points, method)
     real = np.bincount(result.labels, truth > 0)[1:] > 20
-    assert np.array_equal(result.table["p_value"] < 0.05, real) and not real.all()
+    assert np.array_equal(result.table["p_value"] < 0.05, real)
+    assert real.sum() == 5 < len(real)
     assert np.array_equal(result.labels, method.fit(points).labels)
 
 
 def test_a_part_of_a_large_field_stands_for_the_whole():
     result = nd.cluster(uniform(80_000, 0, side=18_000), nd.DBSCAN(50, 5))
+    assert result.n_clusters > 1000
     assert result.expected_by_chance == pytest.approx(result.n_clusters, rel=0.05)
 
 
@@ -43,8 +46,10 @@ def test_localisations_are_judged_within_the_cell_even_if_it_is_not_drawn():
     )
     assert in_hull.expected_by_chance < in_hull.n_clusters / 3
     for result in (in_cell, drawn):
+        assert result.n_clusters == in_hull.n_clusters > 20
         assert result.expected_by_chance == pytest.approx(result.n_clusters, rel=0.3)
         assert result.table["p_value"].min() > 0.05
+    assert in_hull.table["p_value"].min() < in_cell.table["p_value"].min() / 3
     assert nd.cluster(points, unit="nm").n_clusters == 0
 
 

@@ -7,8 +7,10 @@ from scipy.ndimage import binary_closing
 from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
+from napari_density.points.background import background_width
 from napari_density.points.hulls import hull_measures
 from napari_density.points.outlines import outline_areas
+from napari_density.points.sampling import spread_sample
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
 
@@ -91,3 +93,12 @@ def test_elongation_is_length_over_width_at_any_angle(spreads):
     points = rng.normal(0, spreads, (4000, len(spreads))) @ rotation
     table = nd.cluster(points, nd.DBSCAN(100, 3), chance_test=False).table
     assert table["elongation"].tolist() == pytest.approx([3], rel=0.05)
+
+
+@pytest.mark.parametrize("least", [0.01, 50, 5000])
+@pytest.mark.parametrize("size", [5, 3000])
+def test_the_background_is_wide_enough_for_thirty_neighbours_of_the_sparser_points(least, size):
+    plane = np.vstack([np.random.default_rng(0).normal(0, 1000, (size, 2)), [[1e30, 0]]])
+    distances = np.linalg.norm(spread_sample(plane, 200)[:, None] - plane, axis=2)
+    reach = np.sort(distances)[:, min(30, len(plane)) - 1]
+    assert background_width(plane, least) == pytest.approx(max(least, 2 * np.quantile(reach, 0.75)))

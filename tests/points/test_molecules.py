@@ -135,6 +135,38 @@ def test_beads_are_counted_noise_and_drift_is_measured():
     assert cluster_f1(table["truth"], result.labels) > 0.9
 
 
+def with_beads(table, errors):
+    rng, frames = np.random.default_rng(0), np.arange(table["frame"].max())
+    beads = [
+        np.column_stack([frames, rng.normal(rng.uniform(500, 4500, 2), error, (len(frames), 2))])
+        for error in errors
+    ]
+    return pd.concat([table, pd.DataFrame(np.vstack(beads), columns=SEEN).assign(truth=-1)])
+
+
+@pytest.mark.parametrize("errors", [(1, 1, 1, 8, 8), (20, 20)])
+def test_bright_and_dim_beads_are_all_found_and_their_scatter_is_no_drift(errors):
+    table = with_beads(run("clusters", "paint")[0], errors)
+    result = nd.cluster(table[SEEN])
+    assert (result.beads, result.drift) == (len(errors), 0)
+    assert cluster_f1(table["truth"], result.labels) > 0.9
+
+
+def test_beads_show_the_drift_of_molecules_that_light_up_once():
+    assert run("uniform", "palm", beads=2, drift=150)[1].drift == pytest.approx(150, rel=0.15)
+
+
+def test_a_colour_that_is_imaged_in_every_third_frame_is_merged_as_if_in_every_frame():
+    table, every = run("clusters", "palm", beads=1)
+    sparse = table[SEEN].assign(frame=3 * table["frame"] + 1)
+    third = nd.cluster(sparse)
+    assert third.beads == 1 and adjusted_rand_score(third.molecules, every.molecules) == 1
+    dark_times = [result.settings.resolved["dark_time"] + 1 for result in (third, every)]
+    assert dark_times[0] == 3 * dark_times[1]
+    again = nd.cluster(sparse, settings=third.settings.reusing("all"))
+    assert np.array_equal(again.molecules, third.molecules)
+
+
 def test_a_bead_that_is_often_missed_is_still_a_bead():
     table = recording("uniform", "palm", 20, beads=2)
     missed = (table["truth"] < 0) & (np.random.default_rng(0).random(len(table)) < 0.4)

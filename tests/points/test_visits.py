@@ -47,6 +47,21 @@ def test_sites_visits_and_dwell_times_are_those_that_were_simulated():
     assert result.dwell.time == pytest.approx(truth, rel=0.04)
 
 
+def test_a_row_that_a_filter_leaves_out_is_unseen_and_not_a_departure():
+    table, method = binding(20), nd.DBSCAN(38, 6)
+    table["quality"] = np.random.default_rng(0).random(len(table))
+    filtered = nd.cluster(table, method, filters={"quality": (0.3, None)})
+    removed = nd.cluster(table[table["quality"] >= 0.3], method)
+    pd.testing.assert_frame_equal(filtered.visits, removed.visits)
+    truth = table.groupby("track")["true_dwell"].first().mean()
+    assert filtered.dwell.time == pytest.approx(truth, rel=0.06)
+
+
+def test_track_ids_stay_whole_numbers_beside_rows_with_no_track():
+    visits = visits_of([50, 0, 0, 0, 60, 0], tracks=[7, 7, 7, 7, 7, np.nan])
+    assert visits.to_csv(columns=["track"], index=False).split() == ["track", "7"]
+
+
 @pytest.mark.parametrize("delay", [0, 6])
 def test_the_fit_allows_for_a_third_of_the_visits_being_cut_short(delay):
     rng = np.random.default_rng(0)
@@ -64,6 +79,7 @@ def test_the_fit_allows_for_a_third_of_the_visits_being_cut_short(delay):
 def test_tracks_that_never_leave_give_no_dwell_time():
     result = nd.cluster(np.zeros((8, 2)), nd.DBSCAN(1, 4), frames=np.arange(8), tracks=np.ones(8))
     assert result.dwell is None and "no dwell time" in result.summary
+    assert "last 8 frames on average" in result.summary
 
 
 def test_a_track_in_two_places_at_once_is_refused_with_the_way_out():

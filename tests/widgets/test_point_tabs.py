@@ -42,6 +42,29 @@ def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(open
     assert np.sum(np.linalg.norm(points - brightest, axis=1) < 25) >= 5
 
 
+def test_white_regions_become_outlines_with_the_numbers_of_the_table(opened, user, model):
+    panel = opened(ClusterPoints)
+    model.add_points(clustered(0)[0])
+    box, line = np.array([[0, 0], [0, 900], [2000, 900], [2000, 0]]), [[0, 0], [50, 50]]
+    shapes = model.add_shapes(
+        [box, line, np.add(box, (0, 1000))], shape_type=["polygon", "line", "polygon"]
+    )
+    panel.picker.region.value = shapes
+    user.press(panel)
+    assert panel.outcome.result.regions["region"].tolist() == [1, 2]
+    assert shapes.text.values.tolist() == ["1", "", "2"] and not shapes.face_color[:, 3].any()
+
+    shapes.face_color, shapes.selected_data = "blue", {0}
+    shapes.remove_selected()
+    user.press(panel)
+    assert shapes.text.values.tolist() == ["", "1"] and shapes.face_color[1].tolist() == [
+        0,
+        0,
+        1,
+        1,
+    ]
+
+
 def test_clusters_that_are_not_significant_are_faded():
     source = Points(clustered(0, clusters=5, members=40, loose=800)[0])
     layer = Layer.create(*nd.run(source, method=nd.DBSCAN(45, 4))[1])

@@ -62,9 +62,9 @@ def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | N
 
 
 def _are_missing(frames: np.ndarray, start: int) -> bool:
-    """Whether far fewer visits end before `start` than the rate at which later ones end implies."""
+    """Whether far fewer visits end before `start` than the rate of the longer ones implies."""
     from scipy.special import pdtr
 
-    later = frames[frames >= start]
-    expected = len(later) * (start - SHORTEST_VISIT) / (later - start + 1).mean()
-    return bool(pdtr(len(frames) - len(later), expected) < 1e-3)
+    longer = frames[frames >= start]
+    expected = len(longer) * (start - SHORTEST_VISIT) / (longer - start + 1).mean()
+    return bool(pdtr(len(frames) - len(longer), expected) < 1e-3)

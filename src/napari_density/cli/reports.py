@@ -87,8 +87,8 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
     report = (nd.compare if command == "compare" else nd.resolution_report)(data, **keywords)
     report.save(output, stem(path), overwrite=overwrite)
     if command == "compare":
-        shown = report.table[report.table["error"] == ""].drop(columns="error")
-        terminal.say(shown.to_string(index=False, float_format="{:.3f}".format))
+        scored = report.table[report.table["error"] == ""].drop(columns="error")
+        terminal.say(scored.to_string(index=False, float_format="{:.3f}".format))
     terminal.say(report.summary)
     terminal.say_where(paths)
     return True

@@ -15,6 +15,9 @@ from napari_density.model.region import Region, ellipse_in
 from napari_density.points.regions import in_region
 
 _PIXELS_AT_ONCE = 2**20
+_NUMBERED = "napari_density_numbered"
+_OUTLINE_COLOUR = (0.91, 0.69, 0.05, 1.0)
+_OUTLINE_WIDTH = 1 / 500  # of the shapes' extent
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +97,30 @@ class Marked:
             and tuple(self.labels.shape) == shape
             and np.allclose(self.place.to_world(target.units), target.to_world(), atol=0)
         )
+
+
+def show_as_numbered_outlines(shapes: Shapes) -> None:
+    """Let the data show through napari's white shapes, and write each one's region number in it.
+
+    Colours and text that the user chose are kept.
+    """
+    if not len(shapes.data):
+        return
+    if (white := (shapes.face_color == 1).all(axis=1)).any():
+        width = np.ptp(np.vstack(shapes.data), axis=0).max() * _OUTLINE_WIDTH
+        shapes.face_color = np.where(white[:, None], 0, shapes.face_color)
+        shapes.edge_color = np.where(white[:, None], _OUTLINE_COLOUR, shapes.edge_color)
+        shapes.edge_width = np.where(white, width, shapes.edge_width).tolist()
+    if shapes.metadata.get(_NUMBERED) or not np.any(shapes.text.values != ""):
+        encloses = np.array([len(corners) > 2 for corners in shapes.data])
+        numbers = np.where(encloses, np.cumsum(encloses).astype(str), "").tolist()
+        shapes.text = {
+            "string": numbers,
+            "color": _OUTLINE_COLOUR,
+            "anchor": "upper_left",
+            "size": 16,
+        }
+        shapes.metadata[_NUMBERED] = True
 
 
 def _block(region: Region, box: tuple[slice, ...]) -> np.ndarray:

@@ -6,12 +6,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from napari_density.model.point_table import name_aside
 from napari_density.model.results import Result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FeatureResult(Result):
-    """The answer of `cluster` with `columns`. Its table has each cluster's count and medians."""
+    """The answer of `cluster` with `columns`. Its table has each cluster's count and medians.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> nuclei = pd.DataFrame({"area": [20, 21, 22, 80, 82, 84], "mean": [9, 8, 9, 3, 2, 3]})
+    >>> result = nd.cluster(nuclei, nd.DBSCAN(1, 2), columns=["area", "mean"])
+    >>> result.labelled_points()["class"].tolist(), result.table["median_area"].tolist()
+    ([1, 1, 1, 2, 2, 2], [21.0, 82.0])
+    """
 
     rows: pd.DataFrame
     """The table that was clustered."""
@@ -41,8 +51,7 @@ class FeatureResult(Result):
         The objects keep their own `label`. An earlier `class` becomes `input_class`. With
         `verbatim`, numbers from a text file are given as it spelled them.
         """
-        aside = "class"
-        while aside in self.rows:
-            aside = f"input_{aside}"
         rows = self.rows.assign(**self.verbatim) if verbatim else self.rows
-        return rows.rename(columns={"class": aside}).assign(**{"class": self.labels})
+        return rows.rename(columns={"class": name_aside("class", rows)}).assign(
+            **{"class": self.labels}
+        )

@@ -122,7 +122,7 @@ class PointOptions(Options):
         "Region pixel size",
         "The size of a pixel in a file of ImageJ ROIs, or in a label image that states none.",
         quantity="length",
-        unset="as stated",
+        unset="from the file",
         advanced=True,
         gt=0,
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_density.model.point_table import PointTable
+from napari_density.model.point_table import PointTable, name_aside
 from napari_density.model.results import Result, counted
 
 SIGNIFICANCE = 0.05
@@ -35,7 +35,16 @@ class Dwell(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PointResult(Result):
-    """The answer of `cluster`, with one label for each row of the input."""
+    """The answer of `cluster`, with one label for each row of the input.
+
+    Examples
+    --------
+    >>> result = nd.cluster("sample_images/localisations.csv")
+    >>> len(result.labels) == len(result.points), len(result.table) == result.n_clusters
+    (True, True)
+    >>> result.labelled_points().columns[-2:].tolist()
+    ['molecule', 'label']
+    """
 
     points: PointTable
     radius: float | None
@@ -116,10 +125,7 @@ class PointResult(Result):
         added = {"molecule": self.molecules, "region": self.region_ids, "label": self.labels}
         for name, values in added.items():
             if values is not None:
-                aside = name
-                while aside in rows:
-                    aside = f"input_{aside}"
-                rows = rows.rename(columns={name: aside}).assign(**{name: values})
+                rows = rows.rename(columns={name: name_aside(name, rows)}).assign(**{name: values})
         return rows
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -56,6 +57,14 @@ class PointTable:
         Whole sentences on how the source was understood.
     path
         The file that the points came from, if that is known.
+
+    Examples
+    --------
+    >>> points = nd.PointTable([[0, 0], [500, 250]], frames=[0, 1], unit="nm")
+    >>> points
+    <PointTable: 2 points, 2-D in nm, frames>
+    >>> points.in_unit("µm").coordinates.round(3).tolist()
+    [[0.0, 0.0], [0.5, 0.25]]
     """
 
     coordinates: np.ndarray
@@ -134,7 +143,7 @@ class PointTable:
         precision = None if self.precision is None else self.precision * factor
         return self.replace(coordinates=self.coordinates * factor, precision=precision, unit=unit)
 
-    def column(self, name: str) -> pd.Series:
+    def column(self, name: str | int) -> pd.Series:
         """One of the features."""
         if name not in self.features:
             known = ", ".join(map(str, self.features.columns)) or "none"
@@ -160,6 +169,13 @@ class PointTable:
         for name in self.verbatim.columns.intersection(features.columns) if verbatim else ():
             features[name] = self.verbatim[name]
         return pd.concat([pd.DataFrame(added, index=features.index), features], axis=1)
+
+
+def name_aside(name: str, taken: Container[str]) -> str:
+    """What an input's column is renamed to where a result adds one of the same name."""
+    while name in taken:
+        name = f"input_{name}"
+    return name
 
 
 def _as_rows(values: Any) -> np.ndarray:

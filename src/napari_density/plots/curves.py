@@ -57,7 +57,7 @@ def pair_figure(
 def survival_figure(dwell: Dwell, theme: Theme, figure: Figure | None = None) -> Figure:
     """The share of visits that last longer than each time, with its band and the fit."""
     figure, (axes,) = panels(theme, figure, 1, 1, _INCHES)
-    theme.style(axes, f"Dwell time {dwell}", f"time ({dwell.unit})", "share of visits still there")
+    theme.style(axes, f"Dwell time\n{dwell}", f"time ({dwell.unit})", "share of visits still there")
     curve = dwell.survival
     times = np.r_[0, curve.iloc[:, 0]]
     share, low, high = (np.r_[1, curve[f"survival{end}"]] for end in ("", "_low", "_high"))

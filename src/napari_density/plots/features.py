@@ -29,19 +29,19 @@ def feature_figure(
 
     Unset, two columns are shown as they are, and more by their principal components.
     """
-    theme, shown = theme or Theme(), result.values.assign(**result.components)
+    theme, columns = theme or Theme(), result.values.assign(**result.components)
     usual = list(result.values if result.values.shape[1] == 2 else result.components)
     x, y = x or usual[0], y or usual[1]
-    if lacking := [name for name in (x, y) if name not in shown]:
-        raise InputError(f"{lacking[0]!r} cannot be plotted. Choose from: {', '.join(shown)}.")
+    if lacking := [name for name in (x, y) if name not in columns]:
+        raise InputError(f"{lacking[0]!r} cannot be plotted. Choose from: {', '.join(columns)}.")
     figure, (axes,) = panels(theme, figure, 1, 1, _INCHES)
     theme.style(axes, result.chosen, x, y)
-    step = 1 + len(shown) // _MOST_DRAWN
-    shown, labels = shown[::step], result.labels[::step]
+    step = 1 + len(columns) // _MOST_DRAWN
+    columns, labels = columns[::step], result.labels[::step]
     size = float(np.clip(_INK / np.sqrt(len(labels) + 1), 1, 5))
     shade = np.where(labels > 0, (labels - 1) % len(CLUSTER_COLOURS) + 1, 0)
     for index in np.unique(shade):
-        own, colour = shown[shade == index], (GREY, *CLUSTER_COLOURS)[index]
+        own, colour = columns[shade == index], (GREY, *CLUSTER_COLOURS)[index]
         name = f"class {index}" if index else "noise"
         axes.plot(own[x], own[y], "o", color=colour, ms=size, mew=0, rasterized=True, label=name)
     if 0 < result.n_clusters <= len(CLUSTER_COLOURS):

@@ -97,10 +97,10 @@ def _spots_in(spots: Any, picture: Picture, view: OverlayView) -> np.ndarray:
 def overlay_picture(picture: Picture, labels: Any, caption: str, spots: Any = None) -> Image.Image:
     """The outlined image above a line with `caption` and a scale bar."""
     view = telling_view(picture, labels)
-    shown = outlined(picture, labels, view, spots=spots)
-    height, width = shown.shape[:2]
+    pixels = outlined(picture, labels, view, spots=spots)
+    height, width = pixels.shape[:2]
     sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
-    sheet.paste(Image.fromarray(shown))
+    sheet.paste(Image.fromarray(pixels))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(_FOOTER // 2)
     middle = height + _FOOTER // 2
     pen.text((8, middle), "; ".join(filter(None, [caption, view.caption])), font=font, anchor="lm")

@@ -51,8 +51,8 @@ def mark_level(
 
 def name_value(axes: Axes, theme: Theme, name: str, value: float) -> None:
     """State a marked value above the plot, where it hides nothing."""
-    shown = f"{value:,}" if isinstance(value, int) else f"{rounded(value):,g}"
-    axes.set_title(f"{name} {shown}", loc="right", **theme.font(color=ORANGE))
+    text = f"{value:,}" if isinstance(value, int) else f"{rounded(value):,g}"
+    axes.set_title(f"{name} {text}", loc="right", **theme.font(color=ORANGE))
 
 
 @dataclass(frozen=True, eq=False)

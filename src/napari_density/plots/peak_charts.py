@@ -44,11 +44,11 @@ class DecisionChart:
         rest = np.r_[rest[:_MOST_DOTS], rest[_MOST_DOTS :: 1 + len(x) // _MOST_DOTS]]
         axes.plot(x[rest], y[rest], "o", color=GREY, ms=3, mew=0, alpha=0.7)
         axes.plot(x[:taken], y[:taken], "o", color=BLUE, ms=5 if taken < 200 else 3, mew=0)
-        for shown, scale, axis in (
+        for measures, scale, axis in (
             (x, axes.set_xscale, axes.xaxis),
             (y, axes.set_yscale, axes.yaxis),
         ):
-            positive = shown[: max(2 * taken, _FEWEST_RANKS)]
+            positive = measures[: max(2 * taken, _FEWEST_RANKS)]
             positive = positive[positive > 0]
             if len(positive) and positive.max() > _WIDE_RANGE * np.median(positive):
                 scale("log")

@@ -27,7 +27,14 @@ _DOTS_AN_INCH = 130
 
 @dataclass(frozen=True)
 class Theme:
-    """The colours of a figure's background and of its text, in any form that matplotlib takes."""
+    """The colours of a figure's background and of its text, in any form that matplotlib takes.
+
+    Examples
+    --------
+    >>> dark = nd.Theme(background="black", text="white")
+    >>> nd.explain("sample_images/rings.csv", nd.HDBSCAN(30)).figure(dark).get_facecolor()
+    (0.0, 0.0, 0.0, 1.0)
+    """
 
     background: Any = "white"
     text: Any = "#202226"

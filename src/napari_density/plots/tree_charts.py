@@ -56,16 +56,16 @@ class CondensedTreeChart:
         lowest, highest = 0.8 / levels.max(), 1.25 / levels.min()
         top, bottom = (1 / np.clip(v, 1 / highest, 1 / lowest) for v in (tree.birth, tree.death))
         middle, left = _laid_out(tree)
-        shown = np.argsort(-tree.size, kind="stable")[:_MOST_BRANCHES]
+        largest = np.argsort(-tree.size, kind="stable")[:_MOST_BRANCHES]
         wide, narrow = (_BRANCH_FILL / 2 * size / tree.size[-1] for size in (tree.size, left))
         corners = [(middle - wide, top), (middle + wide, top)]
         corners += [(middle + narrow, bottom), (middle - narrow, bottom)]
-        colours = [_colour(label) for label in _selected_above(tree)[shown]]
-        shapes = np.transpose(corners, (2, 0, 1))[shown]
+        colours = [_colour(label) for label in _selected_above(tree)[largest]]
+        shapes = np.transpose(corners, (2, 0, 1))[largest]
         axes.add_collection(PolyCollection(list(shapes), color=colours, lw=0.4))
         links = np.transpose([(middle, top), (middle[tree.parent], top)], (2, 0, 1))
         axes.add_collection(
-            LineCollection(list(links[shown[tree.parent[shown] >= 0]]), color=GREY, lw=0.6)
+            LineCollection(list(links[largest[tree.parent[largest] >= 0]]), color=GREY, lw=0.6)
         )
         axes.set(yscale="log", ylim=(lowest, highest), xlim=(0, 1), xticks=[])
         plain_log_ticks(axes.yaxis)

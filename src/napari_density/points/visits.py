@@ -14,18 +14,21 @@ _SETTLED = 2  # rows on either side of a row that may lie anywhere
 
 
 def visit_table(
-    points: PointTable, labels: np.ndarray, radius: float, frame_interval: float | None
+    points: PointTable,
+    labels: np.ndarray,
+    trusted: np.ndarray,
+    radius: float,
+    frame_interval: float | None,
 ) -> pd.DataFrame | None:
     """One row for each stay of a track in a cluster; None without tracks and frames.
 
     A visit ends where the track leaves. It does not end where the track goes unseen, or where a
-    localisation strays and the track is then back.
+    localisation strays and the track is then back. A row that is not `trusted` counts as unseen.
     """
     if points.tracks is None or points.frames is None:
         return None
     tracks = track_numbers(points.tracks)
-    seen = (tracks >= 0) & np.isfinite(points.frames) & np.isfinite(points.coordinates).all(axis=1)
-    rows = np.flatnonzero(seen)
+    rows = np.flatnonzero(trusted & (tracks >= 0) & np.isfinite(points.frames))
     rows = rows[np.lexsort((labels[rows], points.frames[rows], tracks[rows]))]
     new_track = np.diff(tracks[rows], prepend=-1, append=-1) != 0
     sites = _without_strays(labels[rows], new_track, points.coordinates[rows], radius)
@@ -35,9 +38,12 @@ def visit_table(
     starts, stops = starts[stays], stops[stays]
     first = points.frames[rows[starts]].astype(np.int64)
     last = points.frames[rows[stops - 1]].astype(np.int64)
+    ids = points.tracks[rows[starts]]
+    if ids.dtype.kind == "f" and (ids == ids.round()).all() and (ids < 2**53).all():
+        ids = ids.astype(np.int64)  # they were floats only to let other rows have no track
     visits = pd.DataFrame(
         {
-            "track": points.tracks[rows[starts]],
+            "track": ids,
             "label": sites[starts],
             "first_frame": first,
             "last_frame": last,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Image, Layer, Points, Tracks
+from napari.layers import Image, Layer, Points, Shapes, Tracks
 from qtpy.QtWidgets import QCheckBox
 
 from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
@@ -12,6 +12,7 @@ from napari_density.layers.appearance import LayerData
 from napari_density.layers.importing import IMPORTED, point_layers
 from napari_density.layers.output_layers import output_layers
 from napari_density.layers.point_source import PointSource
+from napari_density.layers.regions import show_as_numbered_outlines
 from napari_density.model.point_result import PointResult
 from napari_density.widgets.controls.dialogs import ask_file
 from napari_density.widgets.controls.layout import button, page, tip
@@ -71,6 +72,8 @@ class ClusterPoints(Workbench):
         super()._show(outcome, layers)
         if isinstance(outcome.layer, Points):
             outcome.layer.visible = False  # or hidden noise would show through from it
+        if isinstance(shapes := self.picker.region.value, Shapes):
+            show_as_numbered_outlines(shapes)
 
     def _show_rendering(self, outcome: LastRun) -> None:
         """The rendered image goes right above the points that it shows, so under any result."""
@@ -82,7 +85,7 @@ class ClusterPoints(Workbench):
         output.show(self.viewer, [made])
         if is_new:
             layers.move(len(layers) - 1, layers.index(outcome.layer) + 1)
-            self.viewer.scale_bar.visible = True
+            self.viewer.canvas.overlays.scale_bar.visible = True
 
     def on_busy(self, busy: bool) -> None:
         super().on_busy(busy)

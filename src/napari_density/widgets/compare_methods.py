@@ -129,9 +129,9 @@ class CompareMethods(ReportDock):
         layer, viewer = self._layer(), self.viewer
         compared = [layer]
         for title, made in comparison_layers(self._reported_on[1], self.report).items():
-            shown = output_layers(layer, f"comparison {title}")
-            shown.show(viewer, [made])
-            compared += shown.layers(viewer)
+            output = output_layers(layer, f"comparison {title}")
+            output.show(viewer, [made])
+            compared += output.layers(viewer)
             compared[-1].name_overlay.visible = True
         for each in viewer.layers:
             each.visible = each in compared

@@ -20,6 +20,7 @@ from napari_density.io.tables.numbers import as_numbers
 from napari_density.io.tables.raw import RawTable
 from napari_density.io.tables.writing import append_csv
 from napari_density.model.errors import InputError
+from napari_density.model.point_table import name_aside
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _BATCH_ROWS, _BATCH_BYTES = 2**20, 2**26
@@ -160,9 +161,7 @@ def labelled_writer(
 
     A column that is called `label` already becomes `input_label`.
     """
-    aside = "label"
-    while aside in source.schema.names:
-        aside = f"input_{aside}"
+    aside = name_aside("label", source.schema.names)
     names = [aside if name == "label" else name for name in source.schema.names]
 
     def labelled(batch: pa.Table, labels: np.ndarray) -> pa.Table:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.analysis.significance import against_chance
+from napari_density.analysis.significance import Chance, against_chance
 from napari_density.model.units import conversion, is_length
 from napari_density.pipeline.clustering.job import PointJob
+from napari_density.pipeline.clustering.labelling import Labelling
 from napari_density.pipeline.clustering.merging import Merging
 from napari_density.pipeline.clustering.selection import Selection
 from napari_density.points.background import background_width, local_density
 from napari_density.points.items import Items
-from napari_density.points.members import Centred
 from napari_density.points.window import Window
 
 CELL_SCALE_NM = 800.0
@@ -65,12 +65,14 @@ def _local(
     return _local(plane[firsts], None, scale, even[firsts] / rows_each)[body] * rows_each
 
 
-def p_values(job: PointJob, found: Centred, ids: np.ndarray) -> tuple[float | None, np.ndarray]:
-    """The clusters expected by chance, and each one's p-value: over frames, the least."""
-    least = np.ones(ids.max() + 1)
+def judge_against_chance(job: PointJob, labelling: Labelling) -> Chance | None:
+    """None if there is nothing to test. A cluster that persists has its frames' least p-value."""
     if not job.options.chance_test or job.nothing_to_find:
-        return None, least[1:]
-    scales = job.lateral, job.options.z_radius, job.merging.blur
-    chance = against_chance(job.items, job.groups, found, job.window, job.method, *scales)
-    np.minimum.at(least, ids[1:], chance.p_values)
-    return chance.expected, least[1:]
+        return None
+    scales = job.xy_radius, job.options.z_radius, job.merging.blur
+    chance = against_chance(
+        job.items, job.groups, labelling.clusters, job.window, job.method, *scales
+    )
+    least = np.ones(labelling.ids.max() + 1)
+    np.minimum.at(least, labelling.ids[1:], chance.p_values)
+    return chance._replace(p_values=least[1:])

@@ -19,7 +19,7 @@ from napari_density.points.window import Window, window_of
 class Chosen(NamedTuple):
     method: Method
     radius: float
-    lateral: float
+    xy_radius: float
     nothing_to_find: bool
 
 
@@ -33,27 +33,27 @@ def choose(
 ) -> Chosen:
     """The method with its unset parameters filled in, and the lengths that go with it."""
     options, per_radius = merging.options, method.radius_share
-    lateral = method.own_radius if method.radius_parameter else options.xy_radius
+    xy_radius = method.own_radius if method.radius_parameter else options.xy_radius
     if not len(items):
-        return Chosen(method, (lateral or 1.0) / per_radius, lateral or 1.0, True)
+        return Chosen(method, (xy_radius or 1.0) / per_radius, xy_radius or 1.0, True)
     unset = _is_unset(method)
     complete = method.is_complete and not unset
-    if complete and lateral:
-        return Chosen(method.at_scale(ANY_SCALE), lateral / per_radius, lateral, False)
+    if complete and xy_radius:
+        return Chosen(method.at_scale(ANY_SCALE), xy_radius / per_radius, xy_radius, False)
     count = method.own_count
     tried = method if unset else None
     choose_on = partial(
         _choice, items, groups, window, merging, localised, count=count, method=tried
     )
-    choice = choose_on(items.positions, radius=lateral and lateral / per_radius)
+    choice = choose_on(items.positions, radius=xy_radius and xy_radius / per_radius)
     radius = choice.scale.radius
-    lateral = lateral or radius * per_radius
-    vectors = items.vectors(lateral, options.z_radius)
+    xy_radius = xy_radius or radius * per_radius
+    vectors = items.vectors(xy_radius, options.z_radius)
     if vectors is not items.positions and not count:
         # Time, features and a radius in z change what a neighbourhood holds.
         choice = choose_on(vectors, radius=radius)
     filled = method.at_scale(ANY_SCALE if complete else choice.scale)
-    return Chosen(filled, radius, lateral, unset and not choice.clustered)
+    return Chosen(filled, radius, xy_radius, unset and not choice.clustered)
 
 
 def _choice(

@@ -29,14 +29,14 @@ class PointJob:
     options: PointOptions
     radius: float
     """What a neighbourhood reaches; for a Gaussian kernel that is more than its bandwidth."""
-    lateral: float
+    xy_radius: float
     """The length that `z_radius`, the time window and the feature scales each match."""
     nothing_to_find: bool
     settings: Settings
     notes: tuple[str, ...]
 
     def vectors(self) -> np.ndarray:
-        return self.items.vectors(self.lateral, self.options.z_radius)
+        return self.items.vectors(self.xy_radius, self.options.z_radius)
 
     def completed(self, used: Method) -> "PointJob":
         """The job with the lengths and counts that the method chose only as it ran."""

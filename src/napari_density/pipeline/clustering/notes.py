@@ -1,11 +1,14 @@
 """The lines of a summary that follow its verdict."""
 
+import numpy as np
+
 from napari_density.model.results import counted
 from napari_density.model.units import rounded, with_unit
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.pipeline.clustering.tables import Tables
 from napari_density.points.items import channel_names
 from napari_density.points.stays import TrackedItems
+from napari_density.points.visits import SHORTEST_VISIT
 
 
 def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
@@ -19,15 +22,13 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
         notes.append(f"No point {' and '.join(demands)}.")
     elif len(job.items) and job.nothing_to_find:
         notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
-    if tables.dwell:
-        seconds = f" A frame is {options.frame_interval:.4g} s." if options.frame_interval else ""
-        visits = f"{counted(tables.dwell.visits, 'visit')}, {tables.dwell.censored:,} cut short"
-        notes.append(f"Dwell time {tables.dwell}, from {visits}.{seconds}")
-    elif found and tables.visits is not None:
-        notes.append("No track is seen to leave a cluster, so no dwell time can be fitted.")
+    if found:
+        notes += _on_dwelling(tables, options.frame_interval)
     notes += _on_molecules(job)
     if rows.filtered:
         notes.append(f"The filters left {counted(rows.filtered, 'row')} as noise.")
+    if len(job.items) and (outside := np.count_nonzero(rows.trusted & ~rows.kept)):
+        notes.append(f"The region left {counted(int(outside), 'row')} outside it as noise.")
     if len(names := channel_names(points)) > 1 and not options.by_channel:
         notes.append(f"The {len(names)} channels were pooled. Keep them apart to compare them.")
     if found and options.chance_test:
@@ -43,6 +44,22 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
     return (*notes, *job.notes)
 
 
+def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
+    if dwell := tables.dwell:
+        visits = f"{counted(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
+        cut = f", {dwell.censored:,} of them cut short" if dwell.censored else ""
+        seconds = f" A frame is {frame_interval:.4g} s." if frame_interval else ""
+        return [f"The dwell time is {dwell}, from {visits}{cut}.{seconds}"]
+    if tables.visits is None:
+        return []
+    note = "No track is seen to leave a cluster, so no dwell time can be fitted."
+    if len(tables.visits):
+        mean = tables.visits["dwell_frames"].mean() * (frame_interval or 1)
+        unit = "s" if frame_interval else "frames"
+        note += f" The visits last {mean:.3g} {unit} on average, which bleaching shortens."
+    return [note]
+
+
 def _on_molecules(job: PointJob) -> list[str]:
     molecules, unit = job.merging.molecules, job.rows.points.unit
     if molecules is None:
@@ -56,7 +73,8 @@ def _on_molecules(job: PointJob) -> list[str]:
             f"{what} were merged into {len(job.items):,} molecules, which the parameters count."
         ]
         if molecules.beads:
-            notes.append(f"{counted(molecules.beads, 'fiducial bead')} left as noise.")
+            rows, beads = np.count_nonzero(molecules.of_row < 0), molecules.beads
+            notes.append(f"The {rows:,} rows of {counted(beads, 'fiducial bead')} are noise.")
     if molecules.drift:
         drift = with_unit(rounded(molecules.drift, 2), unit)
         notes.append(f"Drift of {drift} smears the clusters. Correct it before you trust sizes.")

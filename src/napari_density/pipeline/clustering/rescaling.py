@@ -1,11 +1,13 @@
 """Carrying counts over to points that were sampled more or less densely."""
 
+from dataclasses import replace
 from typing import Any
 
 from napari_density.analysis.equivalence import counts_for_share
 from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
+from napari_density.model.point_table import PointTable
 from napari_density.model.settings import Settings
 from napari_density.pipeline.plan import Plan
 
@@ -20,14 +22,14 @@ def rescaled_point_settings(settings: Settings, rows: int) -> Settings:
     counts = counts_for_share(method, rows / settings.sampling.rows)
     return settings.model_copy(
         update={
-            "requested": where_set(settings.requested, counts),
-            "resolved": where_set(settings.resolved, counts),
+            "requested": _where_set(settings.requested, counts),
+            "resolved": _where_set(settings.resolved, counts),
             "sampling": settings.sampling.model_copy(update={"rows": rows}),
         }
     )
 
 
-def where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """`values` with the changes, except where they are left to the data."""
     return values | {name: new for name, new in changes.items() if values.get(name) is not None}
 
@@ -41,6 +43,20 @@ def with_own_blinking(plan: Plan[PointOptions]) -> PointOptions:
         return plan.options
     names = "blinking", "blink_distance", "dark_time"
     return plan.options.replace(**{name: None for name in names if plan.requested[name] is None})
+
+
+def adapted_plan(
+    plan: Plan[PointOptions], points: PointTable, rescale: bool
+) -> tuple[Plan[PointOptions], tuple[str, ...]]:
+    """The plan as it applies to these points, and the notes on settings that it reuses."""
+    counts, notes = carried_over(plan, len(points), rescale)
+    adapted = replace(
+        plan,
+        requested=_where_set(plan.requested, counts),
+        method=plan.method.replace(**counts),
+        options=with_own_blinking(plan).filled(frame_interval=points.frame_interval),
+    )
+    return adapted, (*notes, *(plan.saved.version_notes() if plan.saved else ()))
 
 
 def carried_over(

@@ -1,12 +1,12 @@
 """Clustering points, from top to bottom: read, select, merge, choose, cluster, test, measure."""
 
 import time
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from napari_density.analysis.significance import Chance
 from napari_density.methods.base import Method
 from napari_density.methods.partition import partition_method
 from napari_density.model.feature_options import FeatureOptions
@@ -18,21 +18,23 @@ from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.clustering.chance import cell_scale, p_values, with_background
+from napari_density.pipeline.clustering.chance import (
+    cell_scale,
+    judge_against_chance,
+    with_background,
+)
 from napari_density.pipeline.clustering.choosing import choose, is_open
 from napari_density.pipeline.clustering.features import asks_for_columns, cluster_columns
 from napari_density.pipeline.clustering.inputs import as_point_table, as_region
 from napari_density.pipeline.clustering.job import PointJob
+from napari_density.pipeline.clustering.labelling import label_items
 from napari_density.pipeline.clustering.merging import item_of_rows, merge_rows
 from napari_density.pipeline.clustering.notes import notes_on
-from napari_density.pipeline.clustering.rescaling import carried_over, where_set, with_own_blinking
+from napari_density.pipeline.clustering.rescaling import adapted_plan
 from napari_density.pipeline.clustering.selection import select_rows
-from napari_density.pipeline.clustering.tables import measure
+from napari_density.pipeline.clustering.tables import Tables, measure
 from napari_density.pipeline.clustering.tiled import cluster_in_tiles, needs_tiles
 from napari_density.pipeline.plan import in_words, make_plan
-from napari_density.points.items import label_groups
-from napari_density.points.members import Centred
-from napari_density.points.persistence import lasting_ids
 from napari_density.points.window import window_of
 
 # Peak bytes, with some margin. A method that sees all points at once keeps a tree or graph of them.
@@ -101,54 +103,24 @@ def cluster(
     [1, 1, 1, 2, 2, 2, 0]
     """
     began = time.perf_counter()
-    data = {"frames": frames, "unit": unit, "tracks": tracks, "channels": channels}
-    given: dict[str, Any] = (
-        data | options | {"region": region, "settings": settings, "rescale": rescale}
-    )
-    elsewhere: dict[str, Any] = given | {"output": output, "progress": progress}
+    arguments: dict[str, Any] = options | {"frames": frames, "tracks": tracks, "channels": channels}
+    arguments |= {"unit": unit, "region": region, "settings": settings, "rescale": rescale}
     if asks_for_columns(options, settings):
-        return cluster_columns(points, method, **elsewhere)  # type: ignore[return-value]
+        return cluster_columns(points, method, output=output, progress=progress, **arguments)  # type: ignore[return-value]
     if needs_tiles(points, output):
-        return cluster_in_tiles(points, method, cluster, overwrite=overwrite, **elsewhere)  # type: ignore[return-value]
+        arguments |= {"output": output, "overwrite": overwrite, "progress": progress}
+        return cluster_in_tiles(points, method, cluster, **arguments)  # type: ignore[return-value]
+
     with reporting(progress):
         with stage("Preparing", 0, 0.4):
-            job = prepare(points, method, **given)
+            job = prepare(points, method, **arguments)  # read, select, merge and choose
         with stage("Clustering", 0.4, 0.7):
-            found = np.zeros(len(job.items), np.int32)
-            if not job.nothing_to_find:
-                found, used = label_groups(job.method, job.vectors(), job.groups)
-                job = job.completed(used)
-            ids = np.arange(found.max(initial=0) + 1, dtype=np.int32)
-            if job.options.time == "frame":
-                ids = lasting_ids(job.items, job.vectors(), found, job.radius)
-            table, item_labels = job.rows.points, ids.take(found)
-            labels = np.r_[item_labels, np.int32(0)].take(job.item_of)
+            job, labelling = label_items(job)
         with stage("Testing against chance", 0.7, 0.85):
-            clusters = Centred.of(job.items.positions, found)
-            expected, chances = p_values(job, clusters, ids)
+            chance = judge_against_chance(job, labelling)
         with stage("Measuring clusters", 0.85, 1):
-            if job.items.positions is not table.coordinates or job.options.time == "frame":
-                clusters = Centred.of(table.coordinates, labels)  # sizes are those of the rows
-            tables = measure(job, clusters, labels, item_labels, chances)
-    merged = job.merging.merged
-    return PointResult(
-        labels=labels,
-        settings=job.settings,
-        method=job.method,
-        noise_share=1 - np.count_nonzero(labels) / len(labels) if len(labels) else 0.0,
-        invalid=job.rows.invalid,
-        chosen="" if job.nothing_to_find else in_words(job.method, table.unit),
-        notes=notes_on(job, tables),
-        seconds=time.perf_counter() - began,
-        points=table,
-        radius=None if job.nothing_to_find else job.radius,
-        expected_by_chance=expected,
-        molecules=job.item_of + 1 if merged else None,
-        region_ids=job.rows.region_ids,
-        beads=merged.beads if merged else None,
-        drift=merged.drift if merged else None,
-        **tables._asdict(),
-    )
+            tables = measure(job, labelling, chance)
+    return _result(job, labelling.row_labels, chance, tables, time.perf_counter() - began)
 
 
 def prepare(
@@ -164,48 +136,77 @@ def prepare(
     rescale: bool = False,
     **given: Any,
 ) -> PointJob:
-    """Read and check the arguments of `cluster`, and choose what they leave open."""
+    """The steps of `cluster` before the method runs, which the preview and the reports share."""
     with stage("Reading points", 0, 0.3):
         table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
     if method is None and settings is None and region is None and _are_plain(table, given):
         method = partition_method(table.coordinates)
     plan = make_plan(PointOptions, table.unit, method, given, settings)
-    counts, rescaling = carried_over(plan, len(table), rescale)
-    plan = replace(plan, requested=where_set(plan.requested, counts))
-    method = plan.method.replace(**counts)
-    options = with_own_blinking(plan).filled(frame_interval=table.frame_interval)
+    plan, notes = adapted_plan(plan, table, rescale)
+    method, options = plan.method, plan.options
+    _require_room(table, method)
+
+    rows, items = select_rows(table, options, as_region(region, points, table.unit, options))
+
+    needs_chance = options.chance_test or is_open(method)  # choosing compares with chance too
+    with stage("Merging blinks", 0.3, 0.6):
+        merging, items = merge_rows(rows, items, options, needed=needs_chance)
+    options = merging.options
+
+    with stage("Choosing parameters", 0.6, 1):
+        groups = items.groups(by_frame=options.time == "frame")
+        window = window_of(items.positions, rows.region)
+        scale = cell_scale(rows, merging) if needs_chance else None
+        items = with_background(items, groups, window, rows.region_sizes, scale)
+        chosen = choose(items, groups, window, method, merging, localised=scale is not None)
+    if not chosen.nothing_to_find:
+        method, options = chosen.method, options.replace(xy_radius=chosen.xy_radius)
+
+    n_frames = None if table.frames is None else int(pd.Series(table.frames).nunique())
+    return PointJob(
+        rows=rows,
+        merging=merging,
+        items=items,
+        item_of=item_of_rows(rows, merging),
+        groups=groups,
+        window=window,
+        options=options,
+        settings=plan.record(method, options, Sampling(rows=len(table), frames=n_frames)),
+        notes=(*table.notes, *notes),
+        **chosen._asdict(),
+    )
+
+
+def _result(
+    job: PointJob, labels: np.ndarray, chance: Chance | None, tables: Tables, seconds: float
+) -> PointResult:
+    points, merged = job.rows.points, job.merging.merged
+    return PointResult(
+        labels=labels,
+        settings=job.settings,
+        method=job.method,
+        noise_share=1 - np.count_nonzero(labels) / len(labels) if len(labels) else 0.0,
+        invalid=job.rows.invalid,
+        chosen="" if job.nothing_to_find else in_words(job.method, points.unit),
+        notes=notes_on(job, tables),
+        seconds=seconds,
+        points=points,
+        radius=None if job.nothing_to_find else job.radius,
+        expected_by_chance=chance.expected if chance else None,
+        molecules=job.item_of + 1 if merged else None,
+        region_ids=job.rows.region_ids,
+        beads=merged.beads if merged else None,
+        drift=merged.drift if merged else None,
+        **tables._asdict(),
+    )
+
+
+def _require_room(table: PointTable, method: Method) -> None:
     row_bytes = _BYTES_A_GLOBAL_ROW if method.is_global else _BYTES_A_ROW
     require_memory(
         len(table) * (row_bytes + _BYTES_A_VALUE * len(table.axes)),
         f"Clustering {len(table):,} points",
         "Give output='rows.parquet' to cluster them in tiles, or use a machine with more memory.",
-    )
-    rows, items = select_rows(table, options, as_region(region, points, table.unit, options))
-
-    judged = options.chance_test or is_open(method)
-    with stage("Merging blinks", 0.3, 0.6):
-        merging, items = merge_rows(rows, items, options, needed=judged)
-    options, item_of = merging.options, item_of_rows(rows, merging)
-
-    groups, window = items.groups(options.time == "frame"), window_of(items.positions, rows.region)
-    with stage("Choosing parameters", 0.6, 1):
-        scale = cell_scale(rows, merging) if judged else None
-        items = with_background(items, groups, window, rows.region_sizes, scale)
-        chosen = choose(items, groups, window, method, merging, scale is not None)
-    if not chosen.nothing_to_find:
-        method, options = chosen.method, options.replace(xy_radius=chosen.lateral)
-    seen = None if table.frames is None else int(pd.Series(table.frames).nunique())
-    return PointJob(
-        rows=rows,
-        merging=merging,
-        items=items,
-        item_of=item_of,
-        groups=groups,
-        window=window,
-        options=options,
-        settings=plan.record(method, options, Sampling(rows=len(table), frames=seen)),
-        notes=(*table.notes, *rescaling, *(plan.saved.version_notes() if plan.saved else ())),
-        **chosen._asdict(),
     )
 
 

@@ -16,6 +16,8 @@ class Selection(NamedTuple):
     points: PointTable
     kept: np.ndarray
     """Whether each row takes part."""
+    trusted: np.ndarray
+    """Whether it is finite and passes the filters, inside the region or not."""
     invalid: int
     filtered: int
     region: Region | None
@@ -28,16 +30,16 @@ def select_rows(
     points: PointTable, options: PointOptions, region: Region | None
 ) -> tuple[Selection, Items]:
     """Which rows take part, and those rows as items."""
-    items, kept = all_rows(points, options)
-    valid = int(np.count_nonzero(kept))
+    items, trusted = all_rows(points, options)
+    valid = int(np.count_nonzero(trusted))
     for name, (low, high) in (options.filters or {}).items():
         values = numbers_in(points, name)
-        kept &= (low is None or values >= low) & (high is None or values <= high)
-    filtered = valid - int(np.count_nonzero(kept))
-    ids, sizes = None, np.empty(0)
+        trusted &= (low is None or values >= low) & (high is None or values <= high)
+    filtered = valid - int(np.count_nonzero(trusted))
+    kept, ids, sizes = trusted, None, np.empty(0)
     if region is not None:
         ids, sizes = region_ids(region, points.coordinates), region_sizes(region)
-        kept &= ids > 0
+        kept = trusted & (ids > 0)
         items = replace(items, regions=np.searchsorted(region.ids, ids))
-    rows = Selection(points, kept, len(points) - valid, filtered, region, ids, sizes)
+    rows = Selection(points, kept, trusted, len(points) - valid, filtered, region, ids, sizes)
     return rows, items if kept.all() else items.take(kept)

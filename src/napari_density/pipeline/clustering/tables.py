@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from napari_density.analysis.colocalisation import Clusters, associated_by_chance, partner_columns
+from napari_density.analysis.significance import Chance
 from napari_density.analysis.survival import dwell_times
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import SIGNIFICANCE, Dwell
 from napari_density.model.progress import stage
 from napari_density.pipeline.clustering.correlating import correlate_all
 from napari_density.pipeline.clustering.job import PointJob
+from napari_density.pipeline.clustering.labelling import Labelling
 from napari_density.points.items import channel_names
 from napari_density.points.measurements import cluster_table
 from napari_density.points.members import Centred, members_of
@@ -31,24 +33,20 @@ class Tables(NamedTuple):
     pair_correlation: pd.DataFrame | None
 
 
-def measure(
-    job: PointJob,
-    clusters: Centred,
-    labels: np.ndarray,
-    item_labels: np.ndarray,
-    p_values: np.ndarray,
-) -> Tables:
-    """From the clusters of the rows, their labels, and those of the items that were clustered."""
+def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Tables:
+    """Every table that these points and options call for."""
     points, options, region = job.rows.points, job.options, job.rows.region
     with stage("Measuring clusters", 0, 0.5):
-        table = _clusters(job, clusters, item_labels)
+        table = _clusters(job, labelling)
         if options.chance_test:
-            table["p_value"] = p_values
+            table["p_value"] = chance.p_values if chance else np.empty(0)
         by_region = region is not None or "associated" in table or options.count_by is not None
-        regions = _regions(job, table, item_labels) if by_region else None
+        regions = _regions(job, table, labelling.item_labels) if by_region else None
     visits = dwell = pairs = None
     if not job.merging.traces:
-        visits = visit_table(points, labels, job.radius, options.frame_interval)
+        visits = visit_table(
+            points, labelling.row_labels, job.rows.trusted, job.radius, options.frame_interval
+        )
     if visits is not None:
         dwell = dwell_times(visits, options.frame_interval)
     if options.pair_correlation:
@@ -58,8 +56,11 @@ def measure(
     return Tables(table, regions, visits, dwell, pairs)
 
 
-def _clusters(job: PointJob, clusters: Centred, item_labels: np.ndarray) -> pd.DataFrame:
+def _clusters(job: PointJob, labelling: Labelling) -> pd.DataFrame:
     points, items, region = job.rows.points, job.items, job.rows.region
+    clusters, item_labels = labelling.clusters, labelling.item_labels
+    if items.positions is not points.coordinates or job.options.time == "frame":
+        clusters = Centred.of(points.coordinates, labelling.row_labels)  # sizes are the rows'
     of_rows = clusters.members
     members = of_rows if items.positions is points.coordinates else members_of(item_labels)
     channels = None if items.channels is None else members.commonest(items.channels)
@@ -104,8 +105,8 @@ def _regions(job: PointJob, clusters: pd.DataFrame, item_labels: np.ndarray) -> 
     table["median_cluster_radius"] = grouped["radius_of_gyration"].median()
     if "associated" in clusters:
         table = table.join(_association(job, clusters, own, ids))
-    if job.options.count_by is not None:
-        table = table.join(_counts_by(job, of_row, counted, ids))
+    if (name := job.options.count_by) is not None:
+        table = table.join(_counts_by(rows.points.column(name), of_row, counted, ids))
     return table.reset_index()
 
 
@@ -144,15 +145,14 @@ def _on_background(job: PointJob, probes: np.ndarray) -> np.ndarray:
 
 
 def _counts_by(
-    job: PointJob, of_row: np.ndarray, counted: np.ndarray, ids: pd.Index
+    column: pd.Series, of_row: np.ndarray, counted: np.ndarray, ids: pd.Index
 ) -> pd.DataFrame:
     """The points in each region for each value of a column, such as transcripts by gene."""
-    name = job.options.count_by
-    codes, values = pd.factorize(job.rows.points.column(name), sort=True)  # type: ignore[arg-type]
+    codes, values = pd.factorize(column, sort=True)
     if len(values) > _MOST_COUNTED:
         raise InputError(
-            f"Column {name!r} has {len(values):,} different values, and count_by takes up to "
-            f"{_MOST_COUNTED:,}. Choose a column of categories, such as the gene."
+            f"Column {column.name!r} has {len(values):,} different values, and count_by takes "
+            f"up to {_MOST_COUNTED:,}. Choose a column of categories, such as the gene."
         )
     counted = counted & (codes >= 0)
     cells = ids.get_indexer(of_row[counted]) * len(values) + codes[counted]

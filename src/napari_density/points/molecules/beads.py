@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from napari_density.points.molecules.drift import extent
 from napari_density.points.molecules.events import link_events, localisation_error
 
 _SAMPLED_FRAMES = 400
@@ -17,17 +18,30 @@ _RARE = 0.1  # of all emitters; where more stay lit, they are the sample
 _WIDEST_STEP = 2.5  # errors, as a median; a cluster's rows lie farther apart
 _REACH = 7.0  # errors
 _SMOOTHED = 15  # sightings
+_CLEAR_DRIFT = 2.5  # times the median distance of a bead's rows from its path
 
 
 class Beads(NamedTuple):
     rows: np.ndarray
     """Whether each row is a bead's."""
-    paths: list[np.ndarray]
-    """For each bead, its smoothed y and x over time."""
+    drifts: list[float]
+    """How far each bead moves; 0 where that is within its own scatter."""
 
 
 def find_beads(positions: np.ndarray, frames: np.ndarray) -> Beads:
-    """The beads among rows that are in the order of time."""
+    """The beads among rows that are in the order of time.
+
+    The brightest set the localisation error, so dimmer ones are looked for once those are gone.
+    """
+    marked, drifts = np.zeros(len(frames), bool), []
+    while len(frames) and (found := _beads_of_typical_error(positions, frames)).rows.any():
+        marked[~marked] = found.rows
+        drifts += found.drifts
+        positions, frames = positions.compress(~found.rows, axis=0), frames[~found.rows]
+    return Beads(marked, drifts)
+
+
+def _beads_of_typical_error(positions: np.ndarray, frames: np.ndarray) -> Beads:
     beads = Beads(np.zeros(len(frames), bool), [])
     if not (error := localisation_error(positions, frames, lasting=True)):
         return beads
@@ -53,7 +67,8 @@ def find_beads(positions: np.ndarray, frames: np.ndarray) -> Beads:
         if not beads.rows[rows].mean() > 0.5:  # else it is a stretch of a bead found before
             path = pd.DataFrame(plane[rows]).rolling(_SMOOTHED, 1, center=True).median().to_numpy()
             _mark_along(path, frames[rows], plane, frames, _REACH * error, beads.rows)
-            beads.paths.append(path)
+            moved, scatter = extent(path), np.median(np.linalg.norm(plane[rows] - path, axis=1))
+            beads.drifts.append(moved if moved > _CLEAR_DRIFT * scatter else 0.0)
     return beads
 
 

@@ -36,13 +36,14 @@ def localisation_error(
         asked = np.arange(0, len(frames), int(len(frames) / min(_MOST_QUERIES, affordable)) + 1)
         now = frames[asked]
         distant = frames[0] + (now - frames[0] + span // 2) % span
-        later, same, unrelated = (
+        following, same, unrelated = (
             _nearest_in_frames(plane, frames, asked, first, last)
             for first, last in ((now + 1, now + lag), (now, now), (distant, distant + lag - 1))
         )
-        steps = np.unique(later[np.isfinite(later)])
+        steps = np.unique(following[np.isfinite(following)])
         found, beside, apart = (
-            np.searchsorted(each, steps, "right") / len(asked) for each in (later, same, unrelated)
+            np.searchsorted(each, steps, "right") / len(asked)
+            for each in (following, same, unrelated)
         )
         beside = np.maximum(beside - 2 * np.sqrt(beside / len(asked)), 0)  # its noise is multiplied
         by_chance = np.maximum(1 - (1 - beside) ** lag, 0 if lasting else apart)

@@ -22,7 +22,7 @@ from napari_density.points.sampling import time_order
 _FLICKER = 1  # frames for which an event may go unseen
 _WOBBLE = 0.35  # errors: what no number of rows averages out, such as residual drift
 _PRECISION_RANGE = 0.3, 3.0  # times the median, within which a stated precision is believed
-_LEAST_DRIFT = 1.5  # errors
+_LEAST_BEAD_DRIFT = 3.0  # errors
 
 
 class Molecules(NamedTuple):
@@ -59,10 +59,15 @@ def find_molecules(
     order = time_order(positions, frames)
     rows, untimed = order[:timed], order[timed:]
     points, times = positions.take(rows, axis=0), frames[rows].astype(np.int64)
-    paths: list[np.ndarray] = []
+    # Where colours alternate, a channel has only every second or third frame.
+    gaps = np.diff(times)
+    stride = int(np.gcd.reduce(gaps[gaps > 0])) or 1
+    times //= stride
+    dark_steps = None if dark_time is None else (dark_time + 1) // stride - 1
+    bead_drifts: list[float] = []
     if traces is None:
-        of_beads, paths = find_beads(points, times)
-        if paths:
+        of_beads, bead_drifts = find_beads(points, times)
+        if bead_drifts:
             rows, points, times = rows[~of_beads], points[~of_beads], times[~of_beads]
     typical, weights = _weights(None if precision is None else precision[rows], len(rows))
     if traces is not None:
@@ -70,7 +75,7 @@ def find_molecules(
         measured = _error_within(events, points[:, -1])
     else:
         measured = None if distance or not len(rows) else localisation_error(points, times)
-    if not (error := measured or typical) and not distance and not paths:
+    if not (error := measured or typical) and not distance and not bead_drifts:
         return None
     distance = distance or (rounded(ERRORS_IN_REACH * error) if error else None)
 
@@ -78,18 +83,20 @@ def find_molecules(
     if distance and len(rows):
         error = distance / ERRORS_IN_REACH
         if traces is None:
-            flicker = _FLICKER if dark_time is None else min(dark_time, _FLICKER)
+            flicker = _FLICKER if dark_steps is None else min(dark_steps, _FLICKER)
             events = link_events(points, times, distance, flicker)
-        molecule, centres, dark_time, drift = _merged(
-            points, times, events, weights, error, dark_time, whole
+        molecule, centres, dark_steps, drift = _merged(
+            points, times, events, weights, error, dark_steps, whole
         )
-        if not drift and paths:  # molecules that are seen only once show no drift
-            drift = float(np.median([extent(path) for path in paths]))
-            drift *= drift > 2 * _LEAST_DRIFT * error
+        if dark_time is None and dark_steps is not None:
+            dark_time = (dark_steps + 1) * stride - 1
+        if not drift and bead_drifts:  # molecules that are seen only once show no drift
+            drift = float(np.median(bead_drifts))
+            drift *= drift > _LEAST_BEAD_DRIFT * error
     of_row = np.full(len(frames), -1)
     of_row[rows], of_row[untimed] = molecule, len(centres) + np.arange(len(untimed))
     centres = np.vstack([centres, positions[untimed]])
-    return Molecules(of_row, centres, distance, dark_time, len(paths), drift)
+    return Molecules(of_row, centres, distance, dark_time, len(bead_drifts), drift)
 
 
 def _merged(
@@ -124,10 +131,10 @@ def _merged(
 
 def _weights(precision: np.ndarray | None, size: int) -> tuple[float | None, np.ndarray]:
     """The typical stated precision, and each row's inverse variance relative to it."""
-    if precision is None or not (stated := np.isfinite(precision) & (precision > 0)).any():
+    if precision is None or not (known := np.isfinite(precision) & (precision > 0)).any():
         return None, np.ones(size)
-    typical = float(np.median(precision[stated]))
-    return typical, np.clip(np.where(stated, precision / typical, 1), *_PRECISION_RANGE) ** -2.0
+    typical = float(np.median(precision[known]))
+    return typical, np.clip(np.where(known, precision / typical, 1), *_PRECISION_RANGE) ** -2.0
 
 
 def _means(groups: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -87,10 +87,10 @@ class Plot(QWidget):
             self.bar.say(f"Wrote {path}.")
 
 
-def scrolled(plot: Plot, *above: QWidget) -> QScrollArea:
+def scrolled(plot: Plot, *above: QWidget, below: tuple[QWidget, ...] = ()) -> QScrollArea:
     """A page on which the plot takes the spare room."""
     area = QScrollArea()
-    area.setWidget(column(*above, plot, margin=4))
+    area.setWidget(column(*above, plot, *below, margin=4))
     area.widget().layout().setStretchFactor(plot, 1)
     area.setWidgetResizable(True)
     area.setFrameShape(QScrollArea.Shape.NoFrame)

@@ -64,8 +64,8 @@ class CurvesTab(QWidget):
         super().__init__()
         self.survival, self.pairs = Plot(panel, "survival"), Plot(panel, "pair_correlation")
         self.verdict = plain()
-        above = self.survival, self.survival.save, self.verdict, self.pairs.save
-        column(scrolled(self.pairs, *above), into=self)
+        above = self.survival, self.survival.save, self.verdict
+        column(scrolled(self.pairs, *above, below=(self.pairs.save,)), into=self)
 
     def show_result(self, result: PointResult | None) -> bool:
         """Whether there is anything to show."""

@@ -117,8 +117,8 @@ def copy_positions(
             "those rows and the column that marks them."
         )
     axes = [axis for axis in "zyx" if axis in roles]
-    stated = {axis: head.unit_of(roles[axis]) for axis in axes}
-    unit, factors = common_unit(stated, canonical_unit(unit), None, head.pixel_nanometres)
+    own_units = {axis: head.unit_of(roles[axis]) for axis in axes}
+    unit, factors = common_unit(own_units, canonical_unit(unit), None, head.pixel_nanometres)
 
     sizes: list[int] = []
     invalid, lowest, highest = 0, np.full(len(axes), np.inf), np.full(len(axes), -np.inf)

@@ -118,6 +118,12 @@ def resolution_report(
     -------
     ResolutionReport
         Its `sentence`, `table`, `figure()`, and in `advice` the equivalent parameters.
+
+    Examples
+    --------
+    >>> report = nd.resolution_report("sample_images/rings.csv", nd.DBSCAN(eps=10, min_samples=15))
+    >>> report.advice.step, report.advice.changes
+    ('50% of the rows', {'min_samples': 8})
     """
     with reporting(progress):
         if is_points(data):
