@@ -70,6 +70,18 @@ def test_a_czi_mosaic_is_stitched_and_its_scenes_stay_apart(tmp_path):
     assert np.array_equal(lazy[1, 3:40:2, 25:50], FIELD[1, 3:40:2, 25:50])
 
 
+def test_the_scenes_of_a_czi_plate_are_named_by_their_wells(tmp_path, monkeypatch):
+    path = write_czi(tmp_path / "a.czi", [[((0, 0), FIELD)], [((500, 0), FIELD)]])
+    scenes = "".join(
+        f'<Scene Index="{index}" Name="{name}"><Shape Name="{well}"/></Scene>'
+        for index, (name, well) in enumerate([("P1", "B2"), ("B3", "B3")])
+    )
+    for tag in ["Scenes", "S", "Dimensions", "Image", "Information", "Metadata", "ImageDocument"]:
+        scenes = f"<{tag}>{scenes}</{tag}>"
+    monkeypatch.setattr("pylibCZIrw.czi.CziReader.raw_metadata", scenes)
+    assert [scene.name for scene in nd.list_scenes(path)] == ["B2 P1", "B3"]
+
+
 def test_czi_colours_come_out_as_rgb(tmp_path):
     blue_green_red = np.full((8, 8, 3), (10, 20, 30), np.uint8)
     image = nd.read_image(write_czi(tmp_path / "a.czi", [[((0, 0), [blue_green_red])]]))

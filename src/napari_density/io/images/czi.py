@@ -75,7 +75,7 @@ def _parts(file: CziReader) -> list[_CziScene]:
     areas: dict[Any, Rectangle] = file.scenes_bounding_rectangle_no_pyramid
     areas = areas or {None: file.total_bounding_rectangle_no_pyramid}
     described = ElementTree.fromstring(file.raw_metadata).iterfind(f"{_DIMENSIONS}/S/Scenes/Scene")
-    names = {scene.get("Index"): scene.get("Name", "") for scene in described}
+    names = {scene.get("Index"): _scene_name(scene) for scene in described}
     bounds = file.total_bounding_box.items()
     further = {axis: count for axis, (_, count) in bounds if axis not in "TCZYX" and count > 1}
     return [
@@ -83,6 +83,13 @@ def _parts(file: CziReader) -> list[_CziScene]:
         for scene, area in sorted(areas.items())
         for others in combinations(further)
     ]
+
+
+def _scene_name(scene: ElementTree.Element) -> str:
+    """On a plate, ZEN names the positions P1, P2 and so on in every well, so the well leads."""
+    shape = scene.find("Shape")
+    well = "" if shape is None else shape.get("Name", "")
+    return " ".join(dict.fromkeys(filter(None, [well, scene.get("Name")])))
 
 
 def _time_step(described: ElementTree.Element) -> float | None:
