@@ -10,6 +10,8 @@ from scipy import ndimage
 
 import napari_density as nd
 from napari_density.images.measuring.quality import blur_width, saturated_share
+from napari_density.pipeline.folders.report import FileEntry
+from napari_density.pipeline.folders.report.plate_map import plates_of
 
 HOSTILE = "B1 <img src=x onerror=alert(1)> &amp; {{ 7 }}"
 
@@ -87,7 +89,7 @@ def test_the_page_stands_alone_takes_names_as_text_and_survives_a_second_run(pla
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     assert len(sources) == 13 and all(s.startswith("data:image/jpeg;base64,") for s in sources)
     assert not {"script", "link", "i"} & {tag for tag, _ in page.tags}
-    assert HOSTILE in page.text and "100.0% big <i>" in page.text
+    assert HOSTILE in page.text and "big <i> (%): 100" in page.text
     assert measured(plate).text == page.text
 
 
@@ -104,6 +106,70 @@ def test_the_methods_paragraph_names_version_method_parameters_and_citation(plat
         "Ester",
     ):
         assert part in methods
+
+
+def files_named(names, **columns):
+    entry = {"noun": "object", "count": 1, "totals": {}}
+    return [FileEntry(name, entry, "", columns) for name in names]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "{row}{column}.tif",
+        "Exp D3-Scene-{n:02}-P{site}-{row}{column:02}.czi",
+        "plate.czi [{row}{column} P{site}]",
+        "Well{row}{column:02}_ChannelDAPI_Seq{n:04}.nd2",
+        "plate.zarr [{row}/{column}/{site}]",
+        "{row} - {column:02}(fld {site}).tif",
+        "day 2/{row}{column:02}/site{site}.tif",
+    ],
+)
+def test_wells_are_found_in_names_as_microscopes_write_them(name):
+    places = [(row, column, site) for row in "BC" for column in (2, 11) for site in (1, 2, 3)]
+    names = [name.format(n=n, row=r, column=c, site=s) for n, (r, c, s) in enumerate(places)]
+    (plate,) = plates_of(files_named([*names, "overview.tif"]))
+    assert plate.wells == {places[n][:2]: [n, n + 1, n + 2] for n in range(0, 12, 3)}
+
+
+def test_plates_stay_apart_and_other_names_give_no_map():
+    names = [f"plate{plate}_{well}.tif" for plate in (1, 2) for well in ("A01", "A02")]
+    assert [(plate.name, plate.wells["A", 2]) for plate in plates_of(files_named(names))] == [
+        ("plate1", [1]),
+        ("plate2", [3]),
+    ]
+    assert not plates_of(files_named(["P1.tif", "P2.tif", "P3.tif"]))
+    assert not plates_of(files_named(["H2AX 1.tif", "H2AX 2.tif", "B12 fed.tif"]))
+
+
+def test_the_map_pools_the_objects_of_a_well_and_marks_a_failed_one(tmp_path):
+    (tmp_path / "masks").mkdir()
+    for name, count, radius in ("a1_s1", 2, 4), ("a1_s2", 6, 7), ("a2_s1", 5, 4), ("a3_s1", 1, 4):
+        image, labels = well(0, count=count, radius=radius)
+        tifffile.imwrite(tmp_path / f"{name}.tif", image)
+        if name != "a3_s1":
+            tifffile.imwrite(tmp_path / "masks" / f"{name}.tif", labels)
+    batch = nd.measure_files(
+        sorted(tmp_path.glob("*.tif")),
+        tmp_path / "out",
+        tmp_path / "masks" / "{name}.tif",
+        pattern="{well}_s{site}.tif",
+        gate="large: area > 100",
+    )
+    page = Page(batch.report)
+    assert "objects per file 123 A 4 5 – large (%) 123 A 75 0 –" in " ".join(page.text.split())
+    links = [own["href"] for tag, own in page.tags if tag == "a"][:3]
+    assert links == ["#file-0", "#file-2", "#file-3"]
+    assert [own.get("class") for tag, own in page.tags if tag == "td"][2] == "flagged"
+
+
+def test_a_name_that_a_spreadsheet_would_run_is_itself_in_python(tmp_path):
+    for name, count in ("+drug", 3), ("-drug", 0):
+        tifffile.imwrite(tmp_path / f"{name}.tif", well(0, count=count)[1])
+    batch = nd.measure_files(tmp_path, tmp_path / "out", "{folder}/{name}.tif")
+    assert batch.table["file"].tolist() == ["+drug.tif"] * 3
+    assert batch.table["area"].dtype == float
+    assert "\n'+drug.tif," in batch.combined.read_text()
 
 
 def test_a_folder_of_tables_has_a_report_too(tmp_path):

@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -25,13 +25,14 @@ class TablePart(NamedTuple):
     columns: Mapping[str, str]
 
 
-def joined(parts: Sequence[TablePart]) -> pd.DataFrame:
-    """The tables, one below the other. Cells stay text, so no number is rounded twice."""
+def joined(parts: Sequence[TablePart], as_text: bool = True) -> pd.DataFrame:
+    """The tables, one below the other. `as_text` keeps each cell as it was written."""
+    reading: dict[str, Any] = {"dtype": str, "keep_default_na": False} if as_text else {}
     tables = []
     for done, part in enumerate(parts):
         report(done / len(parts))
         try:
-            table = pd.read_csv(part.path, dtype=str, keep_default_na=False)
+            table = pd.read_csv(part.path, **reading)
             if "file" in table or not {"label", "region", "clusters"} & set(table):
                 raise ValueError("its columns have changed")
         except (OSError, ValueError) as error:
@@ -42,11 +43,13 @@ def joined(parts: Sequence[TablePart]) -> pd.DataFrame:
         tables.append(table)
     names = pd.DataFrame([part.columns for part in parts], dtype=object)
     names = names.loc[names.index.repeat([len(table) for table in tables])]
+    if not as_text:  # the columns of an empty table have no type, and would spoil the others'
+        tables = [table for table in tables if len(table)] or tables
     return side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
 
 
 def side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """A part of a file's name that is called as a measurement is gets "name_" in front."""
+    """A column of `names` gets "name_" in front if `values` has a column of that name too."""
     apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
     return pd.concat([apart, values], axis=1)
 

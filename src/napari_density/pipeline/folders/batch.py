@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from napari_density.io.combined import side_by_side
+from napari_density.io.combined import TablePart, joined, side_by_side
 from napari_density.io.results import COMBINED, REPORT, SUMMARY, TABLE
 from napari_density.model.results import counted
 from napari_density.model.settings import package_version
-from napari_density.pipeline.folders.report import report_flags
+from napari_density.pipeline.folders.report import FileEntry, report_flags
 
 Status = Literal["done", "skipped", "failed", "ignored"]
 _STATUS_WORDS = {
@@ -47,8 +47,9 @@ class Outcome:
         return "" if self.files else self.message
 
     @property
-    def report_entry(self) -> tuple[str, Any, str]:
-        return self.name, self.record.get("report"), self.error if self.status == "failed" else ""
+    def report_entry(self) -> FileEntry:
+        error = self.error if self.status == "failed" else ""
+        return FileEntry(self.name, self.record.get("report"), error, self.columns)
 
     def file(self, ending: str) -> Path | None:
         return next((path for path in self.files if path.name.endswith(f"_{ending}")), None)
@@ -56,7 +57,29 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BatchResult:
-    """The answer of `segment_files` and `cluster_files`."""
+    """The answer of `segment_files`, `measure_files` and `cluster_files`.
+
+    Attributes
+    ----------
+    table
+        The objects or clusters of all inputs, with the input's name in `file`.
+    summary_table
+        A row for every input, even an empty or a failed one.
+    outcomes, failed
+        The `name`, `status`, `message` and `files` of every input, and of those that failed.
+    combined, summary_file, report
+        The paths of combined.csv, summary.csv and report.html. A single file has none.
+    summary
+        The run in a sentence or two.
+
+    Examples
+    --------
+    >>> batch = nd.segment_files(["sample_images/nuclei_2d.tif", "missing.tif"], "results")
+    >>> batch.summary
+    '2 files: 1 done, 1 failed (missing.tif).'
+    >>> batch.table["file"].unique().tolist(), batch.report.name
+    (['nuclei_2d.tif'], 'report.html')
+    """
 
     outcomes: list[Outcome]
     """One for each input, in order."""
@@ -82,17 +105,17 @@ class BatchResult:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The clusters of every finished file, with the file's name in `file`."""
-        if self.combined:
-            names = {"file", *(name for outcome in self.outcomes for name in outcome.columns)}
-            header = pd.read_csv(self.combined, nrows=0)
-            text = {f"name_{name}" if f"name_{name}" in header else name for name in names}
-            return pd.read_csv(self.combined, converters=dict.fromkeys(text, str))
-        for outcome in self.outcomes:
-            if path := outcome.file(TABLE):
-                table = pd.read_csv(path)
-                return table.assign(file=outcome.name)[["file", *table]]
-        return pd.DataFrame(columns=["file", "label"])
+        """The objects or clusters of all inputs, with the input's name in `file`."""
+        parts = self.parts(TABLE)
+        return joined(parts, as_text=False) if parts else pd.DataFrame(columns=["file", "label"])
+
+    def parts(self, ending: str) -> list[TablePart]:
+        """One kind of table, from each input that has it."""
+        return [
+            TablePart(path, {"file": each.name, **each.columns})
+            for each in self.outcomes
+            if (path := each.file(ending))
+        ]
 
     @cached_property
     def summary_table(self) -> pd.DataFrame:

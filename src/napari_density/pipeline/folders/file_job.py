@@ -22,6 +22,7 @@ from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
 from napari_density.model.settings import package_version
+from napari_density.model.units import rounded
 from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import length_unit, write_drafts
 from napari_density.pipeline.folders.batch import Outcome, Status
@@ -31,6 +32,7 @@ from napari_density.pipeline.measure import measure
 from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
 
+_DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
 _FIRST_FILES = {
     "segment": (files.LABELS, files.LABEL_STORE, files.OVERLAY, files.TABLE, files.SETTINGS),
     "measure": (files.LABELS, files.OVERLAY, files.TABLE, files.SETTINGS),
@@ -173,7 +175,7 @@ def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
     """What was found, and the lengths and counts with which it was found."""
     kinds = [recipe.options, *([type(result.method)] if result.method else [])]
     sizes = {
-        declared.name: value
+        declared.name: rounded(value, _DIGITS) if isinstance(value, float) else value
         for kind in kinds
         for declared in kind.declarations()
         if declared.quantity in ("length", "count")

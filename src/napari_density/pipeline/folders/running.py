@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from napari_density.io import results as files
-from napari_density.io.combined import TablePart, joined, write_overviews
+from napari_density.io.combined import joined, write_overviews
 from napari_density.io.images import IMAGE_SUFFIXES, is_image
 from napari_density.io.outputs import RECEIPTS, Outputs, require_writable
 from napari_density.io.plates import grouped
@@ -97,12 +97,7 @@ def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
 def _overviews(batch: BatchResult, title: str) -> dict[str, pd.DataFrame | str]:
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
-        parts = [
-            TablePart(path, {"file": each.name, **each.columns})
-            for each in batch.outcomes
-            if (path := each.file(ending))
-        ]
-        if parts:
+        if parts := batch.parts(ending):
             contents[name] = joined(parts)
     entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
     return contents | {files.REPORT: report_page(readable(title), entries)}

@@ -1,9 +1,10 @@
 """What the report keeps of one file. It is plain data, so a later run can report a skipped file."""
 
 from base64 import b64encode
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,12 +17,20 @@ from napari_density.model.results import Result
 from napari_density.plots.overlay import outlined, telling_view
 
 Entry = dict[str, Any]
-FileEntry = tuple[str, Entry | None, str]
-"""A file's name, its entry unless it failed, and its error if it did."""
 
 _THUMBNAIL_SIDE = 320
 _TINT = 0.2  # so that objects which were missed stand out where outlines are too fine to see
 _JUDGED_SIDE = 1024  # pixels, in the middle of the plane
+
+
+class FileEntry(NamedTuple):
+    """One input of the report. It has an `entry`, or else the `error` with which it failed."""
+
+    name: str
+    entry: Entry | None
+    error: str
+    columns: Mapping[str, str]
+    """The parts of its name that the pattern picks out."""
 
 
 def report_entry(result: Result, image: Picture | None, drafts: Path) -> Entry:
@@ -48,14 +57,14 @@ def _of_image(result: ImageResult, image: Picture) -> Entry:
     channel = result.settings.resolved.get("channel")
     used = channels if channel is None else channels[[channel]]
     sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
-    shown = outlined(image, result.labels, view, sides, _TINT, result.spots, channel)
+    thumbnail = outlined(image, result.labels, view, sides, _TINT, result.spots, channel)
     middle = (
         slice(max(0, (n - _JUDGED_SIDE) // 2), (n + _JUDGED_SIDE) // 2) for n in objects.shape
     )
     means = table.filter(regex="^mean_intensity")
     means = means if channel is None else means.iloc[:, [channel]]
     return {
-        "thumbnail": _thumbnail(Image.fromarray(shown)),
+        "thumbnail": _thumbnail(Image.fromarray(thumbnail)),
         "view": view.caption,
         "channels": list(image.channel_names),
         "blur": blur_width(used[:, *middle].mean(axis=0, dtype=float)),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.model.units import rounded
 from napari_density.pipeline.folders.report.entry import FileEntry
 
 KINDS = "failed", "empty", "out of focus", "saturated", "unlike the rest"
@@ -28,20 +29,20 @@ def flags_of(entries: Sequence[FileEntry]) -> list[list[Flag]]:
     blurred = _outliers(entries, "blur")
     unlike = {name: _outliers(entries, name) for name in _WORDS}
     found = []
-    for index, (_, entry, error) in enumerate(entries):
+    for index, (_, entry, error, _) in enumerate(entries):
         if entry is None:
             found.append([Flag("failed", error)] if error else [])
             continue
         flags = [] if entry["count"] else [Flag("empty", "")]
         if blurred.get(index, 0) > 1:
-            reason = f"Its edges are {blurred[index]:.2g} times as wide as is usual here."
+            reason = f"Its edges are {blurred[index]:.2g} times as wide as in the other files."
             flags.append(Flag("out of focus", reason))
         if entry.get("saturated", 0) > SATURATED_SHARE:
             whose = f"its {entry['noun']}s'" if entry["count"] else "its"
             reason = f"{entry['saturated']:.0%} of {whose} pixels are at the detector's limit."
             flags.append(Flag("saturated", reason))
         reasons = [
-            f"{_WORDS[name]} is {float(f'{ratios[index]:.2g}'):g} times the usual."
+            f"{_WORDS[name]} is {rounded(ratios[index], 2):g} times that of the other files."
             for name, ratios in unlike.items()
             if index in ratios
         ]
@@ -58,10 +59,12 @@ def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
     """The ratio to the median, of the files whose figure is both far from it and rare."""
     values = {
         index: max(entry[name], _SHARPEST) if name == "blur" else entry[name]
-        for index, (_, entry, _) in enumerate(entries)
+        for index, (_, entry, *_) in enumerate(entries)
         if entry and entry.get(name) is not None
     }
-    has_objects = {index for index, (_, entry, _) in enumerate(entries) if entry and entry["count"]}
+    has_objects = {
+        index for index, (_, entry, *_) in enumerate(entries) if entry and entry["count"]
+    }
     usual = np.log([value for index, value in values.items() if value > 0 and index in has_objects])
     if len(usual) < _FEWEST_TO_COMPARE:
         return {}
