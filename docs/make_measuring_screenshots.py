@@ -24,11 +24,11 @@ from make_markers import markers, save
 GATE = "Ki-67 positive: mean_above_background_Ki67 > 120"
 
 
-def segmented(shown, **options):
+def segmented(channel_in_view, **options):
     viewer, panel = opened("markers")
     panel.setup.options.set_values({"channel": 0, **options})
     run(panel)
-    viewer.dims.set_current_step(0, shown)
+    viewer.dims.set_current_step(0, channel_in_view)
     viewer.layers[0].reset_contrast_limits()
     return viewer, panel
 
@@ -77,11 +77,12 @@ def report():
         plate.mkdir()
         for well in range(1, 13):
             image = markers(np.random.default_rng(well))[0]
-            save(plate / f"A{well:02}.tif", faults.get(well, np.asarray)(image))
-        nd.segment_files(plate, results, channel="DAPI", gate=GATE)
+            name = f"{'BC'[(well - 1) // 6]}{(well - 1) % 6 + 2:02}.tif"
+            save(plate / name, faults.get(well, np.asarray)(image))
+        nd.segment_files(plate, results, channel="DAPI", spots="gH2AX", gate=GATE)
         flags = "--headless --no-sandbox --disable-gpu --disable-background-networking"
         path, page = FOLDER / "report.png", (results / "report.html").as_uri()
-        size = "--window-size=1180,900"
+        size = "--window-size=1180,1020"
         subprocess.run(["chromium", *flags.split(), size, f"--screenshot={path}", page], check=True)
     with Image.open(path) as shot:
         shot.convert("RGB").quantize(256, dither=Image.Dither.NONE).save(path, optimize=True)

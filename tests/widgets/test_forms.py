@@ -71,6 +71,22 @@ def test_the_estimate_is_shown_and_a_step_starts_from_it(opened, model, user):
     assert field.lineEdit().placeholderText() == f"auto: {estimate['diameter']:.3g}"
     field.stepUp()
     assert field.value == pytest.approx(1.1 * estimate["diameter"], rel=0.01)
+    panel.setup.options.set_values({"find": "spots"})
+    assert field.lineEdit().placeholderText() == "auto"
+
+
+def test_a_comma_that_may_mark_thousands_is_refused(opened, user):
+    panel = opened(ClusterPoints, "localisations")
+    user.type(panel.setup.methods.form.fields["eps"], "1,000")
+    assert "could be 1000 or 1.000" in user.press(panel)
+
+
+def test_a_reset_starts_on_the_nuclear_stain_again(opened):
+    setup = opened(SegmentImage, "markers").setup
+    setup.options.set_values({"find": "cells"})
+    assert setup.request().options == {"find": "cells", "nuclei": "DAPI"}
+    setup.forget()
+    assert setup.request().options == {"channel": "DAPI"}
 
 
 def test_typed_lengths_convert_with_the_unit_and_never_pass_for_pixels(opened, model, user):

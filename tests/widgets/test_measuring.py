@@ -135,10 +135,10 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     user.tab(panel, "Table")
     panel.table.which.value = "Intensity in <b>"
     view, across = panel.table.view, Qt.Orientation.Horizontal
-    assert view.shown.headerData(1, across) == "mean"
-    assert view.shown.data(view.shown.index(2, 1)) == "200.0"
-    assert "&lt;b&gt;" in view.shown.headerData(1, across, Qt.ItemDataRole.ToolTipRole)
+    assert view.model().headerData(1, across) == "mean"
+    assert view.model().data(view.model().index(2, 1)) == "200.0"
+    assert "&lt;b&gt;" in view.model().headerData(1, across, Qt.ItemDataRole.ToolTipRole)
     assert view.columnViewportPosition(5) + view.columnWidth(5) < view.viewport().width()
     user.click(panel.table.enlarge)
     assert panel.table.wide.isVisible()
-    assert panel.table.wide.shown.columnCount() == panel.outcome.result.table.shape[1]
+    assert panel.table.wide.model().columnCount() == panel.outcome.result.table.shape[1]

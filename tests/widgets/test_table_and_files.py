@@ -59,7 +59,7 @@ def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
     view.sortByColumn(3, Qt.SortOrder.DescendingOrder)
     view.selectRow(90_000)
     view.grab()
-    assert view.shown.frame[3].iloc[view.shown.rows].is_monotonic_decreasing
+    assert view.model().frame[3].iloc[view.model().rows].is_monotonic_decreasing
     assert 0 < len(formatted) < 5000
     view.deleteLater()
 
@@ -286,3 +286,34 @@ def test_hide_noise_acts_on_the_preview(opened, model, user):
     assert not source.visible
     user.click(panel.preview)
     assert source.visible
+
+
+def test_a_folder_is_run_by_the_names_of_channels_whatever_their_order(
+    opened, model, user, tmp_path, monkeypatch
+):
+    from napari.layers._source import layer_source
+
+    image = nd.read_image(sample_path("markers"))
+    for name, order in ("a", [0, 1, 2]), ("b", [1, 2, 0]):
+        names = {"axes": "CYX", "Channel": {"Name": [image.channel_names[n] for n in order]}}
+        pixels, path = image.data[order, :200, :200], tmp_path / f"{name}.ome.tif"
+        tifffile.imwrite(path, pixels, photometric="minisblack", metadata=names)
+    panel = opened(SegmentImage, "markers")
+    fields = panel.setup.options.fields
+    fields["spots"].value = image.channel_names.index("gH2AX")
+    with layer_source(path=str(path)):
+        model.add_image(pixels, rgb=False)
+    assert [fields[name].currentText() for name in ("channel", "spots")] == ["DAPI", "gH2AX"]
+    model.dims.set_point(0, 1)
+    user.press(panel)
+    assert model.dims.point[0] == fields["spots"].value
+
+    user.tab(panel, "Files")
+    user.type(panel.files.output.edit, tmp_path / "out")
+    user.press(panel, panel.files.run)
+    counts = pd.read_csv(tmp_path / "out" / "summary.csv")["spot_count"].tolist()
+    assert counts == [panel.outcome.result.totals["spot_count"]] * 2 != [0, 0]
+    urls = []
+    monkeypatch.setattr("qtpy.QtGui.QDesktopServices.openUrl", urls.append)
+    user.click(panel.files.report)
+    assert urls[0].toString() == (tmp_path / "out" / "report.html").as_uri()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from synthetic_images import discs, nuclei
 
+import napari_density as nd
 from napari_density.layers import examples as editing
 from napari_density.layers.examples import Examples
 from napari_density.widgets.segment_image import SegmentImage
@@ -31,9 +32,11 @@ def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user
     assert np.array_equal(examples.labels.data > 0, (first > 0) & examples.mask())
     editing.delete(examples.labels, tuple(np.argwhere(examples.labels.data)[:1].T))
     corrected = examples.labels.data.copy()
+    panel.setup.options.set_values({"ring": 3, "gate": "large: area > 100"})
 
     assert "Taught on" in user.press(panel, panel.teaching.teach)
     assert panel.outcome.result.settings.resolved["find"] == "taught"
+    assert {"ring_ratio", "large"} <= set(panel.outcome.result.table)
     assert "Taught on" in panel.teaching.verdict.text()
     examples.boxes.add_rectangles(BOX + np.array([20, 0]))
     assert np.array_equal(examples.labels.data[:131], corrected[:131])
@@ -49,7 +52,27 @@ def test_examples_are_saved_and_taken_up_again(panel, model, user, tmp_path):
     user.click(panel.teaching.load)
     after = Examples.of(model, model.layers["well"])
     assert np.array_equal(after.labels.data, before.labels.data)
-    assert after.windows() == before.windows()
+    assert np.array_equal(after.mask(), before.mask())
+
+
+def test_saved_examples_teach_within_their_boxes_alone(panel, model, user, tmp_path):
+    examples = Examples.of(model, model.layers["well"])
+    user.picks(tmp_path / "examples.tif")
+    user.click(panel.teaching.save)
+    in_boxes = nd.teach(IMAGE, examples.labels.data, examples.mask())
+    assert nd.teach(IMAGE, tmp_path / "examples.tif") == in_boxes
+
+
+def test_a_stroke_paints_a_new_object_unless_it_starts_on_one(panel, model, user):
+    labels = Examples.of(model, model.layers["well"]).labels
+    user.click(panel.teaching.tools["Paint"])
+    first = labels.data.max() + 1
+    for place, label in ((5, 5), first), ((5, 40), first + 1), ((6, 6), first):
+        next(panel.teaching._on_drag(model, SimpleNamespace(position=place)), None)
+        labels.paint(place, labels.selected_label)
+        assert (labels.mode, labels.data[place]) == ("paint", label)
+    user.click(panel.teaching.tools["Paint"])
+    assert labels.mode == "pan_zoom"
 
 
 def test_each_correction_is_one_step_of_undo(model):

@@ -64,10 +64,10 @@ def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: st
         how = {"type": declared.type, "metavar": (declared.quantity or plain).upper()}
     else:
         how = {"metavar": "NAME"}
-    shown = declared.default
-    if isinstance(shown, bool):
-        shown = "yes" if shown else "no"
-    default = "" if shown in (None, (), "") else f" Default: {shown}."
+    value = declared.default
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    default = "" if value in (None, (), "") else f" Default: {value}."
     text = f"{declared.help}{default}{remark}".replace("%", "%%")
     group.add_argument(flag_of(declared.name), help=text, **how)
 

@@ -12,7 +12,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.whole_files import refuse_existing
 from napari_density.pipeline.segmentation.teaching import teach
 
-_ENDINGS = "", "_labels", "_mask", "_masks", "_cp_masks"
+_ENDINGS = "", "_labels", "_mask", "_masks", "_cp_masks", " examples"
 
 
 def _add_flags(parser: ArgumentParser) -> None:

@@ -4,19 +4,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import tifffile
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
 from scipy import ndimage
 from skimage.draw import line_nd
 
+from napari_density.io.examples import box_window, boxes_mask, read_boxes, write_examples
 from napari_density.io.images import read_pixels
 from napari_density.layers.appearance import labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
-from napari_density.model.picture import Window
-from napari_density.model.whole_files import FilePath, written_whole
+from napari_density.model.whole_files import FilePath
 
 _BOX_COLOUR = "#ffb000"
 _SUFFIXES = " examples", " boxes"
@@ -58,22 +57,15 @@ class Examples(NamedTuple):
             raise InputError(f"Another layer is called {labels} or {boxes}. Rename it.")
         return cls(*found)
 
-    def windows(self) -> list[Window]:
-        """The pixels of each box. A box holds for the plane and the frame that it was drawn on."""
-        ends = (np.rint([box.min(axis=0), box.max(axis=0) + 1]).clip(0) for box in self.boxes.data)
-        return [tuple(map(slice, *each.astype(int))) for each in ends]
-
-    def mask(self, windows: list[Window] | None = None) -> np.ndarray:
-        known = np.zeros(self.labels.data.shape, bool)
-        for window in self.windows() if windows is None else windows:
-            known[window] = True
-        return known
+    def mask(self) -> np.ndarray:
+        return boxes_mask(self.boxes.data, self.labels.data.shape)
 
     def start_last_box_from(self, result: Any) -> None:
         """Copy a result's objects into the newest box, wherever that changes no example."""
-        *earlier, window = self.windows()
+        *earlier, newest = self.boxes.data
+        window = box_window(newest)
         found, present = np.asarray(result[window]), self.labels.data[window]
-        kept = self.mask(earlier)[window] | (present > 0)
+        kept = boxes_mask(earlier, self.labels.data.shape)[window] | (present > 0)
         is_new = (found > 0) & ~np.isin(found, found[present > 0]) & ~kept
         where = tuple(
             index + cut.start for index, cut in zip(np.nonzero(is_new), window, strict=True)
@@ -90,16 +82,7 @@ class Examples(NamedTuple):
         return labels, mask
 
     def save(self, path: FilePath) -> None:
-        """As a label image that also lists the boxes."""
-        boxes = {"boxes": [box.tolist() for box in self.boxes.data]}
-        with written_whole(path, overwrite=True) as draft:
-            tifffile.imwrite(
-                draft,
-                self.labels.data,
-                compression="zlib",
-                photometric="minisblack",
-                metadata=boxes,
-            )
+        write_examples(self.labels.data, self.boxes.data, path)
 
     def load(self, path: FilePath) -> None:
         """Add saved examples, or any label image of the right shape, outside the present boxes."""
@@ -112,10 +95,8 @@ class Examples(NamedTuple):
         is_new = (saved > 0) & (data == 0) & ~self.mask()
         ids = saved[is_new] + (_unused_label(self.labels) - 1)
         self.labels.data_setitem(np.nonzero(is_new), ids.astype(data.dtype))
-        with tifffile.TiffFile(path) as tiff:
-            boxes = (tiff.shaped_metadata or [{}])[0].get("boxes")
-        if boxes:
-            self.boxes.add_rectangles([np.array(box) for box in boxes])
+        if boxes := read_boxes(path):
+            self.boxes.add_rectangles(boxes)
 
 
 def stroke_through(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
@@ -155,17 +136,17 @@ def split(layer: Labels, stroke: Stroke) -> None:
             nearest = ndimage.distance_transform_edt(
                 pieces == 0, return_distances=False, return_indices=True
             )
-            changed[box][inside] = np.r_[own, own, label + np.arange(count - 1)][pieces[*nearest]][
-                inside
-            ]
+            label_of_piece = np.r_[own, own, label + np.arange(count - 1)]
+            changed[box][inside] = label_of_piece[pieces[*nearest]][inside]
             label += count - 1
     where = np.nonzero(changed != data)
     layer.data_setitem(where, changed[where])
 
 
-def start_painting(layer: Labels) -> None:
-    """Give the brush a label that no object has."""
-    layer.selected_label, layer.mode = _unused_label(layer), "paint"
+def start_stroke(layer: Labels, point: np.ndarray) -> None:
+    """Give the brush the label of the object under it, or on the background a new one."""
+    under = _touched(layer, stroke_through([point], layer.data.shape))
+    layer.selected_label = int(under[0]) if len(under) else _unused_label(layer)
 
 
 TOOLS: dict[str, Callable[[Labels, Stroke], None]] = {

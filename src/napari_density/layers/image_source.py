@@ -152,8 +152,8 @@ class ImageSource(Source):
         parts = [" × ".join(str(picture.shape_zyx[axis]) for axis in long) + " px"]
         sizes = [picture.spacing_zyx[axis] for axis in long]
         if self.unit or set(sizes) != {1}:
-            shown = sizes[:1] if len(set(sizes)) == 1 else sizes
-            size = " × ".join(with_unit(size, None) for size in shown)
+            distinct = sizes[:1] if len(set(sizes)) == 1 else sizes
+            size = " × ".join(with_unit(size, None) for size in distinct)
             parts[0] += (
                 f" of {size} {self.unit or 'units'}" + " (from the file)" * self.sized_by_file
             )

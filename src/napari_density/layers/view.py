@@ -9,6 +9,8 @@ from napari.layers import Image
 from napari_density.layers.image_source import ImageSource, can_be_channel
 from napari_density.layers.place import Place, transformed
 from napari_density.layers.source import Source
+from napari_density.model.settings import Settings
+from napari_density.pipeline.segmentation.inputs import channel_number
 
 _LEAST_PIXELS_ACROSS = 60
 
@@ -24,13 +26,13 @@ def view_of(viewer: ViewerModel, place: Place) -> View:
     """What the canvas shows of a layer at `place`; in a 3-D view, everything."""
     dims, camera = viewer.dims, viewer.scene.camera
     centre, half = np.array(dims.point, float), np.zeros(dims.ndim)
-    shown = list(dims.displayed)
-    if len(shown) > 2:
-        ends = np.array([dims.range[axis][:2] for axis in shown])
-        centre[shown], half[shown] = ends.mean(axis=1), np.ptp(ends, axis=1)
+    displayed = list(dims.displayed)
+    if len(displayed) > 2:
+        ends = np.array([dims.range[axis][:2] for axis in displayed])
+        centre[displayed], half[displayed] = ends.mean(axis=1), np.ptp(ends, axis=1)
     else:
-        centre[shown] = camera.center[-2:]
-        half[shown] = np.array(viewer.canvas.size) / (2 * camera.zoom)
+        centre[displayed] = camera.center[-2:]
+        half[displayed] = np.array(viewer.canvas.size) / (2 * camera.zoom)
     inverse = np.linalg.inv(place.to_world(viewer.layers.units))
     centre = transformed(inverse, centre[-place.ndim :])
     half = np.abs(inverse[:-1, :-1]) @ half[-place.ndim :]
@@ -43,6 +45,12 @@ def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
         return {}
     frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
     return {"frame": min(max(frame, 0), source.picture.n_frames - 1)}
+
+
+def channel_to_check(source: ImageSource, settings: Settings) -> int | None:
+    """The channel on which a result is judged: that of its counted spots, or else its own."""
+    spots, own = map(settings.resolved.get, ("spots", "channel"))
+    return channel_number(own if spots is None else spots, source.picture)
 
 
 def show_channel(

@@ -126,8 +126,8 @@ def remeasured(result: ImageResult, labels: Any, image: Picture, mask: Any = Non
     """The result after its labels were edited. Its spots stay, and go to the new objects."""
     placed = _placed(labels, image, "labels")
     nuclei = None if result.nuclei is None else _placed(result.nuclei, image, "nuclei")
-    scene = LabelledImage(image, placed, None if mask is None else as_mask(mask, image), nuclei)
-    measured = measure_labels(scene, _options({}, result.settings, image.unit), result.spots)
+    labelled = LabelledImage(image, placed, None if mask is None else as_mask(mask, image), nuclei)
+    measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
     fields = measured._replace(invalid=result.invalid, nuclei=result.nuclei).fields()
     return replace(result, labels=placed.data, pyramid=(), **fields)
 

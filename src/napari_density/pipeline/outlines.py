@@ -65,9 +65,9 @@ def save_outlines(
 
 def _outlines(result: ImageResult) -> Iterator[Outline]:
     labels = Picture(result.labels, result.axes)
-    scene = LabelledImage(labels, labels)
+    labelled = LabelledImage(labels, labels)
     with stage("Finding the objects", 0.0, 0.2):
-        extents = scene.extents()
+        extents = labelled.extents()
     classes = [gate.name for gate in result.gates]
     numbers = result.table.select_dtypes("number")
     names, values = list(numbers), numbers.to_numpy(float)
@@ -75,7 +75,7 @@ def _outlines(result: ImageResult) -> Iterator[Outline]:
     keys = result.table.reindex(columns=["frame", "label"], fill_value=0)
     row_of = {key: row for row, key in enumerate(keys.itertuples(index=False, name=None))}
 
-    groups = scene.neighbourhoods(extents, [0, 0, 0])
+    groups = labelled.neighbourhoods(extents, [0, 0, 0])
     for done, (rows, window) in enumerate(groups):
         frame, ids = int(extents.frames[rows[0]]), extents.ids[rows]
         objects = numbers_of(ids, labels.read(frame, window)[0])

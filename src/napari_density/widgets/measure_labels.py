@@ -53,20 +53,22 @@ class MeasureLabels(Panel):
         self.bar = RunBar("Measure", "Measure every object of the labels.", self.run)
         self.labels, self.nuclei = Choice(), Choice()
         first, basic, more = FormGrid(), FormGrid(), FormGrid()
-        first.add("Labels", self.labels, "The objects: ours, painted ones or another program's.")
+        first.add(
+            "Labels", self.labels, "The layer of objects, which may be painted or from any program."
+        )
         self.options = Form(MeasureOptions, basic, more)
         basic.add("Nuclei", self.nuclei, "To measure each cell's nucleus and cytoplasm apart.")
         self.save = button(
             "Save results…",
             "Write labels, tables, settings and an overlay.",
-            lambda: self._when_current(self._save),
+            lambda: self.run(self._save),
         )
         self.overwrite = QCheckBox("Replace earlier files")
         tip(self.overwrite, "Write over results of the same name. Otherwise they are never lost.")
-        self.table = TableTab(self, self._when_current)
+        self.table = TableTab(self, self.run)
         self.gate = GateTab(self, self.options.fields["gate"], self.set_outcome)
         self.tabs = QTabWidget()
-        folded = Fold("More options", "Rarely needed.", more)
+        folded = Fold("More options", "These are rarely needed.", more)
         self.tabs.addTab(
             page(first, self.picker, basic, folded, self.save, self.overwrite), "Set up"
         )
@@ -103,7 +105,7 @@ class MeasureLabels(Panel):
 
     @shows_errors
     def run(self, then: Callable[[], None] = lambda: None) -> None:
-        """Do as the Measure button does."""
+        """Measure, and `then` go on. Saving starts here, as the labels may have been edited."""
         source: Any = self.picker.source()
         if (layer := self.labels.value) is None:
             raise InputError("There are no labels to measure. Open or paint a Labels layer.")
@@ -127,10 +129,6 @@ class MeasureLabels(Panel):
 
         self.start_on_layer(work, show)
 
-    def _when_current(self, action: Callable[[], None]) -> None:
-        """The labels may have been painted on since, so whatever is written is measured anew."""
-        self.run(action)
-
     def set_outcome(self, outcome: Any) -> None:
         self.outcome = outcome
         self.table.show_outcome(outcome)
@@ -138,11 +136,8 @@ class MeasureLabels(Panel):
 
     @shows_errors
     def _save(self) -> None:
-        result, source, overwrite = (
-            self.outcome.result,
-            self.outcome.source,
-            self.overwrite.isChecked(),
-        )
+        result, source = self.outcome.result, self.outcome.source
+        overwrite = self.overwrite.isChecked()
         if folder := ask_folder(self, "The folder to write the results to"):
             name = file_stem(source.name)
             self.bar.start(

@@ -38,23 +38,23 @@ class FeatureSource(NamedTuple):
         z: int,
         window: tuple[slice, ...],
         contrasts: list[float],
-        turns: int = 0,
+        orientation: int = 0,
         gain: float = 1.0,
     ) -> np.ndarray:
         """Of part of a plane, with the axes (features, Y, X). The first two are the base's answer.
 
         `contrasts` are those that the channels had in the examples.
-        With `turns` from 1 to 7 the networks see it rotated or mirrored, as a further example.
+        In the `orientation` 1 to 7 the networks see it rotated or mirrored, as a further example.
         """
         found = []
         for view in self.views:
             is_base = view is self.views[0]
             contrast = self.contrast if is_base else float(np.take(contrasts, self.used).mean())
-            inputs = np.rot90(view.inputs(z, contrast / gain, window), turns, (1, 2))
-            flip = -1 if turns > 3 else 1
+            inputs = np.rot90(view.inputs(z, contrast / gain, window), orientation, (1, 2))
+            flip = -1 if orientation > 3 else 1
             maps, fine, coarse = run(view.network, inputs[..., ::flip], ["maps", "fine", "coarse"])
             layers = [maps[:3].clip(-8, 8), fine, coarse.repeat(2, 1).repeat(2, 2)]
-            found += [np.rot90(layer[..., ::flip], -turns, (1, 2)) for layer in layers]
+            found += [np.rot90(layer[..., ::flip], -orientation, (1, 2)) for layer in layers]
         reach = 4 * (len(self.channels[0]) > 1)
         near = slice(max(z - reach, 0), z + reach + 1)
         for channel, contrast in zip(self.channels, contrasts, strict=True):

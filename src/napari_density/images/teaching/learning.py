@@ -20,7 +20,13 @@ from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.taught import BASES, blended, with_levels
 from napari_density.images.teaching.examples import Example, boxes
 from napari_density.images.teaching.features import FeatureSource, feature_source
-from napari_density.images.teaching.lesson import FEWEST_TO_TELL, Base, Lesson, Matrix, standardised
+from napari_density.images.teaching.lesson import (
+    FEWEST_TO_SCORE,
+    Base,
+    Lesson,
+    Matrix,
+    standardised,
+)
 from napari_density.images.teaching.perceptron import Perceptron, fitted
 from napari_density.methods.base import Method
 from napari_density.methods.mean_shift import MeanShift
@@ -31,14 +37,12 @@ from napari_density.neighbours.threads import map_threads
 
 _FOLDS = 3
 _SIDES, _MARGINS = (4, 12, 12), (0.7, 1.5, 1.5)  # of one part, in diameters along Z, Y and X
-_MOST_PIXELS, _MOST_ROWS = (
-    350_000,
-    100_000,
-)  # working pixels shown to the networks, and learned from
+_MOST_PIXELS = 350_000  # working pixels that the networks see
+_MOST_ROWS = 100_000  # and that the perceptrons learn from
 _BLANKS, _BLANK_SIDE = (0.005, 0.04), 24  # the noise of empty fields, as a share of the contrast
 _PERHAPS_SEEDED, _SURELY_SEEDED = 0.4, 0.75
 _SHARES = np.linspace(0, 1, 5)
-# The base has seen far more images, so a larger share than this must earn its place in F1.
+# The base has estimated far more images, so a larger share than this must earn its place in F1.
 _USUAL_SHARE, _CAUTION = 0.25, 0.1
 
 
@@ -52,7 +56,7 @@ class _Prepared(NamedTuple):
     example: Example
     options: ImageOptions
     nuclei: np.ndarray | None
-    scene: FeatureSource
+    source: FeatureSource
     answers: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
@@ -71,14 +75,14 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         )
     with stage("Reading the examples", 0.3, 0.6):
         prepared = [_prepared(part.example, base, levels[part.sample]) for part in parts]
-        frames_seen = list(levels)
+        samples = list(levels)
         for number, (part, each) in enumerate(zip(parts, prepared, strict=True)):
             # Another image is the harder and the truer test, where there is one.
-            fold = frames_seen.index(part.sample) if len(levels) > 1 else number + each.folds
+            fold = samples.index(part.sample) if len(levels) > 1 else number + each.folds
             each.folds[:] = fold % _FOLDS
         contrasts = _contrasts(prepared)
         prepared += [_blank(prepared[0], contrasts, noise) for noise in _BLANKS]
-        rows, answers, weights, folds, plain = _rows(prepared, contrasts)
+        rows, answers, weights, folds, unrotated = _rows(prepared, contrasts)
         scaling = Matrix.of(np.array([rows[::8].mean(axis=0), rows[::8].std(axis=0) + 0.02]))
         rows = standardised(rows, scaling.array())
 
@@ -92,13 +96,13 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         tallies = np.sum(
             [
                 _tallies(*pair, perceptrons, scaling.array())
-                for pair in zip(prepared[: len(parts)], plain, strict=False)
+                for pair in zip(prepared[: len(parts)], unrotated, strict=False)
             ],
             axis=0,
         )
     scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
-    can_tell = len(widths) >= FEWEST_TO_TELL
-    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_tell else 3 * _CAUTION * _SHARES
+    can_score = len(widths) >= FEWEST_TO_SCORE
+    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_score else 3 * _CAUTION * _SHARES
     chosen, picture = int(np.argmax(scores - doubt)), frames[0].sample.picture
     lesson = Lesson(
         networks=fingerprint(),
@@ -110,7 +114,7 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         scaling=scaling,
         perceptrons=[[Matrix.of(layer) for layer in each.layers] for each in perceptrons],
         examples=len(widths),
-        held_out_f1=round(scores[chosen], 3) if can_tell else None,
+        held_out_f1=round(scores[chosen], 3) if can_score else None,
     )
     return options.replace(find="taught", lesson=lesson.model_dump_json())
 
@@ -160,9 +164,11 @@ def _best_base(
     for number, (base, options) in enumerate(candidates):
         report(number / len(candidates))
         with aside():
-            seen = with_levels(BASES[base], first, options)
-            options = options.filled(stain=seen.stain or "none", polarity=seen.polarity or "bright")
-            levels = {first: seen.filled(stain=options.stain, polarity=options.polarity)}
+            estimated = with_levels(BASES[base], first, options)
+            options = options.filled(
+                stain=estimated.stain or "none", polarity=estimated.polarity or "bright"
+            )
+            levels = {first: estimated.filled(stain=options.stain, polarity=options.polarity)}
             for part in parts:
                 if part.sample not in levels:
                     levels[part.sample] = with_levels(BASES[base], part.sample, options)
@@ -181,12 +187,16 @@ def _nuclei(
     with that channel as the nuclei."""
     best, found = _PERHAPS_SEEDED, None
     for channel in channels if len(channels) > 1 else [given.nuclei] * (given.nuclei is not None):
-        seen = BASES["objects"].estimate(parts[0].sample, ImageOptions(channel=channel)).options
-        if not 0 < seen.width < 0.85 * given.width:
+        estimated = (
+            BASES["objects"].estimate(parts[0].sample, ImageOptions(channel=channel)).options
+        )
+        if not 0 < estimated.width < 0.85 * given.width:
             continue
         once = count = 0
         for example, sample in parts:
-            options = ImageOptions(channel=channel, diameter=seen.diameter, polarity=seen.polarity)
+            options = ImageOptions(
+                channel=channel, diameter=estimated.diameter, polarity=estimated.polarity
+            )
             nuclei = _labels("objects", example, BASES["objects"].estimate(sample, options).options)
             pairs, shared = np.unique(
                 [example.labels[nuclei > 0], nuclei[nuclei > 0]], axis=1, return_counts=True
@@ -200,7 +210,7 @@ def _nuclei(
         if once > best * count or given.nuclei is not None:
             best, found = (
                 once / max(count, 1),
-                given.replace(nuclei=channel, nucleus_diameter=seen.diameter),
+                given.replace(nuclei=channel, nucleus_diameter=estimated.diameter),
             )
     return (best if given.nuclei is None else 1.0), found
 
@@ -225,8 +235,8 @@ def _prepared(example: Example, base: Base, options: ImageOptions) -> _Prepared:
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
         mask = nuclei > 0
-    scene = feature_source(example.block, options, mask)
-    working = scene.views[0].grid.working
+    source = feature_source(example.block, options, mask)
+    working = source.views[0].grid.working
     depth, is_sure = example.depth()
     known = np.maximum(working(example.known), 1e-6)
     answers = np.array([working(example.labels > 0), working(depth * example.known)]) / known
@@ -235,34 +245,34 @@ def _prepared(example: Example, base: Base, options: ImageOptions) -> _Prepared:
     # Stripes that hold equal shares of the objects, so that no fold is without any.
     held = np.cumsum((answers[0] * is_known).sum(axis=(0, 1)) + 1e-3 * is_known.sum(axis=(0, 1)))
     stripes = np.zeros(known.shape, int) + (np.minimum(held / held[-1], 0.999) * _FOLDS).astype(int)
-    return _Prepared(example, options, nuclei, scene, answers, weights, stripes)
+    return _Prepared(example, options, nuclei, source, answers, weights, stripes)
 
 
 def _contrasts(prepared: list[_Prepared]) -> list[float]:
-    values = np.hstack([each.scene.channels[:, each.weights[0] > 0] for each in prepared])
+    values = np.hstack([each.source.channels[:, each.weights[0] > 0] for each in prepared])
     return np.maximum(2 * np.quantile(abs(values), 0.9, axis=1), 1e-3).round(4).tolist()
 
 
 def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
     """An empty field, since users outline where the objects are."""
-    rng, shape, scene = np.random.default_rng(0), (1, _BLANK_SIDE, _BLANK_SIDE), like.scene
+    rng, shape, source = np.random.default_rng(0), (1, _BLANK_SIDE, _BLANK_SIDE), like.source
     field = blurred(rng.standard_normal(shape, np.float32), 0.6, (1, 1, 1)) * 2
     field += blurred(rng.standard_normal(shape, np.float32), 8, (1, 1, 1)) * 20
     field *= np.float32(noise)
-    level = np.float32(np.take(contrasts, scene.used).mean())
+    level = np.float32(np.take(contrasts, source.used).mean())
     views = [
         view._replace(
             signal=np.stack([level * (field - field.min())] * len(view.signal)),
             hints=np.zeros((len(view.hints), *shape), np.float32),
         )
-        for view in scene.views
+        for view in source.views
     ]
     channels = np.multiply.outer(np.array(contrasts, np.float32), field)
-    channels[len(like.example.block.values) :] = scene.channels[-1].max()
+    channels[len(like.example.block.values) :] = source.channels[-1].max()
     weights = np.ones((2, *shape), np.float32)
     folds = np.full(shape, _FOLDS)
     return like._replace(
-        scene=scene._replace(views=views, channels=channels),
+        source=source._replace(views=views, channels=channels),
         answers=0 * weights,
         weights=weights,
         folds=folds,
@@ -273,21 +283,21 @@ def _rows(
     prepared: list[_Prepared], contrasts: list[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
     """Features, answers, weights and folds of known pixels, in as many orientations as time allows;
-    and each part's features as it lies."""
+    and each part's unrotated features."""
     rng = np.random.default_rng(0)
     orientations = int(np.clip(_MOST_PIXELS // sum(each.folds.size for each in prepared), 2, 8))
     kept = _MOST_ROWS / (orientations * sum(np.count_nonzero(each.weights[0]) for each in prepared))
-    found, plain = [], []
+    found, unrotated = [], []
     for number, each in enumerate(prepared):
         report(number / len(prepared))
         planes = []
-        for z, turns in np.ndindex(len(each.folds), orientations):
-            if turns == 0 or each.weights[0, z].any():
-                gain = float(np.exp(rng.uniform(-0.5, 0.5))) if turns else 1.0
-                features = each.scene.features(
-                    z, (slice(None),) * 2, contrasts, turns * 5 % 8, gain
+        for z, orientation in np.ndindex(len(each.folds), orientations):
+            if orientation == 0 or each.weights[0, z].any():
+                gain = float(np.exp(rng.uniform(-0.5, 0.5))) if orientation else 1.0
+                features = each.source.features(
+                    z, (slice(None),) * 2, contrasts, orientation * 5 % 8, gain
                 )
-                planes += [features] * (turns == 0)
+                planes += [features] * (orientation == 0)
                 y, x = np.nonzero(each.weights[0, z] * (rng.random(features.shape[1:]) < kept))
                 found.append(
                     (
@@ -297,11 +307,11 @@ def _rows(
                         each.folds[z, y, x],
                     )
                 )
-        plain.append(np.stack(planes, axis=1))
+        unrotated.append(np.stack(planes, axis=1))
     rows, answers, weights, folds = (
         np.ascontiguousarray(np.concatenate(some)) for some in zip(*found, strict=True)
     )
-    return rows, answers, weights, folds, plain
+    return rows, answers, weights, folds, unrotated
 
 
 def _tallies(
@@ -318,7 +328,7 @@ def _tallies(
         with aside():
             foreground, depth = blended(features[:2], taught, share)
             density = PixelDensity.learned(
-                part.scene.views[0].grid, foreground, depth, options.sensitivity
+                part.source.views[0].grid, foreground, depth, options.sensitivity
             )
             if part.nuclei is None:
                 labels = objects_of(

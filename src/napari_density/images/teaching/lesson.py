@@ -11,7 +11,7 @@ from napari_density.images.teaching.perceptron import Perceptron
 from napari_density.model.errors import InputError
 from napari_density.model.results import counted
 
-FEWEST_TO_TELL = 12
+FEWEST_TO_SCORE = 12
 Base = Literal["objects", "cells"]
 
 
@@ -56,9 +56,9 @@ class Lesson(BaseModel):
 
     @property
     def summary(self) -> str:
-        taught = f"Taught on {counted(self.examples, 'example')}"
+        taught = f"Taught on {counted(self.examples, 'whole example')}"
         if self.held_out_f1 is None:
-            return f"{taught}, too few to tell how well; that takes {FEWEST_TO_TELL}."
+            return f"{taught}. A score needs {FEWEST_TO_SCORE} that no edge of a box cuts."
         return f"{taught}. On those held out in turn, its F1 score is {self.held_out_f1:.2f} of 1."
 
 

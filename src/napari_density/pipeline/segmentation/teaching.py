@@ -11,6 +11,7 @@ from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGETS
 from napari_density.images.teaching.examples import Example
 from napari_density.images.teaching.learning import Part, learn
+from napari_density.io.examples import boxes_mask, read_boxes
 from napari_density.io.images import read_pixels
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
@@ -18,6 +19,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting
+from napari_density.model.results import counted
 from napari_density.model.settings import Sampling, Settings
 from napari_density.pipeline.plan import make_plan
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
@@ -48,7 +50,8 @@ def teach(
         For each image, its objects: 0 for the background, and a number of its own for each object.
     masks
         For each image, where its labels are complete. Objects may cross a mask's edge. Unset, that
-        is everywhere, but for the frames of a time-lapse that have no label.
+        is within the boxes of a file from the dock's Save examples, and otherwise everywhere but
+        in the frames of a time-lapse that have no label.
     axes, spacing, unit, method, progress, **options
         As for `segment`. Unless `channel` and `nuclei` are given, the examples decide them.
 
@@ -59,9 +62,13 @@ def teach(
 
     Examples
     --------
-    >>> first = nd.segment("sample_images/nuclei_2d.tif")
-    >>> settings = nd.teach("sample_images/nuclei_2d.tif", first.labels)
-    >>> again = nd.segment("sample_images/nuclei_2d.tif", settings=settings)
+    >>> import numpy as np
+    >>> image, labels = "sample_images/bacteria.tif", "sample_images/bacteria_labels.tif"
+    >>> complete = np.zeros(nd.read_image(image).data.shape, bool)
+    >>> complete[110:230, 100:220] = True
+    >>> settings = nd.teach(image, labels, complete)
+    >>> nd.segment(image, settings=settings).settings.resolved["find"]
+    'taught'
     """
     images, labels = _listed(images), _listed(labels)
     masks = [None] * len(images) if masks is None else _listed(masks)
@@ -81,7 +88,8 @@ def teach(
             zip(pictures, labels, masks, strict=True), 1
         ):
             _check_alike(picture, first, number)
-            frames += _frames(picture, _as_labels(outlines, picture, number), mask)
+            examples, boxes = _as_labels(outlines, picture, number)
+            frames += _frames(picture, examples, boxes if mask is None else mask)
         if not any(frame.example.labels.any() for frame in frames):
             raise InputError(
                 "The labels hold no object within the masks. Outline a few objects there."
@@ -106,7 +114,8 @@ def _listed(value: Any) -> list[Any]:
 
 def _check_alike(picture: Picture, first: Picture, number: int) -> None:
     def kind(each: Picture) -> str:
-        return f"{'a stack' if min(each.shape_zyx) > 1 else 'flat'} with {each.n_channels} channels"
+        shape = "a stack" if min(each.shape_zyx) > 1 else "a single plane"
+        return f"{shape} with {counted(each.n_channels, 'channel')}"
 
     if kind(picture) != kind(first):
         raise InputError(
@@ -115,8 +124,11 @@ def _check_alike(picture: Picture, first: Picture, number: int) -> None:
         )
 
 
-def _as_labels(labels: Any, picture: Picture, number: int) -> Picture:
-    labels = read_pixels(labels) if isinstance(labels, str | PathLike) else labels
+def _as_labels(labels: Any, picture: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
+    """The labels on the image's axes, and the mask of any boxes that were saved with them."""
+    boxes = []
+    if isinstance(labels, str | PathLike):
+        labels, boxes = read_pixels(labels), read_boxes(labels)
     labels = labels if hasattr(labels, "shape") else np.asarray(labels)
     if [n for n in labels.shape if n != 1] != [n for n in picture.label_shape if n != 1]:
         raise InputError(
@@ -124,7 +136,10 @@ def _as_labels(labels: Any, picture: Picture, number: int) -> Picture:
             f"image less its channels, {picture.label_shape}. If that is wrong, name its axes."
         )
     same = tuple(labels.shape) == picture.label_shape
-    return Picture(labels if same else labels.reshape(picture.label_shape), picture.label_axes)
+    mask = boxes_mask(boxes, labels.shape).reshape(picture.label_shape) if boxes else None
+    return Picture(
+        labels if same else labels.reshape(picture.label_shape), picture.label_axes
+    ), mask
 
 
 def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:

@@ -3,21 +3,20 @@
 Like magicgui's widgets, each has a `value`, a `changed` signal and a `native` Qt widget.
 """
 
+import re
 from collections.abc import Iterable
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from magicgui.widgets import CheckBox, FloatSlider, LineEdit
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QSize, Qt, Signal
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QWidget
 
 from napari_density.model.errors import InputError
-from napari_density.model.parameters import Declaration
 from napari_density.model.units import rounded
 from napari_density.widgets.controls.layout import column, plain, row, tip
-from napari_density.widgets.controls.ranges import Ranges
 
 AUTO = "auto"
 _STEP = 1.1
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # any other comma is a decimal one
 _TEXT_MARGIN = 8  # pixels
 _WORDS = {
     "dab": "DAB",
@@ -30,7 +29,7 @@ _WORDS = {
 }
 
 
-class _WheelGuard(QObject):
+class WheelGuard(QObject):
     """Scrolling a form must not turn the controls that pass under the mouse."""
 
     def __init__(self, control: QWidget) -> None:
@@ -54,7 +53,7 @@ class Choice(QComboBox):
         super().__init__()
         self.values: list[Any] = []
         self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        _WheelGuard(self)
+        WheelGuard(self)
         self.offer(choices)
         self.currentIndexChanged.connect(self.changed)
 
@@ -73,18 +72,17 @@ class Choice(QComboBox):
     def offer(self, choices: Iterable[tuple[str, Any]]) -> None:
         """Replace the choices; `changed` is emitted only if the present one is not among them."""
         before, listed = self.value, list(choices)
-        blocked = self.blockSignals(True)
-        self.clear()
-        self.values = [value for _, value in listed]
-        self.addItems([name for name, _ in listed])
-        self.value = before
-        self.blockSignals(blocked)
+        with QSignalBlocker(self):
+            self.clear()
+            self.values = [value for _, value in listed]
+            self.addItems([name for name, _ in listed])
+            self.value = before
         if self.value != before:
             self.changed.emit()
 
     def show_chosen(self, value: Any, source: str = AUTO) -> None:
         if self.values[0] is None and self.itemText(0).startswith((AUTO, "saved")):
-            self.setItemText(0, AUTO if value is None else f"{source}: {_word(value)}")
+            self.setItemText(0, AUTO if value is None else f"{source}: {choice_title(value)}")
 
 
 class Number(QAbstractSpinBox):
@@ -98,7 +96,7 @@ class Number(QAbstractSpinBox):
         self._chosen: float | None = None
         self._source = AUTO
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        _WheelGuard(self)
+        WheelGuard(self)
         self.show_chosen(None)
         self.lineEdit().textChanged.connect(self.changed)
 
@@ -109,6 +107,9 @@ class Number(QAbstractSpinBox):
     @property
     def value(self) -> Any:
         text = self.text().strip()
+        if _THOUSANDS.fullmatch(text):
+            whole, decimal = text.replace(",", ""), text.replace(",", ".")
+            raise InputError(f"{self._title} could be {whole} or {decimal}. Type one of those.")
         try:
             return self._kind(text.replace(",", ".")) if text else None
         except ValueError:
@@ -236,36 +237,7 @@ class OptionalText(QLineEdit):
         self.setText(text or "")
 
 
-def field_for(declared: Declaration) -> Any:
-    """The control that suits a declaration, at its default."""
-    kind, low, high = declared.type, declared.minimum, declared.maximum
-    always_set = not (declared.optional or declared.advanced)
-    field: Any
-    if declared.choices or (kind is bool and declared.optional):
-        named = [(_word(choice), choice) for choice in declared.choices or (True, False)]
-        field = Choice([(AUTO, None)] * declared.optional + named)
-    elif kind is bool:
-        field = CheckBox(text=declared.title)
-    elif kind is float and always_set and low is not None and high is not None:
-        field = FloatSlider(min=low, max=high, step=0.01)
-        field.native.setStyleSheet("QAbstractSpinBox {min-width: 36px; padding: 1px 2px}")
-        for part in field.native.findChildren(QWidget):
-            _WheelGuard(part)
-    elif kind in (int, float):
-        field = Number(declared.title, kind, low)
-        field.show_chosen(declared.default, AUTO if declared.optional else "default")
-    elif kind is str:
-        field = OptionalText() if declared.optional else LineEdit()
-    elif get_origin(kind) is dict:
-        field = Ranges() if get_origin(get_args(kind)[1]) is tuple else Scales()
-    else:  # one of several names that only the data know, such as a channel's
-        field = Choice([("All", None)])
-    if declared.default is not None:
-        field.value = declared.default
-    return field
-
-
-def _word(choice: Any) -> str:
+def choice_title(choice: Any) -> str:
     return _WORDS.get(choice, str(choice).capitalize())
 
 

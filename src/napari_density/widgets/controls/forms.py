@@ -1,17 +1,28 @@
 """Forms made from declared parameters, so that a new method or option needs no code here."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, get_args, get_origin
 
+from magicgui.widgets import CheckBox, FloatSlider, LineEdit
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QWidget
 
 from napari_density.methods import METHODS
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion, rounded
-from napari_density.widgets.controls.fields import AUTO, Choice, field_for
+from napari_density.widgets.controls.fields import (
+    AUTO,
+    Choice,
+    Number,
+    OptionalText,
+    Scales,
+    WheelGuard,
+    choice_title,
+)
 from napari_density.widgets.controls.layout import FormGrid
+from napari_density.widgets.controls.ranges import Ranges
 
 _METHOD_HELP = "How density is turned into clusters. The first four are the main ones."
 _TYPED_DIGITS = 12  # so that 0.3 µm becomes 300 nm, not 300.00000000000006
@@ -137,6 +148,35 @@ class MethodForms(QObject):
     def show_units(self, units: Units) -> None:
         self._units = units
         self.form.show_units(units)
+
+
+def field_for(declared: Declaration) -> Any:
+    """The control that suits a declaration, at its default."""
+    kind, low, high = declared.type, declared.minimum, declared.maximum
+    always_set = not (declared.optional or declared.advanced)
+    field: Any
+    if declared.choices or (kind is bool and declared.optional):
+        named = [(choice_title(choice), choice) for choice in declared.choices or (True, False)]
+        field = Choice([(AUTO, None)] * declared.optional + named)
+    elif kind is bool:
+        field = CheckBox(text=declared.title)
+    elif kind is float and always_set and low is not None and high is not None:
+        field = FloatSlider(min=low, max=high, step=0.01)
+        field.native.setStyleSheet("QAbstractSpinBox {min-width: 36px; padding: 1px 2px}")
+        for part in field.native.findChildren(QWidget):
+            WheelGuard(part)
+    elif kind in (int, float):
+        field = Number(declared.title, kind, low)
+        field.show_chosen(declared.default, AUTO if declared.optional else "default")
+    elif kind is str:
+        field = OptionalText() if declared.optional else LineEdit()
+    elif get_origin(kind) is dict:
+        field = Ranges() if get_origin(get_args(kind)[1]) is tuple else Scales()
+    else:  # one of several names that only the data know, such as a channel's
+        field = Choice([("All", None)])
+    if declared.default is not None:
+        field.value = declared.default
+    return field
 
 
 def _help(declared: Declaration) -> str:

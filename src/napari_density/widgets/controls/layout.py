@@ -1,6 +1,7 @@
 """The small pieces that the widgets are laid out from."""
 
 from collections.abc import Callable
+from html import escape
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -77,7 +78,7 @@ def heading(text: str) -> QLabel:
 
 def tip(widget: QWidget, text: str) -> None:
     """Set a tooltip. Qt wraps only those that are rich text."""
-    widget.setToolTip(f"<p>{text.replace('&', '&amp;').replace('<', '&lt;')}</p>")
+    widget.setToolTip(f"<p>{escape(text, quote=False)}</p>")
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
@@ -111,9 +112,9 @@ class FormGrid(QWidget):
         self._grid.addWidget(line, index, *((1,) if title else (0, 1, 2)))
         self._rows[control] = label if title else line, line, unit
 
-    def show_row(self, control: QWidget, shown: bool) -> None:
+    def show_row(self, control: QWidget, visible: bool) -> None:
         for part in self._rows[control][:2]:
-            part.setVisible(shown)
+            part.setVisible(visible)
 
     def set_unit(self, control: QWidget, unit: str) -> None:
         label = self._rows[control][2]
@@ -130,13 +131,13 @@ class Fold(QWidget):
         super().__init__()
         self._title = title
         self.content = column(*parts)
-        self.toggle = button("", tooltip, self._turn)
+        self.toggle = button("", tooltip, self._toggle)
         self.toggle.setStyleSheet("QPushButton {text-align: left; background: none}")
         self.toggle.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         column(self.toggle, self.content, into=self)
         self.set_open(False)
 
-    def _turn(self) -> None:
+    def _toggle(self) -> None:
         self.set_open(self.content.isHidden())
 
     def set_open(self, opened: bool) -> None:

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_density.model.errors import InputError
 from napari_density.model.units import rounded
+from napari_density.widgets.controls.fields import Choice, Number
 from napari_density.widgets.controls.layout import FormGrid, button, column, plain, tip
 
 Range = tuple[float | None, float | None]
@@ -79,8 +80,6 @@ class Ranges(QWidget):
     changed = Signal()
 
     def __init__(self) -> None:
-        from napari_density.widgets.controls.fields import Choice, Number  # which imports this
-
         super().__init__()
         self._ranges: dict[str, Range] = {}
         self._table = pd.DataFrame()

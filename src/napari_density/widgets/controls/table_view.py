@@ -78,8 +78,8 @@ class FrameModel(QAbstractTableModel):
         self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
     ) -> Any:
         if orientation == Qt.Orientation.Vertical:
-            shown = role == Qt.ItemDataRole.DisplayRole and self._columns
-            return _cell(self._columns[0][self.rows[section]]) if shown else None
+            is_text = role == Qt.ItemDataRole.DisplayRole and self._columns
+            return _cell(self._columns[0][self.rows[section]]) if is_text else None
         if role == Qt.ItemDataRole.DisplayRole:
             return f"{self._headings[section]}\n{self._sorted_by.get(section, '')}".rstrip()
         if role == Qt.ItemDataRole.ToolTipRole:
@@ -98,10 +98,9 @@ class FrameModel(QAbstractTableModel):
 class FrameView(QTableView):
     """Whole rows are selected, and a click on a heading sorts."""
 
-    def __init__(self, tooltip: str, shown: FrameModel | None = None) -> None:
+    def __init__(self, tooltip: str, model: FrameModel | None = None) -> None:
         super().__init__()
-        self.shown: FrameModel = shown or FrameModel(self)
-        self.setModel(self.shown)
+        self.setModel(model or FrameModel(self))
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
@@ -117,7 +116,7 @@ class FrameView(QTableView):
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
         header.setSortIndicatorShown(False)  # it would take a third of every column's width
-        self.shown.modelReset.connect(self.updateGeometries)  # the arrow may add a line
+        self.model().modelReset.connect(self.updateGeometries)  # the arrow may add a line
         tip(header, tooltip)
 
     def show_frame(
@@ -130,15 +129,15 @@ class FrameView(QTableView):
     ) -> None:
         """`titles` stand in for long names. If `keyed`, the first column does not scroll away."""
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        self.shown.show(frame, units or {}, titles or {})
+        self.model().show(frame, units or {}, titles or {})
         self.lay_out(keyed)
 
     def lay_out(self, keyed: bool) -> None:
         """Make each column as narrow as its text allows."""
         self.ensurePolished()
         width_of = self.fontMetrics().horizontalAdvance
-        for column in range(self.shown.columnCount()):
-            widths = map(width_of, self.shown.texts(column))
+        for column in range(self.model().columnCount()):
+            widths = map(width_of, self.model().texts(column))
             self.setColumnWidth(column, _CELL_PADDING + max(widths, default=0))
         self.setColumnHidden(0, keyed)
         self.verticalHeader().setVisible(keyed)

@@ -16,6 +16,7 @@ _CONTROLS = {
     "overwrite=True, or --overwrite": "tick Replace earlier files",
     "the spacing as Z, Y and X (spacing=..., or --spacing)": "it under Pixel size",
     "z_step=..., or --z-step": "Z step",
+    'Try find="cells"': "Set What to find to Cells",
 }
 
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_density.layers.appearance import MADE_HERE
@@ -165,12 +165,10 @@ class LayerPicker(QWidget):
         self.pixel_size.clear()
         self._show_to_scale()
         multiscale = self.layer is not None and self.layer.multiscale
-        self.level.blockSignals(True)
-        self.level.offer([])
-        self.level.offer(
-            (n, i) for i, n in enumerate(level_names(self.layer) if multiscale else [])
-        )
-        self.level.blockSignals(False)
+        names = level_names(self.layer) if multiscale else []
+        with QSignalBlocker(self.level):
+            self.level.offer((name, level) for level, name in enumerate(names))
+            self.level.value = 0
         self.refresh()
 
     def _show_to_scale(self) -> None:
@@ -240,8 +238,10 @@ class LayerPicker(QWidget):
             layer.events.connect(self._on_layer_event)
 
     def _on_layer_event(self, event: Any) -> None:
-        finished = not str(getattr(event, "action", "")).endswith("ing")  # "adding", then "added"
-        if event.type in _READ_AGAIN and finished:
+        is_complete = not str(getattr(event, "action", "")).endswith(
+            "ing"
+        )  # "adding", then "added"
+        if event.type in _READ_AGAIN and is_complete:
             self.refresh()
 
     def release(self) -> None:

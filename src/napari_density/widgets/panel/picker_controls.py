@@ -1,7 +1,7 @@
 """The picker's controls for the roles of axes and for further layers."""
 
 from napari.layers import Layer
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QMenu, QPushButton, QSizePolicy, QWidget
 
 from napari_density.layers.axes import AXIS_ROLES
@@ -29,9 +29,8 @@ class AxisRoles(QWidget):
         self.letters = letters
         for index, choice in enumerate(self.choices):
             choice.setVisible(index < len(letters))
-            choice.blockSignals(True)
-            choice.value = letters[index : index + 1]
-            choice.blockSignals(False)
+            with QSignalBlocker(choice):
+                choice.value = letters[index : index + 1]
 
     def _take(self) -> None:
         pairs = zip(self.letters, (choice.value for choice in self.choices), strict=False)

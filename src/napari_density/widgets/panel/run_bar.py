@@ -160,7 +160,7 @@ class RunBar(QWidget):
 
     def sum_up(self, summary: str) -> None:
         """Say a result's summary, with what was found in bold."""
-        self.say(summary)
+        self.say(in_widget_words(summary))
         cursor, bold = self.status.textCursor(), QTextCharFormat()
         bold.setFontWeight(QFont.Weight.Bold)
         cursor.setPosition(0)

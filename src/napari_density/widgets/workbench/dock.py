@@ -13,7 +13,7 @@ from napari_density.layers.edits import edited_labels, with_labels
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.measuring import describe_objects
 from napari_density.layers.running import result_and_layers
-from napari_density.layers.view import show_channel
+from napari_density.layers.view import channel_to_check, show_channel
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.layout import column, tip
@@ -68,7 +68,7 @@ class Workbench(Panel):
         self.table.retitled.connect(self._retitle_table)
         self.setup.noticed.connect(self.bar.say)
         self.bar.busy_changed.connect(self.on_busy)
-        self.setup.changed.connect(self._lead)
+        self.setup.changed.connect(self._tell_other_docks)
         self.closed.connect(self._forget_outcome)
         self.listen(self.viewer.layers.events.removed, self._on_removed)
         self.open()
@@ -83,13 +83,14 @@ class Workbench(Panel):
     def run(self) -> None:
         """Do as the Run button does."""
         source, keywords = self.picker.source(), self.setup.request().keywords()
-
         read = [self.picker.layer, *self.picker.channels.value]
 
         def show(layer: Layer, answer: Any) -> None:
             self._show(LastRun(layer, source, answer[0]), answer[1])
             if isinstance(source, ImageSource):
-                show_channel(self.viewer, source, read, answer[0].settings.resolved.get("channel"))
+                show_channel(
+                    self.viewer, source, read, channel_to_check(source, answer[0].settings)
+                )
 
         self.start_on_layer(lambda: result_and_layers(source, **keywords), show)
 
@@ -171,7 +172,7 @@ class Workbench(Panel):
         ):
             self._forget_outcome()
 
-    def _lead(self) -> None:
+    def _tell_other_docks(self) -> None:
         for panel in self.siblings(Panel):
             panel.follow(self)
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit, QScrollArea, QWidget
 
 from napari_density.layers.folder_channel import for_files
@@ -42,6 +44,7 @@ class FolderField(QWidget):
     def _browse(self) -> None:
         if folder := ask_folder(self, self._title):
             self.edit.setText(str(folder))
+            self.edit.setModified(True)
 
     @property
     def path(self) -> Path:
@@ -77,6 +80,11 @@ class FilesTab(QScrollArea):
             "Files that are done already are skipped. The region is not used.",
             self._run_folder,
         )
+        self.report = button(
+            "Open report", "Show all the files in your browser.", self._open_report
+        )
+        self.report.setEnabled(False)
+        self._report_file: Path | None = None
         self.overwrite = QCheckBox("Replace earlier files")
         tip(self.overwrite, "Write over results of the same name. Otherwise they are never lost.")
         reuse, folders = FormGrid(), FormGrid()
@@ -97,9 +105,16 @@ class FilesTab(QScrollArea):
         page(
             *(heading("This result"), self.save_results),
             *(heading("Settings"), row(self.load, self.save, self.copy), reuse),
-            *(heading("A whole folder"), folders, self.run, self.overwrite),
+            *(heading("A whole folder"), folders, self.run, self.overwrite, self.report),
             into=self,
         )
+        self._picker.changed.connect(self._suggest_folder)
+
+    def _suggest_folder(self) -> None:
+        """Offer the folder of the layer's file, until the user has chosen one."""
+        layer, edit = self._picker.layer, self.inputs.edit
+        if layer is not None and layer.source.path and not edit.isModified():
+            edit.setText(str(Path(layer.source.path).parent))
 
     @shows_errors
     def _save_results(self) -> None:
@@ -178,7 +193,12 @@ class FilesTab(QScrollArea):
 
     def _report_folder(self, done: Any) -> None:
         lines = [done.summary]
-        if written := list(done.overviews.values()):
-            lines[0] += f" {', '.join(path.name for path in written)} are in {written[0].parent}."
+        if report := done.report:
+            lines[0] += f" The tables and {report.name} are in {report.parent}."
+        self._report_file = report
+        self.report.setEnabled(report is not None)
         lines += [f"{each.name}: {each.message}" for each in done.failed[:_MOST_REASONS]]
         self.bar.status.say(in_widget_words("\n".join(lines)), error=bool(done.failed))
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report_file)))

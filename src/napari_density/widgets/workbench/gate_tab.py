@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Labels
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QLineEdit, QScrollArea
 
@@ -98,10 +99,10 @@ class GateTab(QScrollArea):
             self._show_gate()
 
     def _offer_gates(self, gates: list[Gate], chosen: int) -> None:
-        blocked = self.which.blockSignals(True)
-        self.which.offer([*((g.name, i) for i, g in enumerate(gates)), ("New gate", len(gates))])
-        self.which.value = chosen
-        self.which.blockSignals(blocked)
+        names = [*(gate.name for gate in gates), "New gate"]
+        with QSignalBlocker(self.which):
+            self.which.offer((name, index) for index, name in enumerate(names))
+            self.which.value = chosen
         self.remove.setEnabled(chosen < len(gates))
 
     def _show_gate(self) -> None:
@@ -173,7 +174,7 @@ class GateTab(QScrollArea):
         with suppress(InputError):
             gate = self._edited()
         text = (
-            "Objects are classed by a threshold on it."
+            "A threshold on one measurement divides the objects into two classes."
             if result
             else "There is no result to gate yet."
         )
@@ -244,6 +245,6 @@ class GateTab(QScrollArea):
 
     def _on_frame(self, _event: Any) -> None:
         """Where ids recur from frame to frame, an id's class is that in the frame on screen."""
-        outcome, shown = self._outcome, self._coloured and self._coloured_frame
-        if outcome and shown and frame_in_view(self._viewer, outcome.source) != shown:
+        outcome, frame = self._outcome, self._coloured and self._coloured_frame
+        if outcome and frame and frame_in_view(self._viewer, outcome.source) != frame:
             self._colour()

@@ -1,13 +1,12 @@
 """The first screen for an image. A microscopist thinks in diameters, so the options lead."""
 
-from dataclasses import replace
 from typing import Any
 
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
 from napari_density.images.targets import TARGETS
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.request import Request
 from napari_density.methods import METHODS
 from napari_density.model.channels import nuclear_channel
 from napari_density.model.image_options import ImageOptions
@@ -23,6 +22,8 @@ class ImageSetup(SetupTab):
     fixed_parameters = frozenset(name for method in METHODS.values() for name in method.on_pixels)
     _had_other_layers = _took_nuclei = False
     _channel_names: tuple[str, ...] = ()
+    _estimated_for: tuple[str, int | None] | None = None
+    """The target and the channel for which the values in grey hold."""
 
     def _arranged(
         self, options: FormGrid, parameters: FormGrid, finer_parameters: FormGrid
@@ -36,18 +37,30 @@ class ImageSetup(SetupTab):
         return [options, self.methods.head, self.method_fold]
 
     def _offer_names(self, source: ImageSource) -> None:
-        field, names = self.options.fields["channel"], source.picture.channel_names
-        for option, unset in _CHANNEL_FIELDS.items():
-            self.options.fields[option].offer(
-                [(unset, None), *((name, n) for n, name in enumerate(names))]
-            )
+        fields, before = self.options.fields, self._channel_names
+        names = self._channel_names = source.picture.channel_names
         has_other_layers = bool(self._picker.channels.value)
-        if names != self._channel_names and not self.loaded and not has_other_layers:
-            field.value = nuclear_channel(names) if len(names) > 1 else None
-        self._channel_names = names
-        if has_other_layers and not self._had_other_layers:
-            field.value = 0  # they were ticked to be measured, not to be segmented
+        follows_name = not (has_other_layers or self.loaded)
+        with QSignalBlocker(self.options):  # nothing may read the form while it is half renewed
+            for option, unset in _CHANNEL_FIELDS.items():
+                number = fields[option].value
+                fields[option].offer([(unset, None), *((name, n) for n, name in enumerate(names))])
+                if number is not None and follows_name:
+                    name = before[number]
+                    fields[option].value = names.index(name) if name in names else None
+        is_new = not self._had_other_layers if has_other_layers else names != before
+        if is_new and (has_other_layers or not self.loaded):
+            self._choose_channel()
         self._had_other_layers = has_other_layers
+
+    def _choose_channel(self) -> None:
+        """Start on the nuclear stain, or on the layer itself if others were ticked beside it."""
+        fields, names = self.options.fields, self._channel_names
+        nuclear = nuclear_channel(names) if len(names) > 1 else None
+        if self._picker.channels.value:
+            fields["channel"].value = 0
+        else:
+            fields["nuclei" if self._took_nuclei else "channel"].value = nuclear
 
     def _on_change(self) -> None:
         """Cells are found in another channel than their nuclei, so a nuclear one moves over."""
@@ -58,6 +71,10 @@ class ImageSetup(SetupTab):
             source, target = ("channel", "nuclei")[:: 1 if takes_nuclei else -1]
             if nuclear is not None and fields[source].value == nuclear and not self.loaded:
                 fields[source].value, fields[target].value = None, nuclear
+        if (sought := (fields["find"].value, fields["channel"].value)) != self._estimated_for:
+            self._estimated_for = sought
+            for form in () if self.loaded else self._forms():
+                form.show_chosen({})
         super()._on_change()
 
     def _unused(self, source: ImageSource | None) -> set[str]:
@@ -79,17 +96,23 @@ class ImageSetup(SetupTab):
             f: names.index(values[f]) for f in _CHANNEL_FIELDS if values.get(f) in names
         }
 
-    def request(self) -> Request:
-        """Among layers that may be one file's channels, the channel goes by its layer's name.
+    def named(self, options: dict[str, Any]) -> dict[str, Any]:
+        """A channel goes by its name where it has one, since other files may order them otherwise.
 
-        Their order says nothing of the file's, and with no name all its channels would be used.
+        A layer that was split off is named too, or all the channels of a file would be used.
         """
-        request, layers = super().request(), [self._picker.layer, *self._picker.channels.value]
-        numbers = {f: request.options.get(f) for f in _CHANNEL_FIELDS if len(layers) > 1}
-        if len(layers) == 1 and self._is_split_off() and not self.loaded:
-            numbers = {"channel": 0}
-        names = {f: layers[number].name for f, number in numbers.items() if number is not None}
-        return replace(request, options=request.options | names)
+        if not self._picker.channels.value and self._is_split_off() and not self.loaded:
+            options = options | {"channel": 0}
+        names = self._channel_names
+        return options | {
+            option: names[number]
+            for option in _CHANNEL_FIELDS
+            if (number := options.get(option)) is not None and names[number] != str(number)
+        }
+
+    def forget(self) -> None:
+        super().forget()
+        self._choose_channel()
 
     def _is_split_off(self) -> bool:
         """Whether the layer is grey, and others on its pixels are of the same file, or of none."""

@@ -39,8 +39,12 @@ class SetupTab(QScrollArea):
         default = DEFAULT_METHODS[self.options_kind.task]
         self.methods = MethodForms(default, own, finer, self.fixed_parameters)
         self.options = Form(self.options_kind, basic, more)
-        self.reset = button("Reset all", "Leave everything to the data again.", self.forget)
-        self.more_fold = Fold("More options", "Rarely needed.", more, self.reset)
+        self.reset = button(
+            "Reset all",
+            "Clear all fields, so that their values are chosen from the data.",
+            self.forget,
+        )
+        self.more_fold = Fold("More options", "These are rarely needed.", more, self.reset)
         self._origin = plain()
         self._banner_buttons = row(button("Forget", "Stop using the loaded settings.", self.forget))
         self.banner = column(self._origin, self._banner_buttons)
@@ -49,7 +53,7 @@ class SetupTab(QScrollArea):
         page(picker, self.banner, *middle, self.more_fold, into=self)
         self.banner.hide()
 
-        self.methods.changed.connect(self._on_parameter)
+        self.methods.changed.connect(self._on_change)
         self.options.changed.connect(self._on_change)
         picker.changed.connect(self._on_source)
 
@@ -71,6 +75,10 @@ class SetupTab(QScrollArea):
         """Options as their fields hold them."""
         return values
 
+    def named(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Options as settings keep them, from what their fields hold."""
+        return options
+
     def _remarks_on(self, plan: Plan[Any]) -> tuple[str, ...]:
         """What the banner should say of loaded settings on the picked layer."""
         return ()
@@ -85,7 +93,7 @@ class SetupTab(QScrollArea):
             saved = saved.with_values(dict.fromkeys(emptied))
         options = {name: value for name, value in options.items() if value is not None}
         self.options_kind(**options)
-        return Request(self.methods.choice.value(**parameters), options, saved)
+        return Request(self.methods.choice.value(**parameters), self.named(options), saved)
 
     def show_chosen(self, settings: Settings) -> None:
         """Show in the empty fields what a run chose."""
@@ -153,15 +161,13 @@ class SetupTab(QScrollArea):
             self.load(edited.settings or loaded, self._loaded_name)
         except InputError as error:
             self.forget()
-            self.noticed.emit(f"The loaded settings were set aside. {error}")
+            cause = str(error).partition(". ")[0].rstrip(".")  # the way out is for a script
+            self.noticed.emit(f"The settings of {self._loaded_name} were set aside. {cause}.")
             return
         if same_unit:
             self.methods.choice.value = type(edited.method)
             self.methods.form.set_values(edited.method.model_dump(exclude_unset=True))
             self.options.set_values(self._for_fields(edited.options))
-
-    def _on_parameter(self) -> None:
-        self._on_change()
 
     def _on_change(self) -> None:
         self.options.leave_out(self._unused(self._picker.known))

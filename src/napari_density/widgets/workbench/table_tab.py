@@ -60,7 +60,7 @@ class TableTab(QWidget):
         self.least.show_chosen(None, "from")
         self.most.show_chosen(None, "to")
         self.view = FrameView(_ROWS_HELP)
-        self.wide = FrameView(_ROWS_HELP, self.view.shown)
+        self.wide = FrameView(_ROWS_HELP, self.view.model())
         self.wide.setSelectionModel(self.view.selectionModel())
         self.wide.setParent(self, Qt.WindowType.Window)
         self.wide.resize(*_WINDOW_SIZE)
@@ -164,7 +164,7 @@ class TableTab(QWidget):
             bound.setEnabled(self.measure.value is not None)
         if self._outcome is None:
             return
-        table, model = self._outcome.result.table, self.view.shown
+        table, model = self._outcome.result.table, self.view.model()
         kept, labels = self._kept(table), table["label"].to_numpy()
         hidden = np.setdiff1d(labels, labels[kept])  # an id may recur from frame to frame
         if self._name == _MAIN:
@@ -177,7 +177,7 @@ class TableTab(QWidget):
         self.count.setText(total if kept.all() else f"{len(model.rows):,} of {total}")
 
     def _go_to(self, index: QModelIndex) -> None:
-        model, viewer = self.view.shown, self._viewer
+        model, viewer = self.view.model(), self._viewer
         if not (self._outcome and index.isValid() and self._following and "label" in model.frame):
             return
         result, at = self._outcome.result, model.rows[index.row()]
@@ -202,7 +202,7 @@ class TableTab(QWidget):
 
     def select(self, label: int) -> None:
         """Select an object's first row, and leave the view where it is."""
-        model = self.view.shown
+        model = self.view.model()
         if not (self._outcome and label and "label" in model.frame):
             return
         own = model.frame["label"].to_numpy() == label
@@ -226,7 +226,7 @@ class TableTab(QWidget):
         result, stem = self._to_export()
         table = self._table(result, verbatim=True)
         table = exported_table(result) if self._name == _MAIN else table
-        rows = table.iloc[self.view.shown.rows]
+        rows = table.iloc[self.view.model().rows]
         if path := ask_new_file(
             self, "Export the table", f"{stem}_{self._name}.csv", "CSV (*.csv)"
         ):
