@@ -121,6 +121,7 @@ def test_a_cut_off_stack_never_passes_for_a_smaller_one(tmp_path, layout):
     path, stack = tmp_path / "a.tif", STACK[:, 0, :8, :8]
     tifffile.imwrite(path, stack, metadata={"axes": "ZYX"}, **layout)
     whole = path.read_bytes()
+    assert np.array_equal(nd.read_image(path).data, stack)
     for kept in range(0, len(whole), 13):
         path.write_bytes(whole[:kept])
         try:

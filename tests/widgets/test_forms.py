@@ -27,8 +27,8 @@ def test_each_method_shows_its_own_parameters_and_asks_for_its_defaults(opened, 
     assert methods.choice.values == list(METHODS.values())
     for kind in METHODS.values():
         methods.choice.value = kind
-        shown = {each: in_sight(form) for each, form in methods.forms.items() if in_sight(form)}
-        assert shown == {kind: set(kind.model_fields)}
+        visible = {each: in_sight(form) for each, form in methods.forms.items() if in_sight(form)}
+        assert visible == {kind: set(kind.model_fields)}
         assert (panel.setup.request().method, panel.setup.request().options) == (kind(), {})
 
 

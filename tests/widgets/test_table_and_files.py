@@ -199,9 +199,9 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
 ):
     inputs, output = tmp_path / "in", tmp_path / "out"
     inputs.mkdir()
-    stated = {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "CYX", "unit": "um"}}
-    tifffile.imwrite(inputs / "a.tif", np.stack([NUCLEI, NUCLEI[::-1]]), **stated)
-    tifffile.imwrite(inputs / "b.tif", np.stack([NUCLEI.T, NUCLEI]), **stated)
+    calibration = {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "CYX", "unit": "um"}}
+    tifffile.imwrite(inputs / "a.tif", np.stack([NUCLEI, NUCLEI[::-1]]), **calibration)
+    tifffile.imwrite(inputs / "b.tif", np.stack([NUCLEI.T, NUCLEI]), **calibration)
     other = model.add_image(NUCLEI.T, name="b layer 0")
     model.add_image(NUCLEI // 2 if layer == "of no file" else NUCLEI, name="b layer 1")
     panel = opened(SegmentImage)
