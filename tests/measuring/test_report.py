@@ -108,9 +108,9 @@ def test_the_methods_paragraph_names_version_method_parameters_and_citation(plat
         assert part in methods
 
 
-def files_named(names, **columns):
+def files_named(names):
     entry = {"noun": "object", "count": 1, "totals": {}}
-    return [FileEntry(name, entry, "", columns) for name in names]
+    return [FileEntry(name, entry, "", {}) for name in names]
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,14 @@ def test_plates_stay_apart_and_other_names_give_no_map():
     assert [(plate.name, plate.wells["A", 2]) for plate in plates_of(files_named(names))] == [
         ("plate1", [1]),
         ("plate2", [3]),
+    ]
+    told = [
+        file._replace(columns={"well": file.name[:3], "plate": file.name[4]})
+        for file in files_named(["A01_x.tif", "A01_y.tif", "A02_x.tif", "A02_y.tif"])
+    ]
+    assert [(plate.name, plate.wells["A", 2]) for plate in plates_of(told)] == [
+        ("x", [2]),
+        ("y", [3]),
     ]
     assert not plates_of(files_named(["P1.tif", "P2.tif", "P3.tif"]))
     assert not plates_of(files_named(["H2AX 1.tif", "H2AX 2.tif", "B12 fed.tif"]))

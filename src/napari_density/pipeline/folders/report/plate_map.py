@@ -67,11 +67,13 @@ def _wells_in_names(files: Sequence[FileEntry]) -> dict[int, tuple[str, Well]]:
     most like one: it spans several rows or has two digits, and it takes the most values.
     """
     if any("well" in file.columns for file in files):  # the user's pattern says which part it is
-        return {
-            index: (file.name[: max(file.name.rfind(text), 0)], _well(match))
-            for index, file in enumerate(files)
-            if (match := _WELL.search((text := file.columns.get("well", "")).upper()))
-        }
+        found = {}
+        for index, file in enumerate(files):
+            text = file.columns.get("well", "")
+            if match := _WELL.search(text.upper()):
+                start = file.name.rpartition(text)[0]
+                found[index] = file.columns.get("plate", start), _well(match)
+        return found
     matches = [list(_WELL.finditer(file.name)) for file in files]
 
     def rank(part: dict[int, re.Match[str]]) -> tuple[int, int]:
