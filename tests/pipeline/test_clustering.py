@@ -238,3 +238,9 @@ def test_random_points_on_a_tilted_sheet_in_a_region_are_no_clusters(thickness):
     assert nd.cluster(sheet, region=region).n_clusters == 0
     loose = nd.cluster(sheet, nd.DBSCAN(45, 6), region=region)
     assert loose.n_clusters > 10 and loose.table["p_value"].min() > 0.01
+
+
+def test_a_region_file_in_another_unit_is_converted(tmp_path):
+    (path := tmp_path / "cell.csv").write_text("x [um],y [um]\n0,0\n2,0\n2,1\n0,1\n")
+    result = nd.cluster(clustered(0)[0], nd.DBSCAN(40, 6), unit="nm", region=path)
+    assert result.regions["area"].tolist() == pytest.approx([2000 * 1000])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from napari.layers import Layer, Points
 from point_fields import clustered
+from point_recordings import binding
 
 import napari_density as nd
 from napari_density.widgets.cluster_points import ClusterPoints
@@ -63,6 +64,19 @@ def test_white_regions_become_outlines_with_the_numbers_of_the_table(opened, use
         1,
         1,
     ]
+
+
+@pytest.mark.filterwarnings("error:constrained_layout")
+def test_the_survival_curve_is_drawn_once_its_tab_gives_it_room(opened, user, model):
+    panel, table = opened(ClusterPoints), binding(20)
+    model.add_points(table[["y [nm]", "x [nm]"]].to_numpy(), features=table[["frame", "track"]])
+    user.press(panel)
+    canvas = panel.curves.survival.canvas
+    assert not canvas.figure.axes
+    user.tab(panel, "Curves")
+    canvas.draw()
+    title = canvas.figure.axes[0].get_title("left")
+    assert str(panel.outcome.result.dwell) in title
 
 
 def test_clusters_that_are_not_significant_are_faded():

@@ -35,8 +35,8 @@ def region_path(table: FilePath, pattern: str) -> Path:
 def read_region(path: FilePath, unit: str | None = None, pixel_size: float | None = None) -> Region:
     """The regions in a file, placed among points in `unit`.
 
-    Shapes are in the points' own coordinates. ROIs and label images are in pixels of `pixel_size`,
-    counted from the corner of the first pixel.
+    Shapes are in the points' own coordinates, unless their columns name another unit. ROIs and
+    label images are in pixels of `pixel_size`, counted from the corner of the first pixel.
     """
     path = Path(path)
     if path.suffix.lower() in (".roi", ".zip"):
@@ -45,7 +45,7 @@ def read_region(path: FilePath, unit: str | None = None, pixel_size: float | Non
         return replace(_polygons([o * size for o in outlines], path), names=names)
     if is_image(path):
         return _label_image(path, unit, pixel_size)
-    return _polygons(_table_outlines(path), path)
+    return _polygons(_table_outlines(path, unit), path)
 
 
 def _polygons(outlines: list[np.ndarray], path: Path) -> Region:
@@ -107,9 +107,10 @@ def _imagej_outlines(path: Path) -> tuple[list[np.ndarray], tuple[str, ...]]:
     return outlines, tuple(roi.name for roi in rois)
 
 
-def _table_outlines(path: Path) -> list[np.ndarray]:
+def _table_outlines(path: Path, unit: str | None) -> list[np.ndarray]:
     """The shapes that napari saved as CSV, or one polygon with a row for each corner."""
     points = read_points(path)
+    points = points.in_unit(unit) if is_length(unit) else points
     places, table = points.coordinates[:, -2:], points.features
     if len(gaps := np.flatnonzero(~np.isfinite(places).all(axis=1))):
         raise InputError(

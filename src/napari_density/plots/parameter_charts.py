@@ -26,6 +26,7 @@ Values = dict[str, Any]
 """A method's parameters by name."""
 
 _SHOWN_SHARE = 0.98  # of the k-distances; outliers would flatten the knee
+_SHORT_TICK = 4  # characters; five longer labels overlap in a dock
 _STABILITY_RANGE = 0.4, 1.0
 
 
@@ -119,7 +120,9 @@ class StabilityChart:
         now = values[self.radius_name], values[self.count_name]
         axes.plot(*now, "o", ms=17, mfc="none", mec=ORANGE, mew=2, scalex=False, scaley=False)
         axes.minorticks_off()
-        axes.set_xticks(radii[::2], [f"{rounded(radius):g}" for radius in radii[::2]])
+        names = [f"{rounded(radius):g}" for radius in radii]
+        step = 2 if max(map(len, names)) <= _SHORT_TICK else 4
+        axes.set_xticks(radii[::step], names[::step])
         axes.set_yticks(counts, list(map(str, counts)))
         bar = axes.figure.colorbar(mesh, ax=axes, pad=0.02, aspect=30)
         theme.style(bar.ax, y="ARI with next cells")

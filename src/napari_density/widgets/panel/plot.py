@@ -26,6 +26,7 @@ class Plot(QWidget):
         self._viewer, self.bar, self._name = panel.viewer, panel.bar, name
         self.report: Any = None
         self.canvas: Any = None
+        self._waits_to_draw = False
         self.save = button("Save plot…", "Write the plot as PNG, SVG or PDF.", self._save)
         self.save.setEnabled(False)
         column(into=self)
@@ -53,7 +54,9 @@ class Plot(QWidget):
         self.layout().addWidget(self.canvas)
 
     def _draw(self, *_: Any) -> None:
-        if self.report is None:
+        # A hidden plot has no width yet, and its axes would collapse.
+        self._waits_to_draw = not self.isVisible()
+        if self.report is None or self._waits_to_draw:
             return
         from napari_density.plots.theme import Theme
 
@@ -67,6 +70,10 @@ class Plot(QWidget):
         figure.set_size_inches(size[0] / pixels, size[1] / pixels, forward=False)
         self.report.figure(theme=theme, figure=figure)
         self.canvas.draw_idle()
+
+    def showEvent(self, event: Any) -> None:
+        if self._waits_to_draw:
+            self._draw()
 
     def resizeEvent(self, event: Any) -> None:
         """How the plots are arranged depends on the room."""
