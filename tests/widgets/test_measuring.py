@@ -142,3 +142,17 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     user.click(panel.table.enlarge)
     assert panel.table.wide.isVisible()
     assert panel.table.wide.model().columnCount() == panel.outcome.result.table.shape[1]
+
+
+def test_a_run_for_spots_leaves_the_nuclei_to_count_them_in(opened, model, user):
+    panel = opened(SegmentImage, "markers")
+    user.press(panel)
+    panel.setup.options.set_values({"find": "spots", "channel": 1})
+    user.press(panel)
+    user.press(panel)
+    assert [layer.name for layer in model.layers] == ["markers", "markers objects", "markers spots"]
+    measuring = opened(MeasureLabels)
+    measuring.labels.value = model.layers["markers objects"]
+    measuring.options.fields["spots"].value = model.layers["markers spots"]
+    assert user.press(measuring).startswith("32 objects")
+    assert measuring.outcome.result.totals["spot_count"] == 140

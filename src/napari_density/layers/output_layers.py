@@ -42,6 +42,10 @@ class OutputLayers:
         alive = ((index, layer()) for index, layer in enumerate(self._layers))
         return [(i, layer) for i, layer in alive if layer is not None and layer in viewer.layers]
 
+    def differ_in_kind(self, made: list[LayerData]) -> bool:
+        """Whether the layers were made under other names, as those of nuclei and of spots are."""
+        return self._names != [keywords["name"] for _, keywords, _ in made]
+
     def show(
         self,
         viewer: ViewerModel,

@@ -97,6 +97,7 @@ class Workbench(Panel):
     def _show(self, outcome: LastRun, layers: list[LayerData]) -> None:
         self.preview.clear()
         keep = self.keep.isChecked() or self._edited_labels() is not None
+        keep = keep or outcome.output.differ_in_kind(layers)
         outlines = isinstance(outcome.source, ImageSource)
         outcome.output.show(self.viewer, layers, keep=keep, outlines=outlines)
         outcome.output.on_edit.connect(self._on_edit)
