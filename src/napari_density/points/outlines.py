@@ -28,8 +28,8 @@ def outline_areas(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.
     shapes[:, 1] = shapes[:, 1] // 64 + 1  # in words
 
     def close(start: int, stop: int) -> None:
-        room = np.empty((3, shapes[start:stop].prod(axis=1).max()), np.uint64)
-        _close(start, stop, offsets, starts, low, pixels, shapes, *room, areas)
+        image, spare, grown = np.empty((3, shapes[start:stop].prod(axis=1).max()), np.uint64)
+        _close(start, stop, offsets, starts, low, pixels, shapes, image, spare, grown, areas)
 
     run_chunks(close, len(areas), first=32)
     return areas

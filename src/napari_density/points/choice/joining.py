@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from napari_density.neighbours.disjoint_sets import components
 from napari_density.points.choice.views import DensityView
 
 _SPACING_NEIGHBOUR = 5
@@ -30,6 +29,7 @@ def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     Two blobs are one cluster if a short step leads from one to the other, and the points midway
     between their centres are not clearly sparser.
     """
+    from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
     count = len(blobs.sizes)
@@ -56,7 +56,8 @@ def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     stretch = _stretches(view.points, owner, count)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
     dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
-    return np.unique(components(count, a[~dips], b[~dips]), return_inverse=True)[1] + 1
+    links = coo_array((np.ones(len(a))[~dips], (a[~dips], b[~dips])), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64) + 1
 
 
 def _stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:
