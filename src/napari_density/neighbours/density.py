@@ -17,7 +17,7 @@ from napari_density.neighbours.intrinsics import (
 )
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.packets import fill_packet, next_leaf, packet_count
+from napari_density.neighbours.packets import CLOSED, fill_packet, next_leaf, packet_count
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     leaf_within,
@@ -65,8 +65,17 @@ class Slope(NamedTuple):
 
 
 def slope_at(density: Density, places: np.ndarray) -> Slope:
+    return climb(density, places.copy(), 1, 0.0)
+
+
+def climb(density: Density, places: np.ndarray, steps: int, shortest: float) -> Slope:
+    """Move the places by so many steps of mean shift, each until one is no longer than `shortest`.
+
+    Returns what each saw before its last step.
+    """
     slope = Slope(np.empty(len(places)), np.zeros(places.shape), np.empty(len(places)))
-    run_chunks(_sum_terms, packet_count(len(places)), density, places, slope, first=1)
+    arguments = density, places, steps, float(shortest) ** 2, slope
+    run_chunks(_climb, packet_count(len(places)), *arguments, first=1)
     return slope
 
 
@@ -78,29 +87,41 @@ def covariance_at(density: Density, places: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _sum_terms(start: int, stop: int, density: Density, places: np.ndarray, slope: Slope) -> None:
+def _climb(
+    start: int,
+    stop: int,
+    density: Density,
+    places: np.ndarray,
+    steps: int,
+    still: float,
+    slope: Slope,
+) -> None:
     stack, gaps = search_scratch()
     packet = np.empty((places.shape[1] + 1, LANES))
     sums = np.empty((LANES, (places.shape[1] + 2) * LANES))
     for first in range(start * LANES, stop * LANES, LANES):
-        _sum_terms_of_packet(density, places, first, slope, packet, sums, stack, gaps)
+        moving = (1 << fill_packet(packet, places, first, density.bound)) - 1
+        for _ in range(steps):
+            on_edge = _sum_terms(density, places, first, packet, sums, stack, gaps)
+            moving = _step(density, places, first, moving, on_edge, still, slope, packet, sums)
 
 
 @inlined
-def _sum_terms_of_packet(
+def _sum_terms(
     density: Density,
     places: np.ndarray,
     first: int,
-    slope: Slope,
     packet: np.ndarray,
     sums: np.ndarray,
     stack: np.ndarray,
     gaps: np.ndarray,
-) -> None:
-    """A place's row of `sums` has vectors of its terms: plain, by the square, by each offset."""
+) -> int:
+    """A place's row of `sums` gets vectors of its terms: plain, by the square, by each offset.
+
+    Returns the lanes that have a point on the edge of a flat kernel.
+    """
     tree, dims = density.tree, places.shape[1]
-    count = fill_packet(packet, places, first, density.bound)
-    for lane in range(count):
+    for lane in range(LANES):
         for vector in range(dims + 2):
             store_lanes(sums[lane], vector * LANES, repeat_in_lanes(0.0))
     on_edge, top = 0, start_search(1, stack)
@@ -120,14 +141,37 @@ def _sum_terms_of_packet(
                 )
             if not density.falloff and lanes_at_most(repeat_in_lanes(density.bound), squared):
                 on_edge |= 1 << lane
-    for lane in range(count):
-        i, own = first + lane, sums[lane]
+    return on_edge
+
+
+@inlined
+def _step(
+    density: Density,
+    places: np.ndarray,
+    first: int,
+    moving: int,
+    on_edge: int,
+    still: float,
+    slope: Slope,
+    packet: np.ndarray,
+    sums: np.ndarray,
+) -> int:
+    """Move the places in the lanes `moving` to their means, and return those that are to go on."""
+    lanes = moving
+    while lanes:
+        lane, lanes = pop_lane(lanes)
+        i, own, squared = first + lane, sums[lane], 0.0
         value = slope.value[i] = sum_lanes(load_lanes(own, 0))
         per_weight = 1 / value if value else 0.0
-        for axis in range(dims):
-            slope.shift[i, axis] = sum_lanes(load_lanes(own, (2 + axis) * LANES)) * per_weight
+        for axis in range(places.shape[1]):
+            shift = sum_lanes(load_lanes(own, (2 + axis) * LANES)) * per_weight
+            slope.shift[i, axis], squared = shift, squared + shift * shift
+            packet[axis, lane] = places[i, axis] = places[i, axis] + shift
         spread = sum_lanes(load_lanes(own, LANES)) * per_weight
         slope.spread[i] = density.bound if on_edge >> lane & 1 else spread
+        if squared <= still:
+            packet[-1, lane], moving = CLOSED, moving ^ 1 << lane
+    return moving
 
 
 @inlined

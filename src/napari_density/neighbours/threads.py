@@ -4,11 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from napari_density.model.errors import InputError
-from napari_density.model.progress import report
+from napari_density.model.progress import aside, report, reporting
 
 ItemT = TypeVar("ItemT")
 AnswerT = TypeVar("AnswerT")
@@ -66,8 +67,19 @@ class _Job:
             length = min(length * 2, self.first * _GROWTH) if quick else max(1, length // 2)
             between()
 
+    def help(self, call: Callable[[int, int], object]) -> None:
+        """Work on a thread of the pool, which only the caller's stopping cancels."""
+        with reporting(lambda *_: not self.stopped):
+            self.work(call, report)
+
     def report(self) -> None:
         report(self.handed_out / max(self.size, 1))
+
+
+@lru_cache(maxsize=1)
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Shared by all calls, so nested ones add no threads. A forked process needs its own."""
+    return ThreadPoolExecutor(workers, "napari-density")
 
 
 def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256) -> None:
@@ -84,16 +96,20 @@ def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first:
     if job.threads == 1:
         job.work(call, job.report)
         return
-    with ThreadPoolExecutor(job.threads - 1, "napari-density") as pool:
-        helpers = [pool.submit(job.work, call, lambda: None) for _ in range(job.threads - 1)]
-        try:
-            job.work(call, job.report)  # only the caller's thread knows the callback
-            while wait(helpers, _REPORT_SECONDS, FIRST_EXCEPTION).not_done:
-                job.report()
-        finally:
-            job.stopped = True
-        for helper in helpers:
-            helper.result()
+    pool = _pool(thread_count() - 1, os.getpid())
+    helpers = [pool.submit(job.help, call) for _ in range(job.threads - 1)]
+    try:
+        job.work(call, job.report)  # only the caller's thread knows the callback
+        # Those that are still queued are not needed, and may be waiting for this very thread.
+        helpers = [helper for helper in helpers if not helper.cancel()]
+        while wait(helpers, _REPORT_SECONDS).not_done:
+            job.report()
+    except BaseException:
+        job.stopped = True
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+    for helper in helpers:
+        helper.result()
 
 
 def run_in_order(
@@ -110,7 +126,8 @@ def map_threads(function: Callable[[ItemT], AnswerT], items: Sequence[ItemT]) ->
 
     def work(start: int, stop: int) -> None:
         for index in range(start, stop):
-            answers[index] = function(items[index])
+            with aside():
+                answers[index] = function(items[index])
 
     run_chunks(work, len(items), first=1)
     return answers

@@ -5,7 +5,7 @@ import numpy as np
 from napari_density.methods.cloud import Cloud
 from napari_density.methods.smoothing import FINE_CELL, gaussian_density
 from napari_density.model.progress import stage
-from napari_density.neighbours.density import Density, covariance_at, kernel_density, slope_at
+from napari_density.neighbours.density import Density, climb, covariance_at, kernel_density
 from napari_density.neighbours.disjoint_sets import flatten, singletons
 from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import kernel
@@ -19,6 +19,7 @@ PATH_TOLERANCE = 0.25
 STOP_TOLERANCE = 1e-3
 """A seed has arrived when its step is shorter than this many bandwidths."""
 MAX_STEPS = 1000
+_STEPS_PER_RISE = 8  # each so many steps taken, one more is taken in a row
 _MAX_ESCAPES = 6
 _GAUSSIAN_NUDGE, _FLAT_NUDGE = 0.25, 1e-4  # bandwidths
 _COVARIANCE_ENTRIES = 4_000_000  # held at one time
@@ -69,26 +70,25 @@ def _climb(
     """
     moving, total = places[seeds], len(seeds)
     spread = np.full(len(places), np.nan)
-    done = 0.0
-    for step in range(MAX_STEPS):
+    done, taken, shortest = 0.0, 0, STOP_TOLERANCE * bandwidth
+    while len(seeds):
         if cell:
             firsts = first_in_cell(moving, cell)
             leader[seeds] = seeds[firsts]
             leading = firsts == np.arange(len(seeds))
             seeds, moving = seeds[leading], moving.compress(leading, axis=0)
-        with stage(
-            "Climbing to the peaks", done, done := done + (1 - done) * len(seeds) / total / 4
-        ):
-            slope = slope_at(density, moving)
-        moving += slope.shift
-        still = np.einsum("ij,ij->i", slope.shift, slope.shift) <= (STOP_TOLERANCE * bandwidth) ** 2
-        still |= step == MAX_STEPS - 1
+        # Late seeds are far apart and seldom meet. Several steps in a row find their points cached.
+        steps = min(1 + taken // _STEPS_PER_RISE, MAX_STEPS - taken)
+        share = (1 - done) * len(seeds) / total / 4
+        with stage("Climbing to the peaks", done, done + share):
+            slope = climb(density, moving, steps, shortest)
+        done, taken = done + share, taken + steps
+        still = np.einsum("ij,ij->i", slope.shift, slope.shift) <= shortest**2
+        still |= taken == MAX_STEPS
         arrived = seeds[still]
         places[arrived], values[arrived] = moving[still], slope.value[still]
         spread[arrived] = slope.spread[still]
         seeds, moving = seeds[~still], moving.compress(~still, axis=0)
-        if not len(seeds):
-            break
     arrived = np.flatnonzero(~np.isnan(spread))
     return arrived.astype(np.int32), spread[arrived]
 
