@@ -45,7 +45,7 @@ def test_cells_have_their_nuclei_in_memory_and_in_stores(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
     monkeypatch.setattr(
-        "napari_density.pipeline.segmentation.tiled_run.labels_fit_in_memory", lambda _: False
+        "napari_density.pipeline.segmentation.destinations.labels_fit_in_memory", lambda _: False
     )
     lazy = nd.segment(SAMPLE, settings=whole.settings).nuclei
     gc.collect()

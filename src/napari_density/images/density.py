@@ -8,21 +8,14 @@ from scipy.special import expit
 from napari_density.images.block import Block
 from napari_density.images.filters import blurred, box_maximum
 from napari_density.images.learned.grid import Grid
-from napari_density.images.pieces import (
-    connected_pieces,
-    joined_over_passes,
-    largest_of,
-    renumbered,
-    spread,
-)
+from napari_density.images.pieces import connected_pieces, joined_over_passes, looked_up, spread
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.resampling import thinned
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import cluster_lattice
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import stage
 from napari_density.neighbours.lattice import lattice_count
+from napari_density.neighbours.threads import side_by_side
 
 # A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
 _RADIUS, _FULLNESS = 0.125, 0.5
@@ -44,10 +37,13 @@ class PixelDensity(NamedTuple):
         cls, grid: Grid, foreground: np.ndarray, depth: np.ndarray, sensitivity: float
     ) -> "PixelDensity":
         """On a block's pixels, from log odds on working pixels."""
-        inside = grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > _LOG_ODDS * (
-            0.5 - sensitivity
+        least = _LOG_ODDS * (0.5 - sensitivity)
+        return cls(
+            *side_by_side(
+                lambda: grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > least,
+                lambda: grid.restored(expit(depth)),
+            )
         )
-        return cls(inside, grid.restored(expit(depth)))
 
     def within(self, block: Block) -> "PixelDensity":
         if block.inside is None:
@@ -77,10 +73,7 @@ def weighted(
     weights = density.depth * density.foreground
     if method.has_lattice_path:
         return WeightedPixels(weights, spacing, method)
-    steps = [
-        int(np.clip(round(diameter / size / _POINTS_ACROSS), 1, max(1, length // _POINTS_ACROSS)))
-        for size, length in zip(spacing, weights.shape, strict=True)
-    ]
+    steps = _thinning(weights.shape, diameter, spacing, method)
     weights = thinned(weights * (weights >= _FULLNESS), steps) * np.float32(np.prod(steps))
     spacing = tuple(size * step for size, step in zip(spacing, steps, strict=True))
     if method.takes_n_clusters:  # a gap in its scores would count clumps, not objects
@@ -90,28 +83,45 @@ def weighted(
     return WeightedPixels(weights, spacing, method)
 
 
+def _thinning(
+    shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...], method: Method
+) -> list[int]:
+    """Every how many pixels the method gets one, along each axis."""
+    if method.has_lattice_path:
+        return [1, 1, 1]
+    return [
+        int(np.clip(round(diameter / size / _POINTS_ACROSS), 1, max(1, length // _POINTS_ACROSS)))
+        for size, length in zip(spacing, shape, strict=True)
+    ]
+
+
+def outlined(
+    clusters: np.ndarray, density: PixelDensity, block: Block, options: ImageOptions, method: Method
+) -> np.ndarray:
+    """The objects that grow from the clusters of the `weighted` pixels, which are used up."""
+    labels = np.ascontiguousarray(clusters, np.int32)
+    if labels.shape != block.shape:
+        labels = np.zeros(block.shape, np.int32)
+        thinned(labels, _thinning(block.shape, options.width, block.spacing, method))[:] = clusters
+    spread(labels, density.foreground, density.depth)  # into what the method left as noise
+    if method.given_n_clusters:
+        return labels
+    pieces, sizes = connected_pieces(labels)
+    prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
+    roots, summits = joined_over_passes(pieces, density.depth, prominence)
+    kept = summits >= density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
+    kept &= np.bincount(roots, sizes, len(roots)) >= max(
+        1, pixels_in_ball(options.min_diameter or 0, block)
+    )
+    return looked_up((np.cumsum(kept) * kept)[roots], pieces)
+
+
 def objects_of(
     density: PixelDensity, block: Block, options: ImageOptions, method: Method
 ) -> np.ndarray:
-    """The labels, whose numbers follow the rows and may have gaps."""
-    pixels = weighted(density, options.width, block.spacing, method)
-    with stage("Clustering pixels", 0.0, 0.6):
-        labels = np.zeros(block.shape, np.int32)
-        steps = [round(a / b) for a, b in zip(pixels.spacing, block.spacing, strict=True)]
-        thinned(labels, steps)[:] = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing)
-    with stage("Outlining objects", 0.6, 1.0):
-        spread(labels, density.foreground, density.depth)  # into what the method left as noise
-        if not method.given_n_clusters:
-            prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
-            labels = joined_over_passes(connected_pieces(labels)[0], density.depth, prominence)
-            own = labels[density.foreground]
-            summit = density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
-            is_clear = largest_of(own, density.depth[density.foreground]) >= summit
-            is_large = np.bincount(own, minlength=1) >= pixels_in_ball(
-                options.min_diameter or 0, block
-            )
-            labels = renumbered(labels, is_clear & is_large)
-    return labels
+    """The labels of a density that is at hand, whose numbers may have gaps."""
+    clusters = weighted(density, options.width, block.spacing, method).clusters()
+    return outlined(clusters, density, block, options, method)
 
 
 def pixels_in_ball(diameter: float, block: Block) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks, run_in_order
+from napari_density.neighbours.threads import run_chunks, run_in_order, side_by_side
 
 
 def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,8 @@ def _unite_runs(
                         if labels[at_z, at_y, x] == own and runs[at_z, at_y, x] != joined:
                             joined = runs[at_z, at_y, x]
                             unite(parent, run, joined)
-            runs[z, y, left:right] = run
+            for x in range(np.uint64(left), np.uint64(right)):
+                runs[z, y, x] = run
             left = right
 
 
@@ -56,7 +57,9 @@ def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`table[labels]` for whole numbers, without NumPy's copy of the labels in 64 bits."""
     out = np.empty(labels.shape, np.int32)
     flat = np.ascontiguousarray(labels, np.int32).ravel()
-    run_chunks(_look_up, labels.size, table.astype(np.int32), flat, out.ravel(), first=2**18)
+    run_chunks(
+        _look_up, labels.size, table.astype(np.int32, copy=False), flat, out.ravel(), first=2**18
+    )
     return out
 
 
@@ -70,8 +73,15 @@ def _look_up(start: int, stop: int, table: np.ndarray, labels: np.ndarray, out: 
 def largest_of(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each label of a flat array, the largest of its values, or else 0."""
     largest = np.zeros(labels.max(initial=0) + 1, np.float32)
-    np.maximum.at(largest, labels, values)
+    _raise_to(np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(values, "f4"), largest)
     return largest
+
+
+@kernel
+def _raise_to(labels: np.ndarray, values: np.ndarray, largest: np.ndarray) -> None:
+    for pixel in range(len(labels)):
+        if values[pixel] > largest[np.uint32(labels[pixel])]:
+            largest[labels[pixel]] = values[pixel]
 
 
 def renumbered(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
@@ -124,16 +134,23 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(before), np.concatenate(after)
 
 
-def joined_over_passes(labels: np.ndarray, height: np.ndarray, prominence: float) -> np.ndarray:
-    """Unite neighbours unless both summits rise `prominence` above the pass between them."""
+def joined_over_passes(
+    labels: np.ndarray, height: np.ndarray, prominence: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Unite neighbours unless both summits rise `prominence` above the pass between them.
+
+    Returns for each label the smallest that it is united with, and the summit of them all.
+    """
     flat, heights = labels.ravel(), height.ravel()
-    before, after = contacts(labels)
+    (before, after), summits = side_by_side(
+        lambda: contacts(labels), lambda: largest_of(flat, heights)
+    )
     passes = np.minimum(heights[before], heights[after])
     order = np.argsort(-passes, kind="stable")
-    parent = singletons(labels.max() + 1)
+    parent = singletons(len(summits))
     pairs = (flat[before[order]], flat[after[order]], passes[order])
-    _unite_over_passes(*pairs, largest_of(flat, heights), float(prominence), parent)
-    return looked_up(flatten(parent), labels)
+    _unite_over_passes(*pairs, summits, float(prominence), parent)
+    return flatten(parent), summits[parent]
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import pixel_rows
+from napari_density.methods.lattice import cluster_lattice, pixel_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,10 @@ class WeightedPixels:
     @property
     def weights(self) -> np.ndarray:
         return self.lattice[self.lattice > 0].astype(float)
+
+    def clusters(self) -> np.ndarray:
+        """The method's label for each place on the lattice; 0 for noise."""
+        return cluster_lattice(self.method, self.lattice, self.spacing, self.colours)
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, put in its place on the lattice."""

@@ -15,7 +15,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
 
 # Blurs, in diameters.
-_GRAIN, _TEXTURE_BLUR, _EDGE_BLUR, _TEXTURE_EDGE_BLUR = 0.008, 0.02, 0.02, 0.05
+_DETAIL_BLUR, _TEXTURE_BLUR, _EDGE_BLUR, _TEXTURE_EDGE_BLUR = 0.008, 0.02, 0.02, 0.05
 _BINS, _TEXTURE_BINS = 16, 8
 _LIGHTNESS, _CHROMA, _ROUGHNESS = (0, 100), (-45, 50), (-1.2, 3)  # the ranges of the histograms
 _SMOOTH = 0.3  # less roughness than this is all alike
@@ -35,13 +35,12 @@ def merged(
     options: ImageOptions,
 ) -> np.ndarray:
     """The regions that `pieces` merge into, from 1. `colours` has a first axis of channels."""
-    assert options.diameter and options.min_diameter is not None
-    diameter = max(options.diameter, 30 * min(spacing))  # blurs below a pixel would see no edge
+    diameter = max(options.width, 30 * min(spacing))  # blurs below a pixel would see no edge
     long = [size for size, length in zip(spacing, pieces.shape, strict=True) if length > 1]
     ranges = [_LIGHTNESS, _CHROMA, _CHROMA] if is_lab else [_LIGHTNESS] * len(colours)
     weighted = [c * _CHROMA_WEIGHT if is_lab and k else c for k, c in enumerate(colours)]
-    grain = _slope(weighted, _GRAIN * diameter, spacing)
-    texture = np.log(blurred(grain, _TEXTURE_BLUR * diameter, spacing) + np.float32(_SMOOTH))
+    detail = _slope(weighted, _DETAIL_BLUR * diameter, spacing)
+    texture = np.log(blurred(detail, _TEXTURE_BLUR * diameter, spacing) + np.float32(_SMOOTH))
 
     flat, count = pieces.ravel(), pieces.max() + 1
     features = zip([*colours, texture], [*ranges, _ROUGHNESS], strict=True)
@@ -52,12 +51,12 @@ def merged(
     slope = _slope(weighted, _EDGE_BLUR * diameter, spacing).ravel()
     texture_step = _texture_step(texture, before, after, _TEXTURE_EDGE_BLUR * diameter, spacing)
     strength = (slope[before] + slope[after]) / 2 + _TEXTURE_EDGE_WEIGHT * texture_step
-    strength /= (slope.mean() + 0.05) ** _CLUTTER_POWER  # an edge tells more in a calm picture
+    strength /= (slope.mean() + 0.05) ** _CLUTTER_POWER  # an edge tells more in a calm image
     edges = np.column_stack([np.ones(len(before)), strength])
 
-    usual = prod(options.diameter / size for size in long)
+    usual = prod(options.width / size for size in long)
     ball = np.pi / (6 if len(long) == 3 else 4)
-    smallest = ball * prod(options.min_diameter / size for size in long)
+    smallest = ball * prod((options.min_diameter or 0) / size for size in long)
     limit = _COST * 30 ** (1 - 2 * options.splitting)
     region_of = _agglomerate(
         regions, flat[before], flat[after], edges, usual, max(1, len(long)), limit, smallest

@@ -10,12 +10,12 @@ from napari_density.images.filters import blurred
 from napari_density.images.learned.inputs import is_flat, optical_density
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import report
 from napari_density.neighbours.lattice import nearest_sites
+from napari_density.neighbours.threads import run_chunks
 
 _MOST_RANGES = 1e4  # a pixel this far outside black to white says no more by being farther
 _RANGE_QUANTILE = 0.001
-_PIXELS_AT_ONCE = 2**17
+_PIXELS_AT_ONCE = 2**16
 _MOST_VALUES = 300_000
 
 # Optical densities in red, green and blue, from Ruifrok and Johnston (2001).
@@ -108,10 +108,14 @@ def normalised(block: Block, appearance: Appearance) -> np.ndarray:
     scaled = np.empty(channels.shape, np.float32)
     rows, out = (array.reshape(-1, channels.shape[-1]) for array in (channels, scaled))
     step, span = max(1, _PIXELS_AT_ONCE // rows.shape[1]), appearance.white - appearance.black
-    for start in range(0, len(rows), step):  # in double precision, since an offset may be huge
-        report()
-        some = np.subtract(rows[start : start + step], appearance.black, dtype=float) / span
-        np.clip(some, -_MOST_RANGES, _MOST_RANGES, out=out[start : start + step])
+
+    def scale(start: int, stop: int) -> None:
+        for first in range(start, stop, step):  # in double precision, since an offset may be huge
+            own = slice(first, min(first + step, stop))
+            some = np.subtract(rows[own], appearance.black, dtype=float)
+            np.clip(np.divide(some, span, out=some), -_MOST_RANGES, _MOST_RANGES, out=out[own])
+
+    run_chunks(scale, len(rows), first=step)
     return scaled
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, objects_of, pixels_in_ball
+from napari_density.images.density import PixelDensity, outlined, pixels_in_ball
 from napari_density.images.filters import blurred, depth_in
 from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import appearance_of, signal_of
@@ -36,10 +36,11 @@ def density(block: Block, options: ImageOptions) -> PixelDensity:
     return PixelDensity(inside, distance / np.maximum(summits, 1e-9)[pieces])
 
 
-def label(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+def objects(
+    clusters: np.ndarray, found: PixelDensity, block: Block, options: ImageOptions, method: Method
+) -> np.ndarray:
     """The method only parts what touches. A piece in which it finds no core is an object too."""
-    found = density(block, options).within(block)
-    labels = objects_of(found, block, options.replace(sensitivity=1.0), method)
+    labels = outlined(clusters, found, block, options.replace(sensitivity=1.0), method)
     rest, sizes = connected_pieces(found.foreground & (labels == 0))
     if method.given_n_clusters:
         return labels

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_density.images.targets import TARGETS
+from napari_density.images.learned.network import Answers, remembering
+from napari_density.images.measuring.groups import ids_in
 from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
-from napari_density.layers.source import Source
 from napari_density.layers.view import View
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Settings
 from napari_density.pipeline.clustering import cluster
-from napari_density.pipeline.segmentation import margin, segment
-from napari_density.pipeline.segmentation.job import seen_from
+from napari_density.pipeline.segmentation import margin
+from napari_density.pipeline.segmentation.job import prepare, seen_from
+from napari_density.pipeline.segmentation.steps import labels_of
 
 MOST_PIXELS = 2**20
 MOST_POINTS = 150_000
@@ -34,11 +35,12 @@ class Previewed(NamedTuple):
 
 @dataclass
 class Previewer:
-    """Previews of one source. It keeps the estimates that a moving control leaves valid."""
+    """Previews of one source. It keeps what a moving control leaves valid."""
 
-    source: Source
+    source: ImageSource | PointSource
     _arguments: tuple[Any, dict[str, Any]] | None = None
     _estimates: dict[str, Settings] = field(default_factory=dict)
+    _answers: Answers = field(default_factory=dict)
 
     def preview(self, view: View, *, hide_noise: bool = False, **keywords: Any) -> Previewed:
         """`keywords` are those that the full run would get."""
@@ -47,7 +49,6 @@ class Previewer:
         if isinstance(self.source, ImageSource):
             found = self._of_image(self.source, data, where.get("mask"), view, keywords)
         else:
-            assert isinstance(self.source, PointSource)
             found = self._of_points(self.source, data, where, view, keywords, hide_noise)
         found.layer[1].update(name=f"{self.source.name} preview", metadata={MADE_HERE: "preview"})
         return found
@@ -84,17 +85,19 @@ class Previewer:
         if not settings.resolved["diameter"]:  # nothing was found, so the crop must not look anew
             crop = replace(crop, data=np.zeros(crop.data.shape, np.uint8))
         extent = seen_from(window, tuple(slice(0, length) for length in picture.shape_zyx))
-        result = segment(crop, mask=mask, settings=settings, extent=extent, **quick)
+        job = prepare(crop, mask=mask, settings=settings, extent=extent, whole=True, **quick)
+        with remembering(self._answers) as answers:
+            padded = Picture(labels_of(job), picture.label_axes)
+        self._answers = answers
         inner = tuple(map(slice, core[0] - low, core[1] - low))
-        labels = np.ascontiguousarray(Picture(result.labels, result.axes).cut(0, inner).data)
+        labels = np.ascontiguousarray(padded.cut(0, inner).data)
         start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}
-        data, place = source.placed(labels, [start[axis] for axis in result.axes])
+        data, place = source.placed(labels, [start[axis] for axis in padded.axes])
         partial = picture.shape_zyx != tuple(high - low)
-        target = TARGETS[result.settings.resolved["find"]]
-        found = counted(int(np.sum(np.bincount(labels.ravel())[1:] > 0)), target.noun)
-        rough = partial and (result.method.is_global or target.covers_image)
-        summary = _summary(found, result.chosen, rough, cut_down)
-        return Previewed(labels_layer(data, "", place), result.settings, summary)
+        found = counted(len(ids_in(labels)), job.target.noun)
+        rough = partial and (job.method.is_global or job.target.covers_image)
+        summary = _summary(found, job.chosen, rough, cut_down)
+        return Previewed(labels_layer(data, "", place), job.settings(), summary)
 
     def _of_points(
         self,

@@ -7,7 +7,6 @@ differ only along the last axis form a *row*, and a stretch of a row is one run 
 
 import itertools
 import math
-import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
 from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.threads import map_threads, run_chunks
+from napari_density.neighbours.threads import map_threads, run_chunks, side_by_side
 
 MOST_GRID_DIMS = 3
 REACH = 2
@@ -85,11 +84,12 @@ def subgrid(grid: CellGrid, keep: np.ndarray) -> CellGrid:
     """The grid of only the points to keep."""
     kept = np.flatnonzero(keep)
     columns = empty_columns(len(kept), len(grid.columns))
-    jobs = [
-        partial(source.take, kept, out=target[: len(kept)], mode="wrap")
-        for source, target in zip(grid.columns, columns, strict=True)
-    ]
-    cells = map_threads(operator.call, [partial(_cells_of_kept, grid, keep), *jobs])[0]
+
+    def copy_points() -> None:
+        for source, target in zip(grid.columns, columns, strict=True):
+            source.take(kept, out=target[: len(kept)], mode="wrap")
+
+    cells, _ = side_by_side(lambda: _cells_of_kept(grid, keep), copy_points)
     return CellGrid(columns, cells[0], cells[1], grid.rows)
 
 

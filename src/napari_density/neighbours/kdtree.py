@@ -13,6 +13,8 @@ from napari_density.neighbours.intrinsics import LANES, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
+_LEVELS_PER_COPY = 6
+
 
 class KDTree(NamedTuple):
     """Points in the tree's order, in which every node is one run."""
@@ -48,10 +50,13 @@ def build_tree(points: np.ndarray) -> KDTree:
     source = np.array(points, np.float64, order="C"), np.arange(size, dtype=np.int32)
     target = np.empty_like(source[0]), np.empty_like(source[1])
     scratch = np.empty(size), np.empty(size, np.int32)
-    for level in range(depth):
-        arguments = (1 << level, runs, axes, *source, *target, *scratch)
+    level = 0
+    while level < depth:
+        # Near the root there are too few nodes to go round the cores with several levels each.
+        levels = min(max(level, 1), _LEVELS_PER_COPY, depth - level)
+        arguments = (1 << level, levels, runs, axes, *source, *target, *scratch)
         run_chunks(_halve_nodes, 1 << level, *arguments, first=max(1, (4096 << level) // size))
-        source, target = target, source
+        source, target, level = target, source, level + levels
     return _with_boxes(*source, runs, axes)
 
 
@@ -68,7 +73,11 @@ def _with_boxes(
     size, dims = points.shape
     boxes = np.empty((len(runs), 2, dims))
     tree = KDTree(points, empty_columns(size, dims), order, runs, boxes, axes)
-    _fill_columns_and_boxes(tree)
+    run_chunks(_fill_leaves, len(axes), points, tree.columns, runs, boxes, first=1024)
+    for level in reversed(range(len(axes).bit_length() - 1)):
+        own, children = boxes[1 << level : 2 << level], boxes[2 << level : 4 << level]
+        np.minimum(children[::2, 0], children[1::2, 0], out=own[:, 0])
+        np.maximum(children[::2, 1], children[1::2, 1], out=own[:, 1])
     return tree
 
 
@@ -90,6 +99,7 @@ def _halve_nodes(
     start: int,
     stop: int,
     first_node: int,
+    levels: int,
     runs: np.ndarray,
     axes: np.ndarray,
     points: np.ndarray,
@@ -99,14 +109,19 @@ def _halve_nodes(
     keys: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    """Copy each node's points so that its first child has the lower half along its widest axis."""
-    for node in range(first_node + start, first_node + stop):
-        low, high = runs[node, 0], runs[node, 1]
-        axis = axes[node] = _widest_axis(points, low, high)
-        own = range(np.uint64(low), np.uint64(high))  # unsigned, so that no index is checked for -1
+    """Halve each node along its widest axis, so many levels down, and copy its points in order."""
+    for top in range(first_node + start, first_node + stop):
+        # Unsigned, so that no index is checked for -1.
+        own = range(np.uint64(runs[top, 0]), np.uint64(runs[top, 1]))
         for i in own:
-            keys[i], rows[i] = points[i, axis], i
-        _select(keys, rows, low, high, runs[2 * node, 1])
+            rows[i] = i
+        for level in range(levels):
+            for node in range(top << level, top + 1 << level):
+                low, high = runs[node, 0], runs[node, 1]
+                axis = axes[node] = _widest_axis(points, rows, low, high)
+                for i in range(np.uint64(low), np.uint64(high)):
+                    keys[i] = points[np.uint32(rows[i]), axis]
+                _select(keys, rows, low, high, runs[2 * node, 1])
         for i in own:
             new_order[i] = order[np.uint32(rows[i])]
         for a in range(points.shape[1]):
@@ -115,14 +130,14 @@ def _halve_nodes(
 
 
 @inlined
-def _widest_axis(points: np.ndarray, low: int, high: int) -> int:
+def _widest_axis(points: np.ndarray, rows: np.ndarray, low: int, high: int) -> int:
     """Judged by the spread of a sample, which one far outlier cannot mislead for long."""
     step = (high - low) // 64 | 1
     widest, best = 0, -1.0
     for axis in range(points.shape[1]):
-        least = most = points[low, axis]
+        least, most = np.inf, -np.inf
         for i in range(low, high, step):
-            value = points[np.uint64(i), axis]
+            value = points[np.uint32(rows[np.uint64(i)]), axis]
             least, most = value if value < least else least, value if value > most else most
         if most - least > best:
             widest, best = axis, most - least
@@ -164,16 +179,18 @@ def _partition(
 
 
 @kernel
-def _fill_columns_and_boxes(tree: KDTree) -> None:
-    points, columns, boxes, runs = tree.points, tree.columns, tree.boxes, tree.runs
-    for node in range(len(runs) - 1, 0, -1):
+def _fill_leaves(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    columns: np.ndarray,
+    runs: np.ndarray,
+    boxes: np.ndarray,
+) -> None:
+    for leaf in range(len(runs) // 2 + start, len(runs) // 2 + stop):
         for axis in range(points.shape[1]):
-            if node >= len(runs) // 2:
-                least, most = np.inf, -np.inf
-                for i in range(runs[node, 0], runs[node, 1]):
-                    value = columns[axis, i] = points[i, axis]
-                    least, most = min(least, value), max(most, value)
-            else:
-                least = min(boxes[2 * node, 0, axis], boxes[2 * node + 1, 0, axis])
-                most = max(boxes[2 * node, 1, axis], boxes[2 * node + 1, 1, axis])
-            boxes[node, 0, axis], boxes[node, 1, axis] = least, most
+            least, most = np.inf, -np.inf
+            for i in range(np.uint64(runs[leaf, 0]), np.uint64(runs[leaf, 1])):
+                value = columns[axis, i] = points[i, axis]
+                least, most = value if value < least else least, value if value > most else most
+            boxes[leaf, 0, axis], boxes[leaf, 1, axis] = least, most

@@ -120,6 +120,13 @@ def run_in_order(
     job.work(lambda start, stop: kernel(start, stop, *arguments), job.report)
 
 
+def side_by_side(one: Callable[[], ItemT], other: Callable[[], AnswerT]) -> tuple[ItemT, AnswerT]:
+    """The answers of two calls that release the GIL. Give the longer one first."""
+    calls: list[Callable[[], Any]] = [one, other]
+    first, second = map_threads(lambda call: call(), calls)
+    return first, second
+
+
 def map_threads(function: Callable[[ItemT], AnswerT], items: Sequence[ItemT]) -> list[AnswerT]:
     """`function` of each item, on all cores, for work that releases the GIL."""
     answers: list[Any] = [None] * len(items)

@@ -22,8 +22,8 @@ from napari_density.pipeline.measuring.tables import measure_labels
 from napari_density.pipeline.measuring.windows import LabelledImage
 from napari_density.pipeline.plan import as_settings
 from napari_density.pipeline.segmentation.inputs import as_mask, picture_from
+from napari_density.pipeline.segmentation.run import spot_table
 from napari_density.pipeline.segmentation.spots import take_given_spots
-from napari_density.pipeline.segmentation.tiled_run import spot_table
 
 
 @takes_options(MeasureOptions)

@@ -9,7 +9,8 @@ from napari_density.images.learned.inputs import PLANE_OFFSETS, WIDTH
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
-_STRIDE = 8  # of a network's coarsest level
+STRIDE = 8
+"""Of a network's coarsest level."""
 _PLANE_STEP = PLANE_OFFSETS[1] - PLANE_OFFSETS[0]
 _FINEST = 0.5  # of a pixel; enlarging further costs time and shows nothing more
 
@@ -34,7 +35,7 @@ class Grid:
         for axis, (corner, length) in enumerate(zip(block.corner, block.shape, strict=True)):
             step = round(sizes[axis] / block.spacing[axis], 6)
             step = 1.0 if length == 1 else step
-            stride = _STRIDE if axis else 1
+            stride = STRIDE if axis else 1
             first = floor(corner / step / stride) * stride
             count = ceil((corner + length) / step / stride) * stride - first
             places = (first + np.arange(count) + 0.5) * step - 0.5

@@ -15,6 +15,7 @@ PLANE_OFFSETS = (-9, -6, -3, 0, 3, 6, 9)
 SPOT_CONTRAST = 4.0
 """A typical spot's height in the units of `over_local_noise`."""
 
+_PADDING = 0.99  # the share of a working pixel that is flat
 _SPOT_SURROUND = 5.0  # working pixels
 _STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite
 
@@ -38,9 +39,9 @@ def beside_padding(planes: np.ndarray, signal: np.ndarray, flat: np.ndarray) -> 
 
     The opening's square does not fit there, so the background nearby is carried on into them.
     """
-    is_padding = box_maximum(flat, 3, IN_PLANE) > 0.99
-    if not is_padding.any():
+    if flat.max() <= _PADDING:
         return signal
+    is_padding = box_maximum(flat, 3, IN_PLANE) > _PADDING
     smooth, background = blurred(planes, 1.0, IN_PLANE), planes - signal
     floor = box_minimum(np.where(is_padding, np.inf, smooth), BACKGROUND_REACH, IN_PLANE)
     own = np.minimum(box_maximum(floor, BACKGROUND_REACH, IN_PLANE), smooth)

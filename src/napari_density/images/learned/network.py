@@ -1,17 +1,21 @@
 """Running the shipped networks. `training/README.md` says how they were made."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from itertools import product
+from math import ceil, prod
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.filters import IN_PLANE, box_maximum, despeckled
-from napari_density.images.learned.grid import Grid, working_pixel
+from napari_density.images.learned.grid import STRIDE, Grid, working_pixel
 from napari_density.images.learned.inputs import (
     BACKGROUND_REACH,
     CELL_ENLARGEMENT,
@@ -22,14 +26,14 @@ from napari_density.images.learned.inputs import (
     is_flat,
 )
 from napari_density.images.signal import Appearance, signal_of
+from napari_density.model.picture import Window
 from napari_density.model.progress import report
-from napari_density.neighbours.threads import thread_count
+from napari_density.neighbours.threads import map_threads, side_by_side, thread_count
 
 _SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
 _LEAST_SIDE = 48
-_CHUNK = (
-    640  # working pixels along each side of one run, which bounds memory and the wait to cancel
-)
+_CHUNK = 704  # working pixels along a side of one run, which bounds memory and the wait to cancel
+_SMALL = 256**2  # working pixels; a run of no more is not worth dividing among threads
 
 
 class Maps(NamedTuple):
@@ -52,7 +56,7 @@ class WorkingImage(NamedTuple):
     hints: np.ndarray
     """Further inputs that need no scaling: where the image is flat, and for cells the nuclei."""
 
-    def inputs(self, z: int, contrast: float, window: tuple[slice, ...]) -> np.ndarray:
+    def inputs(self, z: int, contrast: float, window: Window) -> np.ndarray:
         """For part of one plane."""
         planes = self.signal[:, z][:, *window]
         if self.network in ("stack", "spots"):
@@ -63,13 +67,45 @@ class WorkingImage(NamedTuple):
         return np.concatenate([compressed(planes, contrast), self.hints[:, z][:, *window]])
 
     def maps(self, contrast: float) -> Maps:
-        found = np.empty((len(Maps._fields), *self.signal.shape[1:]), np.float32)
-        for z in range(found.shape[1]):
-            for core, padded, inner in chunks(found.shape[2:]):
-                report((z + core[0].start / found.shape[2]) / found.shape[1])
-                (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
-                found[:, z][:, *core] = maps[: len(found), *inner]
+        if (memory := _memory.get()) is None:
+            return self._run(contrast)
+        before, now = memory
+        seen = self.network, contrast, self.signal.shape, crc32(self.signal), crc32(self.hints)
+        now[seen] = before.get(seen) or self._run(contrast)
+        return now[seen]
+
+    def _run(self, contrast: float) -> Maps:
+        depth, *plane = self.signal.shape[1:]
+        found = np.empty((len(Maps._fields), depth, *plane), np.float32)
+
+        def fill(part: tuple[int, tuple[Window, ...]]) -> None:
+            z, (core, padded, inner) = part
+            (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
+            found[:, z][:, *core] = maps[: len(found), *inner]
+
+        parts = list(product(range(depth), chunks(tuple(plane))))
+        if prod(plane) <= _SMALL:
+            map_threads(fill, parts)
+        else:
+            for done, part in enumerate(parts):
+                report(done / len(parts))
+                fill(part)
         return Maps(*found)
+
+
+Answers = dict[tuple[Any, ...], Maps]
+_memory: ContextVar[tuple[Answers, Answers] | None] = ContextVar("answers", default=None)
+
+
+@contextmanager
+def remembering(before: Answers) -> Iterator[Answers]:
+    """Collect the networks' answers to the enclosed work, taking from `before` what it has."""
+    now: Answers = {}
+    token = _memory.set((before, now))
+    try:
+        yield now
+    finally:
+        _memory.reset(token)
 
 
 def view_of(
@@ -83,16 +119,26 @@ def view_of(
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
     grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
-    flat = grid.working(np.logical_and.reduce(is_flat(channels)))
-    # Flatness marks padding only beside noise. In a drawing, everything is flat.
-    is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
-    flat *= box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
-    planes = [grid.working(despeckled(each)) for each in channels]
-    signal = np.stack([beside_padding(p, above_background(p, whole=True), flat) for p in planes])
+
+    def less_lighting(channel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        planes = grid.working(despeckled(channel))
+        return planes, above_background(planes, whole=True)
+
+    lit, flat = side_by_side(
+        lambda: [less_lighting(each) for each in channels], lambda: _flatness(channels, grid)
+    )
+    signal = np.stack([beside_padding(*pair, flat) for pair in lit])
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"
     return WorkingImage(network, grid, signal, np.stack(hints))
+
+
+def _flatness(channels: np.ndarray, grid: Grid) -> np.ndarray:
+    """It marks padding only beside noise. In a drawing, everything is flat."""
+    flat = grid.working(np.logical_and.reduce(is_flat(channels)))
+    is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
+    return flat * box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
 
 
 def reach(diameter: float, spacing: tuple[float, ...]) -> float:
@@ -100,11 +146,12 @@ def reach(diameter: float, spacing: tuple[float, ...]) -> float:
     return (2 * BACKGROUND_REACH + _SIGHT + 2) * working_pixel(diameter, spacing)
 
 
-def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[tuple[slice, ...], ...]]:
+def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[Window, ...]]:
     """Parts of a plane: each by itself, with a margin, and within that margin."""
     cuts: list[list[tuple[slice, slice, slice]]] = []
     for length in shape:
-        step = length if length <= side + 2 * _SIGHT else side
+        count = 1 if length <= side + 2 * _SIGHT else ceil(length / side)
+        step = ceil(length / count / STRIDE) * STRIDE
         cuts.append([])
         for start in range(0, length, step):
             stop, low = min(start + step, length), max(start - _SIGHT, 0)
@@ -122,8 +169,8 @@ def run(network: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray
         *([-((length - _LEAST_SIDE) // 16) * 8 * (length < _LEAST_SIDE)] * 2 for length in lengths),
     ]
     feed = {"image": np.ascontiguousarray(np.pad(inputs, widths, "edge")[None], np.float32)}
-    found = []
-    for answer in _session(network, thread_count()).run(outputs, feed):
+    found, threads = [], thread_count() if prod(lengths) > _SMALL else 1
+    for answer in _session(network, threads).run(outputs, feed):
         step = feed["image"].shape[-1] // answer.shape[-1]
         cuts = (
             slice(w[0] // step, (w[0] + n) // step)

@@ -20,6 +20,7 @@ from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
 from napari_density.model.units import rounded
+from napari_density.neighbours.threads import map_threads
 
 _SMALLEST_TRIAL = 8  # pixels
 _WINDOW = 12, 8  # the side of a trial in diameters, in a plane and in a stack
@@ -84,14 +85,16 @@ def trials(
         [diameter] if diameter else (_SMALLEST_TRIAL * pixel * 2.0 ** np.arange(octaves)).tolist()
     )
     signals = [signal_of(block, appearances[0]).mean(axis=0) for block in blocks]
-    found = []
-    for size in sizes:
+
+    def attempts(size: float) -> list[Attempt]:
         parts = [_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
-        part = max(parts, key=lambda each: each.liveliness)
+        part, found = max(parts, key=lambda each: each.liveliness), []
         for appearance in appearances:
             seen = _first_sighting([part], [viewer(part.block, appearance, size)], size)[1]
             found.append(Attempt(appearance, size, seen, seen.evidence(size) * size))
-    return found
+        return found
+
+    return [attempt for some in map_threads(attempts, sizes) for attempt in some]
 
 
 def best(found: list[Attempt], least_contrast: float = 0.0) -> Attempt | None:
@@ -118,7 +121,7 @@ def diameter_of(
             widths.append(seen.widths)
             weights.append(seen.fit(trial.diameter) * is_alike)
     diameter = _typical(np.concatenate(widths), np.concatenate(weights))
-    seen = _sighting(*_shown_parts(blocks, winner.appearance, diameter, viewer), usual)
+    seen = _sighting(*_viewed_parts(blocks, winner.appearance, diameter, viewer), usual)
     diameter = _typical(seen.widths, seen.sureness) if seen.sureness.sum() >= _SURE else diameter
     pixel = min(blocks[0].spacing[1:])
     return rounded(diameter / pixel, 3) * pixel  # so that rounding errors change no label
@@ -133,7 +136,7 @@ def settled(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer = view_of
 ) -> tuple[float, Sighting]:
     """The usual contrast of objects of this diameter, and what was seen at it."""
-    parts, views = _shown_parts(blocks, appearance, diameter, viewer)
+    parts, views = _viewed_parts(blocks, appearance, diameter, viewer)
     contrast, seen = _first_sighting(parts, views, diameter)
     for done in range(_CONTRAST_ROUNDS):
         seen = _sighting(parts, views, contrast) if done else seen
@@ -164,17 +167,21 @@ def _first_sighting(
     return max(seen, key=lambda pair: pair[1].evidence(diameter))
 
 
-def _shown_parts(
+def _viewed_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
 ) -> tuple[list[_Window], list[WorkingImage]]:
-    parts = [_liveliest(b, signal_of(b, appearance).mean(axis=0), diameter) for b in blocks]
-    return parts, [viewer(part.block, appearance, diameter) for part in parts]
+    def viewed(block: Block) -> tuple[_Window, WorkingImage]:
+        part = _liveliest(block, signal_of(block, appearance).mean(axis=0), diameter)
+        return part, viewer(part.block, appearance, diameter)
+
+    found = map_threads(viewed, blocks)
+    return [part for part, _ in found], [view for _, view in found]
 
 
 def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Window:
     """The part with the most blobs of about this size, however bright one of them may be."""
     coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
-    heights = _blob_heights(coarse.working(signal)) * _shown(block, coarse)
+    heights = _blob_heights(coarse.working(signal)) * _on_image(block, coarse)
     heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, IN_PLANE)
     beyond_noise = np.maximum(heights - _quantile(heights, 0.25), 0) ** 2
     worth = beyond_noise / (
@@ -207,25 +214,29 @@ def _quantile(heights: np.ndarray, share: float) -> float:
     return float(np.quantile(real, share)) if len(real) else 0.0
 
 
-def _shown(block: Block, grid: Grid) -> np.ndarray:
+def _on_image(block: Block, grid: Grid) -> np.ndarray:
     """The working pixels that lie on usable pixels of the block."""
-    shown = np.zeros([len(sources) for sources, _ in grid.to_working], bool)
-    shown[*(slice(sources.max() + 1) for sources, _ in grid.to_image)] = True
+    on_image = np.zeros([len(sources) for sources, _ in grid.to_working], bool)
+    on_image[*(slice(sources.max() + 1) for sources, _ in grid.to_image)] = True
     usable = block.usable()
-    return shown if usable is None else shown & (grid.working(usable) > 0.5)
+    return on_image if usable is None else on_image & (grid.working(usable) > 0.5)
 
 
 def _sighting(parts: list[_Window], views: list[WorkingImage], contrast: float) -> Sighting:
-    found = [
-        _objects_in(view, part.block, contrast) for part, view in zip(parts, views, strict=True)
-    ]
+    found = map_threads(
+        lambda index: _objects_in(views[index], parts[index].block, contrast), range(len(parts))
+    )
     return Sighting(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     """An object is a core of the depth, and is as sure as its peak and its foreground."""
-    maps, signal, shown = view.maps(contrast), view.signal.mean(axis=0), _shown(block, view.grid)
-    depth = expit(maps.depth) * shown
+    maps, signal, on_image = (
+        view.maps(contrast),
+        view.signal.mean(axis=0),
+        _on_image(block, view.grid),
+    )
+    depth = expit(maps.depth) * on_image
     cores, sizes = connected_pieces(depth > 0.45)
     own, inside = cores[cores > 0], cores > 0
 
@@ -238,9 +249,9 @@ def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     contrasts = np.maximum(mean(signal) * 0.9, 0.25 * tops)
     widths = WIDTH * view.grid.pixel * np.exp(mean(maps.width))
     # One wide object that reaches nearly from edge to edge is the field of view.
-    is_seen = (maps.foreground > 0) & shown
+    is_seen = (maps.foreground > 0) & on_image
     spans = min(
-        is_seen.any(axis=(0, a)).sum() / max(shown.any(axis=(0, a)).sum(), 1) for a in (1, 2)
+        is_seen.any(axis=(0, a)).sum() / max(on_image.any(axis=(0, a)).sum(), 1) for a in (1, 2)
     )
     widest = 0.5 if spans > _WIDEST and len(widths) <= 2 else _WIDEST
     sureness *= widths < widest * min(np.multiply(block.shape, block.spacing)[1:])

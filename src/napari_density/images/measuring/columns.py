@@ -5,9 +5,10 @@ from math import ceil, prod
 
 import numpy as np
 
-from napari_density.images.measuring.groups import PixelGroups, numbers_of
+from napari_density.images.measuring.groups import PixelGroups, Statistics, numbers_of
 from napari_density.images.measuring.shape import shape_columns
 from napari_density.images.measuring.surroundings import BACKGROUND_PIXELS, Surroundings
+from napari_density.neighbours.threads import side_by_side
 
 Columns = dict[str, np.ndarray]
 
@@ -86,13 +87,20 @@ class Measurer:
         shape = [labels.shape[axis] for axis in self.axis_order]
         spacing = tuple(self.spacing[axis] for axis in self.axis_order)
         numbers = numbers_of(ids, labels).reshape(shape)
-        objects = PixelGroups.of(numbers, len(ids))
         inside = None if mask is None else mask.reshape(shape) != 0
-        around = Surroundings.of(numbers, len(ids), labels.reshape(shape) != 0, inside, spacing)
-        background = around.background(self.background_reach)
 
-        columns = shape_columns(numbers, objects, spacing, self.solid)
-        columns |= self._by_channel([_intensity(c, objects, background) for c in values])
+        def of_objects() -> tuple[PixelGroups, Columns, list[Statistics]]:
+            objects = PixelGroups.of(numbers, len(ids))
+            own = [objects.statistics(objects.values(each), median=True) for each in values]
+            return objects, shape_columns(numbers, objects, spacing, self.solid), own
+
+        def of_surroundings() -> tuple[Surroundings, list[np.ndarray]]:
+            around = Surroundings.of(numbers, len(ids), labels.reshape(shape) != 0, inside, spacing)
+            far = around.background(self.background_reach)
+            return around, [far.statistics(far.values(each), median=True).median for each in values]
+
+        (around, levels), (objects, columns, own) = side_by_side(of_surroundings, of_objects)
+        columns |= self._by_channel([_intensity(*pair) for pair in zip(own, levels, strict=True)])
         if self.white:
             columns["dab_optical_density"] = _dab_density(values, objects, self.white)
         if self.ring:
@@ -127,16 +135,14 @@ class Measurer:
         }
 
 
-def _intensity(channel: np.ndarray, objects: PixelGroups, background: PixelGroups) -> Columns:
-    own = objects.statistics(objects.values(channel), median=True)
-    level = background.statistics(background.values(channel), median=True).median
+def _intensity(own: Statistics, background: np.ndarray) -> Columns:
     return {
         "mean_intensity": own.mean,
         "total_intensity": own.total,
         "median_intensity": own.median,
         "std_intensity": own.std,
         "max_intensity": own.max,
-        "mean_above_background": own.mean - level,
+        "mean_above_background": own.mean - background,
     }
 
 

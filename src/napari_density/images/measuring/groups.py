@@ -8,17 +8,30 @@ from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
 
+def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of equal pixels starts, and its value."""
+    flat = labels.ravel()
+    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+    return starts, flat[starts]
+
+
+def ids_in(labels: np.ndarray) -> np.ndarray:
+    """The ids other than 0 that occur, in order."""
+    values = _runs(labels)[1]
+    return np.unique(values[values != 0])
+
+
 def numbered_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids other than 0 that occur, in order, and the labels with 1, 2, 3... in their place.
+    """The ids that occur, and the labels with 1, 2, 3... in their place, perhaps as they are.
 
     It works on runs of equal pixels, so neither time nor memory depends on how large the ids are.
     """
-    flat = labels.ravel()
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-    ids = np.unique(flat[starts])
-    ids = ids[ids != 0]
-    numbers = (np.searchsorted(ids, flat[starts]) + 1) * (flat[starts] != 0)
-    lengths = np.diff(starts, append=flat.size)
+    starts, values = _runs(labels)
+    ids = ids_in(values)
+    if labels.dtype == np.int32 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
+        return ids, np.require(labels, requirements="CW")
+    numbers = (np.searchsorted(ids, values) + 1) * (values != 0)
+    lengths = np.diff(starts, append=labels.size)
     return ids, np.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape)
 
 

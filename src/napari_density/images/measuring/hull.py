@@ -1,8 +1,7 @@
 """How many pixels lie within an object's convex hull, as scikit-image counts them.
 
 The hull is that of the midpoints of the pixels' faces. Coordinates are doubled to make those whole
-numbers, so that every test of a point against a plane is exact. A flat object is the middle
-section of its hull in space, so one construction serves both.
+numbers, so that every test of a point against a line or a plane is exact.
 """
 
 import numpy as np
@@ -13,6 +12,7 @@ from napari_density.neighbours.threads import run_chunks
 
 # A face is a row: its corners, anticlockwise from outside; its outward normal; its plane's offset.
 _NORMAL, _OFFSET, _FACE_LENGTH = 3, 6, 7
+_NOWHERE = np.iinfo(np.int64).min
 # For each axis, the steps that are at right angles to it.
 _SIDEWAYS = np.array(
     [np.roll([[0, 1, 0], [0, 0, 1], [0, 1, 1], [0, 1, -1]], axis, axis=1) for axis in range(3)]
@@ -27,8 +27,56 @@ _OCTAHEDRON = np.array(
 def convex_pixels(numbers: np.ndarray, rims: PixelGroups) -> np.ndarray:
     """For each object, given the pixels on its rim. `numbers` holds the objects from 1."""
     counts = np.zeros(len(rims.sizes), np.int64)
-    run_chunks(_convex_pixels, len(counts), numbers, *rims, counts, first=8)
+    if len(numbers) == 1:
+        run_chunks(_flat_convex_pixels, len(counts), *numbers.shape[1:], *rims, counts)
+    else:
+        run_chunks(_convex_pixels, len(counts), numbers, *rims, counts, first=8)
     return counts
+
+
+@kernel
+def _flat_convex_pixels(
+    start: int,
+    stop: int,
+    height: int,
+    width: int,
+    pixels: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """The hull's right side, and its left side mirrored, each by Andrew's monotone chain."""
+    outermost, chain = np.empty(2 * height + 1, np.int64), np.empty(2 * height + 1, np.int64)
+    for group in range(start, stop):
+        rim = pixels[starts[group] : starts[group + 1]]
+        if not len(rim):
+            continue
+        # Level 2y + 1 is the middle of row y, and the even levels lie between the rows.
+        top, bottom = rim[0] // width * 2, rim[-1] // width * 2 + 2
+        counts[group] = (bottom - top) // 2
+        for side in (-1, 1):
+            for level in range(top, bottom + 1):
+                outermost[level] = _NOWHERE
+            for pixel in rim:
+                y, x = divmod(pixel, width)
+                for step in range(3):
+                    if 2 * side * x + step % 2 > outermost[2 * y + step]:
+                        outermost[2 * y + step] = 2 * side * x + step % 2
+            size = 0
+            for c in range(top, bottom + 1):
+                if outermost[c] == _NOWHERE:
+                    continue
+                while size > 1:
+                    a, b = chain[size - 2], chain[size - 1]
+                    rise = outermost[c] - outermost[a]
+                    if (outermost[b] - outermost[a]) * (c - a) > rise * (b - a):
+                        break
+                    size -= 1
+                chain[size], size = c, size + 1
+            for corner in range(size - 1):
+                a, b = chain[corner], chain[corner + 1]
+                for level in range(a | 1, b, 2):
+                    edge = outermost[a] * (b - level) + outermost[b] * (level - a)
+                    counts[group] += edge // (2 * (b - a))
 
 
 @inlined
@@ -67,7 +115,7 @@ def _possible_corners(numbers: np.ndarray, rim: np.ndarray, number: int) -> np.n
     origin = position(numbers, rim[0])
     for pixel in rim:
         z, y, x = position(numbers, pixel)
-        for side in range(2 if len(numbers) == 1 and count else 0, 6):
+        for side in range(6):
             dz, dy, dx = _STEPS[side, 0], _STEPS[side, 1], _STEPS[side, 2]
             between = holds(numbers, z + dz, y + dy, x + dx, number)
             for step in _SIDEWAYS[side // 2]:

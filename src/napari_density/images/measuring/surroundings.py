@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from napari_density.images.measuring.groups import PixelGroups
+from napari_density.images.pieces import looked_up
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import nearest_sites
 
@@ -34,7 +35,7 @@ class Surroundings(NamedTuple):
         """Of the objects that `numbers` holds from 1. `occupied` marks those and all others."""
         squared, sites = nearest_sites(occupied, spacing)
         free = ~occupied if inside is None else inside & ~occupied
-        return cls((numbers.ravel().take(sites) * free).ravel(), squared.ravel(), count)
+        return cls((looked_up(numbers.ravel(), sites) * free).ravel(), squared.ravel(), count)
 
     def ring(self, width: float) -> PixelGroups:
         return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.n_objects)

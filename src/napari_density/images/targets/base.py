@@ -1,18 +1,19 @@
 """What every thing to find declares."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, method_for, objects_of, weighted
+from napari_density.images.density import PixelDensity, method_for, outlined, weighted
 from napari_density.images.learned.network import reach
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import stage
+
+DensityT = TypeVar("DensityT")
 
 SMALLEST = 0.08
 """The usual `min_diameter`, in diameters."""
@@ -23,8 +24,8 @@ class Estimate(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-class Target(ABC):
-    """A kind of thing to find in an image."""
+class Target(ABC, Generic[DensityT]):
+    """A kind of thing to find: how pixels become weights, and how clusters become objects."""
 
     noun: ClassVar[str]
     own_options: ClassVar[frozenset[str]]
@@ -49,29 +50,50 @@ class Target(ABC):
         """The method with its unset parameters chosen. `spacing` is of the long axes."""
 
     @abstractmethod
-    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
-        """The points that the method clusters."""
+    def density(self, block: Block, options: ImageOptions) -> DensityT:
+        """What the pixels of a block weigh, in a form of the target's own."""
 
     @abstractmethod
-    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-        """The labels of one block, whose numbers may have gaps."""
+    def points(
+        self, density: DensityT, block: Block, options: ImageOptions, method: Method
+    ) -> WeightedPixels:
+        """The density as the points that the method clusters."""
+
+    @abstractmethod
+    def objects(
+        self,
+        clusters: np.ndarray,
+        density: DensityT,
+        block: Block,
+        options: ImageOptions,
+        method: Method,
+    ) -> np.ndarray:
+        """The block's labels, from the clusters of the points. Their numbers may have gaps."""
 
 
-class DensityTarget(Target):
+class DensityTarget(Target[PixelDensity]):
     """Things on a background, each with one peak of density."""
-
-    @abstractmethod
-    def density(self, block: Block, options: ImageOptions) -> PixelDensity: ...
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         return method_for(method, options.width, options.splitting, spacing)
 
-    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
-        density = self.density(block, options).within(block)
-        return weighted(density, options.width, block.spacing, method)
+    def points(
+        self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
+    ) -> WeightedPixels:
+        return weighted(density.within(block), options.width, block.spacing, method)
+
+    def objects(
+        self,
+        clusters: np.ndarray,
+        density: PixelDensity,
+        block: Block,
+        options: ImageOptions,
+        method: Method,
+    ) -> np.ndarray:
+        return outlined(clusters, density.within(block), block, options, method)
 
     def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-        with stage("Finding the density", 0.0, 0.6):
-            density = self.density(block, options).within(block)
-        with stage("Clustering pixels", 0.6, 1.0):
-            return objects_of(density, block, options, method)
+        """The labels of a block that is at hand, such as an example to learn from."""
+        density = self.density(block, options)
+        clusters = self.points(density, block, options, method).clusters()
+        return self.objects(clusters, density, block, options, method)

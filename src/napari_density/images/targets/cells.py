@@ -19,7 +19,6 @@ from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import stage
 
 _NUCLEI = Objects()
 _CELL_PER_NUCLEUS = 1.8  # in width; only a start, which the network then corrects
@@ -84,6 +83,8 @@ class Cells(DensityTarget):
         )
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
+        if options.nuclei is not None:
+            return _NUCLEI.density(block, _of_nuclei(options))
         return self.density_around(np.zeros(block.shape, bool), block, options)
 
     def density_around(
@@ -104,18 +105,24 @@ class Cells(DensityTarget):
             method, options if options.nuclei is None else _of_nuclei(options), spacing
         )
 
-    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
-        if options.nuclei is None:
-            return super().pixels(block, options, method)
-        return _NUCLEI.pixels(block, _of_nuclei(options), method)
+    def points(
+        self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
+    ) -> WeightedPixels:
+        seeds = options if options.nuclei is None else _of_nuclei(options)
+        return super().points(density, block, seeds, method)
 
-    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    def objects(
+        self,
+        clusters: np.ndarray,
+        density: PixelDensity,
+        block: Block,
+        options: ImageOptions,
+        method: Method,
+    ) -> np.ndarray:
         if options.nuclei is None:
-            return super().label(block, options, method)
-        with stage("Finding nuclei", 0.0, 0.55):
-            nuclei = nuclei_of(block, options, method)
-        with stage("Finding their cells", 0.55, 1.0):
-            cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
+            return super().objects(clusters, density, block, options, method)
+        nuclei = _NUCLEI.objects(clusters, density, block, _of_nuclei(options), method)
+        cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
 

@@ -54,17 +54,17 @@ class Objects(DensityTarget):
                     sample.holding(winner.diameter), winner, tried
                 )
         polarity = "dark" if appearance.is_dark else "bright"
-        shown = options.filled(stain=appearance.stain, polarity=polarity, diameter=diameter)
+        chosen = options.filled(stain=appearance.stain, polarity=polarity, diameter=diameter)
         if options.threshold is not None:
-            return Estimate(*thresholding.estimate(blocks, shown))
+            return Estimate(*thresholding.estimate(blocks, chosen))
         if not diameter:
             return Estimate(options, _advice(blocks, appearance, None))
-        shown = shown.filled(min_diameter=SMALLEST * diameter)
+        chosen = chosen.filled(min_diameter=SMALLEST * diameter)
         if options.contrast:
-            return Estimate(shown)
+            return Estimate(chosen)
         contrast, seen = search.settled(sample.holding(diameter), appearance, diameter)
         return Estimate(
-            shown.replace(contrast=contrast), _advice(blocks, appearance, seen) if tried else ()
+            chosen.replace(contrast=contrast), _advice(blocks, appearance, seen) if tried else ()
         )
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
@@ -74,9 +74,8 @@ class Objects(DensityTarget):
         def find(part: Block) -> PixelDensity:
             view = view_of(part, appearance_of(part, options), options.width)
             maps = view.maps(options.contrast or 1.0)
-            foreground = np.where(
-                _is_glare(view, options.contrast or 1.0), -np.inf, maps.foreground
-            )
+            is_glare = _is_glare(view, options.contrast or 1.0)
+            foreground = np.where(is_glare, -np.inf, maps.foreground)
             found = PixelDensity.learned(view.grid, foreground, maps.depth, options.sensitivity)
             return found._replace(usual_peak=_PEAK_IN_STACK) if view.network == "stack" else found
 
@@ -84,10 +83,17 @@ class Objects(DensityTarget):
             from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
         )
 
-    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    def objects(
+        self,
+        clusters: np.ndarray,
+        density: PixelDensity,
+        block: Block,
+        options: ImageOptions,
+        method: Method,
+    ) -> np.ndarray:
         if options.threshold is None:
-            return super().label(block, options, method)
-        return thresholding.label(block, options, method)
+            return super().objects(clusters, density, block, options, method)
+        return thresholding.objects(clusters, density.within(block), block, options, method)
 
 
 def _is_glare(view: WorkingImage, contrast: float) -> np.ndarray:
@@ -121,6 +127,10 @@ def _rounding(block: Block, appearance: Appearance) -> float:
     return _ARTEFACT / (appearance.white - appearance.black)
 
 
+def _as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
+    return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
+
+
 def _advice(
     blocks: list[Block], appearance: Appearance, seen: search.Sighting | None
 ) -> tuple[str, ...]:
@@ -128,13 +138,9 @@ def _advice(
     clarity, is_stain = seen.clarity if seen else 0.0, appearance.stain != "none"
     if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
         return ()
-
-    def as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
-        return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
-
     sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
     cells = search.best(
-        search.trials(blocks, sides, None, as_cells), _rounding(blocks[0], appearance)
+        search.trials(blocks, sides, None, _as_cells), _rounding(blocks[0], appearance)
     )
     if (
         cells

@@ -15,10 +15,9 @@ from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, normalised, with_range
 from napari_density.images.targets.base import Estimate, Target
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import cluster_lattice
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.progress import report, stage
+from napari_density.model.progress import report
 from napari_density.neighbours.lattice import lattice_count, nearest_sites
 
 _REGIONS_ACROSS = 4
@@ -32,7 +31,7 @@ _SMALLEST = 0.2
 _LAB_RANGE = 100
 
 
-class Regions(Target):
+class Regions(Target["_Colours"]):
     noun = "region"
     own_options = frozenset({"splitting", "threshold"})
     covers_image = True
@@ -61,30 +60,40 @@ class Regions(Target):
         count = max(1.0, _FULLNESS * lattice_count(radius, spacing))
         return method.without_density_floor().at_scale(Scale(radius, count, count))
 
-    def pixels(self, block: Block, options: ImageOptions, method: Method) -> WeightedPixels:
-        """A thinned lattice of pixels, each with its colour."""
-        return _Working(block, options).points(method)
+    def density(self, block: Block, options: ImageOptions) -> "_Colours":
+        """Every pixel weighs the same, and what is dense is a colour at a place."""
+        return _Colours(block, options)
 
-    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    def points(
+        self, density: "_Colours", block: Block, options: ImageOptions, method: Method
+    ) -> WeightedPixels:
+        return density.points(method)
+
+    def objects(
+        self,
+        clusters: np.ndarray,
+        density: "_Colours",
+        block: Block,
+        options: ImageOptions,
+        method: Method,
+    ) -> np.ndarray:
         """The regions cover every usable pixel."""
-        with stage("Reading colours", 0.0, 0.1):
-            working = _Working(block, options)
-            pixels = working.points(method)
-        with stage("Clustering pixels", 0.1, 0.7):
-            labels = cluster_lattice(pixels.method, pixels.lattice, pixels.spacing, pixels.colours)
-        if not labels.any():
+        if not clusters.any():
             return np.zeros(block.shape, np.int32)
-        with stage("Merging regions", 0.7, 1.0):
-            labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
-            labels = enlarged(labels, working.colours, working.point_steps)
-            if not method.given_n_clusters:
-                pieces = connected_pieces(labels * working.usable)[0]
-                labels = merged(pieces, working.colours, working.is_lab, working.spacing, options)
-                if labels.any():
-                    labels = labels.ravel()[nearest_sites(labels > 0, working.spacing)[1]]
-            labels = enlarged(labels, working.channels, working.steps)
+        labels = _filled(clusters, density.point_spacing)
+        labels = enlarged(labels, density.colours, density.point_steps)
+        if not method.given_n_clusters:
+            pieces = connected_pieces(labels * density.usable)[0]
+            labels = merged(pieces, density.colours, density.is_lab, density.spacing, options)
+            labels = _filled(labels, density.spacing) if labels.any() else labels
+        labels = enlarged(labels, density.channels, density.steps)
         usable = block.usable()
         return labels if usable is None else labels * usable
+
+
+def _filled(labels: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
+    """Each pixel with the nearest label."""
+    return labels.ravel()[nearest_sites(labels > 0, spacing)[1]]
 
 
 def _radius(options: ImageOptions, spacing: tuple[float, ...]) -> float:
@@ -96,7 +105,7 @@ def _steps(length: float, spacing: tuple[float, ...], shape: tuple[int, ...]) ->
     return [int(np.clip(round(length / size), 1, max(1, n // 2))) for size, n in pairs]
 
 
-class _Working:
+class _Colours:
     """A block's colours, in Lab or as values from 0 to 100, on as many pixels as regions need."""
 
     def __init__(self, block: Block, options: ImageOptions) -> None:
@@ -127,6 +136,7 @@ class _Working:
         radius = _radius(options, block.spacing)
         step = radius / _STEPS_PER_RADIUS[dimensions]
         self.point_steps = _steps(step, self.spacing, self.usable.shape)
+        self.point_spacing = tuple(np.multiply(self.spacing, self.point_steps).tolist())
         colour_radius = (
             max(options.threshold or 0, 1e-6) * _LAB_RANGE * 4 ** (0.5 - options.sensitivity)
         )
@@ -136,8 +146,7 @@ class _Working:
         steps = self.point_steps
         colours = np.stack([thinned(despeckled(colour), steps) for colour in self.colours], -1)
         weights = thinned(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
-        spacing = tuple(np.multiply(self.spacing, steps).tolist())
         if method.takes_n_clusters:  # many, for the merging to choose from
             pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
             method = method.filled(n_clusters=pieces)
-        return WeightedPixels(weights, spacing, method, colours * self.length_per_colour)
+        return WeightedPixels(weights, self.point_spacing, method, colours * self.length_per_colour)

@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_core
 from napari_density.model.progress import stage
+from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.balls import weight_within
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.intrinsics import LANES, pop_lane
@@ -43,8 +44,10 @@ def dbscan_on_tree(
         core_labels = number_cores(cores.columns, alone, flatten(parent))
         labels[is_core] = core_labels = renumber(core_labels, is_core) if renumber else core_labels
     with stage("Adding border points", 0.9, 1.0):
-        others = tree.points[~is_core]
-        labels[~is_core] = border_labels(cores, core_labels, others, eps, nearest)
+        others = np.flatnonzero(~is_core)
+        labels[others] = border_labels(
+            cores, core_labels, gathered(tree.points, others), eps, nearest
+        )
     return labels, is_core
 
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import stage
+from napari_density.neighbours.arrays import LIGHT_CHUNK
 from napari_density.neighbours.disjoint_sets import components
-from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import gaussian_sums
-from napari_density.neighbours.threads import run_in_order
+from napari_density.neighbours.threads import run_chunks, run_in_order
 
 
 class PeakRules(NamedTuple):
@@ -36,25 +37,29 @@ def mean_shift_basins(
         steps = np.argwhere(np.ones([1 if n == 1 else 3 for n in weights.shape]))
         steps -= steps[len(steps) // 2].copy()
         lengths = np.linalg.norm(steps * np.divide(spacing, min(spacing)), axis=1)
-        present = (weights > 0).ravel()
-        reached = np.zeros(weights.size, np.int32)
-        peaks = np.zeros(weights.size + 1, np.int32)
         slopes = np.float32(1) / np.maximum(lengths, 0.5).astype(np.float32)
-        arguments = (density.ravel(), np.array(weights.shape), present, steps, slopes)
-        run_in_order(_climb, weights.size, *arguments, reached, peaks)
-    peaks = peaks[1 : peaks[0] + 1]
+        paths = np.empty(weights.shape, np.int32)
+        run_chunks(_point_uphill, weights[..., 0].size, density, steps, slopes, paths, first=16)
+        flat, path = np.ascontiguousarray(weights, np.float32).ravel(), paths.ravel()
+        peaks, held = np.zeros(flat.size + 1, np.int32), np.zeros(flat.size + 1)
+        run_in_order(_follow, flat.size, flat, path, peaks, held, first=LIGHT_CHUNK)
+    peaks, held = peaks[1 : peaks[0] + 1], held[1 : peaks[0] + 1]
     places = np.column_stack(np.unravel_index(peaks, weights.shape)) * np.asarray(spacing)
     mode = _merged(places, rules.merge_tolerance * rules.bandwidth)
-    basin = mode[reached[present] - 1]
     top = np.zeros(len(peaks), np.float32)
     np.maximum.at(top, mode, density.ravel()[peaks])
-    held = np.bincount(basin, weights.ravel()[present], len(peaks))
+    held = np.bincount(mode, held, len(peaks))
     real = (held > 0) & (top >= rules.min_density)
     if rules.min_cluster_size > 1:
         real &= held >= rules.min_cluster_size
-    labels = np.zeros(weights.size, np.int32)
-    labels[present] = (np.cumsum(real, dtype=np.int32) * real)[basin]
-    return labels.reshape(weights.shape)
+    label_of_peak = np.append(0, (np.cumsum(real) * real)[mode]).astype(np.int32)
+
+    def name(start: int, stop: int) -> None:
+        own = path[start:stop]
+        label_of_peak.take(own * (flat[start:stop] > 0), out=own, mode="wrap")
+
+    run_chunks(name, flat.size, first=LIGHT_CHUNK)
+    return paths
 
 
 def _merged(places: np.ndarray, tolerance: float) -> np.ndarray:
@@ -64,50 +69,71 @@ def _merged(places: np.ndarray, tolerance: float) -> np.ndarray:
     return components(len(places), pairs[:, 0], pairs[:, 1])
 
 
-@inlined
-def _uphill(
-    at: int, density: np.ndarray, shape: np.ndarray, steps: np.ndarray, slopes: np.ndarray
-) -> int:
-    """The steepest way up, or on a plateau the last equal neighbour, so that no path returns."""
-    line, x = divmod(at, shape[2])
-    z, y = divmod(line, shape[1])
-    best, steepest = at, np.float32(0)
-    for k in range(len(steps)):
-        to_z, to_y, to_x = z + steps[k, 0], y + steps[k, 1], x + steps[k, 2]
-        if 0 <= to_z < shape[0] and 0 <= to_y < shape[1] and 0 <= to_x < shape[2]:
-            to = (to_z * shape[1] + to_y) * shape[2] + to_x
-            slope = (density[to] - density[at]) * slopes[k]
-            if slope > steepest or (slope == steepest and to > best):
-                best, steepest = to, slope
-    return best
-
-
 @kernel
-def _climb(
+def _point_uphill(
     start: int,
     stop: int,
     density: np.ndarray,
-    shape: np.ndarray,
-    present: np.ndarray,
     steps: np.ndarray,
     slopes: np.ndarray,
-    reached: np.ndarray,
-    peaks: np.ndarray,
+    paths: np.ndarray,
 ) -> None:
-    """`reached` is 0 before a visit, minus the next pixel + 1 on the present path, else a peak's
-    number. `peaks[0]` counts the peaks, and `peaks[number]` is that peak's pixel."""
+    """The steepest way up, or on a plateau the last equal neighbour, so that no path returns.
+
+    `steps` are in row order, and include staying put. `paths` gets -1 minus the next pixel.
+    """
+    depth, height, width = density.shape
+    steepest = np.empty(width, np.float32)
+    for line in range(start, stop):
+        z, y = divmod(line, height)
+        for x in range(width):
+            steepest[x], paths[z, y, x] = -np.inf, -1 - line * width - x
+        for k in range(len(steps)):
+            to_z, to_y, dx = z + steps[k, 0], y + steps[k, 1], steps[k, 2]
+            if 0 <= to_z < depth and 0 <= to_y < height:
+                left, right = int(dx < 0), width - int(dx > 0)
+                here, there = density[z, y, left:right], density[to_z, to_y, left + dx :]
+                first = (to_z * height + to_y) * width + left + dx
+                _keep_steeper(here, there, slopes[k], first, steepest[left:], paths[z, y, left:])
+
+
+@kernel
+def _keep_steeper(
+    here: np.ndarray,
+    there: np.ndarray,
+    per_length: float,
+    first: int,
+    steepest: np.ndarray,
+    paths: np.ndarray,
+) -> None:
+    for x in range(len(here)):
+        slope = (there[x] - here[x]) * per_length
+        if slope >= steepest[x]:
+            steepest[x], paths[x] = slope, -1 - first - x
+
+
+@kernel
+def _follow(
+    start: int,
+    stop: int,
+    weights: np.ndarray,
+    paths: np.ndarray,
+    peaks: np.ndarray,
+    held: np.ndarray,
+) -> None:
+    """Write its peak's number, from 1, along the path of each pixel that has weight.
+
+    `peaks[0]` counts the peaks, `peaks[number]` is one's pixel, and `held[number]` its weight.
+    """
     for seed in range(start, stop):
-        if not present[seed]:
-            continue
-        at = seed
-        while reached[at] == 0:
-            to = _uphill(at, density, shape, steps, slopes)
-            if to == at:
+        if weights[seed] > 0:
+            at = seed
+            while paths[at] < 0 and paths[at] != -1 - at:
+                at = -1 - paths[at]
+            if paths[at] < 0:
                 peaks[0] += 1
-                peaks[peaks[0]], reached[at] = at, peaks[0]
-            else:
-                reached[at], at = -to - 1, to
-        number, at = reached[at], seed
-        while reached[at] < 0:
-            to = -reached[at] - 1
-            reached[at], at = number, to
+                peaks[peaks[0]], paths[at] = at, peaks[0]
+            number, at = paths[at], seed
+            while paths[at] < 0:
+                paths[at], at = number, -1 - paths[at]
+            held[number] += weights[seed]

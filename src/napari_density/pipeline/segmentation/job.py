@@ -1,11 +1,9 @@
 """From the arguments of `segment` to everything that is settled before the first label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from napari_density.images.block import Block, axis_order
+from napari_density.images.block import axis_order
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
@@ -14,8 +12,9 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture, Spacing, Window
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
+from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.plan import Plan
+from napari_density.pipeline.plan import Plan, in_words
 from napari_density.pipeline.segmentation.carry_over import plan_for
 from napari_density.pipeline.segmentation.footprint import check_size
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
@@ -40,6 +39,13 @@ class ImageJob:
     @property
     def target(self) -> Target:
         return TARGETS[self.options.find]
+
+    @property
+    def chosen(self) -> str:
+        """The diameter and the method's parameters, in words."""
+        diameter, unit = self.options.diameter, self.picture.unit or "px"
+        sized = f"diameter {with_unit(diameter, unit)}" if diameter else ""
+        return ", ".join(filter(None, [sized, in_words(self.method, unit)]))
 
     def options_for(self, frame: int) -> ImageOptions:
         """The options with the levels of one frame."""
@@ -110,22 +116,7 @@ def seen_from(window: Window, extent: Window) -> Window:
     return tuple(slice(cut.start - own.start, cut.stop - own.start) for own, cut in pairs)
 
 
-def label_block(
-    block: Block, options: ImageOptions, method: Method, extent: Window | None = None
-) -> np.ndarray:
-    """The labels of one block, whose numbers may have gaps. `extent` is as seen from the block,
-    along the block's own axes."""
-    target, labels = TARGETS[options.find], np.zeros(block.shape, np.int32)
-    extent = extent or tuple(slice(0, length) for length in block.shape)
-    window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
-    if target.is_ready(options) and labels[window].size:
-        part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
-        labels[window] = target.label(part, options, method)
-    valid = block.valid()  # an invalid pixel is dropped last, so that it cuts no object in two
-    return labels if valid is None else labels * valid
-
-
 def block_extent(job: ImageJob, window: Window) -> Window:
-    """The job's extent as `label_block` takes it, for the block that is read from `window`."""
+    """The job's extent as seen from the block that is read from `window`, along its own axes."""
     seen = seen_from(window, job.extent)
     return tuple(seen[axis] for axis in axis_order(tuple(cut.stop - cut.start for cut in window)))

@@ -1,27 +1,33 @@
-"""The public calls on images."""
+"""From an image to its objects: read, density, cluster, objects, measure."""
 
 import time
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from napari_density.images.block import Block
-from napari_density.images.pixels import WeightedPixels
 from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import ImageResult
 from napari_density.model.parameters import takes_options
-from napari_density.model.picture import Spacing
+from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
-from napari_density.model.units import with_unit
 from napari_density.model.whole_files import FilePath
-from napari_density.pipeline.plan import in_words
-from napari_density.pipeline.segmentation.footprint import require_whole_frame
+from napari_density.pipeline.measuring.tables import check_gates, measure_labels
+from napari_density.pipeline.segmentation.destinations import check_output, destination_for
+from napari_density.pipeline.segmentation.inputs import channel_number
 from napari_density.pipeline.segmentation.job import prepare
-from napari_density.pipeline.segmentation.spots import take_given_spots
-from napari_density.pipeline.segmentation.tiled_run import check_output, label_and_measure
+from napari_density.pipeline.segmentation.spots import (
+    as_spot_table,
+    given_spot_table,
+    take_given_spots,
+)
+from napari_density.pipeline.segmentation.stitching import stitch
+from napari_density.pipeline.segmentation.tiled_run import label_tiles
+from napari_density.pipeline.segmentation.tiling import plan_tiles
 
 
 @takes_options(ImageOptions)
@@ -82,6 +88,7 @@ def segment(
         check_output(output, overwrite)
     given_spots = take_given_spots(options)
     with reporting(progress):
+        # Read the image, and estimate from parts of it what no argument or setting gives.
         job = prepare(
             image,
             method,
@@ -93,76 +100,60 @@ def segment(
             whole=True,
             **options,
         )
-        picture = job.picture
-        with stage("Segmenting", 0.25, 1.0):
-            levels, measured = label_and_measure(job, tile_size, output, overwrite, given_spots)
-    diameter = job.options.diameter
-    sized = f"diameter {with_unit(diameter, picture.unit or 'px')}" if diameter else ""
+        tiling = plan_tiles(job, tile_size)
+        share = 0.25 if job.options.spots is None else 0.45
+        with stage("Finding spots", 0.25, share):
+            spots = spot_table(job.picture, job.mask, job.options.spots, given_spots, tile_size)
+        check_gates(job.picture, job.options, spots, with_nuclei=job.options.nuclei is not None)
+
+        with destination_for(job, tiling, output, overwrite) as destination:
+            with stage("Segmenting", share, 0.85):
+                tiles = label_tiles(
+                    job, tiling, label_block, destination.pieces, destination.client
+                )
+            with stage("Writing labels", 0.85, 0.9):
+                stitched = stitch(job, tiles)
+                labelled = destination.write_labels(stitched.ids)
+            with stage("Measuring", 0.9, 1.0):
+                measured = measure_labels(labelled, job.options, spots)
+                destination.write_tables(measured)
+
+    levels, nuclei = destination.arrays()
     return ImageResult(
         labels=levels[0],
-        pyramid=() if isinstance(levels[0], np.ndarray) else levels,
+        pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
         settings=job.settings(),
         method=job.method,
-        chosen=", ".join(filter(None, [sized, in_words(job.method, picture.unit or "px")])),
+        chosen=job.chosen,
         notes=job.notes + measured.notes,
         seconds=time.perf_counter() - began,
-        **measured.fields(),
+        **measured._replace(invalid=stitched.invalid, nuclei=nuclei).fields(),
     )
 
 
-def estimate_settings(
-    image: Any,
-    method: Method | str | None = None,
-    *,
-    frame: int = 0,
-    progress: ProgressCallback | None = None,
-    **arguments: Any,
-) -> Settings:
-    """What `segment` would choose for an image, without labelling it.
-
-    Parameters
-    ----------
-    image, method, progress, **arguments
-        As for `segment`, but for those on its output.
-    frame
-        The frame of a time-lapse whose intensity levels to take.
-
-    Returns
-    -------
-    Settings
-        With the levels frozen, so that a crop is treated as the whole image would be.
-
-    Examples
-    --------
-    >>> diameter = nd.estimate_settings("sample_images/nuclei_2d.tif").resolved["diameter"]
-    """
-    with reporting(progress):
-        job = prepare(image, method, **arguments)
-        return job.settings(job.options_for(frame)).reusing("all")
+def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+    """The work on each tile. A small image is one tile."""
+    target = TARGETS[options.find]
+    with stage("Finding the density", 0.0, 0.6):
+        density = target.density(block, options)
+    with stage("Clustering pixels", 0.6, 0.8):
+        clusters = target.points(density, block, options, method).clusters()
+    with stage(f"Outlining {target.noun}s", 0.8, 1.0):
+        return target.objects(clusters, density, block, options, method)
 
 
-def margin(settings: Settings) -> float:
-    """How far to pad a crop, in the settings' unit, for its middle to equal the full run's."""
-    options = settings.restore(ImageOptions, settings.unit)
-    spacing = settings.sampling.spacing or (1.0,)
-    return TARGETS[options.find].margin(options, (spacing[-1:] * 2 + spacing)[-3:])
-
-
-def weighted_pixels(
-    image: Any,
-    method: Method | str | None = None,
-    *,
-    frame: int = 0,
-    progress: ProgressCallback | None = None,
-    **arguments: Any,
-) -> WeightedPixels:
-    """The points that `segment` gives its method for one frame, and the method as resolved."""
-    with reporting(progress):
-        job = prepare(image, method, **arguments)
-        require_whole_frame(
-            job.picture, job.target, job.method, "Crop it, or choose a coarser level."
-        )
-        chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
-        if not job.target.is_ready(chosen):
-            return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
-        return job.target.pixels(block, chosen, job.method)
+def spot_table(
+    image: Picture,
+    mask: Picture | None,
+    channel: int | str | None,
+    given: Any,
+    tile_size: int | None = None,
+) -> pd.DataFrame | None:
+    """The spots that are given, else those found in a channel, else None."""
+    if given is not None:
+        return given_spot_table(given, image)
+    if channel is None:
+        return None
+    number, region = channel_number(channel, image), mask and mask.data
+    found = segment(image, find="spots", channel=number, mask=region, tile_size=tile_size)
+    return as_spot_table(found.table, number)

@@ -1,19 +1,26 @@
 """Labelling one tile, and making the tiles' pieces into objects."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.measurements import labels_on_border
+from napari_density.images.measuring.groups import ids_in
 from napari_density.images.pieces import renumbered
+from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import Window
 from napari_density.model.progress import report
 from napari_density.neighbours.disjoint_sets import components
-from napari_density.pipeline.segmentation.job import ImageJob, label_block
+from napari_density.pipeline.segmentation.job import ImageJob
 from napari_density.pipeline.segmentation.tiling import Tile
+
+Labeller = Callable[[Block, ImageOptions, Method], np.ndarray]
+"""Gives the labels of a block, whose numbers may have gaps."""
 
 
 class Seam(NamedTuple):
@@ -41,7 +48,12 @@ class Stitched(NamedTuple):
 
 
 def label_tile(
-    block: Block, tile: Tile, shape: tuple[int, ...], options: ImageOptions, method: Method
+    label: Labeller,
+    block: Block,
+    tile: Tile,
+    shape: tuple[int, ...],
+    options: ImageOptions,
+    method: Method,
 ) -> tuple[np.ndarray, Pieces]:
     """The labels of a tile's core, from the `block` around it in a frame of `shape`.
 
@@ -52,9 +64,12 @@ def label_tile(
         slice(cut.start - outer.start, cut.stop - outer.start)
         for cut, outer in zip(tile.core, tile.padded, strict=True)
     )
-    around = label_block(block, options, method, tile.extent).reshape(sides)
-    in_nucleus, around = around[core] < 0, abs(around)
-    around = renumbered(around, np.bincount(around[core].ravel(), minlength=around.max() + 1) > 0)
+    around = _on_data(label, block, tile.extent, options, method).reshape(sides)
+    in_nucleus = None if options.nuclei is None else around[core] < 0
+    np.abs(around, out=around)
+    is_in_core = np.zeros(around.max() + 1, bool)
+    is_in_core[ids_in(around[core])] = True
+    around = around if is_in_core[1:].all() else renumbered(around, is_in_core)
     labels = around[core]
 
     origin = tuple(cut.start for cut in tile.core)
@@ -77,8 +92,24 @@ def label_tile(
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
     on_border = labels_on_border(around, inside, ends)
-    pieces = Pieces(int(labels.max()), on_border, seams, invalid)
-    return np.negative(labels, out=labels, where=in_nucleus), pieces
+    pieces = Pieces(int(is_in_core.sum()), on_border, seams, invalid)
+    return labels if in_nucleus is None else np.where(in_nucleus, -labels, labels), pieces
+
+
+def _on_data(
+    label: Labeller, block: Block, extent: Window, options: ImageOptions, method: Method
+) -> np.ndarray:
+    """The labels of the part of a block that lies within the `extent` of the image's data."""
+    window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
+    part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
+    if not (TARGETS[options.find].is_ready(options) and part.values.size):
+        return np.zeros(block.shape, np.int32)
+    labels = label(part, options, method).astype(np.int32, copy=False)
+    if part.shape != block.shape:
+        inner, labels = labels, np.zeros(block.shape, np.int32)
+        labels[window] = inner
+    valid = block.valid()  # an invalid pixel is dropped last, so that it cuts no object in two
+    return labels if valid is None else labels * valid
 
 
 def renamed(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -1,0 +1,208 @@
+"""Where the labels of a job go: into memory, or into an OME-Zarr store."""
+
+import shutil
+import tempfile
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_density.model.errors import InputError
+from napari_density.model.picture import Picture, reorder
+from napari_density.model.progress import report
+from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
+from napari_density.pipeline.dask_tasks import cluster_client, compute
+from napari_density.pipeline.measuring.tables import Measured
+from napari_density.pipeline.measuring.windows import LabelledImage
+from napari_density.pipeline.segmentation.job import ImageJob
+from napari_density.pipeline.segmentation.stitching import renamed
+from napari_density.pipeline.segmentation.tiling import (
+    SIDE_MULTIPLE,
+    Tile,
+    Tiling,
+    labels_fit_in_memory,
+)
+
+_COARSEST_SIDE = 1024
+_TABLE, _SPOTS, _NUCLEI = "table.csv", "spots.csv", "nuclei.ome.zarr"
+
+
+def beside(output: FilePath, ending: str) -> Path:
+    """NAME_ending, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
+    path = Path(output)
+    name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
+    return path.with_name(f"{name}_{ending}")
+
+
+def check_output(output: FilePath, overwrite: bool) -> None:
+    """Refuse, before any work, a place whose contents would be lost."""
+    stores = Path(output), beside(output, _NUCLEI)
+    if not overwrite:
+        for path in (*stores, beside(output, _TABLE), beside(output, _SPOTS)):
+            refuse_existing(path)
+    for path in filter(Path.exists, stores):
+        from napari_density.io.label_store import holds_labels
+
+        if not holds_labels(path):
+            raise InputError(
+                f"{path} is not a store of labels, so it is not replaced. Choose another place."
+            )
+
+
+class Destination(ABC):
+    """It holds the labels and, for cells that have them, the nuclei's."""
+
+    pieces: Any
+    """An array for each tile's own numbering, with the axes T, Z, Y and X."""
+    client: Any = None
+    """The Dask cluster that is to do the work, if any."""
+
+    def __init__(self, job: ImageJob, tiling: Tiling) -> None:
+        self.job, self.tiling = job, tiling
+        self.shape = (job.picture.n_frames, *job.picture.shape_zyx)
+
+    @abstractmethod
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        """Give each tile's pieces their final labels, and return what is to be measured."""
+
+    @abstractmethod
+    def write_tables(self, measured: Measured) -> None:
+        """Beside a store. In memory there is nothing to do."""
+
+    @abstractmethod
+    def arrays(self) -> tuple[list[Any], Any]:
+        """Once all is written: the labels with any coarser levels, and the nuclei or None."""
+
+    def _labelled_image(self, labels: Picture, nuclei: Picture | None = None) -> LabelledImage:
+        image, mask = self.job.picture, self.job.mask
+        return LabelledImage(image, labels, mask, nuclei, self.client, prod(self.tiling.sides))
+
+
+@contextmanager
+def destination_for(
+    job: ImageJob, tiling: Tiling, output: FilePath | None, overwrite: bool
+) -> Iterator[Destination]:
+    """Memory, where the labels fit and no `output` is named. Without one, a store is temporary."""
+    if output is None and labels_fit_in_memory(job.picture):
+        yield InMemory(job, tiling)
+        return
+    scratch = None if output else _Scratch()
+    path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
+    paths = [path] if job.options.nuclei is None else [path, beside(path, _NUCLEI)]
+    # The store of labels takes its name last of all, so one that has it is whole.
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(written_whole(each, overwrite=overwrite)) for each in paths]
+        yield InStore(job, tiling, paths, drafts, scratch)
+
+
+class InMemory(Destination):
+    def __init__(self, job: ImageJob, tiling: Tiling) -> None:
+        super().__init__(job, tiling)
+        self.pieces = np.zeros(self.shape, np.int32)
+
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        for tile, own in zip(self.tiling.tiles, ids, strict=True):
+            report()
+            if np.any(own != np.arange(len(own))):
+                core = self.pieces[tile.frame][tile.core]
+                core[:] = renamed(core, own)
+        self._parts = _parts(self.pieces, with_nuclei=self.job.options.nuclei is not None)
+        return self._labelled_image(*(Picture(part, "TZYX") for part in self._parts))
+
+    def write_tables(self, measured: Measured) -> None:
+        pass
+
+    def arrays(self) -> tuple[list[Any], Any]:
+        axes = self.job.picture.label_axes
+        labels, *nuclei = (np.ascontiguousarray(reorder(p, "TZYX", axes)) for p in self._parts)
+        return [labels], nuclei[0] if nuclei else None
+
+
+class _Scratch:
+    """A temporary folder that lasts as long as this object does."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="napari-density-")
+        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
+
+
+class InStore(Destination):
+    """No task reads what it writes, and no two share a chunk, so any can be run again."""
+
+    def __init__(
+        self,
+        job: ImageJob,
+        tiling: Tiling,
+        paths: list[Path],
+        drafts: list[Path],
+        scratch: _Scratch | None,
+    ) -> None:
+        import zarr
+
+        from napari_density.io.label_store import create_labels
+
+        super().__init__(job, tiling)
+        self._paths, self._drafts, self._scratch = paths, drafts, scratch
+        self.client = None if scratch else cluster_client()
+        steps = [1]
+        while max(self.shape[2:]) > _COARSEST_SIDE * steps[-1] and steps[-1] < SIDE_MULTIPLE:
+            steps.append(2 * steps[-1])
+        self._stores = [
+            dict(zip(steps, create_labels(draft, job.picture, tiling.sides, steps), strict=True))
+            for draft in drafts
+        ]
+        self.pieces = zarr.create_array(
+            drafts[0] / "pieces", shape=self.shape, chunks=(1, *tiling.sides), dtype="i4"
+        )
+
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        from napari_density.io.label_store import open_labels
+
+        axes = self.job.picture.stored_axes
+        write = partial(_write_tile, self.pieces, self._stores, axes)
+        calls = [(partial(write, *pair),) for pair in zip(self.tiling.tiles, ids, strict=True)]
+        compute(calls, self.tiling.at_once, self.client)
+        shutil.rmtree(self._drafts[0] / "pieces")
+        return self._labelled_image(*(Picture(open_labels(each)[0], axes) for each in self._drafts))
+
+    def write_tables(self, measured: Measured) -> None:
+        from napari_density.io.tables import write_csv
+
+        for ending, table in ((_TABLE, measured.table), (_SPOTS, measured.spots)):
+            if table is not None:
+                write_csv(table, beside(self._paths[0], ending), overwrite=True)
+
+    def arrays(self) -> tuple[list[Any], Any]:
+        import dask.array as da
+
+        from napari_density.io.label_store import open_labels
+
+        axes, lazy = (self.job.picture.stored_axes, self.job.picture.label_axes), []
+        for stored in map(open_labels, self._paths):
+            if self._scratch:  # the folder goes with the last reference to it
+                weakref.finalize(stored[0].store, lambda _: None, self._scratch)
+            lazy.append([reorder(da.from_array(a, a.chunks, name=False), *axes) for a in stored])
+        return lazy[0], lazy[1][0] if len(lazy) > 1 else None
+
+
+def _parts(signed: np.ndarray, *, with_nuclei: bool) -> list[np.ndarray]:
+    """The labels, and after them any nuclei."""
+    return [abs(signed), np.maximum(-signed, 0)] if with_nuclei else [signed]
+
+
+def _write_tile(
+    pieces: Any, stores: list[dict[int, Any]], axes: str, tile: Tile, ids: np.ndarray
+) -> None:
+    parts = _parts(renamed(pieces[tile.frame, *tile.core], ids), with_nuclei=len(stores) > 1)
+    depth, *across = tile.core
+    for labels, levels in zip(parts, stores, strict=True):
+        for step, level in levels.items():
+            window = (depth, *(slice(cut.start // step, -(-cut.stop // step)) for cut in across))
+            thinned = reorder(labels[:, ::step, ::step], "ZYX", axes)
+            level[Picture(level, axes).index(tile.frame, window)] = thinned
