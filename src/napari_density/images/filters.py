@@ -59,7 +59,7 @@ def _maximum_across_rows(start: int, stop: int, values: np.ndarray, reach: int) 
     _, count, width = values.shape
     window, strips = 2 * reach + 1, -(-width // _COLUMNS)
     heads = np.empty((count + 2 * reach, min(width, _COLUMNS)), np.float32)
-    tails = np.empty_like(heads)
+    tails = np.empty(heads.shape, np.float32)
     for job in range(start, stop):
         plane, left = job // strips, job % strips * _COLUMNS
         columns = min(_COLUMNS, width - left)
@@ -88,10 +88,11 @@ def _maximum_along_rows(start: int, stop: int, rows: np.ndarray, reach: int) -> 
     """`line[x]` is the maximum of `covered` values from x on, and each pass doubles that."""
     width, window = rows.shape[1], 2 * reach + 1
     line = np.empty(width + 2 * reach, np.float32)
-    spare = np.empty_like(line)
+    spare = np.empty(len(line), np.float32)
     for index in range(start, stop):
         row = rows[index]
-        line[:reach], line[reach + width :] = row[0], row[width - 1]
+        for x in range(reach):
+            line[x], line[reach + width + x] = row[0], row[width - 1]
         _larger(row, row, width, line[reach:])
         covered = 1
         while 2 * covered < window:

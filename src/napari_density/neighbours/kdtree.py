@@ -11,6 +11,7 @@ import numpy as np
 from napari_density.model.progress import aside
 from napari_density.neighbours.intrinsics import LANES, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.selection import quickselect
 from napari_density.neighbours.threads import run_chunks
 
 _LEVELS_PER_COPY = 6
@@ -121,7 +122,7 @@ def _halve_nodes(
                 axis = axes[node] = _widest_axis(points, rows, low, high)
                 for i in range(np.uint64(low), np.uint64(high)):
                     keys[i] = points[np.uint32(rows[i]), axis]
-                _select(keys, rows, low, high, runs[2 * node, 1])
+                quickselect(keys, rows, low, high, runs[2 * node, 1])
         for i in own:
             new_order[i] = order[np.uint32(rows[i])]
         for a in range(points.shape[1]):
@@ -142,40 +143,6 @@ def _widest_axis(points: np.ndarray, rows: np.ndarray, low: int, high: int) -> i
         if most - least > best:
             widest, best = axis, most - least
     return widest
-
-
-@inlined
-def _select(keys: np.ndarray, rows: np.ndarray, low: int, high: int, middle: int) -> None:
-    """Quickselect: afterwards no key before `middle` exceeds one from `middle` on."""
-    state = low + high
-    while high - low > 1:
-        # The pivots' places are scrambled, so that no regular pattern in the data is a worst case.
-        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-        a = keys[low + ((high - low) * state >> 31)]
-        b, c = keys[(low + high) >> 1], keys[high - 1 - ((high - low) * state >> 32)]
-        pivot = max(min(a, b), min(max(a, b), c))
-        cut = _partition(keys, rows, low, high, pivot, False)
-        if cut == low:  # the pivot is the smallest key: set all its copies aside
-            cut = _partition(keys, rows, low, high, pivot, True)
-            if cut >= middle:
-                return
-        if cut == middle:
-            return
-        low, high = (cut, high) if cut < middle else (low, cut)
-
-
-@inlined
-def _partition(
-    keys: np.ndarray, rows: np.ndarray, low: int, high: int, pivot: float, or_equal: bool
-) -> int:
-    """Move the keys below the pivot to the front, without a branch that could be mispredicted."""
-    cut = np.uint64(low)
-    for i in range(np.uint64(low), np.uint64(high)):
-        key, row = keys[i], rows[i]
-        keys[i], rows[i] = keys[cut], rows[cut]
-        keys[cut], rows[cut] = key, row
-        cut += np.uint64(key <= pivot if or_equal else key < pivot)
-    return np.int64(cut)  # type: ignore[return-value]
 
 
 @kernel

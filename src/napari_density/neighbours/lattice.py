@@ -17,6 +17,7 @@ ON_THE_SPHERE = 1 + 1e-9
 """A pixel exactly one radius away is inside, however its spacing was rounded."""
 _MOST_ROWS = 10**5
 _FIRST_ROWS = 16
+_MOST_SHIFTS = 32  # pixels; within that, trying every one with vector instructions is quickest
 _COLUMNS = 256  # a strip this wide stays in the cache
 
 
@@ -136,14 +137,14 @@ def _convolve_yx(
 ) -> None:
     """Each row is summed along Y into a padded line, and along X while that is in the cache."""
     width, reach = values.shape[2], len(along_x) - 1
-    padded = np.zeros(width + 2 * reach, np.float32)
+    padded = np.empty(width + 2 * reach, np.float32)
     middle = padded[reach : reach + width]
     for line in range(start, stop):
         z, y = divmod(line, values.shape[1])
         _add_across(values[z], y, along_y, mirror, middle)
-        for step in range(reach if mirror else 0):
-            padded[reach - 1 - step] = middle[step]
-            padded[reach + width + step] = middle[width - 1 - step]
+        for step in range(reach):
+            padded[reach - 1 - step] = middle[step] if mirror else 0
+            padded[reach + width + step] = middle[width - 1 - step] if mirror else 0
         row = out[z, y]
         for x in range(width):
             row[x] = along_x[0] * middle[x]
@@ -153,18 +154,28 @@ def _convolve_yx(
                 row[x] += tap * (before[x] + after[x])
 
 
-def nearest_sites(sites: np.ndarray, spacing: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+def nearest_sites(
+    sites: np.ndarray, spacing: Sequence[float], reach: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel, the squared distance to the nearest True pixel, and that one's flat index.
 
-    With no such pixel the distances are infinite. The method is that of Felzenszwalb and
-    Huttenlocher, "Distance transforms of sampled functions" (2012).
+    With no such pixel the distances are infinite, and those beyond `reach` may be too long. The
+    method is that of Felzenszwalb and Huttenlocher, "Distance transforms of sampled functions"
+    (2012).
     """
     depth, height, width = sites.shape
     squared, nearest = np.empty(sites.shape, np.float32), np.empty(sites.shape, np.int32)
     arguments = (np.ascontiguousarray(sites), np.float32(spacing[1]), squared, nearest)
     run_chunks(_sweep_columns, depth * -(-width // _COLUMNS), *arguments, first=1)
-    for length, stride, size in ((width, 1, spacing[2]), (depth, height * width, spacing[0])):
-        if length > 1:
+    for along_rows, length, stride, size in (
+        (True, width, 1, spacing[2]),
+        (False, depth, height * width, spacing[0]),
+    ):
+        if along_rows and reach <= _MOST_SHIFTS * size:
+            rows = squared.reshape(-1, width), nearest.reshape(-1, width)
+            costs = (np.arange(min(int(reach / size) + 2, width)) * size).astype(np.float32) ** 2
+            run_chunks(_try_shifts, depth * height, costs, *rows, first=_FIRST_ROWS)
+        elif length > 1:
             line = (length, stride, float(size) ** 2, squared.ravel(), nearest.ravel())
             run_chunks(_lower_envelope, sites.size // length, *line, first=_FIRST_ROWS)
     return squared, nearest
@@ -181,13 +192,15 @@ def _sweep_columns(
     for job in range(start, stop):
         z, left = job // strips, job % strips * _COLUMNS
         columns = min(_COLUMNS, width - left)
-        seen[:] = -2 * height
+        for x in range(columns):
+            seen[x] = -2 * height
         for y in range(height):
             row, above = sites[z, y, left:], nearest[z, y, left:]
             for x in range(columns):
                 seen[x] = y if row[x] else seen[x]
                 above[x] = seen[x]
-        seen[:] = 3 * height
+        for x in range(columns):
+            seen[x] = 3 * height
         for y in range(height - 1, -1, -1):
             row, found, out = sites[z, y, left:], nearest[z, y, left:], squared[z, y, left:]
             for x in range(columns):
@@ -196,6 +209,32 @@ def _sweep_columns(
                 exists = abs(best - y) < height
                 out[x] = (np.float32(best - y) * size) ** 2 if exists else np.float32(np.inf)
                 found[x] = (z * height + (best if exists else y)) * width + left + x
+
+
+@kernel
+def _try_shifts(
+    start: int, stop: int, costs: np.ndarray, squared: np.ndarray, nearest: np.ndarray
+) -> None:
+    """Each pixel takes the best of the columns around it, at `costs` by the number of steps."""
+    width = squared.shape[1]
+    given, sites = np.empty(width, np.float32), np.empty(width, np.int32)
+    for line in range(start, stop):
+        for x in range(width):
+            given[x], sites[x], squared[line, x] = squared[line, x], nearest[line, x], np.inf
+        for step in range(1 - len(costs), len(costs)):
+            source, target = (step, 0) if step > 0 else (0, -step)
+            offered, offered_sites = given[source : width - target], sites[source:]
+            best, best_sites = squared[line, target:], nearest[line, target:]
+            _keep_nearer(offered, offered_sites, costs[source + target], best, best_sites)
+
+
+@kernel
+def _keep_nearer(
+    offered: np.ndarray, sites: np.ndarray, cost: float, best: np.ndarray, nearest: np.ndarray
+) -> None:
+    for x in range(len(offered)):
+        value, site, old, old_site = offered[x] + cost, sites[x], best[x], nearest[x]
+        best[x], nearest[x] = value if value < old else old, site if value < old else old_site
 
 
 @kernel

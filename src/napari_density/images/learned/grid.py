@@ -110,7 +110,8 @@ def _mix_rows(
     for line in range(start, stop):
         plane, y = divmod(line, len(sources))
         target = out[plane, y]
-        target[:] = 0
+        for x in range(len(target)):
+            target[x] = 0
         for tap in range(sources.shape[1]):
             row, weight = planes[plane, sources[y, tap]], weights[y, tap]
             for x in range(len(target)):

@@ -95,7 +95,8 @@ class Measurer:
             return objects, shape_columns(numbers, objects, spacing, self.solid), own
 
         def of_surroundings() -> tuple[Surroundings, list[np.ndarray]]:
-            around = Surroundings.of(numbers, len(ids), labels.reshape(shape) != 0, inside, spacing)
+            occupied, reach = labels.reshape(shape) != 0, max(self.background_reach, self.ring or 0)
+            around = Surroundings.of(numbers, len(ids), occupied, inside, spacing, reach)
             far = around.background(self.background_reach)
             return around, [far.statistics(far.values(each), median=True).median for each in values]
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.selection import quickselect
 from napari_density.neighbours.threads import run_chunks
 
 
@@ -63,7 +64,14 @@ class PixelGroups(NamedTuple):
     @classmethod
     def of(cls, numbers: np.ndarray, count: int) -> Self:
         """The groups of the pixels that are numbered from 1 to `count`."""
-        return cls(*_sorted_by_number(np.ascontiguousarray(numbers, np.int32).ravel(), count))
+        firsts, values = _runs(numbers)
+        order = np.flatnonzero(values)
+        order = order[np.argsort(values[order], kind="stable")]
+        lengths = np.diff(firsts, append=numbers.size)[order]
+        before = np.append(0, np.cumsum(lengths))
+        pixels = np.repeat(firsts[order] - before[:-1], lengths)
+        pixels += np.arange(len(pixels))
+        return cls(pixels, before[np.searchsorted(values[order], np.arange(1, count + 2))])
 
     @property
     def sizes(self) -> np.ndarray:
@@ -76,7 +84,8 @@ class PixelGroups(NamedTuple):
     def statistics(self, values: np.ndarray, *, median: bool = False) -> Statistics:
         """Of `values`, one for each of `pixels`, which are shuffled within their groups."""
         found = np.full((len(Statistics._fields), len(self.sizes)), np.nan)
-        run_chunks(_statistics, len(self.sizes), values, self.starts, median, found)
+        scratch = np.empty(len(values), np.int32)
+        run_chunks(_statistics, len(self.sizes), values, self.starts, median, scratch, found)
         return Statistics(*found)
 
     def means(self, image: np.ndarray) -> np.ndarray:
@@ -84,63 +93,39 @@ class PixelGroups(NamedTuple):
 
 
 @kernel
-def _sorted_by_number(numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort. `starts` is shifted by one while it serves as the groups' cursors."""
-    starts = np.zeros(count + 2, np.int64)
-    for number in numbers:
-        if number:
-            starts[number + 1] += 1
-    for group in range(count + 1):
-        starts[group + 1] += starts[group]
-    pixels = np.empty(starts[-1], np.int64)
-    for pixel in range(len(numbers)):
-        if numbers[pixel]:
-            pixels[starts[numbers[pixel]]] = pixel
-            starts[numbers[pixel]] += 1
-    return pixels, starts[:-1]
-
-
-@kernel
 def _statistics(
-    start: int, stop: int, values: np.ndarray, starts: np.ndarray, median: bool, found: np.ndarray
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    starts: np.ndarray,
+    median: bool,
+    scratch: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     for group in range(start, stop):
-        own = values[starts[group] : starts[group + 1]]
-        count, total, greatest = 0, 0.0, -np.inf
-        for value in own:
+        low, count, total, greatest = starts[group], 0, 0.0, -np.inf
+        for value in values[low : starts[group + 1]]:
             if np.isfinite(value):
-                own[count] = value
-                count, total, greatest = count + 1, total + value, max(greatest, value)
+                values[low + count] = value
+                count, total = count + 1, total + value
+                greatest = value if value > greatest else greatest
         found[0, group] = total
         if count:
-            squares = 0.0
-            for value in own[:count]:
-                squares += (value - total / count) ** 2
-            found[1, group] = total / count
-            found[2, group] = _median(own[:count]) if median else np.nan
+            high, mean, squares = low + count, total / count, 0.0
+            for value in values[low:high]:
+                squares += (value - mean) * (value - mean)
+            found[1, group] = mean
+            found[2, group] = _median(values, scratch, low, high) if median else np.nan
             found[3, group] = np.sqrt(squares / count)
             found[4, group] = greatest
 
 
 @inlined
-def _median(values: np.ndarray) -> float:
-    """By Hoare's selection, in place. It leaves the smaller values before the middle one."""
-    middle, low, high = len(values) // 2, 0, len(values) - 1
-    while low < high:
-        pivot, left, right = values[middle], low, high
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        if right < middle:
-            low = left
-        if left > middle:
-            high = right
-    below = values[middle] if len(values) % 2 else -np.inf
-    for value in values[:middle]:
-        below = max(below, value)
-    return (below + values[middle]) / 2
+def _median(values: np.ndarray, scratch: np.ndarray, low: int, high: int) -> float:
+    middle, below, above = (low + high) // 2, -np.inf, np.inf
+    quickselect(values, scratch, low, high, middle)
+    for value in values[low:middle]:
+        below = value if value > below else below
+    for value in values[middle:high]:
+        above = value if value < above else above
+    return above if (high - low) % 2 else (below + above) / 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_density.images.measuring.groups import PixelGroups
 from napari_density.images.measuring.hull import convex_pixels, holds, position
-from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
 _NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
@@ -19,8 +19,10 @@ def shape_columns(
 ) -> dict[str, np.ndarray]:
     """The columns for the `objects`, which `numbers` holds from 1. A flat image is one plane."""
     count = len(objects.sizes)
-    on_rim, covariance = np.zeros_like(numbers), np.zeros((count, 3, 3))
-    run_chunks(_rims_and_covariances, count, numbers, *objects, solid, on_rim, covariance, first=8)
+    on_rim, sums, products = np.zeros_like(numbers), np.zeros((count, 3)), np.zeros((count, 3, 3))
+    run_chunks(_rims_and_moments, count, numbers, *objects, solid, on_rim, sums, products, first=8)
+    sizes = objects.sizes[:, None, None]
+    covariance = (products - sums[:, :, None] * sums[:, None] / sizes) / sizes
     rims = PixelGroups.of(on_rim, count)
     variances = np.linalg.eigvalsh(covariance * np.outer(spacing, spacing)).clip(0)
     shortest, middle, longest = np.sqrt((20 if solid else 16) * variances.T)
@@ -59,17 +61,8 @@ def _crofton_areas(spacing: tuple[float, ...]) -> np.ndarray:
     return solid_angles / np.pi * prod(spacing) / lengths
 
 
-@inlined
-def _is_inner(numbers: np.ndarray, z: int, y: int, x: int, solid: bool) -> bool:
-    number, inner = numbers[z, y, x], True
-    for step in (-1, 1):
-        inner &= holds(numbers, z, y + step, x, number) and holds(numbers, z, y, x + step, number)
-        inner &= not solid or holds(numbers, z + step, y, x, number)
-    return inner
-
-
 @kernel
-def _rims_and_covariances(
+def _rims_and_moments(
     start: int,
     stop: int,
     numbers: np.ndarray,
@@ -77,25 +70,37 @@ def _rims_and_covariances(
     starts: np.ndarray,
     solid: bool,
     on_rim: np.ndarray,
-    covariance: np.ndarray,
+    sums: np.ndarray,
+    products: np.ndarray,
 ) -> None:
-    """The sums are taken from the object's first pixel, and so are exact wherever it lies."""
+    """Run by run. The sums are taken from the object's first pixel, so they are exact anywhere."""
+    depth, height, width = numbers.shape
     for group in range(start, stop):
-        own, sums = pixels[starts[group] : starts[group + 1]], np.zeros(3)
-        origin = position(numbers, own[0])
-        for pixel in own:
-            z, y, x = position(numbers, pixel)
-            if not _is_inner(numbers, z, y, x, solid):
-                on_rim[z, y, x] = group + 1
-            offset = z - origin[0], y - origin[1], x - origin[2]
+        at, number = starts[group], group + 1
+        origin, own = position(numbers, pixels[at]), products[group]
+        while at < starts[group + 1]:
+            z, y, x = position(numbers, pixels[at])
+            length = 1
+            while x + length < width and numbers[z, y, x + length] == number:
+                length += 1
+            at += length
+            is_edge = y == 0 or y == height - 1 or (solid and (z == 0 or z == depth - 1))
+            for i in range(x, x + length):
+                if (
+                    is_edge
+                    or not x < i < x + length - 1
+                    or numbers[z, y - 1, i] != number
+                    or numbers[z, y + 1, i] != number
+                    or numbers[z - solid, y, i] != number
+                    or numbers[z + solid, y, i] != number
+                ):
+                    on_rim[z, y, i] = number
+            middle = float(z - origin[0]), float(y - origin[1]), x - origin[2] + (length - 1) / 2
+            own[2, 2] += length * (length * length - 1.0) / 12
             for i in range(3):
-                sums[i] += offset[i]
+                sums[group, i] += length * middle[i]
                 for j in range(3):
-                    covariance[group, i, j] += offset[i] * offset[j]
-        for i in range(3):
-            for j in range(3):
-                covariance[group, i, j] -= sums[i] * sums[j] / len(own)
-                covariance[group, i, j] /= len(own)
+                    own[i, j] += length * middle[i] * middle[j]
 
 
 @kernel

@@ -31,11 +31,14 @@ class Surroundings(NamedTuple):
         occupied: np.ndarray,
         inside: np.ndarray | None,
         spacing: tuple[float, ...],
+        reach: float,
     ) -> Self:
-        """Of the objects that `numbers` holds from 1. `occupied` marks those and all others."""
-        squared, sites = nearest_sites(occupied, spacing)
+        """Within `reach` of the objects in `numbers`. `occupied` marks those and all others."""
+        squared, sites = nearest_sites(occupied, spacing, reach)
         free = ~occupied if inside is None else inside & ~occupied
-        return cls((looked_up(numbers.ravel(), sites) * free).ravel(), squared.ravel(), count)
+        nearest = looked_up(numbers.ravel(), sites)
+        nearest *= free
+        return cls(nearest.ravel(), squared.ravel(), count)
 
     def ring(self, width: float) -> PixelGroups:
         return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.n_objects)
@@ -45,17 +48,19 @@ class Surroundings(NamedTuple):
 
         Between close neighbours the ring is narrower, and its farther half is taken all the same.
         """
-        numbers = _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, self.n_objects)
+        farthest, numbers = np.zeros(self.n_objects + 1), np.empty_like(self.nearest)
+        _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, farthest, numbers)
         return PixelGroups.of(numbers, self.n_objects)
 
 
 @kernel
-def _farther_half(nearest: np.ndarray, squared: np.ndarray, most: float, count: int) -> np.ndarray:
-    farthest, numbers = np.zeros(count + 1), np.zeros(len(nearest), np.int32)
-    for pixel, number in enumerate(nearest):
-        if number and farthest[number] < squared[pixel] <= most:
-            farthest[number] = squared[pixel]
-    for pixel, number in enumerate(nearest):
-        if farthest[number] <= 4 * _ROUNDING * squared[pixel] and squared[pixel] <= most:
-            numbers[pixel] = number
-    return numbers
+def _farther_half(
+    nearest: np.ndarray, squared: np.ndarray, most: float, farthest: np.ndarray, numbers: np.ndarray
+) -> None:
+    for pixel in range(len(nearest)):
+        number, gap = np.uint32(nearest[pixel]), squared[pixel]
+        if gap * (gap <= most) > farthest[number]:
+            farthest[number] = gap
+    for pixel in range(len(nearest)):
+        number, gap = np.uint32(nearest[pixel]), squared[pixel]
+        numbers[pixel] = number * ((farthest[number] <= 4 * _ROUNDING * gap) & (gap <= most))
