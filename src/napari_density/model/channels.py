@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+ALL_CHANNELS = "all"
+"""As a `channel`: all of them together, whatever their names."""
 _NUCLEAR = re.compile(
     r"dapi|ho?echst|h33[0-9]{3}|draq|nucblue|nuclei|nucleus|nuclear|h2b|syto|to-?pro|(?<![a-z])dna",
     re.IGNORECASE,

@@ -30,6 +30,8 @@ class Target(ABC, Generic[DensityT]):
     noun: ClassVar[str]
     own_options: ClassVar[frozenset[str]]
     """Those that it heeds, beyond the ones that every target does."""
+    nuclear_option: ClassVar[str | None] = None
+    """The option that takes a channel named for a nuclear stain, if no channel is chosen."""
     covers_image: ClassVar[bool] = False
     """Whether it leaves no background. Each label then depends on the whole image."""
 

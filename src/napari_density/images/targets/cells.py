@@ -31,6 +31,7 @@ class Cells(DensityTarget):
     """
 
     noun = "cell"
+    nuclear_option = "nuclei"
     own_options = frozenset(
         {"splitting", "nuclei", "nucleus_diameter", "polarity", "smoothing", "contrast"}
     )

@@ -28,6 +28,7 @@ _FEWEST_CELLS = 5
 
 class Objects(DensityTarget):
     noun = "object"
+    nuclear_option = "channel"
     own_options = frozenset(
         {"splitting", "stain", "polarity", "smoothing", "contrast", "threshold"}
     )

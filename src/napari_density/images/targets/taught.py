@@ -26,6 +26,7 @@ class Taught(Cells):
     """Where the examples each held a nucleus, nuclei seed the objects as they do cells."""
 
     noun = "object"
+    nuclear_option = None
     own_options = frozenset({"splitting", "nuclei", "nucleus_diameter", "stain", "polarity"})
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_density.io.images import read_image, read_pixels
+from napari_density.model.channels import ALL_CHANNELS
 from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture, Spacing, as_picture
 
@@ -65,6 +66,8 @@ def channel_number(channel: int | str | None, picture: Picture) -> int | None:
     text = str(channel).casefold()
     if isinstance(channel, str) and text in names:
         return names.index(text)
+    if text == ALL_CHANNELS:
+        return None
     if text.isdecimal() and int(text) < len(names):
         return int(text)
     raise InputError(

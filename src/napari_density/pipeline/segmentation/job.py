@@ -7,6 +7,7 @@ from napari_density.images.block import axis_order
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
+from napari_density.model.channels import nuclear_channel
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture, Spacing, Window
@@ -81,6 +82,9 @@ def prepare(
     picture = picture_from(image, axes, spacing, unit)
     region = None if mask is None else as_mask(mask, picture)
     plan, notes = plan_for(picture, method, given, settings)
+    if by_name := _nuclear_choice(picture, plan):
+        plan, _ = plan_for(picture, method, given | by_name, settings)
+        notes += (f"The nuclei were taken from the channel {next(iter(by_name.values()))}.",)
     target = TARGETS[plan.options.find]
     if given.get("nuclei") is not None and "nuclei" not in target.own_options:
         raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
@@ -91,8 +95,8 @@ def prepare(
         channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
     )
     pooled = picture.n_channels - (options.nuclei is not None)
-    if channel is None and "C" in picture.axes and pooled > 1 and not options.lesson:
-        notes += (f"All {pooled} channels were used together; choose one to use it alone.",)
+    if plan.options.channel is None and "C" in picture.axes and pooled > 1 and not options.lesson:
+        notes += (f"The {pooled} channels were used together; choose one to use it alone.",)
 
     method = plan.method.replace(**plan.method.on_pixels)
     if whole:
@@ -108,6 +112,15 @@ def prepare(
     if found.diameter:
         method = target.suited(method, found, picture.long_spacing)
     return ImageJob(picture, region, extent or own_extent, plan, method, found, notes + remarks)
+
+
+def _nuclear_choice(image: Picture, plan: Plan[ImageOptions]) -> dict[str, str]:
+    """The option that a channel named for a nuclear stain fills, where nothing says otherwise."""
+    option, number = TARGETS[plan.options.find].nuclear_option, nuclear_channel(image.channel_names)
+    is_open = plan.saved is None and plan.options.channel is None and plan.options.nuclei is None
+    if option and is_open and number is not None and image.n_channels > 1:
+        return {option: image.channel_names[number]}
+    return {}
 
 
 def seen_from(window: Window, extent: Window) -> Window:
