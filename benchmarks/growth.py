@@ -1,6 +1,6 @@
 """How time grows with the size of the data and the number of cores, and on awkward data.
 
-python benchmarks/growth.py [size] [relatives] [pixels] [cores] [awkward] [start]
+python benchmarks/growth.py [size] [relatives] [pixels] [cores] [awkward] [preview] [start]
 """
 
 import os
@@ -90,6 +90,32 @@ def awkward() -> None:
         row(name, *(on_points(method, 10**6, spoil).seconds / plain for spoil in AWKWARD))
 
 
+def preview() -> None:
+    from napari.layers import Image, Points
+
+    from napari_density.layers.preview import Previewer
+    from napari_density.layers.running import source_of
+    from napari_density.layers.view import View
+
+    def follow(layer, side: float, moves: list[dict]) -> float:
+        previewer, times = Previewer(source_of(layer)), []
+        for keywords in moves:
+            began = time.perf_counter()
+            previewer.preview(View(np.full(2, side / 4), np.full(2, side * 1.25 - 1)), **keywords)
+            times.append(time.perf_counter() - began)
+        return float(np.median(times[1:]))
+
+    row("in view", "control", "median time to follow, s")
+    nuclei, steps = Image(workloads.nuclei(2048)), np.linspace(0.8, 1.2, 10).tolist()
+    for side in (512, 1024):
+        for name, usual in (("sensitivity", 0.5), ("splitting", 0.5), ("diameter", 24)):
+            moves = [{"method": nd.MeanShift(), name: usual * step} for step in steps]
+            row(f"{side}² pixels", name, follow(nuclei, side, moves))
+    points = Points(workloads.localisations(200_000))
+    moves = [{"method": nd.DBSCAN(25 * step, 10)} for step in steps]
+    row("100,000 points", "eps", follow(points, 10_000, moves))
+
+
 def start() -> None:
     points = "import numpy as np; points = np.random.default_rng(0).normal(size=(2000, 2)) * 300"
     scripts = {"import": "pass"}
@@ -109,7 +135,7 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    for part in (size, relatives, pixels, cores, awkward, start):
+    for part in (size, relatives, pixels, cores, awkward, preview, start):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

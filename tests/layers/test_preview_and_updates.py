@@ -5,6 +5,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points
 
 import napari_density as nd
+from napari_density.images.learned import network
 from napari_density.layers.output_layers import output_layers
 from napari_density.layers.preview import Previewer
 from napari_density.layers.running import source_of
@@ -32,6 +33,20 @@ def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
         assert same_partition(layer.data, full[40:200, 60:260])
         np.testing.assert_allclose(layer.data_to_world((0, 0)), image.data_to_world((40, 60)))
         assert found.summary.startswith("Preview")
+
+
+def test_a_moving_slider_runs_no_network_but_another_view_does(monkeypatch):
+    runs, run = [], network.run
+    monkeypatch.setattr(network, "run", lambda *arguments: runs.append(1) or run(*arguments))
+    previewer = Previewer(source_of(Image(np.tile(NUCLEI, (3, 3)))))
+    view = View(np.zeros(2), np.full(2, 99.0))
+    first = previewer.preview(view, method=nd.MeanShift())
+    before = len(runs)
+    moved = previewer.preview(view, method=nd.MeanShift(), sensitivity=0.9)
+    assert np.count_nonzero(moved.layer[0]) > np.count_nonzero(first.layer[0])
+    assert len(runs) == before
+    previewer.preview(View(view.low + 50, view.high + 50), method=nd.MeanShift(), sensitivity=0.9)
+    assert len(runs) > before
 
 
 def test_the_preview_of_a_time_lapse_is_of_the_frame_in_view():

@@ -22,6 +22,20 @@ def test_a_disc_holds_its_exact_lattice_count(radius, count):
     assert lattice_count(radius * 0.1, (0.1, 0.1)) == count
 
 
+@given(shapes, spacings, st.sampled_from([0, 0.05, 0.5]), st.sampled_from([0.4, 1, 2.5, 6]), seeds)
+def test_sites_within_a_reach_are_the_closest_and_no_other_comes_within_it(
+    shape, spacing, share, reach, seed
+):
+    sites = np.random.default_rng(seed).random(shape) < share
+    squared, nearest = (each.ravel() for each in nearest_sites(sites, spacing, reach))
+    all_squared = distances(shape, spacing) ** 2
+    least = all_squared[:, sites.ravel()].min(1, initial=np.inf)
+    near = least <= reach**2 + 1e-9
+    assert np.array_equal(squared <= reach**2 + 1e-6, near)
+    assert sites.ravel()[nearest[near]].all()
+    assert np.allclose(all_squared[near, nearest[near]], least[near])
+
+
 def test_a_ball_counts_by_each_axis_spacing():
     assert lattice_count(2, (1, 1, 1)) == 33
     assert lattice_count(2, (2, 1, 1)) == 13 + 2

@@ -2,13 +2,20 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 
 import numpy as np
 import pytest
 
 import napari_density as nd
-from napari_density.model.progress import reporting
-from napari_density.neighbours.threads import THREADS_VARIABLE, run_chunks, thread_count
+from napari_density.model.progress import report, reporting
+from napari_density.neighbours.threads import (
+    THREADS_VARIABLE,
+    map_threads,
+    run_chunks,
+    thread_count,
+)
 
 
 def python(code, folder=None, **environment):
@@ -43,6 +50,52 @@ def test_an_error_in_any_thread_reaches_the_caller():
 
     with pytest.raises(MemoryError):
         run_chunks(fail_at_the_end, 10**5)
+
+
+def test_nested_work_finishes_on_no_more_threads_than_were_chosen(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "3")
+
+    def inner(_):
+        time.sleep(0.002)
+        return threading.get_ident()
+
+    used = map_threads(lambda _: map_threads(inner, range(5)), range(8))
+    assert np.shape(used) == (8, 5)
+    assert 1 < len(np.unique(used)) <= 3
+
+
+def test_cancelling_reaches_the_work_on_other_threads(monkeypatch):
+    monkeypatch.setenv(THREADS_VARIABLE, "2")
+    caller, started, reports = threading.get_ident(), threading.Event(), []
+
+    def work(_):
+        if threading.get_ident() == caller:
+            started.wait(30)
+            return
+        started.set()
+        while len(reports) < 3000:
+            reports.append(report())
+            time.sleep(0.01)
+
+    with pytest.raises(nd.Cancelled), reporting(lambda *_: not started.is_set()):
+        map_threads(work, range(2))
+    assert len(reports) < 3000
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_works_on_threads_of_its_own():
+    code = """
+        import multiprocessing, threading, time
+        from napari_density.neighbours.threads import map_threads
+
+        def threads_used():
+            return len(set(map_threads(lambda _: time.sleep(0.05) or threading.get_ident(), "ab")))
+
+        print(threads_used())
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(threads_used))
+    """
+    assert python(code, **{THREADS_VARIABLE: "2"}).split() == ["2", "2"]
 
 
 def test_the_thread_count_can_be_set_and_unset(monkeypatch):

@@ -43,6 +43,12 @@ class Method(Parameters):
     A subclass declares its parameters, `name`, `title`, `at_scale` and `_fit`. It may also declare
     its charts, a fast path on a pixel lattice, and that it can work in tiles. The docks, the flags,
     the settings, tiling and the plots follow from these declarations.
+
+    Examples
+    --------
+    >>> method = nd.DBSCAN(eps=1.5)
+    >>> isinstance(method, nd.Method), method.replace(min_samples=2).fit([0, 1, 9]).labels.tolist()
+    (True, [1, 1, 0])
     """
 
     name: ClassVar[str]

@@ -34,6 +34,15 @@ def parameter(
 
     `unit` is for a value whose unit is not the data's, and `unset` says in a word what None means.
     A `hidden` value is kept in the settings, but nobody types it, so it has no field and no flag.
+
+    Examples
+    --------
+    >>> class NearLinks(nd.Method):
+    ...     reach: float | None = nd.parameter(
+    ...         None, "Reach", "The longest link.", quantity="length", gt=0
+    ...     )
+    >>> [declared.title for declared in NearLinks.declarations()]
+    ['Reach']
     """
     extra: dict[str, Any] = {
         "quantity": quantity,

@@ -41,6 +41,12 @@ class Picture:
         Where the first pixel lies along the axes of `spacing`, in `unit`, if the file says.
     time_step
         The seconds from one frame to the next, if the file says.
+
+    Examples
+    --------
+    >>> pixels = nd.read_image("sample_images/nuclei_2d.tif").data
+    >>> nd.segment(nd.Picture(pixels, "YX", spacing=(0.5, 0.5), unit="µm")).units["area"]
+    'µm²'
     """
 
     data: Any

@@ -15,7 +15,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fit:
-    """A method's answer. Each method adds what else it knows, with rows in the caller's order."""
+    """A method's answer. Each method adds what else it knows, with rows in the caller's order.
+
+    Examples
+    --------
+    >>> fit = nd.DBSCAN(eps=1, min_samples=3).fit([0, 1, 2, 9])
+    >>> fit.n_clusters, fit.labels.tolist(), fit.core.tolist()
+    (1, [1, 1, 1, 0], [False, True, False, False])
+    """
 
     labels: np.ndarray
     """One id for each row: 0 is noise, and clusters count from 1."""

@@ -22,7 +22,13 @@ _chosen_threads: int | None = None
 
 
 def set_threads(count: int | None) -> None:
-    """Use `count` threads from now on, or with None as many as the process has cores."""
+    """Use `count` threads from now on, or with None as many as the process has cores.
+
+    Examples
+    --------
+    >>> nd.set_threads(1)
+    >>> nd.set_threads(None)
+    """
     global _chosen_threads
     if count is not None and count < 1:
         raise InputError(f"The number of threads must be 1 or more, not {count}.")
