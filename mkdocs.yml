@@ -18,7 +18,11 @@ plugins:
             show_root_full_path: false
             show_source: false
             heading_level: 3
+            show_bases: false
+            docstring_section_style: list
+            extensions: [docs/runtime_docstrings.py]
             members: false
+            filters: ["!^_", "!^(extra_tables|caption|noun)$"]
 markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 validation:
   omitted_files: warn

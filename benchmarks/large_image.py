@@ -24,7 +24,7 @@ SMALL = 2048
 SHIFT = 700  # so that the seams between tiles run through nuclei
 
 
-def write_picture(path, side):
+def write_image(path, side):
     field = np.roll(workloads.nuclei(SMALL), SHIFT, (0, 1))
     stored = zarr.create_array(path, shape=(side, side), chunks=(1024, 1024), dtype="u2")
     for y, x in np.ndindex(side // SMALL, side // SMALL):
@@ -47,7 +47,7 @@ def run_capped(folder):
 
 def main(side):
     with tempfile.TemporaryDirectory() as folder:
-        write_picture(Path(folder, "picture.zarr"), side)
+        write_image(Path(folder, "picture.zarr"), side)
         small, large, peak = in_fresh_process(run_capped, Path(folder))
     print(f"{'side':>7}{'objects':>10}{'seconds':>9}{'CPU s':>8}{'Mpixel/s':>10}")
     for length, (seconds, spent, count) in ((SMALL, small), (side, large)):

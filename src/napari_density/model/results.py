@@ -31,6 +31,7 @@ class Fit:
 
     @property
     def n_clusters(self) -> int:
+        """The highest label."""
         return int(self.labels.max(initial=0))
 
 
@@ -43,6 +44,7 @@ class Result:
     table: pd.DataFrame
     """One row for each cluster, keyed by its `label` column."""
     settings: Settings
+    """Every parameter, as it was requested and as it was resolved."""
     method: Any
     """The method, with its parameters as they were used."""
     noise_share: float
@@ -54,9 +56,11 @@ class Result:
     notes: tuple[str, ...]
     """Whole sentences on what the user should know, such as that settings were rescaled."""
     seconds: float
+    """How long the run took."""
 
     @property
     def n_clusters(self) -> int:
+        """The number of rows of `table`."""
         return len(self.table)
 
     @property
