@@ -39,15 +39,15 @@ def timed(image, **arguments):
 
 def run_capped(folder):
     resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
-    picture = nd.read_image(folder / "picture.zarr")
-    small = min(timed(picture.data[:SMALL, :SMALL]) for _ in range(3))
-    large = timed(picture, output=folder / "labels.ome.zarr")
+    image = nd.read_image(folder / "image.zarr")
+    small = min(timed(image.data[:SMALL, :SMALL]) for _ in range(3))
+    large = timed(image, output=folder / "labels.ome.zarr")
     return small, large, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def main(side):
     with tempfile.TemporaryDirectory() as folder:
-        write_image(Path(folder, "picture.zarr"), side)
+        write_image(Path(folder, "image.zarr"), side)
         small, large, peak = in_fresh_process(run_capped, Path(folder))
     print(f"{'side':>7}{'objects':>10}{'seconds':>9}{'CPU s':>8}{'Mpixel/s':>10}")
     for length, (seconds, spent, count) in ((SMALL, small), (side, large)):

@@ -187,6 +187,7 @@ def _session(network: str, threads: int) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.enable_mem_pattern = False  # it keeps a second copy of the layers, and is no faster
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(_weights(network), options, ["CPUExecutionProvider"])
 
