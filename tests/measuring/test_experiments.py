@@ -56,6 +56,6 @@ def test_cells_have_their_nuclei_in_memory_and_in_stores(tmp_path, monkeypatch):
 
 
 def test_a_mistyped_gate_is_refused_before_any_tile_is_labelled(monkeypatch):
-    monkeypatch.delattr("napari_density.pipeline.segmentation.tiled_run.label_tile")
+    monkeypatch.delattr("napari_density.pipeline.segmentation.run.label_tiles")
     with pytest.raises(nd.InputError, match="most similar are: mean_intensity_Ki67"):
         nd.segment(SAMPLE, channel=0, diameter=10, gate="a: mean_intensity_ki67 > 1")

@@ -89,6 +89,17 @@ def test_a_reset_starts_on_the_nuclear_stain_again(opened):
     assert setup.request().options == {"channel": "DAPI"}
 
 
+def test_all_channels_are_used_when_the_form_says_so_and_again_from_its_settings(opened, user):
+    panel = opened(SegmentImage, "markers")
+    panel.setup.options.set_values({"channel": None})
+    user.press(panel)
+    settings = panel.outcome.result.settings
+    assert settings.resolved["channel"] is None
+    panel.setup.options.set_values({"channel": 1})
+    panel.setup.load(settings, "a file")
+    assert panel.setup.options.values()["channel"] is None
+
+
 def test_typed_lengths_convert_with_the_unit_and_never_pass_for_pixels(opened, model, user):
     model.add_image(NUCLEI, units="um")
     panel = opened(SegmentImage)

@@ -15,6 +15,7 @@ from napari_density.layers.samples import sample_path
 from napari_density.widgets.controls.layout import Fold
 from napari_density.widgets.demo import open_demo
 from napari_density.widgets.panel import jobs
+from napari_density.widgets.workbench.precompiling import precompile
 
 pytestmark = pytest.mark.viewer
 TITLES = ["Segment Image", "Cluster Points", "Resolution Report", "Compare Methods"]
@@ -32,6 +33,17 @@ def click_on_canvas(user, viewer, world):
     camera, canvas = viewer.scene.camera, viewer.window._qt_viewer.canvas.native
     y, x = (np.array(world) - camera.center[-2:]) * camera.zoom
     user.click(canvas, (canvas.width() / 2 + x, canvas.height() / 2 + y))
+
+
+@pytest.mark.parametrize(("title", "task"), [(TITLES[0], "segment"), (TITLES[1], "cluster")])
+def test_a_dock_runs_its_task_in_the_background_as_it_opens(window, user, title, task):
+    precompile.cache_clear()
+    docked(window, title)
+    assert precompile.cache_info().currsize == 1
+    job = precompile(task)
+    user.until(lambda: job.done)
+    assert (job.error, precompile.cache_info().currsize, len(window.layers)) == (None, 1, 0)
+    assert job.answer > 0
 
 
 def test_every_widget_fits_a_narrow_dock_in_both_themes_with_a_tooltip_on_each_control(

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_density.images.targets import TARGETS
 from napari_density.layers.image_source import ImageSource
 from napari_density.methods import METHODS
-from napari_density.model.channels import nuclear_channel
+from napari_density.model.channels import ALL_CHANNELS, nuclear_channel
 from napari_density.model.image_options import ImageOptions
 from napari_density.widgets.controls.layout import Fold, FormGrid
 from napari_density.widgets.workbench.setup_tab import SetupTab
@@ -92,9 +92,8 @@ class ImageSetup(SetupTab):
         """A channel may be saved by name, and its field holds numbers."""
         source = self._picker.known
         names = source.picture.channel_names if isinstance(source, ImageSource) else ()
-        return values | {
-            f: names.index(values[f]) for f in _CHANNEL_FIELDS if values.get(f) in names
-        }
+        numbers = {ALL_CHANNELS: None} | {name: number for number, name in enumerate(names)}
+        return values | {f: numbers[values[f]] for f in _CHANNEL_FIELDS if values.get(f) in numbers}
 
     def named(self, options: dict[str, Any]) -> dict[str, Any]:
         """A channel goes by its name where it has one, since other files may order them otherwise.
@@ -104,11 +103,20 @@ class ImageSetup(SetupTab):
         if not self._picker.channels.value and self._is_split_off() and not self.loaded:
             options = options | {"channel": 0}
         names = self._channel_names
-        return options | {
-            option: names[number]
-            for option in _CHANNEL_FIELDS
-            if (number := options.get(option)) is not None and names[number] != str(number)
-        }
+        is_open = options.get("channel") is None and options.get("nuclei") is None
+        if is_open and len(names) > 1 and nuclear_channel(names) is not None and not self.loaded:
+            pooled = {"channel": ALL_CHANNELS}  # left unset, it would mean the nuclear stain
+        else:
+            pooled = {}
+        return (
+            options
+            | pooled
+            | {
+                option: names[number]
+                for option in _CHANNEL_FIELDS
+                if (number := options.get(option)) is not None and names[number] != str(number)
+            }
+        )
 
     def forget(self) -> None:
         super().forget()
