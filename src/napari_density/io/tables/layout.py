@@ -27,7 +27,9 @@ class Layout(NamedTuple):
 
 def find_layout(lines: list[str]) -> Layout:
     """The layout of a file, from its first lines."""
-    if max(map(len, lines), default=0) > _LONGEST_LINE:
+    if not lines:
+        raise InputError("It is empty. Export the table again.")
+    if max(map(len, lines)) > _LONGEST_LINE:
         raise InputError(
             f"It has a line of over {_LONGEST_LINE:,} characters. If it is a table, save it as "
             "Parquet or with fewer columns."
