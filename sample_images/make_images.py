@@ -1,4 +1,4 @@
-"""Draw the sample pictures: `python sample_images/make_images.py`. Seeded, so always the same."""
+"""Draw the sample images: `python sample_images/make_images.py`. Seeded, so always the same."""
 
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def texture(shape, grain, rng):
 
 
 def dye(labels, rng, *, dimmest=0.45, blur=1.0):
-    """How much dye each pixel shows: nuclei differ in brightness, and chromatin is grainy."""
+    """How much dye each pixel shows: nuclei differ in brightness, and chromatin is speckled."""
     brightness = np.append(0, rng.uniform(dimmest, 1, labels.max()))
     return ndimage.gaussian_filter(
         brightness[labels] * (1 + 0.13 * texture(labels.shape, 1.3, rng)), blur

@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def discs(side=96, radius=8, pitch=24, seed=0):
-    """A noisy picture of discs on a square grid, and their labels."""
+    """A noisy image of discs on a square grid, and their labels."""
     y, x = np.indices((side, side))
     inside = (y % pitch - pitch // 2) ** 2 + (x % pitch - pitch // 2) ** 2 <= radius**2
     labels = inside * (1 + y // pitch * -(-side // pitch) + x // pitch)

@@ -1,4 +1,4 @@
-"""Made-up pictures whose objects are known."""
+"""Made-up images whose objects are known."""
 
 import runpy
 from functools import cache
@@ -16,7 +16,7 @@ draw_nuclei, fluorescence, stained = (
 
 @cache
 def _nuclei(shape=(160, 176), count=22, diameter=18, spacing=None, seed=0, closest=0.95, **look):
-    """A fluorescence picture in which some nuclei touch, and its true labels."""
+    """A fluorescence image in which some nuclei touch, and its true labels."""
     rng = np.random.default_rng(seed)
     truth = draw_nuclei(shape, spacing or (1,) * len(shape), count, diameter, rng, closest=closest)
     return fluorescence(truth, rng, **look), truth

@@ -106,7 +106,7 @@ def test_bright_objects_many_times_smaller_than_the_rest_are_kept(times):
     assert f1(softened(faint), truth * (truth % 2)) == 1
 
 
-def test_a_giant_of_the_same_brightness_is_one_object_among_the_others():
+def test_a_wide_object_of_the_same_brightness_is_one_object_among_the_others():
     truth = discs((130, 280), [*GRID, (65, 220)], [6] * 12 + [42])
     assert f1(softened(truth > 0), truth) == 1
 
@@ -156,11 +156,11 @@ def test_pure_noise_has_no_objects(shape, kind):
 
 
 @pytest.mark.parametrize("blur", [1, 2, 4, 8])
-@pytest.mark.parametrize("grain", [0, 0.5])
-def test_smooth_noise_has_no_objects(blur, grain):
+@pytest.mark.parametrize("noise", [0, 0.5])
+def test_smooth_noise_has_no_objects(blur, noise):
     white = np.random.default_rng(blur).normal(size=(2, 256, 256))
     smooth = ndimage.gaussian_filter(white[0], blur)
-    assert nd.segment(smooth / smooth.std() + grain * white[1]).n_clusters == 0
+    assert nd.segment(smooth / smooth.std() + noise * white[1]).n_clusters == 0
 
 
 def test_shot_noise_on_a_slope_has_no_objects():
@@ -178,8 +178,8 @@ def test_faint_spots_are_not_counted_with_the_peaks_of_the_noise():
 @pytest.mark.parametrize("quality", [30, 50, 90])
 @pytest.mark.parametrize("colour", [30, (230, 225, 235)])
 def test_an_empty_jpeg_has_no_objects(tmp_path, quality, colour):
-    grain = np.random.default_rng(0).normal(0, 2, (256, 256, *np.shape(colour)))
-    iio.imwrite(tmp_path / "glass.jpg", np.uint8(grain + colour), quality=quality)
+    noise = np.random.default_rng(0).normal(0, 2, (256, 256, *np.shape(colour)))
+    iio.imwrite(tmp_path / "glass.jpg", np.uint8(noise + colour), quality=quality)
     assert nd.segment(tmp_path / "glass.jpg").n_clusters == 0
 
 

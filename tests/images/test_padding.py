@@ -19,7 +19,7 @@ def framed(picture, fill, width=90):
     )
 
 
-def turned(picture, fill):
+def rotated(picture, fill):
     return ndimage.rotate(picture, 25, order=int(picture is not TRUTH), cval=fill)
 
 
@@ -41,7 +41,7 @@ def with_a_bar(picture, fill):
     return picture
 
 
-@pytest.mark.parametrize("change", [framed, turned, in_a_circle, less_a_tile, with_a_bar])
+@pytest.mark.parametrize("change", [framed, rotated, in_a_circle, less_a_tile, with_a_bar])
 @pytest.mark.parametrize(
     ("image", "fill"), [(IMAGE, 0), (IMAGE, 4095), (2000 - IMAGE, 0), (SECTION, 0), (SECTION, 255)]
 )
@@ -58,7 +58,7 @@ def test_a_field_stop_may_be_soft_and_noisy(image):
     assert object_f1(TRUTH * CIRCLE, nd.segment(picture).labels) > 0.88
 
 
-@pytest.mark.parametrize("change", [framed, turned, in_a_circle])
+@pytest.mark.parametrize("change", [framed, rotated, in_a_circle])
 def test_an_empty_image_in_padding_has_no_objects(change):
     assert nd.segment(change(np.random.default_rng(0).poisson(200, (200, 200)), 0)).n_clusters == 0
 
@@ -76,7 +76,7 @@ def test_a_stack_is_found_within_padding_on_all_sides():
 
 @pytest.mark.parametrize("fill", [0, 4095])
 def test_tiles_see_padding_as_the_whole_does(fill):
-    picture = framed(turned(IMAGE, fill), fill)
+    picture = framed(rotated(IMAGE, fill), fill)
     whole, tiled = (nd.segment(picture, tile_size=size).labels for size in (None, 96))
     assert np.array_equal(whole > 0, tiled > 0) and object_f1(whole, tiled) == 1
 

@@ -175,9 +175,9 @@ def test_grey_stays_grey_with_alpha_or_a_palette(tmp_path, mode):
 
 
 def test_a_photograph_lies_as_napari_and_imagej_show_it(tmp_path):
-    turned = Image.Exif()
-    turned[0x0112] = 6
-    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=turned)
+    rotated = Image.Exif()
+    rotated[0x0112] = 6
+    Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=rotated)
     assert np.array_equal(nd.read_image(tmp_path / "a.jpg").data, iio.imread(tmp_path / "a.jpg"))
 
 

@@ -15,7 +15,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
 from napari_density.neighbours.lattice import lattice_count
-from napari_density.neighbours.threads import side_by_side
+from napari_density.neighbours.threads import run_both
 
 # A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
 _RADIUS, _FULLNESS = 0.125, 0.5
@@ -39,7 +39,7 @@ class PixelDensity(NamedTuple):
         """On a block's pixels, from log odds on working pixels."""
         least = _LOG_ODDS * (0.5 - sensitivity)
         return cls(
-            *side_by_side(
+            *run_both(
                 lambda: grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > least,
                 lambda: grid.restored(expit(depth)),
             )

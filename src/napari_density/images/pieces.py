@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks, run_in_order, side_by_side
+from napari_density.neighbours.threads import run_both, run_chunks, run_in_order
 
 
 def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,9 +142,8 @@ def joined_over_passes(
     Returns for each label the smallest that it is united with, and the summit of them all.
     """
     flat, heights = labels.ravel(), height.ravel()
-    (before, after), summits = side_by_side(
-        lambda: contacts(labels), lambda: largest_of(flat, heights)
-    )
+    touching, summits = run_both(lambda: contacts(labels), lambda: largest_of(flat, heights))
+    before, after = touching
     passes = np.minimum(heights[before], heights[after])
     order = np.argsort(-passes, kind="stable")
     parent = singletons(len(summits))

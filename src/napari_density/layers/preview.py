@@ -45,6 +45,7 @@ class Previewer:
     def preview(self, view: View, *, hide_noise: bool = False, **keywords: Any) -> Previewed:
         """`keywords` are those that the full run would get."""
         self._arguments = self._arguments or self.source.arguments()
+        data: Any
         data, where = self._arguments
         if isinstance(self.source, ImageSource):
             found = self._of_image(self.source, data, where.get("mask"), view, keywords)

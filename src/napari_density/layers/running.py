@@ -17,6 +17,8 @@ from napari_density.model.results import Result
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath
 
+AnySource = ImageSource | PointSource
+
 
 def run(
     layer: Layer,
@@ -80,7 +82,7 @@ def source_of(
     level: int = 0,
     channels: Sequence[Image] = (),
     region: Layer | None = None,
-) -> Source:
+) -> AnySource:
     """What a layer holds now, for a run that may come later."""
     if region is not None:
         protect(region)

@@ -16,7 +16,7 @@ from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
 from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.threads import map_threads, run_chunks, side_by_side
+from napari_density.neighbours.threads import map_threads, run_both, run_chunks
 
 MOST_GRID_DIMS = 3
 REACH = 2
@@ -89,7 +89,7 @@ def subgrid(grid: CellGrid, keep: np.ndarray) -> CellGrid:
         for source, target in zip(grid.columns, columns, strict=True):
             source.take(kept, out=target[: len(kept)], mode="wrap")
 
-    cells, _ = side_by_side(lambda: _cells_of_kept(grid, keep), copy_points)
+    cells, _ = run_both(lambda: _cells_of_kept(grid, keep), copy_points)
     return CellGrid(columns, cells[0], cells[1], grid.rows)
 
 

@@ -126,7 +126,7 @@ def run_in_order(
     job.work(lambda start, stop: kernel(start, stop, *arguments), job.report)
 
 
-def side_by_side(one: Callable[[], ItemT], other: Callable[[], AnswerT]) -> tuple[ItemT, AnswerT]:
+def run_both(one: Callable[[], ItemT], other: Callable[[], AnswerT]) -> tuple[ItemT, AnswerT]:
     """The answers of two calls that release the GIL. Give the longer one first."""
     calls: list[Callable[[], Any]] = [one, other]
     first, second = map_threads(lambda call: call(), calls)

@@ -109,11 +109,11 @@ def as_they_finish(client: Any, futures: list[Any]) -> Generator[Any, None, None
     """Each future once it is done. Closing this, or cancelling the run, cancels the rest."""
     from distributed import as_completed
 
-    finished = as_completed(futures)
+    completed = as_completed(futures)
     try:
-        while not finished.is_empty():
+        while not completed.is_empty():
             report()
-            if ready := finished.next_batch(block=False):
+            if ready := completed.next_batch(block=False):
                 yield from ready
             else:
                 time.sleep(_POLL_SECONDS)

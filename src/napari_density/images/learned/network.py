@@ -28,7 +28,7 @@ from napari_density.images.learned.inputs import (
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
 from napari_density.model.progress import report
-from napari_density.neighbours.threads import map_threads, side_by_side, thread_count
+from napari_density.neighbours.threads import map_threads, run_both, thread_count
 
 _SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
 _LEAST_SIDE = 48
@@ -70,7 +70,8 @@ class WorkingImage(NamedTuple):
         if (memory := _memory.get()) is None:
             return self._run(contrast)
         before, now = memory
-        seen = self.network, contrast, self.signal.shape, crc32(self.signal), crc32(self.hints)
+        checksums = crc32(self.signal.data), crc32(self.hints.data)
+        seen = self.network, contrast, self.signal.shape, checksums
         now[seen] = before.get(seen) or self._run(contrast)
         return now[seen]
 
@@ -124,7 +125,7 @@ def view_of(
         planes = grid.working(despeckled(channel))
         return planes, above_background(planes, whole=True)
 
-    lit, flat = side_by_side(
+    lit, flat = run_both(
         lambda: [less_lighting(each) for each in channels], lambda: _flatness(channels, grid)
     )
     signal = np.stack([beside_padding(*pair, flat) for pair in lit])

@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.images.measuring.groups import PixelGroups, Statistics, numbers_of
 from napari_density.images.measuring.shape import shape_columns
 from napari_density.images.measuring.surroundings import BACKGROUND_PIXELS, Surroundings
-from napari_density.neighbours.threads import side_by_side
+from napari_density.neighbours.threads import run_both
 
 Columns = dict[str, np.ndarray]
 
@@ -100,7 +100,7 @@ class Measurer:
             far = around.background(self.background_reach)
             return around, [far.statistics(far.values(each), median=True).median for each in values]
 
-        (around, levels), (objects, columns, own) = side_by_side(of_surroundings, of_objects)
+        (around, levels), (objects, columns, own) = run_both(of_surroundings, of_objects)
         columns |= self._by_channel([_intensity(*pair) for pair in zip(own, levels, strict=True)])
         if self.white:
             columns["dab_optical_density"] = _dab_density(values, objects, self.white)

@@ -30,7 +30,7 @@ def numbered_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts, values = _runs(labels)
     ids = ids_in(values)
     if labels.dtype == np.int32 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
-        return ids, np.require(labels, requirements="CW")
+        return ids, np.require(labels, requirements=["C", "W"])
     numbers = (np.searchsorted(ids, values) + 1) * (values != 0)
     lengths = np.diff(starts, append=labels.size)
     return ids, np.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape)

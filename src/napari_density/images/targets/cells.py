@@ -1,7 +1,7 @@
 """Whole cells, by their cytoplasm or their membranes, and by their nuclei where those show."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Cells(DensityTarget):
     """
 
     noun = "cell"
-    nuclear_option = "nuclei"
+    nuclear_option: ClassVar[str | None] = "nuclei"
     own_options = frozenset(
         {"splitting", "nuclei", "nucleus_diameter", "polarity", "smoothing", "contrast"}
     )

@@ -48,10 +48,10 @@ def mean_shift_basins(
     mode = _merged(places, rules.merge_tolerance * rules.bandwidth)
     top = np.zeros(len(peaks), np.float32)
     np.maximum.at(top, mode, density.ravel()[peaks])
-    held = np.bincount(mode, held, len(peaks))
-    real = (held > 0) & (top >= rules.min_density)
+    weight = np.bincount(mode, held, len(peaks))
+    real = (weight > 0) & (top >= rules.min_density)
     if rules.min_cluster_size > 1:
-        real &= held >= rules.min_cluster_size
+        real &= weight >= rules.min_cluster_size
     label_of_peak = np.append(0, (np.cumsum(real) * real)[mode]).astype(np.int32)
 
     def name(start: int, stop: int) -> None:

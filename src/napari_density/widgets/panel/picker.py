@@ -15,8 +15,7 @@ from napari_density.layers.axes import MOST_AXES, layer_axes
 from napari_density.layers.calibration import set_pixel_size, show_to_scale
 from napari_density.layers.image_source import calibration_of, can_be_channel, level_names
 from napari_density.layers.request import layer_code
-from napari_density.layers.running import source_of
-from napari_density.layers.source import Source
+from napari_density.layers.running import AnySource, source_of
 from napari_density.model.channels import nuclear_channel
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE
@@ -43,7 +42,7 @@ class LayerPicker(QWidget):
         super().__init__()
         self._viewer, self._kinds = viewer, kinds
         self._watched: list[Layer] = []
-        self._source: Source | None = None
+        self._source: AnySource | None = None
         self.layers, self.level, self.region = Choice(), Choice(), Choice()
         self.axes, self.channels, self.about = AxisRoles(), LayerTicks(), plain()
         self.pixel_size = PixelSize()
@@ -75,17 +74,17 @@ class LayerPicker(QWidget):
     def layer(self) -> Layer | None:
         return self.layers.value
 
-    def source(self) -> Source:
+    def source(self) -> AnySource:
         """The layer as it is now. An `InputError` says what stands in the way."""
         self._take_pixel_size()
         return self._read(self.region.value)
 
     @property
-    def known(self) -> Source | None:
+    def known(self) -> AnySource | None:
         """The source when it last changed, for a form to adapt to; its region is left out."""
         return self._source
 
-    def _read(self, region: Layer | None) -> Source:
+    def _read(self, region: Layer | None) -> AnySource:
         if self.layer is None:
             raise InputError(f"There is no layer to work on. {self._advice()}")
         choices = self.choices()
