@@ -138,7 +138,7 @@ def test_parquet_is_read(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no table"),
+        ("", "is empty"),
         ("x,y\n1,2\nabout 3,4\n5,6\n", "'about 3' in data row 2"),
         ("x\ty\n1,234\t2,345\n", "decimal comma or a thousands separator"),
         ("x,y\n1,2\n3,4\n5,6\n7,8,9,10\n", "do not fit"),
