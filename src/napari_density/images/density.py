@@ -15,7 +15,6 @@ from napari_density.methods.base import Method
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
 from napari_density.neighbours.lattice import lattice_count
-from napari_density.neighbours.threads import run_both
 
 # A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
 _RADIUS, _FULLNESS = 0.125, 0.5
@@ -38,12 +37,8 @@ class PixelDensity(NamedTuple):
     ) -> "PixelDensity":
         """On a block's pixels, from log odds on working pixels."""
         least = _LOG_ODDS * (0.5 - sensitivity)
-        return cls(
-            *run_both(
-                lambda: grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > least,
-                lambda: grid.restored(expit(depth)),
-            )
-        )
+        inside = grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > least
+        return cls(inside, grid.restored(expit(depth)))
 
     def within(self, block: Block) -> "PixelDensity":
         if block.inside is None:

@@ -43,6 +43,10 @@ class Grid:
             places = (corner + np.arange(length) + 0.5) / step - 0.5
             self.to_image.append(_taps(places, 1.0, first, count))
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(sources) for sources, _ in self.to_working)
+
     def working(self, values: np.ndarray) -> np.ndarray:
         """A (Z, Y, X) array of the block, on working pixels."""
         for axis in (0, 1, 2):

@@ -28,7 +28,7 @@ from napari_density.images.learned.inputs import (
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
 from napari_density.model.progress import report
-from napari_density.neighbours.threads import map_threads, run_both, thread_count
+from napari_density.neighbours.threads import map_threads, thread_count
 
 _SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
 _LEAST_SIDE = 48
@@ -120,15 +120,9 @@ def view_of(
     width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
     grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
-
-    def less_lighting(channel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        planes = grid.working(despeckled(channel))
-        return planes, above_background(planes, whole=True)
-
-    lit, flat = run_both(
-        lambda: [less_lighting(each) for each in channels], lambda: _flatness(channels, grid)
-    )
-    signal = np.stack([beside_padding(*pair, flat) for pair in lit])
+    flat = _flatness(channels, grid)
+    planes = [grid.working(despeckled(each)) for each in channels]
+    signal = np.stack([beside_padding(p, above_background(p, whole=True), flat) for p in planes])
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"
@@ -137,7 +131,9 @@ def view_of(
 
 def _flatness(channels: np.ndarray, grid: Grid) -> np.ndarray:
     """It marks padding only beside noise. In a drawing, everything is flat."""
-    flat = grid.working(np.logical_and.reduce(is_flat(channels)))
+    if not (is_even := np.logical_and.reduce(is_flat(channels))).any():
+        return np.zeros(grid.shape, np.float32)
+    flat = grid.working(is_even)
     is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
     return flat * box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
 

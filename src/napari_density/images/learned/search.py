@@ -216,7 +216,7 @@ def _quantile(heights: np.ndarray, share: float) -> float:
 
 def _on_image(block: Block, grid: Grid) -> np.ndarray:
     """The working pixels that lie on usable pixels of the block."""
-    on_image = np.zeros([len(sources) for sources, _ in grid.to_working], bool)
+    on_image = np.zeros(grid.shape, bool)
     on_image[*(slice(sources.max() + 1) for sources, _ in grid.to_image)] = True
     usable = block.usable()
     return on_image if usable is None else on_image & (grid.working(usable) > 0.5)
