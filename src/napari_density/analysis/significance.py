@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.methods.base import Method
-from napari_density.model.progress import stage
+from napari_density.model.progress import report
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.threads import map_threads, run_chunks
 from napari_density.points.items import Items, labels_or_noise
 from napari_density.points.members import Centred
 from napari_density.points.stays import least_stay_chances, set_free
@@ -63,22 +63,25 @@ def against_chance(
     fields = int(np.clip(_WORK_IN_FIELDS * largest // sizes.max(), _FEWEST_FIELDS, _MOST_FIELDS))
     # Seeded by the data, so that a run repeats exactly and no two files share their bad luck.
     rng = np.random.default_rng([len(items), *window.sides.astype(np.float32).view(np.uint32)])
-    found, weights = [], []
-    starts = np.r_[0, np.cumsum(sizes)]
-    for place, rank in enumerate((np.arange(fields) * 2 + 1) * len(items) // (2 * fields)):
+    starts, drawn = np.r_[0, np.cumsum(sizes)], []
+    for rank in (np.arange(fields) * 2 + 1) * len(items) // (2 * fields):
+        report()
         group = np.searchsorted(starts, rank, "right") - 1
         crowd, within = sizes[group], rank - starts[group]
         if crowds is not None:
             crowd = np.partition(crowds[groups[group]], within)[within]
-        with stage("Testing against chance", place / fields, (place + 1) / fields):
-            field = _random_field(items.take(groups[group]), window, largest, crowd, rng)
-            chance = labels_or_noise(method, field.vectors(radius, z_radius))
-            made = Centred.of(field.positions, chance)
-            found.append(strengths(made, window, np.full(len(made.centres), crowd), blur))
-            # A part has as many as the whole where it is told how many, or is all one cluster.
-            told = method.given_n_clusters is not None
-            fixed = told | (made.members.counts > len(field) / 2)
-            weights.append(len(items) / np.where(fixed, sizes[group], len(field)) / fields)
+        field = _random_field(items.take(groups[group]), window, largest, crowd, rng)
+        drawn.append((field, crowd, sizes[group]))
+
+    def strengths_and_weights(draw: tuple[Items, float, int]) -> tuple[np.ndarray, np.ndarray]:
+        field, crowd, whole = draw
+        made = Centred.of(field.positions, labels_or_noise(method, field.vectors(radius, z_radius)))
+        # A part has as many as the whole where it is told how many, or is all one cluster.
+        fixed = (method.given_n_clusters is not None) | (made.members.counts > len(field) / 2)
+        found = strengths(made, window, np.full(len(made.centres), crowd), blur)
+        return found, len(items) / np.where(fixed, whole, len(field)) / fields
+
+    found, weights = zip(*map_threads(strengths_and_weights, drawn), strict=True)
     unseen = len(items) / min(sizes.max(), largest) / (fields + 1)
     heaviest = 1 if items.bodies is None else np.bincount(items.bodies).max()
     null = np.concatenate(found), np.concatenate(weights)

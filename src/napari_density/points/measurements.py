@@ -7,7 +7,7 @@ import pandas as pd
 
 from napari_density.model.point_table import PointTable
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.threads import run_both, run_chunks
 from napari_density.points.hulls import hull_measures
 from napari_density.points.members import Centred, Members
 from napari_density.points.outlines import outline_areas
@@ -32,7 +32,17 @@ def cluster_table(
     """
     members, centres, offsets = clusters
     spatial = len(points.axes) in (2, 3)
-    covariances = _covariances(members, offsets) if spatial else None
+    flat = points.axes[0] == "z" and not offsets[:, 0].any() and _is_level(points)
+
+    def spreads_and_surroundings() -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
+        return _covariances(members, offsets) if spatial else None, {
+            "nearest_cluster_distance": _nearest_other(centres, channels),
+            "touches_edge": _touches_edge(members, centres, offsets, window, radius),
+        }
+
+    extent, (covariances, surroundings) = run_both(
+        lambda: _extent(members, offsets[:, 1:] if flat else offsets), spreads_and_surroundings
+    )
     variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
     columns = {
         "label": np.arange(1, len(centres) + 1),
@@ -40,13 +50,11 @@ def cluster_table(
         **{f"centre_{axis}": centres[:, i] for i, axis in enumerate(points.axes)},
         **{f"spread_{axis}": np.sqrt(variances[:, i]) for i, axis in enumerate(points.axes)},
         "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
+        **extent,
     }
-    flat = points.axes[0] == "z" and not offsets[:, 0].any() and _is_level(points)
-    columns |= _extent(members, offsets[:, 1:] if flat else offsets)
     if covariances is not None:
         columns |= _shape(members, offsets, covariances, radius, columns.get("area"))
-    columns["nearest_cluster_distance"] = _nearest_other(centres, channels)
-    columns["touches_edge"] = _touches_edge(members, centres, offsets, window, radius)
+    columns |= surroundings
     if points.frames is not None:
         columns |= _times(members, points.frames[members.rows])
     if points.tracks is not None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -42,7 +43,10 @@ class Members(NamedTuple):
 
     def centred(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's centre, and each member's offset from it."""
-        centres, offsets = np.empty((len(self.counts), points.shape[1])), points.take(self.rows, 0)
+        centres, offsets = (
+            np.empty((len(self.counts), points.shape[1])),
+            gathered(points, self.rows),
+        )
         run_chunks(_centre, len(centres), self.starts, centres, offsets)
         return centres, offsets
 

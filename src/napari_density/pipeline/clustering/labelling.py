@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.neighbours.threads import run_both
 from napari_density.pipeline.clustering.job import PointJob
 from napari_density.points.items import label_groups
 from napari_density.points.members import Centred
@@ -25,9 +26,12 @@ def label_items(job: PointJob) -> tuple[PointJob, Labelling]:
     if not job.nothing_to_find:
         found, used = label_groups(job.method, job.vectors(), job.groups)
         job = job.completed(used)
-    ids = np.arange(found.max(initial=0) + 1, dtype=np.int32)
+    ids, item_labels = np.arange(found.max(initial=0) + 1, dtype=np.int32), found
     if job.options.time == "frame":
         ids = lasting_ids(job.items, job.vectors(), found, job.radius)
-    item_labels = ids.take(found)
-    row_labels = np.r_[item_labels, np.int32(0)].take(job.item_of)
-    return job, Labelling(Centred.of(job.items.positions, found), ids, item_labels, row_labels)
+        item_labels = ids.take(found)
+    clusters, row_labels = run_both(
+        lambda: Centred.of(job.items.positions, found),
+        lambda: np.r_[item_labels, np.int32(0)].take(job.item_of),
+    )
+    return job, Labelling(clusters, ids, item_labels, row_labels)
