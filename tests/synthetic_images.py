@@ -36,7 +36,7 @@ def discs(shape, centres, radii):
     return truth
 
 
-def softened(picture, noise=0.02, seed=0):
+def softened(image, noise=0.02, seed=0):
     """As through a lens and a camera."""
-    blurred = ndimage.gaussian_filter(np.asarray(picture, float), 1)
+    blurred = ndimage.gaussian_filter(np.asarray(image, float), 1)
     return blurred + np.random.default_rng(seed).normal(0, noise, blurred.shape)

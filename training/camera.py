@@ -120,7 +120,7 @@ def faint_spots() -> tuple[np.ndarray, np.ndarray]:
     return _enlarged(despeckled(np.float32(image[None] / peak)), 2), labels
 
 
-def small_picture() -> np.ndarray:
+def small_image() -> np.ndarray:
     """The area of a whole padded image, seen from so far that it could pass for an object."""
     angle = rng.uniform(0, 7) * sometimes(0.5)
     y, x = (PLACES + rng.uniform(0, 60, (2, 1, 1))) % between(40, 80) - 20

@@ -65,7 +65,7 @@ def _scene(
         else:
             planes = np.where(area, np.float32(fill), planes)
     if labels.any() and np.median(width[labels > 0]) < 6 and sometimes(0.2):
-        shown, labels = camera.small_picture(), NOTHING
+        shown, labels = camera.small_image(), NOTHING
         planes = (
             camera.through_lens(planes, 2) * between(0.1, 1) + between(0.3, 5) + 0.02 * texture(0.4)
         )

@@ -225,10 +225,10 @@ def test_each_stain_finds_its_own_objects():
     truth = discs((130, 170), GRID, 10)
     blue, brown = truth * (truth % 2 == 0), truth * (truth % 2 == 1)
     amounts = np.dstack([softened(blue > 0), softened(brown > 0, seed=1)])
-    picture = (240 * np.exp(-amounts @ rgb_from_hed[[0, 2]])).clip(0, 255).astype(np.uint8)
-    assert f1(picture, blue, stain="haematoxylin") == 1
-    assert f1(picture, brown, stain="dab") == 1
-    assert f1(picture, truth) == 1
+    image = (240 * np.exp(-amounts @ rgb_from_hed[[0, 2]])).clip(0, 255).astype(np.uint8)
+    assert f1(image, blue, stain="haematoxylin") == 1
+    assert f1(image, brown, stain="dab") == 1
+    assert f1(image, truth) == 1
 
 
 @pytest.mark.parametrize(("photons", "step"), [(4, 2.5), (60, 4.0)])

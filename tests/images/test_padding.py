@@ -13,32 +13,30 @@ SECTION = stained(TRUTH, np.random.default_rng(0))
 CIRCLE = discs(TRUTH.shape, [(100, 100)], 96) > 0
 
 
-def framed(picture, fill, width=90):
-    return np.pad(
-        picture, [(width, width)] * 2 + [(0, 0)] * (picture.ndim - 2), constant_values=fill
-    )
+def framed(image, fill, width=90):
+    return np.pad(image, [(width, width)] * 2 + [(0, 0)] * (image.ndim - 2), constant_values=fill)
 
 
-def rotated(picture, fill):
-    return ndimage.rotate(picture, 25, order=int(picture is not TRUTH), cval=fill)
+def rotated(image, fill):
+    return ndimage.rotate(image, 25, order=int(image is not TRUTH), cval=fill)
 
 
-def in_a_circle(picture, fill):
-    picture = picture.copy()
-    picture[~CIRCLE] = fill
-    return picture
+def in_a_circle(image, fill):
+    image = image.copy()
+    image[~CIRCLE] = fill
+    return image
 
 
-def less_a_tile(picture, fill):
-    picture = picture.copy()
-    picture[60:150, 110:] = fill
-    return picture
+def less_a_tile(image, fill):
+    image = image.copy()
+    image[60:150, 110:] = fill
+    return image
 
 
-def with_a_bar(picture, fill):
-    picture = picture.copy()
-    picture[186:192, 100:190] = fill
-    return picture
+def with_a_bar(image, fill):
+    image = image.copy()
+    image[186:192, 100:190] = fill
+    return image
 
 
 @pytest.mark.parametrize("change", [framed, rotated, in_a_circle, less_a_tile, with_a_bar])
@@ -46,16 +44,16 @@ def with_a_bar(picture, fill):
     ("image", "fill"), [(IMAGE, 0), (IMAGE, 4095), (2000 - IMAGE, 0), (SECTION, 0), (SECTION, 255)]
 )
 def test_padding_is_no_object_and_hides_none(change, image, fill):
-    picture = change(image, fill)
-    result = nd.segment(picture)
+    changed = change(image, fill)
+    result = nd.segment(changed)
     assert object_f1(change(TRUTH, 0), result.labels) > 0.88
-    assert np.array_equal(nd.segment(picture, settings=result.settings).labels, result.labels)
+    assert np.array_equal(nd.segment(changed, settings=result.settings).labels, result.labels)
 
 
 @pytest.mark.parametrize("image", [IMAGE + 1000, 2000 - IMAGE])
 def test_a_field_stop_may_be_soft_and_noisy(image):
-    picture = softened(CIRCLE, 0) * image + np.random.default_rng(0).normal(20, 3, image.shape)
-    assert object_f1(TRUTH * CIRCLE, nd.segment(picture).labels) > 0.88
+    changed = softened(CIRCLE, 0) * image + np.random.default_rng(0).normal(20, 3, image.shape)
+    assert object_f1(TRUTH * CIRCLE, nd.segment(changed).labels) > 0.88
 
 
 @pytest.mark.parametrize("change", [framed, rotated, in_a_circle])
@@ -76,8 +74,8 @@ def test_a_stack_is_found_within_padding_on_all_sides():
 
 @pytest.mark.parametrize("fill", [0, 4095])
 def test_tiles_see_padding_as_the_whole_does(fill):
-    picture = framed(rotated(IMAGE, fill), fill)
-    whole, tiled = (nd.segment(picture, tile_size=size).labels for size in (None, 96))
+    image = framed(rotated(IMAGE, fill), fill)
+    whole, tiled = (nd.segment(image, tile_size=size).labels for size in (None, 96))
     assert np.array_equal(whole > 0, tiled > 0) and object_f1(whole, tiled) == 1
 
 
@@ -87,8 +85,8 @@ def test_the_even_parts_of_masks_and_drawings_are_no_padding():
     assert object_f1(one, nd.segment(one * softened(one, 0.1)).labels) == 1
     square = np.pad(np.ones((60, 60), int), 30)
     saturated = np.where(square, 2, softened(square))
-    for picture in (square, softened(square, 0), softened(square), saturated):
-        assert object_f1(square, nd.segment(picture).labels) == 1
+    for image in (square, softened(square, 0), softened(square), saturated):
+        assert object_f1(square, nd.segment(image).labels) == 1
 
 
 @pytest.mark.parametrize("offset", [-1000, -100, 1000])

@@ -59,8 +59,8 @@ def test_regions_cover_exactly_the_usable_pixels():
 
 
 def test_more_splitting_makes_more_regions():
-    picture = data.astronaut()[::4, ::4]
-    counts = [nd.segment(picture, find="regions", splitting=s).n_clusters for s in (0, 0.5, 1)]
+    image = data.astronaut()[::4, ::4]
+    counts = [nd.segment(image, find="regions", splitting=s).n_clusters for s in (0, 0.5, 1)]
     assert counts[0] < counts[1] < counts[2]
 
 

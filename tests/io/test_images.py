@@ -18,10 +18,10 @@ def test_ome_tiff_gives_axes_voxel_size_and_channel_names(tmp_path):
     sizes = {"PhysicalSizeX": 0.2, "PhysicalSizeY": 0.25, "PhysicalSizeZ": 900}
     metadata = {"axes": "ZCYX", "PhysicalSizeZUnit": "nm", "Channel": {"Name": ["DAPI", "GFP"]}}
     tifffile.imwrite(tmp_path / "a.ome.tif", STACK, metadata=metadata | sizes)
-    picture = nd.read_image(tmp_path / "a.ome.tif")
-    assert (picture.axes, picture.unit, picture.channel_names) == ("ZCYX", "µm", ("DAPI", "GFP"))
-    assert picture.spacing == pytest.approx((0.9, 0.25, 0.2))
-    assert np.array_equal(picture.data, STACK)
+    image = nd.read_image(tmp_path / "a.ome.tif")
+    assert (image.axes, image.unit, image.channel_names) == ("ZCYX", "µm", ("DAPI", "GFP"))
+    assert image.spacing == pytest.approx((0.9, 0.25, 0.2))
+    assert np.array_equal(image.data, STACK)
 
 
 @pytest.mark.parametrize("unit", ["um", "micron", "\\u00B5m", "\\u03BCm"])
@@ -29,8 +29,8 @@ def test_ome_tiff_gives_axes_voxel_size_and_channel_names(tmp_path):
 def test_imagej_tiff_tells_time_from_depth(tmp_path, unit, axes, spacing):
     metadata = {"axes": axes, "spacing": 2, "unit": unit}
     tifffile.imwrite(tmp_path / "a.tif", STACK, imagej=True, resolution=(4, 2), metadata=metadata)
-    picture = nd.read_image(tmp_path / "a.tif")
-    assert (picture.axes, picture.spacing, picture.unit) == (axes, spacing, "µm")
+    image = nd.read_image(tmp_path / "a.tif")
+    assert (image.axes, image.spacing, image.unit) == (axes, spacing, "µm")
 
 
 def test_given_axes_and_units_win_and_sizes_follow(tmp_path):
@@ -43,8 +43,8 @@ def test_given_axes_and_units_win_and_sizes_follow(tmp_path):
 
 def test_a_plain_tiff_has_pixels_whatever_its_dots_per_inch(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", STACK[:, 0], resolution=(72, 72), compression="lzw")
-    picture = nd.read_image(tmp_path / "a.tif")
-    assert (picture.axes, picture.spacing, picture.unit) == ("ZYX", (1, 1, 1), None)
+    image = nd.read_image(tmp_path / "a.tif")
+    assert (image.axes, image.spacing, image.unit) == ("ZYX", (1, 1, 1), None)
 
 
 def test_four_unnamed_axes_must_be_named(tmp_path):
@@ -78,8 +78,8 @@ def test_planes_appended_one_by_one_are_a_stack(tmp_path, monkeypatch, lazy_byte
     monkeypatch.setattr(stored, "LAZY_BYTES", lazy_bytes)
     for plane in STACK[:, 0]:
         tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
-    picture = nd.read_image(tmp_path / "a.tif")
-    assert picture.axes == "ZYX" and np.array_equal(picture.read()[0], STACK[:, 0])
+    image = nd.read_image(tmp_path / "a.tif")
+    assert image.axes == "ZYX" and np.array_equal(image.read()[0], STACK[:, 0])
     assert np.array_equal(nd.read_image(tmp_path / "a.tif", series=2).data, STACK[2, 0])
 
 
@@ -96,8 +96,8 @@ def test_imagej_labels_name_a_channel_unless_they_only_count_planes(tmp_path):
     labels = ["c:1/2 z:1/9 - well A1.czi", "DAPI\nExposure: 20 ms"]
     metadata = {"axes": "CYX", "Labels": labels, "unit": "\\u00C5"}
     tifffile.imwrite(tmp_path / "a.tif", STACK[0], imagej=True, metadata=metadata)
-    picture = nd.read_image(tmp_path / "a.tif")
-    assert (picture.channel_names, picture.unit) == (("0", "DAPI"), "Å")
+    image = nd.read_image(tmp_path / "a.tif")
+    assert (image.channel_names, image.unit) == (("0", "DAPI"), "Å")
 
 
 def test_tiff_colours_are_rgb_or_refused(tmp_path):
@@ -145,21 +145,21 @@ def test_planes_that_an_ome_tiff_lacks_are_not_taken_as_black(tmp_path):
 def test_a_large_tiff_is_read_piece_by_piece(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(stored, "LAZY_BYTES", 0)
     tifffile.imwrite(tmp_path / "a.tif", STACK[:, 0], **layout)
-    picture = nd.read_image(tmp_path / "a.tif")
+    image = nd.read_image(tmp_path / "a.tif")
     window = np.s_[1:3, 5:30, 17:40]
-    assert picture.is_lazy
-    assert np.array_equal(picture.read(0, window)[0], STACK[:, 0][window])
+    assert image.is_lazy
+    assert np.array_equal(image.read(0, window)[0], STACK[:, 0][window])
     (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:900])
     with pytest.raises(nd.InputError, match="Check that it is complete"):
-        picture.read()
+        image.read()
 
 
 def test_png_keeps_sixteen_bits_and_resolves_a_palette(tmp_path):
     iio.imwrite(tmp_path / "deep.png", STACK[0, 0])
     assert np.array_equal(nd.read_image(tmp_path / "deep.png").data, STACK[0, 0])
     Image.new("RGB", (9, 8), (204, 0, 51)).convert("P").save(tmp_path / "palette.png")
-    picture = nd.read_image(tmp_path / "palette.png")
-    assert picture.is_rgb and picture.data[0, 0].tolist() == [204, 0, 51]
+    image = nd.read_image(tmp_path / "palette.png")
+    assert image.is_rgb and image.data[0, 0].tolist() == [204, 0, 51]
 
 
 def test_a_colour_png_keeps_sixteen_bits(tmp_path):
@@ -201,8 +201,8 @@ def ome_zarr(path, data, axes, scale, overall=None, **more):
 
 def test_ome_zarr_axes_go_by_type_and_both_scales_count(tmp_path):
     axes = ["slice space nanometer", "row space micrometer", "column space micrometer"]
-    picture = nd.read_image(ome_zarr(tmp_path / "a", STACK[:, 0], axes, [250, 1, 1], [2, 3, 4]))
-    assert (picture.axes, picture.spacing, picture.unit) == ("ZYX", (0.5, 3, 4), "µm")
+    image = nd.read_image(ome_zarr(tmp_path / "a", STACK[:, 0], axes, [250, 1, 1], [2, 3, 4]))
+    assert (image.axes, image.spacing, image.unit) == ("ZYX", (0.5, 3, 4), "µm")
     axes = ["tile position", "y space", "x space"]
     with pytest.raises(nd.InputError, match="not time, depth or channels"):
         nd.read_image(ome_zarr(tmp_path / "b", STACK[:, 0], axes, [1, 1, 1]))
@@ -245,10 +245,10 @@ def test_ome_zarr_gives_its_finest_level_lazily(tmp_path, version):
     attributes = ome if version == 2 else {"ome": ome}
     group = zarr.create_group(tmp_path / "a.zarr", zarr_format=version, attributes=attributes)
     group.create_array("s0", data=STACK)
-    picture = nd.read_image(tmp_path / "a.zarr")
-    assert (picture.axes, picture.spacing, picture.unit) == ("TCYX", (2, 2), "µm")
-    assert picture.is_lazy and picture.channel_names == ("a", "b")
-    assert np.array_equal(picture.read(3)[:, 0], STACK[3])
+    image = nd.read_image(tmp_path / "a.zarr")
+    assert (image.axes, image.spacing, image.unit) == ("TCYX", (2, 2), "µm")
+    assert image.is_lazy and image.channel_names == ("a", "b")
+    assert np.array_equal(image.read(3)[:, 0], STACK[3])
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.npy"])

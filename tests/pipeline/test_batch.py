@@ -37,7 +37,7 @@ def out(tmp_path):
 
 
 def test_a_bad_file_is_named_and_the_rest_are_combined(plate, out):
-    (plate / "a2.tif").write_text("no picture")
+    (plate / "a2.tif").write_text("no image")
     (plate / "._a.tif").write_text("what macOS leaves")
     shares = []
     batch = nd.segment_files(plate, out, progress=lambda share, _: shares.append(share))

@@ -37,7 +37,7 @@ def cluster():
 
 
 def test_the_command_spreads_files_over_a_scheduler(cluster, plate, expected, tmp_path, capsys):
-    (tmp_path / "bad.tif").write_text("no picture")
+    (tmp_path / "bad.tif").write_text("no image")
     arguments = [plate, tmp_path / "bad.tif", "-o", tmp_path / "out"]
     assert main(["segment", *map(str, arguments), "--scheduler", cluster.scheduler_address]) == 1
     assert "bad.tif: Cannot read" in capsys.readouterr().err

@@ -118,7 +118,7 @@ def test_an_empty_image_is_refused():
 
 
 def test_on_an_image_the_mark_is_at_the_number_of_objects_that_a_run_finds():
-    picture = discs()[0]
-    found = nd.segment(picture, nd.DWGDPC()).n_clusters
-    assert nd.explain(picture, nd.DWGDPC()).method.n_clusters == found > 2
-    assert nd.explain(picture, nd.DWGDPC(n_clusters=2)).method.n_clusters == 2
+    image = discs()[0]
+    found = nd.segment(image, nd.DWGDPC()).n_clusters
+    assert nd.explain(image, nd.DWGDPC()).method.n_clusters == found > 2
+    assert nd.explain(image, nd.DWGDPC(n_clusters=2)).method.n_clusters == 2

@@ -27,7 +27,7 @@ def some_of(**options):
 
 
 @st.composite
-def pictures(draw):
+def images(draw):
     axes = draw(st.sampled_from(["YX", "YX", "ZYX", "TYX", "CYX", "YXS", "XY", "TZCYX"]))
     shape = [draw(st.sampled_from(LENGTHS[axis])) for axis in axes]
     rng = np.random.default_rng(draw(st.integers(0, 99)))
@@ -104,17 +104,17 @@ def assert_holds_together(result, again):
     assert np.array_equal(again(saved).labels, result.labels)
 
 
-@given(pictures(), METHOD_NAMES, IMAGE_OPTIONS)
-def test_any_image_is_segmented(picture, method, options):
-    before = picture.data.tobytes()
+@given(images(), METHOD_NAMES, IMAGE_OPTIONS)
+def test_any_image_is_segmented(image, method, options):
+    before = image.data.tobytes()
     try:
-        result = nd.segment(picture, method, **options)
+        result = nd.segment(image, method, **options)
     except nd.InputError as error:
         assert method == "agnes" and "10,000" in str(error)  # a stack can pass its limit
         return
-    assert result.labels.shape == picture.label_shape
-    assert_holds_together(result, lambda saved: nd.segment(picture, settings=saved))
-    assert picture.data.tobytes() == before
+    assert result.labels.shape == image.label_shape
+    assert_holds_together(result, lambda saved: nd.segment(image, settings=saved))
+    assert image.data.tobytes() == before
 
 
 @given(tables(), METHOD_NAMES, POINT_OPTIONS)
@@ -132,7 +132,7 @@ def test_any_table_is_clustered_unless_an_option_needs_what_it_lacks(table, meth
 
 
 @given(
-    pictures() | tables(),
+    images() | tables(),
     METHOD_NAMES,
     st.sampled_from([nd.explain, nd.resolution_report, nd.compare]),
 )

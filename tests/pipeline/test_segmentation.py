@@ -73,11 +73,9 @@ def test_a_time_lapse_has_ids_unique_across_bleaching_and_empty_frames():
 
 
 def test_one_channel_is_segmented_and_all_are_measured(plain):
-    picture = nd.Picture(
-        np.stack([np.full_like(IMAGE, 7), IMAGE]), "CYX", None, None, ("a", "DAPI")
-    )
+    image = nd.Picture(np.stack([np.full_like(IMAGE, 7), IMAGE]), "CYX", None, None, ("a", "DAPI"))
     for channel in (1, np.int64(1), "dapi"):
-        result = nd.segment(picture, channel=channel)
+        result = nd.segment(image, channel=channel)
         assert np.array_equal(result.labels, plain.labels)
     assert (result.table.mean_intensity_a == 7).all()
     assert result.table.total_intensity_DAPI.equals(plain.table.total_intensity)

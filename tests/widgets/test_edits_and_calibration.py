@@ -119,7 +119,7 @@ def test_a_stack_gets_its_files_voxel_size_or_asks_for_it(model, opened, user, t
     if z_step is None:
         assert "under Pixel size" in user.press(panel)
         user.type(panel.picker.pixel_size.depth, 2)
-    assert panel.picker.source().picture.spacing == (2, 0.5, 0.5)
+    assert panel.picker.source().image.spacing == (2, 0.5, 0.5)
     assert layer.scale.tolist() == [2, 0.5, 0.5]
     assert panel.picker.source().reading.get("spacing") == (None if z_step else (2, 0.5, 0.5))
     assert model.add_labels(np.zeros(layer.data.shape, int)).scale.tolist() == [2, 0.5, 0.5]

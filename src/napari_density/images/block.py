@@ -23,16 +23,16 @@ class Block:
 
     @classmethod
     def read(
-        cls, picture: Picture, mask: Picture | None, frame: int = 0, window: Window = WHOLE
+        cls, image: Picture, mask: Picture | None, frame: int = 0, window: Window = WHOLE
     ) -> Self:
-        values = picture.read(frame, window)
-        shape = [values.shape[1 + axis] for axis in axis_order(picture.shape_zyx)]
-        spacing = (*picture.long_spacing[-1:] * 2, *picture.long_spacing)[-3:]
+        values = image.read(frame, window)
+        shape = [values.shape[1 + axis] for axis in axis_order(image.shape_zyx)]
+        spacing = (*image.long_spacing[-1:] * 2, *image.long_spacing)[-3:]
         inside = None
         if mask is not None:
             drawn = mask.read(frame, window)[0] != 0
             inside = np.broadcast_to(drawn, values.shape[1:]).reshape(shape)
-        return cls(values.reshape(-1, *shape), spacing, inside, picture.is_rgb)
+        return cls(values.reshape(-1, *shape), spacing, inside, image.is_rgb)
 
     @property
     def shape(self) -> tuple[int, ...]:

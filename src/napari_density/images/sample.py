@@ -23,9 +23,9 @@ _FULL = 0.85  # the share of its box that an image fills, and a disc does not
 _BIN = 8  # pixels
 
 
-def box_shape(picture: Picture, pixels: float) -> tuple[int, ...]:
+def box_shape(image: Picture, pixels: float) -> tuple[int, ...]:
     """A box of about this many pixels, as near a cube in real lengths as the image allows."""
-    shape, spacing = picture.shape_zyx, picture.spacing_zyx
+    shape, spacing = image.shape_zyx, image.spacing_zyx
     sides = [1, 1, 1]
     shortest_first = sorted(
         range(3), key=lambda axis: (shape[axis] > 1) * shape[axis] * spacing[axis]
@@ -52,7 +52,7 @@ def windows(shape: Sequence[int], sides: Sequence[int]) -> list[Window]:
 class Sample:
     """Parts of some frames, within the `extent` of the image's data."""
 
-    picture: Picture
+    image: Picture
     mask: Picture | None
     frames: Sequence[int]
     extent: Window
@@ -64,17 +64,17 @@ class Sample:
 
     def holding(self, diameter: float) -> list[Block]:
         """The same, with parts wide enough to judge objects of this size by."""
-        across = (_DIAMETERS_IN_PART * diameter / size for size in self.picture.spacing_zyx)
-        pixels = min(prod(map(min, across, self.picture.shape_zyx)), 16 * self._pixels)
+        across = (_DIAMETERS_IN_PART * diameter / size for size in self.image.spacing_zyx)
+        pixels = min(prod(map(min, across, self.image.shape_zyx)), 16 * self._pixels)
         return self.blocks if pixels <= self._pixels else self._read(pixels)
 
     @property
     def _pixels(self) -> int:
-        return _PART_VOXELS if min(self.picture.shape_zyx) > 1 else _PART_PIXELS
+        return _PART_VOXELS if min(self.image.shape_zyx) > 1 else _PART_PIXELS
 
     def _read(self, pixels: float) -> list[Block]:
         shape = [cut.stop - cut.start for cut in self.extent]
-        sides = shape if prod(shape) <= 2 * _PARTS * pixels else box_shape(self.picture, pixels)
+        sides = shape if prod(shape) <= 2 * _PARTS * pixels else box_shape(self.image, pixels)
         cuts = [
             pairwise(
                 np.linspace(cut.start, cut.stop, max(1, round(n / side)) + 1).astype(int).tolist()
@@ -86,24 +86,24 @@ class Sample:
             liveliness = np.empty(len(parts))
             for index, part in enumerate(parts):
                 report(index / len(parts))
-                liveliness[index] = _liveliness(Block.read(self.picture, self.mask, *part))
+                liveliness[index] = _liveliness(Block.read(self.image, self.mask, *part))
             parts = [parts[index] for index in _telling(liveliness)]
-        return [Block.read(self.picture, self.mask, *part) for part in parts]
+        return [Block.read(self.image, self.mask, *part) for part in parts]
 
 
-def data_extent(picture: Picture) -> Window:
+def data_extent(image: Picture) -> Window:
     """The box within a frame of NaN or of one value, so that such a frame changes nothing."""
-    shape = picture.shape_zyx
+    shape = image.shape_zyx
     whole = tuple(slice(0, length) for length in shape)
-    faces = (picture.read(0, face) for face in _faces(whole))
+    faces = (image.read(0, face) for face in _faces(whole))
     fill = next((face.flat[0] for face in faces if not _differs(face, face.flat[0]).any()), None)
     if fill is None:
         return whole
     seen = [np.zeros(length, bool) for length in shape]
-    parts, pixels, flat = windows(shape, box_shape(picture, _PARTS * _PART_VOXELS)), 0, 0
-    for frame, part in product(range(picture.n_frames), parts):
+    parts, pixels, flat = windows(shape, box_shape(image, _PARTS * _PART_VOXELS)), 0, 0
+    for frame, part in product(range(image.n_frames), parts):
         report()
-        values = picture.read(frame, part)
+        values = image.read(frame, part)
         is_data = _differs(values, fill)
         pixels, flat = pixels + is_data.sum(), flat + (is_flat(values).all(0) & is_data).sum()
         for axis, cut in enumerate(part):
@@ -112,7 +112,7 @@ def data_extent(picture: Picture) -> Window:
     if np.isnan(fill):
         return box
     # Objects on an even background leave most of their box empty, or are even themselves.
-    room = picture.n_frames * prod(cut.stop - cut.start for cut in box)
+    room = image.n_frames * prod(cut.stop - cut.start for cut in box)
     return box if pixels - flat > _FULL * room else whole
 
 

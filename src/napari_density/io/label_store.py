@@ -18,15 +18,15 @@ _STORE_TILE = 16, 1024, 1024
 _CHUNK_SIDE, _CHUNK_PLANES = 1024, 16
 
 
-def write_label_store(picture: Picture, path: Path, dtype: np.dtype) -> None:
+def write_label_store(image: Picture, path: Path, dtype: np.dtype) -> None:
     """Lazy labels as OME-Zarr, a chunk at a time."""
-    (store,) = create_labels(path, picture, _STORE_TILE, [1], dtype)
-    axes = picture.stored_axes
+    (store,) = create_labels(path, image, _STORE_TILE, [1], dtype)
+    axes = image.stored_axes
     for done, place in enumerate(np.ndindex(store.cdata_shape)):
         report(done / store.nchunks)
         cuts = [slice(i * n, (i + 1) * n) for i, n in zip(place, store.chunks, strict=True)]
-        block = picture.data[tuple(cuts[axes.index(axis)] for axis in picture.axes)]
-        store[tuple(cuts)] = reorder(np.asarray(block), picture.axes, axes)
+        block = image.data[tuple(cuts[axes.index(axis)] for axis in image.axes)]
+        store[tuple(cuts)] = reorder(np.asarray(block), image.axes, axes)
 
 
 def holds_labels(path: Path) -> bool:
@@ -45,20 +45,20 @@ def open_labels(path: Path) -> list[Any]:
 
 
 def create_labels(
-    path: Path, picture: Picture, tile: tuple[int, ...], steps: list[int], dtype: Any = np.int32
+    path: Path, image: Picture, tile: tuple[int, ...], steps: list[int], dtype: Any = np.int32
 ) -> list[zarr.Array]:
-    """An empty pyramid for the labels of `picture`, each level thinned in Y and X by its step.
+    """An empty pyramid for the labels of `image`, each level thinned in Y and X by its step.
 
     No chunk lies across two tiles of the shape `tile`, at any level.
     """
-    axes = picture.stored_axes
-    lengths = dict(zip("TZYX", (picture.n_frames, *picture.shape_zyx), strict=True))
-    sizes = dict(zip("TZYX", (picture.time_step or 1.0, *picture.spacing_zyx), strict=True))
+    axes = image.stored_axes
+    lengths = dict(zip("TZYX", (image.n_frames, *image.shape_zyx), strict=True))
+    sizes = dict(zip("TZYX", (image.time_step or 1.0, *image.spacing_zyx), strict=True))
     sides = dict(zip("TZYX", (1, *tile), strict=True))
     thinnings = [{"T": 1, "Z": 1, "Y": step, "X": step} for step in steps]
-    starts = dict(zip((a for a in picture.axes if a in SPACE), picture.origin or (), strict=False))
-    time = Axis(name="t", type="time", unit="second" if picture.time_step else None)
-    unit = LENGTH_NAMES.get(picture.unit or "")
+    starts = dict(zip((a for a in image.axes if a in SPACE), image.origin or (), strict=False))
+    time = Axis(name="t", type="time", unit="second" if image.time_step else None)
+    unit = LENGTH_NAMES.get(image.unit or "")
     pyramid = Multiscale(
         name="labels",
         type="nearest",

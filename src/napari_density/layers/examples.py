@@ -42,7 +42,7 @@ class Examples(NamedTuple):
     @classmethod
     def add(cls, viewer: ViewerModel, source: ImageSource) -> Self:
         """The two layers, of which one that is there already is kept."""
-        shape = source.picture.label_shape
+        shape = source.image.label_shape
         require_memory(5 * int(np.prod(shape)), "Outlining examples on this image", "Crop it.")
         data, place = source.placed(np.zeros(shape, np.int32))
         labels, boxes = (source.name + suffix for suffix in _SUFFIXES)
@@ -76,7 +76,7 @@ class Examples(NamedTuple):
     def arrays(self, source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
         """Copies of the labels and the mask, with the axes of the image's labels."""
         labels, mask = np.array(self.labels.data), self.mask()
-        if labels.ndim > len(source.picture.label_axes):  # napari needed the channel axis
+        if labels.ndim > len(source.image.label_axes):  # napari needed the channel axis
             axis = source.axes.letters.index("C")
             return labels.take(0, axis), mask.max(axis)
         return labels, mask

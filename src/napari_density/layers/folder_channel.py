@@ -35,7 +35,7 @@ def for_files(
     `opened_from` has the file of each layer by its name. A layer that was split from its file
     keeps no record of its channel, so it is recognised by its pixels.
     """
-    own = source.picture
+    own = source.image
     if "C" in source.axes.letters or "S" in own.axes:
         return settings, {}
     named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
@@ -125,9 +125,9 @@ def _likeliest_file(
     return None
 
 
-def _middle(picture: Picture) -> np.ndarray:
+def _middle(image: Picture) -> np.ndarray:
     """Every channel of a part of the first frame's middle plane."""
-    depth, *sides = picture.shape_zyx
+    depth, *sides = image.shape_zyx
     starts = (max(0, (side - _COMPARED) // 2) for side in sides)
     plane = slice(depth // 2, depth // 2 + 1)
-    return picture.read(0, (plane, *(slice(start, start + _COMPARED) for start in starts)))
+    return image.read(0, (plane, *(slice(start, start + _COMPARED) for start in starts)))

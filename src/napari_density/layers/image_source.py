@@ -36,7 +36,7 @@ class ImageSource(Source):
     task: ClassVar[Task] = "segment"
     call = staticmethod(segment)
     estimate = staticmethod(estimate_settings)
-    picture: Picture
+    image: Picture
     shape: tuple[int, ...]
     """The lengths of the layer's axes at this level."""
     stacked_in_memory: bool
@@ -79,22 +79,22 @@ class ImageSource(Source):
             path=Path(layer.source.path) if whole and SERIES not in layer.metadata else None,
             reading=({"axes": letters} if header and header.axes != letters else {})
             | ({} if own_sizes else {"spacing": tuple(spacing.tolist()), "unit": unit}),
-            picture=as_picture(image),
+            image=as_picture(image),
             shape=shape,
             stacked_in_memory=bool(channels) and all(type(p) is np.ndarray for p in parts),
             sized_by_file=from_file,
         )
 
     def arguments(self) -> tuple[Picture, dict[str, Any]]:
-        picture = self.picture
+        image = self.image
         if self.stacked_in_memory:
-            picture = replace(picture, data=np.asarray(picture.data))
+            image = replace(image, data=np.asarray(image.data))
         if self.region is None:
-            return picture, {}
+            return image, {}
         if (mask := self.labels_of(self.region)) is None:
-            lazy = prod(picture.shape_zyx) > _LARGEST_EAGER_MASK
+            lazy = prod(image.shape_zyx) > _LARGEST_EAGER_MASK
             mask = self.region.mask(self.place, spatial_axes(self.axes.letters), self.shape, lazy)
-        return picture, {"mask": mask}
+        return image, {"mask": mask}
 
     def labels_of(self, marked: Marked) -> Any:
         """A Labels layer's data with the axes of our labels, or None if it is on other pixels."""
@@ -137,30 +137,30 @@ class ImageSource(Source):
         return data[(slice(None),) * axis + (0,)] if axis > 0 else data
 
     def position(self, row: Mapping[str, Any]) -> np.ndarray:
-        sizes = dict(zip(SPACE, self.picture.spacing_zyx, strict=True))
+        sizes = dict(zip(SPACE, self.image.spacing_zyx, strict=True))
         centre = {a: row.get(f"centroid_{a.lower()}", 0) / sizes[a] for a in SPACE}
         centre |= {"T": row.get("frame", np.nan), "C": np.nan}
         return np.array([centre[role] for role in self.axes.letters], float)
 
     def units(self) -> dict[str, str]:
-        unscaled = set(self.picture.spacing_zyx) == {1}
+        unscaled = set(self.image.spacing_zyx) == {1}
         return {"length": self.unit or ("px" if unscaled else "units"), "count": "pixels"}
 
     def describe(self) -> str:
-        picture = self.picture
-        long = [axis for axis, length in enumerate(picture.shape_zyx) if axis or length > 1]
-        parts = [" × ".join(str(picture.shape_zyx[axis]) for axis in long) + " px"]
-        sizes = [picture.spacing_zyx[axis] for axis in long]
+        image = self.image
+        long = [axis for axis, length in enumerate(image.shape_zyx) if axis or length > 1]
+        parts = [" × ".join(str(image.shape_zyx[axis]) for axis in long) + " px"]
+        sizes = [image.spacing_zyx[axis] for axis in long]
         if self.unit or set(sizes) != {1}:
             distinct = sizes[:1] if len(set(sizes)) == 1 else sizes
             size = " × ".join(with_unit(size, None) for size in distinct)
             parts[0] += (
                 f" of {size} {self.unit or 'units'}" + " (from the file)" * self.sized_by_file
             )
-        if picture.n_frames > 1:
-            parts.append(counted(picture.n_frames, "frame"))
-        if picture.n_channels > 1:
-            parts.append("RGB" if "S" in picture.axes else counted(picture.n_channels, "channel"))
+        if image.n_frames > 1:
+            parts.append(counted(image.n_frames, "frame"))
+        if image.n_channels > 1:
+            parts.append("RGB" if "S" in image.axes else counted(image.n_channels, "channel"))
         return ", ".join(parts)
 
 

@@ -90,23 +90,22 @@ def _tracks(table: PointTable, name: str, unit: str) -> list[LayerData]:
 
 def image_layers(path: FilePath, series: int | None = None) -> list[LayerData]:
     """An image as an Image layer with its pixel size and the names of its axes."""
-    picture = read_image(path) if series is None else open_image(path, series)
-    axes, data = picture.axes.removesuffix("S"), picture.data
+    image = read_image(path) if series is None else open_image(path, series)
+    axes, data = image.axes.removesuffix("S"), image.data
     # With no z step it stays in pixels, and the dock asks for one.
-    unit = None if np.isnan(picture.spacing_zyx).any() else picture.unit
-    sizes = dict(zip(SPACE, picture.spacing_zyx, strict=True)) if unit == picture.unit else {}
+    unit = None if np.isnan(image.spacing_zyx).any() else image.unit
+    sizes = dict(zip(SPACE, image.spacing_zyx, strict=True)) if unit == image.unit else {}
     if isinstance(data, LazyArray):
-        chunks = [_VIEWED_SIDE if axis in "YXS" else 1 for axis in picture.axes]
+        chunks = [_VIEWED_SIDE if axis in "YXS" else 1 for axis in image.axes]
         data = da.from_array(data, chunks, name=False, fancy=False)
     keywords = {
         "name": Path(path).stem,
-        "rgb": axes != picture.axes,
+        "rgb": axes != image.axes,
         # Channels share one pair of contrast limits, under which a faint one would be black.
         "auto_contrast": axes == "CYX",
         "scale": [sizes.get(axis, 1.0) for axis in axes],
         "units": [napari_unit(unit if axis in SPACE else None) for axis in axes],
         "axis_labels": tuple(axes.lower()),
-        "metadata": {HEADER: without_pixels(picture)}
-        | ({} if series is None else {SERIES: series}),
+        "metadata": {HEADER: without_pixels(image)} | ({} if series is None else {SERIES: series}),
     }
     return [(data, keywords, "image")]

@@ -42,7 +42,7 @@ def spots_among(source: ImageSource, layer: Layer) -> Any:
     """A Points or Labels layer as the `spots` of `measure`."""
     if not isinstance(layer, Points):
         return labels_on(source, layer)
-    _, place = source.placed(np.broadcast_to(0, source.picture.label_shape))
+    _, place = source.placed(np.broadcast_to(0, source.image.label_shape))
     if layer.ndim < place.ndim:
         raise InputError(f"{layer.name} has fewer axes than {source.name}, so it cannot lie on it.")
     world = transformed(Place.of(layer).to_world(place.units), layer.data)[:, -place.ndim :]
@@ -86,8 +86,8 @@ def _spots(source: ImageSource, result: ImageResult) -> list[LayerData]:
     if result.spots is None or result.settings.resolved.get("spots") is None:
         return []
     spots = result.spots[result.spots["label"] > 0]
-    _, place = source.placed(np.broadcast_to(0, source.picture.label_shape))
-    sizes = dict(zip(SPACE, source.picture.spacing_zyx, strict=True))
+    _, place = source.placed(np.broadcast_to(0, source.image.label_shape))
+    sizes = dict(zip(SPACE, source.image.spacing_zyx, strict=True))
     roles = source.axes.letters[-place.ndim :]
     names = ["frame" if role == "T" else f"centroid_{role.lower()}" for role in roles]
     places = spots.reindex(columns=names, fill_value=0).to_numpy(float)

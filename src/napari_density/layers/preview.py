@@ -61,40 +61,40 @@ class Previewer:
         return self._estimates[key]
 
     def _of_image(
-        self, source: ImageSource, picture: Picture, mask: Any, view: View, asked: dict[str, Any]
+        self, source: ImageSource, image: Picture, mask: Any, view: View, asked: dict[str, Any]
     ) -> Previewed:
         letters = source.axes.letters
         sliced = dict(zip(letters, np.rint(view.low), strict=True))
-        frame = int(np.clip(sliced.get("T", 0), 0, picture.n_frames - 1))
+        frame = int(np.clip(sliced.get("T", 0), 0, image.n_frames - 1))
         quick = {name: asked[name] for name in ("method", *_NO_NEW_ESTIMATE) if name in asked}
         slow = {name: value for name, value in asked.items() if name not in quick}
         if "settings" in asked:  # how saved values carry over depends on all that was changed
             slow = asked
         slow = slow | {"method": slow.get("method", asked["method"].name), "frame": frame}
-        settings = self._estimate(picture, {"mask": mask}, **slow)
+        settings = self._estimate(image, {"mask": mask}, **slow)
 
-        core, cut_down = _window(view, letters, picture.shape_zyx)
-        pad = np.ceil(margin(settings) / np.array(picture.spacing_zyx)).astype(int)
+        core, cut_down = _window(view, letters, image.shape_zyx)
+        pad = np.ceil(margin(settings) / np.array(image.spacing_zyx)).astype(int)
         low = np.maximum(core[0] - pad, 0)
-        high = np.minimum(core[1] + pad, picture.shape_zyx)
+        high = np.minimum(core[1] + pad, image.shape_zyx)
         window = tuple(map(slice, low, high))
         if mask is not None:
-            whole = np.ndim(mask) == len(picture.label_axes)
-            axes = picture.label_axes if whole else picture.label_axes.replace("T", "")
+            whole = np.ndim(mask) == len(image.label_axes)
+            axes = image.label_axes if whole else image.label_axes.replace("T", "")
             mask = np.asarray(Picture(mask, axes).cut(frame, window).data)
-        crop = picture.cut(frame, window)
+        crop = image.cut(frame, window)
         if not settings.resolved["diameter"]:  # nothing was found, so the crop must not look anew
             crop = replace(crop, data=np.zeros(crop.data.shape, np.uint8))
-        extent = seen_from(window, tuple(slice(0, length) for length in picture.shape_zyx))
+        extent = seen_from(window, tuple(slice(0, length) for length in image.shape_zyx))
         job = prepare(crop, mask=mask, settings=settings, extent=extent, whole=True, **quick)
         with remembering(self._answers) as answers:
-            padded = Picture(labels_of(job), picture.label_axes)
+            padded = Picture(labels_of(job), image.label_axes)
         self._answers = answers
         inner = tuple(map(slice, core[0] - low, core[1] - low))
         labels = np.ascontiguousarray(padded.cut(0, inner).data)
         start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}
         data, place = source.placed(labels, [start[axis] for axis in padded.axes])
-        partial = picture.shape_zyx != tuple(high - low)
+        partial = image.shape_zyx != tuple(high - low)
         found = counted(len(ids_in(labels)), job.target.noun)
         rough = partial and (job.method.is_global or job.target.covers_image)
         summary = _summary(found, job.chosen, rough, cut_down)

@@ -41,16 +41,16 @@ def view_of(viewer: ViewerModel, place: Place) -> View:
 
 def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
     """The keyword that has a question about a time-lapse asked of the frame on screen."""
-    if not isinstance(source, ImageSource) or source.picture.n_frames == 1:
+    if not isinstance(source, ImageSource) or source.image.n_frames == 1:
         return {}
     frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
-    return {"frame": min(max(frame, 0), source.picture.n_frames - 1)}
+    return {"frame": min(max(frame, 0), source.image.n_frames - 1)}
 
 
 def channel_to_check(source: ImageSource, settings: Settings) -> int | None:
     """The channel on which a result is judged: that of its counted spots, or else its own."""
     spots, own = map(settings.resolved.get, ("spots", "channel"))
-    return channel_number(own if spots is None else spots, source.picture)
+    return channel_number(own if spots is None else spots, source.image)
 
 
 def show_channel(
@@ -58,7 +58,7 @@ def show_channel(
 ) -> None:
     """Bring a channel into sight: one along the layer's axis, or one of `layers`."""
     axis = source.axes.letters.find("C")
-    if channel is None and source.picture.n_channels > 1:
+    if channel is None and source.image.n_channels > 1:
         return
     if axis >= 0:
         position = np.zeros(source.place.ndim)

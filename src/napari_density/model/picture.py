@@ -203,7 +203,7 @@ def as_picture(
         starts = dict(zip(_spatial(known.axes), known.origin, strict=True))
         factors = np.nan_to_num(used / own, nan=used[-1] / own[-1])
         origin = tuple((factors * [starts.get(old, 0) for old, _ in spatial]).tolist())
-    picture = Picture(
+    image = Picture(
         data,
         axes,
         tuple(used.tolist()),
@@ -212,7 +212,7 @@ def as_picture(
         time_step=known.time_step if "T" in axes else None,
     )
     names = tuple(channel_names or known.channel_names)
-    return replace(picture, channel_names=_channel_names(names, picture))
+    return replace(image, channel_names=_channel_names(names, image))
 
 
 def _spatial(axes: str) -> list[str]:
@@ -269,10 +269,10 @@ def _checked_spacing(
     return found
 
 
-def _channel_names(names: tuple[str, ...], picture: Picture) -> tuple[str, ...]:
-    count = picture.n_channels
+def _channel_names(names: tuple[str, ...], image: Picture) -> tuple[str, ...]:
+    count = image.n_channels
     if len(names) != count:
-        coloured = count in (3, 4) and picture._length("S") == count
+        coloured = count in (3, 4) and image._length("S") == count
         return _COLOURS[:count] if coloured else tuple(map(str, range(count)))
     return tuple(
         str(name) if name and names.count(name) == 1 else f"{name or ''} {index}".strip()

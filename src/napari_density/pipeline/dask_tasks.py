@@ -40,14 +40,14 @@ def cluster_client() -> Any:
     return None
 
 
-def lazily_cut(picture: Picture, frame: int, window: Window) -> Any:
+def lazily_cut(image: Picture, frame: int, window: Window) -> Any:
     """A window's pixels, read only by the task that needs them."""
     import dask
 
-    index = picture.index(frame, window)
-    if dask.is_dask_collection(picture.data) or isinstance(picture.data, np.ndarray):
-        return picture.data[index]
-    return dask.delayed(partial(_read, picture.data, index))()
+    index = image.index(frame, window)
+    if dask.is_dask_collection(image.data) or isinstance(image.data, np.ndarray):
+        return image.data[index]
+    return dask.delayed(partial(_read, image.data, index))()
 
 
 def _read(data: Any, index: tuple[slice, ...]) -> np.ndarray:

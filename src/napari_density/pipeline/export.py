@@ -23,7 +23,7 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.outlines import save_outlines
-from napari_density.pipeline.segmentation.inputs import picture_from
+from napari_density.pipeline.segmentation.inputs import image_from
 
 _WITH_LENGTHS = "regions", "spots"
 
@@ -68,16 +68,16 @@ def save_results(
     """
     start = Path(folder, name)
     outputs = Outputs(start.parent, start.name)
-    picture = None
+    matching = None
     if image is not None and isinstance(result, ImageResult):
-        picture = _matching_picture(image, result)
+        matching = _matching_image(image, result)
     with reporting(progress), outputs.drafted(None, overwrite) as drafts:
-        write_drafts(result, picture, drafts, files.outline_endings(outlines))
+        write_drafts(result, matching, drafts, files.outline_endings(outlines))
         return [outputs.path(ending) for ending in drafted_endings(drafts)]
 
 
 def write_drafts(
-    result: Result, picture: Picture | None, drafts: Path, outlines: Iterable[str] = ()
+    result: Result, image: Picture | None, drafts: Path, outlines: Iterable[str] = ()
 ) -> None:
     """Write each of a result's files into `drafts`, named by its ending."""
     with stage("Writing labels", 0, 0.6):
@@ -108,10 +108,10 @@ def write_drafts(
             from napari_density.plots.features import feature_figure
 
             save_figure(feature_figure(result), drafts / files.PLOT)
-        elif isinstance(result, ImageResult) and picture is not None:
-            from napari_density.plots.overlay import overlay_picture
+        elif isinstance(result, ImageResult) and image is not None:
+            from napari_density.plots.overlay import overlay_image
 
-            overlay = overlay_picture(picture, result.labels, result.caption, result.spots)
+            overlay = overlay_image(image, result.labels, result.caption, result.spots)
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 
@@ -140,7 +140,7 @@ def exported_table(result: Result, table: pd.DataFrame | None = None) -> pd.Data
     return table.assign(length_unit=ascii_unit(unit)) if unit else table
 
 
-def _matching_picture(image: Any, result: ImageResult) -> Picture:
+def _matching_image(image: Any, result: ImageResult) -> Picture:
     """The image with the axes under which it was segmented."""
     if isinstance(image, str | PathLike):
         stored = read_stored(Path(image), None)
@@ -152,9 +152,9 @@ def _matching_picture(image: Any, result: ImageResult) -> Picture:
     readings += [f"{wanted[:place]}C{wanted[place:]}" for place in range(len(wanted))]
     for axes in readings:
         if len(axes) == len(shape):
-            picture = Picture(image.data if isinstance(image, Picture) else image, axes)
-            if (picture.label_axes, picture.label_shape) == (wanted, result.labels.shape):
-                return picture_from(picture.data, axes, result.spacing, result.unit)
+            tried = Picture(image.data if isinstance(image, Picture) else image, axes)
+            if (tried.label_axes, tried.label_shape) == (wanted, result.labels.shape):
+                return image_from(tried.data, axes, result.spacing, result.unit)
     raise InputError(
         f"An image of shape {shape} does not go with labels of shape {result.labels.shape}. "
         "Give the image that was segmented."

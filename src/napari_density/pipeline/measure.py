@@ -21,7 +21,7 @@ from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.measuring.tables import measure_labels
 from napari_density.pipeline.measuring.windows import LabelledImage
 from napari_density.pipeline.plan import as_settings
-from napari_density.pipeline.segmentation.inputs import as_mask, picture_from
+from napari_density.pipeline.segmentation.inputs import as_mask, image_from
 from napari_density.pipeline.segmentation.run import spot_table
 from napari_density.pipeline.segmentation.spots import take_given_spots
 
@@ -87,19 +87,19 @@ def measure(
     if isinstance(labels, ImageResult):
         nuclei = labels.nuclei if nuclei is None else nuclei
     array = _array_of(labels)
-    picture = _image_under(labels, array.shape, image, axes, spacing, unit)
+    image = _image_under(labels, array.shape, image, axes, spacing, unit)
     given_spots = take_given_spots(options)
     saved = None if settings is None else as_settings(settings)
-    asked = _options(options, saved, picture.unit)
-    placed = _placed(_connected(array) if array.dtype == bool else array, picture, "labels")
-    region = None if mask is None else as_mask(mask, picture)
-    cores = None if nuclei is None else _placed(_array_of(nuclei), picture, "nuclei")
+    asked = _options(options, saved, image.unit)
+    placed = _placed(_connected(array) if array.dtype == bool else array, image, "labels")
+    region = None if mask is None else as_mask(mask, image)
+    cores = None if nuclei is None else _placed(_array_of(nuclei), image, "nuclei")
     with reporting(progress):
         share = 0.0 if asked.spots is None else 0.7
         with stage("Finding spots", 0.0, share):
-            spots = spot_table(picture, region, asked.spots, given_spots)
+            spots = spot_table(image, region, asked.spots, given_spots)
         with stage("Measuring", share, 1.0):
-            measured = measure_labels(LabelledImage(picture, placed, region, cores), asked, spots)
+            measured = measure_labels(LabelledImage(image, placed, region, cores), asked, spots)
     notes = (saved.version_notes() if saved else ()) + measured.notes
     if measured.table["label"].tolist() == [np.iinfo(np.uint8).max]:
         notes += ("The only label is 255. To measure the parts of a mask apart, give labels > 0.",)
@@ -110,8 +110,8 @@ def measure(
         settings=Settings(
             task="measure",
             method="",
-            unit=picture.unit,
-            sampling=Sampling(spacing=picture.long_spacing),
+            unit=image.unit,
+            sampling=Sampling(spacing=image.long_spacing),
             requested=values,
             resolved=values,
         ),
@@ -177,7 +177,7 @@ def _image_under(
 ) -> Picture:
     """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
     if isinstance(image, str | PathLike | Picture):
-        return picture_from(image, axes, spacing, unit)
+        return image_from(image, axes, spacing, unit)
     known = "ZYX"[-len(shape) :] if len(shape) in (2, 3) else ""
     if isinstance(labels, ImageResult):
         known = labels.axes
@@ -189,8 +189,8 @@ def _image_under(
         readings = [known, f"C{known}", known + last, f"{known[0]}C{known[1:]}"]
         for reading in (each for each in readings if len(each) == len(whole)):
             if tuple(n for n, a in zip(whole, reading, strict=True) if a in known) == shape:
-                return picture_from(image, reading, spacing, unit)
-    return picture_from(image, axes, spacing, unit)
+                return image_from(image, reading, spacing, unit)
+    return image_from(image, axes, spacing, unit)
 
 
 def _placed(labels: Any, image: Picture, what: str) -> Picture:

@@ -26,17 +26,17 @@ class OverlayView(NamedTuple):
     caption: str
 
 
-def telling_view(picture: Picture, labels: Any) -> OverlayView:
+def telling_view(image: Picture, labels: Any) -> OverlayView:
     """The first frame's plane with most objects; of a huge plane, its middle."""
-    depth, *sides = picture.shape_zyx
+    depth, *sides = image.shape_zyx
     plane = depth // 2
     if depth > 1 and isinstance(labels, np.ndarray):
-        filled = np.count_nonzero(reorder(labels, picture.label_axes, SPACE), axis=(1, 2))
+        filled = np.count_nonzero(reorder(labels, image.label_axes, SPACE), axis=(1, 2))
         plane = int(filled.argmax()) if np.ptp(filled) else plane
     most = _SIDES[1] if isinstance(labels, np.ndarray) else _SIDES[1] // 2
     starts = [max(0, (side - most) // 2) for side in sides]
     remarks = [
-        f"frame 0 of {picture.n_frames}" * (picture.n_frames > 1),
+        f"frame 0 of {image.n_frames}" * (image.n_frames > 1),
         f"plane {plane} of {depth}" * (depth > 1),
         "middle of the image" * any(starts),
     ]
@@ -45,7 +45,7 @@ def telling_view(picture: Picture, labels: Any) -> OverlayView:
 
 
 def outlined(
-    picture: Picture,
+    image: Picture,
     labels: Any,
     view: OverlayView,
     sides: tuple[int, int] = _SIDES,
@@ -59,17 +59,17 @@ def outlined(
     of the table `spots` that lie in the view and in an object get a white dot. A `channel` is shown
     alone, in grey.
     """
-    ids = Picture(labels, picture.label_axes).read(view.frame, view.window)[0, 0]
-    stretch = np.array(picture.spacing_zyx[1:]) / min(picture.spacing_zyx[1:])
+    ids = Picture(labels, image.label_axes).read(view.frame, view.window)[0, 0]
+    stretch = np.array(image.spacing_zyx[1:]) / min(image.spacing_zyx[1:])
     longest = (stretch * ids.shape).max()
     zoom = min(np.ceil(sides[0] / longest), sides[1] / longest)
     rows, columns = (
         (np.arange(max(1, int(length * factor))) / factor).astype(int)
         for length, factor in zip(ids.shape, zoom * stretch, strict=True)
     )
-    ids, values = ids[rows][:, columns], picture.read(view.frame, view.window)[:, 0]
+    ids, values = ids[rows][:, columns], image.read(view.frame, view.window)[:, 0]
     values = values if channel is None else values[[channel]]
-    colours = _as_rgb(values[:, rows][:, :, columns], picture.is_rgb and channel is None)
+    colours = _as_rgb(values[:, rows][:, :, columns], image.is_rgb and channel is None)
     width = 2 if zoom >= (0.75 if tint else 2) else 1  # a tinted view is shown small
     around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
     for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
@@ -79,25 +79,25 @@ def outlined(
     share = np.where(rim[drawn], np.float32(1), np.float32(tint))[:, None]
     colours[drawn] = own * share + colours[drawn] * (1 - share)
     if spots is not None:
-        for y, x in ((_spots_in(spots, picture, view) + 0.5) * zoom * stretch).astype(int):
+        for y, x in ((_spots_in(spots, image, view) + 0.5) * zoom * stretch).astype(int):
             colours[max(0, y - width + 1) : y + width, max(0, x - width + 1) : x + width] = 255
     return colours
 
 
-def _spots_in(spots: Any, picture: Picture, view: OverlayView) -> np.ndarray:
+def _spots_in(spots: Any, image: Picture, view: OverlayView) -> np.ndarray:
     """The Y and X, from the view's corner, of the counted spots in its plane and the next two."""
     columns = ["frame", *(f"centroid_{axis}" for axis in "zyx")]
     places = spots[spots["label"] > 0].reindex(columns=columns, fill_value=0).to_numpy(float)
     corner = view.frame, *(cut.start for cut in view.window)
-    places = places / (1, *picture.spacing_zyx) - corner
+    places = places / (1, *image.spacing_zyx) - corner
     seen = (places[:, 0] == 0) & (abs(places[:, 1]) <= 1) & (places[:, 2:] >= -0.5).all(axis=1)
     return places[seen, 2:]
 
 
-def overlay_picture(picture: Picture, labels: Any, caption: str, spots: Any = None) -> Image.Image:
+def overlay_image(image: Picture, labels: Any, caption: str, spots: Any = None) -> Image.Image:
     """The outlined image above a line with `caption` and a scale bar."""
-    view = telling_view(picture, labels)
-    pixels = outlined(picture, labels, view, spots=spots)
+    view = telling_view(image, labels)
+    pixels = outlined(image, labels, view, spots=spots)
     height, width = pixels.shape[:2]
     sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
     sheet.paste(Image.fromarray(pixels))
@@ -105,13 +105,13 @@ def overlay_picture(picture: Picture, labels: Any, caption: str, spots: Any = No
     middle = height + _FOOTER // 2
     pen.text((8, middle), "; ".join(filter(None, [caption, view.caption])), font=font, anchor="lm")
 
-    across = len(range(picture.shape_zyx[2])[view.window[2]]) * picture.spacing_zyx[2]
+    across = len(range(image.shape_zyx[2])[view.window[2]]) * image.spacing_zyx[2]
     decade = 10 ** np.floor(np.log10(across / 6))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= across / 6 * 1.001)
     right = sheet.width - 8
     left = right - round(length / across * width)
     pen.rectangle((left, middle - 2, right - 1, middle + 2), "white")
-    unit = (picture.unit or "pixels").replace("µ", "u")  # Pillow's own font has no µ
+    unit = (image.unit or "pixels").replace("µ", "u")  # Pillow's own font has no µ
     pen.text((left - 8, middle), f"{length:g} {unit}", font=font, anchor="rm")
     return sheet
 

@@ -40,9 +40,10 @@ def cluster_table(
             "touches_edge": _touches_edge(members, centres, offsets, window, radius),
         }
 
-    extent, (covariances, surroundings) = run_both(
+    extent, others = run_both(
         lambda: _extent(members, offsets[:, 1:] if flat else offsets), spreads_and_surroundings
     )
+    covariances, surroundings = others
     variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
     columns = {
         "label": np.arange(1, len(centres) + 1),

@@ -89,7 +89,7 @@ class MeasureLabels(Panel):
         labelled = [(layer.name, layer) for layer in layers if isinstance(layer, Labels)]
         points = [(layer.name, layer) for layer in layers if isinstance(layer, Points)]
         source = self.picker.known
-        names = source.picture.channel_names if isinstance(source, ImageSource) else ()
+        names = source.image.channel_names if isinstance(source, ImageSource) else ()
         channels = [(f"Channel {name}", name) for name in names]
         self.labels.offer(labelled)
         self.nuclei.offer([("None", None), *labelled])
@@ -141,8 +141,6 @@ class MeasureLabels(Panel):
         if folder := ask_folder(self, "The folder to write the results to"):
             name = file_stem(source.name)
             self.bar.start(
-                lambda: save_results(
-                    result, folder, name, image=source.picture, overwrite=overwrite
-                ),
+                lambda: save_results(result, folder, name, image=source.image, overwrite=overwrite),
                 lambda files: self.bar.say(f"Wrote {counted(len(files), 'file')} to {folder}."),
             )

@@ -39,7 +39,7 @@ class Cells(DensityTarget):
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         if options.nuclei is not None and options.channel in (
             options.nuclei,
-            None if sample.picture.n_channels == 1 else -1,
+            None if sample.image.n_channels == 1 else -1,
         ):
             raise InputError(
                 "The cells and their nuclei need a channel each. Choose the cytoplasm or the "

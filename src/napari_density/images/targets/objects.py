@@ -35,7 +35,7 @@ class Objects(DensityTarget):
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         if options.stain not in (None, "none") and not (
-            sample.picture.is_rgb and options.channel is None
+            sample.image.is_rgb and options.channel is None
         ):
             raise InputError(
                 f"The stain {options.stain} is unmixed from all three colours of an RGB image. "

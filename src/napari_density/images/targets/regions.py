@@ -40,7 +40,7 @@ class Regions(Target["_Colours"]):
         """The sizes follow the image's own."""
         block = sample.blocks[0]
         options = with_range(sample.blocks, options) or options.filled(black=0.0, white=1.0)
-        pixels, spacing = prod(sample.picture.shape_zyx), sample.picture.long_spacing
+        pixels, spacing = prod(sample.image.shape_zyx), sample.image.long_spacing
         side = (pixels * prod(spacing)) ** (1 / len(spacing))
         diameter = options.diameter or side / _REGIONS_ACROSS
         channels = normalised(block, appearance_of(block, options))

@@ -31,7 +31,7 @@ class Taught(Cells):
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         lesson = read_lesson(options.lesson)
-        _check(lesson, sample.picture)
+        _check(lesson, sample.image)
         return Estimate(with_levels(BASES[lesson.base], sample, options), (lesson.summary,))
 
     def density_around(
@@ -69,16 +69,14 @@ def with_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> I
     if options.channel_levels and options.contrast:
         return options
     options = base.estimate(sample, options.replace(channel_levels=None)).options
-    ranges = [
-        value_range(sample.blocks, [n]) or (0.0, 1.0) for n in range(sample.picture.n_channels)
-    ]
+    ranges = [value_range(sample.blocks, [n]) or (0.0, 1.0) for n in range(sample.image.n_channels)]
     return options.replace(
         channel_levels=[*(options.channel_levels or ()), *((*ends, 1.0) for ends in ranges)]
     )
 
 
-def _check(lesson: Lesson, picture: Picture) -> None:
-    taught, names = lesson.channel_names, picture.channel_names
+def _check(lesson: Lesson, image: Picture) -> None:
+    taught, names = lesson.channel_names, image.channel_names
     are_named = not any(name.isdecimal() for name in (*taught, *names)) and len(names) > 1
     if len(taught) != len(names) or (
         are_named and list(map(str.casefold, taught)) != list(map(str.casefold, names))
@@ -88,7 +86,7 @@ def _check(lesson: Lesson, picture: Picture) -> None:
             f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in "
             "the same order, or teach it anew."
         )
-    if lesson.is_stack != (min(picture.shape_zyx) > 1):
+    if lesson.is_stack != (min(image.shape_zyx) > 1):
         kinds = ["single planes", "stacks"][:: -1 if lesson.is_stack else 1]
         raise InputError(
             f"The lesson was taught on {kinds[0]}, and cannot be used on {kinds[1]}. Teach it on "

@@ -103,11 +103,11 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
     can_score = len(widths) >= FEWEST_TO_SCORE
     doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_score else 3 * _CAUTION * _SHARES
-    chosen, picture = int(np.argmax(scores - doubt)), frames[0].sample.picture
+    chosen, image = int(np.argmax(scores - doubt)), frames[0].sample.image
     lesson = Lesson(
         networks=fingerprint(),
-        channel_names=picture.channel_names,
-        is_stack=min(picture.shape_zyx) > 1,
+        channel_names=image.channel_names,
+        is_stack=min(image.shape_zyx) > 1,
         base=base,
         share=float(_SHARES[chosen]),
         contrasts=contrasts,
@@ -151,8 +151,8 @@ def _best_base(
     """The target and options that match the examples best, and those with each frame's levels."""
     first = parts[0].sample
     channels: list[int | None] = [given.channel if isinstance(given.channel, int) else None]
-    if given.channel is None and first.picture.n_channels > 1 and not first.picture.is_rgb:
-        channels = list(range(first.picture.n_channels))
+    if given.channel is None and first.image.n_channels > 1 and not first.image.is_rgb:
+        channels = list(range(first.image.n_channels))
     candidates = [(base, given.replace(channel=channel)) for base in BASES for channel in channels]
     seeded, nuclei = _nuclei(parts, given, channels)
     if nuclei:

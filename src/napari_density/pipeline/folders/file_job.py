@@ -30,7 +30,7 @@ from napari_density.pipeline.folders.recipe import READING_KEYWORDS, Recipe
 from napari_density.pipeline.folders.report import report_entry
 from napari_density.pipeline.measure import measure
 from napari_density.pipeline.segmentation import segment
-from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS, picture_from
+from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS, image_from
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
 _FIRST_FILES = {
@@ -76,17 +76,17 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
         if skipped := _skipped(job, origin):
             return skipped
         _require_room(job, origin)
-        picture = None if job.recipe.task == "cluster" else _picture(job)
-        if picture and _is_large(picture, job.input.path) and not may_tile:
+        image = None if job.recipe.task == "cluster" else _read(job)
+        if image and _is_large(image, job.input.path) and not may_tile:
             return None
         record: dict[str, Any] = {}
         with job.outputs.drafted(origin, job.overwrite, record) as drafts:
             with stage(job.input.title, 0, 0.85):
-                result = _image_result(job, picture, drafts) if picture else _clustered(job, drafts)
+                result = _image_result(job, image, drafts) if image else _clustered(job, drafts)
             with stage(job.input.title, 0.85, 1):
-                write_drafts(result, picture, drafts, job.recipe.outlines)
+                write_drafts(result, image, drafts, job.recipe.outlines)
             record["row"] = _summary_row(result, job.recipe)
-            record["report"] = report_entry(result, picture, drafts)
+            record["report"] = report_entry(result, image, drafts)
         return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
     except (Cancelled, CannotWrite):
         raise
@@ -129,26 +129,26 @@ def _require_room(job: FileJob, origin: str) -> None:
         ) from None
 
 
-def _picture(job: FileJob) -> Picture:
-    axes, spacing, unit = map(job.recipe.keywords.get, PICTURE_KEYWORDS)
+def _read(job: FileJob) -> Picture:
+    axes, spacing, unit = map(job.recipe.keywords.get, IMAGE_KEYWORDS)
     if job.input.channels:
         image = read_channels(job.input.channels, axes, job.input.series)
     else:
         image = read_image(job.input.path, axes=axes, series=job.input.series)
-    return picture_from(image, None, spacing, unit)
+    return image_from(image, None, spacing, unit)
 
 
-def _is_large(picture: Picture, path: Path) -> bool:
-    return path.is_dir() or is_large(picture.data)
+def _is_large(image: Picture, path: Path) -> bool:
+    return path.is_dir() or is_large(image.data)
 
 
-def _image_result(job: FileJob, picture: Picture, drafts: Path) -> Result:
-    keywords = {k: v for k, v in job.recipe.keywords.items() if k not in PICTURE_KEYWORDS}
+def _image_result(job: FileJob, image: Picture, drafts: Path) -> Result:
+    keywords = {k: v for k, v in job.recipe.keywords.items() if k not in IMAGE_KEYWORDS}
     if job.recipe.task == "measure":
-        return measure(job.recipe.companion(job.input), picture, **keywords)
-    if _is_large(picture, job.input.path) and job.recipe.tiles:
+        return measure(job.recipe.companion(job.input), image, **keywords)
+    if _is_large(image, job.input.path) and job.recipe.tiles:
         keywords["output"] = drafts / files.LABEL_STORE
-    result = segment(picture, job.recipe.method, **keywords)
+    result = segment(image, job.recipe.method, **keywords)
     for table in drafts.glob("*.csv"):  # those beside the store give way to the exported ones
         table.unlink()
     for nuclei in drafts.glob(f"*_{files.NUCLEI_STORE}"):

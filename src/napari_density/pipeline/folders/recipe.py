@@ -28,13 +28,13 @@ from napari_density.pipeline.clustering.features import asks_for_columns
 from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.footprint import why_whole
-from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
+from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
 _OPTIONS = {"segment": ImageOptions, "measure": MeasureOptions, "cluster": PointOptions}
 _NO_OPTIONS = {
-    "segment": {*PICTURE_KEYWORDS, "mask", "settings", "tile_size"},
-    "measure": {*PICTURE_KEYWORDS, "mask", "settings"},
+    "segment": {*IMAGE_KEYWORDS, "mask", "settings", "tile_size"},
+    "measure": {*IMAGE_KEYWORDS, "mask", "settings"},
     "cluster": {*READING_KEYWORDS, "frames", "tracks", "channels", "region", "settings", "rescale"},
 }
 

@@ -16,8 +16,8 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import rounded
 from napari_density.neighbours.lattice import nearest_sites
 from napari_density.pipeline.reports.charts import ChartData, measure_charts
+from napari_density.pipeline.reports.image_part import image_part
 from napari_density.pipeline.reports.kind_of_data import is_points
-from napari_density.pipeline.reports.picture_part import picture_part
 from napari_density.pipeline.reports.point_set import point_set
 from napari_density.pipeline.segmentation import segment
 from napari_density.plots.parameter_charts import Chart
@@ -140,7 +140,7 @@ def _of_image(
 ) -> ChartData:
     asked = as_method(method)
     most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS
-    part = picture_part(image, method, frame, most, **keywords)
+    part = image_part(image, method, frame, most, **keywords)
     pixels = part.pixels()
 
     def label(other: Method) -> np.ndarray:
@@ -153,7 +153,7 @@ def _of_image(
     note = "These are the method's clusters of pixels, before small ones are joined or dropped."
     if marked.takes_n_clusters and not marked.given_n_clusters and pixels.lattice.any():
         # A run does not go by the gap in the scores: it cuts finely, and then joins the pieces.
-        found = segment(part.picture, marked, mask=part.mask, settings=part.settings).n_clusters
+        found = segment(part.image, marked, mask=part.mask, settings=part.settings).n_clusters
         marked = marked.replace(n_clusters=found or None)
         note = (
             "The mark is at the number that a run finds, by cutting finely and joining the pieces. "

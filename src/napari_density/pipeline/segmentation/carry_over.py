@@ -27,22 +27,22 @@ Notes = tuple[str, ...]
 
 
 def plan_for(
-    picture: Picture,
+    image: Picture,
     method: Method | str | None,
     given: dict[str, Any],
     settings: Settings | FilePath | None,
 ) -> tuple[ImagePlan, Notes]:
     """A call's arguments with what holds of saved settings, and what the user should know of it."""
-    saved = None if settings is None else in_unit_of(as_settings(settings), picture)
-    plan = make_plan(ImageOptions, picture.unit, method, given, saved)
+    saved = None if settings is None else in_unit_of(as_settings(settings), image)
+    plan = make_plan(ImageOptions, image.unit, method, given, saved)
     if saved is None:
         return plan, ()
     if not TARGETS[plan.options.find].covers_image:  # only a user chooses a plain threshold
         plan = _as_requested(plan, {"threshold"})
-    plan = _without_outdated(plan, saved, picture)
-    if picture.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
+    plan = _without_outdated(plan, saved, image)
+    if image.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
         plan = replace(plan, options=plan.options.replace(channel=None))
-    plan, notes = _rescaled(plan, saved, picture)
+    plan, notes = _rescaled(plan, saved, image)
     return plan, (*saved.version_notes(), *notes)
 
 
@@ -59,25 +59,25 @@ def calibrated(saved: Settings, unit: str, factor: float) -> Settings:
     return saved.model_copy(update=update | {"unit": unit, "sampling": Sampling(spacing=spacing)})
 
 
-def in_unit_of(saved: Settings, picture: Picture) -> Settings:
+def in_unit_of(saved: Settings, image: Picture) -> Settings:
     """napari drops a layer's unit as it splits channels. The very same pixel size gives it back."""
     sizes = saved.sampling.spacing or ()
-    lost = not saved.unit and set(sizes) != {1} and _same_pixels(sizes, picture.long_spacing)
-    return calibrated(saved, picture.unit, 1) if picture.unit and lost else saved
+    lost = not saved.unit and set(sizes) != {1} and _same_pixels(sizes, image.long_spacing)
+    return calibrated(saved, image.unit, 1) if image.unit and lost else saved
 
 
 def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
     return len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0)
 
 
-def _without_outdated(plan: ImagePlan, saved: Settings, picture: Picture) -> ImagePlan:
+def _without_outdated(plan: ImagePlan, saved: Settings, image: Picture) -> ImagePlan:
     """Saved values that followed from something now changed are left to the data again."""
     now = dict(plan.options) | dict(plan.method)
     changed = {
         name for name in now.keys() - plan.inherited if now[name] != saved.resolved.get(name)
     }
     for name in changed & {"channel", "nuclei"}:
-        if not _is_other_channel(now[name], saved.requested.get(name), picture):
+        if not _is_other_channel(now[name], saved.requested.get(name), image):
             changed.remove(name)
     if changed & {"find", "channel", "nuclei", "stain", "polarity", "lesson"}:
         return _as_requested(plan, now)
@@ -88,11 +88,11 @@ def _without_outdated(plan: ImagePlan, saved: Settings, picture: Picture) -> Ima
     return plan
 
 
-def _is_other_channel(channel: int | str, saved: int | str | None, picture: Picture) -> bool:
+def _is_other_channel(channel: int | str, saved: int | str | None, image: Picture) -> bool:
     """A saved name that the image lacks, such as a layer's, is taken to stand for `channel`."""
-    number = channel_number(channel, picture)
+    number = channel_number(channel, image)
     try:
-        return channel_number(saved, picture) != number
+        return channel_number(saved, image) != number
     except InputError:
         return False
 
@@ -109,7 +109,7 @@ def _as_requested(plan: ImagePlan, names: Collection[str]) -> ImagePlan:
     )
 
 
-def _rescaled(plan: ImagePlan, saved: Settings, picture: Picture) -> tuple[ImagePlan, Notes]:
+def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePlan, Notes]:
     """On other pixels, lengths keep their physical size and counts of pixels follow."""
     keeps_lengths = any(
         declared.name in plan.inherited and getattr(parameters, declared.name)
@@ -120,7 +120,7 @@ def _rescaled(plan: ImagePlan, saved: Settings, picture: Picture) -> tuple[Image
     if not saved.sampling.spacing or not keeps_lengths:
         return plan, ()
     old = tuple(size * conversion(saved.unit, plan.unit) for size in saved.sampling.spacing)
-    new = picture.long_spacing
+    new = image.long_spacing
     if _same_pixels(old, new):
         return plan, ()
     counts = counts_for_spacing(plan.method, old, new)

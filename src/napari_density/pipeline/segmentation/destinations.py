@@ -65,7 +65,7 @@ class Destination(ABC):
 
     def __init__(self, job: ImageJob, tiling: Tiling) -> None:
         self.job, self.tiling = job, tiling
-        self.shape = (job.picture.n_frames, *job.picture.shape_zyx)
+        self.shape = (job.image.n_frames, *job.image.shape_zyx)
 
     @abstractmethod
     def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
@@ -80,7 +80,7 @@ class Destination(ABC):
         """Once all is written: the labels with any coarser levels, and the nuclei or None."""
 
     def _labelled_image(self, labels: Picture, nuclei: Picture | None = None) -> LabelledImage:
-        image, mask = self.job.picture, self.job.mask
+        image, mask = self.job.image, self.job.mask
         return LabelledImage(image, labels, mask, nuclei, self.client, prod(self.tiling.sides))
 
 
@@ -89,7 +89,7 @@ def destination_for(
     job: ImageJob, tiling: Tiling, output: FilePath | None, overwrite: bool
 ) -> Iterator[Destination]:
     """Memory, where the labels fit and no `output` is named. Without one, a store is temporary."""
-    if output is None and labels_fit_in_memory(job.picture):
+    if output is None and labels_fit_in_memory(job.image):
         yield InMemory(job, tiling)
         return
     scratch = None if output else _Scratch()
@@ -119,7 +119,7 @@ class InMemory(Destination):
         pass
 
     def arrays(self) -> tuple[list[Any], Any]:
-        axes = self.job.picture.label_axes
+        axes = self.job.image.label_axes
         labels, *nuclei = (np.ascontiguousarray(reorder(p, "TZYX", axes)) for p in self._parts)
         return [labels], nuclei[0] if nuclei else None
 
@@ -154,7 +154,7 @@ class InStore(Destination):
         while max(self.shape[2:]) > _COARSEST_SIDE * steps[-1] and steps[-1] < SIDE_MULTIPLE:
             steps.append(2 * steps[-1])
         self._stores = [
-            dict(zip(steps, create_labels(draft, job.picture, tiling.sides, steps), strict=True))
+            dict(zip(steps, create_labels(draft, job.image, tiling.sides, steps), strict=True))
             for draft in drafts
         ]
         self.pieces = zarr.create_array(
@@ -164,7 +164,7 @@ class InStore(Destination):
     def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
         from napari_density.io.label_store import open_labels
 
-        axes = self.job.picture.stored_axes
+        axes = self.job.image.stored_axes
         write = partial(_write_tile, self.pieces, self._stores, axes)
         calls = [(partial(write, *pair),) for pair in zip(self.tiling.tiles, ids, strict=True)]
         compute(calls, self.tiling.at_once, self.client)
@@ -183,7 +183,7 @@ class InStore(Destination):
 
         from napari_density.io.label_store import open_labels
 
-        axes, lazy = (self.job.picture.stored_axes, self.job.picture.label_axes), []
+        axes, lazy = (self.job.image.stored_axes, self.job.image.label_axes), []
         for stored in map(open_labels, self._paths):
             if self._scratch:  # the folder goes with the last reference to it
                 weakref.finalize(stored[0].store, lambda _: None, self._scratch)

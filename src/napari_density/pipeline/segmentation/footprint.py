@@ -12,10 +12,10 @@ LOCAL_WORK = "find objects by mean shift or DBSCAN."
 _BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH = 60, 24, 200
 
 
-def bytes_for(picture: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
+def bytes_for(image: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
     """At the peak, for a block of this shape."""
     searches = not (target.covers_image or method.has_lattice_path)
-    samples = _BYTES_PER_SAMPLE * picture.n_channels
+    samples = _BYTES_PER_SAMPLE * image.n_channels
     return prod(shape) * (_BYTES_PER_PIXEL + samples + _BYTES_FOR_SEARCH * searches)
 
 
@@ -31,13 +31,13 @@ def why_whole(target: Target, method: Method) -> str | None:
     return None
 
 
-def require_whole_frame(picture: Picture, target: Target, method: Method, advice: str) -> None:
+def require_whole_frame(image: Picture, target: Target, method: Method, advice: str) -> None:
     """Refuse if a frame cannot be worked on in one piece. No pixel is read."""
-    needed = bytes_for(picture, target, method, picture.shape_zyx)
+    needed = bytes_for(image, target, method, image.shape_zyx)
     require_memory(needed, "Working on this image whole", advice)
 
 
-def check_size(picture: Picture, target: Target, method: Method) -> None:
+def check_size(image: Picture, target: Target, method: Method) -> None:
     """Refuse work that can be neither tiled nor held."""
     if reason := why_whole(target, method):
-        require_whole_frame(picture, target, method, f"{reason} Crop the image, or {LOCAL_WORK}")
+        require_whole_frame(image, target, method, f"{reason} Crop the image, or {LOCAL_WORK}")

@@ -18,7 +18,7 @@ from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.plan import Plan, in_words
 from napari_density.pipeline.segmentation.carry_over import plan_for
 from napari_density.pipeline.segmentation.footprint import check_size
-from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
+from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, image_from
 
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
 
@@ -28,7 +28,7 @@ class ImageJob:
     """An image, and the method and options for it. The frames of a time-lapse share all but their
     intensity levels, which `options` then leaves unset."""
 
-    picture: Picture
+    image: Picture
     mask: Picture | None
     extent: Window
     """The box that holds the data. For a crop it is that of the whole image, and so reaches out."""
@@ -44,21 +44,21 @@ class ImageJob:
     @property
     def chosen(self) -> str:
         """The diameter and the method's parameters, in words."""
-        diameter, unit = self.options.diameter, self.picture.unit or "px"
+        diameter, unit = self.options.diameter, self.image.unit or "px"
         sized = f"diameter {with_unit(diameter, unit)}" if diameter else ""
         return ", ".join(filter(None, [sized, in_words(self.method, unit)]))
 
     def options_for(self, frame: int) -> ImageOptions:
         """The options with the levels of one frame."""
-        if not 0 <= frame < self.picture.n_frames:
-            raise InputError(f"The frames run from 0 to {self.picture.n_frames - 1}, not {frame}.")
-        if self.picture.n_frames == 1 or not self.options.diameter:
+        if not 0 <= frame < self.image.n_frames:
+            raise InputError(f"The frames run from 0 to {self.image.n_frames - 1}, not {frame}.")
+        if self.image.n_frames == 1 or not self.options.diameter:
             return self.options
-        sample = Sample(self.picture, self.mask, [frame], self.extent)
+        sample = Sample(self.image, self.mask, [frame], self.extent)
         return self.target.estimate(sample, self.options).options
 
     def settings(self, options: ImageOptions | None = None) -> Settings:
-        sampling = Sampling(spacing=self.picture.long_spacing)
+        sampling = Sampling(spacing=self.image.long_spacing)
         return self.plan.record(self.method, options or self.options, sampling)
 
 
@@ -79,39 +79,39 @@ def prepare(
 
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
-    picture = picture_from(image, axes, spacing, unit)
-    region = None if mask is None else as_mask(mask, picture)
-    plan, notes = plan_for(picture, method, given, settings)
-    if by_name := _nuclear_choice(picture, plan):
-        plan, _ = plan_for(picture, method, given | by_name, settings)
+    image = image_from(image, axes, spacing, unit)
+    region = None if mask is None else as_mask(mask, image)
+    plan, notes = plan_for(image, method, given, settings)
+    if by_name := _nuclear_choice(image, plan):
+        plan, _ = plan_for(image, method, given | by_name, settings)
         notes += (f"The nuclei were taken from the channel {next(iter(by_name.values()))}.",)
     target = TARGETS[plan.options.find]
     if given.get("nuclei") is not None and "nuclei" not in target.own_options:
         raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
     channel, nuclei = (
-        channel_number(c, picture) for c in (plan.options.channel, plan.options.nuclei)
+        channel_number(c, image) for c in (plan.options.channel, plan.options.nuclei)
     )
     options = plan.options.replace(
         channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
     )
-    pooled = picture.n_channels - (options.nuclei is not None)
-    if plan.options.channel is None and "C" in picture.axes and pooled > 1 and not options.lesson:
+    pooled = image.n_channels - (options.nuclei is not None)
+    if plan.options.channel is None and "C" in image.axes and pooled > 1 and not options.lesson:
         notes += (f"The {pooled} channels were used together; choose one to use it alone.",)
 
     method = plan.method.replace(**plan.method.on_pixels)
     if whole:
-        check_size(picture, target, method)
+        check_size(image, target, method)
 
     with stage("Estimating sizes and levels", 0.0, 0.25):
-        own_extent = data_extent(picture)
-        sample = Sample(picture, region, range(picture.n_frames), own_extent)
+        own_extent = data_extent(image)
+        sample = Sample(image, region, range(image.n_frames), own_extent)
         found, remarks = target.estimate(sample, options)
-    if picture.n_frames > 1:
+    if image.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
 
     if found.diameter:
-        method = target.suited(method, found, picture.long_spacing)
-    return ImageJob(picture, region, extent or own_extent, plan, method, found, notes + remarks)
+        method = target.suited(method, found, image.long_spacing)
+    return ImageJob(image, region, extent or own_extent, plan, method, found, notes + remarks)
 
 
 def _nuclear_choice(image: Picture, plan: Plan[ImageOptions]) -> dict[str, str]:

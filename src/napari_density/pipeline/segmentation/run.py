@@ -103,8 +103,8 @@ def segment(
         tiling = plan_tiles(job, tile_size)
         share = 0.25 if job.options.spots is None else 0.45
         with stage("Finding spots", 0.25, share):
-            spots = spot_table(job.picture, job.mask, job.options.spots, given_spots, tile_size)
-        check_gates(job.picture, job.options, spots, with_nuclei=job.options.nuclei is not None)
+            spots = spot_table(job.image, job.mask, job.options.spots, given_spots, tile_size)
+        check_gates(job.image, job.options, spots, with_nuclei=job.options.nuclei is not None)
 
         with destination_for(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):

@@ -70,9 +70,9 @@ def weighted_pixels(
     with reporting(progress):
         job = prepare(image, method, **arguments)
         require_whole_frame(
-            job.picture, job.target, job.method, "Crop it, or choose a coarser level."
+            job.image, job.target, job.method, "Crop it, or choose a coarser level."
         )
-        chosen, block = job.options_for(frame), Block.read(job.picture, job.mask, frame)
+        chosen, block = job.options_for(frame), Block.read(job.image, job.mask, frame)
         if not job.target.is_ready(chosen):
             return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
         return job.target.points(job.target.density(block, chosen), block, chosen, job.method)

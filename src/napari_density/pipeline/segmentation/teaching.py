@@ -22,7 +22,7 @@ from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import counted
 from napari_density.model.settings import Sampling, Settings
 from napari_density.pipeline.plan import make_plan
-from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, picture_from
+from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, image_from
 
 _SURROUNDINGS = 256  # pixels that are read around a mask
 _BYTES_PER_PIXEL = 60
@@ -78,18 +78,16 @@ def teach(
             f"images, {len(labels)} label images and {sum(m is not None for m in masks)} masks."
         )
     with reporting(progress):
-        first = picture_from(images[0], axes, spacing, unit)
-        pictures = [
+        first = image_from(images[0], axes, spacing, unit)
+        read = [
             first,
-            *(picture_from(image, axes, spacing, unit or first.unit) for image in images[1:]),
+            *(image_from(image, axes, spacing, unit or first.unit) for image in images[1:]),
         ]
         frames = []
-        for number, (picture, outlines, mask) in enumerate(
-            zip(pictures, labels, masks, strict=True), 1
-        ):
-            _check_alike(picture, first, number)
-            examples, boxes = _as_labels(outlines, picture, number)
-            frames += _frames(picture, examples, boxes if mask is None else mask)
+        for number, (image, outlines, mask) in enumerate(zip(read, labels, masks, strict=True), 1):
+            _check_alike(image, first, number)
+            examples, boxes = _as_labels(outlines, image, number)
+            frames += _frames(image, examples, boxes if mask is None else mask)
         if not any(frame.example.labels.any() for frame in frames):
             raise InputError(
                 "The labels hold no object within the masks. Outline a few objects there."
@@ -112,44 +110,42 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _check_alike(picture: Picture, first: Picture, number: int) -> None:
+def _check_alike(image: Picture, first: Picture, number: int) -> None:
     def kind(each: Picture) -> str:
         shape = "a stack" if min(each.shape_zyx) > 1 else "a single plane"
         return f"{shape} with {counted(each.n_channels, 'channel')}"
 
-    if kind(picture) != kind(first):
+    if kind(image) != kind(first):
         raise InputError(
-            f"Image {number} is {kind(picture)}, but the first is {kind(first)}. "
+            f"Image {number} is {kind(image)}, but the first is {kind(first)}. "
             "Teach on one kind of image."
         )
 
 
-def _as_labels(labels: Any, picture: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
+def _as_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
     """The labels on the image's axes, and the mask of any boxes that were saved with them."""
     boxes = []
     if isinstance(labels, str | PathLike):
         labels, boxes = read_pixels(labels), read_boxes(labels)
     labels = labels if hasattr(labels, "shape") else np.asarray(labels)
-    if [n for n in labels.shape if n != 1] != [n for n in picture.label_shape if n != 1]:
+    if [n for n in labels.shape if n != 1] != [n for n in image.label_shape if n != 1]:
         raise InputError(
             f"The labels of image {number} have shape {tuple(labels.shape)}. They need that of the "
-            f"image less its channels, {picture.label_shape}. If that is wrong, name its axes."
+            f"image less its channels, {image.label_shape}. If that is wrong, name its axes."
         )
-    same = tuple(labels.shape) == picture.label_shape
-    mask = boxes_mask(boxes, labels.shape).reshape(picture.label_shape) if boxes else None
-    return Picture(
-        labels if same else labels.reshape(picture.label_shape), picture.label_axes
-    ), mask
+    same = tuple(labels.shape) == image.label_shape
+    mask = boxes_mask(boxes, labels.shape).reshape(image.label_shape) if boxes else None
+    return Picture(labels if same else labels.reshape(image.label_shape), image.label_axes), mask
 
 
-def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:
+def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
     """Of each frame with something known, the box around that."""
-    found, extent = [], data_extent(picture)
-    region = None if mask is None else as_mask(mask, picture)
-    for frame in range(picture.n_frames):
-        window = tuple(slice(0, length) for length in picture.shape_zyx)
+    found, extent = [], data_extent(image)
+    region = None if mask is None else as_mask(mask, image)
+    for frame in range(image.n_frames):
+        window = tuple(slice(0, length) for length in image.shape_zyx)
         if region is not None:
-            known = np.broadcast_to(region.read(frame)[0] != 0, picture.shape_zyx)
+            known = np.broadcast_to(region.read(frame)[0] != 0, image.shape_zyx)
             if not known.any():
                 continue
             spans = (np.flatnonzero(known.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3))
@@ -157,7 +153,7 @@ def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:
                 slice(max(s[0] - _SURROUNDINGS, 0), s[-1] + 1 + _SURROUNDINGS) for s in spans
             )
         pixels = np.prod(
-            [len(range(n)[cut]) for n, cut in zip(picture.shape_zyx, window, strict=True)],
+            [len(range(n)[cut]) for n, cut in zip(image.shape_zyx, window, strict=True)],
             dtype=float,
         )
         require_memory(
@@ -168,9 +164,9 @@ def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:
             raise InputError(
                 "Labels are whole numbers: 0 for the background, and from 1 for objects."
             )
-        if region is None and picture.n_frames > 1 and not outlines.any():
+        if region is None and image.n_frames > 1 and not outlines.any():
             continue
-        block = Block.read(picture, region, frame, window)
+        block = Block.read(image, region, frame, window)
         usable = block.usable()
         known = np.ones(block.shape, bool) if usable is None else np.array(usable)
         ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
@@ -179,5 +175,5 @@ def _frames(picture: Picture, labels: Picture, mask: Any) -> list[Part]:
             connected_pieces(ids * known)[0],
             known,
         )
-        found.append(Part(example, Sample(picture, None, [frame], extent)))
+        found.append(Part(example, Sample(image, None, [frame], extent)))
     return found

@@ -20,13 +20,13 @@ def label_tiles(
     job: ImageJob, tiling: Tiling, label: Labeller, out: Any, client: Any = None
 ) -> list[Pieces]:
     """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
-    image, tiles = job.picture, tiling.tiles
+    image, tiles = job.image, tiling.tiles
     are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
     if are_frames and isinstance(out, np.ndarray):
         return _one_by_one(job, tiles, label, out)
     with stage("Estimating levels", 0.0, 0.0):
         options = [job.options_for(frame) for frame in range(image.n_frames)]
-    bare = replace(job, picture=replace(image, data=None), mask=None)
+    bare = replace(job, image=replace(image, data=None), mask=None)
     task = partial(_one_tile, bare, job.mask.axes if job.mask else "", image.shape_zyx, label, out)
     calls = [
         (
@@ -47,9 +47,9 @@ def _one_by_one(job: ImageJob, tiles: list[Tile], label: Labeller, out: np.ndarr
         with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
             with stage("Estimating levels", 0.0, 0.0):
                 options = job.options_for(tile.frame)
-            block = Block.read(job.picture, job.mask, tile.frame)
+            block = Block.read(job.image, job.mask, tile.frame)
             out[tile.frame], pieces = label_tile(
-                label, block, tile, job.picture.shape_zyx, options, job.method
+                label, block, tile, job.image.shape_zyx, options, job.method
             )
         found.append(pieces)
     return found
@@ -67,6 +67,6 @@ def _one_tile(
     mask: np.ndarray | None,
 ) -> Pieces:
     region = None if mask is None else Picture(mask, mask_axes)
-    block = Block.read(replace(job.picture, data=pixels), region)
+    block = Block.read(replace(job.image, data=pixels), region)
     out[tile.frame, *tile.core], pieces = label_tile(label, block, tile, shape, options, job.method)
     return pieces

@@ -36,21 +36,19 @@ class Tiling(NamedTuple):
     """How many tiles the memory holds."""
 
 
-def labels_fit_in_memory(picture: Picture) -> bool:
-    needed = _LABEL_BYTES * prod(picture.label_shape)
-    whole = picture.data.dtype.itemsize * prod(picture.data.shape) * picture.is_lazy
+def labels_fit_in_memory(image: Picture) -> bool:
+    needed = _LABEL_BYTES * prod(image.label_shape)
+    whole = image.data.dtype.itemsize * prod(image.data.shape) * image.is_lazy
     return needed + whole < _MEMORY_SHARE / 2 * available_memory()
 
 
 def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     """One tile for a small frame, or for work that cannot be divided; else overlapping ones."""
-    picture, shape = job.picture, job.picture.shape_zyx
+    image, shape = job.image, job.image.shape_zyx
     if tile_size is not None and tile_size < 1:
         raise InputError(f"tile_size must be 1 or more, not {tile_size}.")
-    margin = job.target.margin(
-        job.options, (picture.long_spacing[-1:] * 2 + picture.long_spacing)[-3:]
-    )
-    halo = [ceil(margin / size) for size in picture.spacing_zyx]
+    margin = job.target.margin(job.options, (image.long_spacing[-1:] * 2 + image.long_spacing)[-3:])
+    halo = [ceil(margin / size) for size in image.spacing_zyx]
     budget = _MEMORY_SHARE * available_memory()
 
     def padded(sides: tuple[int, ...]) -> list[int]:
@@ -66,14 +64,14 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
         wide = prod(min(n, max(1, _HALOS_ACROSS * h)) for n, h in zip(shape, halo, strict=True))
         pixels = max(_TILE_PIXELS, wide)
         small = prod(shape) <= max(_LARGEST_WHOLE, pixels)
-        sides = shape if small else _aligned(box_shape(picture, pixels), shape)
+        sides = shape if small else _aligned(box_shape(image, pixels), shape)
         while (
-            bytes_for(picture, job.target, job.method, padded(sides)) > budget
+            bytes_for(image, job.target, job.method, padded(sides)) > budget
             and pixels > _TILE_PIXELS / 64
         ):
             pixels //= 2
-            sides = _aligned(box_shape(picture, pixels), shape)
-    needed = bytes_for(picture, job.target, job.method, padded(sides))
+            sides = _aligned(box_shape(image, pixels), shape)
+    needed = bytes_for(image, job.target, job.method, padded(sides))
     require_memory(
         needed,
         "One tile, with the overlap that objects of this diameter need,",
@@ -89,7 +87,7 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     places = [
         (core, around(core), block_extent(job, around(core))) for core in windows(shape, sides)
     ]
-    tiles = [Tile(frame, *place) for frame in range(picture.n_frames) for place in places]
+    tiles = [Tile(frame, *place) for frame in range(image.n_frames) for place in places]
     return Tiling(tiles, sides, max(1, int(budget // needed)))
 
 

@@ -121,7 +121,7 @@ class FilesTab(QScrollArea):
         if self.outcome is None:
             raise InputError("There is no result to save yet. Press Run.")
         result, source = self.outcome.result, self.outcome.source
-        image = source.picture if isinstance(source, ImageSource) else None
+        image = source.image if isinstance(source, ImageSource) else None
         name, overwrite = file_stem(self.outcome.layer.name), self.overwrite.isChecked()
         if folder := ask_folder(self, "The folder to write the results to"):
             self.bar.start(

@@ -38,7 +38,7 @@ class ImageSetup(SetupTab):
 
     def _offer_names(self, source: ImageSource) -> None:
         fields, before = self.options.fields, self._channel_names
-        names = self._channel_names = source.picture.channel_names
+        names = self._channel_names = source.image.channel_names
         has_other_layers = bool(self._picker.channels.value)
         follows_name = not (has_other_layers or self.loaded)
         with QSignalBlocker(self.options):  # nothing may read the form while it is half renewed
@@ -79,8 +79,8 @@ class ImageSetup(SetupTab):
 
     def _unused(self, source: ImageSource | None) -> set[str]:
         fields = self.options.fields
-        channels = source is not None and source.picture.n_channels > 1
-        coloured = source is not None and "S" in source.picture.axes
+        channels = source is not None and source.image.n_channels > 1
+        coloured = source is not None and "S" in source.image.axes
         used = dict.fromkeys(_CHANNEL_FIELDS, channels) | {
             "stain": coloured and fields["channel"].value is None,
             "nucleus_diameter": channels and fields["nuclei"].value is not None,
@@ -91,7 +91,7 @@ class ImageSetup(SetupTab):
     def _for_fields(self, values: dict[str, Any]) -> dict[str, Any]:
         """A channel may be saved by name, and its field holds numbers."""
         source = self._picker.known
-        names = source.picture.channel_names if isinstance(source, ImageSource) else ()
+        names = source.image.channel_names if isinstance(source, ImageSource) else ()
         numbers = {ALL_CHANNELS: None} | {name: number for number, name in enumerate(names)}
         return values | {f: numbers[values[f]] for f in _CHANNEL_FIELDS if values.get(f) in numbers}
 
@@ -125,7 +125,7 @@ class ImageSetup(SetupTab):
     def _is_split_off(self) -> bool:
         """Whether the layer is grey, and others on its pixels are of the same file, or of none."""
         source, layer = self._picker.known, self._picker.layer
-        if layer is None or not isinstance(source, ImageSource) or source.picture.n_channels > 1:
+        if layer is None or not isinstance(source, ImageSource) or source.image.n_channels > 1:
             return False
         return any(
             other.source.path == layer.source.path for other in self._picker.channels.offered

@@ -251,7 +251,7 @@ def _contents_of(outcome: LastRun) -> dict[str, tuple[str, dict[str, str]]]:
     result, source = outcome.result, outcome.source
     if isinstance(result, ImageResult) and isinstance(source, ImageSource):
         classes = [gate.name for gate in result.gates]
-        groups = column_groups(list(result.table), source.picture.channel_names, classes)
+        groups = column_groups(list(result.table), source.image.channel_names, classes)
         contents = {group.name: (_MAIN, group.titles) for group in groups}
     else:
         contents = {"Clusters": (_MAIN, column_groups(list(result.table), (), ())[0].titles)}

@@ -146,7 +146,7 @@ class TeachTab(QScrollArea):
         if not sources:
             raise InputError("Draw a box first, and correct the objects in it.")
         labels, masks = zip(*arrays, strict=True)
-        images, asked = [each.picture for each in sources], self._measuring_options()
+        images, asked = [each.image for each in sources], self._measuring_options()
         self.bar.start(lambda: teach(images, labels, masks, **asked), self._use)
 
     def _measuring_options(self) -> dict[str, Any]:

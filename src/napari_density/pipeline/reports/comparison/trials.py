@@ -16,9 +16,9 @@ from napari_density.model.picture import Picture
 from napari_density.model.results import Result
 from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.clustering.inputs import as_point_table
-from napari_density.pipeline.reports.picture_part import picture_part
+from napari_density.pipeline.reports.image_part import image_part
 from napari_density.pipeline.segmentation import segment
-from napari_density.pipeline.segmentation.inputs import PICTURE_KEYWORDS
+from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS
 from napari_density.plots.comparison import Painter
 from napari_density.plots.overlay import outlined, telling_view
 from napari_density.plots.points import draw_points
@@ -71,9 +71,9 @@ def point_trial(data: Any, truth: Any, keywords: dict[str, Any]) -> Trial:
 
 
 def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) -> Trial:
-    part = picture_part(image, None, frame, _MOST_PIXELS, **keywords)
-    picture, whole = part.picture, part.whole
-    options = {k: v for k, v in keywords.items() if k not in (*PICTURE_KEYWORDS, "mask")}
+    part = image_part(image, None, frame, _MOST_PIXELS, **keywords)
+    image, whole = part.image, part.whole
+    options = {k: v for k, v in keywords.items() if k not in (*IMAGE_KEYWORDS, "mask")}
     if truth is not None:
         known = read_pixels(truth) if isinstance(truth, str | PathLike) else truth
         known = known if hasattr(known, "shape") else np.asarray(known)
@@ -87,17 +87,17 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
         truth = part.cut(Picture(known, whole.label_axes))
         truth = _numbered(truth if part.mask is None else np.where(part.mask, truth, 0))
     middle = tuple(
-        slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in picture.shape_zyx
+        slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in image.shape_zyx
     )
 
     def run(method: Method, small: bool) -> Result:
         if small:
-            return segment(picture.cut(0, middle), method, settings=part.settings)
-        return segment(picture, method, mask=part.mask, **options)
+            return segment(image.cut(0, middle), method, settings=part.settings)
+        return segment(image, method, mask=part.mask, **options)
 
     def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
-        view = telling_view(picture, truth)
-        axes.imshow(outlined(picture, labels, view, _PANEL_PIXELS, _PANEL_TINT))
+        view = telling_view(image, truth)
+        axes.imshow(outlined(image, labels, view, _PANEL_PIXELS, _PANEL_TINT))
 
     return Trial(run, truth, part.mask, paint, part.offset, part.notes)
 

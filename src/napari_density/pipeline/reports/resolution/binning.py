@@ -13,7 +13,7 @@ from napari_density.methods.base import Method
 from napari_density.model.picture import SPACE, as_picture, reorder
 from napari_density.model.settings import Sampling
 from napari_density.neighbours.lattice import lattice_count
-from napari_density.pipeline.reports.picture_part import PicturePart
+from napari_density.pipeline.reports.image_part import ImagePart
 from napari_density.pipeline.reports.resolution.steps import Step, StepData
 from napari_density.pipeline.segmentation import segment
 
@@ -22,12 +22,12 @@ BINNINGS = 1, 2, 3, 4, 0.5, 0.25
 _FEWEST_BINNED_PIXELS = 2
 
 
-def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) -> Iterator[Step]:
+def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Iterator[Step]:
     """The camera binned, which leaves the depth alone, and pixels finer than there are."""
     present = _labels_of(part, part.method)
     objects = not TARGETS[part.settings.resolved["find"]].covers_image
-    old = part.picture.long_spacing
-    lateral = [a != "Z" for a, n in zip(SPACE, part.picture.shape_zyx, strict=True) if n > 1]
+    old = part.image.long_spacing
+    lateral = [a != "Z" for a, n in zip(SPACE, part.image.shape_zyx, strict=True) if n > 1]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
 
     def scene(factor: int) -> StepData:
@@ -45,7 +45,7 @@ def picture_steps(part: PicturePart, balls: Neighbourhoods, threshold: float) ->
 
     now = scene(1)
     for factor in BINNINGS:
-        if factor > 1 and min(part.picture.shape_zyx[1:]) < _FEWEST_BINNED_PIXELS * factor:
+        if factor > 1 and min(part.image.shape_zyx[1:]) < _FEWEST_BINNED_PIXELS * factor:
             continue
         new = tuple(
             s * factor if across else s for s, across in zip(old, lateral or [True], strict=True)
@@ -76,13 +76,13 @@ def _binning_name(factor: float) -> str:
     return f"{factor:g}× binning" if factor > 1 else f"{1 / factor:g}× finer pixels"
 
 
-def _labels_of(part: PicturePart, method: Method) -> np.ndarray:
-    result = segment(part.picture, method, mask=part.mask, settings=part.settings)
+def _labels_of(part: ImagePart, method: Method) -> np.ndarray:
+    result = segment(part.image, method, mask=part.mask, settings=part.settings)
     return reorder(result.labels, result.axes, SPACE)
 
 
-def _binned(part: PicturePart, factor: int) -> PicturePart:
-    picture = part.picture
+def _binned(part: ImagePart, factor: int) -> ImagePart:
+    image = part.image
 
     def means(values: np.ndarray, axes: str) -> np.ndarray:
         for axis in map(axes.index, "YX"):
@@ -91,15 +91,15 @@ def _binned(part: PicturePart, factor: int) -> PicturePart:
             values = np.moveaxis(bins.mean(axis=1, dtype=float), 0, axis)
         return values
 
-    data = means(picture.data, picture.axes)
-    if picture.data.dtype.kind in "ui":
-        data = data.round().astype(picture.data.dtype)
-    spatial = [axis for axis in picture.axes if axis in SPACE]
+    data = means(image.data, image.axes)
+    if image.data.dtype.kind in "ui":
+        data = data.round().astype(image.data.dtype)
+    spatial = [axis for axis in image.axes if axis in SPACE]
     spacing = [
-        s * (1 if a == "Z" else factor) for a, s in zip(spatial, picture.spacing or (), strict=True)
+        s * (1 if a == "Z" else factor) for a, s in zip(spatial, image.spacing or (), strict=True)
     ]
-    binned = as_picture(replace(picture, data=data), spacing=spacing)
-    mask = None if part.mask is None else means(part.mask, picture.label_axes) >= 0.5
+    binned = as_picture(replace(image, data=data), spacing=spacing)
+    mask = None if part.mask is None else means(part.mask, image.label_axes) >= 0.5
     # The settings claim this sampling, so that `segment` rescales nothing behind our back.
     settings = part.settings.model_copy(update={"sampling": Sampling(spacing=binned.long_spacing)})
-    return replace(part, picture=binned, mask=mask, settings=settings)
+    return replace(part, image=binned, mask=mask, settings=settings)

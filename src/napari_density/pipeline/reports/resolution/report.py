@@ -24,11 +24,11 @@ from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath
+from napari_density.pipeline.reports.image_part import image_part
 from napari_density.pipeline.reports.kind_of_data import is_points
-from napari_density.pipeline.reports.picture_part import picture_part
 from napari_density.pipeline.reports.point_set import point_set
 from napari_density.pipeline.reports.resolution.advice import Advice, advice_for, cautions
-from napari_density.pipeline.reports.resolution.binning import picture_steps
+from napari_density.pipeline.reports.resolution.binning import image_steps
 from napari_density.pipeline.reports.resolution.steps import Step, row_of
 from napari_density.pipeline.reports.resolution.thinning import SHARES, point_steps
 from napari_density.plots.resolution import resolution_figure
@@ -128,37 +128,37 @@ def resolution_report(
     with reporting(progress):
         if is_points(data):
             return _of_points(data, method, keywords)
-        return _of_picture(data, method, frame, keywords)
+        return _of_image(data, method, frame, keywords)
 
 
-def _of_picture(
+def _of_image(
     image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> ResolutionReport:
     with stage("Weighing pixels", 0, 0.2):
-        part = picture_part(image, method, frame, _MOST_PIXELS, **keywords)
+        part = image_part(image, method, frame, _MOST_PIXELS, **keywords)
         pixels = part.pixels()
         every = np.ones(len(pixels.weights), bool)
         balls, threshold = implied_neighbourhoods(
             part.method, pixels.coordinates, pixels.weights, every
         )
-        counts = _on_picture(pixels, balls.counts.astype(np.float32), part.picture)
-        roles = _on_picture(pixels, balls.roles(threshold), part.picture)
-    steps = picture_steps(part, balls, threshold)
+        counts = _on_image(pixels, balls.counts.astype(np.float32), part.image)
+        roles = _on_image(pixels, balls.roles(threshold), part.image)
+    steps = image_steps(part, balls, threshold)
     settings = part.settings.reusing("sizes")
     return _report(steps, part.method, settings, threshold, part.notes, counts, roles, part.offset)
 
 
-def _on_picture(pixels: WeightedPixels, values: np.ndarray, picture: Picture) -> np.ndarray:
+def _on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.ndarray:
     """A value for each point as one for each pixel, where a point may stand for several."""
-    lengths = [length for length in picture.shape_zyx if length > 1] or [1]
+    lengths = [length for length in image.shape_zyx if length > 1] or [1]
     painted = pixels.paint(values)
     for axis, (length, size) in enumerate(
-        zip(lengths, picture.long_spacing, strict=True), -len(lengths)
+        zip(lengths, image.long_spacing, strict=True), -len(lengths)
     ):
         step = round(pixels.spacing[axis] / size)
         nearest = (np.arange(length) + (step - 1) // 2) // step  # points are every step-th pixel
         painted = painted.take(nearest, axis, mode="clip")
-    return reorder(painted.reshape(picture.shape_zyx), SPACE, picture.label_axes)
+    return reorder(painted.reshape(image.shape_zyx), SPACE, image.label_axes)
 
 
 def _of_points(

@@ -22,10 +22,10 @@ _GLANCE = 200  # pixels along each axis, by which a part is judged
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PicturePart:
+class ImagePart:
     """A window of one frame, in memory, with what was estimated on the whole image."""
 
-    picture: Picture
+    image: Picture
     mask: np.ndarray | None
     method: Method
     settings: Settings
@@ -39,23 +39,23 @@ class PicturePart:
     def offset(self) -> tuple[int, ...]:
         """The index of its first pixel along each axis of the labels."""
         starts = dict(zip("T" + SPACE, [self.frame, *(c.start for c in self.window)], strict=True))
-        return tuple(starts[axis] for axis in self.picture.label_axes)
+        return tuple(starts[axis] for axis in self.image.label_axes)
 
     def cut(self, labels: Picture) -> np.ndarray:
         """This part of labels or a mask that belong to the whole image."""
-        block = np.broadcast_to(labels.read(self.frame, self.window)[0], self.picture.shape_zyx)
-        return reorder(block, SPACE, self.picture.label_axes)
+        block = np.broadcast_to(labels.read(self.frame, self.window)[0], self.image.shape_zyx)
+        return reorder(block, SPACE, self.image.label_axes)
 
     def pixels(self) -> WeightedPixels:
-        return weighted_pixels(self.picture, self.method, mask=self.mask, settings=self.settings)
+        return weighted_pixels(self.image, self.method, mask=self.mask, settings=self.settings)
 
 
-def picture_part(
+def image_part(
     image: Any, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
-) -> PicturePart:
+) -> ImagePart:
     """The whole frame, or a part with something in it. `keywords` are those of `segment`."""
     job = prepare(image, method, **keywords)
-    options, whole = job.options_for(frame), job.picture
+    options, whole = job.options_for(frame), job.image
     across = (_DIAMETERS_ACROSS * (options.diameter or 0) / size for size in whole.spacing_zyx)
     pixels = max(
         most_pixels, prod(max(1, min(pair)) for pair in zip(across, whole.shape_zyx, strict=True))
@@ -70,8 +70,8 @@ def picture_part(
         )
         notes += (f"Measured on a part of the image ({', '.join(spans)}).",)
     cut = whole.cut(frame, window)
-    part = PicturePart(
-        picture=replace(cut, data=np.asarray(cut.data)),
+    part = ImagePart(
+        image=replace(cut, data=np.asarray(cut.data)),
         mask=None,
         method=job.method,
         settings=job.settings(options).reusing("all"),
@@ -83,32 +83,28 @@ def picture_part(
     return replace(part, mask=part.cut(job.mask) != 0) if job.mask else part
 
 
-def _window_at(picture: Picture, sides: tuple[int, ...], middle: Any) -> Window:
+def _window_at(image: Picture, sides: tuple[int, ...], middle: Any) -> Window:
     starts = np.clip(
-        np.subtract(middle, np.array(sides) // 2), 0, np.subtract(picture.shape_zyx, sides)
+        np.subtract(middle, np.array(sides) // 2), 0, np.subtract(image.shape_zyx, sides)
     )
     return tuple(slice(int(s), int(s) + side) for s, side in zip(starts, sides, strict=True))
 
 
 def _liveliest(job: ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
     """Around the middle of the mask; without one, where of a few places the pixels vary most."""
-    picture, shape = job.picture, np.array(job.picture.shape_zyx)
+    image, shape = job.image, np.array(job.image.shape_zyx)
     if job.mask:
         steps = 1 + shape // (10 * _GLANCE)
         drawn = job.mask.read(frame, tuple(slice(None, None, int(step)) for step in steps))[0]
         inside = np.argwhere(drawn) * steps
         if len(inside):
             nearest = inside[np.abs(inside - np.median(inside, axis=0)).sum(axis=1).argmin()]
-            return _window_at(
-                picture, sides, np.where(np.equal(drawn.shape, 1), shape // 2, nearest)
-            )
+            return _window_at(image, sides, np.where(np.equal(drawn.shape, 1), shape // 2, nearest))
 
     def spread(window: Window) -> float:
         report()
         few = tuple(slice(c.start, c.stop, 1 + (c.stop - c.start) // _GLANCE) for c in window)
-        return float(
-            np.nan_to_num(picture.read(frame, few).astype(float), posinf=0, neginf=0).std()
-        )
+        return float(np.nan_to_num(image.read(frame, few).astype(float), posinf=0, neginf=0).std())
 
     places = product(_PLACES[:1], _PLACES, _PLACES)
-    return max((_window_at(picture, sides, shape * place) for place in places), key=spread)
+    return max((_window_at(image, sides, shape * place) for place in places), key=spread)
