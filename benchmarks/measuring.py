@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-REPEAT_SECONDS, MOST_REPEATS = 3, 5
+REPEAT_SECONDS, MOST_REPEATS = 4, 40
 
 
 class Measurement(NamedTuple):

@@ -113,6 +113,21 @@ def test_importing_loads_nothing_heavy():
     assert python(f"import sys, napari_density; print({heavy} & set(sys.modules))") == "set()"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+def test_a_small_table_takes_little_of_a_capped_address_space():
+    code = """
+        import resource, psutil, pyarrow
+        from napari_density.model.memory import available_memory
+
+        cap = psutil.Process().memory_info().vms + 2**31
+        resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+        available_memory()
+        table = pyarrow.table({"label": ["a", "b"]})
+        print((cap - psutil.Process().memory_info().vms) / 2**30)
+    """
+    assert float(python(code)) > 1.7
+
+
 def test_kernels_run_beside_parallel_ones_under_the_workqueue_layer():
     code = """
         import threading, numba, numpy as np, napari_density as nd

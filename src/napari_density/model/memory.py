@@ -27,10 +27,20 @@ def available_memory() -> int:
     used = process.memory_info()
     free = [psutil.virtual_memory().available, *_free_in_control_groups()]
     free += [limit - used.rss for limit in _job_limits()]
-    if sys.platform == "linux":
-        cap = process.rlimit(psutil.RLIMIT_AS)[0]
-        free += [cap - used.vms] * (cap != psutil.RLIM_INFINITY)
+    if (
+        sys.platform == "linux"
+        and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY
+    ):
+        _spare_addresses()
+        free.append(cap - used.vms)
     return max(0, int(min(free)))
+
+
+def _spare_addresses() -> None:
+    """Arrow's own allocator would reserve 1 GiB of a capped address space for the first table."""
+    import pyarrow
+
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
 
 
 def _free_in_control_groups() -> Iterator[int]:
