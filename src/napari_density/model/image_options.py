@@ -27,8 +27,8 @@ class ImageOptions(MeasureOptions):
     channel: int | str | None = parameter(
         None,
         "Channel",
-        "The channel to segment on, by name or by number from 0, or all for all together. Unset, a "
-        "channel named for a nuclear stain gives the nuclei, and else all are used together. "
+        'The channel to segment on, by name or by number from 0. "all" uses them together. Unset, '
+        "a channel named for a nuclear stain gives the nuclei, or else all are used together. "
         "Every channel is measured.",
     )
     nuclei: int | str | None = parameter(
