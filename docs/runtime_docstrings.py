@@ -4,13 +4,16 @@ Parameters and citations enter them at import, from their declarations, so the s
 """
 
 import inspect
+import warnings
 
 import griffe
 
 import napari_density as nd
 from napari_density import estimators
 
-PUBLIC = [getattr(module, name) for module in (nd, estimators) for name in module.__all__]
+with warnings.catch_warnings():  # ome-zarr-models uses a deprecated part of pydantic
+    warnings.filterwarnings("ignore", "`json_encoders` is deprecated")
+    PUBLIC = [getattr(module, name) for module in (nd, estimators) for name in module.__all__]
 
 
 class RuntimeDocstrings(griffe.Extension):
