@@ -68,7 +68,7 @@ def weighted(
     weights = density.depth * density.foreground
     if method.has_lattice_path:
         return WeightedPixels(weights, spacing, method)
-    steps = _thinning(weights.shape, diameter, spacing, method)
+    steps = _thinning(weights.shape, diameter, spacing)
     weights = thinned(weights * (weights >= _FULLNESS), steps) * np.float32(np.prod(steps))
     spacing = tuple(size * step for size, step in zip(spacing, steps, strict=True))
     if method.takes_n_clusters:  # a gap in its scores would count clumps, not objects
@@ -78,12 +78,8 @@ def weighted(
     return WeightedPixels(weights, spacing, method)
 
 
-def _thinning(
-    shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...], method: Method
-) -> list[int]:
-    """Every how many pixels the method gets one, along each axis."""
-    if method.has_lattice_path:
-        return [1, 1, 1]
+def _thinning(shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...]) -> list[int]:
+    """Every how many pixels a method that searches for neighbours gets one, along each axis."""
     return [
         int(np.clip(round(diameter / size / _POINTS_ACROSS), 1, max(1, length // _POINTS_ACROSS)))
         for size, length in zip(spacing, shape, strict=True)
@@ -97,7 +93,7 @@ def outlined(
     labels = np.ascontiguousarray(clusters, np.int32)
     if labels.shape != block.shape:
         labels = np.zeros(block.shape, np.int32)
-        thinned(labels, _thinning(block.shape, options.width, block.spacing, method))[:] = clusters
+        thinned(labels, _thinning(block.shape, options.width, block.spacing))[:] = clusters
     spread(labels, density.foreground, density.depth)  # into what the method left as noise
     if method.given_n_clusters:
         return labels
@@ -105,9 +101,8 @@ def outlined(
     prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
     roots, summits = joined_over_passes(pieces, density.depth, prominence)
     kept = summits >= density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
-    kept &= np.bincount(roots, sizes, len(roots)) >= max(
-        1, pixels_in_ball(options.min_diameter or 0, block)
-    )
+    smallest = max(1, pixels_in_ball(options.min_diameter or 0, block))
+    kept &= np.bincount(roots, sizes, len(roots)) >= smallest
     return looked_up((np.cumsum(kept) * kept)[roots], pieces)
 
 

@@ -11,6 +11,7 @@ from napari_density.images.measuring.groups import ids_in
 from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
+from napari_density.layers.running import AnySource
 from napari_density.layers.view import View
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.results import counted
@@ -37,7 +38,7 @@ class Previewed(NamedTuple):
 class Previewer:
     """Previews of one source. It keeps what a moving control leaves valid."""
 
-    source: ImageSource | PointSource
+    source: AnySource
     _arguments: tuple[Any, dict[str, Any]] | None = None
     _estimates: dict[str, Settings] = field(default_factory=dict)
     _answers: Answers = field(default_factory=dict)

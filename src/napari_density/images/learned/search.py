@@ -231,11 +231,8 @@ def _sighting(parts: list[_Window], views: list[WorkingImage], contrast: float) 
 
 def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     """An object is a core of the depth, and is as sure as its peak and its foreground."""
-    maps, signal, on_image = (
-        view.maps(contrast),
-        view.signal.mean(axis=0),
-        _on_image(block, view.grid),
-    )
+    maps, signal = view.maps(contrast), view.signal.mean(axis=0)
+    on_image = _on_image(block, view.grid)
     depth = expit(maps.depth) * on_image
     cores, sizes = connected_pieces(depth > 0.45)
     own, inside = cores[cores > 0], cores > 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import stage
-from napari_density.neighbours.arrays import LIGHT_CHUNK
+from napari_density.neighbours.arrays import LIGHT_CHUNK, gathered
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import gaussian_sums
@@ -53,13 +53,8 @@ def mean_shift_basins(
     if rules.min_cluster_size > 1:
         real &= weight >= rules.min_cluster_size
     label_of_peak = np.append(0, (np.cumsum(real) * real)[mode]).astype(np.int32)
-
-    def name(start: int, stop: int) -> None:
-        own = path[start:stop]
-        label_of_peak.take(own * (flat[start:stop] > 0), out=own, mode="wrap")
-
-    run_chunks(name, flat.size, first=LIGHT_CHUNK)
-    return paths
+    path *= flat > 0
+    return gathered(label_of_peak, path).reshape(weights.shape)
 
 
 def _merged(places: np.ndarray, tolerance: float) -> np.ndarray:

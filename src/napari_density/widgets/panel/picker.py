@@ -237,9 +237,8 @@ class LayerPicker(QWidget):
             layer.events.connect(self._on_layer_event)
 
     def _on_layer_event(self, event: Any) -> None:
-        is_complete = not str(getattr(event, "action", "")).endswith(
-            "ing"
-        )  # "adding", then "added"
+        # napari reports "adding" first, and "added" once it is done.
+        is_complete = not str(getattr(event, "action", "")).endswith("ing")
         if event.type in _READ_AGAIN and is_complete:
             self.refresh()
 

@@ -103,20 +103,12 @@ class ImageSetup(SetupTab):
         if not self._picker.channels.value and self._is_split_off() and not self.loaded:
             options = options | {"channel": 0}
         names = self._channel_names
-        is_open = options.get("channel") is None and options.get("nuclei") is None
-        if is_open and len(names) > 1 and nuclear_channel(names) is not None and not self.loaded:
-            pooled = {"channel": ALL_CHANNELS}  # left unset, it would mean the nuclear stain
-        else:
-            pooled = {}
-        return (
-            options
-            | pooled
-            | {
-                option: names[number]
-                for option in _CHANNEL_FIELDS
-                if (number := options.get(option)) is not None and names[number] != str(number)
-            }
-        )
+        chosen = {f: options[f] for f in _CHANNEL_FIELDS if options.get(f) is not None}
+        options = options | {f: names[n] for f, n in chosen.items() if names[n] != str(n)}
+        is_open = not (self.loaded or "channel" in chosen or "nuclei" in chosen)
+        if is_open and len(names) > 1 and nuclear_channel(names) is not None:
+            options["channel"] = ALL_CHANNELS  # left unset, it would mean the nuclear stain
+        return options
 
     def forget(self) -> None:
         super().forget()
