@@ -159,6 +159,26 @@ def test_kernels_work_where_no_cache_can_be_written():
     assert python(code, **nowhere) == "[0 0 0] None"
 
 
+def test_compiling_a_kernel_leaves_numba_and_the_collector_as_they_were(tmp_path):
+    code = """
+        import gc, numba, numpy as np
+        from numba.core.codegen import JITCodeLibrary
+        from napari_density.neighbours.jit import kernel
+
+        @numba.njit
+        def shared(count):
+            return np.arange(count).sum() + min(count, 2)
+
+        def caller(count):
+            return shared(count) + np.arange(count).sum()
+
+        print(kernel(caller)(4), shared(4), (theirs := numba.njit(caller))(4), gc.isenabled())
+        print(type(theirs.overloads[numba.int64,].library) is JITCodeLibrary)
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(code))
+    assert python("import script", tmp_path).split() == ["14", "8", "14", "True", "True"]
+
+
 def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
     header = "from napari_density.neighbours.jit import kernel\n"
     (tmp_path / "caller.py").write_text(

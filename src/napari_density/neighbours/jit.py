@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from numba import njit
 from numba.extending import register_jitable
 
+from napari_density.neighbours.compiler import KernelCompiler
+
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES: dict[int, tuple[str, str, str]] = {}
 """The module, name and file of every kernel and helper, by its id."""
@@ -23,10 +25,11 @@ def kernel(function: FunctionT) -> FunctionT:
     parallel kernels run at the same moment. Use `threads.run_chunks`.
     """
     _name_by_callees(function)
+    options: dict[str, Any] = _OPTIONS | {"pipeline_class": KernelCompiler}
     try:
-        return _listed(njit(cache=True, **_OPTIONS)(function), function)
+        return _listed(njit(cache=True, **options)(function), function)
     except RuntimeError:  # no cache folder is writable
-        return _listed(njit(**_OPTIONS)(function), function)
+        return _listed(njit(**options)(function), function)
 
 
 def inlined(function: FunctionT) -> FunctionT:
