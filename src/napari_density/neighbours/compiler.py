@@ -1,4 +1,4 @@
-"""A quicker way through Numba's compiler, which halves the wait of the first run.
+"""A quicker way through Numba's compiler, which shortens the wait of the first run.
 
 Numba optimises every function three times and turns it into machine code, and does all that again
 in each of its callers. Here a kernel is optimised once, with all that it calls. These classes
