@@ -7,7 +7,7 @@ from scipy.stats import binom, kstest
 import napari_density as nd
 from napari_density.analysis.significance import strengths
 from napari_density.points.members import Centred
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 
 @pytest.mark.parametrize("name", NULL_FIELDS)
@@ -65,7 +65,7 @@ def test_the_same_clump_is_significant_in_a_sparse_cell_and_not_in_a_dense_one()
 @pytest.mark.parametrize("blur", [0, 6])
 def test_strength_is_the_best_binomial_likelihood_ratio_of_a_ball_around_the_middle(blur):
     points = np.random.default_rng(0).normal(0, 3, (30, 2))
-    window, others = Window(np.array([100.0, 100.0]), np.isfinite), 500
+    window, others = StudyWindow(np.array([100.0, 100.0]), np.isfinite), 500
     middle = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
     ratios = []
     for radius in 100 * 2 ** (-np.arange(64) / 4):

@@ -12,7 +12,7 @@ from napari_density.neighbours.threads import map_threads, run_chunks
 from napari_density.points.items import Items, labels_or_noise
 from napari_density.points.members import Centred
 from napari_density.points.stays import least_stay_chances, set_free
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 _MOST_FIELDS = 39
 _FEWEST_FIELDS = 4
@@ -38,7 +38,7 @@ def against_chance(
     items: Items,
     groups: list[Any],
     clusters: Centred,
-    window: Window,
+    window: StudyWindow,
     method: Method,
     radius: float,
     z_radius: float | None,
@@ -91,7 +91,7 @@ def against_chance(
 
 
 def _crowds(
-    items: Items, groups: list[Any], sizes: np.ndarray, window: Window
+    items: Items, groups: list[Any], sizes: np.ndarray, window: StudyWindow
 ) -> np.ndarray | None:
     """For each item, how many the whole window would hold at the density of its background.
 
@@ -108,7 +108,7 @@ def _crowds(
 
 
 def _random_field(
-    items: Items, window: Window, largest: int, crowd: float, rng: np.random.Generator
+    items: Items, window: StudyWindow, largest: int, crowd: float, rng: np.random.Generator
 ) -> Items:
     """Some or all of the bodies, each moved whole to a random place in a box.
 
@@ -143,7 +143,7 @@ def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
 
 
 def strengths(
-    clusters: Centred, window: Window, crowds: np.ndarray, blur: float = 0.0
+    clusters: Centred, window: StudyWindow, crowds: np.ndarray, blur: float = 0.0
 ) -> np.ndarray:
     """How far each cluster's densest ball exceeds an even spread of `crowds` points.
 

@@ -77,8 +77,8 @@ def discard_abandoned(folder: Path) -> None:
         owner = ""
         with suppress(OSError):
             owner = (draft / _OWNER).read_text(encoding="utf-8")
-        machine, _, process = owner.rpartition(" ")
-        if not owner or (machine == platform.node() and not psutil.pid_exists(int(process))):
+        host, _, process = owner.rpartition(" ")
+        if not owner or (host == platform.node() and not psutil.pid_exists(int(process))):
             _discard(draft)
 
 

@@ -48,7 +48,7 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-class _Job:
+class _Pieces:
     """Hands out the range 0..size in pieces, each sized by how long the one before took."""
 
     def __init__(self, size: int, first: int, threads: int) -> None:
@@ -94,24 +94,24 @@ def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first:
     Where the pieces are cut varies from run to run, so a kernel's answer must not depend on it.
     `first` is the length of the first piece: lower it where one item is a lot of work.
     """
-    job = _Job(size, first, min(thread_count(), -(-size // first)) or 1)
+    pieces = _Pieces(size, first, min(thread_count(), -(-size // first)) or 1)
 
     def call(start: int, stop: int) -> None:
         kernel(start, stop, *arguments)
 
-    if job.threads == 1:
-        job.work(call, job.report)
+    if pieces.threads == 1:
+        pieces.work(call, pieces.report)
         return
     pool = _pool(thread_count() - 1, os.getpid())
-    helpers = [pool.submit(job.help, call) for _ in range(job.threads - 1)]
+    helpers = [pool.submit(pieces.help, call) for _ in range(pieces.threads - 1)]
     try:
-        job.work(call, job.report)  # only the caller's thread knows the callback
+        pieces.work(call, pieces.report)  # only the caller's thread knows the callback
         # Those that are still queued are not needed, and may be waiting for this very thread.
         helpers = [helper for helper in helpers if not helper.cancel()]
         while wait(helpers, _REPORT_SECONDS).not_done:
-            job.report()
+            pieces.report()
     except BaseException:
-        job.stopped = True
+        pieces.stopped = True
         wait([helper for helper in helpers if not helper.cancel()])
         raise
     for helper in helpers:
@@ -122,8 +122,8 @@ def run_in_order(
     kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256
 ) -> None:
     """As `run_chunks`, for a kernel whose pieces must follow one another."""
-    job = _Job(size, first, 1)
-    job.work(lambda start, stop: kernel(start, stop, *arguments), job.report)
+    pieces = _Pieces(size, first, 1)
+    pieces.work(lambda start, stop: kernel(start, stop, *arguments), pieces.report)
 
 
 def run_both(one: Callable[[], ItemT], other: Callable[[], AnswerT]) -> tuple[ItemT, AnswerT]:

@@ -12,7 +12,7 @@ from napari_density.points.hulls import hull_measures
 from napari_density.points.members import Centred, Members
 from napari_density.points.outlines import outline_areas
 from napari_density.points.tracks import track_numbers
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 _MEASURE_NAMES = {1: "length", 2: "area", 3: "volume"}
 _ROLLING_DISC = 1.5  # radii of a neighbourhood
@@ -22,7 +22,7 @@ _ROUNDING = 1e-12
 def cluster_table(
     points: PointTable,
     clusters: Centred,
-    window: Window,
+    window: StudyWindow,
     radius: float,
     channels: np.ndarray | None,
 ) -> pd.DataFrame:
@@ -126,7 +126,7 @@ def _nearest_other(centres: np.ndarray, channels: np.ndarray | None) -> np.ndarr
 
 
 def _touches_edge(
-    members: Members, centres: np.ndarray, offsets: np.ndarray, window: Window, radius: float
+    members: Members, centres: np.ndarray, offsets: np.ndarray, window: StudyWindow, radius: float
 ) -> np.ndarray:
     """Whether a step of one radius beyond the outermost member leaves the window sideways."""
     lateral = min(2, centres.shape[1])

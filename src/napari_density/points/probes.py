@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_density.model.region import Region
 from napari_density.points.regions import region_ids, region_sizes
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 _FIRST_DRAW, _MOST_DRAWN = 4096, 2_000_000
 
@@ -16,13 +16,13 @@ class Domain:
     """The areas of a region, or else the points' convex hull as one area."""
 
     region: Region | None
-    window: Window
+    window: StudyWindow
     lower: np.ndarray
     upper: np.ndarray
     """The corners of a box around all areas. Along z that is the range of the points."""
 
     @classmethod
-    def of(cls, positions: np.ndarray, region: Region | None, window: Window) -> "Domain":
+    def of(cls, positions: np.ndarray, region: Region | None, window: StudyWindow) -> "Domain":
         lower, upper = positions.min(axis=0), positions.max(axis=0)
         if region is not None:
             corners = _corners(region)

@@ -22,7 +22,7 @@ _STRAY_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class StudyWindow:
     """A part of space, and a box of its size and proportions that stands in for it."""
 
     sides: np.ndarray
@@ -51,7 +51,7 @@ class Window:
         return share
 
 
-def window_of(points: np.ndarray, region: Region | None) -> Window:
+def window_of(points: np.ndarray, region: Region | None) -> StudyWindow:
     """The window of finite points that all lie in `region`, if there is one."""
     sample = _without_strays(spread_sample(points, _HULL_POINTS))
     if region is None or not len(sample):
@@ -60,7 +60,7 @@ def window_of(points: np.ndarray, region: Region | None) -> Window:
     extents = _principal_frame(lateral, every_axis=True)[1]
     extents = np.maximum(extents, _THINNEST_REGION * extents[0] or 1.0)
     sides = np.r_[_with_measure(extents, region_sizes(region).sum()), _depths(sample, region.ndim)]
-    return Window(-np.sort(-sides[sides > 0]), partial(in_region, region), is_drawn=True)
+    return StudyWindow(-np.sort(-sides[sides > 0]), partial(in_region, region), is_drawn=True)
 
 
 def _depths(points: np.ndarray, lateral: int) -> np.ndarray:
@@ -104,11 +104,11 @@ def _with_measure(sides: np.ndarray, measure: float) -> np.ndarray:
     return sides * (measure / sides.prod()) ** (1 / len(sides))
 
 
-def _hull_window(points: np.ndarray) -> Window:
+def _hull_window(points: np.ndarray) -> StudyWindow:
     from scipy.spatial import ConvexHull
 
     if not len(points):
-        return Window(np.empty(0), lambda probes: np.zeros(len(probes), dtype=bool))
+        return StudyWindow(np.empty(0), lambda probes: np.zeros(len(probes), dtype=bool))
     directions, sides = _principal_frame(points)
     local = (points - points[0]) @ directions
     if 1 < len(sides) <= _MOST_HULL_AXES:
@@ -133,4 +133,4 @@ def _hull_window(points: np.ndarray) -> Window:
             inside[part] = (normals @ (probes[part] - points[0]).T <= limits).all(axis=0)
         return inside
 
-    return Window(sides, contains)
+    return StudyWindow(sides, contains)

@@ -146,7 +146,7 @@ def settled(
     return rounded(contrast, 3), seen
 
 
-class _Window(NamedTuple):
+class _LivelyPart(NamedTuple):
     block: Block
     liveliness: float
     usual: float
@@ -155,7 +155,7 @@ class _Window(NamedTuple):
 
 
 def _first_sighting(
-    parts: list[_Window], views: list[WorkingImage], diameter: float
+    parts: list[_LivelyPart], views: list[WorkingImage], diameter: float
 ) -> tuple[float, Sighting]:
     """A guess of the contrast, and what is seen at it.
 
@@ -169,8 +169,8 @@ def _first_sighting(
 
 def _viewed_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
-) -> tuple[list[_Window], list[WorkingImage]]:
-    def viewed(block: Block) -> tuple[_Window, WorkingImage]:
+) -> tuple[list[_LivelyPart], list[WorkingImage]]:
+    def viewed(block: Block) -> tuple[_LivelyPart, WorkingImage]:
         part = _liveliest(block, signal_of(block, appearance).mean(axis=0), diameter)
         return part, viewer(part.block, appearance, diameter)
 
@@ -178,7 +178,7 @@ def _viewed_parts(
     return [part for part, _ in found], [view for _, view in found]
 
 
-def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Window:
+def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _LivelyPart:
     """The part with the most blobs of about this size, however bright one of them may be."""
     coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
     heights = _blob_heights(coarse.working(signal)) * _on_image(block, coarse)
@@ -199,7 +199,7 @@ def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Window:
         window += (slice(start, start + side),)
     highest = max(float(heights.max()), 1e-6)
     usual = max(_quantile(heights, 0.85), highest / 100)
-    return _Window(block.cut(window), float(beyond_noise.sum()), usual, highest)
+    return _LivelyPart(block.cut(window), float(beyond_noise.sum()), usual, highest)
 
 
 def _blob_heights(planes: np.ndarray) -> np.ndarray:
@@ -222,7 +222,7 @@ def _on_image(block: Block, grid: Grid) -> np.ndarray:
     return on_image if usable is None else on_image & (grid.working(usable) > 0.5)
 
 
-def _sighting(parts: list[_Window], views: list[WorkingImage], contrast: float) -> Sighting:
+def _sighting(parts: list[_LivelyPart], views: list[WorkingImage], contrast: float) -> Sighting:
     found = map_threads(
         lambda index: _objects_in(views[index], parts[index].block, contrast), range(len(parts))
     )

@@ -13,7 +13,7 @@ from napari_density.pipeline.clustering.merging import Merging
 from napari_density.pipeline.clustering.selection import Selection
 from napari_density.points.background import background_width, local_density
 from napari_density.points.items import Items
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 CELL_SCALE_NM = 800.0
 """Among localisations, what varies over more than this is the cell's shape, and not a cluster."""
@@ -35,7 +35,11 @@ def cell_scale(rows: Selection, merging: Merging) -> float | None:
 
 
 def with_background(
-    items: Items, groups: list[Any], window: Window, region_sizes: np.ndarray, scale: float | None
+    items: Items,
+    groups: list[Any],
+    window: StudyWindow,
+    region_sizes: np.ndarray,
+    scale: float | None,
 ) -> Items:
     """The items with their `background`, unless it is the same throughout each group."""
     if (len(region_sizes) < 2 and not scale) or len(window.sides) < 2:

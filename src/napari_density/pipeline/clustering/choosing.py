@@ -13,7 +13,7 @@ from napari_density.points.choice.tracks import choose_for_tracks
 from napari_density.points.choice.views import Field
 from napari_density.points.items import Items
 from napari_density.points.stays import TrackedItems
-from napari_density.points.window import Window, window_of
+from napari_density.points.window import StudyWindow, window_of
 
 
 class Chosen(NamedTuple):
@@ -26,7 +26,7 @@ class Chosen(NamedTuple):
 def choose(
     items: Items,
     groups: list[Any],
-    window: Window,
+    window: StudyWindow,
     method: Method,
     merging: Merging,
     localised: bool,
@@ -59,7 +59,7 @@ def choose(
 def _choice(
     items: Items,
     groups: list[Any],
-    window: Window,
+    window: StudyWindow,
     merging: Merging,
     localised: bool,
     vectors: np.ndarray,

@@ -14,7 +14,7 @@ from napari_density.model.units import rounded
 from napari_density.pipeline.clustering.merging import Merging
 from napari_density.points.items import Items
 from napari_density.points.probes import Domain
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 _SPACINGS, _OF_THE_FIELD = 8, 0.25
 _MOST_CHANNELS = 4
@@ -23,7 +23,7 @@ _MOST_CHANNELS = 4
 def correlate(
     items: Items,
     region: Region | None,
-    window: Window,
+    window: StudyWindow,
     merging: Merging,
     channels: tuple[int, int] | None = None,
 ) -> pd.DataFrame:
@@ -56,7 +56,7 @@ def correlate(
 
 
 def correlate_all(
-    items: Items, region: Region | None, window: Window, merging: Merging, names: list[Any]
+    items: Items, region: Region | None, window: StudyWindow, merging: Merging, names: list[Any]
 ) -> pd.DataFrame:
     """Where channels are kept apart, each channel and each two of them, one below the other."""
     if items.channels is None or not len(items):
@@ -75,8 +75,8 @@ def correlate_all(
     return pd.concat(tables, ignore_index=True)
 
 
-def _flat(window: Window, depth: float) -> Window:
+def _flat(window: StudyWindow, depth: float) -> StudyWindow:
     def contains(places: np.ndarray) -> np.ndarray:
         return window.contains(np.insert(places, 0, depth, axis=1))
 
-    return Window(window.sides, contains, window.is_drawn)
+    return StudyWindow(window.sides, contains, window.is_drawn)

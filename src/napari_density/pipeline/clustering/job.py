@@ -11,7 +11,7 @@ from napari_density.model.settings import Settings
 from napari_density.pipeline.clustering.merging import Merging
 from napari_density.pipeline.clustering.selection import Selection
 from napari_density.points.items import Items
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,7 +24,7 @@ class PointJob:
     item_of: np.ndarray
     """For each row its item, or -1."""
     groups: list[Any]
-    window: Window
+    window: StudyWindow
     method: Method
     options: PointOptions
     radius: float

@@ -19,7 +19,7 @@ from napari_density.points.choice.reference import (
 )
 from napari_density.points.choice.search import best_scale, for_all_points
 from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, views
-from napari_density.points.window import Window
+from napari_density.points.window import StudyWindow
 
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.03  # in the whole field
@@ -33,7 +33,7 @@ class ChosenScale(NamedTuple):
 
 def choose_scale(
     fields: list[Field],
-    window: Window,
+    window: StudyWindow,
     *,
     radius: float | None = None,
     count: float | None = None,
@@ -88,7 +88,9 @@ def _in_many_axes(
     return for_all_points(scale._replace(radius=radius or rounded(scale.radius)), view, count)
 
 
-def _beyond_chance(size: int, window: Window, radius: float | None, count: float | None) -> Scale:
+def _beyond_chance(
+    size: int, window: StudyWindow, radius: float | None, count: float | None
+) -> Scale:
     """A count that an even spread of `size` points rarely reaches within the radius."""
     from scipy.special import gammaincinv, pdtrik
 

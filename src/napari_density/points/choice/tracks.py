@@ -23,7 +23,7 @@ from napari_density.points.choice.search import best_scale
 from napari_density.points.choice.views import DensityView, Field
 from napari_density.points.sampling import draw_lots, nearest_rows
 from napari_density.points.stays import TrackedItems, set_free
-from napari_density.points.window import Window, window_of
+from napari_density.points.window import StudyWindow, window_of
 
 # In the median distance of a stay's rows from its centre.
 _PILOT, _REACH = 1.7, 2.5
@@ -45,7 +45,7 @@ def choose_for_tracks(
     items: TrackedItems,
     vectors: np.ndarray,
     groups: list[Any],
-    window: Window,
+    window: StudyWindow,
     *,
     by_frame: bool,
     radius: float | None,
@@ -103,7 +103,7 @@ def _stays(items: TrackedItems) -> _Stays | None:
 
 
 def _reference(
-    items: TrackedItems, stays: _Stays, window: Window, shifts: Callable[[float], np.ndarray]
+    items: TrackedItems, stays: _Stays, window: StudyWindow, shifts: Callable[[float], np.ndarray]
 ) -> tuple[DensityView, Memberships]:
     """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
     from scipy.spatial import KDTree
@@ -138,7 +138,7 @@ def _reference(
     return view, Memberships(*(column[away | (sites > 0)] for column in Memberships.certain(sites)))
 
 
-def _shifts(items: TrackedItems, window: Window, radius: float) -> np.ndarray:
+def _shifts(items: TrackedItems, window: StudyWindow, radius: float) -> np.ndarray:
     """For each of several fields, a random shift of each track that keeps it in the window."""
     rng = np.random.default_rng(0)
     middles = pd.DataFrame(items.positions).groupby(items.bodies).median()

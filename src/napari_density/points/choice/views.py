@@ -11,7 +11,7 @@ from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, radius_holding, weight_within
 from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.points.sampling import draw_lots, in_fixed_order, nearest_rows
-from napari_density.points.window import Window, spanned, window_of
+from napari_density.points.window import StudyWindow, spanned, window_of
 
 MOST_SPATIAL_AXES = 3
 
@@ -30,7 +30,7 @@ class DensityView:
     """Patches laid side by side along the first axis, by which the points are sorted."""
 
     points: np.ndarray
-    windows: list[Window]
+    windows: list[StudyWindow]
     sizes: np.ndarray
     """The points in each patch."""
     kept: float
@@ -106,7 +106,7 @@ class Field(NamedTuple):
         return Field(self.points[rows], None if self.background is None else self.background[rows])
 
 
-def views(fields: list[Field], window: Window) -> Iterator[DensityView]:
+def views(fields: list[Field], window: StudyWindow) -> Iterator[DensityView]:
     """Views in the order in which to try them. The last one shows whole fields."""
     fields = sorted(fields, key=lambda field: -len(field.points))[:_MOST_FIELDS]
     field, points = fields[0], fields[0].points
@@ -147,7 +147,9 @@ def _densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
     return in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
 
 
-def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> Iterator[DensityView]:
+def _patches(
+    field: Field, seeds: np.ndarray, kept: float, window: StudyWindow
+) -> Iterator[DensityView]:
     """The view around the seeds, unless no patch spans as many directions as the whole."""
     patches = [field.take(nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
     windows = [window_of(patch.points, None) for patch in patches]
@@ -158,7 +160,7 @@ def _patches(field: Field, seeds: np.ndarray, kept: float, window: Window) -> It
 
 
 def _view(
-    patches: list[Field], windows: list[Window], kept: float, drawn_from: int, is_whole: bool
+    patches: list[Field], windows: list[StudyWindow], kept: float, drawn_from: int, is_whole: bool
 ) -> DensityView:
     patches = [patch.take(np.lexsort(patch.points.T[::-1])) for patch in patches]
     sizes = np.array([len(patch.points) for patch in patches])
