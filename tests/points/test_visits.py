@@ -68,12 +68,26 @@ def test_the_fit_allows_for_a_third_of_the_visits_being_cut_short(delay):
     stays, seen_for = delay + rng.geometric(1 / (20 - delay), 8000), rng.geometric(1 / 45, 8000)
     left = seen_for > stays
     visits = pd.DataFrame({"dwell_frames": np.minimum(stays, seen_for), "seen_leaving": left})
-    dwell = dwell_times(visits.assign(complete=left), 0.1)
+    dwell = dwell_times(visits.assign(complete=left, label=1, count=visits["dwell_frames"]), 0.1, 8)
     assert 0.28 < 1 - left.mean() < 0.38 and visits["dwell_frames"].mean() < 16
     assert dwell.time == pytest.approx(2, rel=0.03) and dwell.interval[0] < 2 < dwell.interval[1]
     curve = dwell.survival.iloc[:40]
     true = [np.mean(stays[stays >= 3] > round(time * 10)) for time in curve["dwell_seconds"]]
     np.testing.assert_allclose(curve[["survival", "fitted"]].T, [true, true], atol=0.025)
+
+
+@pytest.mark.parametrize("sharing", [0, 300])
+def test_brief_visits_that_make_no_site_of_their_own_do_not_lengthen_the_fit(sharing):
+    rng, tracks = np.random.default_rng(0), []
+    for track, stay in enumerate(stays := rng.geometric(1 / 10, 1200)):
+        site = 3000 * np.array(divmod(track % 10 if track < sharing else track, 35))
+        coming, going = rng.normal(100, 150, (2, 6, 2)).cumsum(axis=1)
+        path = site + np.vstack([coming[::-1], np.zeros((stay, 2)), -going])
+        y, x = rng.normal(path, 15).T
+        tracks.append(pd.DataFrame({"y": y, "x": x, "frame": np.arange(len(x)), "track": track}))
+    result = nd.cluster(pd.concat(tracks), nd.DBSCAN(50, 6), chance_test=False)
+    assert result.visits["dwell_frames"].mean() > 1.3 * stays.mean()
+    assert result.dwell.time == pytest.approx(stays.mean(), rel=0.07)
 
 
 def test_tracks_that_never_leave_give_no_dwell_time():

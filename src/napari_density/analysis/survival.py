@@ -11,11 +11,14 @@ _EARLY_SHARE = 0.03
 _FEWEST_FOR_A_DELAY = 50
 
 
-def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | None:
+def dwell_times(
+    visits: pd.DataFrame, frame_interval: float | None, site_rows: float = 0
+) -> Dwell | None:
     """The Kaplan-Meier curve and an exponential fit. None if no visit is seen to end.
 
-    A visit whose track ends at the site is censored: it counts for as long as it was seen. Brief
-    visits cannot be told from passing tracks, so the fit starts where visits can be counted.
+    A visit whose track ends at the site is censored: it counts for as long as it was seen. It
+    enters the fit only from the length at which it could not have been missed. That is
+    `SHORTEST_VISIT`, or more than the `site_rows` that make a site if it has to make its own.
     """
     from scipy.special import gammaincinv
 
@@ -23,16 +26,15 @@ def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | N
     frames, ended = visits["dwell_frames"].to_numpy(), visits["seen_leaving"].to_numpy()
     if not ended.any():
         return None
-    # Where no visit is as brief as could be seen, the time before any ends is part of each.
-    whole = frames[visits["complete"].to_numpy()]
-    start = SHORTEST_VISIT
-    if len(whole) >= _FEWEST_FOR_A_DELAY:
-        start = int(np.quantile(whole, _EARLY_SHARE, method="lower"))
-        start = start if _are_missing(whole, start) else SHORTEST_VISIT
-    delay = start - 1 if start > SHORTEST_VISIT else 0
+    of_others = visits.groupby("label")["count"].transform("sum") - visits["count"]
+    entry = np.where(of_others < site_rows, int(site_rows) + 1, 0)
+    entry = entry.clip(SHORTEST_VISIT, frames[ended].max())
+    whole = visits["complete"].to_numpy() & (frames >= entry)
+    delay = _delay(frames[whole], entry[whole])
+    entry = np.maximum(entry, delay + 1)
     # In the last frame of a censored visit, nothing tells whether it would have left.
-    exposure = np.maximum(frames - start + ended, 0).sum()
-    endings = np.count_nonzero(ended & (frames >= start))
+    exposure = np.maximum(frames - entry + ended, 0).sum()
+    endings = np.count_nonzero(ended & (frames >= entry))
     fitted = exposure / endings
     high, low = exposure / gammaincinv(endings, [0.025, 0.975])
 
@@ -44,6 +46,8 @@ def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | N
     greenwood = np.cumsum(leaving / np.maximum(at_risk * (at_risk - leaving), 1))
     margin = _NORMAL_95 * survival * np.sqrt(greenwood)
     step = frame_interval or 1.0
+    entries, counts = np.unique(entry, return_counts=True)
+    decays = (1 - 1 / fitted) ** np.maximum(times[:, None] - entries + 1, 0)
     curve = pd.DataFrame(
         {
             "dwell_seconds" if frame_interval else "dwell_frames": times * (frame_interval or 1),
@@ -53,7 +57,7 @@ def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | N
             "survival": survival,
             "survival_low": np.maximum(survival - margin, 0),
             "survival_high": np.minimum(survival + margin, 1),
-            "fitted": (1 - 1 / fitted) ** np.maximum(times - start + 1, 0),
+            "fitted": np.average(decays, axis=1, weights=counts),
         }
     )
     time, low, high = (float((delay + each) * step) for each in (fitted, low, high))
@@ -61,10 +65,17 @@ def dwell_times(visits: pd.DataFrame, frame_interval: float | None) -> Dwell | N
     return Dwell(time, (low, high), unit, len(frames), int(np.count_nonzero(~ended)), curve)
 
 
-def _are_missing(frames: np.ndarray, start: int) -> bool:
-    """Whether far fewer visits end before `start` than the rate of the longer ones implies."""
+def _delay(frames: np.ndarray, entry: np.ndarray) -> int:
+    """The frames before any visit ends, which are part of each.
+
+    It is 0 unless far fewer are seen to end early than the rate of the longer ones implies.
+    """
     from scipy.special import pdtr
 
-    longer = frames[frames >= start]
-    expected = len(longer) * (start - SHORTEST_VISIT) / (longer - start + 1).mean()
-    return bool(pdtr(len(frames) - len(longer), expected) < 1e-3)
+    if len(frames) < _FEWEST_FOR_A_DELAY:
+        return 0
+    start = int(np.quantile(frames, _EARLY_SHARE, method="lower"))
+    is_longer = frames >= start
+    rate = 1 / (frames - np.maximum(entry, start) + 1)[is_longer].mean()
+    expected = rate * np.maximum(start - entry[is_longer], 0).sum()
+    return start - 1 if pdtr(np.count_nonzero(~is_longer), expected) < 1e-3 else 0

@@ -48,7 +48,7 @@ def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Table
             points, labelling.row_labels, job.rows.trusted, job.radius, options.frame_interval
         )
     if visits is not None:
-        dwell = dwell_times(visits, options.frame_interval)
+        dwell = dwell_times(visits, options.frame_interval, job.method.own_count or 0)
     if options.pair_correlation:
         with stage("Pair correlation", 0.5, 1):
             names = channel_names(points)
