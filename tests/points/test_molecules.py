@@ -152,6 +152,35 @@ def test_bright_and_dim_beads_are_all_found_and_their_scatter_is_no_drift(errors
     assert cluster_f1(table["truth"], result.labels) > 0.9
 
 
+@pytest.mark.parametrize(("axis", "drift"), [("x [nm]", 1500), ("z [nm]", 300)])
+def test_beads_take_out_a_drift_that_the_events_cannot_show(axis, drift):
+    rng, table = np.random.default_rng(0), run("clusters", "paint")[0]
+    rows = with_beads(table, (3, 3))[SEEN]
+    if axis not in rows:
+        rows[axis] = rng.normal(0, 15, len(rows))
+    still = nd.cluster(rows)
+    rows[axis] += drift * rows["frame"] / rows["frame"].max()
+    moved = nd.cluster(rows)
+    assert (still.drift, moved.beads) == (0, 2) and moved.drift == pytest.approx(drift, rel=0.1)
+    assert moved.totals["molecules"] == pytest.approx(still.totals["molecules"], rel=0.05)
+
+
+def test_a_bead_that_has_come_loose_does_not_move_the_sample():
+    rows = with_beads(run("clusters", "paint")[0], (3, 3, 3)).reset_index(drop=True)
+    still, frames = nd.cluster(rows[SEEN]), rows["frame"].max()
+    rows.loc[rows.index[-int(frames) :], "x [nm]"] += np.linspace(0, 300, int(frames))
+    result = nd.cluster(rows[SEEN])
+    assert (result.beads, result.drift) == (3, 0)
+    assert result.totals["molecules"] == pytest.approx(still.totals["molecules"], rel=0.01)
+
+
+def test_a_bead_is_judged_by_its_own_precision():
+    rows = with_beads(run("clusters", "paint")[0], (2, 20))
+    rows["uncertainty [nm]"] = np.where(rows["truth"] < 0, 20.0, 8.0)
+    result = nd.cluster(rows[[*SEEN, "uncertainty [nm]"]])
+    assert result.beads == 2 and not result.labels[rows["truth"] < 0].any()
+
+
 def test_beads_show_the_drift_of_molecules_that_light_up_once():
     assert run("uniform", "palm", beads=2, drift=150)[1].drift == pytest.approx(150, rel=0.15)
 

@@ -1,6 +1,6 @@
-"""Drift of the sample, from the events themselves.
+"""Drift of the sample: the path whose removal brings the most events together.
 
-It is the path, straight between a few moments, whose removal brings the most events together.
+It is that of a bead, if one helps, plus a path in the plane that is straight between a few moments.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import report
+from napari_density.neighbours.balls import count_within
 from napari_density.points.sampling import draw_lots, nearest_rows
 
 _KNOTS = 9
@@ -21,12 +22,13 @@ _STEPS = 10  # in a round
 _MOMENTUM = 0.7  # unrelated pairs hold the path where it is, so plain steps are short
 _LEAST_DRIFT = 1.5  # errors
 _AGREEMENT = 5.0  # standard errors
+_BEADS_TRIED, _TOGETHER = 5, 2.0  # the latter in errors
 
 
 class Drift(NamedTuple):
     frames: np.ndarray
     path: np.ndarray
-    """Where the sample is, in y and x, at each of the frames."""
+    """Where the sample is, at each of the frames."""
 
     def at(self, frames: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(frames, self.frames, along) for along in self.path.T])
@@ -37,13 +39,37 @@ def extent(path: np.ndarray) -> float:
     return float(np.linalg.norm(path[:, None] - path, axis=-1).max())
 
 
-def estimate_drift(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:
+def estimate_drift(
+    centres: np.ndarray, frames: np.ndarray, errors: np.ndarray, beads: list[Drift]
+) -> Drift | None:
+    """Of events, with the localisation error along each axis. None if they show no drift.
+
+    Only beads tell the drift in depth, since events alone would take a scan of the focus for it.
+    """
+    plane = np.ascontiguousarray(centres[:, -2:])
+    rows = nearest_rows(plane, _STUDIED, plane[draw_lots(plane).argmin()])
+    centres, times = centres[rows], frames[rows]
+    still = Drift(np.linspace(frames.min(), frames.max(), _KNOTS), np.zeros((_KNOTS, len(errors))))
+
+    def together(drift: Drift) -> float:
+        return count_within((centres - drift.at(times)) / errors, _TOGETHER).sum()
+
+    best = max([still, *beads[:_BEADS_TRIED]], key=together) if beads else still
+    rest = _from_events((centres - best.at(times))[:, -2:], times, errors[-1])
+    if rest is None:
+        return None if best is still else best
+    moments = np.union1d(best.frames, rest.frames)
+    path = best.at(moments)
+    path[:, -2:] += rest.at(moments)
+    return Drift(moments, path)
+
+
+def _from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:
     """None unless the parts of the field agree on a drift beyond the localisation error."""
     if len(plane) < _FEWEST or plane.shape[1] != 2 or np.ptp(frames) < _KNOTS:
         return None
     knots = np.linspace(frames.min(), frames.max(), _KNOTS)
-    rows = nearest_rows(plane, _STUDIED, plane[draw_lots(plane).argmin()])
-    parts = np.array_split(rows[np.argsort(plane[rows, 1], kind="stable")], _PARTS)
+    parts = np.array_split(np.argsort(plane[:, 1], kind="stable"), _PARTS)
     drift, paths = None, np.zeros((_PARTS, _KNOTS, 2))
     for stiffness, widths in _STAGES:
         for rows, path in zip(parts, paths, strict=True):

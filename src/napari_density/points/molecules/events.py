@@ -16,7 +16,6 @@ _LAGS = 1, 8, 64  # frames; the longer ones serve where a program has merged adj
 _MOST_QUERIES, _MOST_COMPARISONS = 10_000, 20_000_000
 _CLEAR_EXCESS = 5.0  # deviations
 _LEAST_ERROR = 1e-9  # of the field, for repeats that coincide exactly
-_MEMORY = 16  # rows; a mean that forgets follows drift
 _CELL = 4  # distances
 
 
@@ -90,19 +89,20 @@ def _nearest_in_runs(
 
 
 def link_events(
-    positions: np.ndarray, frames: np.ndarray, distance: float, dark_time: int
+    positions: np.ndarray, frames: np.ndarray, distance: float, dark_time: int, memory: int = 16
 ) -> np.ndarray:
     """The event of each row, counted from 0 in the order of time.
 
     A row joins the nearest event whose recent mean is within the distance, in the last two axes,
-    and that has been dark for no more than the dark time.
+    and that has been dark for no more than the dark time. The mean follows drift, since it is of
+    about `memory` rows.
     """
     size = len(frames)
     means = np.zeros((size, 3))
     means[:, : min(2, positions.shape[1])], means[:, 2] = positions[:, -2:], 1
     newest = np.full(1 << min(size.bit_length(), 18), -1, np.int32)
     older, first = np.empty(size, np.int32), np.arange(size, dtype=np.int32)
-    limits = float(distance), dark_time + 1.0
+    limits = float(distance), dark_time + 1.0, float(memory)
     run_in_order(_link, size, frames.astype(np.float64), *limits, newest, older, first, means)
     return (np.cumsum(first == np.arange(size)) - 1)[first]
 
@@ -119,6 +119,7 @@ def _link(
     times: np.ndarray,
     distance: float,
     longest_lag: float,
+    memory: float,
     newest: np.ndarray,
     older: np.ndarray,
     first: np.ndarray,
@@ -145,7 +146,7 @@ def _link(
                 other = older[other]
         if least <= distance * distance:
             first[row] = best
-            means[best, 2] = min(means[best, 2] + 1, _MEMORY)
+            means[best, 2] = min(means[best, 2] + 1, memory)
             means[best, 0] += (y - means[best, 0]) / means[best, 2]
             means[best, 1] += (x - means[best, 1]) / means[best, 2]
         bucket = _bucket(int(np.floor(cell_y)), int(np.floor(cell_x)), len(newest))

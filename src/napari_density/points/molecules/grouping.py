@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_density.model.units import rounded
 from napari_density.points.molecules.beads import find_beads
-from napari_density.points.molecules.drift import estimate_drift, extent
+from napari_density.points.molecules.drift import Drift, estimate_drift, extent
 from napari_density.points.molecules.events import ERRORS_IN_REACH, link_events, localisation_error
 from napari_density.points.molecules.merging import (
     EVENTS,
@@ -64,18 +64,19 @@ def find_molecules(
     stride = int(np.gcd.reduce(gaps[gaps > 0])) or 1
     times //= stride
     dark_steps = None if dark_time is None else (dark_time + 1) // stride - 1
-    bead_drifts: list[float] = []
+    precision = np.zeros(len(frames)) if precision is None else np.nan_to_num(precision, posinf=0)
+    beads: list[Drift] = []
     if traces is None:
-        of_beads, bead_drifts = find_beads(points, times)
-        if bead_drifts:
+        of_beads, beads = find_beads(points, times, precision[rows])
+        if beads:
             rows, points, times = rows[~of_beads], points[~of_beads], times[~of_beads]
-    typical, weights = _weights(None if precision is None else precision[rows], len(rows))
+    typical, weights = _weights(precision[rows])
     if traces is not None:
         events = np.unique(traces[rows], return_inverse=True)[1]
         measured = _error_within(events, points[:, -1])
     else:
         measured = None if distance or not len(rows) else localisation_error(points, times)
-    if not (error := measured or typical) and not distance and not bead_drifts:
+    if not (error := measured or typical) and not distance and not beads:
         return None
     distance = distance or (rounded(ERRORS_IN_REACH * error) if error else None)
 
@@ -85,18 +86,18 @@ def find_molecules(
         if traces is None:
             flicker = _FLICKER if dark_steps is None else min(dark_steps, _FLICKER)
             events = link_events(points, times, distance, flicker)
+        moving = [bead for bead in beads if extent(bead.path) > _LEAST_BEAD_DRIFT * error]
         molecule, centres, dark_steps, drift = _merged(
-            points, times, events, weights, error, dark_steps, whole
+            points, times, events, weights, error, moving, dark_steps, whole
         )
         if dark_time is None and dark_steps is not None:
             dark_time = (dark_steps + 1) * stride - 1
-        if not drift and bead_drifts:  # molecules that are seen only once show no drift
-            drift = float(np.median(bead_drifts))
-            drift *= drift > _LEAST_BEAD_DRIFT * error
+        if not drift and 2 * len(moving) > len(beads):  # molecules seen only once show no drift
+            drift = float(np.median([extent(bead.path) for bead in moving]))
     of_row = np.full(len(frames), -1)
     of_row[rows], of_row[untimed] = molecule, len(centres) + np.arange(len(untimed))
     centres = np.vstack([centres, positions[untimed]])
-    return Molecules(of_row, centres, distance, dark_time, len(bead_drifts), drift)
+    return Molecules(of_row, centres, distance, dark_time, len(beads), drift)
 
 
 def _merged(
@@ -105,6 +106,7 @@ def _merged(
     events: np.ndarray,
     weights: np.ndarray,
     error: float,
+    beads: list[Drift],
     dark_time: int | None,
     whole: bool,
 ) -> tuple[np.ndarray, np.ndarray, int | None, float]:
@@ -114,11 +116,11 @@ def _merged(
     states[:, EVENTS] = 1
     states[events, LAST], states[events[::-1], FIRST] = frames, frames[::-1]
     middles = states[:, [FIRST, LAST]].mean(axis=1)
-    if drift := estimate_drift(np.ascontiguousarray(centres[:, -2:]), middles, error):
-        centres[:, -2:] -= drift.at(middles)
     errors = np.full(points.shape[1], error)
     if len(errors) > 2:  # depth is known less well, and taken to be so where nothing tells
         errors[0] = max(error, _error_within(events, points[:, 0]) or 3 * error)
+    if drift := estimate_drift(centres, middles, errors, beads):
+        centres -= drift.at(middles)
     scaled = centres / errors
     limits = limits_of_lone(scaled, states)
     if dark_time is None and np.isfinite(limits.dark_time):
@@ -129,10 +131,10 @@ def _merged(
     return molecule[events], places, dark_time, extent(drift.path) if drift else 0.0
 
 
-def _weights(precision: np.ndarray | None, size: int) -> tuple[float | None, np.ndarray]:
+def _weights(precision: np.ndarray) -> tuple[float | None, np.ndarray]:
     """The typical stated precision, and each row's inverse variance relative to it."""
-    if precision is None or not (known := np.isfinite(precision) & (precision > 0)).any():
-        return None, np.ones(size)
+    if not (known := precision > 0).any():
+        return None, np.ones(len(precision))
     typical = float(np.median(precision[known]))
     return typical, np.clip(np.where(known, precision / typical, 1), *_PRECISION_RANGE) ** -2.0
 
