@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
+from point_recordings import binding
 from point_sets import point_sets
 from workloads import localisations
 
@@ -119,6 +120,40 @@ def test_blinks_are_not_counted_as_molecules_unasked(tmp_path):
         nd.cluster(rows, output=tmp_path / "out.parquet")
     kept = nd.cluster(rows, METHOD, output=tmp_path / "out.parquet", blinking="keep")
     np.testing.assert_array_equal(kept.labels, METHOD.fit(places).labels)
+
+
+@pytest.mark.parametrize("z", [np.nan, [0, np.nan], [0, 1, np.nan]])
+def test_a_z_with_gaps_is_read_as_in_memory(z, tmp_path):
+    rows = field()
+    rows.assign(z=np.resize(z, len(rows))).to_csv(source := tmp_path / "in.csv", index=False)
+    result = nd.cluster(source, METHOD, output=tmp_path / "out.parquet")
+    expected = nd.cluster(source, METHOD, chance_test=False)
+    np.testing.assert_array_equal(result.labels, expected.labels)
+    assert result.invalid == expected.invalid and result.n_clusters > 10
+
+
+def test_joined_files_with_decimal_commas_come_out_as_numbers(tmp_path):
+    rows = field().round(2).assign(id=7, note="1,5 mM")
+    parts = (part.to_csv(sep=";", decimal=",", index=False) for part in (rows[:5000], rows[5000:]))
+    (source := tmp_path / "in.csv").write_text("".join(parts))
+    expected = rows.assign(label=METHOD.fit(rows[["y", "x"]]).labels)
+    for name, read in (("out.parquet", pd.read_parquet), ("rows.csv", pd.read_csv)):
+        nd.cluster(source, METHOD, output=tmp_path / name)
+        pd.testing.assert_frame_equal(read(tmp_path / name), expected, check_dtype=False)
+
+
+def test_tracks_are_pooled_but_need_their_parameters(tmp_path):
+    rows, output = binding(0).drop(columns="true_dwell"), tmp_path / "out.parquet"
+    with pytest.raises(nd.InputError, match="parameters for tracks"):
+        nd.cluster(rows, output=output)
+    expected = nd.cluster(rows, METHOD, chance_test=False).labels
+    np.testing.assert_array_equal(nd.cluster(rows, METHOD, output=output).labels, expected)
+
+
+def test_the_table_of_clusters_never_replaces_the_input(tmp_path):
+    field().to_csv(source := tmp_path / "cell_table.csv")
+    with pytest.raises(nd.InputError, match=r"cell_table\.csv would change the input"):
+        nd.cluster(source, METHOD, output=tmp_path / "cell.csv", overwrite=True)
 
 
 def test_neither_the_input_nor_an_earlier_output_is_lost(tmp_path):

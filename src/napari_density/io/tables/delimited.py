@@ -58,7 +58,9 @@ def read_rows(text: str, names: list[str], separator: str, most_rows: int | None
             # What is saved has commas between its cells, and so needs decimal points.
             keeps_mark = decimal == "." or separator == ","
             verbatim[name] = cells[name] if keeps_mark else with_decimal_points(cells[name])
-    return RawTable(pd.DataFrame(columns, copy=False), verbatim=pd.DataFrame(verbatim))
+    return RawTable(
+        pd.DataFrame(columns, copy=False), verbatim=pd.DataFrame(verbatim), decimal=decimal
+    )
 
 
 def _without_filler(rows: pd.DataFrame) -> pd.DataFrame:

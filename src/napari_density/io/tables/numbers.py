@@ -91,15 +91,16 @@ def with_decimal_points(cells: pd.Series) -> pd.Series:
     return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
 
 
-def as_numbers(cells: pd.Series) -> np.ndarray:
+def as_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
     """A column that has to hold numbers, with NaN where one is missing."""
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(dtype=np.float64, na_value=np.nan)
     text = _filled(cells.reset_index(drop=True))
     decimal = max(".,", key=lambda mark: _fits(text, mark).sum())
     if len(wrong := text[~_fits(text, decimal)]):
+        row = rows_before + wrong.index[0] + 1
         raise InputError(
-            f"Column {cells.name!r} holds {wrong.iloc[0][:40]!r} in data row {wrong.index[0] + 1}, "
+            f"Column {cells.name!r} holds {wrong.iloc[0][:40]!r} in data row {row}, "
             "where a number belongs. Correct or remove that row, or pick another column."
         )
     numbers = _parsed(text, decimal).reindex(range(len(cells)))

@@ -24,6 +24,8 @@ class RawTable:
     """The rows that the program marks as failed fits."""
     verbatim: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The file's own text for the columns that were read as numbers."""
+    decimal: str = "."
+    """The mark that the file has in its numbers."""
 
     def unit_of(self, name: str | None) -> str | None:
         heading = parse_heading(name)

@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from napari_density.io.tables.formats import read_raw
 from napari_density.io.tables.layout import find_layout
-from napari_density.io.tables.numbers import as_numbers
+from napari_density.io.tables.numbers import as_numbers, holds_numbers, with_decimal_points
 from napari_density.io.tables.raw import RawTable
 from napari_density.io.tables.writing import append_csv
 from napari_density.model.errors import InputError
@@ -132,25 +132,35 @@ def open_delimited(path: Path, scratch: Path) -> TableStream:
         strings_can_be_null=True,
     )
 
+    kinds = {"i": pa.int64(), "u": pa.int64(), "f": pa.float64()}
+    types = {name: kinds.get(cells.dtype.kind, pa.string()) for name, cells in head.rows.items()}
+    with_commas = list(head.verbatim) if head.decimal == "," else []
+
     def read(_: list[str] | None) -> Iterator[pa.Table]:
         if len(head.rows):
             with csv.open_csv(path, reading, parsing, as_text) as reader:
-                yield from map(pa.table, reader)
+                yield from (_tidied(pa.table(rows), with_commas) for rows in reader)
 
-    kinds = {"i": pa.int64(), "u": pa.int64(), "f": pa.float64()}
-    types = {name: kinds.get(cells.dtype.kind, pa.string()) for name, cells in head.rows.items()}
     return TableStream(str(path), head, schema, read, types)
+
+
+def _tidied(rows: pa.Table, with_commas: list[str]) -> pa.Table:
+    """Rows of text without a repeated header, and with decimal points in the named columns."""
+    first, last = (pc.equal(rows[end], rows.column_names[end]) for end in (0, -1))
+    if pc.any(is_header := pc.and_(first, last).fill_null(False)).as_py():
+        rows = rows.filter(pc.invert(is_header))
+    for name in with_commas:
+        cells = rows[name].to_pandas()
+        cells = cells.mask(holds_numbers(cells, ","), with_decimal_points(cells))
+        rows = rows.set_column(rows.column_names.index(name), name, pa.array(cells, pa.string()))
+    return rows
 
 
 def floats_in(batch: pa.Table, name: str, rows_before: int) -> np.ndarray:
     """A column that has to hold numbers, with NaN where one is missing."""
     if _converts(batch[name], pa.float64()):
         return batch[name].cast(pa.float64(), safe=False).to_numpy()
-    try:
-        return as_numbers(batch[name].to_pandas().rename(name))  # decimal commas, or "N/A"
-    except InputError as error:
-        counting = f" Rows count from row {rows_before + 1:,}." if rows_before else ""
-        raise InputError(f"{error}{counting}") from None
+    return as_numbers(batch[name].to_pandas().rename(name), rows_before)  # such as "N/A"
 
 
 @contextmanager

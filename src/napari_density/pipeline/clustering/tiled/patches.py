@@ -30,7 +30,13 @@ def choose_on_patches(
 
     `in_memory` is `cluster`. The patch with the median radius decides, so one bead does not.
     """
-    may_blink = "frame" in pieces.roles and blinking is None
+    is_tracked = "track" in pieces.roles
+    if is_tracked and not method.is_complete:
+        raise InputError(
+            "Choosing parameters for tracks needs all rows at once. Give eps and min_samples, or "
+            "use no track column (tracks='')."
+        )
+    may_blink = "frame" in pieces.roles and blinking is None and not is_tracked
     if method.is_complete and not may_blink:
         return method
     boxes = plan_tiling(sample, _PATCH_ROWS * share, 0.0).tiles()

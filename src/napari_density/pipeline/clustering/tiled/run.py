@@ -77,7 +77,7 @@ def cluster_in_tiles(
 ) -> TiledPointResult:
     """What `cluster` does when it is given `output`. It passes itself as `in_memory`."""
     began = time.perf_counter()
-    path = _checked_output(table, output)
+    paths = _checked_outputs(table, output)
     if not isinstance(frames, str | None):
         raise _needs_all_rows("An array of frames", "Give the name of their column.")
     plan_in = partial(_plan, method, options, settings)
@@ -85,17 +85,15 @@ def cluster_in_tiles(
     with reporting(progress), ExitStack() as files:
         # The rows take their final name last, so a run that has them has everything.
         rows_draft, table_draft, settings_draft = (
-            files.enter_context(written_whole(each, overwrite=overwrite))
-            for each in (
-                path,
-                *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json")),
-            )
+            files.enter_context(written_whole(each, overwrite=overwrite)) for each in paths
         )
         (scratch := rows_draft.with_name("scratch")).mkdir()
         with stage("Reading points", 0, 0.1):
             stream = open_table(table, scratch)
         with stage("Reading points", 0.1, 0.2):
-            pieces = copy_positions(stream, scratch, unit, frames)
+            pieces = copy_positions(
+                stream, scratch, unit, frame=frames, track=options.get("tracks")
+            )
             sample, share = pieces.sample()
         plan = plan_in(pieces.unit)
         with stage("Choosing parameters", 0.2, 0.25):
@@ -122,7 +120,7 @@ def cluster_in_tiles(
         record = plan.record(dbscan, plan.options.replace(blinking="keep"), Sampling(rows=rows))
         record.save(settings_draft)
     return TiledPointResult(
-        labels=stored_labels(path),
+        labels=stored_labels(paths[0]),
         table=clusters,
         settings=record,
         method=dbscan,
@@ -131,11 +129,12 @@ def cluster_in_tiles(
         chosen=f"{used.title}, {in_words(used, pieces.unit)}" if used else "",
         notes=_notes(pieces, bool(used), plan.method.is_complete),
         seconds=time.perf_counter() - began,
-        output=path,
+        output=paths[0],
     )
 
 
-def _checked_output(table: Any, output: FilePath | None) -> Path:
+def _checked_outputs(table: Any, output: FilePath | None) -> list[Path]:
+    """The files of the rows, the clusters and the settings."""
     if output is None:
         raise InputError(
             "A Dask DataFrame is clustered into a file. Give output='rows.parquet', or compute() "
@@ -144,9 +143,11 @@ def _checked_output(table: Any, output: FilePath | None) -> Path:
     path = Path(output).absolute()
     if path.suffix.lower() not in (*PARQUET_SUFFIXES, ".csv"):
         raise InputError(f"output must end in .parquet or .csv, and {path.name} does not.")
-    if isinstance(table, str | PathLike) and path.resolve().is_relative_to(Path(table).resolve()):
-        raise InputError(f"The output {path} would change the input. Choose another place.")
-    return path
+    paths = [path, *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json"))]
+    for each in paths if isinstance(table, str | PathLike) else ():
+        if each.resolve().is_relative_to(Path(table).resolve()):
+            raise InputError(f"The output {each} would change the input. Choose another place.")
+    return paths
 
 
 def _plan(

@@ -50,7 +50,9 @@ class TableParts:
 
     def positions(self, piece: int) -> np.ndarray:
         """(d, n), with NaN throughout a row that is not finite."""
-        return np.load(self.folder / f"positions-{piece}.npy")[-len(self.axes) :]
+        columns = np.load(self.folder / f"positions-{piece}.npy")[-len(self.axes) :]
+        columns[:, np.isnan(columns[0])] = np.nan
+        return columns
 
     def frames(self, piece: int) -> np.ndarray:
         return np.load(self.folder / f"frames-{piece}.npy")
@@ -100,17 +102,17 @@ def open_table(table: Any, scratch: Path) -> TableStream:
 
 
 def copy_positions(
-    stream: TableStream, folder: Path, unit: str | None, frames: str | None
+    stream: TableStream, folder: Path, unit: str | None, **named: str | None
 ) -> TableParts:
-    """Read the table once. `frames` names their column: None finds it, and "" uses none."""
+    """Read the table once. `named` has the column of a role: None finds it, and "" uses none."""
     head = with_conventions(stream.head)
-    roles = head.guessed_roles() | ({} if frames is None else {"frame": frames})
+    roles = head.guessed_roles() | {role: name for role, name in named.items() if name is not None}
     roles = {role: name for role, name in roles.items() if name}
     listing = ", ".join(stream.schema.names)
     if not {"x", "y"} <= roles.keys():
         raise InputError(f"No columns of {stream.name} are named as x and y. It has: {listing}.")
-    if frames and frames not in stream.schema.names:
-        raise InputError(f"{stream.name} has no column {frames!r}. It has: {listing}.")
+    if missing := [name for name in named.values() if name and name not in stream.schema.names]:
+        raise InputError(f"{stream.name} has no column {missing[0]!r}. It has: {listing}.")
     if head.rejected is not None:
         raise InputError(
             f"{stream.name} marks some rows as rejected, which tiles cannot allow for. Remove "
@@ -121,26 +123,28 @@ def copy_positions(
     unit, factors = common_unit(own_units, canonical_unit(unit), None, head.pixel_nanometres)
 
     sizes: list[int] = []
-    invalid, lowest, highest = 0, np.full(len(axes), np.inf), np.full(len(axes), -np.inf)
+    invalid = np.zeros(len(axes), int)  # the rows that lack an axis or a later one
+    lowest, highest = np.full(len(axes), np.inf), np.full(len(axes), -np.inf)
     for piece, batch in enumerate(
         stream.batches([roles[r] for r in (*axes, "frame") if r in roles])
     ):
         report(1 - 0.98**piece)  # a text file does not tell its length
         stream.widen_types(batch)
         columns = np.array([floats_in(batch, roles[a], sum(sizes)) * factors[a] for a in axes])
-        unusable = ~np.isfinite(columns).all(axis=0)
-        columns[:, unusable] = np.nan
+        # Only the whole table tells whether z is used, so a row that lacks it keeps y and x.
+        unusable = np.logical_or.accumulate(~np.isfinite(columns[::-1]))[::-1]
+        columns[unusable] = np.nan
         lowest = np.fmin(lowest, np.fmin.reduce(columns, axis=1, initial=np.inf))
         highest = np.fmax(highest, np.fmax.reduce(columns, axis=1, initial=-np.inf))
         np.save(folder / f"positions-{piece}.npy", columns)
         if "frame" in roles:
             np.save(folder / f"frames-{piece}.npy", floats_in(batch, roles["frame"], sum(sizes)))
         sizes.append(len(batch))
-        invalid += int(unusable.sum())
-    flat = axes[0] == "z" and lowest[0] >= highest[0]
-    farthest = float(np.abs([lowest, highest]).max()) if invalid < sum(sizes) else 0.0
+        invalid += unusable.sum(axis=1)
+    first = int(axes[0] == "z" and lowest[0] >= highest[0])
+    farthest = float(np.nan_to_num(np.abs([lowest, highest]), posinf=0).max())
     return TableParts(
-        folder, np.array(sizes), tuple(axes[int(flat) :]), unit, roles, invalid, farthest
+        folder, np.array(sizes), tuple(axes[first:]), unit, roles, int(invalid[first]), farthest
     )
 
 
