@@ -1,5 +1,7 @@
 """Foci and FISH spots, against the local noise."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -80,3 +82,40 @@ def test_tiles_and_frames_give_the_spots_of_the_whole():
 
 def test_the_sample_has_its_foci():
     assert abs(nd.segment(SAMPLES / "markers.tif", find="spots", channel=1).n_clusters - 140) <= 4
+
+
+def nuclei_with_foci(sigma, peak=300):
+    """Four nuclei 130 pixels wide, each with five foci in a second channel."""
+    centres = 90 + 180 * np.argwhere(np.ones((2, 2)))
+    labels, light = discs((360, 360), centres, 65), np.zeros((360, 360))
+    angles = np.arange(5) * 2 * np.pi / 5
+    places = centres[:, None] + np.rint(38 * np.c_[np.sin(angles), np.cos(angles)]).astype(int)
+    light[*places.reshape(-1, 2).T] = peak * 2 * np.pi * sigma**2
+    haze = ndimage.gaussian_filter(1.0 * (labels > 0), 2)
+    channels = 100 + 900 * haze, 100 + 80 * haze + ndimage.gaussian_filter(light, sigma)
+    return np.random.default_rng(0).poisson(channels), labels
+
+
+@pytest.mark.parametrize(("sigma", "peak"), [(1.5, 300), (4, 300), (6, 300), (4, 0)])
+def test_foci_of_any_width_that_a_nucleus_can_hold_are_counted(sigma, peak):
+    image, labels = nuclei_with_foci(sigma, peak)
+    found = nd.segment(image, axes="CYX", channel=0, spots=1)
+    for result in (found, nd.measure(labels, image, spots=1)):
+        assert result.table["spot_count"].tolist() == [5 * bool(peak)] * 4
+
+
+def test_the_options_of_counted_spots_are_kept_in_the_settings():
+    image, options = nuclei_with_foci(1.5, 25)[0], {"axes": "CYX", "channel": 0, "spots": 1}
+    usual = nd.segment(image, **options)
+    for tuned in ({"spot_sensitivity": 0}, {"spot_diameter": 30}):
+        result = nd.segment(image, **options, **tuned)
+        assert result.totals["spot_count"] < usual.totals["spot_count"]
+        assert nd.segment(image, axes="CYX", settings=result.settings).totals == result.totals
+
+
+def test_the_channel_of_the_foci_does_not_stand_in_for_that_of_the_nuclei():
+    image = nd.read_image(SAMPLES / "markers.tif")
+    settings = nd.segment(image, channel="DAPI", spots="gH2AX").settings
+    foci = replace(image, data=image.data[1:2], channel_names=("gH2AX",))
+    with pytest.raises(nd.InputError, match="no channel 'DAPI'"):
+        nd.segment(foci, settings=settings)

@@ -28,6 +28,17 @@ class MeasureOptions(Options):
         "The channel whose spots to count in each object, by name or by number from 0.",
         unset="none",
     )
+    spot_diameter: float | None = parameter(
+        None,
+        "Spot diameter",
+        "The width of a typical spot among those that are counted.",
+        quantity="length",
+        advanced=True,
+        gt=0,
+    )
+    spot_sensitivity: float = parameter(
+        0.5, "Spot sensitivity", "Higher counts fainter spots.", advanced=True, ge=0, le=1
+    )
     gate: str = parameter(
         "",
         "Gate",

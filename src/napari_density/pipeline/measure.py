@@ -94,12 +94,14 @@ def measure(
     placed = _placed(_connected(array) if array.dtype == bool else array, image, "labels")
     region = None if mask is None else as_mask(mask, image)
     cores = None if nuclei is None else _placed(_array_of(nuclei), image, "nuclei")
+    labelled = LabelledImage(image, placed, region, cores)
     with reporting(progress):
         share = 0.0 if asked.spots is None else 0.7
         with stage("Finding spots", 0.0, share):
-            spots = spot_table(image, region, asked.spots, given_spots)
+            width = None if asked.spots is None else _usual_width(labelled)
+            spots = spot_table(image, region, asked, given_spots, width)
         with stage("Measuring", share, 1.0):
-            measured = measure_labels(LabelledImage(image, placed, region, cores), asked, spots)
+            measured = measure_labels(labelled, asked, spots)
     notes = (saved.version_notes() if saved else ()) + measured.notes
     if measured.table["label"].tolist() == [np.iinfo(np.uint8).max]:
         notes += ("The only label is 255. To measure the parts of a mask apart, give labels > 0.",)
@@ -151,6 +153,13 @@ def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) ->
         raise InputError("These settings were made by cluster, and cannot be used to measure.")
     kept = saved.with_values({"ring": None}) if "ring" in given else saved  # whatever its unit
     return kept.restore(MeasureOptions, unit).replace(**given)
+
+
+def _usual_width(labelled: LabelledImage) -> float | None:
+    """The median side of the objects' boxes, within a plane."""
+    extents = labelled.extents()
+    sides = ((extents.last - extents.first + 1) * labelled.image.spacing_zyx)[:, 1:]
+    return float(np.median(sides)) if sides.size else None
 
 
 def _array_of(labels: Any) -> Any:

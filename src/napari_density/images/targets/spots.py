@@ -8,6 +8,7 @@ from napari_density.images.density import PixelDensity
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, over_local_noise
 from napari_density.images.learned.network import WorkingImage
+from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, signal_of, with_range
 from napari_density.images.targets.base import DensityTarget, Estimate
@@ -15,6 +16,8 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.units import rounded
 
 _USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
+_REDUCTION = 3  # from one scale at which spots are looked for to the next
+_ACROSS_OBJECT = 4  # spots, at the least
 _GLANCE = 9, 256, 256  # the pixels from which the diameter is taken
 _MARGIN = 80  # working pixels: those that give the local noise, and those that the network sees
 
@@ -46,14 +49,38 @@ class Spots(DensityTarget):
 
 
 def _diameter(blocks: list[Block], options: ImageOptions) -> float:
-    """Of the spots in the middle of each block."""
-    widths, pixel = [], min(blocks[0].spacing[1:])
+    """Of the spots in the middle of each block, at the scale at which the most are seen.
+
+    Wide ones are looked for only within objects of a known size, which would else pass for spots.
+    """
+    pixel = min(blocks[0].spacing[1:])
+    widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT / pixel
+    sides = np.multiply(_GLANCE, (1, _REDUCTION, _REDUCTION) if widest > _WIDEST else 1)
+    starts = (np.maximum(np.subtract(block.shape, sides) // 2, 0) for block in blocks)
+    blocks = [b.cut(tuple(map(slice, s, s + sides))) for b, s in zip(blocks, starts, strict=True)]
+    count, widths = _spots_seen(blocks, options, 1, 0, np.inf)
+    diameter, reduction = min(np.median(widths or _USUAL), _WIDEST), 1
+    while _WIDEST * reduction < widest:
+        narrowest, reduction = _WIDEST * reduction, _REDUCTION * reduction
+        wider, widths = _spots_seen(blocks, options, reduction, narrowest, widest)
+        if wider > count:
+            count, diameter = wider, np.median(widths)
+    return pixel * rounded(float(diameter), 2)
+
+
+def _spots_seen(
+    blocks: list[Block], options: ImageOptions, reduction: int, narrowest: float, widest: float
+) -> tuple[int, list[float]]:
+    """The number of sure spots within a range of widths, and the width at each of their pixels."""
+    count, widths = 0, []
+    options = options.replace(diameter=_USUAL * reduction * min(blocks[0].spacing[1:]))
     for block in blocks:
-        starts = np.maximum(np.subtract(block.shape, _GLANCE) // 2, 0)
-        middle = block.cut(tuple(map(slice, starts, starts + _GLANCE)))
-        maps = _view(middle, options).maps(SPOT_CONTRAST)
-        widths += (WIDTH * np.exp(maps.width[expit(maps.depth) > 0.7])).tolist()
-    return pixel * min(rounded(float(np.median(widths or _USUAL)), 2), _WIDEST)
+        maps = _view(block, options).maps(SPOT_CONTRAST)
+        width = reduction * WIDTH * np.exp(maps.width)
+        is_sure = (expit(maps.depth) > 0.7) & (width > narrowest) & (width <= widest)
+        count += len(connected_pieces(is_sure)[1]) - 1
+        widths += width[is_sure].tolist()
+    return count, widths
 
 
 def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> tuple[float, float]:

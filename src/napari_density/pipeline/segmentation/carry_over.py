@@ -40,7 +40,8 @@ def plan_for(
     if not TARGETS[plan.options.find].covers_image:  # only a user chooses a plain threshold
         plan = _as_requested(plan, {"threshold"})
     plan = _without_outdated(plan, saved, image)
-    if image.n_channels == 1 and "channel" in plan.inherited:  # such as a channel split off
+    is_alone = image.n_channels == 1 and plan.options.spots not in image.channel_names
+    if is_alone and "channel" in plan.inherited:  # such as a channel split off
         plan = replace(plan, options=plan.options.replace(channel=None))
     plan, notes = _rescaled(plan, saved, image)
     return plan, (*saved.version_notes(), *notes)

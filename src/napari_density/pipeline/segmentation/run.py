@@ -11,6 +11,7 @@ from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import ImageResult
+from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.parameters import takes_options
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting, stage
@@ -101,9 +102,10 @@ def segment(
             **options,
         )
         tiling = plan_tiles(job, tile_size)
+        width = job.options.nucleus_diameter or job.options.diameter
         share = 0.25 if job.options.spots is None else 0.45
         with stage("Finding spots", 0.25, share):
-            spots = spot_table(job.image, job.mask, job.options.spots, given_spots, tile_size)
+            spots = spot_table(job.image, job.mask, job.options, given_spots, width, tile_size)
         check_gates(job.image, job.options, spots, with_nuclei=job.options.nuclei is not None)
 
         with destination_for(job, tiling, output, overwrite) as destination:
@@ -145,15 +147,25 @@ def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarr
 def spot_table(
     image: Picture,
     mask: Picture | None,
-    channel: int | str | None,
+    options: MeasureOptions,
     given: Any,
+    object_diameter: float | None,
     tile_size: int | None = None,
 ) -> pd.DataFrame | None:
     """The spots that are given, else those found in a channel, else None."""
     if given is not None:
         return given_spot_table(given, image)
-    if channel is None:
+    if options.spots is None:
         return None
-    number, region = channel_number(channel, image), mask and mask.data
-    found = segment(image, find="spots", channel=number, mask=region, tile_size=tile_size)
+    number = channel_number(options.spots, image)
+    found = segment(
+        image,
+        find="spots",
+        channel=number,
+        diameter=options.spot_diameter,
+        sensitivity=options.spot_sensitivity,
+        nucleus_diameter=object_diameter,
+        mask=mask and mask.data,
+        tile_size=tile_size,
+    )
     return as_spot_table(found.table, number)
