@@ -260,3 +260,14 @@ def test_the_controls_move_the_result_the_way_that_they_say():
     assert 0 < inner.n_clusters == (~usual.table.touches_border).sum() < usual.n_clusters
     assert inner.labels.max() == inner.n_clusters
     assert inner.labels[1:-1, 1:-1].sum() == inner.labels.sum()
+
+
+def test_an_empty_well_is_judged_by_the_saved_levels_and_a_dim_one_by_its_own():
+    rng, centres = np.random.default_rng(0), 50 + 100 * np.argwhere(np.ones((4, 4)))
+    nuclei = ndimage.gaussian_filter(1.0 * (discs((400, 400), centres, 18) > 0), 1.5)
+    mottle = ndimage.gaussian_filter(rng.normal(size=nuclei.shape), 10)
+    full, dim, empty = rng.poisson([100 + 1200 * nuclei, 100 + 40 * nuclei, 100 + 120 * mottle])
+    settings = nd.segment(full).settings
+    assert nd.segment(dim, settings=settings).n_clusters == 16
+    result = nd.segment(empty, settings=settings)
+    assert result.n_clusters == 0 and "saved ones were used" in result.summary

@@ -22,6 +22,8 @@ SMALLEST = 0.08
 class Estimate(NamedTuple):
     options: ImageOptions
     notes: tuple[str, ...] = ()
+    is_unclear: bool = False
+    """Whether the levels rest on things that hardly look like objects, as in an empty well."""
 
 
 class Target(ABC, Generic[DensityT]):

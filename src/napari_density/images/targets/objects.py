@@ -64,9 +64,9 @@ class Objects(DensityTarget):
         if options.contrast:
             return Estimate(chosen)
         contrast, seen = search.settled(sample.holding(diameter), appearance, diameter)
-        return Estimate(
-            chosen.replace(contrast=contrast), _advice(blocks, appearance, seen) if tried else ()
-        )
+        notes = _advice(blocks, appearance, seen) if tried else ()
+        is_unclear = seen.clarity < _FAMILIAR_IN_TISSUE
+        return Estimate(chosen.replace(contrast=contrast), notes, is_unclear)
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.threshold is not None:

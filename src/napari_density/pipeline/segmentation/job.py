@@ -105,7 +105,12 @@ def prepare(
     with stage("Estimating sizes and levels", 0.0, 0.25):
         own_extent = data_extent(image)
         sample = Sample(image, region, range(image.n_frames), own_extent)
-        found, remarks = target.estimate(sample, options)
+        found, remarks, is_unclear = target.estimate(sample, options)
+        if is_unclear and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
+            frozen = plan_for(image, plan.method, given, plan.saved.reusing("all"))[0].options
+            if frozen.contrast and frozen.contrast != found.contrast:
+                found = found.replace(**{name: getattr(frozen, name) for name in _LEVELS})
+                remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
     if image.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
 
