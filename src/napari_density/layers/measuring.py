@@ -16,6 +16,7 @@ from napari_density.layers.regions import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE
+from napari_density.pipeline.segmentation.inputs import channel_number
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6
@@ -90,7 +91,8 @@ def _spots(source: ImageSource, result: ImageResult) -> list[LayerData]:
     sizes = dict(zip(SPACE, source.image.spacing_zyx, strict=True))
     roles = source.axes.letters[-place.ndim :]
     names = ["frame" if role == "T" else f"centroid_{role.lower()}" for role in roles]
-    places = spots.reindex(columns=names, fill_value=0).to_numpy(float)
+    channel = channel_number(result.settings.resolved["spots"], source.image)
+    places = spots.assign(centroid_c=channel).reindex(columns=names, fill_value=0).to_numpy(float)
     keywords = {
         "name": f"{source.name} counted spots",
         "features": spots.reset_index(drop=True),

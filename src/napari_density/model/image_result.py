@@ -50,8 +50,14 @@ class ImageResult(Result):
     @property
     def caption(self) -> str:
         """For example "36 objects (Mean shift)"."""
-        found = counted(self.n_clusters, self.noun)
+        found = self._count()
+        if self.spots is not None:
+            found += f" with {counted(self.totals['spot_count'], 'spot')}"
         return f"{found} ({self.method.title})" if self.method else found
+
+    @property
+    def n_frames(self) -> int:
+        return self.labels.shape[self.axes.index("T")] if "T" in self.axes else 1
 
     @property
     def gates(self) -> list[Gate]:
@@ -84,7 +90,7 @@ class ImageResult(Result):
     @property
     def totals(self) -> dict[str, Any]:
         """The spots in the objects, and each class's count and share. No objects have no mean."""
-        totals: dict[str, Any] = {}
+        totals: dict[str, Any] = {"frames": self.n_frames} if self.n_frames > 1 else {}
         sums = [(gate.name, f"{gate.name}_count", f"{gate.name}_share") for gate in self.gates]
         if self.spots is not None:
             sums.insert(0, ("spot_count", "spot_count", "mean_spot_count"))
@@ -93,8 +99,12 @@ class ImageResult(Result):
             totals[mean] = totals[count] / self.n_clusters if self.n_clusters else None
         return totals
 
+    def _count(self) -> str:
+        found = counted(self.n_clusters, self.noun)
+        return f"{found} in {self.n_frames:,} frames" if self.n_frames > 1 else found
+
     def _found(self) -> str:
-        parts = [counted(self.n_clusters, self.noun)]
+        parts = [self._count()]
         if self.noun != "region":
             parts.append(f"{self.noise_share:.0%} background")
         if self.n_clusters and self.spots is not None:

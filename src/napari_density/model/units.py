@@ -68,7 +68,7 @@ def conversion(source: str | None, target: str | None) -> float:
         advice = "Take an image in its pixels (unit='px', or --unit px)"
     raise InputError(
         f"Lengths in {source or 'pixels'} cannot be used on data in {target or 'pixels'}. "
-        f"{advice}, or choose the lengths anew (--reuse requested)."
+        f"{advice}, or choose the lengths anew (--reuse requested) if none was set or taught."
     )
 
 

@@ -1,6 +1,7 @@
 """Writing a result as the command line does."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.outlines import save_outlines
-from napari_density.pipeline.segmentation.inputs import image_from
+from napari_density.pipeline.segmentation.inputs import channel_number, image_from
 
 _WITH_LENGTHS = "regions", "spots"
 
@@ -111,7 +112,10 @@ def write_drafts(
         elif isinstance(result, ImageResult) and image is not None:
             from napari_density.plots.overlay import overlay_image
 
-            overlay = overlay_image(image, result.labels, result.caption, result.spots)
+            counted_in = None
+            with suppress(InputError):  # the caller may give another image to draw on
+                counted_in = channel_number(result.settings.resolved.get("spots"), image)
+            overlay = overlay_image(image, result.labels, result.caption, result.spots, counted_in)
             overlay.save(drafts / files.OVERLAY, compress_level=1)
 
 

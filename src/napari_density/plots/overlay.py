@@ -14,6 +14,7 @@ _CONTRAST_SAMPLE = 200_000
 _LEAST_RANGE = 20  # times the usual difference between neighbouring pixels
 _CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
+_RING_PIXELS = 3  # the radius around a counted spot
 _FOOTER = 30  # pixels
 
 
@@ -55,8 +56,8 @@ def outlined(
 ) -> np.ndarray:
     """The view as 8-bit RGB with square pixels, its longer side within `sides`.
 
-    Each label is outlined in its colour, and `tint` of that colour lies on its inside. Those
-    of the table `spots` that lie in the view and in an object get a white dot. A `channel` is shown
+    Each label is outlined in its colour, and `tint` of that colour lies on its inside. Those of the
+    table `spots` that lie in the view and in an object get a yellow ring. A `channel` is shown
     alone, in grey.
     """
     ids = Picture(labels, image.label_axes).read(view.frame, view.window)[0, 0]
@@ -79,8 +80,10 @@ def outlined(
     share = np.where(rim[drawn], np.float32(1), np.float32(tint))[:, None]
     colours[drawn] = own * share + colours[drawn] * (1 - share)
     if spots is not None:
-        for y, x in ((_spots_in(spots, image, view) + 0.5) * zoom * stretch).astype(int):
-            colours[max(0, y - width + 1) : y + width, max(0, x - width + 1) : x + width] = 255
+        pen = ImageDraw.Draw(sheet := Image.fromarray(colours))
+        for y, x in (_spots_in(spots, image, view) + 0.5) * zoom * stretch:
+            pen.circle((x, y), max(1, _RING_PIXELS * zoom), outline="yellow")
+        return np.array(sheet)
     return colours
 
 
@@ -94,10 +97,12 @@ def _spots_in(spots: Any, image: Picture, view: OverlayView) -> np.ndarray:
     return places[seen, 2:]
 
 
-def overlay_image(image: Picture, labels: Any, caption: str, spots: Any = None) -> Image.Image:
-    """The outlined image above a line with `caption` and a scale bar."""
+def overlay_image(
+    image: Picture, labels: Any, caption: str, spots: Any = None, channel: int | None = None
+) -> Image.Image:
+    """The outlined image, or one `channel` of it, above a line with `caption` and a scale bar."""
     view = telling_view(image, labels)
-    pixels = outlined(image, labels, view, spots=spots)
+    pixels = outlined(image, labels, view, spots=spots, channel=channel)
     height, width = pixels.shape[:2]
     sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
     sheet.paste(Image.fromarray(pixels))
