@@ -10,6 +10,7 @@ from label_images import discs
 from qtpy.QtCore import Qt
 
 import napari_density as nd
+from napari_density.layers.samples import sample_path
 from napari_density.widgets.measure_labels import MeasureLabels
 from napari_density.widgets.segment_image import SegmentImage
 
@@ -156,3 +157,15 @@ def test_a_run_for_spots_leaves_the_nuclei_to_count_them_in(opened, model, user)
     measuring.options.fields["spots"].value = model.layers["markers spots"]
     assert user.press(measuring).startswith("32 objects")
     assert measuring.outcome.result.totals["spot_count"] == 140
+
+
+def test_rings_lie_in_the_channel_of_the_spots_and_frames_are_named(opened, model, user):
+    pixels = np.stack([nd.read_image(sample_path("markers")).data] * 2)
+    model.add_image(pixels, name="movie", axis_labels=tuple("tcyx"))
+    panel = opened(SegmentImage)
+    panel.setup.options.set_values({"channel": 0, "spots": 1})
+    assert user.press(panel).startswith("64 objects in 2 frames")
+    assert panel.outcome.result.totals["frames"] == 2
+    assert set(model.layers["movie counted spots"].data[:, 1]) == {1}
+    panel.setup.options.set_values({"find": "spots", "channel": 1})
+    assert "per spot" not in user.press(panel)

@@ -30,7 +30,7 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
     table.measure.value = "count"
     user.type(table.least, least)
     user.until(lambda: not table.typing.isActive())
-    kept = result.table[result.table["count"] >= least].sort_values("count", kind="stable")
+    kept = result.table[result.table["count"] >= least].sort_values("molecules", kind="stable")
     points, prints = (
         model.layers["localisations clusters"],
         model.layers["localisations footprints"],
@@ -72,6 +72,8 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
     assert [type(layer).__name__ for layer in model.layers] == ["Tracks", "Points"]
     assert panel.picker.about.text().endswith("2-D in µm, frames, tracks")
 
+    panel.picker.region.value = model.add_shapes([[(0, 0, 0), (0, 9, 0), (0, 9, 9), (0, 0, 9)]])
+    assert panel.picker.region.value is not None
     (tmp_path / "odd.csv").write_text("east,north,when\n1,2,7\n3,4,8\n")
     user.picks(tmp_path / "odd.csv")
     user.press(panel, panel.importer)
@@ -82,6 +84,7 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
         dialog.roles[role].value = name
     user.type(dialog.pixel_size, 100)
     user.press(panel, dialog.confirm)
+    assert panel.picker.region.value is None
     table = panel.picker.source().table
     assert (table.coordinates.tolist(), table.unit) == ([[200, 100], [400, 300]], "nm")
     assert table.frames.tolist() == [7, 8]

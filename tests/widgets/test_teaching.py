@@ -43,6 +43,21 @@ def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user
     assert examples.labels.data[131:].any()
 
 
+def test_a_lesson_follows_a_typed_pixel_size_and_outlasts_an_image_without(panel, model, user):
+    user.press(panel, panel.teaching.teach)
+    in_pixels = panel.outcome.result.settings.resolved
+    user.tab(panel, "Set up")
+    user.type(panel.picker.pixel_size.across, 0.5)
+    user.press(panel)
+    panel.picker.layers.value = model.add_image(IMAGE[:, :-8], name="next")
+    assert "cannot be used on data in pixels" in user.press(panel)
+    user.type(panel.picker.pixel_size.across, 0.5)
+    user.press(panel)
+    used = panel.outcome.result.settings.resolved
+    assert panel.outcome.layer.name == "next" and panel.outcome.result.n_clusters > 0
+    assert (used["lesson"], used["diameter"]) == (in_pixels["lesson"], in_pixels["diameter"] / 2)
+
+
 def test_examples_are_saved_and_taken_up_again(panel, model, user, tmp_path):
     before = Examples.of(model, model.layers["well"])
     user.picks(tmp_path / "examples.tif")

@@ -109,6 +109,7 @@ class ClusterPoints(Workbench):
         for made in layers:
             layer = self.viewer.add_layer(Layer.create(*made))
         table = layer.metadata[IMPORTED].table
+        self.picker.region.value = None  # it was drawn on another recording
         self.viewer.dims.ndisplay = min(layer.ndim, 3)  # a plane of a 3-D cloud is all but empty
         if layer.ndim == 3 and not any(isinstance(each, Image) for each in self.viewer.layers):
             # A region is drawn in the 2-D view, which must then show all depths at once.

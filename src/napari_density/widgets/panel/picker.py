@@ -35,6 +35,9 @@ _READ_AGAIN = {
 class LayerPicker(QWidget):
     """The layer, the roles of its axes, its level, further channels and the region."""
 
+    is_calibrating = False
+    """Whether the change that it reports is a pixel size which the user typed in."""
+
     changed = Signal()
     """What `source` gives is no longer what it gave."""
 
@@ -186,7 +189,9 @@ class LayerPicker(QWidget):
             self.pixel_size.clear()
             with self._unwatched():
                 set_pixel_size(self._viewer, layer, self.axes.letters, sizes, self.pixel_size.unit)
+            self.is_calibrating = True
             self.refresh()
+            self.is_calibrating = False
 
     def _show_pixel_size(self, layer: Image) -> None:
         image = calibration_of(layer, self.axes.letters + "S" * layer.rgb)[0]

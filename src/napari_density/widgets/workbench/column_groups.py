@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_LEADING = ("label", "track", "dwell_seconds", "dwell_frames", "count", "p_value", "frame")
+_LEADING = (
+    *("label", "track", "dwell_seconds", "dwell_frames", "region"),
+    *("molecules", "tracks", "count", "p_value", "frame"),
+)
 _POSITIONS = ("centroid_", "centre_", "spread_")
 _MAIN = ("area", "volume", "spot_count", "dab_optical_density")
 _MAIN_OF_CHANNELS = ("mean_intensity", "ring_ratio", "nucleus_cytoplasm_ratio")

@@ -10,6 +10,8 @@ from napari_density.layers.image_source import ImageSource
 from napari_density.methods import METHODS
 from napari_density.model.channels import ALL_CHANNELS, nuclear_channel
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.settings import Settings
+from napari_density.pipeline.segmentation.carry_over import calibrated
 from napari_density.widgets.controls.layout import Fold, FormGrid
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
@@ -85,8 +87,18 @@ class ImageSetup(SetupTab):
             "stain": coloured and fields["channel"].value is None,
             "nucleus_diameter": channels and fields["nuclei"].value is not None,
         }
+        used["spots"] &= fields["find"].value != "spots"
+        counts_spots = used["spots"] and fields["spots"].value is not None
+        used |= dict.fromkeys(("spot_diameter", "spot_sensitivity"), counts_spots)
         of_others = _TARGET_OPTIONS - TARGETS[fields["find"].value].own_options
         return {*of_others, *(name for name in used if not used[name])}
+
+    def _adapted(self, settings: Settings, source: ImageSource) -> Settings:
+        """Lengths in pixels follow a pixel size that the user types in."""
+        if not (self._picker.is_calibrating and source.unit and not settings.unit):
+            return settings
+        before = (settings.sampling.spacing or (1.0,))[-1]
+        return calibrated(settings, source.unit, source.image.spacing_zyx[-1] / before)
 
     def _for_fields(self, values: dict[str, Any]) -> dict[str, Any]:
         """A channel may be saved by name, and its field holds numbers."""

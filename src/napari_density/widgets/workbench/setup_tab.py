@@ -79,6 +79,10 @@ class SetupTab(QScrollArea):
         """Options as settings keep them, from what their fields hold."""
         return options
 
+    def _adapted(self, settings: Settings, source: Any) -> Settings:
+        """Loaded settings as they hold now that the source has changed."""
+        return settings
+
     def _remarks_on(self, plan: Plan[Any]) -> tuple[str, ...]:
         """What the banner should say of loaded settings on the picked layer."""
         return ()
@@ -158,10 +162,16 @@ class SetupTab(QScrollArea):
         same_unit, self._unit = source.unit == self._unit, source.unit
         try:
             edited = self.request()
-            self.load(edited.settings or loaded, self._loaded_name)
+            self.load(self._adapted(edited.settings or loaded, source), self._loaded_name)
         except InputError as error:
-            self.forget()
             cause = str(error).partition(". ")[0].rstrip(".")  # the way out is for a script
+            if loaded.resolved.get("lesson"):  # it may not be saved yet
+                self._origin.setText(
+                    f"The lesson of {self._loaded_name} does not fit this layer. {cause}. "
+                    "Change the layer or its pixel size, or press Forget."
+                )
+                return
+            self.forget()
             self.noticed.emit(f"The settings of {self._loaded_name} were set aside. {cause}.")
             return
         if same_unit:
