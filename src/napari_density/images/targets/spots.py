@@ -17,6 +17,7 @@ from napari_density.model.units import rounded
 
 _USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
 _REDUCTION = 3  # from one scale at which spots are looked for to the next
+_STRAYS = 2  # so few wide spots may be bumps on the objects' outlines
 _ACROSS_OBJECT = 4  # spots, at the least
 _GLANCE = 9, 256, 256  # the pixels from which the diameter is taken
 _MARGIN = 80  # working pixels: those that give the local noise, and those that the network sees
@@ -63,7 +64,7 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
     while _WIDEST * reduction < widest:
         narrowest, reduction = _WIDEST * reduction, _REDUCTION * reduction
         wider, widths = _spots_seen(blocks, options, reduction, narrowest, widest)
-        if wider > count:
+        if wider > max(count, _STRAYS):
             count, diameter = wider, np.median(widths)
     return pixel * rounded(float(diameter), 2)
 
