@@ -6,8 +6,10 @@ from point_sets import distances, point_sets, squared_distances, weights_for
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+import napari_density as nd
 from napari_density import InputError
 from napari_density.neighbours import nearest
+from napari_density.neighbours.arrays import sorted_keys
 from napari_density.neighbours.balls import count_within, radius_holding
 from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.density import covariance_at, kernel_density, slope_at
@@ -123,3 +125,15 @@ def test_components_are_named_by_their_smallest_member(pairs):
     linked[a, b] = True
     names = connected_components(linked, directed=False)[1]
     np.testing.assert_array_equal(components(30, a, b), [np.argmax(names == n) for n in names])
+
+
+@given(st.integers(0, 46), st.booleans(), st.integers(1, 3), st.integers(0))
+def test_the_radix_sort_equals_numpys(bits, signed, threads, seed):
+    size, high = 100_000, 2**bits
+    values = np.random.default_rng(seed).integers(-high * signed, high, size)
+    keys = values << size.bit_length() | np.arange(size)
+    nd.set_threads(threads)
+    try:
+        np.testing.assert_array_equal(sorted_keys(keys.copy(), size.bit_length()), np.sort(keys))
+    finally:
+        nd.set_threads(None)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import aside
-from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
+from napari_density.neighbours.arrays import LIGHT_CHUNK, sorted_keys
 from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_both, run_chunks
@@ -69,7 +69,7 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     keys = np.empty(size, np.int64)
     run_chunks(_name_cells, size, places, lower, 1 / side, strides, shift, keys, first=LIGHT_CHUNK)
     if shift:
-        sort_in_place(keys)
+        keys = sorted_keys(keys, shift)
         order = np.empty(size, np.int32)
     else:
         order = np.argsort(keys).astype(np.int32)
@@ -168,17 +168,17 @@ def _gather(
 
 
 @kernel
-def _occupied_cells(sorted_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _occupied_cells(of_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = 1
-    for i in range(1, len(sorted_keys)):
-        count += sorted_keys[i] != sorted_keys[i - 1]
+    for i in range(1, len(of_points)):
+        count += of_points[i] != of_points[i - 1]
     keys, starts = np.empty(count + KEY_LANES, np.int64), np.empty(count + 1, np.int32)
     cell, previous = 0, -1
-    for i in range(len(sorted_keys)):
-        keys[cell], starts[cell] = sorted_keys[i], i  # written over unless a cell starts here
-        cell += sorted_keys[i] != previous
-        previous = sorted_keys[i]
-    _close_cells(keys, starts, count, len(sorted_keys))
+    for i in range(len(of_points)):
+        keys[cell], starts[cell] = of_points[i], i  # written over unless a cell starts here
+        cell += of_points[i] != previous
+        previous = of_points[i]
+    _close_cells(keys, starts, count, len(of_points))
     return keys, starts
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_density.model.progress import aside, report
-from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_in_place
+from napari_density.neighbours.arrays import LIGHT_CHUNK, sorted_keys
 from napari_density.neighbours.threads import run_chunks
 
 
@@ -24,7 +24,7 @@ def lexicographic_order(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys[start:stop] = bits >> shift << shift | np.arange(start, stop)
 
     run_chunks(pack, size, first=LIGHT_CHUNK)
-    sort_in_place(keys)
+    keys = sorted_keys(keys, shift)
     order = keys & ((1 << shift) - 1)
     keys >>= shift
     differs = np.ones(size, bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.methods.domains.trees import Domains
-from napari_density.neighbours.arrays import gathered, inverted, sort_in_place
+from napari_density.neighbours.arrays import gathered, inverted, sorted_keys
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -23,9 +23,9 @@ class Delegates(NamedTuple):
 
 def choose_delegates(cloud: Cloud, domains: Domains, size: int, dense_share: float) -> Delegates:
     """At most `size` for each domain, `dense_share` of them its densest points."""
-    keys = domains.of_point.astype(np.int64) << 32 | domains.ranks
-    sort_in_place(keys)
-    members = gathered(inverted(domains.ranks), keys & 0xFFFFFFFF)
+    by_rank = inverted(domains.ranks)
+    keys = gathered(domains.of_point, by_rank).astype(np.int64) << 32 | np.arange(len(by_rank))
+    members = gathered(by_rank, sorted_keys(keys, 32) & 0xFFFFFFFF)
     members = np.repeat(members, gathered(cloud.copies, members))
     starts = np.append(0, np.cumsum(np.bincount(domains.of_point, cloud.copies))).astype(np.int64)
     goes = np.zeros(len(members), bool)

@@ -19,6 +19,7 @@ from napari_density.neighbours.arrays import gathered
 from napari_density.neighbours.balls import at_least, radius_holding
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
+from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.neighbours.spanning_tree import spanning_tree
 
 _CORE_SHARE = 1 / 3  # of a small cluster
@@ -146,7 +147,7 @@ class HDBSCAN(Method):
         with stage("Building the spanning tree", 0.4, 0.85):
             a, b, weight = spanning_tree(cloud.tree, core, near)
         with stage("Selecting clusters", 0.85, 1.0):
-            rising = np.argsort(weight)
+            rising = lexicographic_order(weight[:, None])[0]
             a, b, weight = (gathered(column, rising) for column in (a, b, weight))
             limit = self.noise_distance or np.inf
             edges = a, b, np.minimum(weight, limit)
