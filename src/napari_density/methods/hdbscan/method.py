@@ -21,6 +21,7 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 from napari_density.neighbours.ordering import lexicographic_order
 from napari_density.neighbours.spanning_tree import spanning_tree
+from napari_density.neighbours.threads import run_both
 
 _CORE_SHARE = 1 / 3  # of a small cluster
 _TABLE_WIDTHS = 6, 24  # wider tables save searches for the spanning tree, but cost more than that
@@ -151,8 +152,9 @@ class HDBSCAN(Method):
             a, b, weight = (gathered(column, rising) for column in (a, b, weight))
             limit = self.noise_distance or np.inf
             edges = a, b, np.minimum(weight, limit)
-            tree, node, level = condense(
-                cloud, np.minimum(core, limit), edges, at_least(min_cluster_size)
+            (tree, node, level), between_rows = run_both(
+                lambda: condense(cloud, np.minimum(core, limit), edges, at_least(min_cluster_size)),
+                lambda: _between_rows(cloud, core, a, b, weight),
             )
             groups, strength = select_clusters(
                 tree,
@@ -175,7 +177,7 @@ class HDBSCAN(Method):
             tree=tree,
             branch=cloud.to_rows(node, -1),
             level=cloud.to_rows(level, 0),
-            spanning_tree=_between_rows(cloud, core, a, b, weight),
+            spanning_tree=between_rows,
         )
 
 
