@@ -18,7 +18,7 @@ def dwell_times(
 
     A visit whose track ends at the site is censored: it counts for as long as it was seen. It
     enters the fit only from the length at which it could not have been missed. That is
-    `SHORTEST_VISIT`, or more than the `site_rows` that make a site if it has to make its own.
+    `SHORTEST_VISIT`, or more than the site's other visits lack of the `site_rows` that make one.
     """
     from scipy.special import gammaincinv
 
@@ -27,8 +27,7 @@ def dwell_times(
     if not ended.any():
         return None
     of_others = visits.groupby("label")["count"].transform("sum") - visits["count"]
-    entry = np.where(of_others < site_rows, int(site_rows) + 1, 0)
-    entry = entry.clip(SHORTEST_VISIT, frames[ended].max())
+    entry = (int(site_rows) + 1 - of_others.to_numpy()).clip(SHORTEST_VISIT, frames[ended].max())
     whole = visits["complete"].to_numpy() & (frames >= entry)
     delay = _delay(frames[whole], entry[whole])
     entry = np.maximum(entry, delay + 1)
