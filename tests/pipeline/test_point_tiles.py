@@ -135,7 +135,7 @@ def test_a_z_with_gaps_is_read_as_in_memory(z, tmp_path):
 def test_joined_files_with_decimal_commas_come_out_as_numbers(tmp_path):
     rows = field().round(2).assign(id=7, note="1,5 mM")
     parts = (part.to_csv(sep=";", decimal=",", index=False) for part in (rows[:5000], rows[5000:]))
-    (source := tmp_path / "in.csv").write_text("".join(parts))
+    (source := tmp_path / "in.csv").write_text("  \n".join(parts))
     expected = rows.assign(label=METHOD.fit(rows[["y", "x"]]).labels)
     for name, read in (("out.parquet", pd.read_parquet), ("rows.csv", pd.read_csv)):
         nd.cluster(source, METHOD, output=tmp_path / name)

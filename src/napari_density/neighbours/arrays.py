@@ -42,7 +42,7 @@ def inverted(order: np.ndarray) -> np.ndarray:
 def sorted_keys(keys: np.ndarray, row_bits: int) -> np.ndarray:
     """Int64 keys in order, given that their lowest `row_bits` are so already. They are used up.
 
-    A radix sort, since NumPy's takes five times as long on some processors as on others.
+    A radix sort, since NumPy's can take several times as long.
     """
     if len(keys) < LIGHT_CHUNK:
         return np.sort(keys)

@@ -119,12 +119,17 @@ def open_delimited(path: Path, scratch: Path) -> TableStream:
         raise InputError(f"{path} cannot be read in parts. Save it as Parquet, or as UTF-8 CSV.")
     schema = pa.schema(dict.fromkeys(head.rows, pa.string()))
     reading = csv.ReadOptions(
+        use_threads=False,
         block_size=_READ_BYTES,
         skip_rows=layout.first_row,
         column_names=layout.names,
         encoding=guess.original_encoding or "utf-8",
     )
-    parsing = csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True)
+    parsing = csv.ParseOptions(
+        delimiter=layout.separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+    )
     as_text = csv.ConvertOptions(
         column_types=schema,
         include_columns=schema.names,
