@@ -152,10 +152,11 @@ class HDBSCAN(Method):
             a, b, weight = (gathered(column, rising) for column in (a, b, weight))
             limit = self.noise_distance or np.inf
             edges = a, b, np.minimum(weight, limit)
-            (tree, node, level), between_rows = run_both(
+            condensed, between_rows = run_both(
                 lambda: condense(cloud, np.minimum(core, limit), edges, at_least(min_cluster_size)),
                 lambda: _between_rows(cloud, core, a, b, weight),
             )
+            tree, node, level = condensed
             groups, strength = select_clusters(
                 tree,
                 node,
