@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 from numba import njit
 from numba.extending import register_jitable
 
-from napari_density.neighbours.compiler import KernelCompiler
-
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES: dict[int, tuple[str, str, str]] = {}
 """The module, name and file of every kernel and helper, by its id."""
@@ -25,11 +23,10 @@ def kernel(function: FunctionT) -> FunctionT:
     parallel kernels run at the same moment. Use `threads.run_chunks`.
     """
     _name_by_callees(function)
-    options: dict[str, Any] = _OPTIONS | {"pipeline_class": KernelCompiler}
     try:
-        return _listed(njit(cache=True, **options)(function), function)
+        return _listed(njit(cache=True, **_OPTIONS)(function), function)
     except RuntimeError:  # no cache folder is writable
-        return _listed(njit(**options)(function), function)
+        return _listed(njit(**_OPTIONS)(function), function)
 
 
 def inlined(function: FunctionT) -> FunctionT:
@@ -54,11 +51,11 @@ def _listed(compiled: Any, function: Any) -> Any:
 
 def _name_by_callees(function: Any) -> None:
     # Numba names its cache files after the function and watches only the function's own file.
-    # With the imported kernels' sources in the name, editing them leaves no caller stale.
+    # With the imported kernels' sources and this file in the name, no edit leaves a caller stale.
     callees = filter(None, map(_SOURCES.get, map(id, function.__globals__.values())))
     imported = {
         (name, _digest(file)) for module, name, file in callees if module != function.__module__
-    }
+    } | {(__name__, _digest(__file__))}
     function.__qualname__ += f"_{zlib.crc32(repr(sorted(imported)).encode()):08x}"
 
 
