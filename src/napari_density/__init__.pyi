@@ -42,5 +42,6 @@ from .pipeline.reports.pairs import pair_correlation as pair_correlation
 from .pipeline.reports.resolution import resolution_report as resolution_report
 from .pipeline.segmentation import estimate_settings as estimate_settings
 from .pipeline.segmentation import segment as segment
+from .pipeline.segmentation.steps import pixel_features as pixel_features
 from .pipeline.segmentation.teaching import teach as teach
 from .plots.theme import Theme as Theme

@@ -44,9 +44,14 @@ class Neighbourhoods:
     def quartiles(self) -> np.ndarray:
         return np.percentile(self.counts, [25, 50, 75]) if len(self.points) else np.full(3, np.nan)
 
-    def roles(self, threshold: float) -> np.ndarray:
-        """CORE where a ball holds `threshold`, BORDER within reach of such a point, else NOISE."""
+    def roles(self, threshold: float, clustered: np.ndarray | None = None) -> np.ndarray:
+        """CORE where a ball holds `threshold`, BORDER within reach of such a point, else NOISE.
+
+        Where it is known which points a method `clustered`, the noise is the others.
+        """
         core = self.counts >= at_least(threshold)
+        if clustered is not None:
+            return np.where(clustered, np.where(core, CORE, BORDER), NOISE).astype(np.uint8)
         roles = np.where(core, CORE, NOISE).astype(np.uint8)
         if core.any() and not core.all():
             tree, reach = build_tree(self.points[core]), self.radius * ON_THE_SPHERE
@@ -54,8 +59,8 @@ class Neighbourhoods:
             roles[~core] = np.where(reached > 0, BORDER, NOISE)
         return roles
 
-    def shares(self, threshold: float) -> dict[str, float]:
-        roles = self.roles(threshold)
+    def shares(self, threshold: float, clustered: np.ndarray | None = None) -> dict[str, float]:
+        roles = self.roles(threshold, clustered)
         return {
             f"{name}_share": float(np.mean(roles == role)) if len(roles) else np.nan
             for role, name in reversed(ROLE_NAMES.items())

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from napari_density.cli.declared import add_method_parameters, add_options, methods_from
 from napari_density.cli.parser import Flags
-from napari_density.methods import DEFAULT_METHODS, METHODS, method_named
+from napari_density.methods import METHODS, method_named
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.point_options import PointOptions
@@ -80,7 +80,10 @@ def add_method_flags(parser: ArgumentParser, several: bool = False) -> None:
             help=f"Any of {names}. Default: the first four. Each gets the parameters it takes.",
         )
     else:
-        default = "Default: meanshift for images, dbscan for points on a background, else dwgdpc."
+        default = (
+            "Default: meanshift for images, dbscan for pixels by position and for points on a "
+            "background, else dwgdpc."
+        )
         group.add_argument("-m", "--method", metavar="NAME", help=f"One of {names}. {default}")
     add_method_parameters(group)
 
@@ -89,7 +92,9 @@ def method_from(task: Task, flags: Flags) -> Method | None:
     """None if no flag speaks of it."""
     before = len(flags)
     name = flags.pop("method", None) or ("settings" in flags and flags["settings"].method)
-    (method,) = methods_from([method_named(name) if name else DEFAULT_METHODS[task]], flags)
+    kind = ImageOptions if task == "segment" else PointOptions
+    options = kind(**{key: flags[key] for key in flags.keys() & {"find", "position"}})
+    (method,) = methods_from([method_named(name or options.default_method)], flags)
     return method if len(flags) < before else None
 
 

@@ -1,6 +1,7 @@
 """An image's pixels as a method sees them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ class WeightedPixels:
     lattice: np.ndarray
     """The weights, with the axes Z, Y and X; 0 where there is no point. Counts sum these."""
     spacing: tuple[float, ...]
+    """Empty where position does not count."""
     method: Method
-    colours: np.ndarray | None = None
-    """Further coordinates on a last axis, scaled to lengths."""
+    colours: Any = None
+    """An array of further coordinates on a last axis, scaled to lengths; or None."""
 
     @property
     def coordinates(self) -> np.ndarray:

@@ -12,18 +12,23 @@ from napari_density.model.image_options import ImageOptions
 
 
 def estimate(blocks: list[Block], options: ImageOptions) -> tuple[ImageOptions, tuple[str, ...]]:
-    """The options made ready, and the threshold in words."""
+    """The options made ready, with the threshold as a pixel value, and that in words."""
+    appearance, level = appearance_of(blocks[0], options), options.threshold or 0.0
+    words = f"whose optical density of {options.stain} is above {level:.6g}"
+    if options.stain in ("none", "any"):
+        if options.threshold_is_share or (0 < level < 1 and all(map(_is_whole, blocks))):
+            share = 1 - level if appearance.is_dark else level
+            level = appearance.black + share * (appearance.white - appearance.black)
+        words = f"{'below' if appearance.is_dark else 'above'} {level:.6g}"
+    options = options.replace(threshold=level)
     if not options.diameter:  # the network saw nothing, but the threshold has the last word
         depth = max(float(_distance(_foreground(block, options), block).max()) for block in blocks)
         options = options.replace(diameter=2 * max(depth, *blocks[0].spacing[1:]))
-    appearance, share = appearance_of(blocks[0], options), _share(options)
-    level = appearance.black + (1 - share if appearance.is_dark else share) * (
-        appearance.white - appearance.black
-    )
-    words = f"{'below' if appearance.is_dark else 'above'} {level:.6g}"
-    if options.stain not in ("none", "any"):
-        words = f"whose optical density of {options.stain} is above {share:.6g}"
     return options.filled(contrast=1.0, min_diameter=0.0), (f"Objects are the pixels {words}.",)
+
+
+def _is_whole(block: Block) -> bool:
+    return block.values.dtype.kind != "f" or not np.any(np.modf(block.values)[0] ** 2 > 0)
 
 
 def density(block: Block, options: ImageOptions) -> PixelDensity:
@@ -49,9 +54,9 @@ def objects(
 
 
 def _share(options: ImageOptions) -> float:
-    """The threshold as a share of the range. Above 1 it was given as a pixel value."""
+    """The threshold as a share of the range. For a stain it is an optical density."""
     threshold, black, white = options.threshold or 0.0, options.black or 0.0, options.white or 0.0
-    if threshold <= 1 or options.stain not in ("none", "any"):
+    if options.stain not in ("none", "any"):
         return threshold
     return (white - threshold if options.polarity == "dark" else threshold - black) / (
         white - black

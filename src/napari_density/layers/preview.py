@@ -69,7 +69,8 @@ class Previewer:
         frame = int(np.clip(sliced.get("T", 0), 0, image.n_frames - 1))
         quick = {name: asked[name] for name in ("method", *_NO_NEW_ESTIMATE) if name in asked}
         slow = {name: value for name, value in asked.items() if name not in quick}
-        if "settings" in asked:  # how saved values carry over depends on all that was changed
+        # How saved values carry over depends on all that was changed, and so does a colour radius.
+        if "settings" in asked or asked.get("find") == "pixels":
             slow = asked
         slow = slow | {"method": slow.get("method", asked["method"].name), "frame": frame}
         settings = self._estimate(image, {"mask": mask}, **slow)
@@ -97,7 +98,7 @@ class Previewer:
         data, place = source.placed(labels, [start[axis] for axis in padded.axes])
         partial = image.shape_zyx != tuple(high - low)
         found = counted(len(ids_in(labels)), job.target.noun)
-        rough = partial and (job.method.is_global or job.target.covers_image)
+        rough = partial and bool(job.target.why_whole(job.options, job.method))
         summary = _summary(found, job.chosen, rough, cut_down)
         return Previewed(labels_layer(data, "", place), job.settings(), summary)
 

@@ -1,7 +1,6 @@
 """The clustering methods, one to a module, and their registry."""
 
 from napari_density.methods.registry import (
-    DEFAULT_METHODS,
     MAIN_METHODS,
     METHODS,
     as_method,
@@ -10,7 +9,6 @@ from napari_density.methods.registry import (
 )
 
 __all__ = [
-    "DEFAULT_METHODS",
     "MAIN_METHODS",
     "METHODS",
     "as_method",

@@ -62,6 +62,8 @@ class Method(Parameters):
     """The parameter that counts a neighbourhood's points, if one does."""
     on_pixels: ClassVar[dict[str, Any]] = {}
     """The values that parameters always take on the pixels of an image."""
+    pixel_breadth: ClassVar[float] = 1
+    """How many times as many pixels as DBSCAN's its neighbourhood takes, by position and colour."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
@@ -134,6 +136,10 @@ class Method(Parameters):
         """As `at_scale`, for an image's objects, whose size and faintness are judged afterwards."""
         return self.at_scale(scale)
 
+    def at_pixel_scale(self, scale: Scale) -> Self:
+        """As `at_scale`, for all of an image's pixels as rows of position and colour."""
+        return self.at_scale(scale)
+
     def without_density_floor(self) -> Self:
         """A copy that drops no cluster for its low peak, unless the user asked for that."""
         return self
@@ -141,7 +147,10 @@ class Method(Parameters):
     def label_lattice(
         self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
     ) -> np.ndarray:
-        """The labels of a (Z, Y, X) array of weights, not all 0. A fast path overrides this."""
+        """The labels of a (Z, Y, X) array of weights, not all 0. A fast path overrides this.
+
+        With `colours`, they must be those of `fit`. With no `spacing`, position does not count.
+        """
         labels, present = np.zeros(weights.shape, np.int32), weights > 0
         labels[present] = self.fit(pixel_rows(weights, spacing, colours), weights[present]).labels
         return labels

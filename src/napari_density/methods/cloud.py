@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
 from napari_density.neighbours.arrays import gathered, inverted
+from napari_density.neighbours.intrinsics import empty_columns
 from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.neighbours.ordering import lexicographic_order
 
@@ -84,6 +85,11 @@ class Rows:
         spread[self.usable] = values
         return spread
 
+    def among(self, kept: np.ndarray) -> "Rows":
+        """These rows without those that are not `kept`."""
+        weights = None if self.weights is None else self.weights[kept]
+        return Rows(self.points[kept], weights, self.to_rows(kept))
+
     @cached_property
     def cloud(self) -> Cloud:
         order, differs = lexicographic_order(self.points)
@@ -129,14 +135,30 @@ def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
     return Rows(points[usable], None if weights is None else weights[usable], usable)
 
 
+def pixel_columns(
+    weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
+) -> np.ndarray:
+    """The coordinates of a (Z, Y, X) lattice, laid out for `lanes_within`; NaN without weight.
+
+    They are the place along the long axes, and then the last axis of `colours`. With no `spacing`
+    the place is left out.
+    """
+    long = [axis for axis, length in enumerate(weights.shape) if length > 1] or [2]
+    indices = np.indices(weights.shape, sparse=True)
+    planes = [indices[axis] * float(spacing[axis]) for axis in long if len(spacing)]
+    planes += [] if colours is None else [*np.moveaxis(colours, -1, 0)]
+    columns = empty_columns(weights.size, len(planes))
+    for column, plane in zip(columns, planes, strict=True):
+        column[: weights.size].reshape(weights.shape)[:] = plane
+    columns[:, np.flatnonzero(weights == 0)] = np.nan
+    return columns
+
+
 def pixel_rows(
     weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
 ) -> np.ndarray:
-    """A row for each pixel that has weight: its place along the long axes, and then its colours."""
-    long = [axis for axis, length in enumerate(weights.shape) if length > 1] or [2]
-    where = np.nonzero(weights)
-    places = [where[axis] * float(spacing[axis]) for axis in long]
-    return np.column_stack(places if colours is None else [*places, colours[where]])
+    """The `pixel_columns` as (n, d) rows, for the pixels that have weight."""
+    return pixel_columns(weights, spacing, colours).T[np.flatnonzero(weights)]
 
 
 def _as_numbers(values: ArrayLike, what: str) -> np.ndarray:

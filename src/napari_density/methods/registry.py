@@ -23,8 +23,6 @@ _RELATIVES: tuple[type[Method], ...] = (DPC, QuickShift, FastDEC, DENCLUE, OPTIC
 METHODS = {method.name: method for method in (*MAIN_METHODS, *_RELATIVES)}
 """Every method by its name, in the order in which menus list them."""
 
-DEFAULT_METHODS: dict[str, type[Method]] = {"segment": MeanShift, "cluster": DBSCAN}
-
 
 def register_method(kind: MethodTypeT) -> MethodTypeT:
     """Offer a method of your own in the docks, on the command line and in saved settings.

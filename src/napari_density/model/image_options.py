@@ -17,11 +17,12 @@ class ImageOptions(MeasureOptions):
 
     task: ClassVar[Task] = "segment"
 
-    find: Literal["objects", "cells", "spots", "regions", "taught"] = parameter(
+    find: Literal["objects", "cells", "spots", "pixels", "regions", "taught"] = parameter(
         "objects",
         "What to find",
         "objects: nuclei and other blobs. cells: whole cells, by their cytoplasm or membranes. "
-        "spots: foci and FISH spots. regions: areas of like colour that cover the image. "
+        "spots: foci and FISH spots. pixels: clusters of pixels by position and colour, with "
+        "the noise left out. regions: areas of like colour that cover the image. "
         "taught: what your own examples showed.",
     )
     channel: int | str | None = parameter(
@@ -41,9 +42,19 @@ class ImageOptions(MeasureOptions):
     diameter: float | None = parameter(
         None,
         "Diameter",
-        "The width of a typical object, cell, spot or region.",
+        "The width of a typical object, cell, spot or region. For pixels, that of a neighbourhood.",
         quantity="length",
         gt=0,
+    )
+    colour_radius: float | None = parameter(
+        None,
+        "Colour radius",
+        "The difference in colour that counts as one radius: in Lab for RGB, and else in percent "
+        "of each channel's range. Larger merges more, and leaves less noise.",
+        gt=0,
+    )
+    position: bool = parameter(
+        True, "Use position", "Without it, pixels fall into classes by their colour alone."
     )
     sensitivity: float = parameter(
         0.5,
@@ -124,13 +135,18 @@ class ImageOptions(MeasureOptions):
     threshold: float | None = parameter(
         None,
         "Threshold",
-        "Find objects by a plain intensity threshold, in place of the network: a share of the "
-        "range from black to white or, above 1, a pixel value. For regions, the share by which a "
-        "colour must differ from its neighbour.",
+        "Find objects by this pixel value, in place of the network. On whole-number pixels, a "
+        "fraction below 1 is a share of the range from black to white. For regions, the share by "
+        "which a colour must differ from its neighbour.",
         quantity="level",
         unset="none",
         advanced=True,
-        ge=0,
+    )
+    threshold_is_share: bool = parameter(
+        False,
+        "Share",
+        "Set by older settings, whose threshold is a share on any image.",
+        hidden=True,
     )
     channel_levels: tuple[tuple[float, float, float], ...] | None = parameter(
         None,
@@ -147,6 +163,11 @@ class ImageOptions(MeasureOptions):
         """What to find comes before what to measure."""
         declared = super().declarations(hidden=hidden)
         return sorted(declared, key=lambda each: each.name in MeasureOptions.model_fields)
+
+    @property
+    def default_method(self) -> str:
+        """Mean shift cuts an even area into basins, where DBSCAN keeps it whole."""
+        return "dbscan" if self.find == "pixels" and self.position else "meanshift"
 
     @property
     def width(self) -> float:

@@ -43,8 +43,8 @@ class ImageResult(Result):
 
     @property
     def noun(self) -> str:
-        """What one row of the table is: "object", "cell", "spot" or "region"."""
-        find = self.settings.resolved.get("find", "")
+        """What one row of the table is: "object", "cell", "spot", "cluster" or "region"."""
+        find = self.settings.resolved.get("find", "").replace("pixels", "clusters")
         return find.removesuffix("s") if find.endswith("s") else "object"
 
     @property
@@ -106,7 +106,8 @@ class ImageResult(Result):
     def _found(self) -> str:
         parts = [self._count()]
         if self.noun != "region":
-            parts.append(f"{self.noise_share:.0%} background")
+            rest = "noise" if self.noun == "cluster" else "background"
+            parts.append(f"{self.noise_share:.0%} {rest}")
         if self.n_clusters and self.spots is not None:
             parts.append(f"{self.table['spot_count'].mean():.3g} spots per {self.noun}")
         if self.n_clusters:

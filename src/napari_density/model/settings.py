@@ -13,7 +13,7 @@ from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion
 from napari_density.model.whole_files import FilePath, written_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 UNRECORDED = "0.2.0 or earlier"
 """The version of results and settings that name none."""
 
@@ -31,6 +31,11 @@ class Options(Parameters):
     """What a task takes beside its method."""
 
     task: ClassVar[Task]
+
+    @property
+    def default_method(self) -> str:
+        """The name of the method to use where none is given."""
+        return "dbscan"
 
 
 class Sampling(BaseModel):
@@ -82,9 +87,16 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_version(cls, saved: Any) -> Any:
-        is_old = isinstance(saved, dict) and saved.get("format_version") == 1
-        return {"version": UNRECORDED, **saved} if is_old else saved
+    def _migrate(cls, saved: Any) -> Any:
+        """Format 1 names no version. Before format 3, a threshold up to 1 was always a share."""
+        if not isinstance(saved, dict) or saved.get("format_version") not in (1, 2):
+            return saved
+        saved = {"version": UNRECORDED, **saved, "format_version": FORMAT_VERSION}
+        asked = saved.get("requested")
+        level = asked.get("threshold") if isinstance(asked, dict) else None
+        if isinstance(level, int | float) and level <= 1:
+            saved["requested"] = saved["requested"] | {"threshold_is_share": True}
+        return saved
 
     def version_notes(self) -> tuple[str, ...]:
         """What to tell the user who reuses these settings, if another version made them."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from napari_density.methods import DEFAULT_METHODS, as_method, method_named
+from napari_density.methods import as_method, method_named
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
@@ -51,7 +51,7 @@ def make_plan(
     task, method = options_type.task, as_method(method)
     options = options_type(**{name: value for name, value in given.items() if value is not None})
     if settings is None:
-        method = method or DEFAULT_METHODS[task]()
+        method = method or method_named(options.default_method)()
         return Plan(unit, method, options, _values(options, method), None, frozenset())
 
     saved = as_settings(settings)

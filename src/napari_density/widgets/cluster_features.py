@@ -15,7 +15,7 @@ from napari_density.layers.object_features import (
     measurements_of,
     objects_of,
 )
-from napari_density.methods import DEFAULT_METHODS
+from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.results import counted
@@ -122,7 +122,7 @@ class ClusterFeatures(Panel):
         options.add(scaling.title, self.scaling, scaling.help)
         self.automatic = QCheckBox("Choose the method for me")
         self.automatic.setChecked(True)
-        self.methods = MethodForms(DEFAULT_METHODS["cluster"], basic, finer)
+        self.methods = MethodForms(DBSCAN, basic, finer)
         by_hand = column(self.methods.head, basic, finer)
         by_hand.hide()
         self.automatic.toggled.connect(by_hand.setHidden)

@@ -11,7 +11,7 @@ from napari_density.layers.output_layers import output_layers
 from napari_density.layers.reports import resolution_layers
 from napari_density.layers.request import Request
 from napari_density.layers.view import frame_in_view
-from napari_density.methods import DEFAULT_METHODS
+from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.units import rounded
 from napari_density.widgets.controls.fields import Choice
@@ -40,7 +40,7 @@ class Resolution(ReportDock):
         super().__init__(napari_viewer, "Measure the neighbourhoods at other samplings.")
         self._unit: str | None = None
         basic, advanced = FormGrid(), FormGrid()
-        self.methods = MethodForms(DEFAULT_METHODS["cluster"], basic, advanced)
+        self.methods = MethodForms(DBSCAN, basic, advanced)
         more = Fold("More parameters", "Rarely needed.", advanced)
         self.sentence, self.step = heading(""), Choice()
         tip(self.step, "The sampling to get advice for.")

@@ -12,9 +12,12 @@ from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import stage
 
 DensityT = TypeVar("DensityT")
 
+OBJECT_OPTIONS = frozenset({"sensitivity", "splitting", "min_diameter"})
+"""Those of every target that shapes the method's clusters afterwards."""
 SMALLEST = 0.08
 """The usual `min_diameter`, in diameters."""
 
@@ -34,24 +37,41 @@ class Target(ABC, Generic[DensityT]):
     """Those that it heeds, beyond the ones that every target does."""
     nuclear_option: ClassVar[str | None] = None
     """The option that takes a channel named for a nuclear stain, if no channel is chosen."""
-    covers_image: ClassVar[bool] = False
-    """Whether it leaves no background. Each label then depends on the whole image."""
+    finds_objects: ClassVar[bool] = True
+    """Whether the labels are things on a background, and not a division of the image."""
+    labels_rows: ClassVar[bool] = False
+    """Whether the labels are the method's own, of all the pixels, so that 0 is noise."""
 
     @abstractmethod
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         """The options with what was unset filled in, as far as the sample shows anything."""
 
+    @abstractmethod
+    def choose(
+        self, sample: Sample, options: ImageOptions, method: Method
+    ) -> tuple[ImageOptions, Method]:
+        """The method with its unset parameters chosen, and the options that go with those."""
+
     def is_ready(self, options: ImageOptions) -> bool:
         """Whether `estimate` found enough to label by."""
         return None not in (options.diameter, options.black, options.white, options.contrast)
 
-    def margin(self, options: ImageOptions, spacing: tuple[float, ...]) -> float:
+    def why_whole(self, options: ImageOptions, method: Method) -> str | None:
+        """Why this work cannot be done tile by tile, if it cannot."""
+        if not method.is_global:
+            return None
+        return (
+            f"{method.title} cannot work tile by tile, since it chooses its clusters from all "
+            "the pixels at once."
+        )
+
+    def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         """From how far a pixel can sway a label, and so how much tiles overlap."""
         return reach(options.width, spacing) if options.diameter else 0.0
 
-    @abstractmethod
-    def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
-        """The method with its unset parameters chosen. `spacing` is of the long axes."""
+    def link_length(self, options: ImageOptions, method: Method) -> float:
+        """How wide a gap there may be within one label. With 0, its pixels touch."""
+        return 0.0
 
     @abstractmethod
     def density(self, block: Block, options: ImageOptions) -> DensityT:
@@ -63,7 +83,10 @@ class Target(ABC, Generic[DensityT]):
     ) -> WeightedPixels:
         """The density as the points that the method clusters."""
 
-    @abstractmethod
+    def cluster(self, pixels: WeightedPixels) -> np.ndarray:
+        """A label for each of the points."""
+        return pixels.clusters()
+
     def objects(
         self,
         clusters: np.ndarray,
@@ -72,13 +95,29 @@ class Target(ABC, Generic[DensityT]):
         options: ImageOptions,
         method: Method,
     ) -> np.ndarray:
-        """The block's labels, from the clusters of the points. Their numbers may have gaps."""
+        """The block's labels, from the clusters of the points."""
+        return clusters
+
+    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
+        """The labels of a tile or an example. Their numbers may have gaps."""
+        with stage("Finding the density", 0.0, 0.6):
+            density = self.density(block, options)
+        with stage("Clustering pixels", 0.6, 0.8):
+            clusters = self.cluster(self.points(density, block, options, method))
+        with stage(f"Outlining {self.noun}s", 0.8, 1.0):
+            return self.objects(clusters, density, block, options, method)
 
 
 class DensityTarget(Target[PixelDensity]):
     """Things on a background, each with one peak of density."""
 
+    def choose(
+        self, sample: Sample, options: ImageOptions, method: Method
+    ) -> tuple[ImageOptions, Method]:
+        return options, self.suited(method, options, sample.image.long_spacing)
+
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
+        """The method with its unset parameters chosen. `spacing` is of the long axes."""
         return method_for(method, options.width, options.splitting, spacing)
 
     def points(
@@ -95,9 +134,3 @@ class DensityTarget(Target[PixelDensity]):
         method: Method,
     ) -> np.ndarray:
         return outlined(clusters, density.within(block), block, options, method)
-
-    def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-        """The labels of a block that is at hand, such as an example to learn from."""
-        density = self.density(block, options)
-        clusters = self.points(density, block, options, method).clusters()
-        return self.objects(clusters, density, block, options, method)

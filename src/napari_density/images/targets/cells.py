@@ -14,7 +14,7 @@ from napari_density.images.pieces import spread
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, with_range
-from napari_density.images.targets.base import SMALLEST, DensityTarget, Estimate
+from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
@@ -32,9 +32,13 @@ class Cells(DensityTarget):
 
     noun = "cell"
     nuclear_option: ClassVar[str | None] = "nuclei"
-    own_options = frozenset(
-        {"splitting", "nuclei", "nucleus_diameter", "polarity", "smoothing", "contrast"}
-    )
+    own_options = OBJECT_OPTIONS | {
+        "nuclei",
+        "nucleus_diameter",
+        "polarity",
+        "smoothing",
+        "contrast",
+    }
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         if options.nuclei is not None and options.channel in (

@@ -12,7 +12,7 @@ from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
-from napari_density.images.targets.base import SMALLEST, DensityTarget, Estimate
+from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
@@ -29,9 +29,7 @@ _FEWEST_CELLS = 5
 class Objects(DensityTarget):
     noun = "object"
     nuclear_option = "channel"
-    own_options = frozenset(
-        {"splitting", "stain", "polarity", "smoothing", "contrast", "threshold"}
-    )
+    own_options = OBJECT_OPTIONS | {"stain", "polarity", "smoothing", "contrast", "threshold"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         if options.stain not in (None, "none") and not (

@@ -13,8 +13,11 @@ from napari_density.images.region_merging import merged
 from napari_density.images.resampling import enlarged, thinned
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, normalised, with_range
-from napari_density.images.targets.base import Estimate, Target
+from napari_density.images.targets.base import OBJECT_OPTIONS, Estimate, Target
 from napari_density.methods.base import Method
+from napari_density.methods.hdbscan import HDBSCAN
+from napari_density.methods.mean_shift import MeanShift
+from napari_density.methods.mean_shift.on_colours import joint_mean_shift
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
@@ -25,6 +28,7 @@ _WORKING_DIAMETER = {2: 100, 3: 30}  # pixels, by dimension; wider regions are f
 _RADIUS = 0.08  # of a neighbourhood, in diameters
 _STEPS_PER_RADIUS = {2: 3.2, 3: 2.0}
 _COLOUR_RADIUS, _ABOVE_NOISE = 0.08, 3.0
+_LINK = 1.6  # steps
 _POINTS_PER_PIECE = 40
 _FULLNESS = 0.1
 _SMALLEST = 0.2
@@ -33,8 +37,8 @@ _LAB_RANGE = 100
 
 class Regions(Target["_Colours"]):
     noun = "region"
-    own_options = frozenset({"splitting", "threshold"})
-    covers_image = True
+    own_options = OBJECT_OPTIONS | {"threshold"}
+    finds_objects = False
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         """The sizes follow the image's own."""
@@ -55,10 +59,22 @@ class Regions(Target["_Colours"]):
     def is_ready(self, options: ImageOptions) -> bool:
         return True
 
-    def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
+    def why_whole(self, options: ImageOptions, method: Method) -> str:
+        return "Regions cannot be found tile by tile, since each is merged as a whole."
+
+    def choose(
+        self, sample: Sample, options: ImageOptions, method: Method
+    ) -> tuple[ImageOptions, Method]:
+        spacing = sample.image.long_spacing
         radius = _radius(options, spacing)
         count = max(1.0, _FULLNESS * lattice_count(radius, spacing))
-        return method.without_density_floor().at_scale(Scale(radius, count, count))
+        scale = Scale(radius, count, count)
+        if method.count_parameter and not method.takes_n_clusters:
+            # Links leak through the least gap in an edge, so these must cut far finer.
+            scale = Scale(radius * _LINK / _STEPS_PER_RADIUS[max(2, len(spacing))], 1, count / 2)
+        if isinstance(method, HDBSCAN):
+            method = method.filled(selection="leaf")
+        return options, method.without_density_floor().at_scale(scale)
 
     def density(self, block: Block, options: ImageOptions) -> "_Colours":
         """Every pixel weighs the same, and what is dense is a colour at a place."""
@@ -68,6 +84,12 @@ class Regions(Target["_Colours"]):
         self, density: "_Colours", block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
         return density.points(method)
+
+    def cluster(self, pixels: WeightedPixels) -> np.ndarray:
+        method = pixels.method
+        if not (isinstance(method, MeanShift) and method.has_lattice_path):
+            return pixels.clusters()
+        return joint_mean_shift(method.peak_rules, pixels.lattice, pixels.colours, pixels.spacing)
 
     def objects(
         self,

@@ -11,7 +11,8 @@ from napari_density.images.learned.network import WorkingImage
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, signal_of, with_range
-from napari_density.images.targets.base import DensityTarget, Estimate
+from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
+from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.units import rounded
 
@@ -27,7 +28,7 @@ class Spots(DensityTarget):
     """No level is taken from the whole image, so a cell's count is free of all that is far away."""
 
     noun = "spot"
-    own_options = frozenset({"splitting", "polarity", "smoothing"})
+    own_options = OBJECT_OPTIONS | {"polarity", "smoothing"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         if (ranged := with_range(sample.blocks, options)) is None:
@@ -37,7 +38,7 @@ class Spots(DensityTarget):
             options.replace(diameter=options.diameter or _diameter(sample.blocks, options))
         )
 
-    def margin(self, options: ImageOptions, spacing: tuple[float, ...]) -> float:
+    def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         pixel, between_planes = _working_pixel(options.width, spacing)
         return max(_MARGIN * pixel, 8 * between_planes)
 

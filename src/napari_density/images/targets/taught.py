@@ -7,7 +7,7 @@ from napari_density.images.density import PixelDensity
 from napari_density.images.learned.network import chunks, fingerprint
 from napari_density.images.sample import Sample
 from napari_density.images.signal import value_range
-from napari_density.images.targets.base import DensityTarget, Estimate
+from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
 from napari_density.images.teaching.features import feature_source
@@ -27,7 +27,7 @@ class Taught(Cells):
 
     noun = "object"
     nuclear_option = None
-    own_options = frozenset({"splitting", "nuclei", "nucleus_diameter", "stain", "polarity"})
+    own_options = OBJECT_OPTIONS | {"nuclei", "nucleus_diameter", "stain", "polarity"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         lesson = read_lesson(options.lesson)

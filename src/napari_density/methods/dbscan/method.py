@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Rows, usable_rows
 from napari_density.methods.dbscan.naming import Renumber
+from napari_density.methods.dbscan.on_colours import dbscan_in_colour
 from napari_density.methods.dbscan.on_grid import dbscan_on_grid
 from napari_density.methods.dbscan.on_lattice import dbscan_by_stencil
 from napari_density.methods.dbscan.on_tree import dbscan_on_tree
@@ -84,9 +85,18 @@ class DBSCAN(Method):
     def label_lattice(
         self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
     ) -> np.ndarray:
-        if not self.has_lattice_path or colours is not None:
+        if colours is not None and len(spacing):
+            return self.label_colours(weights, spacing, colours)[0]
+        if colours is not None or not self.has_lattice_path:
             return super().label_lattice(weights, spacing, colours)
         return dbscan_by_stencil(weights, spacing, chosen(self.eps), chosen(self.min_samples))
+
+    def label_colours(
+        self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `label_lattice` by position and colour, and which pixels are core."""
+        eps, count, nearest = chosen(self.eps), chosen(self.min_samples), self.border == "nearest"
+        return dbscan_in_colour(weights, spacing, colours, eps, count, nearest)
 
     def fit_renumbered(
         self, X: ArrayLike, renumber: Renumber, sample_weight: ArrayLike | None = None

@@ -46,7 +46,7 @@ class _Division(NamedTuple):
 
 
 class DomainMethod(Method):
-    """A method that finds domains and then merges them. No point is noise."""
+    """A method that finds domains and then merges them."""
 
     count_parameter: ClassVar[str] = "n_neighbors"
 

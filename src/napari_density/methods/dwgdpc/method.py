@@ -1,17 +1,23 @@
 """Density peaks over delegations with weighted-Gaussian similarity (Lü, Yang, Yang and Gong)."""
 
-from typing import ClassVar, Literal
+from dataclasses import replace
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from napari_density.methods.cloud import Cloud
+from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.domains import DomainMethod
+from napari_density.methods.domains.choice_of_k import usual_k
+from napari_density.methods.domains.method import DomainFit
 from napari_density.methods.domains.trees import Domains
 from napari_density.methods.dwgdpc.delegations import choose_delegates
 from napari_density.methods.dwgdpc.graph_merge import merge_by_graph
 from napari_density.methods.dwgdpc.published_merge import merge_as_published
 from napari_density.methods.peaks import DecisionGraph
+from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter
+from napari_density.model.progress import stage
 
 
 class DWGDPC(DomainMethod):
@@ -59,6 +65,57 @@ class DWGDPC(DomainMethod):
         ge=0,
         le=1,
     )
+    noise_distance: float | None = parameter(
+        None,
+        "Noise radius",
+        "A floor of density: what DBSCAN leaves as noise at this radius and the noise count is "
+        "noise here too. 0 is no floor, as in the paper.",
+        quantity="length",
+        advanced=True,
+        ge=0,
+    )
+    noise_count: int | None = parameter(
+        None,
+        "Noise count",
+        "How many points the noise radius must hold around a point or one of its neighbours. "
+        "Unset, as many as a point has neighbours (k).",
+        quantity="count",
+        advanced=True,
+        ge=1,
+    )
+
+    def at_scale(self, scale: Scale) -> Self:
+        """The floor is chosen only along with k, and only for clusters on a background."""
+        if not scale.on_background or self.n_neighbors:
+            return super().at_scale(scale)
+        floor = {"noise_distance": scale.radius, "noise_count": max(1, round(scale.count))}
+        return super().at_scale(scale).filled(**floor)
+
+    def at_pixel_scale(self, scale: Scale) -> Self:
+        floor = {"noise_distance": scale.radius, "noise_count": max(1, round(scale.count))}
+        return self.filled(n_neighbors=usual_k(scale.count), **floor)
+
+    def _fit(self, rows: Rows) -> DomainFit:
+        if not self.noise_distance:
+            return super()._fit(rows)
+        count = self.noise_count or self.n_neighbors or usual_k(0)
+        with stage("Finding the noise", 0.0, 0.2):
+            floor = DBSCAN(self.noise_distance, count).fit(rows.points, rows.weights)
+        dense = rows.among(floor.labels > 0)
+        if not len(dense.points):
+            nothing, graph = dense.to_rows(floor.labels[:0]), DecisionGraph(*np.zeros((2, 0)))
+            return DomainFit(
+                labels=nothing,
+                method=self,
+                density=np.full(len(nothing), np.nan),
+                domains=nothing,
+                n_neighbors=0,
+                decision_graph=graph,
+            )
+        most = self.n_clusters and min(self.n_clusters, len(dense.cloud))
+        with stage("Finding neighbours", 0.2, 1.0):
+            fit = self.replace(n_clusters=most, noise_distance=0)._fit(dense)
+        return replace(fit, method=self.filled(n_neighbors=fit.method.n_neighbors))
 
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
         delegates = choose_delegates(cloud, domains, self.delegation_size, self.dense_share)

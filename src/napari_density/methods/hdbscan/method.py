@@ -24,6 +24,7 @@ from napari_density.neighbours.spanning_tree import spanning_tree
 from napari_density.neighbours.threads import run_both
 
 _CORE_SHARE = 1 / 3  # of a small cluster
+_PIXEL_LIMIT = 1.5  # radii
 _TABLE_WIDTHS = 6, 24  # wider tables save searches for the spanning tree, but cost more than that
 
 
@@ -73,16 +74,20 @@ class HDBSCAN(Method):
         quantity="count",
         ge=1,
     )
-    selection: Literal["eom", "leaf"] = parameter(
-        "eom",
+    selection: Literal["eom", "leaf"] | None = parameter(
+        None,
         "Selection",
-        "Take the most stable clusters (excess of mass), or the finest ones (leaves).",
+        "Take the most stable clusters (excess of mass), or the finest ones (leaves). Unset, it is "
+        "the excess of mass, but leaves for pixels by colour.",
+        unset="usual",
         advanced=True,
     )
-    selection_distance: float = parameter(
-        0.0,
+    selection_distance: float | None = parameter(
+        None,
         "No split below",
-        "Clusters that are closer than this stay one.",
+        "Clusters that are closer than this stay one. Unset, it is 0, but a neighbourhood's "
+        "radius for pixels by colour.",
+        unset="usual",
         quantity="length",
         advanced=True,
         ge=0,
@@ -107,6 +112,8 @@ class HDBSCAN(Method):
         return self.filled(
             min_cluster_size=max(2, round(smallest)),
             min_samples=max(1, round(min(self.min_cluster_size or np.inf, scale.count))),
+            selection="eom",
+            selection_distance=0.0,
             allow_single_cluster=scale.alone,
             noise_distance=scale.radius if limited else 0.0,
         )
@@ -116,13 +123,26 @@ class HDBSCAN(Method):
         count = min(scale.count, self.min_cluster_size or scale.smallest)
         return self.at_scale(scale._replace(count=count))
 
+    def at_pixel_scale(self, scale: Scale) -> Self:
+        """DBSCAN's clusters, each grown until it meets another.
+
+        On a lattice no density is much above the usual, so the excess of mass would take either
+        the whole image or the grains of its texture.
+        """
+        method = self.filled(noise_distance=_PIXEL_LIMIT * scale.radius)
+        if not self.min_samples:
+            grown = {"selection": "leaf", "selection_distance": scale.radius}
+            count = max(1, round(scale.count))
+            method = method.filled(min_samples=count, allow_single_cluster=True, **grown)
+        return method.at_scale(scale)
+
     def label_lattice(
         self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
     ) -> np.ndarray:
         if weights.sum(dtype=float) < (self.min_samples or 0):
             return np.zeros(weights.shape, np.int32)  # an all but empty frame has no core
         labels = super().label_lattice(weights, spacing, colours)
-        if labels.any() or self.allow_single_cluster:
+        if labels.any() or self.allow_single_cluster or colours is not None:
             return labels
         # An image of one object has no split to select clusters at.
         return self.replace(allow_single_cluster=True).label_lattice(weights, spacing, colours)
@@ -161,8 +181,8 @@ class HDBSCAN(Method):
                 tree,
                 node,
                 level,
-                self.selection,
-                self.selection_distance,
+                chosen(self.selection),
+                chosen(self.selection_distance),
                 bool(self.allow_single_cluster),
             )
             if self.noise_distance:  # a single cluster has no birth that would bound it
@@ -191,7 +211,8 @@ def _core_distances(cloud: Cloud, min_samples: int) -> tuple[np.ndarray, Neighbo
             "Lower it, or leave it unset."
         )
     needed = min_samples * len(cloud) / total
-    width = min(int(np.clip(needed, *_TABLE_WIDTHS)), len(cloud) - 1)
+    narrow, wide = _TABLE_WIDTHS
+    width = min(int(max(narrow, needed if needed <= 2 * wide else wide)), len(cloud) - 1)
     near = nearest_neighbours(cloud.tree, width)
     core = _radius_in_table(near, cloud.weights, at_least(min_samples))
     if len(beyond := np.flatnonzero(np.isnan(core))):

@@ -10,7 +10,6 @@ import numpy as np
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
-from napari_density.methods.mean_shift.on_colours import joint_mean_shift
 from napari_density.methods.mean_shift.on_lattice import PeakRules, mean_shift_basins
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
@@ -51,6 +50,7 @@ class MeanShift(Method):
         "robust approach toward feature space analysis."
     )
     radius_parameter: ClassVar[str] = "bandwidth"
+    pixel_breadth: ClassVar[float] = 85  # a cluster is no wider than the basin of one peak
 
     bandwidth: float | None = bandwidth_parameter()
     kernel: Literal["gaussian", "flat"] = kernel_parameter()
@@ -65,12 +65,14 @@ class MeanShift(Method):
         advanced=True,
         gt=0,
     )
-    path_tolerance: float = parameter(
-        PATH_TOLERANCE,
+    path_tolerance: float | None = parameter(
+        None,
         "Share paths within",
         "Seeds that meet in a cell this many bandwidths wide (flat kernel: half as wide) climb "
         "on as one. "
-        "With 0 every point follows its own exact path, which is slower.",
+        "With 0 every point follows its own exact path, which is slower. Unset, it is 0.25, but 1 "
+        "for pixels by colour.",
+        unset="usual",
         unit="widths",
         advanced=True,
         ge=0,
@@ -86,32 +88,39 @@ class MeanShift(Method):
             min_cluster_size=max(1, math.floor(scale.smallest)),
             min_density=0.0 if self.bandwidth else scale.count * share,
             merge_tolerance=share,
+            path_tolerance=PATH_TOLERANCE,
         )
 
     def at_object_scale(self, scale: Scale) -> Self:
         return self.filled(min_density=0.0, min_cluster_size=1).at_scale(scale)
+
+    def at_pixel_scale(self, scale: Scale) -> Self:
+        """So wide a kernel takes in thousands of pixels, whose paths hardly differ."""
+        loose = {"merge_tolerance": 1.0, "path_tolerance": 1.0}
+        return self.filled(min_density=round(scale.smallest), **loose).at_scale(scale)
 
     def without_density_floor(self) -> Self:
         return self.filled(min_density=0.0)
 
     @property
     def has_lattice_path(self) -> bool:
-        return self.kernel == "gaussian" and self.path_tolerance > 0
+        return self.kernel == "gaussian" and self.path_tolerance != 0
 
     def label_lattice(
         self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
     ) -> np.ndarray:
-        if not self.has_lattice_path:
+        if not self.has_lattice_path or colours is not None:
             return super().label_lattice(weights, spacing, colours)
-        peaks = PeakRules(
+        return mean_shift_basins(self.peak_rules, weights, spacing)
+
+    @property
+    def peak_rules(self) -> PeakRules:
+        return PeakRules(
             chosen(self.bandwidth),
             chosen(self.merge_tolerance),
             self.min_density or 0.0,
             self.min_cluster_size or 1,
         )
-        if colours is None:
-            return mean_shift_basins(peaks, weights, spacing)
-        return joint_mean_shift(peaks, weights, colours, spacing)
 
     @property
     def is_global(self) -> bool:
@@ -126,7 +135,7 @@ class MeanShift(Method):
         min_cluster_size = chosen(self.min_cluster_size)
         cloud = rows.cloud
         mode_of, modes, density = find_modes(
-            cloud, bandwidth, self.kernel == "flat", merge_tolerance, self.path_tolerance
+            cloud, bandwidth, self.kernel == "flat", merge_tolerance, chosen(self.path_tolerance)
         )
         groups = np.where(density[mode_of] >= at_least(self.min_density or 0), mode_of, -1)
         labels, kept = cloud.number(without_small(groups, cloud.weights, min_cluster_size))

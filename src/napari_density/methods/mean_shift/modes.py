@@ -33,7 +33,8 @@ def find_modes(
     if flat:
         density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat)
     else:
-        density = gaussian_density(cloud, bandwidth, min(cell, FINE_CELL * bandwidth))
+        stand_ins = max(min(path_tolerance, FINE_CELL), path_tolerance**2)
+        density = gaussian_density(cloud, bandwidth, stand_ins * bandwidth)
     places, values = cloud.points.copy(), np.empty(len(cloud))
     leader = singletons(len(cloud))
     seeds = leader.copy()

@@ -1,4 +1,4 @@
-"""Gaussian mean shift in position and colour together. A pixel's neighbours are a box around it."""
+"""A few steps of Gaussian mean shift in position and colour: rough pieces of regions."""
 
 from collections.abc import Sequence
 

@@ -80,7 +80,8 @@ def _choice(
 
 def _is_unset(method: Method) -> bool:
     """Whether the user left every parameter to the data that can be left to it."""
-    return all(getattr(method, d.name) is None for d in method.declarations() if d.default is None)
+    open_ = (d for d in method.declarations() if d.default is None and d.unset != "usual")
+    return all(getattr(method, d.name) is None for d in open_)
 
 
 def is_open(method: Method) -> bool:

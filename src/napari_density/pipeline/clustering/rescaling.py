@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from napari_density.analysis.equivalence import counts_for_share
 from napari_density.methods import method_named
+from napari_density.methods.equivalence import counts_for_share
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable

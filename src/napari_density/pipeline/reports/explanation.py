@@ -9,7 +9,6 @@ import numpy as np
 
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import cluster_lattice
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
@@ -144,7 +143,9 @@ def _of_image(
     pixels = part.pixels()
 
     def label(other: Method) -> np.ndarray:
-        labels = cluster_lattice(other, pixels.lattice, pixels.spacing, pixels.colours)
+        if part.target.labels_rows:  # the colours are scaled to the radius
+            return part.pixels(other).clusters()[pixels.lattice > 0]
+        labels = part.target.cluster(replace(pixels, method=other))
         if other.count_parameter and labels.any():  # as in a run, noise joins the nearest core
             labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
         return labels[pixels.lattice > 0]
@@ -159,5 +160,6 @@ def _of_image(
             "The mark is at the number that a run finds, by cutting finely and joining the pieces. "
             "A number that you set is cut at once, so outlines may differ."
         )
-    settings, notes = part.settings.reusing("sizes"), (*part.notes, note)
+    settings = part.settings.reusing("sizes")
+    notes = part.notes if part.target.labels_rows else (*part.notes, note)
     return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import box_shape
+from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
 from napari_density.model.picture import SPACE, Picture, Window, reorder
 from napari_density.model.progress import report
@@ -46,8 +47,13 @@ class ImagePart:
         block = np.broadcast_to(labels.read(self.frame, self.window)[0], self.image.shape_zyx)
         return reorder(block, SPACE, self.image.label_axes)
 
-    def pixels(self) -> WeightedPixels:
-        return weighted_pixels(self.image, self.method, mask=self.mask, settings=self.settings)
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.settings.resolved["find"]]
+
+    def pixels(self, method: Method | None = None) -> WeightedPixels:
+        method = method or self.method
+        return weighted_pixels(self.image, method, mask=self.mask, settings=self.settings)
 
 
 def image_part(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.analysis.equivalence import counts_for_spacing
 from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
+from napari_density.methods.equivalence import counts_for_spacing
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import Parameters
@@ -37,8 +37,11 @@ def plan_for(
     plan = make_plan(ImageOptions, image.unit, method, given, saved)
     if saved is None:
         return plan, ()
-    if not TARGETS[plan.options.find].covers_image:  # only a user chooses a plain threshold
+    if TARGETS[plan.options.find].finds_objects:  # only a user chooses a plain threshold
         plan = _as_requested(plan, {"threshold"})
+    if "threshold" not in plan.inherited:
+        plan = replace(plan, requested=plan.requested | {"threshold_is_share": False})
+        plan = _as_requested(plan, {"threshold_is_share"})
     plan = _without_outdated(plan, saved, image)
     is_alone = image.n_channels == 1 and plan.options.spots not in image.channel_names
     if is_alone and "channel" in plan.inherited:  # such as a channel split off
@@ -80,7 +83,7 @@ def _without_outdated(plan: ImagePlan, saved: Settings, image: Picture) -> Image
     for name in changed & {"channel", "nuclei"}:
         if not _is_other_channel(now[name], saved.requested.get(name), image):
             changed.remove(name)
-    if changed & {"find", "channel", "nuclei", "stain", "polarity", "lesson"}:
+    if changed & {"find", "channel", "nuclei", "stain", "polarity", "lesson", "position"}:
         return _as_requested(plan, now)
     if changed & {"diameter", "nucleus_diameter"}:
         return _as_requested(plan, {"smoothing", "min_diameter", *dict(plan.method)})

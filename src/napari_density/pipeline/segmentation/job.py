@@ -5,7 +5,7 @@ from typing import Any
 
 from napari_density.images.block import axis_order
 from napari_density.images.sample import Sample, data_extent
-from napari_density.images.targets import TARGETS, Target
+from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
 from napari_density.methods.base import Method
 from napari_density.model.channels import nuclear_channel
 from napari_density.model.errors import InputError
@@ -20,6 +20,7 @@ from napari_density.pipeline.segmentation.carry_over import plan_for
 from napari_density.pipeline.segmentation.footprint import check_size
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, image_from
 
+_LEAST_DIAMETER = 0.25  # pixels
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
 
 
@@ -43,9 +44,11 @@ class ImageJob:
 
     @property
     def chosen(self) -> str:
-        """The diameter and the method's parameters, in words."""
+        """The main option and the method's parameters, in words."""
         diameter, unit = self.options.diameter, self.image.unit or "px"
         sized = f"diameter {with_unit(diameter, unit)}" if diameter else ""
+        if self.target.labels_rows:
+            sized = f"colour radius {self.options.colour_radius:g}"
         return ", ".join(filter(None, [sized, in_words(self.method, unit)]))
 
     def options_for(self, frame: int) -> ImageOptions:
@@ -79,6 +82,7 @@ def prepare(
 
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
+    is_described = axes or spacing is not None or isinstance(image, Picture)
     image = image_from(image, axes, spacing, unit)
     region = None if mask is None else as_mask(mask, image)
     plan, notes = plan_for(image, method, given, settings)
@@ -88,6 +92,13 @@ def prepare(
     target = TARGETS[plan.options.find]
     if given.get("nuclei") is not None and "nuclei" not in target.own_options:
         raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
+    _check_diameters(plan.options, image)
+    notes += _unheeded(given, plan.options, target)
+    if not (is_described or image.unit) and (planes := image.shape_zyx[0]) > 1:
+        notes += (
+            f"The {planes} planes were taken for depth, one pixel apart. Name the axes if they are "
+            "channels or time, or else give the spacing.",
+        )
     channel, nuclei = (
         channel_number(c, image) for c in (plan.options.channel, plan.options.nuclei)
     )
@@ -95,15 +106,17 @@ def prepare(
         channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
     )
     pooled = image.n_channels - (options.nuclei is not None)
-    if plan.options.channel is None and "C" in image.axes and pooled > 1 and not options.lesson:
+    is_pooled = plan.options.channel is None and "C" in image.axes and pooled > 1
+    if is_pooled and not (options.lesson or target.labels_rows):
         notes += (f"The {pooled} channels were used together; choose one to use it alone.",)
 
     method = plan.method.replace(**plan.method.on_pixels)
     if whole:
-        check_size(image, target, method)
+        check_size(image, target, options, method)
 
     with stage("Estimating sizes and levels", 0.0, 0.25):
-        own_extent = data_extent(image)
+        everything = tuple(slice(0, length) for length in image.shape_zyx)
+        own_extent = everything if target.labels_rows else data_extent(image)
         sample = Sample(image, region, range(image.n_frames), own_extent)
         found, remarks, is_unclear = target.estimate(sample, options)
         if is_unclear and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
@@ -111,12 +124,29 @@ def prepare(
             if frozen.contrast and frozen.contrast != found.contrast:
                 found = found.replace(**{name: getattr(frozen, name) for name in _LEVELS})
                 remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
+        if found.diameter:
+            found, method = target.choose(sample, found, method)
     if image.n_frames > 1:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
-
-    if found.diameter:
-        method = target.suited(method, found, image.long_spacing)
     return ImageJob(image, region, extent or own_extent, plan, method, found, notes + remarks)
+
+
+def _check_diameters(options: ImageOptions, image: Picture) -> None:
+    pixel = min(image.long_spacing)
+    for name in ("diameter", "nucleus_diameter", "spot_diameter"):
+        if (diameter := getattr(options, name)) and diameter < _LEAST_DIAMETER * pixel:
+            unit = image.unit or "px"
+            raise InputError(
+                f"{name} is {with_unit(diameter, unit)}, far below one pixel of "
+                f"{with_unit(pixel, unit)}. Give it in the image's unit, or leave it unset."
+            )
+
+
+def _unheeded(given: dict[str, Any], options: ImageOptions, target: Target) -> tuple[str, ...]:
+    """A note on the arguments that belong to another target."""
+    of_others, default = TARGET_OPTIONS - target.own_options, ImageOptions()
+    names = [n for n in given if n in of_others and given[n] not in (None, getattr(default, n))]
+    return (f'find="{options.find}" takes no {" or ".join(names)}.',) if names else ()
 
 
 def _nuclear_choice(image: Picture, plan: Plan[ImageOptions]) -> dict[str, str]:

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.images.block import Block
-from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import ImageResult
@@ -47,7 +45,7 @@ def segment(
     tile_size: int | None = None,
     **options: Any,
 ) -> ImageResult:
-    """Find the objects, cells, spots or colour regions of an image.
+    """Find the objects, cells, spots, clusters of pixels or colour regions of an image.
 
     Parameters
     ----------
@@ -110,9 +108,7 @@ def segment(
 
         with destination_for(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):
-                tiles = label_tiles(
-                    job, tiling, label_block, destination.pieces, destination.client
-                )
+                tiles = label_tiles(job, tiling, destination.pieces, destination.client)
             with stage("Writing labels", 0.85, 0.9):
                 stitched = stitch(job, tiles)
                 labelled = destination.write_labels(stitched.ids)
@@ -121,6 +117,9 @@ def segment(
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()
+    fields = measured._replace(invalid=stitched.invalid, nuclei=nuclei).fields()
+    if job.target.labels_rows:  # what lies outside the mask is no noise
+        fields["noise_share"] = 1 - measured.labelled / max(stitched.inside, 1)
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
@@ -129,19 +128,8 @@ def segment(
         chosen=job.chosen,
         notes=job.notes + measured.notes,
         seconds=time.perf_counter() - began,
-        **measured._replace(invalid=stitched.invalid, nuclei=nuclei).fields(),
+        **fields,
     )
-
-
-def label_block(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    """The work on each tile. A small image is one tile."""
-    target = TARGETS[options.find]
-    with stage("Finding the density", 0.0, 0.6):
-        density = target.density(block, options)
-    with stage("Clustering pixels", 0.6, 0.8):
-        clusters = target.points(density, block, options, method).clusters()
-    with stage(f"Outlining {target.noun}s", 0.8, 1.0):
-        return target.objects(clusters, density, block, options, method)
 
 
 def spot_table(

@@ -1,6 +1,5 @@
 """Labelling one tile, and making the tiles' pieces into objects."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,15 +15,13 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Window
 from napari_density.model.progress import report
 from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.lattice import ON_THE_SPHERE
 from napari_density.pipeline.segmentation.job import ImageJob
 from napari_density.pipeline.segmentation.tiling import Tile
 
-Labeller = Callable[[Block, ImageOptions, Method], np.ndarray]
-"""Gives the labels of a block, whose numbers may have gaps."""
-
 
 class Seam(NamedTuple):
-    """The pixels of a tile's face whose object, as this tile sees it, goes on beyond the face."""
+    """The pixels at a tile's face whose object, as this tile sees it, may go on beyond the face."""
 
     places: np.ndarray
     pieces: np.ndarray
@@ -39,16 +36,18 @@ class Pieces:
     seams: dict[tuple[int, ...], Seam]
     """By the frame, the axis and the first corner of the face, which both its tiles share."""
     invalid: int
+    inside: int
+    """How many of its pixels lie in the mask."""
 
 
 class Stitched(NamedTuple):
     ids: list[np.ndarray]
     """For each tile, the final label of each of its pieces."""
     invalid: int
+    inside: int
 
 
 def label_tile(
-    label: Labeller,
     block: Block,
     tile: Tile,
     shape: tuple[int, ...],
@@ -64,25 +63,35 @@ def label_tile(
         slice(cut.start - outer.start, cut.stop - outer.start)
         for cut, outer in zip(tile.core, tile.padded, strict=True)
     )
-    around = _on_data(label, block, tile.extent, options, method).reshape(sides)
-    in_nucleus = None if options.nuclei is None else around[core] < 0
+    around = _on_data(block, tile.extent, options, method).reshape(sides)
+    is_marked = around < 0
     np.abs(around, out=around)
-    is_in_core = np.zeros(around.max() + 1, bool)
-    is_in_core[ids_in(around[core])] = True
-    around = around if is_in_core[1:].all() else renumbered(around, is_in_core)
+    link = TARGETS[options.find].link_length(options, method)
+    gaps = [int(link * ON_THE_SPHERE / size) for size in tile.spacing]
+    near = tuple(slice(max(0, c.start - n), c.stop + n) for c, n in zip(core, gaps, strict=True))
+    is_kept = np.zeros(around.max() + 1, bool)
+    is_kept[ids_in(around[near])] = True
+    around = around if is_kept[1:].all() else renumbered(around, is_kept)
     labels = around[core]
 
     origin = tuple(cut.start for cut in tile.core)
     seams = {}
     for axis, cut in enumerate(core):
         for plane, place in ((cut.start, origin[axis]), (cut.stop, tile.core[axis].stop)):
-            if 0 < plane < sides[axis]:
+            if not 0 < plane < sides[axis]:
+                continue
+            if link:  # the core pixels that both tiles have within reach
+                across = slice(max(0, plane - gaps[axis]), plane + gaps[axis])
+                band = (*near[:axis], across, *near[axis + 1 :])
+                shared = (around[band] * is_marked[band]).ravel()
+            else:
                 before, after = (
                     around[*core[:axis], at, *core[axis + 1 :]].ravel() for at in (plane - 1, plane)
                 )
-                places = np.flatnonzero((before == after) & (before > 0))
-                corner = (*origin[:axis], place, *origin[axis + 1 :])
-                seams[tile.frame, axis, *corner] = Seam(places, before[places])
+                shared = before * (before == after)
+            places = np.flatnonzero(shared).astype(np.int32)
+            corner = (*origin[:axis], place, *origin[axis + 1 :])
+            seams[tile.frame, axis, *corner] = Seam(places, shared[places])
 
     ends = [
         (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
@@ -91,20 +100,19 @@ def label_tile(
     inside = None if block.inside is None else block.inside.reshape(sides)
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
+    allowed = labels.size if inside is None else int(np.count_nonzero(inside[core]))
     on_border = labels_on_border(around, inside, ends)
-    pieces = Pieces(int(is_in_core.sum()), on_border, seams, invalid)
-    return labels if in_nucleus is None else np.where(in_nucleus, -labels, labels), pieces
+    pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid, allowed)
+    return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
 
 
-def _on_data(
-    label: Labeller, block: Block, extent: Window, options: ImageOptions, method: Method
-) -> np.ndarray:
+def _on_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:
     """The labels of the part of a block that lies within the `extent` of the image's data."""
     window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
     part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
     if not (TARGETS[options.find].is_ready(options) and part.values.size):
         return np.zeros(block.shape, np.int32)
-    labels = label(part, options, method).astype(np.int32, copy=False)
+    labels = TARGETS[options.find].label(part, options, method).astype(np.int32, copy=False)
     if part.shape != block.shape:
         inner, labels = labels, np.zeros(block.shape, np.int32)
         labels[window] = inner
@@ -142,4 +150,5 @@ def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
     return Stitched(
         ids=[np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])],
         invalid=sum(pieces.invalid for pieces in found),
+        inside=sum(pieces.inside for pieces in found),
     )

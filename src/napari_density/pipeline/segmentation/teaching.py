@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.images.block import Block
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample, data_extent
-from napari_density.images.targets import TARGETS
+from napari_density.images.targets.taught import Taught
 from napari_density.images.teaching.examples import Example
 from napari_density.images.teaching.learning import Part, learn
 from napari_density.io.examples import boxes_mask, read_boxes
@@ -100,7 +100,7 @@ def teach(
         taught = learn(frames, plan.options.replace(**numbers))
     # All that the examples decided counts as asked for, so that no reuse of the settings drops it.
     plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
-    suited = TARGETS["taught"].suited(
+    suited = Taught().suited(
         plan.method.replace(**plan.method.on_pixels), taught, first.long_spacing
     )
     return plan.record(suited, taught, Sampling(spacing=first.long_spacing))

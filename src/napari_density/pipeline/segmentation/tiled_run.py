@@ -1,4 +1,4 @@
-"""Giving each tile of a job to a function that labels it, on this thread or through Dask."""
+"""Giving each tile of a job to its target, on this thread or through Dask."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,22 +12,20 @@ from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.pipeline.dask_tasks import compute, lazily_cut
 from napari_density.pipeline.segmentation.job import ImageJob
-from napari_density.pipeline.segmentation.stitching import Labeller, Pieces, label_tile
+from napari_density.pipeline.segmentation.stitching import Pieces, label_tile
 from napari_density.pipeline.segmentation.tiling import Tile, Tiling
 
 
-def label_tiles(
-    job: ImageJob, tiling: Tiling, label: Labeller, out: Any, client: Any = None
-) -> list[Pieces]:
+def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
     """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
     image, tiles = job.image, tiling.tiles
     are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
     if are_frames and isinstance(out, np.ndarray):
-        return _one_by_one(job, tiles, label, out)
+        return _one_by_one(job, tiles, out)
     with stage("Estimating levels", 0.0, 0.0):
         options = [job.options_for(frame) for frame in range(image.n_frames)]
     bare = replace(job, image=replace(image, data=None), mask=None)
-    task = partial(_one_tile, bare, job.mask.axes if job.mask else "", image.shape_zyx, label, out)
+    task = partial(_one_tile, bare, job.mask.axes if job.mask else "", image.shape_zyx, out)
     calls = [
         (
             partial(task, options[tile.frame], tile),
@@ -40,7 +38,7 @@ def label_tiles(
         return compute(calls, tiling.at_once, client)
 
 
-def _one_by_one(job: ImageJob, tiles: list[Tile], label: Labeller, out: np.ndarray) -> list[Pieces]:
+def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
     """Whole frames, without the cost of starting Dask."""
     found = []
     for tile in tiles:
@@ -49,7 +47,7 @@ def _one_by_one(job: ImageJob, tiles: list[Tile], label: Labeller, out: np.ndarr
                 options = job.options_for(tile.frame)
             block = Block.read(job.image, job.mask, tile.frame)
             out[tile.frame], pieces = label_tile(
-                label, block, tile, job.image.shape_zyx, options, job.method
+                block, tile, job.image.shape_zyx, options, job.method
             )
         found.append(pieces)
     return found
@@ -59,7 +57,6 @@ def _one_tile(
     job: ImageJob,
     mask_axes: str,
     shape: tuple[int, ...],
-    label: Labeller,
     out: Any,
     options: ImageOptions,
     tile: Tile,
@@ -68,5 +65,5 @@ def _one_tile(
 ) -> Pieces:
     region = None if mask is None else Picture(mask, mask_axes)
     block = Block.read(replace(job.image, data=pixels), region)
-    out[tile.frame, *tile.core], pieces = label_tile(label, block, tile, shape, options, job.method)
+    out[tile.frame, *tile.core], pieces = label_tile(block, tile, shape, options, job.method)
     return pieces

@@ -7,7 +7,7 @@ from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory
 from napari_density.model.picture import Picture, Window
-from napari_density.pipeline.segmentation.footprint import LOCAL_WORK, bytes_for, why_whole
+from napari_density.pipeline.segmentation.footprint import LOCAL_WORK, bytes_for
 from napari_density.pipeline.segmentation.job import ImageJob, block_extent
 
 SIDE_MULTIPLE = 32
@@ -27,6 +27,7 @@ class Tile(NamedTuple):
     """Those that it reads."""
     extent: Window
     """Where the image's data begin and end, as seen from those."""
+    spacing: tuple[float, ...]
 
 
 class Tiling(NamedTuple):
@@ -47,14 +48,15 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     image, shape = job.image, job.image.shape_zyx
     if tile_size is not None and tile_size < 1:
         raise InputError(f"tile_size must be 1 or more, not {tile_size}.")
-    margin = job.target.margin(job.options, (image.long_spacing[-1:] * 2 + image.long_spacing)[-3:])
+    long_spacing = (image.long_spacing[-1:] * 2 + image.long_spacing)[-3:]
+    margin = job.target.margin(job.options, job.method, long_spacing)
     halo = [ceil(margin / size) for size in image.spacing_zyx]
     budget = _MEMORY_SHARE * available_memory()
 
     def padded(sides: tuple[int, ...]) -> list[int]:
         return [min(n, side + 2 * h) for n, side, h in zip(shape, sides, halo, strict=True)]
 
-    if reason := why_whole(job.target, job.method):
+    if reason := job.target.why_whole(job.options, job.method):
         if tile_size:
             raise InputError(f"{reason} Leave out tile_size, or {LOCAL_WORK}")
         sides = shape
@@ -87,7 +89,11 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     places = [
         (core, around(core), block_extent(job, around(core))) for core in windows(shape, sides)
     ]
-    tiles = [Tile(frame, *place) for frame in range(image.n_frames) for place in places]
+    tiles = [
+        Tile(frame, *place, image.spacing_zyx)
+        for frame in range(image.n_frames)
+        for place in places
+    ]
     return Tiling(tiles, sides, max(1, int(budget // needed)))
 
 

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QScrollArea, QWidget
 
 from napari_density.layers.request import Request
 from napari_density.layers.source import Source
-from napari_density.methods import DEFAULT_METHODS, method_named
+from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.settings import Options, Settings
@@ -36,7 +36,7 @@ class SetupTab(QScrollArea):
         self._as_loaded: dict[str, Any] = {}
 
         basic, more, own, finer = (FormGrid() for _ in range(4))
-        default = DEFAULT_METHODS[self.options_kind.task]
+        default = method_named(self.options_kind().default_method)
         self.methods = MethodForms(default, own, finer, self.fixed_parameters)
         self.options = Form(self.options_kind, basic, more)
         self.reset = button(

@@ -112,14 +112,13 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
 
 
 def _weighting(resolved: dict[str, Any], cite: Callable[[str], str]) -> str:
-    if TARGETS[resolved["find"]].covers_image:
-        return "The pixels were clustered by their position and colour."
+    if not TARGETS[resolved["find"]].finds_objects:
+        position = "position and " * resolved.get("position", True)
+        return f"The pixels were clustered by their {position}colour."
     if resolved.get("lesson"):
         return "Each pixel's weight came from a perceptron that was trained on labelled examples."
     if resolved.get("threshold") is not None:
-        return (
-            f"The foreground was what exceeded a relative threshold of {resolved['threshold']:g}."
-        )
+        return "The foreground was what lay beyond a threshold."
     return (
         f"Each pixel's weight came from the package's pretrained U-Net {cite(_NETWORK_CITATION)}."
     )

@@ -236,4 +236,4 @@ def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
 
 def _has_objects(result: Result) -> bool:
     target = TARGETS.get(result.settings.resolved.get("find", ""))
-    return target is not None and not target.covers_image
+    return target is not None and target.finds_objects

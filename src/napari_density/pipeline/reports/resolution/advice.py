@@ -50,22 +50,23 @@ def cautions(
     if not all(own):
         lacks = " or ".join(w for w, has in zip(("radius", "count"), own, strict=True) if not has)
         said.append(
-            f"The method sets no {lacks} for a neighbourhood, so core, border and noise go by "
-            f"what it implies: {threshold:g} within {radius}."
+            f"The method sets no {lacks} for a neighbourhood, so core and border go by what it "
+            f"implies: {threshold:g} within {radius}."
         )
-    thin = next((s for s in (now, lead) if balls.radius < min(s.sampling.spacing or (0,))), None)
+    steps = (now, lead) if now.on_lattice else ()
+    thin = next((s for s in steps if balls.radius < min(s.sampling.spacing or (0,))), None)
     if thin:
         size = with_unit(min(thin.sampling.spacing or ()), unit or "px")
         said.append(
             f"{_at(thin)} the radius ({radius}) is below the pixel spacing ({size}), so a "
             "neighbourhood is a single pixel."
         )
-    elif balls.radius < (widest := max(now.sampling.spacing or (0,))):
+    elif steps and balls.radius < (widest := max(now.sampling.spacing or (0,))):
         said.append(
             f"The radius ({radius}) is below the pixel spacing along one axis "
             f"({with_unit(widest, unit or 'px')}), so no neighbourhood reaches across it."
         )
-    short = next((s for s in (now, lead) if s.sampling.spacing and s.holds < threshold), None)
+    short = next((s for s in steps if s.holds < threshold), None)
     if short and all(own):
         said.append(
             f"{_at(short)} {count} cannot be reached, as a neighbourhood holds at most "

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from napari_density.analysis.agreement import object_f1, rand_index
-from napari_density.analysis.equivalence import counts_for_spacing
 from napari_density.analysis.neighbourhoods import Neighbourhoods
-from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
+from napari_density.methods.equivalence import counts_for_spacing
 from napari_density.model.picture import SPACE, as_picture, reorder
 from napari_density.model.settings import Sampling
 from napari_density.neighbours.lattice import lattice_count
@@ -25,7 +24,7 @@ _FEWEST_BINNED_PIXELS = 2
 def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Iterator[Step]:
     """The camera binned, which leaves the depth alone, and pixels finer than there are."""
     present = _labels_of(part, part.method)
-    objects = not TARGETS[part.settings.resolved["find"]].covers_image
+    objects, on_lattice = part.target.finds_objects, part.settings.resolved["position"]
     old = part.image.long_spacing
     lateral = [a != "Z" for a, n in zip(SPACE, part.image.shape_zyx, strict=True) if n > 1]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
@@ -34,14 +33,18 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
         binned = part if factor == 1 else _binned(part, factor)
         pixels = binned.pixels()
 
-        def judge(method: Method) -> tuple[int, float]:
+        def judge(method: Method) -> tuple[int, float, np.ndarray | None]:
             labels = _labels_of(binned, method)
             spread = labels.repeat(factor, axis=1).repeat(factor, axis=2)
             before = present[:, : spread.shape[1], : spread.shape[2]]
-            return int(labels.max()), (object_f1 if objects else rand_index)(before, spread)
+            agreement = (object_f1 if objects else rand_index)(before, spread)
+            own = (
+                labels.ravel()[pixels.lattice.ravel() > 0] > 0 if part.target.labels_rows else None
+            )
+            return int(labels.max()), agreement, own
 
-        own = Neighbourhoods(pixels.coordinates, pixels.weights, balls.radius)
-        return StepData(balls if factor == 1 else own, judge)
+        around = Neighbourhoods(pixels.coordinates, pixels.weights, balls.radius)
+        return StepData(balls if factor == 1 else around, judge)
 
     now = scene(1)
     for factor in BINNINGS:
@@ -62,8 +65,9 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
             predicted=factor < 1,
             columns={"pixel_size": new[-1], "lattice_count": full},
             predicted_count=median * ratio,
-            counted="a neighbourhood",
-            holds=full,
+            counted="a neighbourhood" if on_lattice else "a typical neighbourhood",
+            holds=full if on_lattice else median * ratio,
+            on_lattice=on_lattice,
             equivalent_threshold=threshold * ratio,
             changes=counts_for_spacing(part.method, old, new),
             stand_in=(threshold / ratio, back) if factor < 1 else None,

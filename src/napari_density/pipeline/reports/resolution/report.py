@@ -78,7 +78,7 @@ class ResolutionReport:
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """The table as plots, in a new figure under the leading sentence, or in the given one."""
         find = self.settings.resolved.get("find")
-        objects = find is not None and not TARGETS[find].covers_image
+        objects = find is not None and TARGETS[find].finds_objects
         heading = self.sentence if figure is None else ""
         return resolution_figure(self.table, heading, objects, theme or Theme(), figure)
 
@@ -137,12 +137,13 @@ def _of_image(
     with stage("Weighing pixels", 0, 0.2):
         part = image_part(image, method, frame, _MOST_PIXELS, **keywords)
         pixels = part.pixels()
-        every = np.ones(len(pixels.weights), bool)
+        own = pixels.clusters()[pixels.lattice > 0] > 0 if part.target.labels_rows else None
+        clustered = np.ones(len(pixels.weights), bool) if own is None else own
         balls, threshold = implied_neighbourhoods(
-            part.method, pixels.coordinates, pixels.weights, every
+            part.method, pixels.coordinates, pixels.weights, clustered
         )
         counts = _on_image(pixels, balls.counts.astype(np.float32), part.image)
-        roles = _on_image(pixels, balls.roles(threshold), part.image)
+        roles = _on_image(pixels, balls.roles(threshold, own), part.image)
     steps = image_steps(part, balls, threshold)
     settings = part.settings.reusing("sizes")
     return _report(steps, part.method, settings, threshold, part.notes, counts, roles, part.offset)
@@ -155,7 +156,7 @@ def _on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.
     for axis, (length, size) in enumerate(
         zip(lengths, image.long_spacing, strict=True), -len(lengths)
     ):
-        step = round(pixels.spacing[axis] / size)
+        step = round(pixels.spacing[axis] / size) if pixels.spacing else 1
         nearest = (np.arange(length) + (step - 1) // 2) // step  # points are every step-th pixel
         painted = painted.take(nearest, axis, mode="clip")
     return reorder(painted.reshape(image.shape_zyx), SPACE, image.label_axes)

@@ -16,8 +16,9 @@ class StepData(NamedTuple):
     """The data at one sampling."""
 
     balls: Neighbourhoods
-    judge: Callable[[Method], tuple[int, float]]
-    """The clusters that a method finds here, and how far they agree with the present ones."""
+    judge: Callable[[Method], tuple[int, float, np.ndarray | None]]
+    """The clusters that a method finds here, how far they agree with the present ones, and which
+    of the points it clustered, if its noise is to be counted as it is."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,6 +38,8 @@ class Step:
     """The neighbourhood that the advice speaks of, and what it holds."""
     equivalent_threshold: float
     changes: dict[str, float]
+    on_lattice: bool = False
+    """Whether the pixels' size limits what a neighbourhood can hold."""
     stand_in: tuple[float, Method] | None = None
     """For a prediction, the threshold and method that do now what the unchanged ones will then."""
 
@@ -74,7 +77,7 @@ def row_of(step: Step, method: Method, threshold: float) -> dict[str, Any]:
 def _outcome(scene: StepData, threshold: float, method: Method) -> dict[str, float]:
     clusters: float
     try:
-        clusters, agreement = scene.judge(method)
+        clusters, agreement, clustered = scene.judge(method)
     except InputError:  # too few points are left for these parameters
-        clusters = agreement = np.nan
-    return scene.balls.shares(threshold) | {"clusters": clusters, "agreement": agreement}
+        clusters, agreement, clustered = np.nan, np.nan, None
+    return scene.balls.shares(threshold, clustered) | {"clusters": clusters, "agreement": agreement}

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from napari_density.analysis.agreement import rand_index
-from napari_density.analysis.equivalence import counts_for_share, thinned
 from napari_density.analysis.neighbourhoods import Neighbourhoods, share_left
 from napari_density.methods.base import Method
+from napari_density.methods.equivalence import counts_for_share, thinned
 from napari_density.model.settings import Sampling
 from napari_density.pipeline.reports.point_set import PointSet
 from napari_density.pipeline.reports.resolution.steps import Step, StepData
@@ -52,9 +52,10 @@ def _thinnings(
     method, whole, median = points.method, points.settings.sampling, balls.quartiles()[1]
 
     def scene(kept: np.ndarray, seen: np.ndarray, own: Neighbourhoods) -> StepData:
-        def judge(other: Method) -> tuple[int, float]:
+        def judge(other: Method) -> tuple[int, float, None]:
             fit = other.fit(own.points)
-            return fit.n_clusters, rand_index(labels[points.vector_of[kept]], fit.labels[seen])
+            before = labels[points.vector_of[kept]]
+            return fit.n_clusters, rand_index(before, fit.labels[seen]), None
 
         return StepData(own, judge)
 
