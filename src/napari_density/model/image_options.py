@@ -170,6 +170,11 @@ class ImageOptions(MeasureOptions):
         return "dbscan" if self.find == "pixels" and self.position else "meanshift"
 
     @property
+    def is_brief(self) -> bool:
+        """A cluster of pixels need not be in one piece, so it has no shape and no surroundings."""
+        return self.find == "pixels" and not self.ring
+
+    @property
     def width(self) -> float:
         """The diameter, or 0 while there is none."""
         return self.diameter or 0.0

@@ -47,6 +47,11 @@ class MeasureOptions(Options):
         advanced=True,
     )
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether place, size and brightness are all that is worth measuring."""
+        return False
+
     @field_validator("spots", mode="before")
     @classmethod
     def _plain_spots_channel(cls, value: Any) -> Any:

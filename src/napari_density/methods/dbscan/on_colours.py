@@ -1,19 +1,28 @@
 """DBSCAN on pixels by position and colour, exactly. A pixel's neighbours lie under a stencil.
 
-Distances are measured on the rows that `fit` would get, and in the same order of axes, so the two
-agree to the last bit. A pixel without weight has NaN for a place, and so is near to none.
+Each line of pixels is measured against its copy shifted by one offset after another. Distances are
+those of the rows that `fit` would get, summed in the same order, so the two agree to the last bit.
+A pixel with NaN for a coordinate is near to none.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_density.methods.cloud import pixel_columns
-from napari_density.methods.dbscan.naming import prefer_core
-from napari_density.neighbours.balls import UNWEIGHTED, at_least, weigh_lanes
-from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
-from napari_density.neighbours.intrinsics import LANES, lanes_within, pop_lane
+from napari_density.neighbours.balls import at_least
+from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
+from napari_density.neighbours.intrinsics import (
+    LANES,
+    choose_lanes,
+    lanes_at_most,
+    lanes_before,
+    load_lanes,
+    pop_lane,
+    repeat_in_lanes,
+    store_lanes,
+)
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.lattice import ball_rows
 from napari_density.neighbours.threads import run_chunks
@@ -23,8 +32,8 @@ class _Lattice(NamedTuple):
     columns: np.ndarray
     """(d, pixels and a margin), in C order of the pixels."""
     shape: tuple[int, ...]
-    stencil: np.ndarray
-    """Rows of `ball_rows`, in order, so that the first half reaches the earlier pixels."""
+    offsets: np.ndarray
+    """(n, 3), along Z, Y and X."""
     bound: float
 
 
@@ -37,142 +46,141 @@ def dbscan_in_colour(
     nearest: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels of a (Z, Y, X) array of weights, and which pixels are core."""
-    stencil = ball_rows(eps, spacing, weights.shape)
-    pixels = _Lattice(pixel_columns(weights, spacing, colours), weights.shape, stencil, eps**2)
-    lines, flat = weights.size // weights.shape[2], weights.ravel()
-    counted = UNWEIGHTED if flat.max() == 1 == flat.min(where=flat > 0, initial=1) else flat
-    is_core, parent = np.empty(weights.size, bool), singletons(weights.size)
-    arguments = pixels, counted.astype(float), at_least(min_samples), is_core
-    run_chunks(_find_cores, lines, *arguments, first=4)
-    run_chunks(_link_cores, lines, pixels, is_core, parent, first=4)
+    shape, size, lines = weights.shape, weights.size, weights[..., 0].size
+    rows = ball_rows(eps, spacing, shape).tolist()
+    offsets = np.array([(z, y, x) for z, y, half in rows for x in range(-half, half + 1)])
+    pixels = _Lattice(pixel_columns(weights, spacing, colours), shape, offsets, eps**2)
+    core = np.empty(size, bool)
+    run_chunks(_find_cores, lines, pixels, _padded(weights), at_least(min_samples), core, first=4)
+
+    # Adjacent pixels make most of the unions, and then few farther ones need measuring.
+    earlier, parent = offsets[: len(offsets) // 2], singletons(size)
+    is_adjacent = abs(earlier).sum(axis=1) == 1
+    for some in (earlier[is_adjacent], earlier[~is_adjacent]):
+        groups = _padded(np.where(core, parent, np.nan))
+        run_chunks(_link_cores, lines, pixels._replace(offsets=some), groups, parent, first=4)
+        flatten(parent)
     # A root is its cluster's first core pixel, and so the lexicographically smallest.
-    is_root = is_core & (flatten(parent) == singletons(weights.size))
-    core_labels = np.cumsum(is_root, dtype=np.int32)[parent] * is_core
-    labels = core_labels.copy()
-    run_chunks(_attach_borders, lines, pixels, core_labels, nearest, labels, first=4)
-    return labels.reshape(weights.shape), is_core.reshape(weights.shape)
+    labels = np.cumsum(core & (parent == singletons(size)), dtype=np.int32)[parent] * core
+    groups = _padded(np.where(core, labels, np.nan))
+    run_chunks(_attach_borders, lines, pixels, groups, nearest, labels, first=4)
+    return labels.reshape(shape), core.reshape(shape)
+
+
+def _padded(values: np.ndarray) -> np.ndarray:
+    """As flat floats, with a margin for the last read of a vector."""
+    return np.append(values, np.zeros(LANES))
 
 
 @inlined
-def _take_query(pixels: _Lattice, pixel: int, query: np.ndarray) -> None:
-    for axis in range(len(query)):
-        query[axis] = pixels.columns[axis, pixel]
+def _overlap(pixels: _Lattice, line: int, offset: int) -> tuple[int, int, int]:
+    """The X from and up to which a line has a pixel at this offset, and the step to that."""
+    depth, height, width = pixels.shape
+    dz, dy, dx = pixels.offsets[offset, 0], pixels.offsets[offset, 1], pixels.offsets[offset, 2]
+    if not (0 <= line // height + dz < depth and 0 <= line % height + dy < height):
+        return 0, 0, 0
+    return max(0, -dx), min(width, width - dx), (dz * height + dy) * width + dx
 
 
 @inlined
-def _stretch(pixels: _Lattice, z: int, y: int, x: int, row: int) -> tuple[int, int]:
-    """Where the pixels under one row of the stencil start and stop."""
-    (depth, height, width), half = pixels.shape, pixels.stencil[row, 2]
-    z, y = z + pixels.stencil[row, 0], y + pixels.stencil[row, 1]
-    if not (0 <= z < depth and 0 <= y < height):
-        return 0, 0
-    line = (z * height + y) * width
-    return line + max(x - half, 0), line + min(x + half + 1, width)
+def _measure(pixels: _Lattice, first: int, step: int, count: int) -> tuple[int, Any]:
+    """Of `count` pixels from `first` on, the lanes near the pixel `step` on; and squared gaps."""
+    total = repeat_in_lanes(0.0)
+    for axis in range(len(pixels.columns)):
+        column = pixels.columns[axis]
+        gap = load_lanes(column, first + step) - load_lanes(column, first)
+        total = total + gap * gap
+    return lanes_at_most(total, pixels.bound) & ((1 << min(count, LANES)) - 1), total
 
 
 @kernel
 def _find_cores(
     start: int, stop: int, pixels: _Lattice, weights: np.ndarray, enough: float, core: np.ndarray
 ) -> None:
-    query, gaps, width = np.empty(len(pixels.columns)), np.empty(LANES), pixels.shape[2]
+    width = pixels.shape[2]
+    held = np.empty(width + LANES)
     for line in range(start, stop):
-        z, y = divmod(line, pixels.shape[1])
+        for x in range(len(held)):
+            held[x] = 0.0
+        _weigh_line(pixels, line, weights, enough, held)
         for x in range(width):
-            _take_query(pixels, line * width + x, query)
-            core[line * width + x] = _holds(pixels, z, y, x, query, weights, enough, gaps)
+            core[line * width + x] = held[x] >= enough
 
 
 @inlined
-def _holds(
-    pixels: _Lattice,
-    z: int,
-    y: int,
-    x: int,
-    query: np.ndarray,
-    weights: np.ndarray,
-    enough: float,
-    gaps: np.ndarray,
-) -> bool:
-    held = 0.0
-    for row in range(len(pixels.stencil)):
-        begin, end = _stretch(pixels, z, y, x, row)
-        for first in range(begin, end, LANES):
-            hits = lanes_within(pixels.columns, first, end, query, pixels.bound, gaps)
-            held += weigh_lanes(hits, first, weights)
-        if held >= enough:
-            return True
-    return False
+def _weigh_line(
+    pixels: _Lattice, line: int, weights: np.ndarray, enough: float, held: np.ndarray
+) -> None:
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        for x in range(left, right, LANES):
+            first, so_far = line * pixels.shape[2] + x, load_lanes(held, x)
+            if lanes_at_most(so_far, enough):
+                near = _measure(pixels, first, step, right - x)[0]
+                store_lanes(
+                    held, x, so_far + choose_lanes(near, load_lanes(weights, first + step), 0.0)
+                )
 
 
 @kernel
 def _link_cores(
-    start: int, stop: int, pixels: _Lattice, core: np.ndarray, parent: np.ndarray
+    start: int, stop: int, pixels: _Lattice, groups: np.ndarray, parent: np.ndarray
 ) -> None:
-    query, gaps, width = np.empty(len(pixels.columns)), np.empty(LANES), pixels.shape[2]
+    """`groups` names a set that each core pixel is known to be in, and is NaN for the others."""
     for line in range(start, stop):
-        z, y = divmod(line, pixels.shape[1])
-        for x in range(width):
-            if core[line * width + x]:
-                _link(pixels, z, y, x, line * width + x, core, parent, query, gaps)
+        _link_line(pixels, line, groups, parent)
 
 
 @inlined
-def _link(
-    pixels: _Lattice,
-    z: int,
-    y: int,
-    x: int,
-    pixel: int,
-    core: np.ndarray,
-    parent: np.ndarray,
-    query: np.ndarray,
-    gaps: np.ndarray,
-) -> None:
-    """Unite a core pixel with its earlier core neighbours."""
-    _take_query(pixels, pixel, query)
-    root = find(parent, pixel)
-    for row in range(len(pixels.stencil) // 2 + 1):
-        begin, end = _stretch(pixels, z, y, x, row)
-        end = min(end, pixel)
-        for first in range(begin, end, LANES):
-            hits = lanes_within(pixels.columns, first, end, query, pixels.bound, gaps)
-            while hits:
-                lane, hits = pop_lane(hits)
-                if parent[first + lane] != root and core[first + lane]:
-                    unite(parent, root, first + lane)
-                    root = find(parent, root)
+def _link_line(pixels: _Lattice, line: int, groups: np.ndarray, parent: np.ndarray) -> None:
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        for x in range(left, right, LANES):
+            first = line * pixels.shape[2] + x
+            own, other = load_lanes(groups, first), load_lanes(groups, first + step)
+            apart = lanes_at_most(own, other) ^ lanes_at_most(other, own)
+            links = apart and apart & _measure(pixels, first, step, right - x)[0]
+            while links:
+                lane, links = pop_lane(links)
+                unite(parent, first + lane, first + lane + step)
 
 
 @kernel
 def _attach_borders(
     start: int, stop: int, pixels: _Lattice, cores: np.ndarray, nearest: bool, labels: np.ndarray
 ) -> None:
-    query, gaps, width = np.empty(len(pixels.columns)), np.empty(LANES), pixels.shape[2]
+    """`cores` holds the labels of the core pixels, and NaN for the others."""
+    width = pixels.shape[2]
+    gaps, best = np.empty(width + LANES), np.empty(width + LANES)
     for line in range(start, stop):
-        z, y = divmod(line, pixels.shape[1])
+        for x in range(len(gaps)):
+            gaps[x], best[x] = np.inf, 0.0
+        _attach_line(pixels, line, cores, nearest, gaps, best)
         for x in range(width):
-            if not cores[line * width + x]:
-                _take_query(pixels, line * width + x, query)
-                labels[line * width + x] = _border(pixels, z, y, x, query, cores, nearest, gaps)
+            labels[line * width + x] = labels[line * width + x] or best[x]
 
 
 @inlined
-def _border(
+def _attach_line(
     pixels: _Lattice,
-    z: int,
-    y: int,
-    x: int,
-    query: np.ndarray,
+    line: int,
     cores: np.ndarray,
     nearest: bool,
     gaps: np.ndarray,
-) -> int:
-    label, bound = 0, pixels.bound
-    for row in range(len(pixels.stencil)):
-        begin, end = _stretch(pixels, z, y, x, row)
-        for first in range(begin, end, LANES):
-            hits = lanes_within(pixels.columns, first, end, query, bound, gaps)
-            for lane in range(min(LANES, end - first) if hits else 0):
-                hits &= ~(int(cores[first + lane] == 0) << lane)
-            label, bound = prefer_core(hits, first, gaps, cores, nearest, label, bound)
-    return label
+    best: np.ndarray,
+) -> None:
+    """The `best` label so far is that of the nearest core pixel, or else the smallest."""
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        for x in range(left, right, LANES):
+            first = line * pixels.shape[2] + x
+            offered = load_lanes(cores, first + step)
+            is_core = lanes_at_most(load_lanes(cores, first), np.inf)
+            if lanes_at_most(offered, np.inf) & ~is_core:
+                near, squared = _measure(pixels, first, step, right - x)
+                gap = choose_lanes(-1 if nearest else 0, squared, 0.0)
+                old_gap, old = load_lanes(gaps, x), load_lanes(best, x)
+                is_better = lanes_before(gap, offered, old_gap, old)
+                taken = near & is_better & lanes_at_most(offered, np.inf)
+                store_lanes(gaps, x, choose_lanes(taken, gap, old_gap))
+                store_lanes(best, x, choose_lanes(taken, offered, old))

@@ -11,7 +11,12 @@ from napari_density.model.gates import parse_gates, with_classes
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.picture import Picture
 from napari_density.model.results import counted
-from napari_density.pipeline.measuring.objects import measurer_for, object_table, units_of
+from napari_density.pipeline.measuring.objects import (
+    brief_table,
+    measurer_for,
+    object_table,
+    units_of,
+)
 from napari_density.pipeline.measuring.spots import with_spots
 from napari_density.pipeline.measuring.windows import LabelledImage
 
@@ -65,7 +70,9 @@ def measure_labels(
 ) -> Measured:
     """Measure every object, count its `spots`, and apply the gates."""
     measurer = measurer_for(scene.image, options.ring)
-    table, too_large = object_table(scene, measurer)
+    table, too_large = (
+        (brief_table(scene, measurer), 0) if options.is_brief else object_table(scene, measurer)
+    )
     if spots is not None:
         table, spots = with_spots(table, spots, scene)
     table.attrs["units"] = units_of(table, scene.image.unit)
