@@ -21,5 +21,5 @@ def is_store(path: Path) -> bool:
 
 
 def is_folder(path: Path) -> bool:
-    """Whether a directory holds files to search."""
-    return path.is_dir() and not is_store(path)
+    """Whether a directory holds files to search. The parts of a Parquet table are one input."""
+    return path.is_dir() and not is_store(path) and path.suffix.lower() not in (".parquet", ".pq")

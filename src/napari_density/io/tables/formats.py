@@ -1,33 +1,52 @@
-"""The kinds of file that hold a point table."""
+"""The kinds of file that hold a point table, each opened as a `TableStream`."""
 
 import json
 import re
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-import pyarrow.parquet
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
 
-from napari_density.io.tables.delimited import decoded, read_delimited
-from napari_density.io.tables.programs import CAMERA_UNITS
-from napari_density.io.tables.rapidstorm import read_rapidstorm
-from napari_density.io.tables.raw import RawTable, named_columns
+from napari_density.io.images import is_image
+from napari_density.io.tables.columns import CAMERA_UNITS, RawTable
+from napari_density.io.tables.delimited import open_delimited
+from napari_density.io.tables.streaming import (
+    HEAD_ROWS,
+    PARQUET_SUFFIXES,
+    RUN_ROWS,
+    TableStream,
+    naming_errors,
+)
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory
+from napari_density.model.progress import stage
 
 # ThunderSTORM and ImageJ call their tab-separated text .xls.
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xls", ".hdf5", ".h5", ".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xls", ".hdf5", ".h5", *PARQUET_SUFFIXES)
+MEMORY_PER_BYTE = 8
+"""For the cells, the numbers and their copies."""
 
 # A folder run names these as failed, so that they are not passed over unseen.
-_UNREADABLE = {".smlm": "ShareLoc", ".tsf": "Tagged Spot", ".h5r": "PYME", ".mat": "MATLAB"}
-
-_HDF5, _PARQUET, _ZIP, _OLD_EXCEL = b"\x89HDF", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_ELYRA_FOOTER = re.compile(r"\n\x00[\r\n]+(?=[A-Za-z])")  # a NUL, then a description of the image
-_DECODE_COMMENT = re.compile(r'^#.*?(\{"xy_unit".*\})', re.MULTILINE)
+_UNREADABLE = {
+    **{".smlm": "ShareLoc", ".tsf": "Tagged Spot", ".h5r": "PYME", ".mat": "MATLAB"},
+    **{f".{name.lower()}": name for name in ("FCS", "LAS", "LAZ", "PCD", "PLY")},
+}
+# What else a file may be, by how it begins. Text has no control characters but these and NUL.
+_NO_TABLE = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or an archive",
+    rb"\x1f\x8b|BZh\d|\xfd7zXZ": "compressed",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{])": "JSON",
+    rb"(\xef\xbb\xbf)?\s*<(\?xml|!|\w+[^>]*>\s*<)": "XML or HTML",
+    rb"(?s)(?!\xff\xfe|\xfe\xff).*[\x01-\x08\x0e-\x19]": "in a binary format that is not read",
+}
+_SIGNATURE_BYTES, _BUFFER_BYTES = 2**10, 2**22
 _TILE_ADVICE = "Split the file, or cluster it in tiles (output=..., or the command line)."
-_COMMENT_LETTERS = 1000
-MEMORY_PER_BYTE = 8
-"""For the bytes, their text, the cells and the numbers."""
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_SIZE_KEYS = ("Camera.Pixelsize", "Pixelsize")
 
 
 def is_table(path: Path) -> bool:
@@ -36,57 +55,120 @@ def is_table(path: Path) -> bool:
 
 
 def fits_in_memory(path: Path) -> bool:
-    return path.stat().st_size * MEMORY_PER_BYTE <= available_memory()
+    return _estimate_memory(path) <= available_memory()
 
 
-def read_raw(path: Path, most_rows: int | None = None) -> RawTable:
-    """The columns of a file, whose kind is told by its content."""
-    try:
-        with path.open("rb") as file:
-            signature = file.read(len(_HDF5))
+def read_raw(path: Path) -> RawTable:
+    """All rows of a file at once."""
+    stream = open_file(path)
+    require_memory(_estimate_memory(path), f"Reading {path}", _TILE_ADVICE)
+    with stage("Reading the table", 0, 0.6):
+        rows = pa.concat_tables(stream.batches())
+    with stage("Reading the table", 0.6, 1):
+        return stream.parse(rows)
+
+
+def open_file(path: Path) -> TableStream:
+    """A file, whose kind is told by its content, or a folder of Parquet files."""
+    if path.is_dir():
+        return open_parquet(_list_parts(path), str(path), partitioned=True)
+    with naming_errors(path), path.open("rb") as file:
+        start = file.read(_SIGNATURE_BYTES)
+    if start.startswith(b"PAR1"):
+        return open_parquet([path], str(path))
+    with naming_errors(path):
         if maker := _UNREADABLE.get(path.suffix.lower()):
             raise InputError(f"It is in the {maker} format. Export the table as CSV.")
-        require_memory(path.stat().st_size * MEMORY_PER_BYTE, "Reading it", _TILE_ADVICE)
-        if signature == _HDF5:
-            from napari_density.io.tables.picasso import read_picasso
-
-            return read_picasso(path, most_rows)
-        if signature == _PARQUET:
-            return _parquet(path)
-        if signature in (_ZIP, _OLD_EXCEL):
-            raise InputError("It is a workbook or an archive. Save the table as CSV.")
-        if "\0" in (text := decoded(path.read_bytes())):
-            text = _ELYRA_FOOTER.split(text, 1)[0].replace("\0", "")
-        if re.match(r"#\s*<localizations", text):
-            return read_rapidstorm(text, most_rows)
-        if comment := _DECODE_COMMENT.search(text, endpos=_COMMENT_LETTERS):
-            return _with_decode_units(read_delimited(text, most_rows), comment[1])
-        return read_delimited(text, most_rows)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except InputError as error:
-        raise InputError(f"Cannot read {path}. {error}") from None
+        if is_image(path):
+            raise InputError("It is an image or an array. Segment it, or save its points as CSV.")
+        if start.startswith(b"\x89HDF"):
+            return _open_picasso(path)
+        for signature, kind in _NO_TABLE.items():
+            if re.match(signature, start):
+                raise InputError(f"It is {kind}. Save the table as CSV.")
+        return open_delimited(path)
 
 
-def _parquet(path: Path) -> RawTable:
+def open_parquet(paths: list[Path], name: str, partitioned: bool = False) -> TableStream:
+    """One table from the files, in their order.
+
+    In the folder `name` of a `partitioned` table, a subfolder such as well=B2 gives a column.
+    """
+    import pyarrow.dataset as ds
+
+    with naming_errors(name):
+        parts = ds.dataset(
+            paths, partitioning="hive" if partitioned else None, partition_base_dir=name
+        )
+        schemas = [parts.schema, *map(pq.read_schema, paths)]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        names = [each for each in schema.names if not _UNNAMED_INDEX.fullmatch(each)]
+
+        def read(columns: list[str] | None) -> Iterator[pa.Table]:
+            wanted = pa.schema(map(schema.field, dict.fromkeys(columns or names)), schema.metadata)
+            for part in parts.get_fragments():
+                shared = ds.get_partition_keys(part.partition_expression)
+                # With a buffer, even a file of one huge row group is read a little at a time.
+                with pq.ParquetFile(part.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+                    for rows in map(pa.table, file.iter_batches(RUN_ROWS, columns=wanted.names)):
+                        for lacking in set(wanted.names) - set(rows.column_names):
+                            rows = rows.append_column(
+                                lacking, pa.repeat(shared.get(lacking), len(rows))
+                            )
+                        yield rows.select(wanted.names).cast(wanted)
+
+        return TableStream(
+            name, next(read(None), schema.empty_table().select(names))[:HEAD_ROWS], read
+        )
+
+
+def _list_parts(folder: Path) -> list[Path]:
+    from dask.utils import natural_sort_key
+
+    files = [file for file in folder.rglob("[!._]*") if file.suffix.lower() in PARQUET_SUFFIXES]
+    if not files:
+        raise InputError(f"The folder {folder} holds no Parquet files. Give one table.")
+    return sorted(filter(Path.is_file, files), key=lambda file: natural_sort_key(str(file)))
+
+
+def _estimate_memory(path: Path) -> int:
+    files = _list_parts(path) if path.is_dir() else [path]
+    return MEMORY_PER_BYTE * sum(file.stat().st_size for file in files)
+
+
+def _open_picasso(path: Path) -> TableStream:
+    """As in Picasso, the YAML file wins over the copy that version 0.11 on keeps inside."""
+    import h5py
+
+    def read(_: list[str] | None) -> Iterator[pa.Table]:
+        with h5py.File(path, "r") as file:
+            locs = file["locs"]
+            for start in range(0, len(locs) or 1, RUN_ROWS):
+                rows = locs[start : start + RUN_ROWS].astype(locs.dtype.newbyteorder("="))
+                yield pa.table({name: rows[name] for name in rows.dtype.names})
+
+    with h5py.File(path, "r") as file:
+        locs = file.get("locs")
+        if not isinstance(locs, h5py.Dataset) or not locs.dtype.names:
+            raise InputError("It is HDF5, but lacks Picasso's table 'locs'. Export it as CSV.")
+        inside = file["metadata"][()] if isinstance(file.get("metadata"), h5py.Dataset) else "[]"
+    beside = path.with_suffix(".yaml")
     try:
-        table = pyarrow.parquet.read_table(path)
-    except ValueError as error:
-        raise InputError(f"It is a damaged Parquet file: {error}") from None
-    rows = table.to_pandas()
-    # Whole numbers beside empty cells would become floats, and long ids be rounded.
-    for name, cells in zip(table.column_names, table.columns, strict=True):
-        if name in rows and cells.null_count and pyarrow.types.is_integer(cells.type):
-            rows[name] = pd.array(cells.to_pylist())
-    return RawTable(named_columns(rows))
+        # The base loader passes over the tags of Python objects, which Picasso writes freely.
+        size = _find_pixel_size(
+            yaml.load_all(beside.read_bytes(), yaml.BaseLoader)
+            if beside.exists()
+            else json.loads(inside)
+        )
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        place = beside.name if beside.exists() else "its metadata"
+        raise InputError(f"The pixel size in {place} is unreadable: {error}") from None
+    head = next(read(None))[:HEAD_ROWS]
+    return TableStream(str(path), head, read, CAMERA_UNITS, (size, size) if size else None)
 
 
-def _with_decode_units(raw: RawTable, comment: str) -> RawTable:
-    """DECODE says above the header whether x and y are in pixels, which need not be square."""
-    try:
-        described = json.loads(comment)
-        width, height = map(float, described.get("px_size") or (0, 0))
-    except (TypeError, ValueError):
-        raise InputError(f"Its DECODE comment is unreadable: {comment}") from None
-    units = {"px": CAMERA_UNITS, "nm": dict.fromkeys("xyz", "nm")}.get(described["xy_unit"], {})
-    return replace(raw, units=units, pixel_nanometres=(width, height) if width else None)
+def _find_pixel_size(steps: Any) -> float | None:
+    """Each step of processing adds a document, and the last that has a size counts."""
+    values = [step.get(key) for step in steps if isinstance(step, dict) for key in _SIZE_KEYS]
+    sizes = pd.to_numeric(pd.Series(map(str, values)), errors="coerce")
+    return next((float(size) for size in sizes[::-1] if size > 0), None)

@@ -1,19 +1,29 @@
-"""The layout of delimited text: its header among titles and comments, its separator and units."""
+"""What the first lines of a text file say: where its table starts, its names and its units."""
 
 import csv
+import json
 import re
 from itertools import islice, takewhile
 from typing import NamedTuple
+from xml.etree import ElementTree
 
-from napari_density.io.tables.columns import guess_roles, known_unit, parse_heading
+from napari_density.io.tables.columns import CAMERA_UNITS, guess_roles, known_unit, parse_heading
 from napari_density.io.tables.numbers import MISSING
 from napari_density.model.errors import InputError
 
 NUMBER = re.compile(r"[+\-−]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 """Roughly a number, before the decimal mark is known."""
-_SEPARATORS = ",;\t| "
+_SEPARATORS = "\t;|, "  # the earlier is the less likely within a cell
 _DIALECT_LINES = 8
 _LONGEST_LINE = 100_000
+_DECODE_COMMENT = re.compile(r'^#.*?(\{"xy_unit".*\})', re.MULTILINE)
+_RAPIDSTORM_NAMES = {
+    "Position-0": "x",
+    "Position-1": "y",
+    "Position-2": "z",
+    "ImageNumber-0": "frame",
+    "Fluorophore-0": "channel",
+}
 
 
 class Layout(NamedTuple):
@@ -22,7 +32,10 @@ class Layout(NamedTuple):
     first_row: int
     """The line, from 0, at which the data start."""
     units: dict[str, str]
-    """What a further header row says of each column, by the stem of its name."""
+    """What a further header row or a comment says of each column, by the stem of its name."""
+    pixel_nanometres: tuple[float, float] | None = None
+    track_fields: int | None = None
+    """Where a line is a whole track, the fields of its own that come before its rows."""
 
 
 def find_layout(lines: list[str]) -> Layout:
@@ -34,6 +47,8 @@ def find_layout(lines: list[str]) -> Layout:
             f"It has a line of over {_LONGEST_LINE:,} characters. If it is a table, save it as "
             "Parquet or with fewer columns."
         )
+    if re.match(r"#\s*<localizations", lines[0]):
+        return _read_rapidstorm_header(lines[0])
     header_at = _header_line(lines)
     below = 0 if header_at is None else header_at + 1
     # TrackMate repeats its header in other words, and then gives the units.
@@ -43,23 +58,36 @@ def find_layout(lines: list[str]) -> Layout:
     first_row = below + len(preamble)
     header = [] if header_at is None else [_bare_header(lines[header_at])]
     sample = list(islice(filter(_has_number, lines[first_row:]), _DIALECT_LINES))
-    separator = _separator(header + sample)
-    if header:
-        names = _distinct(cells_of(header[0], separator))
-    else:
-        names = _distinct([""] * len(cells_of(sample[0], separator)))
+    separator = max(_SEPARATORS, key=lambda each: _score_separator(each, header + sample))
+    first = cells_of((header + sample)[0], separator)
+    if separator == " ":  # a unit in brackets belongs to the name before it
+        first = re.sub(r"\n(?=[\[(])", " ", "\n".join(first)).split("\n")
+    names = _distinct(first if header else [""] * len(first))
     units = {
         parse_heading(name).stem: unit
         for line in preamble
         for name, cell in zip(names, cells_of(line, separator), strict=False)
         if (unit := known_unit(cell))
     }
+    if comment := _DECODE_COMMENT.search("\n".join(lines[:first_row])):
+        return Layout(names, separator, first_row, *_read_decode_comment(comment[1]))
     return Layout(names, separator, first_row, units)
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    row = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
+    row = csv.reader([remove_padding(line, separator)], delimiter=separator)
     return [cell.strip() for cell in next(row, [])]
+
+
+def remove_padding(text: str, separator: str) -> str:
+    """Spaces that only line up the columns belong to no cell. Quoted ones stay."""
+    quoted = r'("(?:[^"]|"")*")|' if '"' in text else "()"
+    if separator == " ":
+        text = re.sub(rf"{quoted}(?:[ \t]{{2,}}|\t)", lambda found: found[1] or " ", text)
+        return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+    if " " not in text or not (f"{separator} " in text or "\n " in text or text.startswith(" ")):
+        return text
+    return re.sub(rf"{quoted}(?<![^{re.escape(separator)}\n]) +", r"\1", text)
 
 
 def _rough_cells(line: str) -> list[str]:
@@ -119,13 +147,15 @@ def _bare_header(line: str) -> str:
     return whole[1].replace('""', '"') if whole else line
 
 
-def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
-    dialect = Detector().detect("\n".join(lines), delimiters=list(_SEPARATORS))
-    if dialect is None or not dialect.delimiter:
-        raise InputError("Its separator is unclear. Save it with commas, semicolons or tabs.")
-    return dialect.delimiter
+def _score_separator(separator: str, lines: list[str]) -> tuple[float, ...]:
+    """The right one splits every line, each into as many cells, and leaves the numbers whole."""
+    rows = [cells_of(line, separator) for line in lines]
+    cells = [cell for row in rows for cell in row if cell]
+    return (
+        sum(len(row) > 1 for row in rows),
+        sum(len(row) == len(rows[0]) for row in rows),
+        sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(1, len(cells)),
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -134,3 +164,32 @@ def _distinct(names: list[str]) -> list[str]:
         name = name or f"column {place}"
         distinct[f"{name} (column {place})" if name in distinct else name] = None
     return list(distinct)
+
+
+def _read_decode_comment(comment: str) -> tuple[dict[str, str], tuple[float, float] | None]:
+    """DECODE says whether x and y are in pixels, which need not be square."""
+    try:
+        described = json.loads(comment)
+        width, height = map(float, described.get("px_size") or (0, 0))
+    except (TypeError, ValueError):
+        raise InputError(f"Its DECODE comment is unreadable: {comment}") from None
+    units = {"px": CAMERA_UNITS, "nm": dict.fromkeys("xyz", "nm")}.get(described["xy_unit"], {})
+    return units, (width, height) if width else None
+
+
+def _read_rapidstorm_header(line: str) -> Layout:
+    """rapidSTORM names its columns in XML. A file of tracks nests those of their rows."""
+    try:
+        described = ElementTree.fromstring(line.lstrip("# "))
+    except ElementTree.ParseError as error:
+        raise InputError(f"Its rapidSTORM header is damaged ({error}).") from None
+    members, names = described.findall("localizations/field"), []
+    for field in members or described.iterfind("field"):
+        identifier = field.get("identifier", "").removesuffix("-0")
+        name = _RAPIDSTORM_NAMES.get(identifier, identifier.removesuffix("-0"))
+        unit = known_unit(field.get("unit", ""))
+        names.append(f"{name} [{unit}]" if unit else name)
+    if not names:
+        raise InputError("Its rapidSTORM header names no fields.")
+    leading = len(described.findall("field")) if members else None
+    return Layout(_distinct(names + ["track"] * bool(members)), " ", 1, {}, track_fields=leading)

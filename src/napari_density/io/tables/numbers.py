@@ -56,7 +56,7 @@ def holds_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
     return _fits(_filled(cells), decimal).reindex(cells.index, fill_value=True).to_numpy(bool)
 
 
-def typed(cells: pd.Series, decimal: str) -> pd.Series:
+def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
     """A column of text as numbers or as truth values, if all of it is. Codes stay text."""
     head = cells.dropna().head(_FIRST_ROWS)
     if head.empty:
@@ -75,9 +75,7 @@ def typed(cells: pd.Series, decimal: str) -> pd.Series:
                     return whole if whole.hasnans else whole.astype(np.int64)
             return numbers
     text = _filled(cells)
-    if text.empty or not _fits(text, decimal).all():
-        return cells
-    return _parsed(text, decimal).reindex(cells.index)
+    return _parsed(text, decimal).reindex(cells.index) if _fits(text, decimal).all() else cells
 
 
 def _are_codes(text: pd.Series) -> bool:
@@ -86,8 +84,10 @@ def _are_codes(text: pd.Series) -> bool:
     return bool(wells or text.str.fullmatch(r"0\d+|\d{19,}").any())
 
 
-def with_decimal_points(cells: pd.Series) -> pd.Series:
-    """Numbers that have decimal commas, with the same digits but points."""
+def with_decimal_points(cells: pd.Series, decimal: str) -> pd.Series:
+    """Numbers with the same digits, but fit for a file that has commas between its cells."""
+    if decimal == ".":
+        return cells
     return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
 
 
@@ -110,5 +110,5 @@ def as_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
 def _parsed(text: pd.Series, decimal: str) -> pd.Series:
     grouping = "," if decimal == "." else r"\."
     plain = text.str.replace(f"{grouping}|{_GROUPING}", "", regex=True).str.replace(decimal, ".")
-    whole = plain.str.fullmatch(r"-?\d{1,18}").all()
+    whole = len(plain) and plain.str.fullmatch(r"-?\d{1,18}").all()
     return plain.astype("Int64") if whole else plain.astype(object).astype(np.float64)

@@ -1,4 +1,4 @@
-"""From a table's columns to points."""
+"""From a table's columns to points: their roles, their frames and one unit for all lengths."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,16 +6,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_density.io.tables.columns import numbered_axes
-from napari_density.io.tables.formats import read_raw
-from napari_density.io.tables.lengths import common_unit
+from napari_density.io.tables.columns import (
+    PIXELS,
+    PLANES,
+    RawTable,
+    guess_roles,
+    named_columns,
+    numbered_axes,
+    parse_heading,
+    with_conventions,
+)
+from napari_density.io.tables.formats import open_file, read_raw
 from napari_density.io.tables.numbers import as_numbers
-from napari_density.io.tables.programs import with_conventions
-from napari_density.io.tables.raw import RawTable, named_columns
-from napari_density.io.tables.times import frames_in
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import ROLES, PointTable
-from napari_density.model.units import canonical_unit
+from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 from napari_density.model.whole_files import FilePath
 
 _PREVIEW_ROWS = 20
@@ -36,7 +41,7 @@ class TablePreview:
 
 def inspect_table(path: FilePath) -> TablePreview:
     """List a file's columns, and what `read_points` would take each for."""
-    raw = with_conventions(read_raw(Path(path), _PREVIEW_ROWS))
+    raw = with_conventions(open_file(Path(path)).head)
     roles = raw.guessed_roles()
     unit = "nm" if raw.pixel_nanometres else canonical_unit(raw.unit_of(roles.get("x")))
     guesses = {role: roles.get(role) for role in ROLES}
@@ -70,7 +75,7 @@ def read_points(
     ----------
     source
         A delimited table, such as ThunderSTORM, TrackMate or napari writes, a file from Picasso
-        or rapidSTORM, a Parquet file, or a DataFrame.
+        or rapidSTORM, a Parquet file or folder, or a DataFrame.
     x, y, z, frame, track, channel, precision
         The name of the column to use. None finds it by its name, and "" uses none.
     unit
@@ -133,6 +138,8 @@ def _as_points(
 
     units = {role: raw.unit_of(roles[role]) for role in lengths}
     unit, factors = common_unit(units, unit, pixel_size, raw.pixel_nanometres, z_step)
+    if units.get("z") == PLANES and not z_step:
+        notes += (f"{roles['z']} counts planes, taken as 1 apart. Give their distance as z_step.",)
     if "precision" in lengths and "precision" not in factors:
         del lengths["precision"], roles["precision"]
     lengths = {role: values * factors[role] for role, values in lengths.items()}
@@ -181,3 +188,94 @@ def _roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
     if len(numbered_axes(names)) > _MOST_NAPARI_AXES and not given:
         raise InputError(f"It has more axes than frame, z, y and x. Pick them from: {listing}.")
     return roles
+
+
+def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | None, float | None]:
+    """Frame numbers, and the seconds between frames if a column of times tells.
+
+    A column that was only guessed to hold times may turn out to hold none.
+    """
+    counts_frames = "frame" in parse_heading(name).stem
+    try:
+        values = as_numbers(raw.rows[name])
+    except InputError:
+        if insisted or counts_frames:
+            raise
+        return None, None  # a date, or the time of day
+    if seconds := seconds_in(raw.unit_of(name)):
+        return _counted_in_frames(values, seconds)
+    if not counts_frames and np.any(values[np.isfinite(values)] % 1):
+        return _counted_in_frames(values, None)
+    # A row that stands for several localisations has their mean frame.
+    return np.rint(values), _interval(raw, pd.Series(values))
+
+
+def _interval(raw: RawTable, frames: pd.Series) -> float | None:
+    clock = guess_roles(n for n in raw.rows if seconds_in(raw.unit_of(n))).get("frame")
+    if clock is None or raw.rows[clock].dtype.kind not in "iuf":
+        return None
+    times = pd.Series(as_numbers(raw.rows[clock])) * seconds_in(raw.unit_of(clock))
+    elapsed, counted = times.max() - times.min(), frames.max() - frames.min()
+    return float(elapsed / counted) if elapsed > 0 and counted > 0 else None
+
+
+def _counted_in_frames(times: np.ndarray, seconds: float | None) -> tuple[np.ndarray, float | None]:
+    known = np.isfinite(times)
+    moments, place = np.unique(times[known], return_inverse=True)
+    frames = np.where(known, 0.0, np.nan)
+    if len(moments) < 2:
+        return frames, None
+    # Counting step by step keeps the rounding of the written times from adding up.
+    gaps = np.diff(moments)
+    steps = np.rint(gaps / np.quantile(gaps, 0.25, method="lower"))
+    interval = float(gaps.sum() / steps.sum())
+    frames[known] = np.rint(moments[0] / interval) + np.r_[0, np.cumsum(steps)][place]
+    return frames, interval * seconds if seconds else None
+
+
+def common_unit(
+    units: dict[str, str | None],
+    wanted: str | None,
+    pixel_size: float | None,
+    pixel_nanometres: tuple[float, float] | None,
+    z_step: float | None = None,
+) -> tuple[str | None, dict[str, float]]:
+    """One unit for all lengths, and each role's factor. A precision that can't follow has none.
+
+    The caller's `pixel_size` is in that unit, and wins over the file's `pixel_nanometres`.
+    """
+    for name, size in ("pixel_size", pixel_size), ("z_step", z_step):
+        if size is not None and not 0 < size < np.inf:
+            raise InputError(f"{name} must be greater than 0, not {size}.")
+    lateral = units["x"] or units["y"] or (PIXELS if pixel_size else None)
+    unit = wanted or (lateral if is_length(lateral) else None)
+    pixel = dict.fromkeys(units, pixel_size)
+    if pixel_size or pixel_nanometres:
+        unit = unit or "nm"
+    if pixel_nanometres and not pixel_size:
+        width, height = (size * conversion("nm", unit) for size in pixel_nanometres)
+        pixel = {role: height if role == "y" else width for role in units}
+    if not (unit or lateral) and is_length(units.get("z")):
+        unit = units["z"]
+    factors = {}
+    for role, own in units.items():
+        own = own or lateral
+        if role == "z" and z_step and not is_length(units[role]):
+            factors[role] = z_step
+        elif own == PLANES and unit:
+            raise InputError(
+                f"Its z counts planes, and x and y are in {unit}. Give the distance between planes "
+                f"in {unit} (z_step=..., or --z-step), or pool the planes by picking no z (z='')."
+            )
+        elif own == PLANES:
+            factors[role] = 1.0
+        elif own == PIXELS and (pixel[role] or unit is None):
+            factors[role] = pixel[role] or 1.0
+        elif own is None or (is_length(own) and unit):
+            factors[role] = conversion(own or unit, unit)
+        elif role != "precision":
+            raise InputError(
+                f"{role} is in {own}, and the coordinates are to be in {unit or 'pixels'}. "
+                "Give the size of a pixel (pixel_size=...)."
+            )
+    return unit, factors

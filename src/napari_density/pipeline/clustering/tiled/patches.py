@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.io.tables.raw import RawTable
-from napari_density.io.tables.times import frames_in
+from napari_density.io.tables.columns import RawTable
+from napari_density.io.tables.reading import frames_in
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import PointTable

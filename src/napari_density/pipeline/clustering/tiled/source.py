@@ -13,16 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from napari_density.io.tables.lengths import common_unit
-from napari_density.io.tables.programs import with_conventions
-from napari_density.io.tables.raw import named_columns
-from napari_density.io.tables.streaming import (
-    PARQUET_SUFFIXES,
-    TableStream,
-    floats_in,
-    open_delimited,
-    open_parquet,
-)
+from napari_density.io.tables.columns import named_columns, with_conventions
+from napari_density.io.tables.formats import open_file, open_parquet
+from napari_density.io.tables.numbers import as_numbers
+from napari_density.io.tables.reading import common_unit
+from napari_density.io.tables.streaming import TableStream
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.units import canonical_unit
@@ -78,15 +73,8 @@ def is_dask_frame(table: Any) -> bool:
 
 def open_table(table: Any, scratch: Path) -> TableStream:
     """A Dask DataFrame is computed once, into `scratch`, so that every pass sees the same rows."""
-    if isinstance(table, str | PathLike) and not (path := Path(table)).is_dir():
-        is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
-        return open_parquet([path], str(path)) if is_parquet else open_delimited(path, scratch)
     if isinstance(table, str | PathLike):
-        import dask.dataframe as dd
-
-        if not any(file.suffix in PARQUET_SUFFIXES for file in Path(table).rglob("*")):
-            raise InputError(f"The folder {table} holds no Parquet files. Give one table.")
-        table = dd.read_parquet(table)
+        return open_file(Path(table))
     if not (is_dask_frame(table) or isinstance(table, pd.DataFrame)):
         raise InputError(
             "With output, the points must be a DataFrame or the path of a Parquet or CSV file."
@@ -129,8 +117,8 @@ def copy_positions(
         stream.batches([roles[r] for r in (*axes, "frame") if r in roles])
     ):
         report(1 - 0.98**piece)  # a text file does not tell its length
-        stream.widen_types(batch)
-        columns = np.array([floats_in(batch, roles[a], sum(sizes)) * factors[a] for a in axes])
+        rows = stream.parse(batch).rows
+        columns = np.array([as_numbers(rows[roles[a]], sum(sizes)) * factors[a] for a in axes])
         # Only the whole table tells whether z is used, so a row that lacks it keeps y and x.
         unusable = np.logical_or.accumulate(~np.isfinite(columns[::-1]))[::-1]
         columns[unusable] = np.nan
@@ -138,7 +126,7 @@ def copy_positions(
         highest = np.fmax(highest, np.fmax.reduce(columns, axis=1, initial=-np.inf))
         np.save(folder / f"positions-{piece}.npy", columns)
         if "frame" in roles:
-            np.save(folder / f"frames-{piece}.npy", floats_in(batch, roles["frame"], sum(sizes)))
+            np.save(folder / f"frames-{piece}.npy", as_numbers(rows[roles["frame"]], sum(sizes)))
         sizes.append(len(batch))
         invalid += unusable.sum(axis=1)
     first = int(axes[0] == "z" and lowest[0] >= highest[0])
