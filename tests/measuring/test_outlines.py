@@ -68,7 +68,7 @@ def test_qupath_gets_classes_nuclei_and_planes(tmp_path):
     nuclei = cells * (discs(centres=[(20, 20)], radius=3) > 0)
     result = measure(cells, cells, axes="TYX", nuclei=nuclei, gate="Ki-67: mean_intensity > 2")
     found = features(result, tmp_path)
-    assert [f["properties"].get("classification") for f in found] == [None, None, {"name": "Ki-67"}]
+    assert [f["properties"].get("classification") for f in found] == [None, None, "Ki-67"]
     assert [f["properties"]["objectType"] for f in found] == ["cell", "detection", "detection"]
     assert filled(found[0]["nucleusGeometry"]["coordinates"], cells.shape[1:]).sum() == 29
     assert found[0]["geometry"]["plane"] == {"c": -1, "z": 0, "t": 1}

@@ -59,7 +59,10 @@ def _roi(outline: Outline) -> Any:
     name = "_".join([f"label{outline.label}", *(f"{axis}{n}" for axis, n in numbered.items())])
     (left, top), (right, bottom) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
     roi = ImagejRoi(name=name, left=left, top=top, right=right, bottom=bottom)
-    roi.t_position, roi.z_position = numbered.get("t", 0), numbered.get("z", 0)
+    if len(numbered) > 1:
+        roi.t_position, roi.z_position = numbered["t"], numbered["z"]
+    else:  # a plain stack heeds only this, which ImageJ forgets once either of those is set
+        roi.position = sum(numbered.values())
     if len(rings) == 1:
         roi.roitype, roi.n_coordinates = ROI_TYPE.TRACED, len(corners)
         roi.integer_coordinates = (corners - (left, top)).astype(np.int32)
@@ -80,8 +83,8 @@ def _feature(outline: Outline) -> dict[str, Any]:
         "name": str(outline.label),
         "measurements": {k: v for k, v in outline.measurements.items() if math.isfinite(v)},
     }
-    if outline.classes:  # QuPath reads "A: B" as being both
-        properties["classification"] = {"name": ": ".join(outline.classes)}
+    if outline.classes:  # QuPath reads "A: B" as being both, and refuses an object with no colour
+        properties["classification"] = ": ".join(outline.classes)
     feature = {"type": "Feature", "geometry": _geometry(outline.polygons, outline)}
     if outline.nucleus:
         feature["nucleusGeometry"] = _geometry(outline.nucleus, outline)

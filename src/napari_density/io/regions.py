@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from napari_density.model.errors import InputError
 from napari_density.model.region import Region, ellipse_in
 from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath
+
+_CURVE_STEPS = np.linspace(0, 1, 33)[1:]
 
 
 def region_name(table: FilePath, pattern: str) -> Path:
@@ -85,7 +88,7 @@ def _label_image(path: Path, unit: str | None, pixel_size: float | None) -> Regi
 
 def _imagej_outlines(path: Path) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """The outlines and names of the ROIs that enclose an area."""
-    from roifile import ROI_TYPE, roiread
+    from roifile import ROI_SUBTYPE, ROI_TYPE, roiread
 
     try:
         found = roiread(path)
@@ -95,16 +98,51 @@ def _imagej_outlines(path: Path) -> tuple[list[np.ndarray], tuple[str, ...]]:
         ) from error
     areas = ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED
     rois = [roi for roi in (found if isinstance(found, list) else [found]) if roi.roitype in areas]
-    outlines = []
-    for roi in rois:
-        if roi.roitype == ROI_TYPE.OVAL:
-            corners = [(roi.top, roi.left), (roi.top, roi.right), (roi.bottom, roi.right)]
-            outlines.append(ellipse_in([*corners, (roi.bottom, roi.left)]))
-            continue
-        # Each loop of a composite ROI is joined to the first by a seam that encloses nothing.
-        loops = [np.asarray(loop, float)[:, ::-1] for loop in roi.coordinates(multi=True)]
-        outlines.append(np.vstack([np.vstack([loop, loop[0], loops[0][0]]) for loop in loops]))
-    return outlines, tuple(roi.name for roi in rois)
+    rois = [roi for roi in rois if roi.subtype not in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE)]
+    return [_trace_roi(roi)[:, ::-1] for roi in rois], tuple(roi.name for roi in rois)
+
+
+def _trace_roi(roi: Any) -> np.ndarray:
+    """The (n, 2) x and y of an ROI's outline, as ImageJ draws it."""
+    from roifile import ROI_OPTIONS, ROI_TYPE
+    from scipy.interpolate import CubicSpline
+
+    if roi.composite:
+        # Each loop is joined to the first by a seam that encloses nothing.
+        loops = _trace_path(roi.multi_coordinates.tolist())
+        return np.vstack([[*loop, loop[0], loops[0][0]] for loop in loops])
+    if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
+        whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+        corner, size = np.reshape(
+            (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.subpixelrect else whole, (2, 2)
+        )
+        # Both are four quarters of an ellipse, which a rectangle draws apart.
+        arc = size if roi.roitype == ROI_TYPE.OVAL else np.minimum(roi.rounded_rect_arc_size, size)
+        around = ellipse_in([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+        outline = corner + (size + arc * around + (size - arc) * np.copysign(1, around)) / 2
+        return outline[(outline != np.roll(outline, 1, axis=0)).any(axis=1)]
+    knots = np.asarray(roi.coordinates(), float)
+    if not roi.options & ROI_OPTIONS.SPLINE_FIT:
+        return knots
+    knots = np.vstack([knots, knots[0]])
+    places = np.r_[0, np.cumsum(np.sqrt(np.hypot(*np.diff(knots, axis=0).T)).clip(1e-3))]
+    between = places[:-1, None] + np.diff(places)[:, None] * _CURVE_STEPS
+    return CubicSpline(places, knots, bc_type="periodic")(between.ravel())
+
+
+def _trace_path(path: list[float]) -> list[list[Any]]:
+    """The loops of a Java path. Its steps are 0 move, 1 line, 2 and 3 Bézier curves, 4 close."""
+    from scipy.interpolate import BPoly
+
+    loops: list[list[Any]] = []
+    numbers = iter(path)
+    for step in numbers:
+        points = [(next(numbers), next(numbers)) for _ in range(int(step or 1) % 4)]
+        if step in (2, 3):
+            points = BPoly(np.array([loops[-1][-1], *points])[:, None], [0, 1])(_CURVE_STEPS)
+        loops += [[]] * (step == 0)
+        loops[-1].extend(points)
+    return loops
 
 
 def _table_outlines(path: Path, unit: str | None) -> list[np.ndarray]:

@@ -30,7 +30,13 @@ def are_traces(
     spans = spans[spans["size"] > 2]
     overlaps = spans["min"].to_numpy()[1:] < spans["max"].cummax().to_numpy()[:-1]
     in_turn = frames is not None and len(spans) >= _FEWEST_TRACES and overlaps.mean() < _OVERLAPS
-    if spans.empty or not (in_turn or column.strip().lower() == "tid"):
+    # The instrument follows one molecule at a time, so a name cannot excuse ids that restart.
+    restarts = (
+        frames is not None
+        and overlaps.any()
+        and pd.MultiIndex.from_arrays([tracks, frames]).has_duplicates
+    )
+    if spans.empty or not (in_turn or (column.strip().lower() == "tid" and not restarts)):
         return False
     order = np.lexsort((times, tracks))
     paths = pd.DataFrame(positions[order, -2:]).groupby(tracks[order])

@@ -1,5 +1,7 @@
 """Leica LIF files. The tiles of a mosaic are laid out at their stage positions."""
 
+from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,15 +15,17 @@ from napari_density.io.images.stored import (
     StoredImage,
     combinations,
     from_planes,
+    in_micrometres,
     index_name,
     long_axes,
     numbered,
+    pick_series,
     typical_step,
 )
 from napari_density.model.errors import InputError
-from napari_density.model.units import conversion
 
 _CHANNEL_AXES = "CλΛ"  # detectors, and emission and excitation wavelengths
+_BLUE = "3"  # the ChannelTag of that colour
 _LEAST_COVERED = 0.1  # tiles that cover less of their bounding box are separate positions
 
 
@@ -36,45 +40,53 @@ class _LifScene(NamedTuple):
 
 
 def scenes(path: Path) -> list[Scene]:
-    with LifFile(path) as file:
+    with _open(path) as file:
         return numbered([part.name for part in _parts(file)])
 
 
 def read(path: Path, series: int) -> StoredImage:
-    with LifFile(path) as file:
-        parts = _parts(file)
-        if series >= len(parts):
-            raise InputError(f"{path} holds {len(parts)} images, counted from 0.")
-        part = parts[series]
+    with _open(path) as file:
+        part = pick_series(_parts(file), series, path)
         image = file.images[part.image]
         if image.is_flim or not {"Y", "X"} <= image.sizes.keys():
             raise InputError(
-                f"{part.name} in {path} is a lifetime or line scan, with no plane of intensities. "
-                "Export an image of it from LAS X."
+                f"{part.name} in {path} is a lifetime, line or XZ scan, with no XY plane of "
+                "intensities. Export an image of it from LAS X."
             )
         channels = _channels(image)
         height, width = (part.corners.max(axis=0) + _tile_shape(image)).tolist()
         axes, shape = long_axes({**image.sizes, "C": len(channels), "Y": height, "X": width})
-        metres = {axis: size for axis in "ZYX" if (size := _step(image, axis))}
         return StoredImage(
             LazyArray(path, shape, image.dtype, partial(_read_box, path, part, axes)),
             axes,
-            {axis: (size * conversion("m", "µm"), "µm") for axis, size in metres.items()},
+            in_micrometres({axis: _step(image, axis) for axis in "ZYX"}),
             tuple(_channel_name(image, index) for index in channels),
             time_step=_step(image, "T"),
         )
 
 
+def _open(path: Path) -> LifFile:
+    """The library keeps images by name, and would lose all but the last of several alike."""
+    file = LifFile(path)
+    for siblings in file.xml_element.iter("Children"):
+        seen: Counter[str] = Counter()
+        for each in siblings:
+            seen[name := each.get("Name", "")] += 1
+            each.set("Name", name if seen[name] == 1 else f"{name} {seen[name]}")
+    return file
+
+
 def _parts(file: LifFile) -> list[_LifScene]:
     parts = []
     for number, image in enumerate(file.images):
-        corners = _mosaic(image)
-        own = _CHANNEL_AXES + "TZYXS" + "M" * (len(corners) > 1)
-        further = {axis: count for axis, count in image.sizes.items() if axis[0] not in own}
+        corners, further = np.zeros((1, 2), int), {}
+        with suppress(ValueError, KeyError, AssertionError):  # it fails again, alone, when read
+            corners = _mosaic(image)
+            own = _CHANNEL_AXES + "TZYXS" + "M" * (len(corners) > 1)
+            further = {axis: count for axis, count in image.sizes.items() if axis[0] not in own}
         for others in combinations({} if image.is_flim else further):
-            parts.append(
-                _LifScene(f"{image.path} {index_name(others)}".strip(), number, others, corners)
-            )
+            name = f"{image.path} {index_name(others)}".strip()
+            parts.append(_LifScene(name, number, others, corners))
     return parts
 
 
@@ -105,11 +117,17 @@ def _channels(image: Any) -> list[dict[str, int]]:
     return combinations({axis: n for axis, n in image.sizes.items() if axis[0] in _CHANNEL_AXES})
 
 
+def _describe_channels(image: Any) -> list[Any]:
+    """In the order in which they are stored."""
+    described = image.xml_element.iterfind("./Data/Image/ImageDescription/Channels/*")
+    return sorted(described, key=lambda channel: int(channel.get("BytesInc")))
+
+
 def _channel_name(image: Any, index: dict[str, int]) -> str:
     """Its dye, else the colour in which LAS X shows it, and any wavelengths."""
     bands = [f"{image.coords[a][i] * 1e9:.0f} nm" for a, i in index.items() if a in "λΛ"]
     detectors = [axis for axis in index if axis[0] == "C"]
-    described = image.xml_element.findall("./Data/Image/ImageDescription/Channels/*")
+    described = _describe_channels(image)
     if (bands and not detectors) or len(detectors) > 1 or "S" in image.sizes:
         return " ".join(bands)
     number = index.get("C", 0)
@@ -123,6 +141,16 @@ def _channel_name(image: Any, index: dict[str, int]) -> str:
     return " ".join([name.removeprefix("Leica/"), *bands])
 
 
+def _map_pixels(image: Any) -> np.ndarray:
+    """The image with the axes of its `sizes`. The library's frames assume unpadded XY planes."""
+    lengths, block = dict(image.sizes), image.memory_block
+    if "S" in lengths:  # rows of colours may be padded
+        lengths["X"] = max(lengths["X"], block.size * lengths["X"] // image.nbytes)
+    pixels = block.read_array(tuple(lengths.values()), image.dtype, out="memmap")
+    is_bgr = "S" in lengths and _describe_channels(image)[0].get("ChannelTag") == _BLUE
+    return pixels[*map(slice, image.shape)][..., :: -1 if is_bgr else 1]
+
+
 def _read_box(path: Path, part: _LifScene, axes: str, box: tuple[slice, ...]) -> np.ndarray:
     def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
         index = part.others | channels[index.pop("C", 0)] | index
@@ -131,12 +159,14 @@ def _read_box(path: Path, part: _LifScene, axes: str, box: tuple[slice, ...]) ->
         for number, corner in enumerate(part.corners):
             low, high = np.maximum(start, corner), np.minimum(stop, corner + _tile_shape(image))
             if (low < high).all():
-                tile = image.frame(**index, **({"M": number} if len(part.corners) > 1 else {}))
-                inside = tile[*map(slice, low - corner, high - corner)]
-                pixels[*map(slice, low - start, high - start)] = inside
+                cuts = dict(zip("YX", map(slice, low - corner, high - corner), strict=True))
+                place = {"M": number, "S": slice(None), **index, **cuts}
+                inside = stored[*(place[axis] for axis in image.dims)]
+                is_turned = image.dims.index("X") < image.dims.index("Y")
+                pixels[*map(slice, low - start, high - start)] = inside.swapaxes(0, int(is_turned))
         return pixels
 
-    with LifFile(path) as file:
+    with _open(path) as file:
         image: Any = file.images[part.image]
-        channels = _channels(image)
+        channels, stored = _channels(image), _map_pixels(image)
         return from_planes(box, axes, plane)

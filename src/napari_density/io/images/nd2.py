@@ -1,5 +1,6 @@
 """Nikon ND2 files. Each stage position is a scene; NIS-Elements stitches a mosaic as it saves."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from napari_density.io.images.stored import (
     index_name,
     long_axes,
     numbered,
+    pick_series,
     typical_step,
 )
 from napari_density.model.errors import InputError
@@ -26,40 +28,34 @@ _TIMED_FRAMES = 16  # the time step is the median over this many
 def scenes(path: Path) -> list[Scene]:
     with ND2File(path) as file:
         loops = (loop for loop in file.experiment if loop.type == "XYPosLoop")
-        names = [point.name for loop in loops for point in loop.parameters.points]
+        names = dict(enumerate(point.name for loop in loops for point in loop.parameters.points))
         return numbered(
             [
-                (names[index["P"]] if index.keys() == {"P"} else None) or index_name(index)
-                for index in _positions(file)
+                names.get(i.get("P", -1)) or index_name(i) if len(i) == 1 else index_name(i)
+                for i in _positions(file)
             ]
         )
 
 
 def read(path: Path, series: int) -> StoredImage:
     with ND2File(path) as file:
-        positions = _positions(file)
-        if series >= len(positions):
-            raise InputError(f"{path} holds {len(positions)} images, counted from 0.")
-        frames = _frame_numbers(file, positions[series])
+        frames = _frame_numbers(file, pick_series(_positions(file), series, path))
         if not frames.size:
             raise InputError(f"{path} ends before this position was recorded in full.")
         axes, shape = long_axes({**file.sizes, "T": len(frames)})
         data = LazyArray(path, shape, file.dtype, partial(_read_box, path, frames, axes))
-        channels = file.metadata.channels or []
-        if not channels:
-            return StoredImage(data, axes)
-        volume = channels[0].volume
-        calibration = zip("XYZ", volume.axesCalibration, volume.axesCalibrated, strict=True)
-        timed = [] if file.is_legacy else frames[:_TIMED_FRAMES, 0].tolist()
-        described: list[Any] = [file.frame_metadata(number) for number in timed]
-        moments = (frame.channels[0].time for frame in described)
-        return StoredImage(
-            data,
-            axes,
-            {axis: (size, "µm") for axis, size, known in calibration if known and size > 0},
-            tuple(each.channel.name for each in channels),
-            time_step=typical_step(moment.relativeTimeMs / 1000 for moment in moments),
-        )
+        stored = StoredImage(data, axes)
+        with suppress(KeyError, IndexError):  # each part of the description is optional
+            channels = file.metadata.channels or []
+            volume = channels[0].volume
+            calibration = zip("XYZ", volume.axesCalibration, volume.axesCalibrated, strict=True)
+            sizes = {axis: (size, "µm") for axis, size, known in calibration if known and size > 0}
+            stored = StoredImage(data, axes, sizes, tuple(each.channel.name for each in channels))
+            timed = frames[:_TIMED_FRAMES, 0].tolist() if "T" in axes and not file.is_legacy else []
+            described: list[Any] = [file.frame_metadata(number) for number in timed]
+            moments = (frame.channels[0].time.relativeTimeMs / 1000 for frame in described)
+            stored = stored._replace(time_step=typical_step(moments))
+        return stored
 
 
 def _positions(file: ND2File) -> list[dict[str, int]]:

@@ -1,70 +1,72 @@
 """Images in OME-Zarr and plain Zarr stores."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from ome_zarr_models.common.coordinate_transformations import VectorScale, VectorTranslation
-from ome_zarr_models.v05.axes import Axis
-from ome_zarr_models.v05.multiscales import ValidTransform
-from pydantic import TypeAdapter
 
-from napari_density.io.images.stored import FOREIGN, UNNAMED, Scene, StoredImage, numbered
+from napari_density.io.images.stored import (
+    FOREIGN,
+    UNNAMED,
+    Scene,
+    StoredImage,
+    is_side_image,
+    naming_errors,
+    pick_series,
+)
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE
 from napari_density.model.units import canonical_unit, seconds_in
 
 _ROLES = {"time": "T", "channel": "C"}
 _RGB = ["FF0000", "00FF00", "0000FF"]
-_TRANSFORMS: TypeAdapter[ValidTransform | None] = TypeAdapter(ValidTransform | None)
+
+
+class _Pixels(zarr.Array):
+    """An array that names its store when a chunk turns out to be damaged."""
+
+    def __getitem__(self, selection: Any) -> Any:
+        with naming_errors(self.store.root / self.path, IndexError):  # type: ignore[attr-defined]
+            return super().__getitem__(selection)
 
 
 def scenes(path: Path) -> list[Scene]:
-    return numbered(_images_in(zarr.open(path.resolve(), mode="r")))
+    names = enumerate(_list_images(path))
+    return [Scene(n, name) for n, name in names if not (name.isdecimal() and _is_side(path / name))]
 
 
 def read(path: Path, series: int) -> StoredImage:
     """The finest level of an OME-Zarr image, or a plain Zarr array, left on disk."""
-    names = _images_in(zarr.open(path.resolve(), mode="r"))
-    if series >= len(names):
-        raise InputError(f"{path} holds {len(names)} images, counted from 0.")
-    node = zarr.open(path.resolve() / names[series], mode="r")
+    path /= pick_series(_list_images(path), series, path)
+    node = zarr.open(path.resolve(), mode="r")
     if isinstance(node, zarr.Array):
-        return StoredImage(node, UNNAMED * node.ndim)
+        return StoredImage(_guard(node), UNNAMED * node.ndim)
     if "multiscales" not in _ome(node):
         raise InputError(f"{path} is a group of arrays. Name one image inside it.")
     pyramid = _ome(node)["multiscales"][0]
     if "coordinateSystems" in pyramid:
         raise InputError(f"{path} is newer than OME-Zarr 0.5. Save it as version 0.4 or 0.5.")
     finest = pyramid["datasets"][0]
-    data: Any = node[finest["path"]]
+    data = _guard(node[finest["path"]])
     # Before version 0.4 axes were bare names, and before 0.3 always these five.
-    described = [
-        Axis(name=axis) if isinstance(axis, str) else Axis(**axis)
-        for axis in pyramid.get("axes", "tczyx")
-    ]
-    axes = _axes(described)
+    described = [{"name": a} if isinstance(a, str) else a for a in pyramid.get("axes", "tczyx")]
+    axes, units = _axes(described), [about.get("unit") for about in described]
     scale, start = np.ones(data.ndim), np.zeros(data.ndim)
     for owner in (finest, pyramid):
-        for step in (
-            _TRANSFORMS.validate_python(owner.get("coordinateTransformations") or None) or ()
-        ):
-            if isinstance(step, VectorScale):
-                scale, start = scale * step.scale, start * step.scale
-            elif isinstance(step, VectorTranslation):
-                start += step.translation
+        for step in owner.get("coordinateTransformations") or ():
+            scale = scale * step.get("scale", 1)
+            start = start * step.get("scale", 1) + step.get("translation", 0)
     sizes, origin, time_step = {}, {}, None
-    for axis, size, first, about in zip(
-        axes, scale.tolist(), start.tolist(), described, strict=True
-    ):
+    for axis, size, first, unit in zip(axes, scale.tolist(), start.tolist(), units, strict=True):
         if axis in SPACE:
-            origin[axis] = first, canonical_unit(about.unit)
+            origin[axis] = first, canonical_unit(unit)
             # The format demands a scale for every axis, so 1 without a unit says nothing.
-            if about.unit or size != 1 or not described[-1].unit:
-                sizes[axis] = size, canonical_unit(about.unit)
+            if unit or size != 1 or not units[-1]:
+                sizes[axis] = size, canonical_unit(unit)
         elif axis == "T":
-            time_step = size * (seconds_in(about.unit) or 0) or None
+            time_step = size * (seconds_in(unit) or 0) or None
     channels = _ome(node).get("omero", {}).get("channels", ())
     # The format has no other way to say RGB, but any three channels get these colours.
     if data.dtype == np.uint8 and [str(c.get("color")).upper() for c in channels] == _RGB:
@@ -77,27 +79,44 @@ def _ome(node: Any) -> Any:
     return node.attrs.get("ome", node.attrs)
 
 
-def _images_in(node: Any) -> list[str]:
+def _guard(array: Any) -> zarr.Array:
+    return _Pixels.from_dict(array.store_path, array.metadata.to_dict())
+
+
+def _describe(path: Path) -> Any:
+    """Nothing for a part that is missing or damaged. It fails again, alone, when it is read."""
+    with suppress(OSError, ValueError):
+        return _ome(zarr.open(path.resolve(), mode="r"))
+    return {}
+
+
+def _is_side(path: Path) -> bool:
+    return any(
+        is_side_image(each.get("name") or "") for each in _describe(path).get("multiscales", ())
+    )
+
+
+def _list_images(path: Path) -> list[str]:
     """The path of each image within a plate, a well or a store from bioformats2raw."""
-    described = _ome(node)
+    described = _describe(path)
     if "plate" in described:
         wells = [well["path"] for well in described["plate"]["wells"]]
-        return [f"{well}/{field}" for well in wells for field in _images_in(node[well])]
+        return [f"{w}/{field}".strip("/") for w in wells for field in _list_images(path / w)]
     if "well" in described:
-        return [image["path"] for image in described["well"]["images"]]
+        return [image["path"] for image in described["well"].get("images", ())]
     if "bioformats2raw.layout" in described:
-        return sorted(filter(str.isdecimal, node.group_keys()), key=int)
+        return sorted((each.name for each in path.iterdir() if each.name.isdecimal()), key=int)
     return [""]
 
 
-def _axes(described: list[Axis]) -> str:
+def _axes(described: list[dict[str, str]]) -> str:
     """An axis goes by its type, or by its name where it has none. Names are free to choose."""
-    names = [str(about.name).upper() for about in described]
-    space = [index for index, about in enumerate(described) if about.type == "space"]
+    names = [str(about.get("name")).upper() for about in described]
+    space = [index for index, about in enumerate(described) if about.get("type") == "space"]
     if not {names[index] for index in space} <= set(SPACE):
         for index, axis in zip(reversed(space), reversed(SPACE), strict=False):
             names[index] = axis
     return "".join(
-        _ROLES.get(about.type or name.lower(), name if name in set("TCZYX") else FOREIGN)
+        _ROLES.get(about.get("type") or name.lower(), name if name in set("TCZYX") else FOREIGN)
         for about, name in zip(described, names, strict=True)
     )

@@ -1,7 +1,5 @@
 """Reading an image with the axes, calibration and channel names that its file gives."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ from napari_density.io.images.stored import (
     Scene,
     StoredImage,
     is_large,
+    naming_errors,
 )
-from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, Picture, as_picture, checked_axes, guess_axes
 from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath
@@ -61,7 +60,7 @@ def open_image(path: FilePath, series: int | None = None) -> Picture:
 
 def read_pixels(path: FilePath) -> Any:
     """The array of a mask or of labels, whose axes are those of the image that it goes with."""
-    with _reading(Path(path)):
+    with naming_errors(Path(path)):
         module = module_for(Path(path))
         ids = module.palette_indices(Path(path)) if hasattr(module, "palette_indices") else None
     return read_stored(Path(path), None).data if ids is None else ids
@@ -85,14 +84,14 @@ def list_scenes(path: FilePath) -> list[Scene]:
     >>> path = "sample_images/nuclei_2d.tif"
     >>> images = [nd.read_image(path, series=scene.series) for scene in nd.list_scenes(path)]
     """
-    with _reading(Path(path)):
+    with naming_errors(Path(path)):
         module = module_for(Path(path))
         return module.scenes(Path(path).absolute()) if hasattr(module, "scenes") else [Scene()]
 
 
 def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredImage:
     """An image as its file describes it. A small one is in memory, unless `lazily`."""
-    with _reading(path):
+    with naming_errors(path):
         if series is None:
             series = _only_scene(path).series
         elif series < 0:
@@ -101,21 +100,6 @@ def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredI
         if isinstance(stored.data, LazyArray) and not (lazily or is_large(stored.data)):
             return stored._replace(data=np.asarray(stored.data))
         return stored
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    if not path.exists():
-        raise InputError(f"There is no file {path}.")
-    try:
-        yield
-    except (InputError, Cancelled, MemoryError):
-        raise
-    except Exception as error:  # each decoder has errors of its own for a damaged file
-        raise InputError(
-            f"Cannot read {path} as an image ({error}). "
-            "Check that it is complete, or save it again as TIFF or PNG."
-        ) from error
 
 
 def _only_scene(path: Path) -> Scene:

@@ -1,15 +1,17 @@
 """What the module of each image format hands back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from napari_density.model.errors import InputError
+from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.progress import report
 
 LAZY_BYTES = 2**27
@@ -22,6 +24,8 @@ FOREIGN = "!"
 Lengths = Mapping[str, tuple[float, str | None]]
 """A length, with its canonical unit, along those of Z, Y and X for which the file gives one."""
 _NONE: Lengths = {}
+_Part = TypeVar("_Part")
+_SIDE_IMAGE = re.compile(r"(label|macro|overview|preview|thumbnail)( image)?", re.IGNORECASE)
 
 
 class StoredImage(NamedTuple):
@@ -73,16 +77,43 @@ class LazyArray:
         shape = [len(each) for each in picked if isinstance(each, range)]
         if 0 in shape:
             return np.empty(shape, self.dtype)
-        try:
+        with naming_errors(self.path):
             box = self.read(tuple(slice(min(s), max(s) + 1, abs(s.step)) for s in spans))
-        except (OSError, ValueError, IndexError, RuntimeError) as error:
-            raise InputError(
-                f"Cannot read {self.path} ({error}). Check that it is complete."
-            ) from error
         return box[tuple(slice(None, None, np.sign(s.step)) for s in spans)].reshape(shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
+
+
+@contextmanager
+def naming_errors(path: Path, *expected: type[Exception]) -> Iterator[None]:
+    """Each decoder has errors of its own for a damaged file. They become one that names it."""
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    try:
+        yield
+    except (InputError, Cancelled, MemoryError, *expected):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot read {path} as an image ({error}). "
+            "Check that it is complete, or save it again as TIFF or PNG."
+        ) from error
+
+
+def pick_series(parts: Sequence[_Part], series: int, path: Path) -> _Part:
+    if not 0 <= series < len(parts):
+        raise InputError(f"{path} holds {len(parts)} images, counted from 0, so none is {series}.")
+    return parts[series]
+
+
+def is_side_image(name: str) -> bool:
+    """Whether a scanner would give this name to a photograph of the slide or its label."""
+    return bool(_SIDE_IMAGE.fullmatch(name))
+
+
+def in_micrometres(metres: Mapping[str, float | None]) -> Lengths:
+    return {axis: (size * 1e6, "µm") for axis, size in metres.items() if size and size > 0}
 
 
 def is_large(data: Any) -> bool:

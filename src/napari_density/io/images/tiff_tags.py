@@ -3,14 +3,26 @@
 import re
 from typing import Any
 
+import numpy as np
 from tifffile import RESUNIT, TiffFile
 
-from napari_density.io.images.stored import Lengths
+from napari_density.io.images.stored import Lengths, in_micrometres
+from napari_density.model.errors import InputError
 from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 
 _PLANE_NUMBER = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a plane, whatever its channel
 _MICROMETRES_IN: dict[int, int] = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
 _COARSEST_MICROMETRES = 20  # a coarser resolution, up to 1,200 dpi, is a screen's or a printer's
+# ImageJ's functions from a stored number to its value, by their code, with up to five coefficients.
+_VALUE_FUNCTIONS: dict[int, Any] = {
+    **dict.fromkeys(range(4), lambda x, *c: np.polyval(c[::-1], x)),
+    4: lambda x, a, b: a * np.exp(b * x),
+    5: lambda x, a, b: a * x**b * (x > 0),
+    6: lambda x, a, b: a * np.log(b * x.clip(0.5)),
+    7: lambda x, a, b, c, d: d + (a - d) / (1 + (x / c) ** b),
+    11: lambda x, a, b, c: a * np.exp(-b * x) + c,
+    21: lambda x: np.log10(255 / x.clip(0.5)),
+}
 
 
 def calibration(file: TiffFile) -> dict[str, Any]:
@@ -24,6 +36,23 @@ def calibration(file: TiffFile) -> dict[str, Any]:
     return _imagej(file) if file.is_imagej else {"sizes": _from_resolution(file)}
 
 
+def tabulate_values(file: TiffFile) -> np.ndarray | None:
+    """The value of each stored number, where ImageJ calibrated them, as it does signed pixels."""
+    tags, page = file.imagej_metadata or {}, file.pages.first
+    if tags.get("cf", 20) == 20 or page.dtype not in (np.uint8, np.uint16) or "S" in page.axes:
+        return None
+    if tags["cf"] not in _VALUE_FUNCTIONS:
+        raise InputError(
+            f"{file.filename} has an ImageJ calibration of its values that is not read. "
+            "Convert it to 32-bit in ImageJ, which applies it."
+        )
+    coefficients = [tags[f"c{n}"] for n in range(5) if f"c{n}" in tags]
+    with np.errstate(all="ignore"):
+        values = _VALUE_FUNCTIONS[tags["cf"]](np.arange(256.0**page.dtype.itemsize), *coefficients)
+        values = values.clip(0 if tags.get("zeroclip") else -np.inf)
+        return values.astype(np.int16 if (values == values.astype(np.int16)).all() else np.float32)
+
+
 def _from_resolution(file: TiffFile) -> Lengths:
     page = file.pages.first
     span = _MICROMETRES_IN.get(page.resolutionunit, 0)
@@ -33,9 +62,8 @@ def _from_resolution(file: TiffFile) -> Lengths:
 
 
 def _lsm(tags: dict[str, Any]) -> dict[str, Any]:
-    metres = {axis: size for axis in "ZYX" if (size := tags.get(f"VoxelSize{axis}", 0)) > 0}
     return {
-        "sizes": {axis: (size * conversion("m", "µm"), "µm") for axis, size in metres.items()},
+        "sizes": in_micrometres({axis: tags.get(f"VoxelSize{axis}") for axis in "ZYX"}),
         "channel_names": tuple(tags.get("ChannelColors", {}).get("ColorNames", ())),
         "time_step": tags.get("TimeIntervall") or None,
     }

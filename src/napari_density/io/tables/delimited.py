@@ -22,7 +22,7 @@ from napari_density.model.progress import report
 HEAD_LINES = 500
 """The header must lie within these."""
 _BLOCK_LETTERS, _HEAD_LETTERS = 2**24, 2**18
-_MOST_LINES_A_CELL = 1000
+_PARSED_BYTES, _MOST_LINES_A_CELL = 2**21, 1000
 _ELYRA_FOOTER = re.compile(r"\n\x00\n+(?=[A-Za-z])")  # a NUL, then a description of the image
 _SUMMARY_ROW = r"(?i:(?:grand )?total|sum|mean|average):?"
 _FOOTER_ROWS = 100  # at most so many totals close a table
@@ -40,12 +40,12 @@ def open_delimited(path: Path) -> TableStream:
     """A text file with any usual separator, in UTF-8, UTF-16 or Windows-1252."""
     with path.open("rb") as file:
         parts = iter(lambda: file.read(_HEAD_LETTERS) + file.readline(), b"")
-        telling = next((part for part in parts if not part.isascii()), b"")
+        telling = next((part for part in parts if not part.isascii()), b"any text")
     telling += bytes(len(telling) % 2)  # a line of UTF-16 ends in two bytes
     encoding = UnicodeDammit(telling, user_encodings=["utf-8", "windows-1252"]).original_encoding
 
     def open_text() -> TextIO:
-        return path.open(encoding=encoding or "utf-8", errors="replace")
+        return path.open(encoding=encoding, errors="replace")
 
     with open_text() as text:
         layout = find_layout([_clean(line).removesuffix("\n") for line in islice(text, HEAD_LINES)])
@@ -133,7 +133,9 @@ def _split_cells(
     try:
         cells = pyarrow.csv.read_csv(
             pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content), column_names=names),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=_PARSED_BYTES, column_names=names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
                 newlines_in_values=True,
