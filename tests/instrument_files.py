@@ -22,33 +22,64 @@ def write_czi(path, scenes, pixel_metres=2e-7):
     return path
 
 
-def write_lif(path, tiles, places, flags="", pixel_metres=1e-6):
-    """One 16-bit image of the axes M, Y and X. `places` are the stage's x and y, in pixels."""
-    count, height, width = tiles.shape
-    axes = (1, width, 2), (2, height, 2 * width), (10, count, 2 * width * height)
+def write_czi_planes(path, planes):
+    """Each plane is its scene, its indices, and the value of all its pixels."""
+    from pylibCZIrw.czi import create_czi
+
+    with create_czi(str(path)) as file:
+        for scene, indices, value in planes:
+            file.write(np.full((6, 8, 1), value, np.uint16), (50 * scene, 0), indices, scene=scene)
+        names = {i["C"]: f"dye {i['C']}" for _, i, _ in planes if "C" in i}
+        file.write_metadata(channel_names=names, scale_x=1e-7, scale_y=1e-7, scale_z=5e-7)
+    return path
+
+
+def lif_image(name, order, pixels, tags=None, more=""):
+    """The XML and the bytes of an image with 1 µm pixels, whose axes are stored in `order`.
+
+    A view that leaves out the ends of the rows is stored with them, as padding.
+    """
+    lengths, steps = (dict(zip(order, v, strict=True)) for v in (pixels.shape, pixels.strides))
     dimensions = "".join(
-        f'<DimensionDescription DimID="{axis}" NumberOfElements="{n}" Origin="0" Unit="m" '
-        f'Length="{(n - 1) * pixel_metres}" BytesInc="{step}" BitInc="0"/>'
-        for axis, n, step in axes
+        f'<DimensionDescription DimID="{number}" NumberOfElements="{lengths[axis]}" Origin="0" '
+        f'Unit="m" Length="{(lengths[axis] - 1) * 1e-6}" BytesInc="{steps[axis]}" BitInc="0"/>'
+        for axis, number in {"X": 1, "Y": 2, "Z": 3, "T": 4, "M": 10}.items()
+        if axis in order
     )
-    stage = "".join(
-        f'<Tile PosX="{x * pixel_metres}" PosY="{y * pixel_metres}"/>' for x, y in places
+    channels = "".join(
+        f'<ChannelDescription DataType="0" ChannelTag="{tag}" Resolution="{8 * pixels.itemsize}" '
+        'Min="0" Max="1" NameOfMeasuredQuantity="" Unit="" LUTName="Blue" IsLUTInverted="0" '
+        f'BytesInc="{number * steps.get("C", 0)}" BitInc="0"><ChannelProperty><Key>DyeName</Key>'
+        "<Value>Leica/DAPI</Value></ChannelProperty></ChannelDescription>"
+        for number, tag in enumerate(tags or [0] * lengths.get("C", 1))
     )
     xml = (
-        '<LMSDataContainerHeader Version="2"><Element Name="project"><Children>'
-        '<Element Name="scan"><Data><Image><ImageDescription><Channels>'
-        '<ChannelDescription DataType="0" ChannelTag="0" Resolution="16" Min="0" Max="65535" '
-        'NameOfMeasuredQuantity="" Unit="" LUTName="Blue" IsLUTInverted="0" BytesInc="0" '
-        'BitInc="0"><ChannelProperty><Key>DyeName</Key><Value>Leica/DAPI</Value>'
-        f"</ChannelProperty></ChannelDescription></Channels><Dimensions>{dimensions}</Dimensions>"
-        f'</ImageDescription><Attachment Name="TileScanInfo" {flags}>{stage}</Attachment></Image>'
-        f'</Data><Memory Size="{tiles.nbytes}" MemoryBlockID="m"/></Element>'
-        "</Children></Element></LMSDataContainerHeader>"
+        f'<Element Name="{name}"><Data><Image><ImageDescription><Channels>{channels}</Channels>'
+        f"<Dimensions>{dimensions}</Dimensions></ImageDescription>{more}</Image></Data>"
+    )
+    return xml, (pixels.base if tags else pixels).tobytes()
+
+
+def write_lif_project(path, *images):
+    elements, blocks = "", b""
+    for number, (xml, content) in enumerate(images):
+        elements += f'{xml}<Memory Size="{len(content)}" MemoryBlockID="{number}"/></Element>'
+        blocks += struct.pack("<IIBQBI", 0x70, 16, 0x2A, len(content), 0x2A, 1)
+        blocks += str(number).encode("utf-16-le") + content
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="project">'
+        f"<Children>{elements}</Children></Element></LMSDataContainerHeader>"
     )
     header = struct.pack("<IIBI", 0x70, 2 * len(xml) + 5, 0x2A, len(xml)) + xml.encode("utf-16-le")
-    block = struct.pack("<IIBQBI", 0x70, 16, 0x2A, tiles.nbytes, 0x2A, 1) + "m".encode("utf-16-le")
-    path.write_bytes(header + block + tiles.astype("<u2").tobytes())
+    path.write_bytes(header + blocks)
     return path
+
+
+def write_lif(path, tiles, places, flags=""):
+    """One image of the axes M, Y and X. `places` are the stage's x and y, in pixels."""
+    stage = "".join(f'<Tile PosX="{x * 1e-6}" PosY="{y * 1e-6}"/>' for x, y in places)
+    scan = f'<Attachment Name="TileScanInfo" {flags}>{stage}</Attachment>'
+    return write_lif_project(path, lif_image("scan", "MYX", tiles.copy(), more=scan))
 
 
 def write_ome_set(folder, images, description):

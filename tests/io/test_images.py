@@ -1,9 +1,13 @@
+import pickle
+import shutil
+
 import imagecodecs
 import imageio.v3 as iio
 import numpy as np
 import pytest
 import tifffile
 import zarr
+from instrument_files import write_ome_set
 from PIL import Image
 
 import napari_density as nd
@@ -259,3 +263,85 @@ def test_a_cut_off_file_is_named_as_the_cause(tmp_path, name, kept):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     with pytest.raises(nd.InputError, match=name):
         nd.read_image(path)
+
+
+@pytest.mark.parametrize("more", [{}, {"subifds": 1, "metadata": {"PhysicalSizeX": 0.5}}])
+def test_a_small_image_that_an_ome_tiff_declares_is_a_scene(tmp_path, more):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        file.write(STACK[0, 0], **more)
+        if more:
+            file.write(STACK[0, 0, ::2, ::2], subfiletype=1)
+        file.write(GREY[:8, :8], metadata=more.get("metadata", {}))
+    assert [scene.series for scene in nd.list_scenes(tmp_path / "a.ome.tif")] == [0, 1]
+
+
+@pytest.mark.parametrize("description", ["each", "companion"])
+def test_the_images_of_a_set_keep_their_numbers_when_one_is_missing(tmp_path, description):
+    write_ome_set(tmp_path, STACK[:3], description)
+    for path in tmp_path.glob("w0_*"):
+        path.unlink()
+    assert np.array_equal(nd.read_image(tmp_path / "w1_c0.ome.tif").data, STACK[1])
+    with pytest.raises(nd.InputError, match=r"w0_c0\.ome\.tif, which is missing"):
+        nd.read_image(tmp_path / "w1_c0.ome.tif", series=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "value"),
+    [
+        ("cf=0 c0=-32768.0 c1=1.0", np.int16, -32668),
+        ("cf=0 c0=-200.0 c1=0.5 zeroclip=true", np.float32, 0),
+        ("cf=1 c0=1.5 c1=2.0 c2=1.0E-2", np.float32, 301.5),
+        ("cf=5 c0=3.0 c1=0.5", np.float32, 30),
+        ("cf=21", np.float32, np.log10(2.55)),
+        ("cf=20", np.uint16, 100),
+    ],
+)
+def test_values_are_those_that_imagej_measures(tmp_path, function, dtype, value):
+    path, described = tmp_path / "a.tif", f"ImageJ=1.54 {function} ".replace(" ", "\n")
+    tifffile.imwrite(path, np.full((8, 8), 100, np.uint16), description=described, metadata=None)
+    data = nd.read_image(path).data
+    assert data.dtype == dtype and data == pytest.approx(value)
+
+
+def test_an_imagej_calibration_that_is_not_read_is_not_passed_over(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", GREY, description="ImageJ=1.54\ncf=8\n", metadata=None)
+    with pytest.raises(nd.InputError, match="Convert it to 32-bit"):
+        nd.read_image(tmp_path / "a.tif")
+
+
+def test_the_photographs_of_a_converted_slide_are_no_scenes(tmp_path):
+    zarr.create_group(tmp_path, attributes={"ome": {"bioformats2raw.layout": 3}})
+    for number, name in enumerate(["macro image", "tissue", "Label"]):
+        group = zarr.open_group(ome_zarr(tmp_path / str(number), GREY + number, "yx", [1, 1]))
+        group.attrs["ome"] = {
+            "multiscales": [group.attrs["ome"]["multiscales"][0] | {"name": name}]
+        }
+    assert np.array_equal(nd.read_image(tmp_path).data, GREY + 1)
+
+
+@pytest.mark.parametrize(
+    "damage", [shutil.rmtree, lambda well: (well / "zarr.json").write_text("{")]
+)
+def test_a_well_that_cannot_be_read_fails_alone(tmp_path, damage):
+    plate = {"wells": [{"path": "A/1"}, {"path": "A/2"}]}
+    zarr.create_group(tmp_path, attributes={"ome": {"plate": plate}})
+    for well in ("A/1", "A/2"):
+        zarr.create_group(
+            tmp_path / well, attributes={"ome": {"well": {"images": [{"path": "0"}]}}}
+        )
+        ome_zarr(tmp_path / well / "0", GREY, "yx", [1, 1])
+    damage(tmp_path / "A/1")
+    assert [scene.name for scene in nd.list_scenes(tmp_path)] == ["A/1", "A/2/0"]
+    assert np.array_equal(nd.read_image(tmp_path, series=1).data, GREY)
+    with pytest.raises(nd.InputError, match="A/1"):
+        nd.read_image(tmp_path, series=0)
+
+
+@pytest.mark.parametrize(("version", "chunk"), [(2, "1.0"), (3, "c/1/0")])
+def test_a_damaged_chunk_names_its_store_also_on_a_worker(tmp_path, version, chunk):
+    zarr.create_array(tmp_path / "cut.zarr", data=GREY, chunks=(20, 48), zarr_format=version)
+    (tmp_path / "cut.zarr" / chunk).write_bytes(b"damaged")
+    data = pickle.loads(pickle.dumps(nd.read_image(tmp_path / "cut.zarr").data))
+    assert np.array_equal(data[:20], GREY[:20])
+    with pytest.raises(nd.InputError, match=r"cut\.zarr"):
+        np.asarray(data)

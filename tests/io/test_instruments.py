@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from instrument_files import write_czi, write_lif
+from instrument_files import lif_image, write_czi, write_czi_planes, write_lif, write_lif_project
 
 import napari_density as nd
 from napari_density.io.images import open_image
@@ -117,6 +117,87 @@ def test_lif_positions_far_apart_are_scenes(tmp_path):
     path = write_lif(tmp_path / "a.lif", FIELD, [(0, 0), (9000, 0)])
     assert [scene.name for scene in nd.list_scenes(path)] == ["scan M1", "scan M2"]
     assert np.array_equal(nd.read_image(path, series=1).data, FIELD[1])
+
+
+@pytest.mark.parametrize("order", ["ZCYX", "YCZX", "CYZX", "ZYCX", "YTCX", "ZCXY"])
+def test_a_lif_voxel_keeps_its_place_in_any_order_of_scanning(tmp_path, order):
+    pixels = np.arange(3 * 4 * 5 * 6, dtype=np.uint16).reshape(3, 4, 5, 6)
+    path = write_lif_project(tmp_path / "a.lif", lif_image("scan", order, pixels))
+    image = open_image(path)
+    expected = pixels.transpose([order.index(axis) for axis in image.axes])
+    assert np.array_equal(image.data, expected)
+    assert np.array_equal(image.data[1:, 1, 1:3, 2:], expected[1:, 1, 1:3, 2:])
+
+
+@pytest.mark.parametrize(("tags", "step"), [([3, 2, 1], -1), ([1, 2, 3], 1)])
+def test_lif_colours_are_rgb_without_the_padding_of_their_rows(tmp_path, tags, step):
+    pixels = np.arange(5 * 8 * 3, dtype=np.uint8).reshape(5, 8, 3)[:, :7]
+    image = nd.read_image(
+        write_lif_project(tmp_path / "a.lif", lif_image("a", "YXC", pixels, tags))
+    )
+    assert image.is_rgb and np.array_equal(image.data, pixels[..., ::step])
+
+
+def test_lif_images_of_one_name_are_all_there(tmp_path):
+    images = [lif_image("cell", "YX", plane) for plane in FIELD]
+    path = write_lif_project(tmp_path / "a.lif", *images)
+    assert [scene.name for scene in nd.list_scenes(path)] == ["cell", "cell 2"]
+    assert np.array_equal([nd.read_image(path, series=n).data for n in range(2)], FIELD)
+
+
+def test_a_lif_image_that_cannot_be_read_fails_alone(tmp_path, needs_napari):
+    from napari_density.layers.reader import read_scenes
+
+    xml, content = lif_image("mixed", "CYX", FIELD)
+    mixed = xml.replace('Resolution="16"', 'Resolution="8"', 1), content
+    line, good = lif_image("line", "TX", FIELD[0]), lif_image("good", "YX", FIELD[1])
+    stopped = lif_image("stopped", "ZYX", FIELD)[0], FIELD[0].tobytes()
+    path = write_lif_project(tmp_path / "a.lif", mixed, line, stopped, good)
+    assert [scene.name for scene in nd.list_scenes(path)] == ["mixed", "line", "stopped", "good"]
+    for series in range(3):
+        with pytest.raises(nd.InputError, match=r"a\.lif"):
+            nd.read_image(path, series=series)
+    ((data, keywords, _),) = read_scenes(str(path))
+    assert np.array_equal(data.compute(), FIELD[1]) and keywords["visible"]
+    with pytest.raises(nd.InputError, match="no XY plane"):
+        read_scenes(str(write_lif_project(tmp_path / "b.lif", line, line)))
+
+
+@pytest.mark.parametrize("axis", "TZC")
+def test_each_czi_scene_has_its_own_planes_wherever_they_start(tmp_path, axis):
+    recorded = {0: [2, 3, 4, 5], 2: [3, 4]}
+    planes = [(scene, {axis: i}, 10 * scene + i) for scene in recorded for i in recorded[scene]]
+    path = write_czi_planes(tmp_path / "a.czi", planes)
+    first, second = (nd.read_image(path, series=each.series) for each in nd.list_scenes(path))
+    assert (first.data[:, 0, 0].tolist(), second.data[:, 0, 0].tolist()) == ([2, 3, 4, 5], [23, 24])
+    assert second.channel_names == (("dye 3", "dye 4") if axis == "C" else ("0",))
+
+
+def test_a_czi_stack_of_every_other_plane_has_twice_the_step(tmp_path):
+    image = nd.read_image(
+        write_czi_planes(tmp_path / "a.czi", [(0, {"Z": z}, z) for z in (1, 3, 5)])
+    )
+    assert image.data[:, 0, 0].tolist() == [1, 3, 5] and image.spacing[0] == pytest.approx(1)
+
+
+def test_a_czi_movie_that_was_stopped_keeps_its_whole_stacks(tmp_path):
+    planes = [(0, {"T": n // 3, "Z": n % 3}, n + 1) for n in range(7)]
+    image = nd.read_image(write_czi_planes(tmp_path / "a.czi", planes))
+    assert image.data[..., 0, 0].tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.filterwarnings("ignore:Failed to load frame times")
+def test_an_nd2_movie_without_frame_times_keeps_its_pixel_size(reference_data, tmp_path):
+    source = reference_data / "instruments" / "example-timelapse.nd2"
+    (path := tmp_path / "a.nd2").write_bytes(
+        source.read_bytes().replace(b"AcqTimesCache!", b"SomethingElse!")
+    )
+    image = nd.read_image(path)
+    assert (image.n_frames, image.time_step, image.spacing) == (
+        53,
+        None,
+        pytest.approx((0.325,) * 2),
+    )
 
 
 @given(st.lists(st.slices(50) | st.integers(-2, 1), max_size=3), st.booleans())

@@ -52,6 +52,9 @@ def test_files_of_instruments_are_read(reference_data, name, rows, x, y, unit, d
         (CLEAN.replace(",", ";").replace(".", ",").replace("1320", "1.320"), "utf-8"),
         (CLEAN.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
         (CLEAN.replace("\n", "\r"), "utf-8"),
+        ("sep=|\n" + CLEAN.replace(",", "|"), "utf-8"),
+        (CLEAN.replace("a b", '"a b"').replace(",", "   "), "utf-8"),
+        (CLEAN.replace("\n2", "\n# paused, 5, minutes, a, b, c\n2"), "utf-8"),
         (CLEAN.replace("1320.5", '"1,320.5"').replace("-3", "−3"), "utf-8"),
         ("Cell 3, 12.5.2024,,,\n\n" + CLEAN.replace("\n2", "\n,,,,\n\n2") + ",,,,\n", "utf-8"),
         ("# x, y in microns\n" + CLEAN + "Total,1320.625,1227,7,\n", "utf-8"),
@@ -145,7 +148,11 @@ def test_parquet_is_read(read, tmp_path):
         ("x\ty\n1\t1.5\t2.5\n2\t2.5\t3.5\n", "row names"),
         ("x,y,n\n1000.5,2000.5,3\n1000.5,20", "cut off"),
         ("x [um],y [um],z [slice]\n1,2,0\n1,2,1\n", "z counts planes"),
-        ("PK\x03\x04", "Save the table as CSV"),
+        ("PK\x03\x04", "workbook.*Save the table as CSV"),
+        ("II*\0\x08\0\0\0", "an image"),
+        ("\x1f\x08\x02 1,2\n3,4\n", "binary format"),
+        ('{"type": "Polygon", "coordinates": [\n[1, 2],\n[3, 4]]}', "JSON"),
+        ('<?xml version="1.0"?>\n<Spot x="1" y="2"/>', "XML"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(read, text, cause):
@@ -156,6 +163,17 @@ def test_a_bad_file_is_named_with_the_cause(read, text, cause):
 @pytest.mark.parametrize("ending", ["3,4,", "3,4,\n", "3,4,\nTotal,6"])
 def test_an_empty_last_cell_is_not_taken_for_a_cut(read, ending):
     assert read(f"x,y,n\n1,2,5\n{ending}").coordinates.tolist() == [[2, 1], [4, 3]]
+
+
+@pytest.mark.parametrize(("name", "maker"), [("a.mat", "MATLAB"), ("a.ply", "PLY")])
+def test_a_format_that_is_not_read_is_named(tmp_path, name, maker):
+    (tmp_path / name).write_text("property float z\nend_header\n1 2 3\n4 5 6\n")
+    with pytest.raises(nd.InputError, match=f"in the {maker} format"):
+        nd.read_points(tmp_path / name)
+
+
+def test_a_row_may_begin_with_a_number_sign(read):
+    assert read("id,x,y\n#1,1,2\n#note,a,b\n#2,3,4\n").features["id"].tolist() == ["#1", "#2"]
 
 
 def test_the_shapes_of_a_region_stay_apart_when_their_file_is_retyped(tmp_path):

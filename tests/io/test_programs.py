@@ -111,12 +111,36 @@ def test_rapidstorm_interleaves_positions_and_their_uncertainties(read):
         ("Area,Cell: Area,Centroid X µm,Centroid Y µm,Timepoint", "µm"),  # QuPath
         ("ObjectNumber,AreaShape_Area,Location_Center_X,Location_Center_Y,ImageNumber", None),
         ("x_detect,y_detect,x,y,frame", None),  # quot
+        ("X,id,x,y,frame", None),  # R, whose row index is X
+        ("x,y,global_x,global_y,frame", None),  # MERSCOPE
+        ("x_local_px,y_local_px,x_global_px,y_global_px,frame", None),  # CosMx
+        ("CenterX_local_px,X,CenterX_global_px,CenterY_global_px,frame", None),
+        ("X,qv,x_location,y_location,frame", None),  # Xenium
     ],
 )
 def test_the_right_pair_is_taken_among_its_lookalikes(read, header, unit):
     points = read(header, "1,2,3,4,5")
     assert (points.coordinates.tolist(), points.frames.tolist()) == ([[4, 3]], [5])
     assert points.unit == unit
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["fov,barcode_id,x,global_x,global_y,global_z", "fov,cell_ID,target,x_global_px,y_global_px,z"],
+)
+def test_the_z_of_transcripts_counts_planes(read, header):
+    lines = header, "1,1,7,1.5,2.5,0", "1,1,7,3.5,4.5,2"
+    assert "counts planes" in read(*lines).notes[0]
+    assert read(*lines, z_step=1.5).coordinates.tolist() == [[0, 2.5, 1.5], [3, 4.5, 3.5]]
+
+
+def test_ids_that_restart_are_not_taken_for_minflux_traces_by_their_name(read):
+    places = np.random.default_rng(0).normal(0, 1, (2, 4, 20, 2)) + 50 * np.arange(8).reshape(
+        2, 4, 1, 1
+    )
+    rows = [f"{i[1]},{i[2]},{places[i][0]},{places[i][1]}" for i in np.ndindex(2, 4, 20)]
+    with pytest.raises(nd.InputError, match="two places"):
+        nd.cluster(read("tid,frame,x,y", *rows))
 
 
 def test_picassos_z_is_in_nm_and_the_rest_in_pixels(tmp_path):

@@ -63,6 +63,13 @@ def test_imagej_rois_give_back_the_labels_plane_by_plane(tmp_path):
     assert np.array_equal(painted, labels)
 
 
+@pytest.mark.parametrize("axes", ["TYX", "ZYX"])
+def test_imagej_rois_of_a_plain_stack_give_only_their_slice(tmp_path, axes):
+    labels = np.stack([0 * discs(), discs()])
+    rois = roiread(save_outlines(measure(labels, labels, axes=axes), tmp_path / "rois.zip"))
+    assert {(r.position, r.c_position, r.z_position, r.t_position) for r in rois} == {(2, 0, 0, 0)}
+
+
 def test_qupath_gets_classes_nuclei_and_planes(tmp_path):
     cells = np.stack([0 * discs(), discs()])
     nuclei = cells * (discs(centres=[(20, 20)], radius=3) > 0)

@@ -39,9 +39,8 @@ def write_geojson(outlines: Iterable[Outline], path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for index, outline in enumerate(outlines):
-            file.write(
-                f"{',' * bool(index)}\n{json.dumps(_feature(outline), separators=(',', ':'))}"
-            )
+            file.write(",\n" if index else "\n")
+            file.write(json.dumps(_feature(outline), separators=(",", ":")))
         file.write("\n]}\n")
 
 

@@ -1,4 +1,4 @@
-"""Plates that come as one file for each channel, grouped by a pattern of their names."""
+"""From a folder's files to its images: a file may hold several, a part of one, or one channel."""
 
 import re
 from collections import defaultdict
@@ -7,14 +7,64 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+from dask.utils import natural_sort_key
 
-from napari_density.io.images import read_image
+from napari_density.io.images import list_scenes, read_image
+from napari_density.io.images.stored import Scene
 from napari_density.io.sources import Input, readable
 from napari_density.model.errors import InputError
 from napari_density.model.picture import Picture
+from napari_density.model.progress import report
 
 _CHANNEL = "channel"
+_LONGEST_NAME = 40
 _FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
+
+
+def with_scenes(inputs: list[Input]) -> list[Input]:
+    """An input for each scene of each file. An image that spans several files counts once."""
+    scenes = {}
+    for done, each in enumerate(inputs):
+        report(done / len(inputs))
+        scenes[each.path] = _scenes_of(each.path)
+    # A companion file speaks for the files that it describes, and else the first of a set does.
+    speaker: dict[object, Path] = {}
+    for path in sorted(scenes, key=lambda path: path.suffix.lower() != ".ome"):
+        for scene in scenes[path]:
+            speaker.setdefault(_identity(path, scene), path)
+    described = {file for some in scenes.values() for scene in some for file in scene.files}
+    found = []
+    for each in inputs:
+        own = scenes[each.path]
+        names = [scene.name for scene in own]
+        for number, scene in enumerate(own, 1):
+            is_part = not scene.files and each.path in described
+            if is_part or speaker[_identity(each.path, scene)] != each.path:
+                continue
+            one = each._replace(series=scene.series, files=scene.files)
+            name = scene.name if names.count(scene.name) == 1 else f"{scene.name} {number}".strip()
+            found.append(_named(one, name or str(number)) if len(own) > 1 else one)
+    return found
+
+
+def _scenes_of(path: Path) -> list[Scene]:
+    try:
+        return list_scenes(path) or [Scene()]
+    except InputError:  # it fails again when it is read, and is then named with the cause
+        return [Scene()]
+
+
+def _identity(path: Path, scene: Scene) -> object:
+    return scene.series, frozenset(scene.files or [path])
+
+
+def _named(each: Input, scene: str) -> Input:
+    tail = re.sub(r"[^\w.-]+", "_", scene).strip("_.")[-_LONGEST_NAME:]
+    return each._replace(
+        title=f"{each.title} [{scene}]",
+        name=each.name.with_name(f"{each.name.name}_{tail}"),
+        columns={"scene": scene},
+    )
 
 
 def compiled(pattern: str) -> re.Pattern[str]:
@@ -67,7 +117,7 @@ def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
         raise InputError(
             f"No file matches the pattern {pattern!r}. The first is named {inputs[0].title}."
         )
-    channels = sorted({name for group in groups.values() for name, _ in group}, key=_in_order)
+    channels = sorted({name for own in groups.values() for name, _ in own}, key=natural_sort_key)
     return [_as_one(group, channels) for group in groups.values()] + ignored
 
 
@@ -98,13 +148,8 @@ def _without(each: Input, start: int, text: str) -> Input:
     return each._replace(name=each.name.with_name(bare or name))
 
 
-def _in_order(name: str) -> list[str]:
-    """The key that puts w2 before w10."""
-    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-
 def _as_one(group: list[tuple[str, Input]], channels: list[str]) -> Input:
-    members = dict(sorted(group, key=lambda member: _in_order(member[0])))
+    members = dict(sorted(group, key=lambda member: natural_sort_key(member[0])))
     first = next(iter(members.values()))
     if "" in members:
         return first

@@ -42,18 +42,16 @@ def read_region(path: FilePath, unit: str | None = None, pixel_size: float | Non
     label images are in pixels of `pixel_size`, counted from the corner of the first pixel.
     """
     path = Path(path)
-    if path.suffix.lower() in (".roi", ".zip"):
-        outlines, names = _imagej_outlines(path)
-        size = pixel_size or _unstated_pixel_size(path, unit)
-        return replace(_polygons([o * size for o in outlines], path), names=names)
     if is_image(path):
         return _label_image(path, unit, pixel_size)
-    return _polygons(_table_outlines(path, unit), path)
-
-
-def _polygons(outlines: list[np.ndarray], path: Path) -> Region:
+    names: tuple[str, ...] = ()
+    if path.suffix.lower() in (".roi", ".zip"):
+        outlines, names = _imagej_outlines(path)
+        outlines = [each * (pixel_size or _unstated_pixel_size(path, unit)) for each in outlines]
+    else:
+        outlines = _table_outlines(path, unit)
     try:
-        return Region.from_polygons(outlines)
+        return replace(Region.from_polygons(outlines), names=names)
     except InputError as error:
         raise InputError(f"Cannot read a region from {path}. {error}") from None
 
@@ -113,9 +111,8 @@ def _trace_roi(roi: Any) -> np.ndarray:
         return np.vstack([[*loop, loop[0], loops[0][0]] for loop in loops])
     if roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
         whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
-        corner, size = np.reshape(
-            (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.subpixelrect else whole, (2, 2)
-        )
+        box = (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.subpixelrect else whole
+        corner, size = np.reshape(box, (2, 2))
         # Both are four quarters of an ellipse, which a rectangle draws apart.
         arc = size if roi.roitype == ROI_TYPE.OVAL else np.minimum(roi.rounded_rect_arc_size, size)
         around = ellipse_in([(-1, -1), (1, -1), (1, 1), (-1, 1)])
@@ -140,7 +137,8 @@ def _trace_path(path: list[float]) -> list[list[Any]]:
         points = [(next(numbers), next(numbers)) for _ in range(int(step or 1) % 4)]
         if step in (2, 3):
             points = BPoly(np.array([loops[-1][-1], *points])[:, None], [0, 1])(_CURVE_STEPS)
-        loops += [[]] * (step == 0)
+        if step == 0:
+            loops.append([])
         loops[-1].extend(points)
     return loops
 
@@ -154,17 +152,12 @@ def _table_outlines(path: Path, unit: str | None) -> list[np.ndarray]:
         raise InputError(
             f"The corner in data row {gaps[0] + 1} of {path} lacks x or y. Fill it in."
         )
-    outlines = [places]
     named = {parse_heading(name).stem: name for name in table}
-    if "index" in named and "shapetype" in named:
-        kinds = table[named["shapetype"]].astype(str).str.strip().str.lower()
-        shapes = [
-            (kinds[rows[0]], places[rows])
-            for rows in table.groupby(named["index"]).indices.values()
-        ]
-        outlines = [
-            ellipse_in(corners) if kind == "ellipse" else corners
-            for kind, corners in shapes
-            if kind not in ("line", "path")
-        ]
-    return outlines
+    if not {"index", "shapetype"} <= named.keys():
+        return [places]
+    kinds = table[named["shapetype"]].astype(str).str.strip().str.lower()
+    return [
+        ellipse_in(places[rows]) if kinds[rows[0]] == "ellipse" else places[rows]
+        for rows in table.groupby(named["index"]).indices.values()
+        if kinds[rows[0]] not in ("line", "path")
+    ]

@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Image, Layer, Tracks
 
 from napari_density.io.tables.columns import guess_roles, parse_heading
-from napari_density.layers.file_header import file_header
+from napari_density.layers.reader import file_header
 from napari_density.model.errors import InputError
 from napari_density.model.picture import MOST_LIKELY_CHANNELS, SPACE
 

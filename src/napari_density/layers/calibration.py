@@ -7,8 +7,8 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
-from napari_density.layers.file_header import file_header
 from napari_density.layers.place import Place
+from napari_density.layers.reader import file_header
 from napari_density.model.picture import SPACE
 from napari_density.model.units import canonical_unit, is_length
 

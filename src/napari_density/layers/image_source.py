@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from napari_density.layers.appearance import LayerData, labels_layer
 from napari_density.layers.axes import layer_axes, spatial_axes
-from napari_density.layers.file_header import SERIES, file_header
 from napari_density.layers.place import Place, transformed
+from napari_density.layers.reader import SERIES, file_header
 from napari_density.layers.regions import Marked
 from napari_density.layers.source import Source
 from napari_density.model.errors import InputError

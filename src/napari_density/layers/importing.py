@@ -1,18 +1,13 @@
-"""Files as layers, with the units, axes and columns that napari's own readers drop."""
+"""Tables as layers, with the units and columns that napari's own readers drop."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 
-from napari_density.io.images import open_image, read_image
-from napari_density.io.images.stored import LazyArray
 from napari_density.io.tables import read_points
 from napari_density.layers.appearance import LayerData
-from napari_density.layers.file_header import HEADER, SERIES, without_pixels
 from napari_density.layers.place import napari_unit
-from napari_density.model.picture import SPACE
 from napari_density.model.point_table import PointTable
 from napari_density.model.whole_files import FilePath
 from napari_density.points.tracks import track_numbers
@@ -21,7 +16,6 @@ IMPORTED = "napari_density_import"
 """The key of `Imported` in a layer's metadata."""
 
 _GREY = "#a0a0a0"  # seen on both themes
-_VIEWED_SIDE = 4096  # the pixels across one chunk of a lazy image
 _MARKERS_ACROSS = 250
 _MARKER_SHARE = 0.2  # of the mean gap between points
 _MOST_TRACK_ROWS = 500_000  # napari draws tracks too slowly beyond this
@@ -86,26 +80,3 @@ def _tracks(table: PointTable, name: str, unit: str) -> list[LayerData]:
         "tail_width": 1,
     }
     return [(rows, keywords, "tracks")]
-
-
-def image_layers(path: FilePath, series: int | None = None) -> list[LayerData]:
-    """An image as an Image layer with its pixel size and the names of its axes."""
-    image = read_image(path) if series is None else open_image(path, series)
-    axes, data = image.axes.removesuffix("S"), image.data
-    # With no z step it stays in pixels, and the dock asks for one.
-    unit = None if np.isnan(image.spacing_zyx).any() else image.unit
-    sizes = dict(zip(SPACE, image.spacing_zyx, strict=True)) if unit == image.unit else {}
-    if isinstance(data, LazyArray):
-        chunks = [_VIEWED_SIDE if axis in "YXS" else 1 for axis in image.axes]
-        data = da.from_array(data, chunks, name=False, fancy=False)
-    keywords = {
-        "name": Path(path).stem,
-        "rgb": axes != image.axes,
-        # Channels share one pair of contrast limits, under which a faint one would be black.
-        "auto_contrast": axes == "CYX",
-        "scale": [sizes.get(axis, 1.0) for axis in axes],
-        "units": [napari_unit(unit if axis in SPACE else None) for axis in axes],
-        "axis_labels": tuple(axes.lower()),
-        "metadata": {HEADER: without_pixels(image)} | ({} if series is None else {SERIES: series}),
-    }
-    return [(data, keywords, "image")]

@@ -24,7 +24,8 @@ def sample_path(key: str) -> Path:
 
 def sample_layers(key: str) -> list[Any]:
     """One of our own samples as LayerDataTuples."""
-    from napari_density.layers.importing import image_layers, point_layers
+    from napari_density.layers.importing import point_layers
+    from napari_density.layers.reader import image_layers
 
     path = sample_path(key)
     return point_layers(path) if path.suffix == ".csv" else image_layers(path)

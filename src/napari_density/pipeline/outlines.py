@@ -1,6 +1,7 @@
 """The public call that hands a result's outlines on to ImageJ or QuPath."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -83,9 +84,7 @@ def _outlines(result: ImageResult) -> Iterator[Outline]:
         if result.nuclei is not None:
             nuclei = objects * (Picture(result.nuclei, result.axes).read(frame, window)[0] != 0)
         origin = window[2].start, window[1].start
-        for z, plane, cores in zip(
-            range(window[0].start, window[0].stop), objects, nuclei, strict=True
-        ):
+        for z, (plane, cores) in enumerate(zip(objects, nuclei, strict=True), window[0].start):
             inner = polygons_in(cores, origin) if cores.any() else {}
             for number, polygons in sorted(polygons_in(plane, origin).items()):
                 report(0.2 + 0.8 * done / len(groups), "Writing outlines")
@@ -96,8 +95,6 @@ def _outlines(result: ImageResult) -> Iterator[Outline]:
                         plane=z if labels.shape_zyx[0] > 1 else None,
                         polygons=polygons,
                         measurements=dict(zip(names, values[row].tolist(), strict=True)),
-                        classes=[
-                            name for name, is_of in zip(classes, members[row], strict=True) if is_of
-                        ],
+                        classes=list(compress(classes, members[row])),
                         nucleus=inner.get(number, []),
                     )

@@ -31,12 +31,10 @@ def are_traces(
     overlaps = spans["min"].to_numpy()[1:] < spans["max"].cummax().to_numpy()[:-1]
     in_turn = frames is not None and len(spans) >= _FEWEST_TRACES and overlaps.mean() < _OVERLAPS
     # The instrument follows one molecule at a time, so a name cannot excuse ids that restart.
-    restarts = (
-        frames is not None
-        and overlaps.any()
-        and pd.MultiIndex.from_arrays([tracks, frames]).has_duplicates
-    )
-    if spans.empty or not (in_turn or (column.strip().lower() == "tid" and not restarts)):
+    is_named = column.strip().lower() == "tid"
+    if is_named and frames is not None and overlaps.any():
+        is_named = pd.MultiIndex.from_arrays([tracks, frames]).is_unique
+    if spans.empty or not (in_turn or is_named):
         return False
     order = np.lexsort((times, tracks))
     paths = pd.DataFrame(positions[order, -2:]).groupby(tracks[order])

@@ -1,150 +1,108 @@
 """Zeiss CZI files. Zeiss's own library stitches their mosaics."""
 
-from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
+import pandas as pd
 from pylibCZIrw.czi import open_czi
 
-from napari_density.io.images.stored import (
-    LazyArray,
-    Scene,
-    StoredImage,
-    from_planes,
-    in_micrometres,
-    index_name,
-    long_axes,
-    numbered,
-    pick_series,
-    typical_step,
-)
+from napari_density.io.images import stored
 from napari_density.model.errors import InputError
 
 _DIMENSIONS = "Metadata/Information/Image/Dimensions"
-_SCENE_AXES = "SRIHVB"
-_DTYPES = {
-    **dict.fromkeys(("Gray8", "Bgr24"), "u1"),
-    **dict.fromkeys(("Gray16", "Bgr48"), "u2"),
-    **dict.fromkeys(("Gray32Float", "Bgr96Float"), "f4"),
-}
+_OTHER_AXES = "RIHVB"  # each rotation, illumination, phase, view and block is a scene of its own
+_DTYPES = {"Gray8": "u1", "Bgr24": "u1", "Gray16": "u2", "Bgr48": "u2"}
+_DTYPES |= {"Gray32Float": "f4", "Bgr96Float": "f4"}
 
 
-class _CziScene(NamedTuple):
-    """A scene, at one index along any axes of view, illumination, rotation or phase."""
-
-    name: str
-    place: dict[str, int]
-    planes: list[dict[str, int]]
-    """The T, C and Z of each tile. They may start anywhere, and differ between scenes."""
-    corner: list[int]
-    size: list[int]
-    kinds: dict[int, str]
-    """The type of the pixels in each channel."""
+def scenes(path: Path) -> list[stored.Scene]:
+    tiles, described = _describe(path)
+    listed = described.iterfind(f"{_DIMENSIONS}/S/Scenes/Scene")
+    names = {each.get("Index"): _scene_name(each) for each in listed}
+    varied = [axis for axis in _OTHER_AXES if tiles[axis].nunique() > 1]
+    firsts = tiles.groupby("series").first().iterrows()
+    full = (f"{names.get(str(tile.S), '')} {stored.index_name(tile[varied])}" for _, tile in firsts)
+    return [stored.Scene(number, name.strip()) for number, name in enumerate(full)]
 
 
-def scenes(path: Path) -> list[Scene]:
-    return numbered([part.name for part in _describe(path)[0]])
-
-
-def read(path: Path, series: int) -> StoredImage:
-    parts, described = _describe(path)
-    part = pick_series(parts, series, path)
-    coloured = {kind.startswith("Bgr") for kind in part.kinds.values()}
-    if len(coloured) > 1:
-        raise InputError(f"{path} mixes colour and grey channels. Export each kind from ZEN.")
-    indices = {axis: sorted({plane[axis] for plane in part.planes}) for axis in "TCZ"}
-    tiles = Counter(plane["T"] for plane in part.planes)
-    *earlier, last = (tiles[frame] for frame in indices["T"])
+def read(path: Path, series: int) -> stored.StoredImage:
+    """A scene is what its tiles make it: its indices may start anywhere, and be its own."""
+    tiles, described = _describe(path)
+    own = stored.pick_series([own for _, own in tiles.groupby("series")], series, path)
+    *earlier, last = own.groupby("T").size()
     if last < min(earlier, default=0):  # an acquisition that was stopped keeps its whole frames
-        indices["T"].pop()
-    lengths = dict(zip("TCZYX", [*map(len, indices.values()), *part.size], strict=True))
-    axes, shape = long_axes(lengths | {"S": 3 * coloured.pop()})
-    dtype = np.result_type(*(_DTYPES[kind] for kind in part.kinds.values()))
-    steps = {axis: typical_step(each) or 1 for axis, each in indices.items()}
-    metres = {
-        each.get("Id", ""): float(each.findtext("Value") or 0) * steps.get(each.get("Id", ""), 1)
-        for each in described.iterfind("Metadata/Scaling/Items/Distance")
-    }
+        own = own[own["T"] < own["T"].max()]
+    kinds = dict(zip(own["C"], own["kind"], strict=True))
+    if len(coloured := {kind.startswith("Bgr") for kind in kinds.values()}) > 1:
+        raise InputError(f"{path} mixes colour and grey channels. Export each kind from ZEN.")
+    indices = {axis: sorted(set(own[axis])) for axis in "TCZS" + _OTHER_AXES}
+    top, left = int(own["top"].min()), int(own["left"].min())
+    lengths = {axis: len(indices[axis]) for axis in "TCZ"} | {"S": 3 * coloured.pop()}
+    lengths |= {"Y": int(own["bottom"].max()) - top, "X": int(own["right"].max()) - left}
+    dtype = np.result_type(*(_DTYPES[kind] for kind in kinds.values()))
+    steps = {axis: stored.typical_step(indices.get(axis, ())) or 1 for axis in "TZYX"}
+    distance = "Metadata/Scaling/Items/Distance[@Id='{}']/Value"
+    metres = {a: float(described.findtext(distance.format(a)) or 0) * steps[a] for a in "ZYX"}
     names = [each.get("Name", "") for each in described.iterfind(f"{_DIMENSIONS}/Channels/Channel")]
-    first = max(0, max(max(each.kinds) for each in parts) + 1 - len(names))
-    return StoredImage(
-        LazyArray(path, shape, dtype, partial(_read_box, path, part, indices, axes, dtype)),
-        axes,
-        in_micrometres(metres),
-        tuple(name for channel, name in enumerate(names, first) if channel in part.kinds),
+    first = max(0, tiles["C"].max() + 1 - len(names))
+    return stored.from_planes(
+        path,
+        lengths,
+        dtype,
+        partial(_open_planes, path, indices, kinds, (top, left), dtype),
+        sizes=stored.in_micrometres(metres),
+        channel_names=tuple(name for channel, name in enumerate(names, first) if channel in kinds),
         time_step=_time_step(described) * steps["T"] or None,
     )
 
 
-def _describe(path: Path) -> tuple[list[_CziScene], ElementTree.Element]:
-    """The scenes as their tiles make them, and the metadata, which are optional."""
-    tiles: dict[tuple[int, ...], list[Any]] = defaultdict(list)
+def _describe(path: Path) -> tuple[pd.DataFrame, Element]:
+    """A row for each tile, with -1 for an axis that it lacks; and any metadata."""
+    rows, described = [], Element("ImageDocument")
 
     def add(_: int, tile: Any) -> bool:
-        index, box = tile.coordinate.to_dict(), tile.logicalRect
-        plane = {axis: index.get(axis, 0) for axis in "TCZ"}
-        edges = box.y, box.x, box.y + box.h, box.x + box.w
-        tiles[*(index.get(axis, -1) for axis in _SCENE_AXES)].append(
-            (plane, edges, tile.pixelType.name)
-        )
+        box, index = tile.logicalRect, dict.fromkeys("TCZS" + _OTHER_AXES, -1)
+        edges = {"top": box.y, "left": box.x, "bottom": box.y + box.h, "right": box.x + box.w}
+        rows.append(index | tile.coordinate.to_dict() | edges | {"kind": tile.pixelType.name})
         return True
 
-    described = ElementTree.Element("ImageDocument")
     with open_czi(str(path)) as file:
         file.enumerate_subblocks_subset(add, only_layer0=True)
-        with suppress(RuntimeError, ElementTree.ParseError):
-            described = ElementTree.fromstring(file.raw_metadata)
-    names = {
-        s.get("Index"): _scene_name(s) for s in described.iterfind(f"{_DIMENSIONS}/S/Scenes/*")
-    }
-    varied = [
-        a for a, *all in zip(_SCENE_AXES, *tiles, strict=True) if a != "S" and len(set(all)) > 1
-    ]
-    parts = []
-    for key, own in sorted(tiles.items()):
-        place = {axis: index for axis, index in zip(_SCENE_AXES, key, strict=True) if index >= 0}
-        name = f"{names.get(str(key[0]), '')} {index_name({a: place.get(a, 0) for a in varied})}"
-        planes, edges, _ = map(list, zip(*own, strict=True))
-        corner, end = np.min(edges, axis=0)[:2], np.max(edges, axis=0)[2:]
-        kinds = {plane["C"]: kind for plane, _, kind in own}
-        parts.append(
-            _CziScene(name.strip(), place, planes, corner.tolist(), (end - corner).tolist(), kinds)
-        )
-    return parts, described
+        with suppress(RuntimeError, ParseError):
+            described = fromstring(file.raw_metadata)
+    tiles = pd.DataFrame(rows)
+    return tiles.assign(series=tiles.groupby(["S", *_OTHER_AXES]).ngroup()), described
 
 
-def _scene_name(scene: ElementTree.Element) -> str:
+def _scene_name(scene: Element) -> str:
     """On a plate, ZEN names the positions P1, P2 and so on in every well, so the well leads."""
     shape = scene.find("Shape")
     well = "" if shape is None else shape.get("Name", "")
     return " ".join(dict.fromkeys(filter(None, [well, scene.get("Name")])))
 
 
-def _time_step(described: ElementTree.Element) -> float:
+def _time_step(described: Element) -> float:
     offsets = described.findtext(f"{_DIMENSIONS}/T/Positions/List/Offsets", "")
     planned = described.findtext(f"{_DIMENSIONS}/T/Positions/Interval/Increment")
-    return typical_step(map(float, offsets.split())) or float(planned or 0)
+    return stored.typical_step(map(float, offsets.split())) or float(planned or 0)
 
 
-def _read_box(
-    path: Path,
-    part: _CziScene,
-    indices: dict[str, list[int]],
-    axes: str,
-    dtype: np.dtype,
-    box: tuple[slice, ...],
-) -> np.ndarray:
-    def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
-        corner = part.corner[1] + columns.start, part.corner[0] + rows.start
-        area = (*corner, columns.stop - columns.start, rows.stop - rows.start)
-        place = part.place | {axis: own[index.get(axis, 0)] for axis, own in indices.items()}
-        kind = part.kinds[place["C"]]
-        pixels = file.read(area, place, place.get("S"), pixel_type=kind).astype(dtype)
-        return pixels[..., ::-1] if "S" in axes else pixels[..., 0]  # colours are stored as BGR
+@contextmanager
+def _open_planes(
+    path: Path, indices: dict, kinds: dict, corner: tuple, dtype: np.dtype
+) -> Iterator:
+    def read_plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
+        start = corner[1] + columns.start, corner[0] + rows.start
+        area = (*start, columns.stop - columns.start, rows.stop - rows.start)
+        place = {axis: own[index.get(axis, 0)] for axis, own in indices.items()}
+        scene, kind = None if place["S"] < 0 else place["S"], kinds[place["C"]]
+        pixels = file.read(area, place, scene, pixel_type=kind).astype(dtype)
+        return pixels[..., ::-1] if kind.startswith("Bgr") else pixels[..., 0]
 
     with open_czi(str(path)) as file:
-        return from_planes(box, axes, plane)
+        yield read_plane

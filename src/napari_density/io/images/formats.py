@@ -44,29 +44,14 @@ IMAGE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.suffixes.sp
 
 # A folder run names these as failed, so that they are not passed over unseen. Some begin as a TIFF
 # does, but hold only a preview there.
-_UNREADABLE = {
-    "Olympus": ".oib .oif .oir .vsi",
-    "Zeiss": ".zvi",
-    "Leica": ".lei",
-    "Imaris": ".ims",
-    "DeltaVision": ".dv .r3d .d3d",
-    "SlideBook": ".sld .sldy",
-    "Volocity": ".mvd2",
-    "Bio-Rad": ".pic",
-    "Imspector": ".msr .obf",
-    "Hamamatsu": ".dcimg .his .cxd .vms",
-    "3DHISTECH": ".mrxs",
-    "Philips": ".isyntax",
-    "Gatan": ".dm3 .dm4",
-    "Andor": ".sif",
-    "ICS": ".ics",
-    "MRC": ".mrc",
-    "NRRD": ".nrrd",
-    "NIfTI": ".nii",
-    "DICOM": ".dcm",
-    "raw camera": ".arw .cr2 .dng .nef",
-}
-_MAKER_OF = {suffix: maker for maker, some in _UNREADABLE.items() for suffix in some.split()}
+_UNREADABLE = (
+    "Olympus .oib .oif .oir .vsi, Zeiss .zvi, Leica .lei, Imaris .ims, DeltaVision .dv .r3d .d3d, "
+    "SlideBook .sld .sldy, Volocity .mvd2, Bio-Rad .pic, Imspector .msr .obf, 3DHISTECH .mrxs, "
+    "Hamamatsu .dcimg .his .cxd .vms, Philips .isyntax, Gatan .dm3 .dm4, Andor .sif, ICS .ics, "
+    "MRC .mrc, NRRD .nrrd, NIfTI .nii, DICOM .dcm, raw camera .arw .cr2 .dng .nef"
+)
+_FAMILIES = [family.split(" .") for family in _UNREADABLE.split(", ")]
+_MAKER_OF = {f".{suffix}": maker for maker, *suffixes in _FAMILIES for suffix in suffixes}
 
 
 def is_image(path: FilePath) -> bool:

@@ -1,7 +1,8 @@
 """Leica LIF files. The tiles of a mosaic are laid out at their stage positions."""
 
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,19 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from liffile import LifFile
 
-from napari_density.io.images.stored import (
-    LazyArray,
-    Scene,
-    StoredImage,
-    combinations,
-    from_planes,
-    in_micrometres,
-    index_name,
-    long_axes,
-    numbered,
-    pick_series,
-    typical_step,
-)
+from napari_density.io.images import stored
 from napari_density.model.errors import InputError
 
 _CHANNEL_AXES = "CλΛ"  # detectors, and emission and excitation wavelengths
@@ -39,14 +28,14 @@ class _LifScene(NamedTuple):
     """The first row and column of each tile."""
 
 
-def scenes(path: Path) -> list[Scene]:
+def scenes(path: Path) -> list[stored.Scene]:
     with _open(path) as file:
-        return numbered([part.name for part in _parts(file)])
+        return [stored.Scene(number, part.name) for number, part in enumerate(_parts(file))]
 
 
-def read(path: Path, series: int) -> StoredImage:
+def read(path: Path, series: int) -> stored.StoredImage:
     with _open(path) as file:
-        part = pick_series(_parts(file), series, path)
+        part = stored.pick_series(_parts(file), series, path)
         image = file.images[part.image]
         if image.is_flim or not {"Y", "X"} <= image.sizes.keys():
             raise InputError(
@@ -55,12 +44,13 @@ def read(path: Path, series: int) -> StoredImage:
             )
         channels = _channels(image)
         height, width = (part.corners.max(axis=0) + _tile_shape(image)).tolist()
-        axes, shape = long_axes({**image.sizes, "C": len(channels), "Y": height, "X": width})
-        return StoredImage(
-            LazyArray(path, shape, image.dtype, partial(_read_box, path, part, axes)),
-            axes,
-            in_micrometres({axis: _step(image, axis) for axis in "ZYX"}),
-            tuple(_channel_name(image, index) for index in channels),
+        return stored.from_planes(
+            path,
+            {**image.sizes, "C": len(channels), "Y": height, "X": width},
+            image.dtype,
+            partial(_open_planes, path, part),
+            sizes=stored.in_micrometres({axis: _step(image, axis) for axis in "ZYX"}),
+            channel_names=tuple(_channel_name(image, index) for index in channels),
             time_step=_step(image, "T"),
         )
 
@@ -84,8 +74,8 @@ def _parts(file: LifFile) -> list[_LifScene]:
             corners = _mosaic(image)
             own = _CHANNEL_AXES + "TZYXS" + "M" * (len(corners) > 1)
             further = {axis: count for axis, count in image.sizes.items() if axis[0] not in own}
-        for others in combinations({} if image.is_flim else further):
-            name = f"{image.path} {index_name(others)}".strip()
+        for others in stored.combinations({} if image.is_flim else further):
+            name = f"{image.path} {stored.index_name(others)}".strip()
             parts.append(_LifScene(name, number, others, corners))
     return parts
 
@@ -110,11 +100,11 @@ def _tile_shape(image: Any) -> np.ndarray:
 
 
 def _step(image: Any, axis: str) -> float | None:
-    return typical_step(image.coords.get(axis, ()))
+    return stored.typical_step(image.coords.get(axis, ()))
 
 
 def _channels(image: Any) -> list[dict[str, int]]:
-    return combinations({axis: n for axis, n in image.sizes.items() if axis[0] in _CHANNEL_AXES})
+    return stored.combinations({a: n for a, n in image.sizes.items() if a[0] in _CHANNEL_AXES})
 
 
 def _describe_channels(image: Any) -> list[Any]:
@@ -151,22 +141,23 @@ def _map_pixels(image: Any) -> np.ndarray:
     return pixels[*map(slice, image.shape)][..., :: -1 if is_bgr else 1]
 
 
-def _read_box(path: Path, part: _LifScene, axes: str, box: tuple[slice, ...]) -> np.ndarray:
-    def plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
+@contextmanager
+def _open_planes(path: Path, part: _LifScene) -> Iterator:
+    def read_plane(index: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
         index = part.others | channels[index.pop("C", 0)] | index
         start, stop = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])
-        pixels = np.zeros((*(stop - start), *image.shape[-1:] * ("S" in axes)), image.dtype)
+        pixels = np.zeros((*(stop - start), *image.shape[-1:] * ("S" in image.dims)), image.dtype)
         for number, corner in enumerate(part.corners):
             low, high = np.maximum(start, corner), np.minimum(stop, corner + _tile_shape(image))
             if (low < high).all():
                 cuts = dict(zip("YX", map(slice, low - corner, high - corner), strict=True))
-                place = {"M": number, "S": slice(None), **index, **cuts}
-                inside = stored[*(place[axis] for axis in image.dims)]
+                place: dict[str, Any] = {"M": number, "S": slice(None), **index, **cuts}
+                inside = mapped[*(place[axis] for axis in image.dims)]
                 is_turned = image.dims.index("X") < image.dims.index("Y")
                 pixels[*map(slice, low - start, high - start)] = inside.swapaxes(0, int(is_turned))
         return pixels
 
     with _open(path) as file:
         image: Any = file.images[part.image]
-        channels, stored = _channels(image), _map_pixels(image)
-        return from_planes(box, axes, plane)
+        channels, mapped = _channels(image), _map_pixels(image)
+        yield read_plane

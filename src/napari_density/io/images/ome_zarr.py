@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_density.io.images.stored import (
-    FOREIGN,
-    UNNAMED,
-    Scene,
-    StoredImage,
-    is_side_image,
-    naming_errors,
-    pick_series,
-)
+from napari_density.io.images import stored
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE
 from napari_density.model.units import canonical_unit, seconds_in
@@ -28,21 +20,26 @@ class _Pixels(zarr.Array):
     """An array that names its store when a chunk turns out to be damaged."""
 
     def __getitem__(self, selection: Any) -> Any:
-        with naming_errors(self.store.root / self.path, IndexError):  # type: ignore[attr-defined]
+        with stored.naming_errors(self.store.root / self.path, IndexError):  # type: ignore[attr-defined]
             return super().__getitem__(selection)
 
 
-def scenes(path: Path) -> list[Scene]:
-    names = enumerate(_list_images(path))
-    return [Scene(n, name) for n, name in names if not (name.isdecimal() and _is_side(path / name))]
+def scenes(path: Path) -> list[stored.Scene]:
+    found = []
+    for number, name in enumerate(_list_images(path)):
+        pyramids = _describe(path / name).get("multiscales", ()) if name.isdecimal() else ()
+        if not any(stored.SIDE_IMAGE.fullmatch(each.get("name") or "") for each in pyramids):
+            found.append(stored.Scene(number, name))
+    return found or [stored.Scene(0)]
 
 
-def read(path: Path, series: int) -> StoredImage:
+def read(path: Path, series: int) -> stored.StoredImage:
     """The finest level of an OME-Zarr image, or a plain Zarr array, left on disk."""
-    path /= pick_series(_list_images(path), series, path)
-    node = zarr.open(path.resolve(), mode="r")
+    path /= stored.pick_series(_list_images(path), series, path)
+    with stored.naming_errors(path):
+        node = zarr.open(path.resolve(), mode="r")
     if isinstance(node, zarr.Array):
-        return StoredImage(_guard(node), UNNAMED * node.ndim)
+        return stored.StoredImage(_guard(node), stored.UNNAMED * node.ndim)
     if "multiscales" not in _ome(node):
         raise InputError(f"{path} is a group of arrays. Name one image inside it.")
     pyramid = _ome(node)["multiscales"][0]
@@ -72,7 +69,7 @@ def read(path: Path, series: int) -> StoredImage:
     if data.dtype == np.uint8 and [str(c.get("color")).upper() for c in channels] == _RGB:
         axes = axes.replace("C", "S")
     labels = tuple(channel.get("label", "") for channel in channels)
-    return StoredImage(data, axes, sizes, labels, origin, time_step)
+    return stored.StoredImage(data, axes, sizes, labels, origin, time_step)
 
 
 def _ome(node: Any) -> Any:
@@ -88,12 +85,6 @@ def _describe(path: Path) -> Any:
     with suppress(OSError, ValueError):
         return _ome(zarr.open(path.resolve(), mode="r"))
     return {}
-
-
-def _is_side(path: Path) -> bool:
-    return any(
-        is_side_image(each.get("name") or "") for each in _describe(path).get("multiscales", ())
-    )
 
 
 def _list_images(path: Path) -> list[str]:
@@ -116,7 +107,6 @@ def _axes(described: list[dict[str, str]]) -> str:
     if not {names[index] for index in space} <= set(SPACE):
         for index, axis in zip(reversed(space), reversed(SPACE), strict=False):
             names[index] = axis
-    return "".join(
-        _ROLES.get(about.get("type") or name.lower(), name if name in set("TCZYX") else FOREIGN)
-        for about, name in zip(described, names, strict=True)
-    )
+    named = [name if name in set("TCZYX") else stored.FOREIGN for name in names]
+    kinds = [axis.get("type") or name.lower() for axis, name in zip(described, names, strict=True)]
+    return "".join(map(_ROLES.get, kinds, named))

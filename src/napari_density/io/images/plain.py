@@ -32,7 +32,9 @@ def read(path: Path, series: int | None) -> StoredImage:
         if frames > 1:
             data = np.stack([_values(frame) for frame in ImageSequence.Iterator(image)])
             return StoredImage(data, "TYXS"[: data.ndim])
-        data = _deep_png(path) if _is_deep_png(image, path) else _values(image)
+        with path.open("rb") as file:
+            is_deep = image.format == "PNG" and file.read(_PNG_DEPTH_AT + 1)[_PNG_DEPTH_AT] == 16
+        data = _deep_png(path) if is_deep else _values(image)
     return StoredImage(data, "YXS"[: data.ndim])
 
 
@@ -60,11 +62,6 @@ def _values(image: Image.Image) -> np.ndarray:
     if image.mode == "P" and not np.ptp(np.reshape(image.getpalette() or (), (-1, 3)), 1).any():
         mode = "L"
     return np.array(image.convert(mode) if mode else image)
-
-
-def _is_deep_png(image: Image.Image, path: Path) -> bool:
-    with path.open("rb") as file:
-        return image.format == "PNG" and file.read(_PNG_DEPTH_AT + 1)[_PNG_DEPTH_AT] == 16
 
 
 def _deep_png(path: Path) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -20,12 +21,15 @@ UNNAMED = "?"
 """An axis of which the file says nothing."""
 FOREIGN = "!"
 """An axis that is not time, space or channels, such as stage position or angle."""
+SIDE_IMAGE = re.compile(r"(label|macro|overview|preview|thumbnail)( image)?", re.IGNORECASE)
+"""What scanners call their photographs of a slide, which are no scenes."""
 
 Lengths = Mapping[str, tuple[float, str | None]]
 """A length, with its canonical unit, along those of Z, Y and X for which the file gives one."""
+Planes = AbstractContextManager[Callable[[dict[str, int], slice, slice], np.ndarray]]
+"""An open file, as a function from an index along T, C and Z, rows and columns to those pixels."""
 _NONE: Lengths = {}
 _Part = TypeVar("_Part")
-_SIDE_IMAGE = re.compile(r"(label|macro|overview|preview|thumbnail)( image)?", re.IGNORECASE)
 
 
 class StoredImage(NamedTuple):
@@ -86,13 +90,13 @@ class LazyArray:
 
 
 @contextmanager
-def naming_errors(path: Path, *expected: type[Exception]) -> Iterator[None]:
+def naming_errors(path: Path, expected: type[Exception] = InputError) -> Iterator[None]:
     """Each decoder has errors of its own for a damaged file. They become one that names it."""
     if not path.exists():
         raise InputError(f"There is no file {path}.")
     try:
         yield
-    except (InputError, Cancelled, MemoryError, *expected):
+    except (InputError, Cancelled, MemoryError, expected):
         raise
     except Exception as error:
         raise InputError(
@@ -107,11 +111,6 @@ def pick_series(parts: Sequence[_Part], series: int, path: Path) -> _Part:
     return parts[series]
 
 
-def is_side_image(name: str) -> bool:
-    """Whether a scanner would give this name to a photograph of the slide or its label."""
-    return bool(_SIDE_IMAGE.fullmatch(name))
-
-
 def in_micrometres(metres: Mapping[str, float | None]) -> Lengths:
     return {axis: (size * 1e6, "µm") for axis, size in metres.items() if size and size > 0}
 
@@ -121,28 +120,31 @@ def is_large(data: Any) -> bool:
 
 
 def from_planes(
-    box: tuple[slice, ...], axes: str, plane: Callable[[dict[str, int], slice, slice], np.ndarray]
-) -> np.ndarray:
-    """A box of an image whose last axes are YX or YXS, from a reader of parts of its planes.
+    path: Path,
+    lengths: Mapping[str, int],
+    dtype: np.dtype,
+    opener: Callable[[], Planes],
+    **known: Any,
+) -> StoredImage:
+    """An image with the axes TCZYXS, less those of length 1 outside the plane, left on disk."""
+    axes = "".join(axis for axis in "TCZYXS" if axis in "YX" or lengths.get(axis, 1) > 1)
+    shape = tuple(lengths[axis] for axis in axes)
+    data = LazyArray(path, shape, dtype, partial(_read_planes, opener, axes))
+    return StoredImage(data, axes, **known)
 
-    `plane` takes the index along each other axis, and the rows and columns without their steps.
-    """
+
+def _read_planes(opener: Callable[[], Planes], axes: str, box: tuple[slice, ...]) -> np.ndarray:
     first = axes.index("Y")
     spans = [range(cut.start, cut.stop, cut.step) for cut in box[:first]]
     rows, columns, *samples = box[first:]
     window = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
     planes = []
-    for place in product(*spans):
-        report()
-        whole = plane(dict(zip(axes, place, strict=False)), *window)
-        planes.append(whole[:: rows.step, :: columns.step, *samples].copy())
+    with opener() as read_plane:
+        for place in product(*spans):
+            report()
+            whole = read_plane(dict(zip(axes, place, strict=False)), *window)
+            planes.append(whole[:: rows.step, :: columns.step, *samples].copy())
     return np.stack(planes).reshape(*map(len, spans), *planes[0].shape)
-
-
-def long_axes(lengths: Mapping[str, int]) -> tuple[str, tuple[int, ...]]:
-    """The axes and shape in the order TCZYXS, less the axes of length 1 outside the plane."""
-    axes = "".join(axis for axis in "TCZYXS" if axis in "YX" or lengths.get(axis, 1) > 1)
-    return axes, tuple(lengths[axis] for axis in axes)
 
 
 def combinations(lengths: Mapping[str, int]) -> list[dict[str, int]]:
@@ -159,7 +161,3 @@ def typical_step(moments: Iterable[float]) -> float | None:
     """The median step between successive times or places."""
     steps = np.abs(np.diff(np.array(list(moments), float)))
     return float(f"{np.median(steps):.7g}") or None if len(steps) else None
-
-
-def numbered(names: Sequence[str]) -> list[Scene]:
-    return [Scene(number, name) for number, name in enumerate(names)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -22,18 +22,11 @@ from napari_density.model.progress import report
 HEAD_LINES = 500
 """The header must lie within these."""
 _BLOCK_LETTERS, _HEAD_LETTERS = 2**24, 2**18
-_PARSED_BYTES, _MOST_LINES_A_CELL = 2**21, 1000
+_RUN_BYTES, _MOST_LINES_A_CELL = 2**21, 1000
 _ELYRA_FOOTER = re.compile(r"\n\x00\n+(?=[A-Za-z])")  # a NUL, then a description of the image
 _SUMMARY_ROW = r"(?i:(?:grand )?total|sum|mean|average):?"
+_OPEN_QUOTE = "A quotation mark in it is never closed. Remove it, or add the second."
 _FOOTER_ROWS = 100  # at most so many totals close a table
-
-
-class _Block(NamedTuple):
-    cells: pd.DataFrame
-    """As text, NA where empty. The index counts the rows below the header, from 0."""
-    widths: pd.Series
-    """How many cells each row had in the file."""
-    is_last: bool
 
 
 def open_delimited(path: Path) -> TableStream:
@@ -50,7 +43,7 @@ def open_delimited(path: Path) -> TableStream:
     with open_text() as text:
         layout = find_layout([_clean(line).removesuffix("\n") for line in islice(text, HEAD_LINES)])
     with open_text() as text:
-        head = next(_read_blocks(text, layout, _HEAD_LETTERS)).cells.head(HEAD_ROWS)
+        head = next(_read_blocks(text, layout, _HEAD_LETTERS))[0].head(HEAD_ROWS)
     decimal = decimal_mark(head, layout.separator)
     schema = pa.schema(dict.fromkeys(layout.names, pa.large_string()))
 
@@ -69,8 +62,11 @@ def _clean(text: str) -> str:
     return text.replace("\0", "").replace("\ufeff", "")
 
 
-def _read_blocks(file: TextIO, layout: Layout, letters: int) -> Iterator[_Block]:
-    """One or more. The last is never a short one, so that it holds the whole footer."""
+def _read_blocks(file: TextIO, layout: Layout, letters: int) -> Iterator[tuple[Any, Any, bool]]:
+    """Cells as text, indexed by their row from 0; each row's width; and whether they are the last.
+
+    The last block is never a short one, so that it holds the whole footer.
+    """
     for _ in range(layout.first_row):
         file.readline()
     text, start, tracks, is_last = _read_rows(file, letters), 0, count(1), False
@@ -78,7 +74,8 @@ def _read_blocks(file: TextIO, layout: Layout, letters: int) -> Iterator[_Block]
         following = _read_rows(file, letters)
         if is_last := len(following) < letters:
             text += following
-        text = _clean(_ELYRA_FOOTER.split(text, 1)[0] if "\0" in text else text)
+        if "\0" in text or "\ufeff" in text:
+            text = _clean(_ELYRA_FOOTER.split(text, 1)[0])
         if layout.track_fields is not None:
             text = _unfold_tracks(text, layout.track_fields, len(layout.names) - 1, tracks)
         cells, widths, spilling = _split_cells(text, layout, start)
@@ -89,7 +86,7 @@ def _read_blocks(file: TextIO, layout: Layout, letters: int) -> Iterator[_Block]
                 f"has {widths[rows[0]]} cells. Give each column a name, row names included, and "
                 f"quote cells that hold {layout.separator!r}."
             )
-        yield _Block(cells, widths, is_last)
+        yield cells, widths, is_last
         text, start = following, start + len(widths)
 
 
@@ -129,13 +126,11 @@ def _split_cells(
         uneven[start + row.number - 1] = row.text
         return "skip"
 
-    open_quote = InputError("A quotation mark in it is never closed. Remove it, or add the second.")
+    reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=_RUN_BYTES, column_names=names)
     try:
         cells = pyarrow.csv.read_csv(
             pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=_PARSED_BYTES, column_names=names
-            ),
+            reading,
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
                 newlines_in_values=True,
@@ -151,7 +146,7 @@ def _split_cells(
         rows = csv.reader(uneven.values(), delimiter=layout.separator)
         split = dict(zip(uneven, rows, strict=True))
     except (ValueError, csv.Error):
-        raise open_quote from None
+        raise InputError(_OPEN_QUOTE) from None
     widths = pd.Series(len(names), range(start, start + len(cells) + len(split)))
     cells.index = widths.index.delete([row - start for row in split]) if split else widths.index
     if split:
@@ -161,7 +156,7 @@ def _split_cells(
         widths[list(split)] = [len(each) for each in split.values()]
     ending = [*cells.tail(1).stack().dropna(), *split.get(start + len(widths) - 1, ())]
     if "\n" in "".join(ending) and text.count('"') % 2:
-        raise open_quote
+        raise InputError(_OPEN_QUOTE)
     return cells, widths, [r for r, each in split.items() if "".join(each[len(names) :]).strip()]
 
 
@@ -176,10 +171,9 @@ def _drop_filler(rows: pd.DataFrame, is_last: bool) -> pd.DataFrame:
     suspect[np.flatnonzero(~alone)[-_FOOTER_ROWS:]] = True
     text, alone, comment = first[suspect].str.strip(), alone[suspect], comment[suspect]
     # "#1" or "#ff0000" may begin a row of data, which then has numbers too.
-    for _, cells in others.items() if comment.any() else ():
-        comment &= text.str.match(r"#+(\s|$)", na=False) | ~cells[suspect].str.fullmatch(
-            NUMBER.pattern, na=False
-        )
+    if (doubtful := comment & ~text.str.match(r"#+(\s|$)", na=False)).any():
+        numeric = [others[n][suspect].str.fullmatch(NUMBER.pattern, na=False) for n in others]
+        comment &= ~(doubtful & np.any(numeric, axis=0))
     worded = ~text.str.fullmatch(NUMBER.pattern, na=True) & ~text.str.lower().isin(MISSING)
     is_data = ~(alone | comment | text.str.fullmatch(_SUMMARY_ROW, na=False))
     in_footer = (is_data[::-1].cumsum()[::-1] == 0) & is_last

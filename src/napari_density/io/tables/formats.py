@@ -71,7 +71,7 @@ def read_raw(path: Path) -> RawTable:
 def open_file(path: Path) -> TableStream:
     """A file, whose kind is told by its content, or a folder of Parquet files."""
     if path.is_dir():
-        return open_parquet(_list_parts(path), str(path), partitioned=True)
+        return open_parquet(_list_parts(path), str(path), "hive")
     with naming_errors(path), path.open("rb") as file:
         start = file.read(_SIGNATURE_BYTES)
     if start.startswith(b"PAR1"):
@@ -89,37 +89,29 @@ def open_file(path: Path) -> TableStream:
         return open_delimited(path)
 
 
-def open_parquet(paths: list[Path], name: str, partitioned: bool = False) -> TableStream:
-    """One table from the files, in their order.
-
-    In the folder `name` of a `partitioned` table, a subfolder such as well=B2 gives a column.
-    """
+def open_parquet(paths: list[Path], name: str, partitioning: str | None = None) -> TableStream:
+    """One table from files in order. With "hive", a folder well=B2 in `name` gives a column."""
     import pyarrow.dataset as ds
 
+    def read(columns: list[str] | None) -> Iterator[pa.Table]:
+        wanted = pa.schema(map(schema.field, dict.fromkeys(columns or names)), schema.metadata)
+        for part in parts.get_fragments():
+            shared = ds.get_partition_keys(part.partition_expression)
+            # With a buffer, even a file of one huge row group is read a little at a time.
+            with pq.ParquetFile(part.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+                for rows in file.iter_batches(RUN_ROWS, columns=wanted.names):
+                    own = dict(zip(rows.column_names, rows.columns, strict=True))
+                    lacking = (n for n in wanted.names if n not in rows.column_names)
+                    own |= {n: pa.repeat(shared.get(n), len(rows)) for n in lacking}
+                    yield pa.table(own).select(wanted.names).cast(wanted)
+
     with naming_errors(name):
-        parts = ds.dataset(
-            paths, partitioning="hive" if partitioned else None, partition_base_dir=name
-        )
+        parts = ds.dataset(paths, partitioning=partitioning, partition_base_dir=name)
         schemas = [parts.schema, *map(pq.read_schema, paths)]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
         names = [each for each in schema.names if not _UNNAMED_INDEX.fullmatch(each)]
-
-        def read(columns: list[str] | None) -> Iterator[pa.Table]:
-            wanted = pa.schema(map(schema.field, dict.fromkeys(columns or names)), schema.metadata)
-            for part in parts.get_fragments():
-                shared = ds.get_partition_keys(part.partition_expression)
-                # With a buffer, even a file of one huge row group is read a little at a time.
-                with pq.ParquetFile(part.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-                    for rows in map(pa.table, file.iter_batches(RUN_ROWS, columns=wanted.names)):
-                        for lacking in set(wanted.names) - set(rows.column_names):
-                            rows = rows.append_column(
-                                lacking, pa.repeat(shared.get(lacking), len(rows))
-                            )
-                        yield rows.select(wanted.names).cast(wanted)
-
-        return TableStream(
-            name, next(read(None), schema.empty_table().select(names))[:HEAD_ROWS], read
-        )
+        first = next(read(None), schema.empty_table().select(names))
+    return TableStream(name, first[:HEAD_ROWS], read)
 
 
 def _list_parts(folder: Path) -> list[Path]:

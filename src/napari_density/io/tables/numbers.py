@@ -63,7 +63,7 @@ def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
         return pd.Series(np.nan, cells.index)
     if head.str.fullmatch(_TRUTH).all() and cells.str.fullmatch(_TRUTH, na=False).all():
         return (cells.str.lower() == "true").astype(bool)
-    if not holds_numbers(head, decimal).all() or _are_codes(_filled(head)):
+    if not _fits(first := _filled(head), decimal).all() or _are_codes(first):
         return cells
     if decimal == "." or not cells.str.contains(".", regex=False).any():
         with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it

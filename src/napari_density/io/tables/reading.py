@@ -6,16 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_density.io.tables.columns import (
-    PIXELS,
-    PLANES,
-    RawTable,
-    guess_roles,
-    named_columns,
-    numbered_axes,
-    parse_heading,
-    with_conventions,
-)
+from napari_density.io.tables import columns
+from napari_density.io.tables.columns import PIXELS, PLANES, RawTable, numbered_axes, parse_heading
 from napari_density.io.tables.formats import open_file, read_raw
 from napari_density.io.tables.numbers import as_numbers
 from napari_density.model.errors import InputError
@@ -41,18 +33,11 @@ class TablePreview:
 
 def inspect_table(path: FilePath) -> TablePreview:
     """List a file's columns, and what `read_points` would take each for."""
-    raw = with_conventions(open_file(Path(path)).head)
+    raw = columns.with_conventions(open_file(Path(path)).head)
     roles = raw.guessed_roles()
     unit = "nm" if raw.pixel_nanometres else canonical_unit(raw.unit_of(roles.get("x")))
     guesses = {role: roles.get(role) for role in ROLES}
     return TablePreview(list(raw.rows), guesses, unit, raw.rows.head(_PREVIEW_ROWS))
-
-
-def read_table(source: FilePath | pd.DataFrame) -> pd.DataFrame:
-    """Any table as it stands, whether or not it has coordinates."""
-    return (
-        named_columns(source) if isinstance(source, pd.DataFrame) else read_raw(Path(source)).rows
-    )
 
 
 def read_points(
@@ -96,12 +81,13 @@ def read_points(
     'nm'
     """
     if isinstance(source, pd.DataFrame):
-        raw, where = RawTable(named_columns(source)), "the table"
+        raw, where = RawTable(columns.named_columns(source)), "the table"
     else:
         raw, where = read_raw(Path(source)), str(source)
     picked = dict(zip(ROLES, (x, y, z, frame, track, channel, precision), strict=True))
     try:
-        return _as_points(with_conventions(raw), picked, canonical_unit(unit), pixel_size, z_step)
+        raw = columns.with_conventions(raw)
+        return _as_points(raw, picked, canonical_unit(unit), pixel_size, z_step)
     except InputError as error:
         raise InputError(f"Cannot read points from {where}. {error}") from None
 
@@ -113,7 +99,7 @@ def _as_points(
     pixel_size: float | None,
     z_step: float | None,
 ) -> PointTable:
-    rows, roles = raw.rows, _roles(raw, picked)
+    rows, roles = raw.rows, find_roles(raw, picked)
     frames, interval = None, None
     if "frame" in roles:
         frames, interval = frames_in(raw, roles["frame"], insisted=bool(picked["frame"]))
@@ -170,7 +156,8 @@ def _ids(raw: RawTable, name: str) -> np.ndarray:
     return ids.to_numpy(object if too_long else None)
 
 
-def _roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
+def find_roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
+    """The column of each role. In `picked`, None finds one by its name and "" uses none."""
     names = list(raw.rows)
     listing = ", ".join(names[:_MOST_NAMES_SHOWN])
     given = {role: name for role, name in picked.items() if name}
@@ -178,7 +165,7 @@ def _roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
         if name not in names:
             raise InputError(f"It has no column {name!r} to take {role} from. It has: {listing}.")
     guessed = raw.guessed_roles()
-    roles = {r: n for r, n in guessed.items() if picked[r] is None and n not in given.values()}
+    roles = {r: n for r, n in guessed.items() if picked.get(r) is None and n not in given.values()}
     roles |= given
     if lacking := [axis for axis in "xy" if axis not in roles]:
         raise InputError(
@@ -211,7 +198,7 @@ def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | No
 
 
 def _interval(raw: RawTable, frames: pd.Series) -> float | None:
-    clock = guess_roles(n for n in raw.rows if seconds_in(raw.unit_of(n))).get("frame")
+    clock = columns.guess_roles(n for n in raw.rows if seconds_in(raw.unit_of(n))).get("frame")
     if clock is None or raw.rows[clock].dtype.kind not in "iuf":
         return None
     times = pd.Series(as_numbers(raw.rows[clock])) * seconds_in(raw.unit_of(clock))

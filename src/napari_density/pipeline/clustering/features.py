@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.io.tables import read_table
+from napari_density.io.tables.columns import named_columns
 from napari_density.io.tables.formats import read_raw
 from napari_density.io.tables.numbers import as_numbers
 from napari_density.methods.base import Method
@@ -85,7 +85,7 @@ def _rows_of(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     if isinstance(table, PointTable):
         return table.to_frame(), table.verbatim
     if isinstance(table, pd.DataFrame):
-        return read_table(table), pd.DataFrame()
+        return named_columns(table), pd.DataFrame()
     if isinstance(table, str | PathLike):
         raw = read_raw(Path(table))
         return raw.rows, raw.verbatim

@@ -13,8 +13,7 @@ from napari_density.io import results as files
 from napari_density.io.combined import joined, write_overviews
 from napari_density.io.images import IMAGE_SUFFIXES, is_image
 from napari_density.io.outputs import RECEIPTS, Outputs, require_writable
-from napari_density.io.plates import grouped
-from napari_density.io.scenes import with_scenes
+from napari_density.io.plates import grouped, with_scenes
 from napari_density.io.sources import Input, find_inputs, named_apart, readable
 from napari_density.io.stores import is_folder
 from napari_density.io.tables import TABLE_SUFFIXES, is_table

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from napari_density.io.tables.columns import named_columns, with_conventions
 from napari_density.io.tables.formats import open_file, open_parquet
 from napari_density.io.tables.numbers import as_numbers
-from napari_density.io.tables.reading import common_unit
-from napari_density.io.tables.streaming import TableStream
+from napari_density.io.tables.reading import common_unit, find_roles
+from napari_density.io.tables.streaming import TableStream, naming_errors
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.units import canonical_unit
@@ -94,13 +94,8 @@ def copy_positions(
 ) -> TableParts:
     """Read the table once. `named` has the column of a role: None finds it, and "" uses none."""
     head = with_conventions(stream.head)
-    roles = head.guessed_roles() | {role: name for role, name in named.items() if name is not None}
-    roles = {role: name for role, name in roles.items() if name}
-    listing = ", ".join(stream.schema.names)
-    if not {"x", "y"} <= roles.keys():
-        raise InputError(f"No columns of {stream.name} are named as x and y. It has: {listing}.")
-    if missing := [name for name in named.values() if name and name not in stream.schema.names]:
-        raise InputError(f"{stream.name} has no column {missing[0]!r}. It has: {listing}.")
+    with naming_errors(stream.name):
+        roles = find_roles(head, named)
     if head.rejected is not None:
         raise InputError(
             f"{stream.name} marks some rows as rejected, which tiles cannot allow for. Remove "

@@ -1,15 +1,20 @@
-"""The calibration of TIFF files without OME-XML: ImageJ's, a few instruments', and TIFF's own."""
+"""What a TIFF file says of its image: in OME-XML, or in the tags of ImageJ and instruments."""
 
 import re
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, fromstring
 
 import numpy as np
 from tifffile import RESUNIT, TiffFile
 
-from napari_density.io.images.stored import Lengths, in_micrometres
+from napari_density.io.images.stored import Lengths, in_micrometres, typical_step
 from napari_density.model.errors import InputError
 from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 
+COMPANION = ".ome"
+"""The suffix of a file that holds only the description, of TIFF files beside it."""
+_PLANES = "{*}Pixels/{*}TiffData"
 _PLANE_NUMBER = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a plane, whatever its channel
 _MICROMETRES_IN: dict[int, int] = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
 _COARSEST_MICROMETRES = 20  # a coarser resolution, up to 1,200 dpi, is a screen's or a printer's
@@ -25,8 +30,83 @@ _VALUE_FUNCTIONS: dict[int, Any] = {
 }
 
 
-def calibration(file: TiffFile) -> dict[str, Any]:
-    """The fields of a `StoredImage` that the file gives."""
+class OmeSet(NamedTuple):
+    """The images of an OME description that have pixels in TIFF files."""
+
+    path: Path
+    """The file that holds the description."""
+    root: Element
+    images: list[Element]
+    files: list[list[Path]]
+    """Those that hold the planes of each image."""
+
+
+def read_ome_set(path: Path) -> OmeSet:
+    """The set that a file belongs to. It has no images if the file is no OME-TIFF."""
+    root = _read_xml(path)
+    if (pointer := root.find("{*}BinaryOnly")) is not None:
+        if not (other := path.parent / pointer.get("MetadataFile", "")).is_file():
+            raise InputError(
+                f"The axes and pixel size of {path} are in {other.name}, which is missing. "
+                "Put that file beside it."
+            )
+        path, root = other, _read_xml(other)
+    images = [image for image in root.iterfind("{*}Image") if image.findall(_PLANES)]
+    files = [_list_files(image, path, root.get("UUID")) for image in images]
+    return OmeSet(path, root, images, files)
+
+
+def _read_xml(path: Path) -> Element:
+    if path.suffix.lower() == COMPANION:
+        return fromstring(path.read_bytes())
+    with TiffFile(path) as file:
+        return fromstring(file.ome_metadata or "<OME/>")
+
+
+def _list_files(image: Element, described_in: Path, xml_id: str | None) -> list[Path]:
+    """A file knows itself by its id, even if renamed."""
+    owners = (plane.find("{*}UUID") for plane in image.iterfind(_PLANES))
+    paths = (
+        described_in
+        if owner is None or (owner.text == xml_id and described_in.suffix.lower() != COMPANION)
+        else described_in.parent / owner.get("FileName", described_in.name)
+        for owner in owners
+    )
+    return list(dict.fromkeys(paths))
+
+
+def read_ome_calibration(image: Element) -> dict[str, Any]:
+    """The fields of a `StoredImage` that an OME Image gives."""
+    pixels = image.findall("{*}Pixels")[0]
+    planes = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0']")
+    planes.sort(key=lambda plane: int(plane.get("TheT", 0)))
+    first = planes[0].attrib if planes else {}
+    moments = (_seconds(plane, "DeltaT") for plane in planes if "DeltaT" in plane.attrib)
+    return {
+        "sizes": {
+            axis: (size, canonical_unit(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
+            for axis in "ZYX"
+            if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0
+        },
+        "origin": {
+            axis: (
+                float(first[f"Position{axis}"]),
+                canonical_unit(first.get(f"Position{axis}Unit")),
+            )
+            for axis in "ZYX"
+            if f"Position{axis}" in first
+        },
+        "channel_names": tuple(each.get("Name", "") for each in pixels.iterfind("{*}Channel")),
+        "time_step": _seconds(pixels, "TimeIncrement") or typical_step(moments),
+    }
+
+
+def _seconds(element: Element, name: str) -> float:
+    return float(element.get(name, 0)) * (seconds_in(element.get(f"{name}Unit", "s")) or 0)
+
+
+def read_calibration(file: TiffFile) -> dict[str, Any]:
+    """The fields of a `StoredImage` that a file without OME-XML gives."""
     if file.is_lsm:
         return _lsm(file.lsm_metadata or {})
     if file.is_stk and (tags := file.stk_metadata or {}).get("SpatialCalibration"):
