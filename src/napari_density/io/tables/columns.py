@@ -135,7 +135,7 @@ def guess_roles(names: Iterable[object]) -> dict[str, str]:
         roles |= {"x": twin if twin in fitting["x"] else x, "y": y}
     # napari numbers its axes, and they hold the layer's own coordinates whatever its features are.
     axes = numbered_axes(headings)
-    if len(axes) > 1 and (axes[0].lower().startswith("axis") or "x" not in roles):
+    if len(axes) > 1 and (axes[0].lower().startswith("axis") or not {"x", "y"} <= roles.keys()):
         roles.pop("z", None)
         roles |= dict(zip(("x", "y", "z", "frame"), reversed(axes), strict=False))
     return roles

@@ -194,7 +194,7 @@ def _require_full_rows(cells: pd.DataFrame, widths: pd.Series, decimal: str, is_
     if not (short := counts < usual).any():
         return
     full = cells[~short]
-    trimmed = usual == cells.shape[1] and full.iloc[:, -1].notna().all()
+    trimmed = usual == cells.shape[1] and counts.min() > 1 and full.iloc[:, -1].notna().all()
     if full.empty:
         full = cells[counts == counts.max()]
     for place, name in enumerate(cells):
