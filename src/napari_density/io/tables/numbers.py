@@ -66,14 +66,11 @@ def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
     if not _fits(first := _filled(head), decimal).all() or _are_codes(first):
         return cells
     if decimal == "." or not cells.str.contains(".", regex=False).any():
-        with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
-            plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
-            numbers = pd.Series(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
-            if head.str.fullmatch(r"-?\d+").all():
-                with suppress(pa.ArrowInvalid):
-                    whole = plain.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-                    return whole if whole.hasnans else whole.astype(np.int64)
-            return numbers
+        plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
+        for kind in [pa.int64()] * bool(head.str.fullmatch(r"-?\d+").all()) + [pa.float64()]:
+            with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
+                with_gaps = {pa.int64(): pd.Int64Dtype()} if plain.null_count else {}
+                return plain.cast(kind).to_pandas(types_mapper=with_gaps.get).copy()
     text = _filled(cells)
     return _parsed(text, decimal).reindex(cells.index) if _fits(text, decimal).all() else cells
 
