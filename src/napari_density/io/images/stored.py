@@ -1,15 +1,18 @@
 """What the module of each image format hands back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from napari_density.model.errors import InputError
+from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.progress import report
 
 LAZY_BYTES = 2**27
@@ -18,10 +21,15 @@ UNNAMED = "?"
 """An axis of which the file says nothing."""
 FOREIGN = "!"
 """An axis that is not time, space or channels, such as stage position or angle."""
+SIDE_IMAGE = re.compile(r"(label|macro|overview|preview|thumbnail)( image)?", re.IGNORECASE)
+"""What scanners call their photographs of a slide, which are no scenes."""
 
 Lengths = Mapping[str, tuple[float, str | None]]
 """A length, with its canonical unit, along those of Z, Y and X for which the file gives one."""
+Planes = AbstractContextManager[Callable[[dict[str, int], slice, slice], np.ndarray]]
+"""An open file, as a function from an index along T, C and Z, rows and columns to those pixels."""
 _NONE: Lengths = {}
+_Part = TypeVar("_Part")
 
 
 class StoredImage(NamedTuple):
@@ -73,16 +81,38 @@ class LazyArray:
         shape = [len(each) for each in picked if isinstance(each, range)]
         if 0 in shape:
             return np.empty(shape, self.dtype)
-        try:
+        with naming_errors(self.path):
             box = self.read(tuple(slice(min(s), max(s) + 1, abs(s.step)) for s in spans))
-        except (OSError, ValueError, IndexError, RuntimeError) as error:
-            raise InputError(
-                f"Cannot read {self.path} ({error}). Check that it is complete."
-            ) from error
         return box[tuple(slice(None, None, np.sign(s.step)) for s in spans)].reshape(shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
+
+
+@contextmanager
+def naming_errors(path: Path, expected: type[Exception] = InputError) -> Iterator[None]:
+    """Each decoder has errors of its own for a damaged file. They become one that names it."""
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    try:
+        yield
+    except (InputError, Cancelled, MemoryError, expected):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Cannot read {path} as an image ({error}). "
+            "Check that it is complete, or save it again as TIFF or PNG."
+        ) from error
+
+
+def pick_series(parts: Sequence[_Part], series: int, path: Path) -> _Part:
+    if not 0 <= series < len(parts):
+        raise InputError(f"{path} holds {len(parts)} images, counted from 0, so none is {series}.")
+    return parts[series]
+
+
+def in_micrometres(metres: Mapping[str, float | None]) -> Lengths:
+    return {axis: (size * 1e6, "µm") for axis, size in metres.items() if size and size > 0}
 
 
 def is_large(data: Any) -> bool:
@@ -90,28 +120,31 @@ def is_large(data: Any) -> bool:
 
 
 def from_planes(
-    box: tuple[slice, ...], axes: str, plane: Callable[[dict[str, int], slice, slice], np.ndarray]
-) -> np.ndarray:
-    """A box of an image whose last axes are YX or YXS, from a reader of parts of its planes.
+    path: Path,
+    lengths: Mapping[str, int],
+    dtype: np.dtype,
+    opener: Callable[[], Planes],
+    **known: Any,
+) -> StoredImage:
+    """An image with the axes TCZYXS, less those of length 1 outside the plane, left on disk."""
+    axes = "".join(axis for axis in "TCZYXS" if axis in "YX" or lengths.get(axis, 1) > 1)
+    shape = tuple(lengths[axis] for axis in axes)
+    data = LazyArray(path, shape, dtype, partial(_read_planes, opener, axes))
+    return StoredImage(data, axes, **known)
 
-    `plane` takes the index along each other axis, and the rows and columns without their steps.
-    """
+
+def _read_planes(opener: Callable[[], Planes], axes: str, box: tuple[slice, ...]) -> np.ndarray:
     first = axes.index("Y")
     spans = [range(cut.start, cut.stop, cut.step) for cut in box[:first]]
     rows, columns, *samples = box[first:]
     window = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
     planes = []
-    for place in product(*spans):
-        report()
-        whole = plane(dict(zip(axes, place, strict=False)), *window)
-        planes.append(whole[:: rows.step, :: columns.step, *samples].copy())
+    with opener() as read_plane:
+        for place in product(*spans):
+            report()
+            whole = read_plane(dict(zip(axes, place, strict=False)), *window)
+            planes.append(whole[:: rows.step, :: columns.step, *samples].copy())
     return np.stack(planes).reshape(*map(len, spans), *planes[0].shape)
-
-
-def long_axes(lengths: Mapping[str, int]) -> tuple[str, tuple[int, ...]]:
-    """The axes and shape in the order TCZYXS, less the axes of length 1 outside the plane."""
-    axes = "".join(axis for axis in "TCZYXS" if axis in "YX" or lengths.get(axis, 1) > 1)
-    return axes, tuple(lengths[axis] for axis in axes)
 
 
 def combinations(lengths: Mapping[str, int]) -> list[dict[str, int]]:
@@ -128,7 +161,3 @@ def typical_step(moments: Iterable[float]) -> float | None:
     """The median step between successive times or places."""
     steps = np.abs(np.diff(np.array(list(moments), float)))
     return float(f"{np.median(steps):.7g}") or None if len(steps) else None
-
-
-def numbered(names: Sequence[str]) -> list[Scene]:
-    return [Scene(number, name) for number, name in enumerate(names)]
