@@ -11,6 +11,7 @@ import tifffile
 from napari.qt import get_qapp
 from PIL import Image
 from qtpy.QtCore import Qt
+from skimage import data
 
 from napari_density.cli import main
 from napari_density.io.tables import inspect_table
@@ -80,6 +81,16 @@ def nuclei():
     save_canvas_and_dock(viewer, panel, "table")
 
 
+def pixels():
+    viewer, panel = opened("colour")
+    viewer.layers.clear()
+    viewer.add_image(data.immunohistochemistry(), name="colon")
+    panel.setup.options.set_values({"find": "pixels"})
+    run(panel)
+    viewer.reset_view()
+    save_canvas_and_dock(viewer, panel, "pixels")
+
+
 def teaching():
     viewer, panel = opened("bacteria")
     run(panel)
@@ -134,6 +145,6 @@ def figures():
 
 if __name__ == "__main__":
     napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
-    for scene in (nuclei, teaching, localisations, tracks, figures):
+    for scene in (nuclei, pixels, teaching, localisations, tracks, figures):
         if scene.__name__ in sys.argv[1:] or not sys.argv[1:]:
             scene()

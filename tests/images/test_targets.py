@@ -1,5 +1,7 @@
 """Cells, plain thresholds, and what must leave the objects as they are."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -115,6 +117,53 @@ def test_a_threshold_is_a_plain_one():
     assert np.array_equal(dark.labels > 0, level < IMAGE)
     pair = discs((80, 100), [(40, 35), (40, 62)], 15)
     assert object_f1(pair, nd.segment(softened(pair > 0), threshold=0.5).labels) == 1
+
+
+@pytest.mark.parametrize(
+    ("scale", "threshold", "level"),
+    [
+        (1, 1, 1),
+        (1, 0, 0),
+        (1, 1.5, 1.5),
+        (1, 0.5, 4),
+        (1.0, 0.5, 4),
+        (0.1, 0.55, 5.5),
+        (1, -1, -1),
+    ],
+)
+def test_a_threshold_is_a_pixel_value_but_for_a_fraction_on_whole_numbers(scale, threshold, level):
+    y, x = np.indices((40, 40))
+    steps = (10 - np.hypot(y - 20, x - 20)).clip(-2).astype(int)
+    found = nd.segment(steps * scale, threshold=threshold, polarity="bright", black=-2 * scale)
+    level = -2 + 0.5 * (found.settings.resolved["white"] + 2) if threshold == 0.5 else level
+    assert np.array_equal(found.labels > 0, steps > level)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.3])
+def test_the_threshold_of_older_settings_stays_a_share_until_another_is_given(share, tmp_path):
+    image = IMAGE + 0.25
+    saved = nd.segment(image, threshold=300).settings.with_values({"threshold": share})
+    old = saved.model_dump() | {"format_version": 2}
+    for part in ("requested", "resolved"):
+        del old[part]["threshold_is_share"]
+    (path := tmp_path / "old.json").write_text(json.dumps(old))
+    black, white = saved.resolved["black"], saved.resolved["white"]
+    first = nd.segment(image, settings=path)
+    assert np.array_equal(first.labels > 0, image > black + share * (white - black))
+    assert np.array_equal(nd.segment(image, settings=first.settings).labels, first.labels)
+    assert np.array_equal(nd.segment(image, settings=path, threshold=400).labels > 0, image > 400)
+
+
+@pytest.mark.parametrize("name", ["diameter", "nucleus_diameter", "spot_diameter"])
+def test_a_diameter_far_below_a_pixel_is_refused(name):
+    with pytest.raises(nd.InputError, match=f"{name} is 0.02 µm, far below one pixel of 0.5 µm"):
+        nd.segment(IMAGE, spacing=0.5, unit="µm", **{name: 0.02})
+
+
+def test_planes_that_nobody_described_are_said_to_be_taken_for_depth():
+    planes = np.stack([IMAGE[:48, :48]] * 5)
+    assert "5 planes were taken for depth" in nd.segment(planes).summary
+    assert "planes" not in nd.segment(planes, axes="ZYX").summary
 
 
 def test_a_threshold_that_an_earlier_run_only_estimated_is_not_taken_for_one():

@@ -171,3 +171,24 @@ def test_the_graph_merge_needs_no_tuned_k(reference_data):
             labels = nd.DWGDPC(n_clusters, k).fit(points).labels
             scores.append(normalized_mutual_info_score(truth, labels))
     assert np.mean(scores) >= 0.81
+
+
+@given(point_sets(), st.sampled_from([0.5, 1.0, 3.0]), st.integers(1, 5), st.integers(1, 3))
+def test_the_floor_leaves_dbscans_noise_and_clusters_the_rest(points, radius, count, clusters):
+    near = distances(points) <= radius
+    dense = near[:, near.sum(axis=1) >= count].any(axis=1)
+    fit = nd.DWGDPC(clusters, 3, noise_distance=radius, noise_count=count).fit(points)
+    assert np.array_equal(fit.labels > 0, dense)
+    if dense.any():
+        rest = nd.DWGDPC(min(clusters, len(np.unique(points[dense], axis=0))), 3).fit(points[dense])
+        assert np.array_equal(fit.labels[dense], rest.labels)
+
+
+def test_cluster_chooses_a_floor_on_a_background_and_a_bare_fit_does_not():
+    rng = np.random.default_rng(0)
+    centres = 500 * np.indices((3, 3)).reshape(2, -1).T + 250
+    points = np.vstack([rng.normal(centres.repeat(80, 0), 15), rng.uniform(0, 1500, (500, 2))])
+    assert nd.DWGDPC().fit(points).labels.all()
+    labels = nd.cluster(points, nd.DWGDPC()).labels
+    assert np.mean(labels[:720] > 0) > 0.95
+    assert np.mean(labels[720:] == 0) > 0.85

@@ -96,3 +96,11 @@ def test_the_flat_kernel_agrees_with_scikit_learn():
     fit = nd.MeanShift(3, "flat").fit(points)
     assert adjusted_rand_score(fit.labels, peer.labels_) == 1
     np.testing.assert_allclose(fit.modes, np.sort(peer.cluster_centers_, axis=0), atol=0.1)
+
+
+@given(point_sets(), st.sampled_from([1.25, 2.25, 4.25]))
+def test_a_point_of_too_little_density_is_noise_whatever_its_peak(points, floor):
+    density = np.exp(-squared_distances(points, points) / 2).sum(axis=1)
+    method = nd.MeanShift(1, min_cluster_size=1, path_tolerance=0, noise_density=floor)
+    is_clear = abs(density - floor) > 0.01
+    assert np.array_equal((method.fit(points).labels > 0)[is_clear], (density > floor)[is_clear])

@@ -16,6 +16,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 MADE_HERE = "napari_density"
 """The key in a layer's metadata that says what we made it as: "result" or "preview"."""
 
+OPACITY = 0.5
 NOISE_COLOUR = (0.5, 0.5, 0.5, 0.6)
 _GOLDEN = 0.618034  # steps of this share of the hue circle keep successive ids far apart
 _SHADES = ((0.85, 0.95), (0.55, 0.95), (0.9, 0.75))
@@ -41,7 +42,7 @@ def carried(result: Result) -> dict[str, Any]:
 
 
 def labels_layer(
-    labels: Any, name: str, place: Place, result: Result | None = None, opacity: float = 0.5
+    labels: Any, name: str, place: Place, result: Result | None = None, opacity: float = OPACITY
 ) -> LayerData:
     """A Labels layer at `place`, with the table of `result` as its features."""
     keywords = {

@@ -1,23 +1,28 @@
-"""Showing the objects of a Labels layer by class, or hiding some, without touching its pixels."""
+"""Showing labels by class or mean colour, or hiding some, without touching their pixels."""
 
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from napari.layers import Labels
 from napari.utils import DirectLabelColormap
+
+from napari_density.model.picture import Picture
+from napari_density.plots.overlay import CHANNEL_COLOURS
 
 _CLEAR = 0.0, 0.0, 0.0, 0.0
 UNCLASSED = 0.35, 0.55, 0.8, 1.0
 
 
 class Colouring:
-    """What stands in for a layer's own colours for now. Without either part, they return."""
+    """What stands in for a layer's own colours for now. Without any part, they return."""
 
     def __init__(self) -> None:
         self._own: Any = None
         self._classes: Mapping[int, Any] | None = None
+        self._means: Mapping[int, Any] | None = None
         self._hidden: dict[int, Any] = {}
         self._ids = np.zeros(0, int)
 
@@ -26,24 +31,42 @@ class Colouring:
         self._classes = colours
         self._apply(layer)
 
+    def by_mean(self, layer: Labels, colours: Mapping[int, Any] | None) -> None:
+        """Give these ids these RGBA colours, while no classes are shown."""
+        self._means = colours
+        self._apply(layer)
+
     def hide(self, layer: Labels, hidden: np.ndarray, ids: np.ndarray) -> None:
         """Make some of the layer's `ids` clear."""
         self._hidden, self._ids = dict.fromkeys(hidden.tolist(), _CLEAR), ids
         self._apply(layer)
 
     def _apply(self, layer: Labels) -> None:
-        if self._classes is None and not self._hidden:
+        colours = self._means if self._classes is None else self._classes
+        if colours is None and not self._hidden:
             if self._own is not None:
                 layer.colormap, self._own = self._own, None
             return
         if self._own is None:
             self._own = layer.colormap
-        colours = self._classes
         if colours is None:
             own = self._own.map(self._ids.astype(layer.dtype))
             colours = dict(zip(self._ids.tolist(), own, strict=True))
         by_label: dict[Any, Any] = {None: UNCLASSED, **colours, **self._hidden, 0: _CLEAR}
         layer.colormap = DirectLabelColormap(color_dict=by_label)
+
+
+def mean_colours(table: pd.DataFrame, image: Picture) -> dict[int, np.ndarray]:
+    """The RGBA of each label's mean intensities. Channels are mixed as in a saved overlay."""
+    means = np.nan_to_num(table.filter(regex="^mean_intensity").to_numpy(float))
+    if image.is_rgb:
+        rgb = means / (255 if image.data.dtype == np.uint8 else means.max(initial=1))
+    else:
+        means = means - means.min(axis=0, initial=np.inf) * (len(means) > 1)
+        tints = np.ones((1, 3)) if image.n_channels == 1 else CHANNEL_COLOURS
+        rgb = means / means.max(axis=0, initial=1e-30) @ np.resize(tints, (image.n_channels, 3))
+    rgba = np.column_stack([rgb.clip(0, 1), np.ones(len(rgb))])
+    return dict(zip(table["label"].tolist(), rgba, strict=True))
 
 
 _COLOURINGS: WeakKeyDictionary[Labels, Colouring] = WeakKeyDictionary()

@@ -17,6 +17,8 @@ from napari_density.model.picture import SPACE, Picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Settings
 from napari_density.pipeline.clustering import cluster
+from napari_density.pipeline.measuring.objects import brief_table, measurer_for
+from napari_density.pipeline.measuring.windows import LabelledImage
 from napari_density.pipeline.segmentation import margin
 from napari_density.pipeline.segmentation.job import prepare, seen_from
 from napari_density.pipeline.segmentation.steps import labels_of
@@ -52,7 +54,8 @@ class Previewer:
             found = self._of_image(self.source, data, where.get("mask"), view, keywords)
         else:
             found = self._of_points(self.source, data, where, view, keywords, hide_noise)
-        found.layer[1].update(name=f"{self.source.name} preview", metadata={MADE_HERE: "preview"})
+        metadata = found.layer[1].get("metadata", {}) | {MADE_HERE: "preview"}
+        found.layer[1].update(name=f"{self.source.name} preview", metadata=metadata)
         return found
 
     def _estimate(self, data: Any, where: dict[str, Any], **asked: Any) -> Settings:
@@ -100,7 +103,11 @@ class Previewer:
         found = counted(len(ids_in(labels)), job.target.noun)
         rough = partial and bool(job.target.why_whole(job.options, job.method))
         summary = _summary(found, job.chosen, rough, cut_down)
-        return Previewed(labels_layer(data, "", place), job.settings(), summary)
+        layer = labels_layer(data, "", place)
+        if job.target.labels_rows:
+            seen = LabelledImage(job.image.cut(0, inner), Picture(labels, padded.axes))
+            layer[1]["metadata"]["table"] = brief_table(seen, measurer_for(seen.image))
+        return Previewed(layer, job.settings(), summary)
 
     def _of_points(
         self,

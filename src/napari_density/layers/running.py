@@ -69,7 +69,7 @@ def run(
     >>> labels = Layer.create(*nd.run(image)[0])
     """
     source = source_of(layer, axes=axes, level=level, channels=channels, region=region)
-    if channels and settings is None:
+    if channels and settings is None and options.get("find") != "pixels":
         options.setdefault("channel", layer.name)
     with reporting(progress):
         return result_and_layers(source, method=method, settings=settings, **options)[1]

@@ -12,7 +12,7 @@ _SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide
 _CONTRAST_PERCENTILES = 0.1, 99.8
 _CONTRAST_SAMPLE = 200_000
 _LEAST_RANGE = 20  # times the usual difference between neighbouring pixels
-_CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
+CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
 _RING_PIXELS = 3  # the radius around a counted spot
 _FOOTER = 30  # pixels
@@ -127,7 +127,7 @@ def _as_rgb(channels: np.ndarray, is_rgb: bool) -> np.ndarray:
     if is_rgb:
         mixed = np.moveaxis(_stretched(channels), 0, -1)
     else:
-        tints = np.ones((1, 3), np.float32) if len(channels) == 1 else _CHANNEL_COLOURS
+        tints = np.ones((1, 3), np.float32) if len(channels) == 1 else CHANNEL_COLOURS
         layers = zip(channels, tints, strict=False)
         mixed = np.sum([_stretched(channel)[..., None] * tint for channel, tint in layers], axis=0)
     return (np.minimum(mixed, 1) * 255).astype(np.uint8)

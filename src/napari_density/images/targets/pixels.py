@@ -35,7 +35,7 @@ _RANGE = 100  # of a channel, as of Lab's lightness
 _LEAST_RANGE = 20  # deviations of its noise, so that an empty channel has little say
 _CAUTION = 0.85  # of the counts, so that a valley among drawn colours is one among all
 _FOR_PEAKS = 1.5  # of that radius: peaks of colour stay apart after their flanks have met
-_AS_GOOD = 0.98  # of the best score
+_AS_GOOD = 0.97  # of the best score
 _TRIED_PIXELS, _TRIED_COLOURS = 3 * 520**2, 20_000
 
 

@@ -24,7 +24,7 @@ from napari_density.neighbours.intrinsics import (
     store_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.lattice import ball_rows
+from napari_density.neighbours.lattice import ON_THE_SPHERE, ball_rows
 from napari_density.neighbours.threads import run_chunks
 
 
@@ -33,7 +33,9 @@ class _Lattice(NamedTuple):
     """(d, pixels and a margin), in C order of the pixels."""
     shape: tuple[int, ...]
     offsets: np.ndarray
-    """(n, 3), along Z, Y and X."""
+    """(n, 3), along Z, Y and X, from the shortest on."""
+    lengths: np.ndarray
+    """No pair at an offset has a smaller squared distance."""
     bound: float
 
 
@@ -49,7 +51,9 @@ def dbscan_in_colour(
     shape, size, lines = weights.shape, weights.size, weights[..., 0].size
     rows = ball_rows(eps, spacing, shape).tolist()
     offsets = np.array([(z, y, x) for z, y, half in rows for x in range(-half, half + 1)])
-    pixels = _Lattice(pixel_columns(weights, spacing, colours), shape, offsets, eps**2)
+    lengths = np.square(offsets * np.asarray(spacing) / ON_THE_SPHERE).sum(axis=1)
+    order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
+    pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
     core = np.empty(size, bool)
     run_chunks(_find_cores, lines, pixels, _padded(weights), at_least(min_samples), core, first=4)
 
@@ -69,7 +73,9 @@ def dbscan_in_colour(
 
 def _padded(values: np.ndarray) -> np.ndarray:
     """As flat floats, with a margin for the last read of a vector."""
-    return np.append(values, np.zeros(LANES))
+    padded = np.zeros(values.size + LANES)
+    padded[: values.size] = values.ravel()
+    return padded
 
 
 @inlined
@@ -154,7 +160,7 @@ def _attach_borders(
     gaps, best = np.empty(width + LANES), np.empty(width + LANES)
     for line in range(start, stop):
         for x in range(len(gaps)):
-            gaps[x], best[x] = np.inf, 0.0
+            gaps[x], best[x] = np.inf if np.isnan(cores[line * width + x]) else -1.0, 0.0
         _attach_line(pixels, line, cores, nearest, gaps, best)
         for x in range(width):
             labels[line * width + x] = labels[line * width + x] or best[x]
@@ -172,15 +178,16 @@ def _attach_line(
     """The `best` label so far is that of the nearest core pixel, or else the smallest."""
     for offset in range(len(pixels.offsets)):
         left, right, step = _overlap(pixels, line, offset)
+        least = pixels.lengths[offset] if nearest else 0.0
         for x in range(left, right, LANES):
             first = line * pixels.shape[2] + x
-            offered = load_lanes(cores, first + step)
-            is_core = lanes_at_most(load_lanes(cores, first), np.inf)
-            if lanes_at_most(offered, np.inf) & ~is_core:
+            offered, old_gap = load_lanes(cores, first + step), load_lanes(gaps, x)
+            is_open = lanes_at_most(offered, np.inf) & lanes_at_most(
+                repeat_in_lanes(least), old_gap
+            )
+            if is_open:
                 near, squared = _measure(pixels, first, step, right - x)
-                gap = choose_lanes(-1 if nearest else 0, squared, 0.0)
-                old_gap, old = load_lanes(gaps, x), load_lanes(best, x)
-                is_better = lanes_before(gap, offered, old_gap, old)
-                taken = near & is_better & lanes_at_most(offered, np.inf)
+                gap, old = choose_lanes(-1 if nearest else 0, squared, 0.0), load_lanes(best, x)
+                taken = is_open & near & lanes_before(gap, offered, old_gap, old)
                 store_lanes(gaps, x, choose_lanes(taken, gap, old_gap))
                 store_lanes(best, x, choose_lanes(taken, offered, old))

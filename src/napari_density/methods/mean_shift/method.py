@@ -78,6 +78,16 @@ class MeanShift(Method):
         ge=0,
         le=1,
     )
+    noise_density: float | None = parameter(
+        None,
+        "Noise below",
+        "A point at which the kernel's terms sum to less is noise, whatever peak it climbs to. "
+        "Unset, it is 0, but half the least peak for pixels by colour.",
+        quantity="count",
+        unset="usual",
+        advanced=True,
+        ge=0,
+    )
 
     def at_scale(self, scale: Scale) -> Self:
         gaussian = self.kernel == "gaussian"
@@ -96,15 +106,15 @@ class MeanShift(Method):
 
     def at_pixel_scale(self, scale: Scale) -> Self:
         """So wide a kernel takes in thousands of pixels, whose paths hardly differ."""
-        loose = {"merge_tolerance": 1.0, "path_tolerance": 1.0}
-        return self.filled(min_density=round(scale.smallest), **loose).at_scale(scale)
+        method = self.filled(min_density=round(scale.smallest), merge_tolerance=1, path_tolerance=1)
+        return method.filled(noise_density=chosen(method.min_density) / 2).at_scale(scale)
 
     def without_density_floor(self) -> Self:
         return self.filled(min_density=0.0)
 
     @property
     def has_lattice_path(self) -> bool:
-        return self.kernel == "gaussian" and self.path_tolerance != 0
+        return self.kernel == "gaussian" and self.path_tolerance != 0 and not self.noise_density
 
     def label_lattice(
         self, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None
@@ -133,11 +143,14 @@ class MeanShift(Method):
         bandwidth = chosen(self.bandwidth)
         merge_tolerance = chosen(self.merge_tolerance)
         min_cluster_size = chosen(self.min_cluster_size)
-        cloud = rows.cloud
+        cloud, flat = rows.cloud, self.kernel == "flat"
+        starts = np.empty(len(cloud)) if self.noise_density else None
         mode_of, modes, density = find_modes(
-            cloud, bandwidth, self.kernel == "flat", merge_tolerance, chosen(self.path_tolerance)
+            cloud, bandwidth, flat, merge_tolerance, chosen(self.path_tolerance), starts
         )
         groups = np.where(density[mode_of] >= at_least(self.min_density or 0), mode_of, -1)
+        if starts is not None:
+            groups[starts < at_least(chosen(self.noise_density))] = -1
         labels, kept = cloud.number(without_small(groups, cloud.weights, min_cluster_size))
         return MeanShiftFit(
             labels=cloud.to_rows(labels, 0),

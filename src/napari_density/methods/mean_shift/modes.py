@@ -26,9 +26,17 @@ _COVARIANCE_ENTRIES = 4_000_000  # held at one time
 
 
 def find_modes(
-    cloud: Cloud, bandwidth: float, flat: bool, merge_tolerance: float, path_tolerance: float
+    cloud: Cloud,
+    bandwidth: float,
+    flat: bool,
+    merge_tolerance: float,
+    path_tolerance: float,
+    starts: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mode that each point reaches, and the modes' places and densities."""
+    """The mode that each point reaches, and the modes' places and densities.
+
+    `starts` receives the density where each point's path starts.
+    """
     cell = path_tolerance * bandwidth / (2 if flat else 1)  # a ball smooths as half its radius does
     if flat:
         density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat)
@@ -40,7 +48,8 @@ def find_modes(
     seeds = leader.copy()
     for attempt in range(_MAX_ESCAPES + 1):
         with stage("Climbing to the peaks", *((0.1, 0.9) if attempt == 0 else (0.9, 0.9))):
-            seeds, spread = _climb(density, places, values, seeds, leader, bandwidth, cell)
+            seeds, spread = _climb(density, places, values, seeds, leader, bandwidth, cell, starts)
+            starts = None
             stuck, nudges = _ways_up(density, places[seeds], spread, bandwidth)
         if not len(stuck) or attempt == _MAX_ESCAPES:
             break
@@ -63,6 +72,7 @@ def _climb(
     leader: np.ndarray,
     bandwidth: float,
     cell: float,
+    starts: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Move the seeds in step until each stands still or follows an earlier one in its cell.
 
@@ -83,6 +93,9 @@ def _climb(
         share = (1 - done) * len(seeds) / total / 4
         with stage("Climbing to the peaks", done, done + share):
             slope = climb(density, moving, steps, shortest)
+        if starts is not None and not taken:
+            starts[seeds] = slope.value
+            starts[:] = starts[leader]
         done, taken = done + share, taken + steps
         still = np.einsum("ij,ij->i", slope.shift, slope.shift) <= shortest**2
         still |= taken == MAX_STEPS

@@ -27,7 +27,6 @@ from napari_density.model.settings import Options, Settings, Task
 from napari_density.pipeline.clustering.features import asks_for_columns
 from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
-from napari_density.pipeline.segmentation.footprint import why_whole
 from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
@@ -91,7 +90,9 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     else:
         plan = make_plan(options, settings and settings.unit, method, given, settings)
         asked = [plan.method, plan.options, sorted(plan.inherited)]
-        tiles = task == "segment" and not why_whole(TARGETS[plan.options.find], plan.method)
+        tiles = task == "segment" and not TARGETS[plan.options.find].why_whole(
+            plan.options, plan.method
+        )
         companion = None if "region" in keywords else dict(plan.options).get("region_file")
     data = {name: value for name, value in keywords.items() if name not in given}
     described = json.dumps([*asked, data], default=_plain, sort_keys=True)

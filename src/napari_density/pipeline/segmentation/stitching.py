@@ -63,14 +63,22 @@ def label_tile(
         slice(cut.start - outer.start, cut.stop - outer.start)
         for cut, outer in zip(tile.core, tile.padded, strict=True)
     )
-    around = _on_data(block, tile.extent, options, method).reshape(sides)
-    is_marked = around < 0
-    np.abs(around, out=around)
     link = TARGETS[options.find].link_length(options, method)
     gaps = [int(link * ON_THE_SPHERE / size) for size in tile.spacing]
-    near = tuple(slice(max(0, c.start - n), c.stop + n) for c, n in zip(core, gaps, strict=True))
+    near, trusted = (
+        tuple(
+            slice(max(0, c.start - k * n), c.stop + k * n) for c, n in zip(core, gaps, strict=True)
+        )
+        for k in (1, 2)
+    )
+    seen = _within(block, trusted, sides) if link and tile.core != tile.padded else block
+    around = _on_data(seen, tile.extent, options, method).reshape(sides)
+    is_marked = around < 0
+    np.abs(around, out=around)
     is_kept = np.zeros(around.max() + 1, bool)
-    is_kept[ids_in(around[near])] = True
+    is_kept[ids_in(around[core])] = True
+    if link:
+        is_kept[ids_in(around[near] * is_marked[near])] = True
     around = around if is_kept[1:].all() else renumbered(around, is_kept)
     labels = around[core]
 
@@ -104,6 +112,13 @@ def label_tile(
     on_border = labels_on_border(around, inside, ends)
     pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid, allowed)
     return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
+
+
+def _within(block: Block, window: Window, sides: list[int]) -> Block:
+    """A tile's rim is blurred with its mirror image, and would make links that are not there."""
+    inside = np.zeros(sides, bool)
+    inside[window] = True if block.inside is None else block.inside.reshape(sides)[window]
+    return replace(block, inside=inside.reshape(block.shape))
 
 
 def _on_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:

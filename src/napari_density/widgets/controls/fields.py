@@ -22,6 +22,7 @@ _WORDS = {
     "dab": "DAB",
     "eom": "Excess of mass",
     "leaf": "Leaves",
+    "pixels": "Pixels by position and colour",
     "pool": "Pool all frames",
     "frame": "Each frame alone",
     "window": "Link within a window",

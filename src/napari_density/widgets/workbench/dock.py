@@ -15,6 +15,7 @@ from napari_density.layers.measuring import describe_objects
 from napari_density.layers.running import result_and_layers
 from napari_density.layers.view import channel_to_check, show_channel
 from napari_density.model.errors import InputError
+from napari_density.model.image_result import ImageResult
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.layout import column, tip
 from napari_density.widgets.panel import Panel, shows_errors
@@ -98,7 +99,7 @@ class Workbench(Panel):
         self.preview.clear()
         keep = self.keep.isChecked() or self._edited_labels() is not None
         keep = keep or outcome.output.differ_in_kind(layers)
-        outlines = isinstance(outcome.source, ImageSource)
+        outlines = isinstance(outcome.result, ImageResult) and outcome.result.noun != "cluster"
         outcome.output.show(self.viewer, layers, keep=keep, outlines=outlines)
         outcome.output.on_edit.connect(self._on_edit)
         self.preview.clear()  # new layers can move the view, which would ask for another

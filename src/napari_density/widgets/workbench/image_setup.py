@@ -5,9 +5,9 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
-from napari_density.images.targets import TARGETS
+from napari_density.images.targets import TARGET_OPTIONS, TARGETS
 from napari_density.layers.image_source import ImageSource
-from napari_density.methods import METHODS
+from napari_density.methods import METHODS, method_named
 from napari_density.model.channels import ALL_CHANNELS, nuclear_channel
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.settings import Settings
@@ -16,13 +16,13 @@ from napari_density.widgets.controls.layout import Fold, FormGrid
 from napari_density.widgets.workbench.setup_tab import SetupTab
 
 _CHANNEL_FIELDS = {"channel": "All", "nuclei": "None", "spots": "None"}
-_TARGET_OPTIONS = frozenset().union(*(target.own_options for target in TARGETS.values()))
 
 
 class ImageSetup(SetupTab):
     options_kind = ImageOptions
     fixed_parameters = frozenset(name for method in METHODS.values() for name in method.on_pixels)
-    _had_other_layers = _took_nuclei = False
+    _had_other_layers = _took_nuclei = _took_all = False
+    _usual_method = ImageOptions().default_method
     _channel_names: tuple[str, ...] = ()
     _estimated_for: tuple[str, int | None] | None = None
     """The target and the channel for which the values in grey hold."""
@@ -32,7 +32,7 @@ class ImageSetup(SetupTab):
     ) -> list[QWidget]:
         self.method_fold = Fold(
             "Method parameters",
-            "Chosen from the diameter unless set.",
+            "Chosen from the image unless set.",
             parameters,
             finer_parameters,
         )
@@ -59,7 +59,9 @@ class ImageSetup(SetupTab):
         """Start on the nuclear stain, or on the layer itself if others were ticked beside it."""
         fields, names = self.options.fields, self._channel_names
         nuclear = nuclear_channel(names) if len(names) > 1 else None
-        if self._picker.channels.value:
+        if self._took_all:
+            fields["channel"].value = None
+        elif self._picker.channels.value:
             fields["channel"].value = 0
         else:
             fields["nuclei" if self._took_nuclei else "channel"].value = nuclear
@@ -73,11 +75,25 @@ class ImageSetup(SetupTab):
             source, target = ("channel", "nuclei")[:: 1 if takes_nuclei else -1]
             if nuclear is not None and fields[source].value == nuclear and not self.loaded:
                 fields[source].value, fields[target].value = None, nuclear
+        self._follow_pixels()
         if (sought := (fields["find"].value, fields["channel"].value)) != self._estimated_for:
             self._estimated_for = sought
             for form in () if self.loaded else self._forms():
                 form.show_chosen({})
         super()._on_change()
+
+    def _follow_pixels(self) -> None:
+        """Pixels start on all channels and their own method, whose parameters then lead."""
+        fields = self.options.fields
+        asked = ImageOptions(find=fields["find"].value, position=fields["position"].value)
+        if (takes_all := TARGETS[asked.find].labels_rows) != self._took_all:
+            self._took_all = takes_all
+            self.method_fold.set_open(takes_all)
+            if not self.loaded:
+                self._choose_channel()
+        before, self._usual_method = self._usual_method, asked.default_method
+        if self.methods.choice.value.name == before != self._usual_method and not self.loaded:
+            self.methods.choice.value = method_named(self._usual_method)
 
     def _unused(self, source: ImageSource | None) -> set[str]:
         fields = self.options.fields
@@ -87,10 +103,12 @@ class ImageSetup(SetupTab):
             "stain": coloured and fields["channel"].value is None,
             "nucleus_diameter": channels and fields["nuclei"].value is not None,
         }
-        used["spots"] &= fields["find"].value != "spots"
+        used["spots"] &= fields["find"].value not in ("spots", "pixels")
+        used["ring"] = used["exclude_border"] = not self._took_all
+        used["diameter"] = not (self._took_all and self.methods.choice.value.radius_parameter)
         counts_spots = used["spots"] and fields["spots"].value is not None
         used |= dict.fromkeys(("spot_diameter", "spot_sensitivity"), counts_spots)
-        of_others = _TARGET_OPTIONS - TARGETS[fields["find"].value].own_options
+        of_others = TARGET_OPTIONS - TARGETS[fields["find"].value].own_options
         return {*of_others, *(name for name in used if not used[name])}
 
     def _adapted(self, settings: Settings, source: ImageSource) -> Settings:
@@ -118,7 +136,7 @@ class ImageSetup(SetupTab):
         chosen = {f: options[f] for f in _CHANNEL_FIELDS if options.get(f) is not None}
         options = options | {f: names[n] for f, n in chosen.items() if names[n] != str(n)}
         is_open = not (self.loaded or "channel" in chosen or "nuclei" in chosen)
-        if is_open and len(names) > 1 and nuclear_channel(names) is not None:
+        if is_open and not self._took_all and len(names) > 1 and nuclear_channel(names) is not None:
             options["channel"] = ALL_CHANNELS  # left unset, it would mean the nuclear stain
         return options
 

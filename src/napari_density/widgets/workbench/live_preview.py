@@ -3,7 +3,7 @@
 from typing import Any
 
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QCheckBox
 
 from napari_density.layers.output_layers import output_layers
@@ -23,6 +23,8 @@ _PATIENCE_MILLISECONDS = 600
 
 class LivePreview(QCheckBox):
     """The switch. While it is on, a preview stands in for the result until the next run."""
+
+    shown = Signal()
 
     def __init__(self, panel: Panel, setup: SetupTab) -> None:
         super().__init__("Live preview")
@@ -137,3 +139,4 @@ class LivePreview(QCheckBox):
         self._on, self._stale = layer, stale
         self._setup.show_chosen(previewed.settings)
         self._panel.bar.say(previewed.summary)
+        self.shown.emit()
