@@ -1,16 +1,19 @@
 """Lessons from a few examples, on a kind of image that the shipped networks get wrong."""
 
+import json
+
 import numpy as np
 import pytest
 import tifffile
 from scipy import ndimage
 from scores import object_f1
-from synthetic_images import draw_nuclei, softened
+from synthetic_images import SAMPLES, draw_nuclei, softened
 
 import napari_density as nd
 from napari_density.cli import main
 from napari_density.images.block import Block
 from napari_density.images.teaching.examples import Example
+from napari_density.images.teaching.lesson import Matrix
 from napari_density.images.teaching.perceptron import Perceptron
 
 
@@ -67,9 +70,19 @@ def test_a_lesson_holds_on_other_pixels_in_tiles_and_in_frames(taught):
     assert object_f1(whole, movie[1]) == 1
 
 
-def test_a_stack_is_taught_in_three_dimensions():
-    (image, truth), (other, other_truth) = (relief(seed, (36, 64, 64), 14) for seed in (0, 1))
-    assert object_f1(other_truth, nd.segment(other, settings=nd.teach(image, truth)).labels) > 0.7
+@pytest.mark.parametrize("seed", [0, 3, 4, 5])
+def test_a_stack_is_taught_in_three_dimensions(seed):
+    (image, truth), (other, other_truth) = (relief(seed + n, (36, 64, 64), 14) for n in (0, 1))
+    found = nd.segment(other, settings=nd.teach(image, truth)).labels
+    assert object_f1(other_truth, found) > 0.8
+    assert np.count_nonzero(found) == pytest.approx(np.count_nonzero(other_truth), rel=0.2)
+
+
+@pytest.mark.parametrize("sample", ["bacteria", "colour", "markers", "nuclei_3d"])
+def test_saved_lessons_give_the_labels_that_they_gave(sample, reference_data):
+    image, saved = next(SAMPLES.glob(f"{sample}.*")), reference_data / "saved"
+    found = nd.segment(image, settings=saved / f"lesson_{sample}.json").labels
+    assert np.mean(found != tifffile.imread(saved / f"lesson_{sample}_labels.tif")) < 1e-4
 
 
 def test_the_edge_of_a_mask_teaches_no_outline():
@@ -121,6 +134,45 @@ def test_a_lesson_that_does_not_fit_is_refused_with_its_cause(taught):
     ]:
         with pytest.raises(nd.InputError, match=cause):
             segment(image, settings)
+
+
+def changed(matrix, change):
+    return Matrix.of(change(Matrix(**matrix).array())).model_dump()
+
+
+DAMAGES = {
+    "NaN": lambda layers, _: [[changed(layers[0], lambda a: a * np.nan), *layers[1:]]],
+    "infinite": lambda layers, _: [[*layers[:-1], changed(layers[-1], lambda a: a + np.inf)]],
+    "a row short": lambda layers, _: [[changed(layers[0], lambda a: a[1:]), *layers[1:]]],
+    "a layer short": lambda layers, _: [layers[:-1]],
+    "no layers": lambda *_: [[]],
+    "no perceptrons": lambda *_: [],
+    "other features": lambda layers, lesson: (
+        lesson.update(scaling=changed(lesson["scaling"], lambda a: a[:, 1:]))
+        or [[changed(layers[0], lambda a: a[1:]), *layers[1:]]]
+    ),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_lesson_with_damaged_weights_is_refused(taught, damage):
+    lesson = json.loads(taught.resolved["lesson"])
+    lesson["perceptrons"] = DAMAGES[damage](lesson["perceptrons"][0], lesson)
+    with pytest.raises(nd.InputError, match="damaged"):
+        segment(OTHER, taught.with_values({"lesson": json.dumps(lesson)}))
+
+
+def test_a_lesson_with_damaged_figures_is_refused(taught):
+    text = taught.resolved["lesson"]
+    lesson = json.loads(text)
+    changes = [{"share": share} for share in (np.nan, 7)]
+    changes += [{"contrasts": contrasts} for contrasts in ([], [0], [np.inf], [1, 1])]
+    changes += [
+        {"scaling": changed(lesson["scaling"], f)} for f in (np.zeros_like, lambda a: a[:1])
+    ]
+    for damaged in [text[:-99], *(json.dumps(lesson | change) for change in changes)]:
+        with pytest.raises(nd.InputError, match="damaged"):
+            segment(OTHER, taught.with_values({"lesson": damaged}))
 
 
 def test_the_command_teaches_from_folders_and_its_file_runs_one(tmp_path, monkeypatch, capsys):

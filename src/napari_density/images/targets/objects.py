@@ -21,7 +21,7 @@ _COLOURED = 0.05  # of the range from black to white
 # Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
 _FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
 _ARTEFACT = 4.0  # grey levels
-_PEAK_IN_STACK = 0.6  # the faces of a stack cut the middle off many objects
+PEAK_IN_STACK = 0.6  # the faces of a stack cut the middle off many objects
 _GLARE = 5.0  # times the usual contrast
 _FEWEST_CELLS = 5
 
@@ -78,7 +78,7 @@ class Objects(DensityTarget):
             is_glare = _is_glare(view, options.contrast or 1.0)
             foreground = np.where(is_glare, -np.inf, maps.foreground)
             found = PixelDensity.learned(view.grid, foreground, maps.depth, options.sensitivity)
-            return found._replace(usual_peak=_PEAK_IN_STACK) if view.network == "stack" else found
+            return found._replace(usual_peak=PEAK_IN_STACK) if view.network == "stack" else found
 
         return (
             from_three_sides(block, options.width, find) if options.stain == "any" else find(block)

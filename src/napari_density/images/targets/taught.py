@@ -11,7 +11,7 @@ from napari_density.images.targets.base import DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
 from napari_density.images.teaching.features import feature_source
-from napari_density.images.teaching.lesson import Base, Lesson, read_lesson
+from napari_density.images.teaching.lesson import DAMAGED, Base, Lesson, read_lesson
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
@@ -46,6 +46,8 @@ class Taught(Cells):
                 else Objects().density(block, options)
             )
         scene = feature_source(block, options, nuclei if lesson.base == "cells" else None)
+        if len(lesson.contrasts) != len(scene.channels):
+            raise InputError(DAMAGED)
         shape = scene.channels.shape[1:]
         answers = np.empty((2, *shape), np.float32)
         for z in range(shape[0]):
@@ -55,9 +57,9 @@ class Taught(Cells):
                 answers[:, z][:, *core] = blended(
                     features[:2], lesson.predict(features), lesson.share
                 )
-        return PixelDensity.learned(
-            scene.views[0].grid, answers[0], answers[1], options.sensitivity
-        )
+        sensitivity = options.sensitivity + lesson.leniency
+        found = PixelDensity.learned(scene.views[0].grid, answers[0], answers[1], sensitivity)
+        return found._replace(usual_peak=lesson.usual_peak)
 
 
 def blended(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:

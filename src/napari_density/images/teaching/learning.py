@@ -4,6 +4,7 @@ The shipped target that fits the examples best is the base. Three perceptrons th
 it, each without a third of the examples, on which it is tried. Their mean is the lesson.
 """
 
+from collections.abc import Iterator
 from math import ceil
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from napari_density.images.learned.network import fingerprint
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.targets.cells import grown, nuclei_of
+from napari_density.images.targets.objects import PEAK_IN_STACK
 from napari_density.images.targets.taught import BASES, blended, with_levels
 from napari_density.images.teaching.examples import Example, boxes
 from napari_density.images.teaching.features import FeatureSource, feature_source
@@ -41,9 +43,10 @@ _MOST_PIXELS = 350_000  # working pixels that the networks see
 _MOST_ROWS = 100_000  # and that the perceptrons learn from
 _BLANKS, _BLANK_SIDE = (0.005, 0.04), 24  # the noise of empty fields, as a share of the contrast
 _PERHAPS_SEEDED, _SURELY_SEEDED = 0.4, 0.75
-_SHARES = np.linspace(0, 1, 5)
+_SHARES, _LENIENCIES = np.linspace(0, 1, 5), (0.0, 0.1, 0.2, 0.3)
 # The base has estimated far more images, so a larger share than this must earn its place in F1.
 _USUAL_SHARE, _CAUTION = 0.25, 0.1
+_USELESS = 0.2  # a base's F1, over that of the perceptrons alone
 
 
 class Part(NamedTuple):
@@ -68,7 +71,9 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     pixel = min(frames[0].example.block.spacing[1:])
     diameter = given.diameter or rounded(float(np.median(widths)) / pixel, 3) * pixel
     smallest = rounded(float(np.quantile(widths, 0.1)) / 2, 3)
-    parts = _parts(frames, diameter)
+    parts, image = _parts(frames, diameter), frames[0].sample.image
+    is_stack = min(image.shape_zyx) > 1
+    peak = PEAK_IN_STACK if is_stack else 1.0
     with stage("Trying the shipped networks", 0.0, 0.3):
         base, options, levels = _best_base(
             parts, given.filled(diameter=diameter, min_diameter=smallest)
@@ -93,23 +98,21 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     with stage("Learning", 0.6, 0.9), threadpool_limits(1):
         perceptrons = map_threads(fit, range(_FOLDS))
     with stage("Trying it on held-out examples", 0.9, 1.0):
-        tallies = np.sum(
-            [
-                _tallies(*pair, perceptrons, scaling.array())
-                for pair in zip(prepared[: len(parts)], unrotated, strict=False)
-            ],
-            axis=0,
-        )
-    scores = tallies[:, 0] / np.maximum(tallies[:, 1], 1)
+        held_out = [
+            (each, features[:2], _held_out(each, features, perceptrons, scaling.array()))
+            for each, features in zip(prepared[: len(parts)], unrotated, strict=False)
+        ]
+        scores, leniencies = zip(*(_try(held_out, share, peak) for share in _SHARES), strict=True)
     can_score = len(widths) >= FEWEST_TO_SCORE
-    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_score else 3 * _CAUTION * _SHARES
-    chosen, image = int(np.argmax(scores - doubt)), frames[0].sample.image
+    chosen = _choose_share(np.array(scores), can_score)
     lesson = Lesson(
         networks=fingerprint(),
         channel_names=image.channel_names,
-        is_stack=min(image.shape_zyx) > 1,
+        is_stack=is_stack,
         base=base,
         share=float(_SHARES[chosen]),
+        leniency=leniencies[chosen],
+        usual_peak=peak,
         contrasts=contrasts,
         scaling=scaling,
         perceptrons=[[Matrix.of(layer) for layer in each.layers] for each in perceptrons],
@@ -117,6 +120,14 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         held_out_f1=round(scores[chosen], 3) if can_score else None,
     )
     return options.replace(find="taught", lesson=lesson.model_dump_json())
+
+
+def _choose_share(scores: np.ndarray, can_score: bool) -> int:
+    """An index of `_SHARES`. A few examples score so coarsely that the best may be a fluke."""
+    if scores[0] < _USELESS * scores[-1]:  # such a base only dilutes what was learned
+        return len(_SHARES) - 1
+    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_score else 3 * _CAUTION * _SHARES
+    return int(np.argmax(scores - doubt))
 
 
 def _parts(frames: list[Part], diameter: float) -> list[Part]:
@@ -314,27 +325,42 @@ def _rows(
     return rows, answers, weights, folds, unrotated
 
 
-def _tallies(
+def _held_out(
     part: _Prepared, features: np.ndarray, perceptrons: list[Perceptron], scaling: np.ndarray
 ) -> np.ndarray:
-    """For each share, the tally when each pixel is judged by the perceptron that never saw it."""
-    example, options, taught = part.example, part.options, np.empty_like(features[:2])
+    """The answers when each pixel is judged by the perceptron that never saw it."""
+    taught = np.empty_like(features[:2])
     for fold, perceptron in enumerate(perceptrons):
-        taught[:, part.folds == fold] = perceptron(
-            standardised(features[:, part.folds == fold].T, scaling)
-        ).T
-    found = []
-    for share in _SHARES:
-        with aside():
-            foreground, depth = blended(features[:2], taught, share)
-            density = PixelDensity.learned(
-                part.source.views[0].grid, foreground, depth, options.sensitivity
-            )
-            if part.nuclei is None:
-                labels = objects_of(
-                    density, example.block, options, _method("objects", example, options)
-                )
-            else:
-                labels = grown(part.nuclei, density)
-        found.append(example.tally(connected_pieces(labels)[0]))
-    return np.array(found)
+        rows = standardised(features[:, part.folds == fold].T, scaling)
+        taught[:, part.folds == fold] = perceptron(rows).T
+    return taught
+
+
+@aside()
+def _try(
+    held_out: list[tuple[_Prepared, np.ndarray, np.ndarray]], share: float, peak: float
+) -> tuple[float, float]:
+    """The F1 score with this share, and the leniency at which it finds as much as was outlined.
+
+    Doubt shrinks objects, and in three dimensions a thin rim is half of the volume.
+    """
+
+    def densities(leniency: float) -> Iterator[tuple[_Prepared, PixelDensity]]:
+        for part, base, taught in held_out:
+            grid, (foreground, depth) = part.source.views[0].grid, blended(base, taught, share)
+            sensitivity = part.options.sensitivity + leniency
+            yield part, PixelDensity.learned(grid, foreground, depth, sensitivity)
+
+    def misfit(leniency: float) -> float:
+        found = sum(each.foreground[part.example.known].sum() for part, each in densities(leniency))
+        return abs(found - sum(np.count_nonzero(part.example.labels) for part, *_ in held_out))
+
+    leniency, tally = min(_LENIENCIES, key=misfit) if share else 0.0, np.zeros(2)
+    for (example, options, nuclei, *_), density in densities(leniency):
+        density, method = density._replace(usual_peak=peak), _method("objects", example, options)
+        if nuclei is None:
+            labels = objects_of(density, example.block, options, method)
+        else:
+            labels = grown(nuclei, density)
+        tally += example.tally(connected_pieces(labels)[0])
+    return tally[0] / max(tally[1], 1), leniency

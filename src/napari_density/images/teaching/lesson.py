@@ -5,18 +5,19 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from napari_density.images.teaching.perceptron import Perceptron
 from napari_density.model.errors import InputError
 from napari_density.model.results import counted
 
 FEWEST_TO_SCORE = 12
+DAMAGED = "The lesson in these settings is damaged. Teach it again."
 Base = Literal["objects", "cells"]
 
 
 class Matrix(BaseModel):
-    columns: int
+    columns: PositiveInt
     values: str
     """Little-endian half-precision numbers, row by row, in Base64."""
 
@@ -27,20 +28,24 @@ class Matrix(BaseModel):
         )
 
     def array(self) -> np.ndarray:
-        values = np.frombuffer(base64.b64decode(self.values), "<f2")
+        values = np.asarray_chkfinite(np.frombuffer(base64.b64decode(self.values), "<f2"))
         return values.reshape(-1, self.columns).astype(np.float32)
 
 
-class Lesson(BaseModel):
+class Lesson(BaseModel, allow_inf_nan=False):
     networks: str
     """The fingerprint of the shipped weights whose inner features it reads."""
     channel_names: tuple[str, ...]
     is_stack: bool
     base: Base
     """The target that it builds on."""
-    share: float
+    share: float = Field(ge=0, le=1)
     """Of the perceptrons in the answer; the rest is the base's."""
-    contrasts: list[float]
+    leniency: float = 0.0
+    """Added to the sensitivity, so that objects come out as large as the examples were drawn."""
+    usual_peak: float = 1.0
+    """Of an object's depth. Both defaults are what lessons meant before they recorded these."""
+    contrasts: list[PositiveFloat]
     """How far the examples stood out in each channel, as a share of its range."""
     scaling: Matrix
     """The mean and the deviation of each feature."""
@@ -50,6 +55,8 @@ class Lesson(BaseModel):
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """From (features, Y, X) to the log odds of foreground and depth."""
+        if len(features) != self.scaling.columns:
+            raise InputError(DAMAGED)
         rows = standardised(features.reshape(len(features), -1).T, self.scaling.array())
         answers = [Perceptron([layer.array() for layer in each])(rows) for each in self.perceptrons]
         return np.mean(answers, axis=0).T.reshape(-1, *features.shape[1:])
@@ -77,7 +84,10 @@ def read_lesson(text: str | None) -> Lesson:
         )
     try:
         lesson = Lesson.model_validate_json(text)
-        lesson.predict(np.zeros((lesson.scaling.columns, 1, 1), np.float32))
-    except (ValidationError, ValueError) as error:
-        raise InputError("The lesson in these settings is damaged. Teach it again.") from error
+        _, deviations = lesson.scaling.array()
+        if not (lesson.perceptrons and deviations.min() > 0):
+            raise ValueError
+        _foreground, _depth = lesson.predict(np.zeros((len(deviations), 1, 1), np.float32))
+    except (ValueError, IndexError) as error:
+        raise InputError(DAMAGED) from error
     return lesson
