@@ -179,6 +179,27 @@ def test_compiling_a_kernel_leaves_numba_and_the_collector_as_they_were(tmp_path
     assert python("import script", tmp_path).split() == ["14", "8", "14", "True", "True"]
 
 
+def test_methods_run_in_any_order_on_a_cache_that_others_have_partly_filled(tmp_path):
+    """Each process loads some kernels, and compiles others that call or are called by them."""
+    code = """
+        import numpy as np, napari_density as nd
+
+        rng = np.random.default_rng(0)
+        points = rng.normal(0, 0.2, (900, 5)) + 4 * (np.arange(900) % 3)[:, None]
+        print(*(method.fit(points[:, :dims]).n_clusters for method, dims in [{}]))
+    """
+    on_tree, on_grid = "(nd.DBSCAN(1, 5), 5)", "(nd.DBSCAN(1, 5), 2)"
+    hdbscan, shift = "(nd.HDBSCAN(100, 10), 2)", "(nd.MeanShift(0.5), 2)"
+    peaks = "(nd.DWGDPC(3, 20), 2)"
+    for cache, days in {
+        "a": [[on_tree], [hdbscan, shift], [peaks, on_grid, shift, hdbscan, on_tree]],
+        "b": [[shift], [peaks, on_tree, shift], [on_tree, hdbscan]],
+    }.items():
+        for day in days:
+            found = python(code.format(", ".join(day)), NUMBA_CACHE_DIR=str(tmp_path / cache))
+            assert found.split() == ["3"] * len(day)
+
+
 def test_editing_a_callee_in_another_file_recompiles_its_caller(tmp_path):
     header = "from napari_density.neighbours.jit import kernel\n"
     (tmp_path / "caller.py").write_text(

@@ -3,7 +3,6 @@ import itertools
 import threading
 import weakref
 
-import numba
 import numpy as np
 import pytest
 
@@ -76,14 +75,12 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(opened, model, user,
 
 
 def test_the_compiler_is_named_and_cancel_does_not_wait_for_it(segmenter, model, user, monkeypatch):
-    compiling, finish, threads = threading.Event(), threading.Event(), []
+    finish, threads = threading.Event(), []
     real = dock.result_and_layers
 
     def slow_to_compile(*arguments, **keywords):
         threads.append(threading.current_thread())
-        with numba.core.event.trigger_event("numba:compile"):
-            compiling.set()
-            finish.wait()
+        finish.wait()
         return real(*arguments, **keywords)
 
     monkeypatch.setattr(dock, "result_and_layers", slow_to_compile)

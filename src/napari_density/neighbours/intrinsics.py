@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from napari_density.neighbours.jit import inlined
@@ -173,7 +172,7 @@ def _count_below(_: Any, keys: Any, start: Any, limit: Any) -> Any:
 
 @intrinsic
 def _trailing_zeros(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _, b, __, v: b.cttz(v[0], cgutils.true_bit)
+    return types.int64(types.int64), lambda _, b, __, v: b.cttz(v[0], ir.IntType(1)(1))
 
 
 @intrinsic

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from numba import njit
 from numba.extending import register_jitable
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _SOURCES: dict[int, tuple[str, str, str]] = {}
 """The module, name and file of every kernel and helper, by its id."""
 
@@ -36,8 +36,7 @@ def inlined(function: FunctionT) -> FunctionT:
     is an atomic write to memory that all threads share. The switch for that, `_nrt`, is not public.
     """
     _name_by_callees(function)
-    options = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return _listed(register_jitable(**options)(function), function)
+    return _listed(register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function), function)
 
 
 def _listed(compiled: Any, function: Any) -> Any:

@@ -3,15 +3,15 @@
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
-
-from numba.core import event as numba_events
 
 from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.progress import reporting
 
-COMPILING = "Compiling for this computer. That happens once, and takes some seconds…"
+COMPILING = "Still working. A first run compiles for this computer, which takes some seconds…"
+_SILENT_SECONDS = 1.5  # work reports far more often, but the compiler cannot
 _CONTROLS = {
     "overwrite=True, or --overwrite": "tick Replace earlier files",
     "the spacing as Z, Y and X (spacing=..., or --spacing)": "it under Pixel size",
@@ -21,22 +21,6 @@ _CONTROLS = {
 
 _log = logging.getLogger(__name__)
 _running: set["Job"] = set()
-
-
-class _CompilerWatch(numba_events.Listener):
-    """Numba announces each function that it compiles, and none that it loads from its cache."""
-
-    depth = 0
-
-    def on_start(self, event: Any) -> None:
-        self.depth += 1
-
-    def on_end(self, event: Any) -> None:
-        self.depth = max(0, self.depth - 1)
-
-
-_compiler = _CompilerWatch()
-numba_events.register("numba:compile", _compiler)
 
 
 class Job:
@@ -51,7 +35,7 @@ class Job:
         self.answer: Any = None
         self.error: str | None = None
         self.done = False
-        self._step = "Starting"
+        self._step, self._heard = "Starting", time.monotonic()
         self._cancelled = False
         self._thread = threading.Thread(
             target=self._run, args=(work,), name="napari-density job", daemon=True
@@ -61,13 +45,13 @@ class Job:
 
     @property
     def message(self) -> str:
-        return COMPILING if _compiler.depth else f"{self._step}…"
+        return COMPILING if time.monotonic() - self._heard > _SILENT_SECONDS else f"{self._step}…"
 
     def cancel(self) -> None:
         self._cancelled = True
 
     def _progress(self, share: float, step: str) -> bool:
-        self.share, self._step = share, step
+        self.share, self._step, self._heard = share, step, time.monotonic()
         return not self._cancelled
 
     def _run(self, work: Callable[[], Any]) -> None:
