@@ -24,6 +24,7 @@ from napari_density.methods import MAIN_METHODS, method_named
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.settings import Task
+from napari_density.model.whole_files import refuse_loss
 from napari_density.pipeline.folders.recipe import READING_KEYWORDS
 
 _IMAGE_FLAGS = {"axes", "spacing", "mask", "frame", *ImageOptions.model_fields}
@@ -58,7 +59,9 @@ def _add_input(parser: ArgumentParser) -> None:
 
 def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
     path, output, overwrite = flags.pop("input"), flags.pop("output"), flags.pop("overwrite", False)
-    paths = report_paths(output, stem(path), _REPORT_TABLES[command], overwrite)
+    paths = report_paths(output, stem(path), _REPORT_TABLES[command])
+    for each in paths:  # before the work
+        refuse_loss(each, overwrite)
     task: Task = "segment" if is_image(path) else "cluster"
     own: Flags = {name: flags.pop(name) for name in ("truth", "baseline") if name in flags}
     if command == "compare":

@@ -9,7 +9,8 @@ from napari_density.images.teaching.lesson import read_lesson
 from napari_density.io.images import is_image
 from napari_density.io.sources import stem
 from napari_density.model.errors import InputError
-from napari_density.model.whole_files import refuse_existing
+from napari_density.model.inputs import protect
+from napari_density.model.whole_files import refuse_loss
 from napari_density.pipeline.segmentation.teaching import teach
 
 _ENDINGS = "", "_labels", "_mask", "_masks", "_cp_masks", " examples"
@@ -19,9 +20,18 @@ def _add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("images", type=Path, help="An image, or a folder of them.")
     add(
-        "labels", type=Path, help="Its labels, or a folder of label images named as the images are."
+        "labels",
+        type=Path,
+        help="Its labels, or a folder of label images named as the images are.",
     )
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help="The settings to write.")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="The settings to write.",
+    )
     add(
         "--masks",
         type=Path,
@@ -37,8 +47,6 @@ def _add_flags(parser: ArgumentParser) -> None:
 
 def _run(flags: Flags, terminal: Terminal) -> bool:
     output, overwrite = flags.pop("output"), flags.pop("overwrite", False)
-    if not overwrite:
-        refuse_existing(output)
     place, outlines, masks = flags.pop("images"), flags.pop("labels"), flags.pop("masks", None)
     images = _images_in(place) if place.is_dir() and not is_image(place) else [place]
     pairs = {image: own for image in images if (own := _partner(image, outlines, images))}
@@ -48,6 +56,8 @@ def _run(flags: Flags, terminal: Terminal) -> bool:
         masks = [_partner(image, masks, images) for image in pairs]
         if None in masks:
             raise InputError(f"{list(pairs)[masks.index(None)].name} has labels, but no mask.")
+    protect([*images, *pairs.values(), *(masks or ())])
+    refuse_loss(output, overwrite)  # before the work
     settings = teach(list(pairs), list(pairs.values()), masks, progress=terminal.progress, **flags)
     settings.save(output, overwrite=overwrite)
     terminal.say(f"{len(pairs)} of {len(images)} images had labels.")

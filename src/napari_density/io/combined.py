@@ -8,11 +8,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from napari_density.io.outputs import drafting_in, publish, read_receipt, receipt_path
+from napari_density.io.outputs import (
+    content_digest,
+    drafting_in,
+    publish,
+    read_receipt,
+    receipt_path,
+)
 from napari_density.io.results import COMBINED, COMBINED_REGIONS, REPORT, SUMMARY
-from napari_density.io.sources import content_digest
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import find_input
 from napari_density.model.progress import report
 
 _NAMES = COMBINED, COMBINED_REGIONS, REPORT, SUMMARY
@@ -57,26 +63,29 @@ def side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
 def write_overviews(
     contents: Mapping[str, pd.DataFrame | str],
     folder: Path,
-    origins: Iterable[str],
+    record: Mapping[str, Any],
+    covered: Iterable[str],
     overwrite: bool,
-    inputs: set[Path],
 ) -> dict[str, Path]:
-    """Write combined.csv and the like together, and return the path of each.
+    """Write combined.csv and the like together, with `record` in their receipts.
 
-    They become combined_2.csv and so on where they would lose rows, edits or one of the `inputs`.
-    `origins` has a line for each finished file, which tells it from any other run's.
+    They become combined_2.csv and so on where they would lose an input, edits, or the rows of other
+    origins than those `covered`. `record["origins"]` names their own.
     """
-    origins = list(origins)
 
-    def is_free(path: Path) -> bool:
-        return path.resolve() not in inputs and (overwrite or _may_replace(path, origins))
+    def is_free(name: str, path: Path) -> bool:
+        if (overwrite and name in contents) or not path.exists():
+            return not (find_input(path) or path.is_dir())
+        receipt = read_receipt(path.parent, path.name)
+        unedited = content_digest(path) in receipt.get("digests", ())
+        return unedited and {*receipt["origins"]} <= {*covered} and not find_input(path)
 
     tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
     sets = ({name: folder / name.replace(".", tail) for name in _NAMES} for tail in tails)
     paths = next(
         paths
         for paths in sets
-        if all(is_free(path) for name, path in paths.items() if name in contents or _is_ours(path))
+        if all(is_free(n, path) for n, path in paths.items() if n in contents or _is_ours(path))
     )
     with drafting_in(folder, COMBINED) as draft:
         receipts: dict[Path, Path | None] = {}
@@ -87,19 +96,11 @@ def write_overviews(
                 made.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 write_csv(content, made)
-            receipt.write_text(json.dumps({"origins": origins, "digests": [content_digest(made)]}))
+            receipt.write_text(json.dumps({**record, "digests": [content_digest(made)]}))
             receipts[receipt_path(folder, path.name)], files[path] = receipt, made
-        publish(draft, receipts | files, folder, COMBINED)
+        publish(draft, receipts | files, COMBINED)
     return {name: paths[name] for name in contents}
 
 
 def _is_ours(path: Path) -> bool:
     return receipt_path(path.parent, path.name).exists()
-
-
-def _may_replace(path: Path, origins: list[str]) -> bool:
-    if not path.exists():
-        return True
-    receipt = read_receipt(path.parent, path.name)
-    unedited = content_digest(path) in receipt.get("digests", ())
-    return unedited and {*receipt["origins"]} <= {*origins}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
-from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
+from napari_density.model.inputs import reading
+from napari_density.model.whole_files import FilePath, written_together, written_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,21 +25,19 @@ def save_figure(figure: Figure, path: FilePath, *, overwrite: bool = False) -> N
         figure.savefig(draft)
 
 
-def report_paths(folder: FilePath, name: str, tables: list[str], overwrite: bool) -> list[Path]:
+def report_paths(folder: FilePath, name: str, tables: list[str]) -> list[Path]:
     """Where a report's figure and tables go; the figure is named as the first table."""
     endings = [f"{tables[0]}.png", *(f"{table}.csv" for table in tables)]
-    paths = [Path(folder, f"{name}_{ending}") for ending in endings]
-    for path in [] if overwrite else paths:
-        refuse_existing(path)
-    return paths
+    return [Path(folder, f"{name}_{ending}").expanduser() for ending in endings]
 
 
 def save_report(
-    figure: Figure, tables: dict[str, pd.DataFrame], folder: FilePath, name: str, overwrite: bool
+    report: Any, tables: dict[str, pd.DataFrame], folder: FilePath, name: str, overwrite: bool
 ) -> list[Path]:
-    """Write a figure and its tables, unless any of them is in the way."""
-    paths = report_paths(folder, name, list(tables), overwrite)
-    save_figure(figure, paths[0], overwrite=overwrite)
-    for table, path in zip(tables.values(), paths[1:], strict=True):
-        write_csv(table, path, overwrite=overwrite)
+    """Write a report's figure and its tables, all or none."""
+    paths = report_paths(folder, name, list(tables))
+    with reading(report), written_together(dict.fromkeys(paths, ""), overwrite) as drafts:
+        save_figure(report.figure(), drafts[0])
+        for table, draft in zip(tables.values(), drafts[1:], strict=True):
+            write_csv(table, draft)
     return paths

@@ -29,15 +29,6 @@ def write_label_store(image: Picture, path: Path, dtype: np.dtype) -> None:
         store[tuple(cuts)] = reorder(np.asarray(block), image.axes, axes)
 
 
-def holds_labels(path: Path) -> bool:
-    """Whether this is an OME-Zarr store of labels, and so no image or folder of the user's."""
-    try:
-        attributes: Any = zarr.open(path, mode="r").attrs
-    except (OSError, ValueError):
-        return False
-    return "image-label" in attributes.get("ome", attributes)
-
-
 def open_labels(path: Path) -> list[Any]:
     """The levels that `create_labels` made, the finest first."""
     group = zarr.open_group(path, mode="r")

@@ -1,30 +1,41 @@
 """The files of one run: they appear together, with a receipt for what they were made from."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_density.io.results import ENDINGS, SETTINGS, TABLE, in_order
+from napari_density.io.results import (
+    ENDINGS,
+    LABEL_STORE,
+    LABELS,
+    POINTS,
+    SETTINGS,
+    TABLE,
+    in_order,
+)
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import find_input
 from napari_density.model.settings import UNRECORDED, Settings, package_version
 from napari_density.model.whole_files import (
     Draft,
     draft_place,
     drafting,
-    refuse_existing,
+    refuse_loss,
     replace_together,
     short_name,
 )
 
 RECEIPTS = ".napari-density"
 """The hidden folder, beside the results, that holds receipts and work in progress."""
+_MOST_HASHED_BYTES = 2**27  # a larger file goes by its size and date
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 
 
@@ -49,20 +60,35 @@ class Outputs:
     def files_from(self, origin: str, untouched: bool) -> list[Path]:
         """The files, if all were made from `origin`; if `untouched`, none edited since."""
         receipt = self.receipt
-        stamps = receipt.get("files", {}) if receipt.get("origin") == origin else {}
-        paths = {self.path(ending): made for ending, made in stamps.items()}
-        whole = all(p.exists() and (not untouched or stamp(p) == s) for p, s in paths.items())
-        return list(paths) if whole else []
-
-    def refuse_others(self, endings: Iterable[str], origin: str | None) -> None:
-        """Stop if a file is in the way that an unfinished run on `origin` did not leave."""
-        receipt = self.receipt
-        same = (
-            origin and receipt.get("origin") == origin and receipt["version"] == package_version()
+        endings = receipt.get("files", {}) if receipt.get("origin") == origin else {}
+        whole = all(
+            self.path(e).exists() and not (untouched and self.is_edited(e)) for e in endings
         )
-        for ending in in_order({*endings, *receipt.get("files", ())}):
-            if not (same and ending in receipt["files"]):
-                refuse_existing(self.path(ending))
+        return list(map(self.path, endings)) if whole else []
+
+    def is_edited(self, ending: str) -> bool:
+        """Whether a file differs from what a run wrote. A copy has only another date."""
+        path, receipt = self.path(ending), self.receipt
+        made, digest = receipt["files"][ending], receipt.get("digests", {}).get(ending)
+        if not path.exists() or (now := stamp(path)) == made:
+            return False
+        return content_digest(path) != digest if digest else now[0] != made[0]
+
+    def find_correction(self, origin: str) -> Path | None:
+        """The labels that were made from `origin`, if they have been edited since."""
+        own = self.receipt["files"] if self.receipt.get("origin") == origin else ()
+        edited = (e for e in (LABELS, LABEL_STORE) if e in own and self.is_edited(e))
+        return next(map(self.path, edited), None)
+
+    def refuse_loss(self, kinds: Mapping[str, str], origin: str | None, overwrite: bool) -> None:
+        """Stop if files of these endings and kinds would lose others than the same origin's."""
+        receipt = self.receipt
+        if origin and receipt.get("origin") == origin and not overwrite:
+            kinds = {ending: kinds[ending] for ending in kinds.keys() - receipt["files"]}
+        elif not overwrite:
+            kinds = dict.fromkeys(receipt.get("files", ()), "") | dict(kinds)
+        for ending in in_order(set(kinds)):
+            refuse_loss(self.path(ending), overwrite, kinds[ending])
 
     @contextmanager
     def drafted(
@@ -75,23 +101,26 @@ class Outputs:
         with drafting_in(self.folder, self.name) as draft:
             yield draft.folder
             draft.require_own()
-            endings = drafted_endings(draft.folder)
+            made = {ending: draft.folder / ending for ending in drafted_endings(draft.folder)}
+            earlier = self.receipt
             if not overwrite:
-                self.refuse_others(endings, origin)
-            stamps = {ending: stamp(draft.folder / ending) for ending in endings}
-            if not overwrite:  # what an earlier run on the same origin wrote stays
-                stamps = self.receipt.get("files", {}) | stamps
-                stamps = {e: s for e, s in stamps.items() if e in endings or self.path(e).exists()}
-            known = {"origin": origin, "version": package_version(), "files": stamps, **record}
-            (draft.folder / ".receipt").write_text(json.dumps(known))
+                self.refuse_loss(dict.fromkeys(made, ""), origin, False)
+            # An earlier run's file gives way only if it is no more than an outdated result.
+            is_alike = (POINTS in made) == (POINTS in earlier.get("files", ()))
+            old = {e for e in earlier.get("files", ()) if self.path(e).exists()}
+            kept = {e for e in old if self.is_edited(e) or find_input(self.path(e)) or not is_alike}
+            kept = kept - made.keys() if overwrite else kept | (old - made.keys())
+            own = {ending: path for ending, path in made.items() if ending not in kept}
+            known = {"origin": origin, "version": package_version(), **record}
+            for key, describe in ("files", stamp), ("digests", content_digest):
+                found = {e: describe(path) for e, path in own.items()}
+                if not overwrite:
+                    found |= {e: value for e, value in earlier.get(key, {}).items() if e in kept}
+                known[key] = {ending: found[ending] for ending in in_order(set(found))}
+            (receipt := draft.folder / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
-            moves: dict[Path, Path | None] = {
-                receipt_path(self.folder, self.name): draft.folder / ".receipt"
-            }
-            for ending in in_order({*endings, *self.receipt.get("files", ())}):
-                if overwrite or not self.path(ending).exists():  # else it is the same, or edited
-                    moves[self.path(ending)] = draft.folder / ending if ending in endings else None
-            publish(draft, moves, self.folder, self.name)
+            moves = {self.path(e): own.get(e) for e in in_order((old | own.keys()) - kept)}
+            publish(draft, {receipt_path(self.folder, self.name): receipt} | moves, self.name)
 
 
 @contextmanager
@@ -108,10 +137,10 @@ def drafting_in(folder: Path, name: str) -> Iterator[Draft]:
         raise
 
 
-def publish(draft: Draft, moves: Mapping[Path, Path | None], folder: Path, name: str) -> None:
+def publish(draft: Draft, moves: Mapping[Path, Path | None], name: str) -> None:
     """Move the files of a draft to their places, all or none."""
     draft.require_own()
-    replace_together(moves, folder / RECEIPTS / f"earlier-{short_name(name)}")
+    replace_together(moves, draft.folder.parents[1] / f"earlier-{short_name(name)}")
 
 
 def drafted_endings(drafts: Path) -> list[str]:
@@ -136,6 +165,20 @@ def stamp(path: Path) -> list[int]:
     inside = (Path(root, name) for root, _, names in os.walk(path) for name in names)
     states = [file.stat() for file in (inside if path.is_dir() else [path])]
     return [sum(s.st_size for s in states), max((s.st_mtime_ns for s in states), default=0)]
+
+
+def content_digest(path: Path) -> str:
+    """Changes when the input does, or the file beside it in which Picasso keeps the pixel size."""
+    if not path.exists():
+        raise InputError(f"There is no file {path}.")
+    digests = []
+    for part in filter(Path.exists, [path, path.with_suffix(".yaml")]):
+        if part.is_dir() or part.stat().st_size > _MOST_HASHED_BYTES:
+            digests.append(str(stamp(part)))
+        else:
+            with part.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return " ".join(digests)
 
 
 def is_output(path: Path) -> bool:

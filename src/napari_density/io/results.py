@@ -10,8 +10,9 @@ TABLE, SETTINGS = "table.csv", "settings.json"
 NUCLEI, NUCLEI_STORE, REGIONS = "nuclei.tif", "nuclei.ome.zarr", "regions.csv"
 OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
 LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
-ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *OUTLINES.values(), TABLE, SETTINGS)
-"""What follows NAME_ in a run's files. A result may add tables and figures of its own."""
+_EXTRA = "spots.csv", "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
+ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *_EXTRA, *OUTLINES.values(), TABLE, SETTINGS)
+"""What follows NAME_ in a run's files."""
 
 COMBINED, COMBINED_REGIONS = "combined.csv", "combined_regions.csv"
 SUMMARY, REPORT = "summary.csv", "report.html"

@@ -1,7 +1,5 @@
 """Finding the files of an experiment, and giving each a name of its own."""
 
-import hashlib
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,12 +7,11 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from napari_density.io.outputs import is_output, stamp
+from napari_density.io.outputs import is_output
 from napari_density.io.stores import is_folder
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import full_path
 from napari_density.model.whole_files import FilePath
-
-_MOST_HASHED_BYTES = 2**27  # a larger input goes by its size and date
 
 
 class Input(NamedTuple):
@@ -51,7 +48,7 @@ def find_inputs(
     """The files that are named, and those that it `accepts` in or below a folder."""
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     depths: dict[Path, int] = {}
-    for given in map(_absolute, named):
+    for given in map(full_path, named):
         if not is_folder(given):
             depths.setdefault(given, 1)
             continue
@@ -86,27 +83,8 @@ def readable(text: str) -> str:
 
 def stem(path: FilePath) -> str:
     """A file's name without its type: "cells" for cells.ome.tif."""
-    bare = _absolute(path).stem
+    bare = full_path(path).stem
     return re.sub(r"(?i)(?<=.)\.(ome|companion)$", "", bare)
-
-
-def content_digest(path: Path) -> str:
-    """Changes when the input does, or the file beside it in which Picasso keeps the pixel size."""
-    if not path.exists():
-        raise InputError(f"There is no file {path}.")
-    digests = []
-    for part in filter(Path.exists, [path, path.with_suffix(".yaml")]):
-        if part.is_dir() or part.stat().st_size > _MOST_HASHED_BYTES:
-            digests.append(str(stamp(part)))
-        else:
-            with part.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return " ".join(digests)
-
-
-def _absolute(path: FilePath) -> Path:
-    """Links are not followed: a linked file goes by the name that the user gave it."""
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def _walk(folder: Path, accepts: Callable[[Path], bool], output: Path) -> Iterator[Path]:

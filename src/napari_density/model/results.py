@@ -57,6 +57,7 @@ class Result:
     """Whole sentences on what the user should know, such as that settings were rescaled."""
     seconds: float
     """How long the run took."""
+    _inputs: tuple[Any, ...] = ()  # the files that it was made from
 
     @property
     def n_clusters(self) -> int:

@@ -3,12 +3,12 @@
 import json
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import full_path, reading
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion
 from napari_density.model.whole_files import FilePath, written_whole
@@ -123,7 +123,7 @@ class Settings(BaseModel):
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the settings as JSON."""
-        with written_whole(path, overwrite=overwrite) as draft:
+        with reading(self), written_whole(path, overwrite=overwrite) as draft:
             draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
@@ -131,7 +131,7 @@ class Settings(BaseModel):
         """Read settings that `save` wrote."""
         try:
             # json takes bytes in any Unicode encoding, with or without a byte-order mark.
-            saved = json.loads(Path(path).read_bytes())
+            saved = json.loads(full_path(path).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except ValueError as error:

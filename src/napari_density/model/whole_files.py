@@ -1,32 +1,62 @@
-"""Writing outputs whole or not at all."""
+"""Writing outputs whole or not at all, and the one rule on what they may replace."""
 
 import os
 import platform
+import re
 import secrets
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 
 import psutil
 
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import FilePath as FilePath
+from napari_density.model.inputs import find_input, full_path
 
-FilePath = str | PathLike[str]
+STORE, OF_IMAGE, OF_POINTS = "a store of labels", "an image's table", "a table of clusters"
 _OWNER = ".own"
 """The file in a draft that names the machine and the process at work on it."""
+_OF_A_STORE = re.compile(r"(\d+/)?zarr\.json|\d+/(c/)?[\d./]+|(.*/)?\.(z[a-z]+|DS_Store)")
 
 
-def refuse_existing(path: Path) -> None:
-    """Stop before an earlier output is lost."""
-    if path.exists():
+def refuse_loss(path: Path, overwrite: bool, kind: str = "") -> None:
+    """A run never replaces what it reads or what it would not write, and the rest only if asked.
+
+    Every write passes here. `kind` is what is to take the place, as `_kind_of` names it.
+    """
+    if source := find_input(path):
+        raise InputError(f"Writing {path} would change the input {source}. Choose another place.")
+    if not path.exists():
+        return
+    if not overwrite:
         raise InputError(
             f"{path} exists already. Choose another place, or ask to overwrite it "
             "(overwrite=True, or --overwrite)."
         )
+    found = _kind_of(path)
+    if found != kind and (kind == STORE or path.is_dir() or (found and kind)):
+        raise InputError(
+            f"{path} is {found or 'a file'}, not {kind or 'a file'}, so it is not replaced. "
+            "Choose another place."
+        )
+
+
+def _kind_of(path: Path) -> str:
+    """Empty for a file of no particular kind."""
+    if path.is_dir():
+        files = [each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()]
+        about = b"".join((path / f).read_bytes() for f in ("zarr.json", ".zattrs") if f in files)
+        is_ours = b'"image-label"' in about and all(map(_OF_A_STORE.fullmatch, files))
+        return STORE if is_ours else "a folder with other files"
+    if not path.name.endswith("table.csv"):
+        return ""
+    with path.open("rb") as file:
+        names = file.readline(2**20).rstrip().split(b",")
+    return OF_IMAGE if b"touches_border" in names else OF_POINTS if b"count" in names else ""
 
 
 def short_name(name: str) -> str:
@@ -97,15 +127,18 @@ def replace_together(drafts: Mapping[Path, Path | None], aside: Path) -> None:
     order, so wherever this is killed, the last target is present only with all of its set.
     The earlier files wait in the folder `aside`, where they stay if they cannot be put back.
     """
+    for target, draft in drafts.items():
+        refuse_loss(target, True, _kind_of(draft) if draft else STORE * target.is_dir())
     waiting = aside / secrets.token_hex(2)
     leaving = [(target, waiting / target.name) for target in reversed(list(drafts))]
-    moves = [move for move in leaving if os.path.lexists(move[0])]
+    is_one_step = len(drafts) == 1 and all(each and each.is_file() for each in drafts.values())
+    moves = [move for move in leaving if os.path.lexists(move[0]) and not is_one_step]
     if moves:
         waiting.mkdir(parents=True)
     moves += [(draft, target) for target, draft in drafts.items() if draft]
     for done, (source, destination) in enumerate(moves):
         try:
-            source.rename(destination)
+            (source.replace if is_one_step else source.rename)(destination)
         except BaseException as error:
             _move_back(moves[:done], waiting)
             if isinstance(error, PermissionError):
@@ -130,27 +163,36 @@ def _move_back(moves: list[tuple[Path, Path]], waiting: Path) -> None:
 
 
 @contextmanager
-def written_whole(path: FilePath, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a hidden path for a file or folder, and move it to `path` once the block succeeds."""
-    target = Path(path)
-    if not overwrite:
-        refuse_existing(target)
+def written_together(kinds: Mapping[Path, str], overwrite: bool) -> Iterator[list[Path]]:
+    """Yield a hidden path for each of some files in one folder, given with their kinds.
+
+    Once the block succeeds, those that it made take their places, the first of them last.
+    """
+    paths = [full_path(path) for path in kinds]
     try:
-        if (target.parent / _OWNER).exists():  # it is part of a draft already
-            yield target
+        for path, kind in zip(paths, kinds.values(), strict=True):
+            refuse_loss(path, overwrite, kind)
+        if (paths[0].parent / _OWNER).exists():  # they are part of a draft already
+            yield paths
             return
-        with drafting(draft_place(target.parent, target.name)) as draft:
-            made = draft.folder / target.name  # libraries pick a format by the name's ending
-            yield made
+        with drafting(draft_place(paths[0].parent, paths[0].name)) as draft:
+            # Libraries pick a format by the name's ending.
+            drafts = {path: draft.folder / path.name for path in paths}
+            yield list(drafts.values())
             draft.require_own()
-            if not overwrite:
-                refuse_existing(target)  # it may have appeared meanwhile
-            if made.is_dir() and target.is_dir():  # a folder cannot be renamed over another
-                replace_together({target: made}, draft.folder / ".earlier")
-            else:
-                made.replace(target)
+            moves = {path: made for path, made in reversed(drafts.items()) if made.exists()}
+            for path in () if overwrite else moves:
+                refuse_loss(path, False)  # it may have appeared meanwhile
+            replace_together(moves, paths[0].with_name(f".earlier-{short_name(paths[0].name)}"))
     except OSError as error:
         raise InputError(
-            f"Cannot write {target}: {error.strerror or error}. Choose a folder that is writable "
+            f"Cannot write {paths[0]}: {error.strerror or error}. Choose a folder that is writable "
             "and has room, and close the file in any program that has it open."
         ) from error
+
+
+@contextmanager
+def written_whole(path: FilePath, *, overwrite: bool = False) -> Iterator[Path]:
+    """As `written_together`, for one file."""
+    with written_together({Path(path): ""}, overwrite) as (draft,):
+        yield draft

@@ -18,6 +18,7 @@ from napari_density.io.tables import write_csv
 from napari_density.model.errors import InputError
 from napari_density.model.feature_result import FeatureResult
 from napari_density.model.image_result import ImageResult
+from napari_density.model.inputs import expand_home, reading
 from napari_density.model.picture import Picture
 from napari_density.model.point_result import PointResult
 from napari_density.model.progress import ProgressCallback, reporting, stage
@@ -67,24 +68,28 @@ def save_results(
     >>> nd.save_results(nd.segment(image), "saved", "nuclei", image=image)[0].name
     'nuclei_labels.tif'
     """
-    start = Path(folder, name)
+    start, image = Path(folder, name).expanduser(), expand_home(image)
     outputs = Outputs(start.parent, start.name)
     matching = None
     if image is not None and isinstance(result, ImageResult):
         matching = _matching_image(image, result)
-    with reporting(progress), outputs.drafted(None, overwrite) as drafts:
+    with reading(result, image), reporting(progress), outputs.drafted(None, overwrite) as drafts:
         write_drafts(result, matching, drafts, files.outline_endings(outlines))
         return [outputs.path(ending) for ending in drafted_endings(drafts)]
 
 
 def write_drafts(
-    result: Result, image: Picture | None, drafts: Path, outlines: Iterable[str] = ()
+    result: Result,
+    image: Picture | None,
+    drafts: Path,
+    outlines: Iterable[str],
+    with_labels: bool = True,
 ) -> None:
     """Write each of a result's files into `drafts`, named by its ending."""
     with stage("Writing labels", 0, 0.6):
         if isinstance(result, PointResult | FeatureResult):
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
-        elif isinstance(result, ImageResult):
+        elif isinstance(result, ImageResult) and with_labels:
             _write_labels(result, result.labels, drafts / files.LABELS, drafts / files.LABEL_STORE)
             if result.nuclei is not None:
                 places = drafts / files.NUCLEI, drafts / files.NUCLEI_STORE

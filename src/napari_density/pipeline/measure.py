@@ -12,6 +12,7 @@ from napari_density.io.images import read_pixels
 from napari_density.io.sources import stem
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.parameters import takes_options
 from napari_density.model.picture import Picture, Spacing
@@ -26,6 +27,7 @@ from napari_density.pipeline.segmentation.run import spot_table
 from napari_density.pipeline.segmentation.spots import take_given_spots
 
 
+@reads_arguments
 @takes_options(MeasureOptions)
 def measure(
     labels: Any,

@@ -10,6 +10,7 @@ from napari_density.images.measuring.tracing import polygons_in
 from napari_density.io.outlines import Outline, write_geojson, write_imagej_rois
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
+from napari_density.model.inputs import reading
 from napari_density.model.picture import Picture
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.whole_files import FilePath, written_whole
@@ -58,9 +59,9 @@ def save_outlines(
         raise InputError("Outlines are saved from a result of segment or measure.")
     if (write := _WRITERS.get(Path(path).suffix.lower())) is None:
         raise InputError(f"End the name {path} in .zip for ImageJ, or in .geojson for QuPath.")
-    with reporting(progress), written_whole(path, overwrite=overwrite) as draft:
+    with reading(result), reporting(progress), written_whole(path, overwrite=overwrite) as draft:
         write(_outlines(result), draft)
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def _outlines(result: ImageResult) -> Iterator[Outline]:

@@ -353,7 +353,7 @@ def _try(
 
     def misfit(leniency: float) -> float:
         found = sum(each.foreground[part.example.known].sum() for part, each in densities(leniency))
-        return abs(found - sum(np.count_nonzero(part.example.labels) for part, *_ in held_out))
+        return float(abs(found - sum((part.example.labels > 0).sum() for part, *_ in held_out)))
 
     leniency, tally = min(_LENIENCIES, key=misfit) if share else 0.0, np.zeros(2)
     for (example, options, nuclei, *_), density in densities(leniency):

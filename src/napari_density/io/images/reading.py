@@ -18,6 +18,7 @@ from napari_density.io.images.stored import (
     is_large,
 )
 from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.inputs import full_path, reads_arguments
 from napari_density.model.picture import SPACE, Picture, as_picture, checked_axes, guess_axes
 from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath
@@ -25,6 +26,7 @@ from napari_density.model.whole_files import FilePath
 _MOST_SCENES_NAMED = 8
 
 
+@reads_arguments
 def read_image(path: FilePath, *, axes: str | None = None, series: int | None = None) -> Picture:
     """Read a TIFF, OME-TIFF, OME-Zarr, CZI, ND2, LIF, PNG, JPEG or NumPy file.
 
@@ -85,6 +87,7 @@ def list_scenes(path: FilePath) -> list[Scene]:
     >>> path = "sample_images/nuclei_2d.tif"
     >>> images = [nd.read_image(path, series=scene.series) for scene in nd.list_scenes(path)]
     """
+    path = full_path(path)
     with _reading(Path(path)):
         module = module_for(Path(path))
         return module.scenes(Path(path).absolute()) if hasattr(module, "scenes") else [Scene()]

@@ -14,6 +14,7 @@ from napari_density.io.tables.programs import with_conventions
 from napari_density.io.tables.raw import RawTable, named_columns
 from napari_density.io.tables.times import frames_in
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.point_table import ROLES, PointTable
 from napari_density.model.units import canonical_unit
 from napari_density.model.whole_files import FilePath
@@ -50,6 +51,7 @@ def read_table(source: FilePath | pd.DataFrame) -> pd.DataFrame:
     )
 
 
+@reads_arguments
 def read_points(
     source: FilePath | pd.DataFrame,
     *,

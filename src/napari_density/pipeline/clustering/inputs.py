@@ -1,6 +1,7 @@
 """The forms in which a caller may give points and a region."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from napari_density.io.regions import read_region, region_path
 from napari_density.io.tables import read_points
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import protect
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.region import Region
@@ -61,6 +63,7 @@ def as_region(region: Any, points: Any, unit: str | None, options: PointOptions)
             )
         region = region_path(points, options.region_file)
     if isinstance(region, str | PathLike):
+        protect([Path(region)])
         return read_region(region, unit, options.region_pixel_size)
     if region is None or isinstance(region, Region):
         return region

@@ -10,6 +10,7 @@ from napari_density.analysis.significance import Chance
 from napari_density.methods.base import Method
 from napari_density.methods.partition import partition_method
 from napari_density.model.feature_options import FeatureOptions
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.memory import require_memory
 from napari_density.model.parameters import takes_options
 from napari_density.model.point_options import PointOptions
@@ -41,6 +42,7 @@ from napari_density.points.window import window_of
 _BYTES_A_ROW, _BYTES_A_GLOBAL_ROW, _BYTES_A_VALUE = 150, 450, 50
 
 
+@reads_arguments
 @takes_options(FeatureOptions)
 @takes_options(PointOptions)
 def cluster(

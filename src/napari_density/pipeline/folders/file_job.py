@@ -1,6 +1,7 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +9,23 @@ import numpy as np
 import pandas as pd
 
 from napari_density.io import results as files
-from napari_density.io.images import read_image
+from napari_density.io.images import read_image, read_pixels
 from napari_density.io.images.stored import is_large
 from napari_density.io.label_tiff import ascii_unit
-from napari_density.io.outputs import CannotWrite, Outputs
+from napari_density.io.outputs import CannotWrite, Outputs, content_digest
 from napari_density.io.plates import read_channels
-from napari_density.io.sources import Input, content_digest, readable
+from napari_density.io.sources import Input, readable
 from napari_density.io.tables import read_points
 from napari_density.io.tables.formats import fits_in_memory
 from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.feature_options import FeatureOptions
+from napari_density.model.inputs import reading
 from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
-from napari_density.model.settings import package_version
+from napari_density.model.settings import Settings, package_version
 from napari_density.model.units import rounded
+from napari_density.model.whole_files import OF_IMAGE, OF_POINTS
 from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import length_unit, write_drafts
 from napari_density.pipeline.folders.batch import Outcome, Status
@@ -33,11 +36,8 @@ from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS, image_from
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
-_FIRST_FILES = {
-    "segment": (files.LABELS, files.LABEL_STORE, files.OVERLAY, files.TABLE, files.SETTINGS),
-    "measure": (files.LABELS, files.OVERLAY, files.TABLE, files.SETTINGS),
-    "cluster": (files.POINTS, files.PLOT, files.TABLE, files.SETTINGS),
-}
+_OF_IMAGES = {files.LABELS: "", files.OVERLAY: "", files.TABLE: OF_IMAGE, files.SETTINGS: ""}
+_OF_POINTS = {files.POINTS: "", files.PLOT: "", files.TABLE: OF_POINTS, files.SETTINGS: ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,8 @@ class FileJob:
     input: Input
     outputs: Outputs
     overwrite: bool
-    input_in_the_way: Path | None
-    """An input of the run that has the name of one of these outputs."""
+    at_risk: list[Path]
+    """Inputs of the run that lie where these outputs could go. A worker knows of no others."""
 
     def outcome(self, status: Status, message: str, paths: Any = ()) -> Outcome:
         record = self.outputs.receipt if paths else {}
@@ -72,26 +72,43 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
     if job.input.problem:
         return job.outcome("failed", job.input.problem)
     try:
-        origin = _origin(job)
-        if skipped := _skipped(job, origin):
-            return skipped
-        _require_room(job, origin)
-        image = None if job.recipe.task == "cluster" else _read(job)
-        if image and _is_large(image, job.input.path) and not may_tile:
-            return None
-        record: dict[str, Any] = {}
-        with job.outputs.drafted(origin, job.overwrite, record) as drafts:
-            with stage(job.input.title, 0, 0.85):
-                result = _image_result(job, image, drafts) if image else _clustered(job, drafts)
-            with stage(job.input.title, 0.85, 1):
-                write_drafts(result, image, drafts, job.recipe.outlines)
-            record["row"] = _summary_row(result, job.recipe)
-            record["report"] = report_entry(result, image, drafts)
-        return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
+        with reading(job.at_risk):
+            return _run(job, may_tile)
     except (Cancelled, CannotWrite):
         raise
     except Exception as error:  # whatever is wrong with one file, the others are still wanted
         return job.failure(error)
+
+
+def _run(job: FileJob, may_tile: bool) -> Outcome | None:
+    origin = _origin(job)
+    corrected, digest = None, None
+    if not job.overwrite and (edited := job.outputs.find_correction(origin)):
+        with suppress(InputError):  # what is no image holds nothing to count
+            corrected, digest = read_pixels(edited), content_digest(edited)
+    earlier = job.outputs.receipt
+    if digest == earlier.get("correction") and (skipped := _skipped(job, origin)):
+        return skipped
+    if corrected is None:
+        _require_room(job, origin)
+    image = None if job.recipe.task == "cluster" else _read(job)
+    if image and _is_large(image, job.input.path) and not may_tile:
+        return None
+    record: dict[str, Any] = {"correction": digest}
+    outlines = {*job.recipe.outlines}
+    if earlier.get("origin") == origin:  # those that are there must follow the labels
+        outlines |= {*files.OUTLINES.values()} & earlier["files"].keys()
+    with job.outputs.drafted(origin, job.overwrite, record) as drafts:
+        with stage(job.input.title, 0, 0.85):
+            if image and corrected is not None:
+                result = _measure_again(job, corrected, image)
+            else:
+                result = _image_result(job, image, drafts) if image else _clustered(job, drafts)
+        with stage(job.input.title, 0.85, 1):
+            write_drafts(result, image, drafts, outlines, with_labels=corrected is None)
+        record["row"] = _summary_row(result, job.recipe)
+        record["report"] = report_entry(result, image, drafts)
+    return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
 
 
 def _origin(job: FileJob) -> str:
@@ -113,16 +130,12 @@ def _skipped(job: FileJob, origin: str) -> Outcome | None:
 
 def _require_room(job: FileJob, origin: str) -> None:
     """Refuse, before the work, to write over an input or over other results."""
-    if job.input_in_the_way:
-        raise InputError(
-            f"Its results would replace the input {job.input_in_the_way}. "
-            "Choose another output folder."
-        )
+    kinds = _OF_POINTS if job.recipe.task == "cluster" else _OF_IMAGES
+    is_current = (version := job.outputs.receipt.get("version")) in (None, package_version())
     try:
-        if not job.overwrite:
-            job.outputs.refuse_others(_FIRST_FILES[job.recipe.task], origin)
+        job.outputs.refuse_loss(kinds, origin if is_current else None, job.overwrite)
     except InputError as error:
-        if (version := job.outputs.receipt.get("version")) in (None, package_version()):
+        if is_current or job.overwrite:
             raise
         raise InputError(
             f"{error} It is from napari-density {version}, and this is {package_version()}."
@@ -156,6 +169,16 @@ def _image_result(job: FileJob, image: Picture, drafts: Path) -> Result:
     return result
 
 
+def _measure_again(job: FileJob, labels: Any, image: Picture) -> Result:
+    """The result of labels that were corrected in another program."""
+    settings = Settings.load(job.outputs.path(files.SETTINGS))
+    own = {*job.outputs.receipt["files"]} & {files.NUCLEI, files.NUCLEI_STORE}
+    given = {name: job.recipe.keywords.get(name) for name in ("mask", "spots")}
+    nuclei = next(map(job.outputs.path, own), None)
+    result = measure(labels, image, settings=settings, nuclei=nuclei, **given)
+    return replace(result, settings=settings, notes=("The labels were edited.", *result.notes))
+
+
 def _clustered(job: FileJob, drafts: Path) -> Result:
     path, keywords = job.input.path, dict(job.recipe.keywords)
     if job.recipe.options is FeatureOptions:
@@ -167,8 +190,8 @@ def _clustered(job: FileJob, drafts: Path) -> Result:
         result = cluster(path, job.recipe.method, output=rows, **keywords)
         rows.rename(drafts / files.POINTS)
         return result
-    reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
-    return cluster(read_points(path, **reading), job.recipe.method, **keywords)
+    columns = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
+    return cluster(read_points(path, **columns), job.recipe.method, **keywords)
 
 
 def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:

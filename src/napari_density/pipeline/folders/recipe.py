@@ -12,15 +12,17 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_density.images.targets import TARGETS
+from napari_density.io.outputs import content_digest
 from napari_density.io.regions import region_name, region_path
 from napari_density.io.results import outline_endings
-from napari_density.io.sources import Input, content_digest
+from napari_density.io.sources import Input
 from napari_density.io.tables import read_points
 from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.feature_options import FeatureOptions
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.inputs import expand_home, find_files, full_path
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Options, Settings, Task
@@ -29,6 +31,7 @@ from napari_density.pipeline.measure import labels_for
 from napari_density.pipeline.plan import as_settings, make_plan
 from napari_density.pipeline.segmentation.footprint import why_whole
 from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS
+from napari_density.pipeline.segmentation.spots import take_given_spots
 
 READING_KEYWORDS = tuple(signature(read_points).parameters)[1:]
 _OPTIONS = {"segment": ImageOptions, "measure": MeasureOptions, "cluster": PointOptions}
@@ -53,6 +56,8 @@ class Recipe:
     """The endings of the files of outlines to write."""
     companion_pattern: str | None
     """The name of the further file that goes with each input: its labels, or its regions."""
+    files: list[Path]
+    """Those that are read for every input, such as the settings and a mask."""
 
     def companion(self, of: Input, required: bool = False) -> Path | None:
         if not (pattern := self.companion_pattern):
@@ -73,16 +78,20 @@ class Recipe:
 
 def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any]) -> Recipe:
     """A mistake that every file would meet is raised here, before the first."""
-    keywords = {name: value for name, value in keywords.items() if value is not None}
+    keywords = {name: value for name, value in expand_home(keywords).items() if value is not None}
+    files = [path.absolute() for path in find_files(keywords)]
     outlines = () if task == "cluster" else outline_endings(keywords.pop("outlines", ()))
     companion = keywords.pop("labels") if task == "measure" else None
+    if companion and not companion.startswith("{folder}"):
+        companion = str(Path(companion).absolute())
     if "settings" in keywords:
         keywords["settings"] = as_settings(keywords["settings"])
-    for name in ("mask", "region"):
-        if isinstance(keywords.get(name), str | PathLike):
-            keywords[name] = Path(keywords[name]).absolute()
     method, settings = as_method(method), keywords.get("settings")
     given = {name: value for name, value in keywords.items() if name not in _NO_OPTIONS[task]}
+    take_given_spots(given)
+    for name in {"mask", "region", "spots"} - given.keys():
+        if isinstance(keywords.get(name), str | PathLike):
+            keywords[name] = full_path(keywords[name])
 
     by_columns = task == "cluster" and asks_for_columns(given, settings)
     options: Any = FeatureOptions if by_columns else _OPTIONS[task]
@@ -96,7 +105,7 @@ def make_recipe(task: Task, method: Method | str | None, keywords: dict[str, Any
     data = {name: value for name, value in keywords.items() if name not in given}
     described = json.dumps([*asked, data], default=_plain, sort_keys=True)
     digest = hashlib.sha256(described.encode()).hexdigest()
-    return Recipe(task, method, options, keywords, digest, tiles, outlines, companion)
+    return Recipe(task, method, options, keywords, digest, tiles, outlines, companion, files)
 
 
 def _plain(value: Any) -> Any:

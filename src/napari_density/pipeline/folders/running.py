@@ -12,21 +12,22 @@ import pandas as pd
 from napari_density.io import results as files
 from napari_density.io.combined import joined, write_overviews
 from napari_density.io.images import IMAGE_SUFFIXES, is_image
-from napari_density.io.outputs import RECEIPTS, Outputs, require_writable
+from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
 from napari_density.io.plates import grouped
 from napari_density.io.scenes import with_scenes
 from napari_density.io.sources import Input, find_inputs, named_apart, readable
 from napari_density.io.stores import is_folder
 from napari_density.io.tables import TABLE_SUFFIXES, is_table
+from napari_density.model.inputs import find_input, full_path, reading
 from napari_density.model.progress import report, stage
-from napari_density.model.whole_files import FilePath, discard_abandoned
+from napari_density.model.whole_files import FilePath, discard_abandoned, refuse_loss
 from napari_density.pipeline.dask_tasks import (
     WorkersDied,
     answer_of,
     as_they_finish,
     cluster_client,
 )
-from napari_density.pipeline.folders.batch import BatchResult, Outcome
+from napari_density.pipeline.folders.batch import BatchResult, Outcome, Status
 from napari_density.pipeline.folders.file_job import FileJob, run_file
 from napari_density.pipeline.folders.recipe import Recipe
 from napari_density.pipeline.folders.report import report_page
@@ -44,36 +45,70 @@ def run_folder(
     on_file: OnFile | None,
 ) -> BatchResult:
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    folder = Path(output).expanduser().absolute()
+    folder = full_path(output)
     with stage("Listing the files", 0, 0.02):
         found = _inputs(recipe, named, folder, pattern)
+    read = recipe.files, [(each.all_files, recipe.companion(each)) for each in found]
+    with reading(read):
+        refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)  # it may lie within an input
+        jobs = [_make_job(recipe, each, folder, overwrite) for each in found]
     require_writable(folder)
-    read = [path for each in found for path in (*each.all_files, recipe.companion(each))]
-    kept = {path.resolve() for path in (*read, *recipe.keywords.values()) if isinstance(path, Path)}
-    jobs = []
-    for each in found:
-        outputs = Outputs(folder / each.name.parent, each.name.name)
-        at_risk = (path for path in map(outputs.path, files.ENDINGS) if path.resolve() in kept)
-        jobs.append(FileJob(recipe, each, outputs, overwrite, next(at_risk, None)))
-
     arrived: dict[FileJob, Outcome] = {}
     with stage("Working on files", 0.02, 0.98), closing(_outcomes(jobs)) as arriving:
         for job, outcome in arriving:
             arrived[job] = outcome
             if on_file:
                 on_file(outcome)
-    batch = BatchResult([arrived[job] for job in jobs], {})
     for place in {folder, *(job.outputs.folder for job in jobs)}:
         discard_abandoned(place / RECEIPTS)
-    if len(named) == len(jobs) == 1 and not is_folder(Path(named[0]).expanduser()):
-        return batch
-    with stage("Combining tables", 0.98, 1):
-        origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
-        overwrite &= bool(origins)  # a run in which all failed has replaced nothing
-        above = {each.path.parent for each in found}
-        title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
-        written = write_overviews(_overviews(batch, title), folder, origins, overwrite, kept)
-    return BatchResult(batch.outcomes, written)
+    # An ignored file has no results, and so no name of its own.
+    own = {f"{j.input.title}/" if j.input.ignored else str(j.input.name): arrived[j] for j in jobs}
+    with stage("Combining tables", 0.98, 1), reading(read):
+        return BatchResult([arrived[job] for job in jobs], _sum_up(own, named, folder, overwrite))
+
+
+def _make_job(recipe: Recipe, source: Input, folder: Path, overwrite: bool) -> FileJob:
+    outputs = Outputs(folder / source.name.parent, source.name.name)
+    at_risk = filter(None, map(find_input, map(outputs.path, files.ENDINGS)))
+    return FileJob(recipe, source, outputs, overwrite, list(at_risk))
+
+
+def _sum_up(
+    outcomes: dict[str, Outcome], named: list[FilePath], folder: Path, overwrite: bool
+) -> dict[str, Path]:
+    """Write the overviews. Files that are redone by name take their places in the earlier ones."""
+    earlier = read_receipt(folder, files.SUMMARY)
+    members = {name: about for name, *about in earlier.get("members", ())}
+    finished = {name: each for name, each in outcomes.items() if each.files}
+    by_name = not any(is_folder(full_path(each)) for each in named)
+    covered = []
+    if by_name and members.keys() & finished.keys():
+        recalled = {n: _recall(folder, n, n in finished, *about) for n, about in members.items()}
+        outcomes = recalled | {name: each for name, each in outcomes.items() if name not in members}
+        covered, overwrite = earlier["origins"], False
+    elif by_name and len(named) == len(outcomes) == 1:
+        return {}
+    batch = BatchResult(list(outcomes.values()), {})
+    origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
+    listed = [
+        [name, str(each.path), each.name, each.status, each.error, dict(each.columns)]
+        for name, each in outcomes.items()
+    ]
+    overwrite &= bool(origins)  # a run in which all failed has replaced nothing
+    record = {"origins": origins, "members": listed}
+    return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
+
+
+def _recall(
+    folder: Path, name: str, is_redone: bool, path: str, title: str, status: Status, *rest: Any
+) -> Outcome:
+    """A file of an earlier run, with the results that it has now."""
+    (error, columns), outputs = rest, Outputs((folder / name).parent, (folder / name).name)
+    record = outputs.receipt if is_redone or not error else {}
+    if paths := outputs.files_from(record.get("origin", ""), untouched=False):
+        return Outcome(Path(path), title, "skipped", "", tuple(paths), columns, record)
+    gone = "Some of its results are gone. Run it again."
+    return Outcome(Path(path), title, status if error else "failed", error or gone, (), columns)
 
 
 def _inputs(
@@ -94,7 +129,9 @@ def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
     return [each for each in inputs if each.path.resolve() not in companions] or inputs
 
 
-def _overviews(batch: BatchResult, title: str) -> dict[str, pd.DataFrame | str]:
+def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
+    above = {each.path.parent for each in batch.outcomes}
+    title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
         if parts := batch.parts(ending):

@@ -11,6 +11,7 @@ from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import cluster_lattice
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import rounded
@@ -82,6 +83,7 @@ class Explanation:
         return f"<Explanation of {self.method!r}: {self.hint}>"
 
 
+@reads_arguments
 def explain(
     data: Any,
     method: Method | str | None = None,

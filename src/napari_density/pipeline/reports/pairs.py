@@ -10,6 +10,7 @@ import pandas as pd
 
 from napari_density.io.figures import save_report
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.point_options import PointOptions
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
@@ -60,12 +61,13 @@ class PairReport:
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_pair_correlation.png and NAME_pair_correlation.csv."""
-        return save_report(self.figure(), {"pair_correlation": self.table}, folder, name, overwrite)
+        return save_report(self, {"pair_correlation": self.table}, folder, name, overwrite)
 
     def __repr__(self) -> str:
         return f"<PairReport: {self.summary}>"
 
 
+@reads_arguments
 def pair_correlation(
     points: Any,
     *,

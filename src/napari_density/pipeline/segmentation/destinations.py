@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.model.errors import InputError
+from napari_density.model.inputs import full_path
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report
-from napari_density.model.whole_files import FilePath, refuse_existing, written_whole
+from napari_density.model.whole_files import OF_IMAGE, STORE, FilePath, written_together
 from napari_density.pipeline.dask_tasks import cluster_client, compute
 from napari_density.pipeline.measuring.tables import Measured
 from napari_density.pipeline.measuring.windows import LabelledImage
@@ -38,21 +38,6 @@ def beside(output: FilePath, ending: str) -> Path:
     path = Path(output)
     name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
     return path.with_name(f"{name}_{ending}")
-
-
-def check_output(output: FilePath, overwrite: bool) -> None:
-    """Refuse, before any work, a place whose contents would be lost."""
-    stores = Path(output), beside(output, _NUCLEI)
-    if not overwrite:
-        for path in (*stores, beside(output, _TABLE), beside(output, _SPOTS)):
-            refuse_existing(path)
-    for path in filter(Path.exists, stores):
-        from napari_density.io.label_store import holds_labels
-
-        if not holds_labels(path):
-            raise InputError(
-                f"{path} is not a store of labels, so it is not replaced. Choose another place."
-            )
 
 
 class Destination(ABC):
@@ -93,12 +78,11 @@ def destination_for(
         yield InMemory(job, tiling)
         return
     scratch = None if output else _Scratch()
-    path = Path(output or Path(scratch.name if scratch else "", "labels.ome.zarr")).absolute()
-    paths = [path] if job.options.nuclei is None else [path, beside(path, _NUCLEI)]
-    # The store of labels takes its name last of all, so one that has it is whole.
-    with ExitStack() as stack:
-        drafts = [stack.enter_context(written_whole(each, overwrite=overwrite)) for each in paths]
-        yield InStore(job, tiling, paths, drafts, scratch)
+    path = full_path(output or Path(scratch.name if scratch else "", "labels.ome.zarr"))
+    stores = [path] if job.options.nuclei is None else [path, beside(path, _NUCLEI)]
+    tables = {beside(path, _TABLE): OF_IMAGE, beside(path, _SPOTS): ""}
+    with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
+        yield InStore(job, tiling, stores, drafts[: len(stores)], scratch)
 
 
 class InMemory(Destination):
@@ -176,7 +160,7 @@ class InStore(Destination):
 
         for ending, table in ((_TABLE, measured.table), (_SPOTS, measured.spots)):
             if table is not None:
-                write_csv(table, beside(self._paths[0], ending), overwrite=True)
+                write_csv(table, beside(self._drafts[0], ending))
 
     def arrays(self) -> tuple[list[Any], Any]:
         import dask.array as da

@@ -1,6 +1,7 @@
 """From an image to its objects: read, density, cluster, objects, measure."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from napari_density.images.targets import TARGETS
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import ImageResult
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.parameters import takes_options
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
-from napari_density.model.whole_files import FilePath
+from napari_density.model.whole_files import STORE, FilePath, refuse_loss
 from napari_density.pipeline.measuring.tables import check_gates, measure_labels
-from napari_density.pipeline.segmentation.destinations import check_output, destination_for
+from napari_density.pipeline.segmentation.destinations import destination_for
 from napari_density.pipeline.segmentation.inputs import channel_number
 from napari_density.pipeline.segmentation.job import prepare
 from napari_density.pipeline.segmentation.spots import (
@@ -31,6 +33,7 @@ from napari_density.pipeline.segmentation.tiled_run import label_tiles
 from napari_density.pipeline.segmentation.tiling import plan_tiles
 
 
+@reads_arguments
 @takes_options(ImageOptions)
 def segment(
     image: Any,
@@ -86,7 +89,7 @@ def segment(
     """
     began = time.perf_counter()
     if output is not None:
-        check_output(output, overwrite)
+        refuse_loss(Path(output), overwrite, STORE)  # before the work
     given_spots = take_given_spots(options)
     with reporting(progress):
         # Read the image, and estimate from parts of it what no argument or setting gives.

@@ -16,6 +16,7 @@ from napari_density.io.images import read_pixels
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting
@@ -28,6 +29,7 @@ _SURROUNDINGS = 256  # pixels that are read around a mask
 _BYTES_PER_PIXEL = 60
 
 
+@reads_arguments
 def teach(
     images: Any,
     labels: Any,

@@ -10,9 +10,12 @@ from napari.layers import Layer
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
+from napari_density.layers.importing import IMPORTED
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls.callbacks import when_gone
+from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.panel.picker import LayerPicker
+from napari_density.widgets.panel.picker_controls import LayerTicks
 from napari_density.widgets.panel.run_bar import RunBar
 
 PanelT = TypeVar("PanelT", bound="Panel")
@@ -130,6 +133,12 @@ class Panel(QWidget):
         """The open widgets of one kind on the same viewer."""
         found = (panel for panel in self._open if panel.viewer is self.viewer and panel.is_open)
         return [panel for panel in found if isinstance(panel, kind) and panel is not self]
+
+    def list_inputs(self) -> list[Any]:
+        """The files that the layers which are chosen here were opened from."""
+        chosen = [choice.value for choice in self.findChildren(Choice)]
+        chosen += [layer for ticks in self.findChildren(LayerTicks) for layer in ticks.value]
+        return [(c.source.path, c.metadata.get(IMPORTED)) for c in chosen if isinstance(c, Layer)]
 
     def start_on_layer(self, work: Callable[[], Any], then: Callable[[Layer, Any], object]) -> None:
         """Do work on the picked layer, which ends if that layer is deleted."""

@@ -6,6 +6,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
+from napari_density.model.inputs import reading
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file
 from napari_density.widgets.controls.layout import button, column
@@ -90,7 +91,8 @@ class Plot(QWidget):
 
         kinds = "Figures (*.png *.svg *.pdf)"
         if path := ask_new_file(self, "Save the plot", f"{self._name}.png", kinds):
-            save_figure(self.report.figure(), path, overwrite=True)
+            with reading(self.report):
+                save_figure(self.report.figure(), path, overwrite=True)
             self.bar.say(f"Wrote {path}.")
 
 

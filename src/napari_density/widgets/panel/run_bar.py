@@ -7,6 +7,7 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtGui import QFont, QTextCharFormat
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
+from napari_density.model.inputs import reading
 from napari_density.widgets.controls.callbacks import when_gone
 from napari_density.widgets.controls.layout import button, column, row, tip
 from napari_density.widgets.panel.jobs import Job, in_plain_words, in_widget_words
@@ -145,7 +146,8 @@ class RunBar(QWidget):
     def start(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
         """Do `work` off the GUI thread, and give its answer to `then`. Work in hand goes on."""
         if not self.busy:
-            self._watcher.watch(work, then)
+            panel: Any = self.parentWidget()
+            self._watcher.watch(reading(panel.list_inputs())(work), then)
             self._show_progress(0.0, "Starting…")
             self._show_state()
 

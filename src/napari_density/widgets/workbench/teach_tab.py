@@ -13,6 +13,7 @@ from napari_density.layers import examples as editing
 from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reading
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.settings import Settings
 from napari_density.pipeline.segmentation.teaching import teach
@@ -165,7 +166,8 @@ class TeachTab(QScrollArea):
         if path := ask_new_file(
             self, "Save examples", f"{file_stem(found.labels.name)}.tif", _FILES
         ):
-            found.save(path)
+            with reading(self._bench.list_inputs()):
+                found.save(path)
             self.bar.say(f"Saved {path.name}.")
 
     @shows_errors

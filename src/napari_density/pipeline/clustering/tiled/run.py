@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -23,12 +22,13 @@ from napari_density.io.tables.streaming import (
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import protect
 from napari_density.model.memory import require_memory
 from napari_density.model.point_options import PointOptions
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.tiled_point_result import TiledPointResult
-from napari_density.model.whole_files import FilePath, written_whole
+from napari_density.model.whole_files import OF_POINTS, FilePath, written_together
 from napari_density.neighbours.arrays import inverted
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.ordering import lexicographic_order
@@ -77,16 +77,15 @@ def cluster_in_tiles(
 ) -> TiledPointResult:
     """What `cluster` does when it is given `output`. It passes itself as `in_memory`."""
     began = time.perf_counter()
-    paths = _checked_outputs(table, output)
+    paths = _checked_outputs(output)
     if not isinstance(frames, str | None):
         raise _needs_all_rows("An array of frames", "Give the name of their column.")
     plan_in = partial(_plan, method, options, settings)
     plan_in(as_settings(settings).unit if settings else None)  # refuses before any row is read
-    with reporting(progress), ExitStack() as files:
-        # The rows take their final name last, so a run that has them has everything.
-        rows_draft, table_draft, settings_draft = (
-            files.enter_context(written_whole(each, overwrite=overwrite)) for each in paths
-        )
+    protect([Path(table)] if isinstance(table, str | PathLike) else [])  # it may be a folder
+    kinds = dict(zip(paths, ("", OF_POINTS, ""), strict=True))
+    with reporting(progress), written_together(kinds, overwrite) as drafts:
+        rows_draft, table_draft, settings_draft = drafts
         (scratch := rows_draft.with_name("scratch")).mkdir()
         with stage("Reading points", 0, 0.1):
             stream = open_table(table, scratch)
@@ -133,7 +132,7 @@ def cluster_in_tiles(
     )
 
 
-def _checked_outputs(table: Any, output: FilePath | None) -> list[Path]:
+def _checked_outputs(output: FilePath | None) -> list[Path]:
     """The files of the rows, the clusters and the settings."""
     if output is None:
         raise InputError(
@@ -143,11 +142,7 @@ def _checked_outputs(table: Any, output: FilePath | None) -> list[Path]:
     path = Path(output).absolute()
     if path.suffix.lower() not in (*PARQUET_SUFFIXES, ".csv"):
         raise InputError(f"output must end in .parquet or .csv, and {path.name} does not.")
-    paths = [path, *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json"))]
-    for each in paths if isinstance(table, str | PathLike) else ():
-        if each.resolve().is_relative_to(Path(table).resolve()):
-            raise InputError(f"The output {each} would change the input. Choose another place.")
-    return paths
+    return [path, *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json"))]
 
 
 def _plan(

@@ -20,6 +20,7 @@ from napari_density.io.figures import save_report
 from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath
@@ -86,12 +87,13 @@ class Comparison:
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_comparison.png, NAME_comparison.csv and NAME_agreement.csv."""
         tables = {"comparison": self.table, "agreement": self.agreement.reset_index()}
-        return save_report(self.figure(), tables, folder, name, overwrite)
+        return save_report(self, tables, folder, name, overwrite)
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.summary}>"
 
 
+@reads_arguments
 def compare(
     data: Any,
     methods: Iterable[Method | str] | None = None,

@@ -20,6 +20,7 @@ from napari_density.images.targets import TARGETS
 from napari_density.io.figures import save_report
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
@@ -84,12 +85,13 @@ class ResolutionReport:
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_resolution.png and NAME_resolution.csv."""
-        return save_report(self.figure(), {"resolution": self.table}, folder, name, overwrite)
+        return save_report(self, {"resolution": self.table}, folder, name, overwrite)
 
     def __repr__(self) -> str:
         return f"<ResolutionReport: {self.summary}>"
 
 
+@reads_arguments
 def resolution_report(
     data: Any,
     method: Method | str | None = None,
