@@ -28,20 +28,18 @@ def refuse_loss(path: Path, overwrite: bool, kind: str = "") -> None:
 
     Every write passes here. `kind` is what is to take the place, as `_kind_of` names it.
     """
-    if source := find_input(path):
-        raise InputError(f"Writing {path} would change the input {source}. Choose another place.")
-    if not path.exists():
-        return
-    if not overwrite:
-        raise InputError(
-            f"{path} exists already. Choose another place, or ask to overwrite it "
-            "(overwrite=True, or --overwrite)."
-        )
-    found = _kind_of(path)
+    found = _kind_of(path) if overwrite and path.exists() else kind
     if found != kind and (kind == STORE or path.is_dir() or (found and kind)):
         raise InputError(
             f"{path} is {found or 'a file'}, not {kind or 'a file'}, so it is not replaced. "
             "Choose another place."
+        )
+    if source := find_input(path):
+        raise InputError(f"Writing {path} would change the input {source}. Choose another place.")
+    if path.exists() and not overwrite:
+        raise InputError(
+            f"{path} exists already. Choose another place, or ask to overwrite it "
+            "(overwrite=True, or --overwrite)."
         )
 
 
