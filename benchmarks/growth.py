@@ -122,15 +122,15 @@ def start() -> None:
     scripts |= {name: f"{points}; nd.{method!r}.fit(points)" for name, method in METHODS.items()}
     scripts["cluster"] = "nd.cluster('sample_images/localisations.csv')"
     scripts["segment"] = "nd.segment('sample_images/nuclei_2d.tif')"
-    row("from the start of Python", "first ever, s", "later, s")
+    row("from the start of Python", "first ever, CPU s", "later, CPU s")
     for name, script in scripts.items():
         times = []
         with tempfile.TemporaryDirectory() as cache:
             for _ in range(2):
-                began = time.perf_counter()
+                began = sum(os.times()[2:4])
                 command = [sys.executable, "-c", f"import napari_density as nd; {script}"]
                 subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-                times.append(time.perf_counter() - began)
+                times.append(sum(os.times()[2:4]) - began)
         row(name, *times)
 
 

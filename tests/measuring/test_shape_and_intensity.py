@@ -12,6 +12,7 @@ from skimage.measure import regionprops_table
 from skimage.segmentation import expand_labels
 
 import napari_density as nd
+from napari_density.model.settings import Settings
 from napari_density.pipeline.measure import measure, remeasured
 from napari_density.pipeline.measuring import windows
 
@@ -88,7 +89,7 @@ def test_objects_that_fill_the_image_have_no_background():
 def test_a_ring_is_the_band_that_is_nearest_to_its_object():
     labels = discs()
     image = np.random.default_rng(0).random((2, *labels.shape)) + 1
-    table = measure(labels, image, ring=2.5, spacing=0.5).table
+    table = measure(labels, image, ring=2.5, spacing=0.5, background=0).table
     rings = expand_labels(labels, 5) - labels
     np.testing.assert_allclose(table["ring_area"], np.bincount(rings.ravel())[1:] * 0.25)
     np.testing.assert_allclose(
@@ -109,7 +110,7 @@ def test_a_ring_keeps_to_the_mask():
 
 def test_nucleus_and_cytoplasm_are_measured_apart():
     cells, nuclei = discs(), discs(centres=((20, 20), (20, 41)), radius=3)
-    table = measure(cells, np.where(nuclei, 60, 20), nuclei=nuclei).table
+    table = measure(cells, 100 + np.where(nuclei, 60, 20) * (cells > 0), nuclei=nuclei).table
     assert table["nucleus_area"].tolist() == [29, 29, 0]
     assert (table["nucleus_area"] + table["cytoplasm_area"]).equals(table["area"])
     np.testing.assert_array_equal(table["nucleus_cytoplasm_ratio"], [3, 3, np.nan])
@@ -162,9 +163,60 @@ def test_channels_are_found_on_either_side_and_files_state_their_pixels(tmp_path
     assert result.table["area"].equals(first["area"] / 4) and result.units["perimeter"] == "µm"
 
 
-def test_the_parts_of_a_boolean_mask_are_its_objects():
-    assert measure(discs() > 0, discs()).table["mean_intensity"].tolist() == [1, 2, 3]
-    assert "labels > 0" in measure(255 * (discs() > 0), discs()).summary
+@pytest.mark.parametrize("inside", [True, 1, 1.0, np.uint8(255), 255, np.uint16(65535)])
+def test_the_parts_of_a_mask_are_its_objects(inside):
+    mask = (discs() > 0) * inside
+    for given in (mask, da.from_array(mask, 25)):
+        result = measure(given, discs())
+        assert result.table["mean_intensity"].tolist() == [1, 2, 3] and "mask" in result.summary
+        assert np.array_equal(result.labels, discs())
+    spots = (discs(radius=1) > 0) * inside
+    assert measure(discs(), discs(), spots=spots).table["spot_count"].tolist() == [1, 1, 1]
+
+
+def test_a_mask_is_split_frame_by_frame_and_other_ids_are_kept():
+    movie = np.stack([discs() > 0, np.ones_like(discs(), bool)]).astype(np.uint8)
+    assert measure(movie, movie, axes="TYX").table["frame"].tolist() == [0, 0, 0, 1]
+    assert measure(7 * (discs() > 0), discs()).table["label"].tolist() == [7]
+    assert measure(255 * (discs() == 1), discs()).table["label"].tolist() == [255]
+
+
+def cells_on(offset, noise=8):
+    """Nuclei at 600 and cytoplasm at 200 above the offset, over three fifths of the field."""
+    y, x = np.indices((240, 240))
+    radius, ids = np.hypot(y % 60 - 30, x % 60 - 30), 1 + y // 60 * 4 + x // 60
+    image = offset + 200 * (radius < 26) + 400 * (radius < 9)
+    image = image + np.random.default_rng(0).normal(0, noise, image.shape)
+    return image, ids * (radius < 9), ids * (radius < 26)
+
+
+@pytest.mark.parametrize("noise", [0, 30])
+def test_ratios_are_of_the_signal_above_each_frames_and_channels_background(noise):
+    offsets = np.array([[0, 100], [2000, 500]])
+    _, nuclei, cells = cells_on(0)
+    movie = np.array([[cells_on(offset, noise)[0] for offset in frame] for frame in offsets])
+    for labels, keywords in (nuclei, {"ring": 4}), (cells, {"nuclei": nuclei}):
+        table = measure(labels, movie, axes="TCYX", **keywords).table
+        np.testing.assert_allclose(table.filter(like="_ratio"), np.full((32, 2), 3), rtol=0.04)
+        found = table.filter(like="background_intensity")
+        np.testing.assert_allclose(found, offsets[table["frame"]], atol=2)
+
+
+def test_padding_is_no_background_and_an_empty_ring_gives_a_large_ratio():
+    image, nuclei, cells = cells_on(100)
+    padded = measure(np.pad(nuclei, 30), np.pad(image, 30), ring=4).table
+    np.testing.assert_allclose(padded["ring_ratio"], 3, rtol=0.02)
+    assert (measure(cells, image, ring=2).table["ring_ratio"] > 50).all()
+
+
+def test_an_earlier_gate_on_a_ratio_keeps_its_classes():
+    image, nuclei, _ = cells_on(200)
+    now = measure(nuclei, image, ring=4, gate="even: ring_ratio < 2.5")
+    saved = now.settings.model_dump()
+    del saved["requested"]["background"], saved["resolved"]["background"]
+    then = measure(nuclei, image, settings=Settings.model_validate(saved))
+    np.testing.assert_allclose(then.table["ring_ratio"], 2, rtol=0.02)
+    assert then.table["even"].all() and not now.table["even"].any()
 
 
 def test_no_objects_give_the_same_columns():

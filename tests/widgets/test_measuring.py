@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import tifffile
 from label_images import discs
+from napari.layers._source import layer_source
 from qtpy.QtCore import Qt
 
 import napari_density as nd
@@ -45,6 +46,26 @@ def test_the_dock_measures_as_python_does(measuring, model, user):
     )
     pd.testing.assert_frame_equal(measuring.outcome.result.table, expected.table)
     assert model.layers["masks"].features["spot_count"].tolist()[1:] == [1, 0, 1]
+
+
+def test_the_parts_of_a_mask_get_a_layer_of_their_own(measuring, model, user):
+    model.layers["masks"].data = mask = np.uint8(255) * (LABELS > 0)
+    for _ in range(2):
+        assert user.press(measuring).startswith("3 objects")
+    assert len(model.layers) == 3 and np.array_equal(model.layers[-1].data, LABELS)
+    assert np.array_equal(model.layers["masks"].data, mask)
+
+
+def test_saving_never_replaces_the_file_of_the_labels(opened, model, user, tmp_path):
+    tifffile.imwrite(path := tmp_path / "image_labels.tif", LABELS)
+    model.add_image(IMAGE, name="image")
+    with layer_source(path=str(path)):
+        model.add_labels(LABELS.copy())
+    panel, before = opened(MeasureLabels), path.read_bytes()
+    user.click(panel.overwrite)
+    user.picks(tmp_path)
+    assert "would change the input" in user.press(panel, panel.save)
+    assert path.read_bytes() == before
 
 
 def test_the_users_labels_and_features_are_never_changed(measuring, model, user):

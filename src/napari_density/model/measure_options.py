@@ -22,6 +22,13 @@ class MeasureOptions(Options):
         unset="none",
         gt=0,
     )
+    background: float | None = parameter(
+        None,
+        "Background",
+        "The pixel value where there is no cell, such as the camera's offset, which ratios leave "
+        "out. Unset, each channel's is that of the darkest unlabelled parts of the frame.",
+        advanced=True,
+    )
     spots: int | str | None = parameter(
         None,
         "Count spots in",

@@ -95,6 +95,16 @@ class Settings(BaseModel):
             f"{package_version()}, so the result may differ from the one that they gave then.",
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_gated_ratios(cls, saved: Any) -> Any:
+        """A gate that was set while ratios included the background holds for such ratios only."""
+        asked = saved.get("requested") if isinstance(saved, dict) else None
+        is_old = isinstance(asked, dict) and "ring" in asked and "background" not in asked
+        if is_old and "_ratio" in str(saved["requested"].get("gate")):
+            return saved | {"requested": saved["requested"] | {"background": 0}}
+        return saved
+
     def reusing(self, reuse: Reuse) -> Self:
         """A copy that keeps more or less of what was resolved."""
         try:

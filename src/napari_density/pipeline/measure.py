@@ -16,7 +16,7 @@ from napari_density.model.inputs import reads_arguments
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.parameters import takes_options
 from napari_density.model.picture import Picture, Spacing
-from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.progress import ProgressCallback, aside, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
 from napari_density.pipeline.measuring.tables import measure_labels
@@ -25,6 +25,8 @@ from napari_density.pipeline.plan import as_settings
 from napari_density.pipeline.segmentation.inputs import as_mask, image_from
 from napari_density.pipeline.segmentation.run import spot_table
 from napari_density.pipeline.segmentation.spots import take_given_spots
+
+WAS_MASK = "The labels are a mask, so each of its separate parts is one object."
 
 
 @reads_arguments
@@ -51,7 +53,8 @@ def measure(
     labels
         An array (NumPy, Dask or Zarr), a file or a result of `segment`. It has the image's shape
         without the channels, and 0 is background. Ids are kept as they are. Labels of one frame
-        serve every frame of a time-lapse. The connected parts of a Boolean array are its objects.
+        serve every frame of a time-lapse. A mask, whose only other value is 1, 255 or 65535, has
+        its connected parts numbered.
     image
         An array, a `Picture` or the path of a file.
     axes
@@ -80,10 +83,10 @@ def measure(
     >>> import napari_density as nd
     >>> labels = np.zeros((20, 20), int)
     >>> labels[5:15, 5:15] = 7
-    >>> table = nd.measure(labels, np.where(labels, 30, 10), ring=2).table
-    >>> table[["label", "area", "mean_above_background", "ring_ratio"]]
-       label   area  mean_above_background  ring_ratio
-    0      7  100.0                   20.0         3.0
+    >>> table = nd.measure(labels, np.where(labels, 30, 10)).table
+    >>> table[["label", "area", "mean_above_background"]]
+       label   area  mean_above_background
+    0      7  100.0                   20.0
     """
     began = time.perf_counter()
     if isinstance(labels, ImageResult):
@@ -93,11 +96,14 @@ def measure(
     given_spots = take_given_spots(options)
     saved = None if settings is None else as_settings(settings)
     asked = _options(options, saved, image.unit)
-    placed = _placed(_connected(array) if array.dtype == bool else array, image, "labels")
+    placed = _placed(array, image, "labels")
     region = None if mask is None else as_mask(mask, image)
     cores = None if nuclei is None else _placed(_array_of(nuclei), image, "nuclei")
     labelled = LabelledImage(image, placed, region, cores)
     with reporting(progress):
+        if not isinstance(labels, ImageResult):
+            with aside():
+                labelled = labelled.split_mask()
         share = 0.0 if asked.spots is None else 0.7
         with stage("Finding spots", 0.0, share):
             width = None if asked.spots is None else _usual_width(labelled)
@@ -105,11 +111,10 @@ def measure(
         with stage("Measuring", share, 1.0):
             measured = measure_labels(labelled, asked, spots)
     notes = (saved.version_notes() if saved else ()) + measured.notes
-    if measured.table["label"].tolist() == [np.iinfo(np.uint8).max]:
-        notes += ("The only label is 255. To measure the parts of a mask apart, give labels > 0.",)
+    notes += (WAS_MASK,) * (labelled.labels is not placed)
     values = asked.model_dump(mode="json")
     return ImageResult(
-        labels=placed.data,
+        labels=labelled.labels.data,
         **measured._replace(nuclei=cores and cores.data).fields(),
         settings=Settings(
             task="measure",
@@ -159,7 +164,7 @@ def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) ->
 
 def _usual_width(labelled: LabelledImage) -> float | None:
     """The median side of the objects' boxes, within a plane."""
-    extents = labelled.extents()
+    extents = labelled.extents
     sides = ((extents.last - extents.first + 1) * labelled.image.spacing_zyx)[:, 1:]
     return float(np.median(sides)) if sides.size else None
 
@@ -175,12 +180,6 @@ def _array_of(labels: Any) -> Any:
     if array.dtype.kind not in "buif":
         raise InputError(f"Labels are an array of whole numbers, not of {array.dtype}.")
     return array
-
-
-def _connected(mask: Any) -> np.ndarray:
-    from skimage.measure import label
-
-    return label(np.asarray(mask))
 
 
 def _image_under(

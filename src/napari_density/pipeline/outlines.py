@@ -68,7 +68,7 @@ def _outlines(result: ImageResult) -> Iterator[Outline]:
     labels = Picture(result.labels, result.axes)
     labelled = LabelledImage(labels, labels)
     with stage("Finding the objects", 0.0, 0.2):
-        extents = labelled.extents()
+        extents = labelled.extents
     classes = [gate.name for gate in result.gates]
     numbers = result.table.select_dtypes("number")
     names, values = list(numbers), numbers.to_numpy(float)

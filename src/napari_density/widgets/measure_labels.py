@@ -15,12 +15,13 @@ from napari_density.layers.measuring import (
     show_parts,
     spots_among,
 )
+from napari_density.layers.output_layers import OutputLayers, output_layers
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.results import counted
 from napari_density.pipeline.export import save_results
-from napari_density.pipeline.measure import measure
+from napari_density.pipeline.measure import WAS_MASK, measure
 from napari_density.widgets.controls.dialogs import ask_folder, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import Form
@@ -38,7 +39,7 @@ class LastMeasurement(NamedTuple):
     layer: Layer
     source: ImageSource
     result: ImageResult
-    output: BorrowedLabels
+    output: OutputLayers
 
 
 class MeasureLabels(Panel):
@@ -120,9 +121,13 @@ class MeasureLabels(Panel):
             return measure(labels, image, **where, **keywords)
 
         def show(_image: Layer, result: ImageResult) -> None:
-            describe_objects(layer, result)
+            if WAS_MASK in result.notes:  # its own pixels do not tell the objects apart
+                output = output_layers(layer, "parts")
+                output.show(self.viewer, source.layers(result))
+            else:
+                describe_objects(layer, result)
+                output = BorrowedLabels(layer, result.table["label"].unique())
             show_parts(self.viewer, layer, source, result)
-            output = BorrowedLabels(layer, result.table["label"].unique())
             self.set_outcome(LastMeasurement(layer, source, result, output))
             self.bar.sum_up(result.summary)
             then()

@@ -106,27 +106,17 @@ class Measurer:
             columns["dab_optical_density"] = _dab_density(values, objects, self.white)
         if self.ring:
             columns |= self._part("ring", around.ring(self.ring), values)
-            columns |= self._ratios("ring_ratio", columns, "", "ring_")
         if nuclei is not None:
             in_nucleus = nuclei.reshape(shape) != 0
             nucleus = PixelGroups.of(numbers * in_nucleus, len(ids))
             cytoplasm = PixelGroups.of(numbers * ~in_nucleus, len(ids))
             columns |= self._part("nucleus", nucleus, values)
             columns |= self._part("cytoplasm", cytoplasm, values)
-            columns |= self._ratios("nucleus_cytoplasm_ratio", columns, "nucleus_", "cytoplasm_")
         return columns
 
     def _part(self, name: str, part: PixelGroups, values: np.ndarray) -> Columns:
         means = [{f"{name}_mean_intensity": part.means(channel)} for channel in values]
         return {f"{name}_{self.size_name}": part.sizes * self.pixel_size} | self._by_channel(means)
-
-    def _ratios(self, name: str, columns: Columns, upper: str, lower: str) -> Columns:
-        """Of the mean intensities of two parts. A ratio to 0 is missing, not infinite."""
-        means = (self.of_channels(f"{part}mean_intensity") for part in (upper, lower))
-        return {
-            ratio: columns[above] / np.where(columns[below] == 0, np.nan, columns[below])
-            for ratio, above, below in zip(self.of_channels(name), *means, strict=True)
-        }
 
     def _by_channel(self, channels: list[Columns]) -> Columns:
         return {

@@ -37,7 +37,7 @@ def units_of(table: pd.DataFrame, unit: str | None) -> dict[str, str]:
 def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame, int]:
     """Every measurement, and the number of objects too large for more than their sums."""
     with stage("Finding the objects", 0.0, 0.15):
-        extents = scene.extents()
+        extents = scene.extents
     groups = scene.neighbourhoods(extents, measurer.margin)
     fitting = [(rows, window) for rows, window in groups if pixels_in(window) <= scene.most_pixels]
     readings = [
@@ -62,7 +62,7 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
 
 def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     """Each object's place, size and brightness."""
-    extents = scene.extents()
+    extents = scene.extents
     return pd.DataFrame(_places(scene.image, measurer, extents) | _summed(scene, measurer, extents))
 
 

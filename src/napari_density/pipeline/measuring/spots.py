@@ -18,7 +18,7 @@ _CIRCLE = np.column_stack([np.zeros_like(_ANGLES), np.sin(_ANGLES), np.cos(_ANGL
 
 def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
     """A row for each labelled spot, with its place, size and intensities."""
-    table = brief_table(LabelledImage(image, labels), measurer_for(image))
+    table = brief_table(LabelledImage(image, labels).split_mask(), measurer_for(image))
     return table.rename(columns={"label": "spot"})
 
 

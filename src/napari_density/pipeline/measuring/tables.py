@@ -12,6 +12,7 @@ from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.picture import Picture
 from napari_density.model.results import counted
 from napari_density.pipeline.measuring.objects import measurer_for, object_table, units_of
+from napari_density.pipeline.measuring.ratios import add_ratios
 from napari_density.pipeline.measuring.spots import with_spots
 from napari_density.pipeline.measuring.windows import LabelledImage
 
@@ -66,6 +67,7 @@ def measure_labels(
     """Measure every object, count its `spots`, and apply the gates."""
     measurer = measurer_for(scene.image, options.ring)
     table, too_large = object_table(scene, measurer)
+    table = add_ratios(table, scene, measurer, options.background)
     if spots is not None:
         table, spots = with_spots(table, spots, scene)
     table.attrs["units"] = units_of(table, scene.image.unit)

@@ -1,7 +1,7 @@
 """Reading an image and its labels in windows: first to find the objects, then around them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, prod
 from typing import Any, NamedTuple
@@ -13,14 +13,16 @@ from napari_density.images.measuring.extents import Extents
 from napari_density.images.measuring.groups import numbered_from_one
 from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
-from napari_density.model.memory import available_memory
-from napari_density.model.picture import Picture, Window
+from napari_density.model.memory import available_memory, require_memory
+from napari_density.model.picture import Picture, Window, reorder
 from napari_density.model.progress import stage
 from napari_density.pipeline.dask_tasks import compute, lazily_cut
 
 TILE_PIXELS = 2048**2
 _BYTES_PER_PIXEL = 56  # beside the image's own
+_BYTES_TO_SPLIT = 14
 _MEMORY_SHARE = 0.5
+_MASK_VALUES = {1}, {2**8 - 1}, {2**16 - 1}
 
 
 class Reading(NamedTuple):
@@ -82,6 +84,7 @@ class LabelledImage:
                 answers.append(function(*(i and i.cut(frame, window).data for i in images)))
         return answers
 
+    @cached_property
     def extents(self) -> Extents:
         """Where every object lies, from the labels alone."""
         readings = []
@@ -90,6 +93,23 @@ class LabelledImage:
             find = partial(_extents_in, self.image.shape_zyx, core, window)
             readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
         return Extents.joined(self.read(readings, self.labels, self.mask))
+
+    def split_mask(self) -> "LabelledImage":
+        """Where the labels are a mask, the same with a label for each part of it in each frame."""
+        is_boolean = self.labels.data.dtype == bool
+        if not is_boolean and {*self.extents.ids.tolist()} not in _MASK_VALUES:
+            return self
+        from skimage.measure import label
+
+        shape = self.labels.n_frames, *self.labels.shape_zyx
+        require_memory(_BYTES_TO_SPLIT * prod(shape), "Numbering this mask", "Give labels instead.")
+        parts = np.empty(shape, np.int32)
+        for frame in range(len(parts)):
+            parts[frame] = label(self.labels.read(frame)[0] != 0)
+        if parts.max() == 1 and not is_boolean:  # one object keeps its id
+            return self
+        axes = self.labels.axes
+        return replace(self, labels=Picture(reorder(parts, "TZYX", axes), axes))
 
     def neighbourhoods(
         self, extents: Extents, margin: Sequence[int]
