@@ -251,6 +251,14 @@ def test_files_that_are_redone_take_their_places_in_the_plate(plate):
     assert counts("summary_2.csv")["a.tif"] == 0
 
 
+def test_the_overviews_of_images_outlast_a_run_on_tables(plate):
+    shutil.copy("a.csv", "plate/e.csv")
+    assert (
+        nd.cluster_files("plate", "out", METHOD, overwrite=True).combined.name == "combined_2.csv"
+    )
+    assert counts()["a.tif"] == 16
+
+
 def test_corrected_labels_are_kept_and_counted(plate):
     def run():
         batch = nd.segment_files("plate", "out", outlines="geojson", gate="any: area > 1")

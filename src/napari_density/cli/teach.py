@@ -20,18 +20,9 @@ def _add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("images", type=Path, help="An image, or a folder of them.")
     add(
-        "labels",
-        type=Path,
-        help="Its labels, or a folder of label images named as the images are.",
+        "labels", type=Path, help="Its labels, or a folder of label images named as the images are."
     )
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE",
-        help="The settings to write.",
-    )
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="The settings to write.")
     add(
         "--masks",
         type=Path,

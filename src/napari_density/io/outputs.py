@@ -12,15 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_density.io.results import (
-    ENDINGS,
-    LABEL_STORE,
-    LABELS,
-    POINTS,
-    SETTINGS,
-    TABLE,
-    in_order,
-)
+from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, in_order
 from napari_density.model.errors import InputError
 from napari_density.model.inputs import find_input
 from napari_density.model.settings import UNRECORDED, Settings, package_version
@@ -59,36 +51,27 @@ class Outputs:
 
     def files_from(self, origin: str, untouched: bool) -> list[Path]:
         """The files, if all were made from `origin`; if `untouched`, none edited since."""
+        paths = list(map(self.path, endings := self.endings_from(origin)))
+        is_whole = all(map(Path.exists, paths))
+        return paths if is_whole and not (untouched and any(map(self.is_edited, endings))) else []
+
+    def endings_from(self, origin: str | None) -> list[str]:
+        """Those that the receipt lists, if it is for `origin`."""
         receipt = self.receipt
-        endings = receipt.get("files", {}) if receipt.get("origin") == origin else {}
-        whole = all(
-            self.path(e).exists() and not (untouched and self.is_edited(e)) for e in endings
-        )
-        return list(map(self.path, endings)) if whole else []
+        return list(receipt["files"]) if origin and receipt.get("origin") == origin else []
 
     def is_edited(self, ending: str) -> bool:
         """Whether a file differs from what a run wrote. A copy has only another date."""
         path, receipt = self.path(ending), self.receipt
         made, digest = receipt["files"][ending], receipt.get("digests", {}).get(ending)
-        if not path.exists() or (now := stamp(path)) == made:
-            return False
-        return content_digest(path) != digest if digest else now[0] != made[0]
-
-    def find_correction(self, origin: str) -> Path | None:
-        """The labels that were made from `origin`, if they have been edited since."""
-        own = self.receipt["files"] if self.receipt.get("origin") == origin else ()
-        edited = (e for e in (LABELS, LABEL_STORE) if e in own and self.is_edited(e))
-        return next(map(self.path, edited), None)
+        return path.exists() and stamp(path) != made and content_digest(path) != digest
 
     def refuse_loss(self, kinds: Mapping[str, str], origin: str | None, overwrite: bool) -> None:
-        """Stop if files of these endings and kinds would lose others than the same origin's."""
-        receipt = self.receipt
-        if origin and receipt.get("origin") == origin and not overwrite:
-            kinds = {ending: kinds[ending] for ending in kinds.keys() - receipt["files"]}
-        elif not overwrite:
-            kinds = dict.fromkeys(receipt.get("files", ()), "") | dict(kinds)
-        for ending in in_order(set(kinds)):
-            refuse_loss(self.path(ending), overwrite, kinds[ending])
+        """Stop if files of these endings and kinds would lose any that are not from `origin`."""
+        others = set() if overwrite else set(self.receipt.get("files", ()))
+        own = [] if overwrite else self.endings_from(origin)
+        for ending in in_order((others | kinds.keys()).difference(own)):
+            refuse_loss(self.path(ending), overwrite, kinds.get(ending, ""))
 
     @contextmanager
     def drafted(
@@ -103,20 +86,20 @@ class Outputs:
             draft.require_own()
             made = {ending: draft.folder / ending for ending in drafted_endings(draft.folder)}
             earlier = self.receipt
-            if not overwrite:
-                self.refuse_loss(dict.fromkeys(made, ""), origin, False)
-            # An earlier run's file gives way only if it is no more than an outdated result.
-            is_alike = (POINTS in made) == (POINTS in earlier.get("files", ()))
-            old = {e for e in earlier.get("files", ()) if self.path(e).exists()}
-            kept = {e for e in old if self.is_edited(e) or find_input(self.path(e)) or not is_alike}
-            kept = kept - made.keys() if overwrite else kept | (old - made.keys())
+            old = {ending for ending in earlier.get("files", ()) if self.path(ending).exists()}
+            kept = {e for e in old if self.is_edited(e) or find_input(self.path(e))}
+            if overwrite:  # of the files that it does not write, outdated ones of its kind go
+                is_alike = (POINTS in made) == (POINTS in earlier.get("files", ()))
+                kept = (kept if is_alike else old) - made.keys()
+            else:
+                self.refuse_loss(dict.fromkeys(made, ""), origin, overwrite)
+                kept |= old - made.keys()
             own = {ending: path for ending, path in made.items() if ending not in kept}
+            listed = in_order({*own} if overwrite else {*own, *kept})
             known = {"origin": origin, "version": package_version(), **record}
             for key, describe in ("files", stamp), ("digests", content_digest):
-                found = {e: describe(path) for e, path in own.items()}
-                if not overwrite:
-                    found |= {e: value for e, value in earlier.get(key, {}).items() if e in kept}
-                known[key] = {ending: found[ending] for ending in in_order(set(found))}
+                before = earlier.get(key, {})
+                known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
             (receipt := draft.folder / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
             moves = {self.path(e): own.get(e) for e in in_order((old | own.keys()) - kept)}

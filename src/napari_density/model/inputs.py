@@ -49,7 +49,7 @@ def reads_arguments(call: CallT) -> CallT:
 
     @wraps(call)
     def protected(*arguments: Any, **keywords: Any) -> Any:
-        arguments, keywords = expand_home(arguments), expand_home(keywords)
+        arguments, keywords = tuple(map(expand_home, arguments)), expand_home(keywords)
         with reading(arguments, keywords | {"output": None, "progress": None}):
             answer = call(*arguments, **keywords)
             vars(answer)["_inputs"] = tuple(_inputs.get().values())
@@ -62,7 +62,7 @@ def expand_home(value: Any) -> Any:
     """A value, or those in a list or mapping, with the home folder in the place of a leading ~."""
     if type(value) is dict:
         return {name: expand_home(each) for name, each in value.items()}
-    if type(value) in (list, tuple) and any(isinstance(v, str | os.PathLike | list) for v in value):
+    if type(value) in (list, tuple) and not _is_numbers(value):
         return type(value)(map(expand_home, value))
     if not (isinstance(value, str | os.PathLike) and os.fspath(value).startswith("~")):
         return value
@@ -79,6 +79,13 @@ def find_input(path: Path) -> Path | None:
     return next(filter(None, [*around, *within]), None)
 
 
+def _is_numbers(value: Any) -> bool:
+    """Whether it is a number, or a list of rows of them, which may be long."""
+    while isinstance(value, list) and value:
+        value = value[0][0] if isinstance(value[0], tuple) and value[0] else value[0]
+    return isinstance(value, float | int)
+
+
 def _identify(path: Path) -> object:
     """The same for all spellings of a file, as where letter case does not count."""
     state = path.stat()
@@ -89,7 +96,7 @@ def find_files(sources: Any) -> Iterator[Path]:
     """Every file or store that is named within the sources, Dask's graphs included."""
     waiting, seen = [sources], {}
     while waiting:
-        if id(each := waiting.pop()) in seen or isinstance(each, float | int):
+        if id(each := waiting.pop()) in seen or _is_numbers(each):
             continue
         seen[id(each)], package = each, type(each).__module__.partition(".")[0]
         if isinstance(each, str | os.PathLike):

@@ -20,7 +20,9 @@ from napari_density.model.inputs import find_input, full_path
 STORE, OF_IMAGE, OF_POINTS = "a store of labels", "an image's table", "a table of clusters"
 _OWNER = ".own"
 """The file in a draft that names the machine and the process at work on it."""
-_OF_A_STORE = re.compile(r"(\d+/)?zarr\.json|\d+/(c/)?[\d./]+|(.*/)?\.(z[a-z]+|DS_Store)")
+_OF_A_STORE = re.compile(
+    r"\d+/(c/)?[\d./]+|(\d+/)?zarr\.json|.*\.(zarray|zattrs|zgroup|partial|DS_Store)"
+)
 
 
 def refuse_loss(path: Path, overwrite: bool, kind: str = "") -> None:
@@ -46,8 +48,8 @@ def refuse_loss(path: Path, overwrite: bool, kind: str = "") -> None:
 def _kind_of(path: Path) -> str:
     """Empty for a file of no particular kind."""
     if path.is_dir():
-        files = [each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file()]
-        about = b"".join((path / f).read_bytes() for f in ("zarr.json", ".zattrs") if f in files)
+        files = (each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file())
+        about = b"".join(map(Path.read_bytes, [*path.glob("zarr.json"), *path.glob(".zattrs")]))
         is_ours = b'"image-label"' in about and all(map(_OF_A_STORE.fullmatch, files))
         return STORE if is_ours else "a folder with other files"
     if not path.name.endswith("table.csv"):

@@ -25,7 +25,7 @@ from napari_density.model.progress import stage
 from napari_density.model.results import Result
 from napari_density.model.settings import Settings, package_version
 from napari_density.model.units import rounded
-from napari_density.model.whole_files import OF_IMAGE, OF_POINTS
+from napari_density.model.whole_files import OF_IMAGE, OF_POINTS, STORE
 from napari_density.pipeline.clustering import cluster
 from napari_density.pipeline.export import length_unit, write_drafts
 from napari_density.pipeline.folders.batch import Outcome, Status
@@ -36,8 +36,8 @@ from napari_density.pipeline.segmentation import segment
 from napari_density.pipeline.segmentation.inputs import IMAGE_KEYWORDS, image_from
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
-_OF_IMAGES = {files.LABELS: "", files.OVERLAY: "", files.TABLE: OF_IMAGE, files.SETTINGS: ""}
-_OF_POINTS = {files.POINTS: "", files.PLOT: "", files.TABLE: OF_POINTS, files.SETTINGS: ""}
+_OF_POINTS = {files.POINTS: "", files.PLOT: "", files.TABLE: OF_POINTS}
+_OF_IMAGES = {files.LABELS: "", files.LABEL_STORE: STORE, files.OVERLAY: "", files.TABLE: OF_IMAGE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +81,13 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 
 def _run(job: FileJob, may_tile: bool) -> Outcome | None:
-    origin = _origin(job)
-    corrected, digest = None, None
-    if not job.overwrite and (edited := job.outputs.find_correction(origin)):
-        with suppress(InputError):  # what is no image holds nothing to count
-            corrected, digest = read_pixels(edited), content_digest(edited)
-    earlier = job.outputs.receipt
-    if digest == earlier.get("correction") and (skipped := _skipped(job, origin)):
+    origin, outputs = _origin(job), job.outputs
+    endings, corrected, digest = set(outputs.endings_from(origin)), None, None
+    for ending in () if job.overwrite else endings & {files.LABELS, files.LABEL_STORE}:
+        if outputs.is_edited(ending) and not outputs.is_edited(files.SETTINGS):
+            with suppress(InputError):  # what is no image holds nothing to count
+                corrected, digest = read_pixels(path := outputs.path(ending)), content_digest(path)
+    if digest == outputs.receipt.get("correction") and (skipped := _skipped(job, origin)):
         return skipped
     if corrected is None:
         _require_room(job, origin)
@@ -95,9 +95,7 @@ def _run(job: FileJob, may_tile: bool) -> Outcome | None:
     if image and _is_large(image, job.input.path) and not may_tile:
         return None
     record: dict[str, Any] = {"correction": digest}
-    outlines = {*job.recipe.outlines}
-    if earlier.get("origin") == origin:  # those that are there must follow the labels
-        outlines |= {*files.OUTLINES.values()} & earlier["files"].keys()
+    outlines = {*job.recipe.outlines, *endings.intersection(files.OUTLINES.values())}
     with job.outputs.drafted(origin, job.overwrite, record) as drafts:
         with stage(job.input.title, 0, 0.85):
             if image and corrected is not None:
@@ -130,7 +128,7 @@ def _skipped(job: FileJob, origin: str) -> Outcome | None:
 
 def _require_room(job: FileJob, origin: str) -> None:
     """Refuse, before the work, to write over an input or over other results."""
-    kinds = _OF_POINTS if job.recipe.task == "cluster" else _OF_IMAGES
+    kinds = (_OF_POINTS if job.recipe.task == "cluster" else _OF_IMAGES) | {files.SETTINGS: ""}
     is_current = (version := job.outputs.receipt.get("version")) in (None, package_version())
     try:
         job.outputs.refuse_loss(kinds, origin if is_current else None, job.overwrite)

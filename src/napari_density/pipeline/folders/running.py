@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from os.path import commonpath
 from pathlib import Path
@@ -27,7 +28,7 @@ from napari_density.pipeline.dask_tasks import (
     as_they_finish,
     cluster_client,
 )
-from napari_density.pipeline.folders.batch import BatchResult, Outcome, Status
+from napari_density.pipeline.folders.batch import BatchResult, Outcome
 from napari_density.pipeline.folders.file_job import FileJob, run_file
 from napari_density.pipeline.folders.recipe import Recipe
 from napari_density.pipeline.folders.report import report_page
@@ -78,37 +79,39 @@ def _sum_up(
 ) -> dict[str, Path]:
     """Write the overviews. Files that are redone by name take their places in the earlier ones."""
     earlier = read_receipt(folder, files.SUMMARY)
-    members = {name: about for name, *about in earlier.get("members", ())}
-    finished = {name: each for name, each in outcomes.items() if each.files}
-    by_name = not any(is_folder(full_path(each)) for each in named)
-    covered = []
-    if by_name and members.keys() & finished.keys():
-        recalled = {n: _recall(folder, n, n in finished, *about) for n, about in members.items()}
-        outcomes = recalled | {name: each for name, each in outcomes.items() if name not in members}
+    members = earlier.get("members", {})
+    listed: dict[str, Any] = {
+        name: {"path": str(each.path), "name": each.name, "status": each.status}
+        | {"message": each.error, "columns": dict(each.columns)}
+        for name, each in outcomes.items()
+    }
+    covered, by_name = [], not any(is_folder(full_path(each)) for each in named)
+    redone = [name for name, each in outcomes.items() if each.files and name in members]
+    if by_name and redone:
+        added = {name: about for name, about in listed.items() if name not in members}
+        listed = members | added | {name: members[name] | {"message": ""} for name in redone}
+        outcomes = {name: _recall(folder / name, about) for name, about in listed.items()}
         covered, overwrite = earlier["origins"], False
     elif by_name and len(named) == len(outcomes) == 1:
         return {}
     batch = BatchResult(list(outcomes.values()), {})
     origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
-    listed = [
-        [name, str(each.path), each.name, each.status, each.error, dict(each.columns)]
-        for name, each in outcomes.items()
-    ]
-    overwrite &= bool(origins)  # a run in which all failed has replaced nothing
+    kinds = {is_table(Path(about["path"])) for about in (*members.values(), *listed.values())}
+    # A run in which all failed has replaced nothing, and one on tables nothing of images.
+    overwrite &= bool(origins) and len(kinds) == 1
     record = {"origins": origins, "members": listed}
     return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
 
 
-def _recall(
-    folder: Path, name: str, is_redone: bool, path: str, title: str, status: Status, *rest: Any
-) -> Outcome:
-    """A file of an earlier run, with the results that it has now."""
-    (error, columns), outputs = rest, Outputs((folder / name).parent, (folder / name).name)
-    record = outputs.receipt if is_redone or not error else {}
-    if paths := outputs.files_from(record.get("origin", ""), untouched=False):
-        return Outcome(Path(path), title, "skipped", "", tuple(paths), columns, record)
-    gone = "Some of its results are gone. Run it again."
-    return Outcome(Path(path), title, status if error else "failed", error or gone, (), columns)
+def _recall(start: Path, about: dict[str, Any]) -> Outcome:
+    """A file that the overviews list, with the results that it has now."""
+    outcome = replace(Outcome(**about), path=Path(about["path"]))
+    outputs = Outputs(start.parent, start.name)
+    if outcome.message:
+        return outcome
+    if paths := outputs.files_from(outputs.receipt.get("origin", ""), untouched=False):
+        return replace(outcome, status="skipped", files=tuple(paths), record=outputs.receipt)
+    return replace(outcome, status="failed", message="Some of its results are gone. Run it again.")
 
 
 def _inputs(
