@@ -101,6 +101,10 @@ def test_a_file_and_a_folder_never_replace_one_another():
             lambda: dd.read_parquet("parts/*.parquet").repartition(npartitions=1),
             "parts/part.1.parquet",
         ),
+        (
+            lambda: dd.read_parquet(Path("parts").absolute(), filesystem="arrow"),
+            "parts/part.0.parquet",
+        ),
         (lambda: "parts", "parts/new.parquet"),
     ],
 )

@@ -105,9 +105,9 @@ def find_files(sources: Any) -> Iterator[Path]:
                 if path.is_file() or (each and any((path / m).exists() for m in _STORE_MARKS)):
                     yield path
         elif isinstance(each, FunctionType):
-            waiting += [each.__closure__, each.__defaults__]
-        elif package == "numpy":
-            waiting.append(getattr(each, "filename", None))
+            waiting += [each.__closure__, each.__defaults__, each.__code__.co_consts]
+        elif package in ("numpy", "pyarrow"):  # a mapped file, or a part of a data set
+            waiting += [getattr(each, name, None) for name in ("filename", "path")]
         elif package in _CARRIERS and not isinstance(each, type | ModuleType | FrameType):
             if package == "zarr" and isinstance(getattr(each, "root", None), Path):
                 each.root = each.root.absolute()  # or a worker would look in its own folder
