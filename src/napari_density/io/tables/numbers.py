@@ -56,28 +56,23 @@ def holds_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
     return _fits(_filled(cells), decimal).reindex(cells.index, fill_value=True).to_numpy(bool)
 
 
-def typed(cells: pd.Series, decimal: str) -> pd.Series:
+def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
     """A column of text as numbers or as truth values, if all of it is. Codes stay text."""
     head = cells.dropna().head(_FIRST_ROWS)
     if head.empty:
         return pd.Series(np.nan, cells.index)
     if head.str.fullmatch(_TRUTH).all() and cells.str.fullmatch(_TRUTH, na=False).all():
         return (cells.str.lower() == "true").astype(bool)
-    if not holds_numbers(head, decimal).all() or _are_codes(_filled(head)):
+    if not _fits(first := _filled(head), decimal).all() or _are_codes(first):
         return cells
     if decimal == "." or not cells.str.contains(".", regex=False).any():
-        with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
-            plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
-            numbers = pd.Series(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
-            if head.str.fullmatch(r"-?\d+").all():
-                with suppress(pa.ArrowInvalid):
-                    whole = plain.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-                    return whole if whole.hasnans else whole.astype(np.int64)
-            return numbers
+        plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
+        for kind in [pa.int64()] * bool(head.str.fullmatch(r"-?\d+").all()) + [pa.float64()]:
+            with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
+                with_gaps = {pa.int64(): pd.Int64Dtype()} if plain.null_count else {}
+                return plain.cast(kind).to_pandas(types_mapper=with_gaps.get).copy()
     text = _filled(cells)
-    if text.empty or not _fits(text, decimal).all():
-        return cells
-    return _parsed(text, decimal).reindex(cells.index)
+    return _parsed(text, decimal).reindex(cells.index) if _fits(text, decimal).all() else cells
 
 
 def _are_codes(text: pd.Series) -> bool:
@@ -86,8 +81,10 @@ def _are_codes(text: pd.Series) -> bool:
     return bool(wells or text.str.fullmatch(r"0\d+|\d{19,}").any())
 
 
-def with_decimal_points(cells: pd.Series) -> pd.Series:
-    """Numbers that have decimal commas, with the same digits but points."""
+def with_decimal_points(cells: pd.Series, decimal: str) -> pd.Series:
+    """Numbers with the same digits, but fit for a file that has commas between its cells."""
+    if decimal == ".":
+        return cells
     return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
 
 
@@ -110,5 +107,5 @@ def as_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
 def _parsed(text: pd.Series, decimal: str) -> pd.Series:
     grouping = "," if decimal == "." else r"\."
     plain = text.str.replace(f"{grouping}|{_GROUPING}", "", regex=True).str.replace(decimal, ".")
-    whole = plain.str.fullmatch(r"-?\d{1,18}").all()
+    whole = len(plain) and plain.str.fullmatch(r"-?\d{1,18}").all()
     return plain.astype("Int64") if whole else plain.astype(object).astype(np.float64)
