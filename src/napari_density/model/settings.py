@@ -3,12 +3,12 @@
 import json
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import full_path, reading
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion
 from napari_density.model.whole_files import FilePath, written_whole
@@ -107,6 +107,16 @@ class Settings(BaseModel):
             f"{package_version()}, so the result may differ from the one that they gave then.",
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_gated_ratios(cls, saved: Any) -> Any:
+        """A gate that was set while ratios included the background holds for such ratios only."""
+        asked = saved.get("requested") if isinstance(saved, dict) else None
+        is_old = isinstance(asked, dict) and "ring" in asked and "background" not in asked
+        if is_old and "_ratio" in str(saved["requested"].get("gate")):
+            return saved | {"requested": saved["requested"] | {"background": 0}}
+        return saved
+
     def reusing(self, reuse: Reuse) -> Self:
         """A copy that keeps more or less of what was resolved."""
         try:
@@ -135,7 +145,7 @@ class Settings(BaseModel):
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the settings as JSON."""
-        with written_whole(path, overwrite=overwrite) as draft:
+        with reading(self), written_whole(path, overwrite=overwrite) as draft:
             draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
@@ -143,7 +153,7 @@ class Settings(BaseModel):
         """Read settings that `save` wrote."""
         try:
             # json takes bytes in any Unicode encoding, with or without a byte-order mark.
-            saved = json.loads(Path(path).read_bytes())
+            saved = json.loads(full_path(path).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except ValueError as error:

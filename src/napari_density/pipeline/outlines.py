@@ -11,6 +11,7 @@ from napari_density.images.measuring.tracing import polygons_in
 from napari_density.io.outlines import Outline, write_geojson, write_imagej_rois
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
+from napari_density.model.inputs import reading
 from napari_density.model.picture import Picture
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.whole_files import FilePath, written_whole
@@ -59,16 +60,16 @@ def save_outlines(
         raise InputError("Outlines are saved from a result of segment or measure.")
     if (write := _WRITERS.get(Path(path).suffix.lower())) is None:
         raise InputError(f"End the name {path} in .zip for ImageJ, or in .geojson for QuPath.")
-    with reporting(progress), written_whole(path, overwrite=overwrite) as draft:
+    with reading(result), reporting(progress), written_whole(path, overwrite=overwrite) as draft:
         write(_outlines(result), draft)
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def _outlines(result: ImageResult) -> Iterator[Outline]:
     labels = Picture(result.labels, result.axes)
     labelled = LabelledImage(labels, labels)
     with stage("Finding the objects", 0.0, 0.2):
-        extents = labelled.extents()
+        extents = labelled.extents
     classes = [gate.name for gate in result.gates]
     numbers = result.table.select_dtypes("number")
     names, values = list(numbers), numbers.to_numpy(float)

@@ -11,6 +11,7 @@ from napari_density.io.tables.columns import PIXELS, PLANES, RawTable, numbered_
 from napari_density.io.tables.formats import open_file, read_raw
 from napari_density.io.tables.numbers import as_numbers
 from napari_density.model.errors import InputError
+from napari_density.model.inputs import reads_arguments
 from napari_density.model.point_table import ROLES, PointTable
 from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 from napari_density.model.whole_files import FilePath
@@ -40,6 +41,7 @@ def inspect_table(path: FilePath) -> TablePreview:
     return TablePreview(list(raw.rows), guesses, unit, raw.rows.head(_PREVIEW_ROWS))
 
 
+@reads_arguments
 def read_points(
     source: FilePath | pd.DataFrame,
     *,

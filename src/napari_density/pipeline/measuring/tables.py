@@ -17,6 +17,7 @@ from napari_density.pipeline.measuring.objects import (
     object_table,
     units_of,
 )
+from napari_density.pipeline.measuring.ratios import add_ratios
 from napari_density.pipeline.measuring.spots import with_spots
 from napari_density.pipeline.measuring.windows import LabelledImage
 
@@ -73,6 +74,7 @@ def measure_labels(
     table, too_large = (
         (brief_table(scene, measurer), 0) if options.is_brief else object_table(scene, measurer)
     )
+    table = add_ratios(table, scene, measurer, options.background)
     if spots is not None:
         table, spots = with_spots(table, spots, scene)
     table.attrs["units"] = units_of(table, scene.image.unit)
