@@ -30,6 +30,7 @@ validation:
 nav:
   - Install: index.md
   - Guides:
+      - guide-pixels.md
       - guide-nuclei.md
       - guide-foci.md
       - guide-translocation.md

@@ -2,7 +2,7 @@
 
     NAPARI_DENSITY_DATA=FOLDER python benchmarks/image_quality.py [TABLE ...]
 
-The tables are sources, methods, changes, ablation, notices and regions.
+The tables are sources, methods, changes, ablation, notices and pixels.
 """
 
 import sys
@@ -16,6 +16,9 @@ from image_sources import SOURCES, UNSTAINED, axes_of, data_folder, pairs, unsee
 from scipy import ndimage
 from scores import covering, object_f1
 from skimage.morphology import local_maxima
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+from workloads import mosaic
 
 import napari_density as nd
 
@@ -146,17 +149,52 @@ def notices():
         )
 
 
-def regions():
-    photographs = pairs(data_folder() / "photographs")
-    found = [
-        covering(truths, nd.segment(image, find="regions").labels) for image, truths in photographs
-    ]
-    row("regions", "images", "baseline", "covering")
-    row("photographs", len(found), felzenszwalb_covering(photographs), np.mean(found))
+def in_their_patch(truth, labels):
+    """The share of the patches' pixels whose cluster lies mainly in their own patch."""
+    table = np.zeros((labels.max() + 1, truth.max() + 1))
+    np.add.at(table, (labels, truth), 1)
+    home = np.where(np.arange(len(table)) > 0, table.argmax(axis=1), -1)
+    return np.mean((home[labels] == truth)[truth > 0])
+
+
+def clusters_of(image, method, **keywords):
+    if method != "baseline":
+        return nd.segment(image, method, find="pixels", **keywords).labels
+    found = KMeans(13, random_state=0).fit_predict(nd.pixel_features(image, **keywords))
+    return found.reshape(image.shape[:2]) + 1
+
+
+def pixels():
+    """On the seeds and photographs that were not tuned on."""
+    photographs = pairs(data_folder() / "photographs")[1::2]
+    row("pixels", "in patch", "disc masked", "ARI", "8 ch., ARI", "covering", "as regions")
+    for method in ("dbscan", "hdbscan", "meanshift", "dwgdpc", "baseline"):
+        figures = []
+        for seed in range(100, 110):
+            (image, truth), (wide, classes) = mosaic(seed), mosaic(seed, 8)
+            labels = clusters_of(image, method)
+            by_colour = clusters_of(wide, method, axes="YXC", position=False)
+            figures.append(
+                [
+                    in_their_patch(truth, labels),
+                    np.mean(labels[truth == 0] == 0),
+                    adjusted_rand_score(truth.ravel(), labels.ravel()),
+                    adjusted_rand_score(classes.ravel(), by_colour.ravel()),
+                ]
+            )
+        covered = [
+            felzenszwalb_covering(photographs)
+            if method == "baseline"
+            else np.mean(
+                [covering(t, nd.segment(i, method, find=find).labels) for i, t in photographs]
+            )
+            for find in ("pixels", "regions")
+        ]
+        row(method, *np.mean(figures, axis=0), *covered)
 
 
 if __name__ == "__main__":
-    for table in (sources, methods, changes, ablation, notices, regions):
+    for table in (sources, methods, changes, ablation, notices, pixels):
         if table.__name__ in sys.argv[1:] or not sys.argv[1:]:
             table()
             print()

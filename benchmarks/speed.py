@@ -131,6 +131,14 @@ def tissue():
     return data.immunohistochemistry()
 
 
+PIXELS = {"find": "pixels", "colour_radius": 8}
+
+
+@cache
+def tissue_rows():
+    return nd.pixel_features(tissue(), nd.DBSCAN(5.2, 36), **PIXELS)
+
+
 def million(dims: int = 2):
     return workloads.localisations(10**6, dims)
 
@@ -176,6 +184,23 @@ ROWS = {
         brute_force_neighbours,
         1,
     ),
+    "pixels of a 512² colour image, the whole call with DBSCAN": Row(
+        tissue,
+        lambda image: nd.segment(image, nd.DBSCAN(5.2, 36), **PIXELS).labels,
+        "dbscan, on the same rows",
+        lambda _: parallel_dbscan(5.2, 36)(tissue_rows()),
+        8,
+    ),
+    **{
+        f"pixels of a 512² colour image, {name} with nothing set": Row(
+            tissue,
+            lambda image, name=name: nd.segment(image, name, find="pixels").labels,
+            "quickshift",
+            quickshift,
+            1.25,
+        )
+        for name in ("dbscan", "hdbscan", "meanshift", "dwgdpc")
+    },
     "colour regions, 512²": Row(
         tissue,
         lambda image: nd.segment(image, find="regions").labels,

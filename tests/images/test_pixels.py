@@ -4,6 +4,8 @@ import tifffile
 import workloads
 from hypothesis import given
 from hypothesis import strategies as st
+from image_quality import in_their_patch
+from scipy import ndimage
 from scores import covering
 from skimage import color, data, io
 from sklearn.cluster import DBSCAN as TheirDBSCAN
@@ -27,14 +29,6 @@ def same_clusters(one, other):
     return pairs.shape[1] == len(np.unique(one)) == len(np.unique(other)) and np.array_equal(
         np.equal(one, 0), np.equal(other, 0)
     )
-
-
-def in_their_patch(truth, labels):
-    """The share of the patches' pixels whose cluster lies mainly in their own patch."""
-    table = np.zeros((labels.max() + 1, truth.max() + 1))
-    np.add.at(table, (labels, truth), 1)
-    home = np.where(np.arange(len(table)) > 0, table.argmax(axis=1), -1)
-    return np.mean((home[labels] == truth)[truth > 0])
 
 
 @given(
@@ -121,8 +115,6 @@ def test_colour_alone_gives_classes_in_many_channels(method):
 
 @pytest.mark.parametrize("method", FOUR)
 def test_glands_are_apart_from_the_stroma(method):
-    from scipy import ndimage
-
     stain = ndimage.gaussian_filter(color.rgb2lab(TISSUE)[..., 2], 6)
     truth = np.select([stain > 14, stain < 4], [1, 2])
     labels = pixels(TISSUE, method).labels
@@ -248,7 +240,8 @@ def test_the_command_line_and_a_folder_give_the_same(tmp_path):
     wanted = pixels(CORNER, nd.DBSCAN(4), colour_radius=7).labels
     flags = ["--find", "pixels", "--eps", "4", "--colour-radius", "7", "-q"]
     assert main(["segment", str(path), "-o", str(tmp_path / "one"), *flags]) == 0
-    nd.segment_files(path, tmp_path / "two", settings=tmp_path / "one/a_settings.json")
+    tifffile.imwrite(other := tmp_path / "b.tif", CORNER)
+    nd.segment_files([path, other], tmp_path / "two", settings=tmp_path / "one/a_settings.json")
     for folder in ("one", "two"):
         assert np.array_equal(tifffile.imread(tmp_path / folder / "a_labels.tif"), wanted)
     assert "by their position and colour" in (tmp_path / "two/report.html").read_text()

@@ -212,7 +212,7 @@ def test_padding_is_no_background_and_an_empty_ring_gives_a_large_ratio():
 def test_an_earlier_gate_on_a_ratio_keeps_its_classes():
     image, nuclei, _ = cells_on(200)
     now = measure(nuclei, image, ring=4, gate="even: ring_ratio < 2.5")
-    saved = now.settings.model_dump()
+    saved = now.settings.model_dump() | {"format_version": 2}
     del saved["requested"]["background"], saved["resolved"]["background"]
     then = measure(nuclei, image, settings=Settings.model_validate(saved))
     np.testing.assert_allclose(then.table["ring_ratio"], 2, rtol=0.02)

@@ -88,14 +88,17 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, saved: Any) -> Any:
-        """Format 1 names no version. Before format 3, a threshold up to 1 was always a share."""
+        """Before format 3, a threshold up to 1 was always a share, and ratios included the
+        background, so a gate on one holds for such ratios only. Format 1 names no version."""
         if not isinstance(saved, dict) or saved.get("format_version") not in (1, 2):
             return saved
         saved = {"version": UNRECORDED, **saved, "format_version": FORMAT_VERSION}
-        asked = saved.get("requested")
-        level = asked.get("threshold") if isinstance(asked, dict) else None
-        if isinstance(level, int | float) and level <= 1:
-            saved["requested"] = saved["requested"] | {"threshold_is_share": True}
+        if isinstance(asked := saved.get("requested"), dict):
+            if isinstance(level := asked.get("threshold"), int | float) and level <= 1:
+                asked = asked | {"threshold_is_share": True}
+            if "_ratio" in str(asked.get("gate")):
+                asked = asked | {"background": 0}
+            saved["requested"] = asked
         return saved
 
     def version_notes(self) -> tuple[str, ...]:
@@ -106,16 +109,6 @@ class Settings(BaseModel):
             f"The settings are from napari-density {self.version}, and this is "
             f"{package_version()}, so the result may differ from the one that they gave then.",
         )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_gated_ratios(cls, saved: Any) -> Any:
-        """A gate that was set while ratios included the background holds for such ratios only."""
-        asked = saved.get("requested") if isinstance(saved, dict) else None
-        is_old = isinstance(asked, dict) and "ring" in asked and "background" not in asked
-        if is_old and "_ratio" in str(saved["requested"].get("gate")):
-            return saved | {"requested": saved["requested"] | {"background": 0}}
-        return saved
 
     def reusing(self, reuse: Reuse) -> Self:
         """A copy that keeps more or less of what was resolved."""

@@ -100,7 +100,9 @@ class DWGDPC(DomainMethod):
             return super()._fit(rows)
         count = self.noise_count or self.n_neighbors or usual_k(0)
         with stage("Finding the noise", 0.0, 0.2):
-            floor = DBSCAN(self.noise_distance, count).fit(rows.points, rows.weights)
+            floor = DBSCAN(eps=self.noise_distance, min_samples=count).fit(
+                rows.points, rows.weights
+            )
         dense = rows.among(floor.labels > 0)
         if not len(dense.points):
             nothing, graph = dense.to_rows(floor.labels[:0]), DecisionGraph(*np.zeros((2, 0)))

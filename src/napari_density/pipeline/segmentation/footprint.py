@@ -16,7 +16,7 @@ _BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH = 60, 24, 200
 
 def bytes_for(image: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
     """At the peak, for a block of this shape."""
-    searches = target.finds_objects and not method.has_lattice_path
+    searches: int = target.finds_objects and not method.has_lattice_path
     if target.labels_rows and not isinstance(method, DBSCAN):
         searches = 3 + image.n_channels // 8  # every pixel is a row, with its colours
     samples = _BYTES_PER_SAMPLE * image.n_channels

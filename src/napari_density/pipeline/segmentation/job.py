@@ -20,7 +20,7 @@ from napari_density.pipeline.segmentation.carry_over import plan_for
 from napari_density.pipeline.segmentation.footprint import check_size
 from napari_density.pipeline.segmentation.inputs import as_mask, channel_number, image_from
 
-_LEAST_DIAMETER = 0.25  # pixels
+_LEAST_DIAMETER = 0.05  # pixels
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
 
 

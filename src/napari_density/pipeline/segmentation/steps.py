@@ -105,7 +105,7 @@ def pixel_features(
     True
     """
     with reporting(progress):
-        job = prepare(image, method, **{"find": "pixels"} | arguments)
+        job = prepare(image, method, find=arguments.pop("find", "pixels"), **arguments)
         if not job.target.labels_rows:
             raise InputError(f'Pixels are rows only with find="pixels", not "{job.options.find}".')
         frames = []
