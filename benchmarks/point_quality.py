@@ -16,7 +16,7 @@ from sklearn.preprocessing import minmax_scale
 from workloads import localisations
 
 import napari_density as nd
-from napari_density.pipeline.clustering import choose_point_settings
+from napari_density.points.clustering import choose_point_settings
 
 FIELDS = 100
 UNSET = {"blinking": None, "chance_test": False}

@@ -14,9 +14,9 @@ from qtpy.QtCore import Qt
 from skimage import data
 
 from napari_density.cli import main
-from napari_density.io.tables import inspect_table
 from napari_density.layers.examples import Examples
 from napari_density.layers.samples import sample_path
+from napari_density.points.files import inspect_table
 from napari_density.widgets.demo import open_demo
 from napari_density.widgets.import_dialog import ImportDialog
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_density as nd
-from napari_density.io.images.stored import LazyArray
+from napari_density.images.files.stored import LazyArray
 from napari_density.model import memory
 
 PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from napari_density.analysis import agreement
+from napari_density.reports import agreement
 
 labels = arrays(np.int32, 30, elements=st.integers(0, 4))
 

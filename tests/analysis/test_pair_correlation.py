@@ -7,7 +7,7 @@ from point_sets import point_sets
 from scipy.spatial.distance import cdist, pdist
 
 import napari_density as nd
-from napari_density.neighbours.pairs import count_pairs
+from napari_density.neighbours.balls import count_pairs
 
 CORNER = np.array([[0, 0], [0, 4000], [1000, 4000], [1000, 1000], [4000, 1000], [4000, 0]])
 BOX = np.array([[0, 0], [0, 2000], [2000, 2000], [2000, 0]])

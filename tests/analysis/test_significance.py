@@ -5,8 +5,8 @@ from point_quality import NULL_FIELDS
 from scipy.stats import binom, kstest
 
 import napari_density as nd
-from napari_density.analysis.significance import strengths
 from napari_density.points.members import Centred
+from napari_density.points.significance import strengths
 from napari_density.points.window import StudyWindow
 
 

@@ -4,10 +4,16 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.measure import label
 
-from napari_density.images.filters import blurred, box_maximum, depth_in, despeckled
-from napari_density.images.noise import pixel_noise
+from napari_density.images.filters import (
+    blurred,
+    box_maximum,
+    depth_in,
+    despeckled,
+    enlarged,
+    thinned,
+)
 from napari_density.images.pieces import connected_pieces, contacts, joined_over_passes, spread
-from napari_density.images.resampling import enlarged, thinned
+from napari_density.images.signal import pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
 seeds = st.integers(0, 1000)

@@ -12,7 +12,7 @@ from synthetic_images import discs, nuclei, softened, stained
 
 import napari_density as nd
 from napari_density.images.block import Block
-from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.inputs import Grid
 
 IMAGE, TRUTH = nuclei()
 

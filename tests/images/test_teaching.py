@@ -13,8 +13,7 @@ import napari_density as nd
 from napari_density.cli import main
 from napari_density.images.block import Block
 from napari_density.images.teaching.examples import Example
-from napari_density.images.teaching.lesson import Matrix
-from napari_density.images.teaching.perceptron import Perceptron
+from napari_density.images.teaching.lesson import Matrix, Perceptron
 
 
 def relief(seed, shape=(150, 170), count=34):

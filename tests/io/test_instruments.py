@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from instrument_files import lif_image, write_czi, write_czi_planes, write_lif, write_lif_project
 
 import napari_density as nd
-from napari_density.io.images import open_image
-from napari_density.io.images.stored import LazyArray
+from napari_density.images.files import open_image
+from napari_density.images.files.stored import LazyArray
 
 FIELD = np.random.default_rng(0).integers(1, 4096, (2, 50, 70)).astype(np.uint16)
 LEICA = "LeicaLASX_wavelength-sweep_example.lif"
@@ -90,7 +90,7 @@ def test_czi_colours_come_out_as_rgb(tmp_path):
 
 def test_a_missing_czi_library_is_named(tmp_path, monkeypatch):
     path = write_czi(tmp_path / "a.czi", [[((0, 0), FIELD)]])
-    monkeypatch.delitem(sys.modules, "napari_density.io.images.czi", raising=False)
+    monkeypatch.delitem(sys.modules, "napari_density.images.files.czi", raising=False)
     monkeypatch.setitem(sys.modules, "pylibCZIrw.czi", None)
     with pytest.raises(nd.InputError, match=r"napari-density\[czi\]"):
         nd.read_image(path)

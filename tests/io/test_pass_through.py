@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import napari_density as nd
-from napari_density.io.tables import write_csv
+from napari_density.io.csv_files import write_csv
 
 
 @pytest.fixture

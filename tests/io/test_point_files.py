@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_density as nd
-from napari_density.io.regions import read_region
-from napari_density.io.tables import inspect_table, write_csv, writing
-from napari_density.io.tables.columns import guess_roles
+from napari_density.io import csv_files as writing
+from napari_density.io.csv_files import write_csv
+from napari_density.points.files import inspect_table
+from napari_density.points.files.columns import guess_roles
+from napari_density.points.files.regions import read_region
 
 CLEAN = "frame,x [µm],y [µm],track,note\n1,1320.5,-3.25,7,a b\n2,0.125,1230.25,None,=1+1\n"
 YX = [[-3.25, 1320.5], [1230.25, 0.125]]

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import napari_density as nd
-from napari_density.io.tables import inspect_table, write_csv
+from napari_density.io.csv_files import write_csv
+from napari_density.points.files import inspect_table
 
 
 @pytest.fixture

@@ -44,9 +44,7 @@ def test_cells_have_their_nuclei_in_memory_and_in_stores(tmp_path, monkeypatch):
 
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
-    monkeypatch.setattr(
-        "napari_density.pipeline.segmentation.destinations.labels_fit_in_memory", lambda _: False
-    )
+    monkeypatch.setattr("napari_density.images.destinations.labels_fit_in_memory", lambda _: False)
     lazy = nd.segment(SAMPLE, settings=whole.settings).nuclei
     gc.collect()
     assert np.array_equal(lazy.compute(), whole.nuclei)
@@ -56,6 +54,6 @@ def test_cells_have_their_nuclei_in_memory_and_in_stores(tmp_path, monkeypatch):
 
 
 def test_a_mistyped_gate_is_refused_before_any_tile_is_labelled(monkeypatch):
-    monkeypatch.delattr("napari_density.pipeline.segmentation.run.label_tiles")
+    monkeypatch.delattr("napari_density.images.segment.label_tiles")
     with pytest.raises(nd.InputError, match="most similar are: mean_intensity_Ki67"):
         nd.segment(SAMPLE, channel=0, diameter=10, gate="a: mean_intensity_ki67 > 1")

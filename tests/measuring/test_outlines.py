@@ -11,9 +11,9 @@ from roifile import roiread
 from skimage.draw import polygon2mask
 
 import napari_density as nd
-from napari_density.pipeline.measure import measure
-from napari_density.pipeline.measuring import windows
-from napari_density.pipeline.outlines import save_outlines
+from napari_density.images.measure import measure
+from napari_density.images.measuring import windows
+from napari_density.images.outlines import save_outlines
 
 
 def filled(rings, shape):

@@ -9,9 +9,8 @@ from label_images import discs
 from scipy import ndimage
 
 import napari_density as nd
-from napari_density.images.measuring.quality import blur_width, saturated_share
-from napari_density.pipeline.folders.report import FileEntry
-from napari_density.pipeline.folders.report.plate_map import plates_of
+from napari_density.batch.entries import FileEntry, blur_width, saturated_share
+from napari_density.batch.page import plates_of
 
 HOSTILE = "B1 <img src=x onerror=alert(1)> &amp; {{ 7 }}"
 

@@ -12,9 +12,9 @@ from skimage.measure import regionprops_table
 from skimage.segmentation import expand_labels
 
 import napari_density as nd
+from napari_density.images.measure import measure, remeasured
+from napari_density.images.measuring import windows
 from napari_density.model.settings import Settings
-from napari_density.pipeline.measure import measure, remeasured
-from napari_density.pipeline.measuring import windows
 
 INTENSITIES = {f"{name}_intensity": f"intensity_{name}" for name in ("mean", "std", "max")}
 

@@ -7,9 +7,9 @@ from label_images import discs
 from scipy import ndimage
 
 import napari_density as nd
+from napari_density.images.measure import remeasured
+from napari_density.images.measuring.spots import FOUND_IN
 from napari_density.model.gates import renamed_channels
-from napari_density.pipeline.measure import remeasured
-from napari_density.pipeline.measuring.spots import FOUND_IN
 
 LABELS = discs()
 POINTS = np.array([[20, 18], [22, 24], [45, 70], [5, 80]])

@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import normalized_mutual_info_score
 
 import napari_density as nd
-from napari_density.methods.dwgdpc import published_merge
-from napari_density.methods.dwgdpc.delegations import Delegates
+from napari_density.methods import dwgdpc as published_merge
+from napari_density.methods.dwgdpc import Delegates
 
 MODES = st.sampled_from(["out-out", "out", "in"])
 # The number of clusters, the k tuned for the published merge, and the NMI that it reaches there.

@@ -9,14 +9,12 @@ from scipy.spatial import KDTree
 import napari_density as nd
 from napari_density import InputError
 from napari_density.neighbours import nearest
-from napari_density.neighbours.arrays import sorted_keys
+from napari_density.neighbours.arrays import lexicographic_order, sorted_keys
 from napari_density.neighbours.balls import count_within, radius_holding
-from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.density import covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.nearest import nearest_neighbours
-from napari_density.neighbours.ordering import lexicographic_order
+from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
 from napari_density.neighbours.sharing import first_in_cell
 
 

@@ -11,7 +11,7 @@ import tifffile
 from made_up import blobs, discs, files_in
 
 import napari_density as nd
-from napari_density.io.images import stored
+from napari_density.images.files import stored
 
 
 def write(path, side=48):

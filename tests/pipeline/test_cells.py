@@ -7,7 +7,7 @@ from point_fields import clustered, uniform
 
 import napari_density as nd
 from napari_density.cli import main
-from napari_density.plots.points import result_figures
+from napari_density.points.figures import result_figures
 
 BOX = np.array([[0, 0], [0, 2000], [2000, 2000], [2000, 0]])
 CELLS = [BOX + np.array([0, 3000 * place]) for place in range(3)]

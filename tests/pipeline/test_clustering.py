@@ -9,8 +9,8 @@ from skimage.measure import points_in_poly
 import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
-from napari_density.pipeline.clustering import choose_point_settings
-from napari_density.pipeline.clustering.rescaling import rescaled_point_settings
+from napari_density.points.clustering import choose_point_settings
+from napari_density.points.clustering.rescaling import rescaled_point_settings
 from napari_density.points.regions import in_region
 from napari_density.points.window import window_of
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.pipeline.reports import explanation
+from napari_density.reports import explanation
 
 PICTURES = {
     "meanshift": ("Clusters against bandwidth", "bandwidth"),

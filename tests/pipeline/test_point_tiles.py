@@ -15,8 +15,8 @@ from point_sets import point_sets
 from workloads import localisations
 
 import napari_density as nd
-from napari_density.io.tables import streaming
-from napari_density.pipeline.clustering.tiled import run
+from napari_density.points.files import streaming
+from napari_density.points.tiled import run
 
 METHOD = nd.DBSCAN(25, 10)
 
@@ -77,7 +77,7 @@ def test_a_text_files_columns_come_out_as_they_went_in(tmp_path):
 
 
 def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_density.pipeline.clustering.tiled.patches._PATCH_ROWS", 4000)
+    monkeypatch.setattr("napari_density.points.tiled.run._PATCH_ROWS", 4000)
     rows = pd.DataFrame(localisations(14_000), columns=["y", "x"])
     rows.to_parquet(source := tmp_path / "in.parquet")
     result = nd.cluster(source, output=tmp_path / "out.parquet")

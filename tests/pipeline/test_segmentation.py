@@ -8,9 +8,10 @@ from skimage.measure import regionprops_table
 from synthetic_images import SAMPLES, discs, nuclei, softened
 
 import napari_density as nd
+from napari_density.images import tiling
+from napari_density.images.segment import margin, weighted_pixels
 from napari_density.model import memory
 from napari_density.model.picture import guess_axes
-from napari_density.pipeline.segmentation import margin, tiling, weighted_pixels
 
 IMAGE, TRUTH = nuclei()
 

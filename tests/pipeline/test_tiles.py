@@ -15,7 +15,7 @@ from scores import object_f1
 from synthetic_images import nuclei, softened
 
 import napari_density as nd
-from napari_density.pipeline.segmentation import destinations, tiling
+from napari_density.images import destinations, tiling
 
 IMAGE = nuclei((300, 340), 170, 13)[0]
 

@@ -4,9 +4,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from napari_density.cli.folders import run_on_files
-from napari_density.cli.parser import Command, Flags
+from napari_density.cli.program import Command, Flags
 from napari_density.cli.terminal import Terminal
-from napari_density.io.images import is_image
+from napari_density.images.files import is_image
 from napari_density.layers.samples import SAMPLES, sample_path
 
 _DEMO_FOLDER = "napari-density-demo"

@@ -9,24 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import napari_density as nd
-from napari_density.cli.declared import add_options
+from napari_density.batch.result import Outcome
 from napari_density.cli.flags import (
     add_common_flags,
     add_image_flags,
     add_method_flags,
+    add_options,
     add_point_flags,
     method_from,
     settle_point_flags,
 )
-from napari_density.cli.parser import Command, Flags
+from napari_density.cli.program import Command, Flags
 from napari_density.cli.terminal import Terminal
 from napari_density.io.results import OUTLINES
 from napari_density.model.errors import InputError
-from napari_density.model.feature_options import FeatureOptions
-from napari_density.model.image_options import ImageOptions
-from napari_density.model.measure_options import MeasureOptions
+from napari_density.model.image_options import ImageOptions, MeasureOptions
+from napari_density.model.point_options import FeatureOptions
 from napari_density.model.settings import Options, Task
-from napari_density.pipeline.folders.batch import Outcome
 
 _CONNECT_SECONDS = 15
 

@@ -1,16 +1,25 @@
-"""From the arguments of `napari-density` to its exit status."""
+"""From the arguments of `napari-density` to its exit status.
+
+Only the chosen command's module is imported.
+"""
 
 import sys
-from collections.abc import Sequence
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import napari_density as nd
-from napari_density.cli.parser import parse
 from napari_density.cli.terminal import Terminal
 from napari_density.model.errors import InputError
-from napari_density.model.inputs import expand_home, reading
+from napari_density.model.whole_files import expand_home, reading
 
 FAILED, INTERRUPTED = 1, 130
+
+Flags = dict[str, Any]
+"""The flags that no step has used yet. What is left in the end are a call's keywords."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,3 +44,51 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("napari-density: Stopped. Run it again to finish the rest.", file=sys.stderr)
         return INTERRUPTED
+
+
+class Command(NamedTuple):
+    """What a module of this package declares for each of its commands."""
+
+    add_flags: Callable[[ArgumentParser], None]
+    run: Callable[[Flags, Terminal], bool]
+    """Returns whether all went well."""
+
+
+# Each name has the place of its `Command`, its usage and its summary.
+_COMMANDS = {
+    "segment": ("folders:SEGMENT", "IMAGE... -o DIR", "find and measure the objects in images"),
+    "measure": ("folders:MEASURE", "IMAGE... --labels FILE -o DIR", "measure any labels"),
+    "teach": ("teach:TEACH", "IMAGES LABELS -o FILE", "learn to find objects from examples"),
+    "cluster": ("folders:CLUSTER", "TABLE... -o DIR", "find and measure the clusters of points"),
+    "resolution": ("reports:RESOLUTION", "FILE -o DIR", "show how parameters depend on sampling"),
+    "explain": ("reports:EXPLAIN", "FILE -o DIR", "draw the plots from which to choose parameters"),
+    "compare": ("reports:COMPARE", "FILE -o DIR", "run several methods on one file, side by side"),
+    "demo": ("demo:DEMO", "[SAMPLE]", "open napari on a sample, or write the sample's results"),
+}
+
+
+def parse(argv: list[str]) -> tuple[Command, Flags]:
+    """The command and its flags. Those not given are absent, so saved settings can fill them."""
+    parser = ArgumentParser(
+        prog="napari-density",
+        description="Segment images and cluster points by density.",
+        epilog="napari-density COMMAND --help lists a command's flags.",
+    )
+    parser.add_argument("--version", action="version", version=version("napari-density"))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, usage, summary) in _COMMANDS.items():
+        commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            usage=f"napari-density {name} {usage} [flags]",
+            argument_default=SUPPRESS,
+            allow_abbrev=False,
+        )
+    name = parser.parse_args(argv[:1] or ["--help"]).command
+    command, own = resolve_name(f"{__package__}.{_COMMANDS[name][0]}"), commands.choices[name]
+    command.add_flags(own)
+    flags = vars(own.parse_intermixed_args(argv[1:]))
+    if "reuse" in flags and "settings" not in flags:
+        own.error("--reuse says what to take from saved settings, so it needs --settings")
+    return command, flags

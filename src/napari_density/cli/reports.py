@@ -6,26 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import napari_density as nd
-from napari_density.cli.declared import flag_of, methods_from
+from napari_density.batch.inputs import stem
+from napari_density.batch.recipe import READING_KEYWORDS
 from napari_density.cli.flags import (
     add_common_flags,
     add_image_flags,
     add_method_flags,
     add_point_flags,
+    flag_of,
     method_from,
+    methods_from,
     settle_point_flags,
 )
-from napari_density.cli.parser import Command, Flags
+from napari_density.cli.program import Command, Flags
 from napari_density.cli.terminal import Terminal
+from napari_density.images.files import is_image
 from napari_density.io.figures import report_paths, save_figure
-from napari_density.io.images import is_image
-from napari_density.io.sources import stem
 from napari_density.methods import MAIN_METHODS, method_named
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.settings import Task
 from napari_density.model.whole_files import refuse_loss
-from napari_density.pipeline.folders.recipe import READING_KEYWORDS
 
 _IMAGE_FLAGS = {"axes", "spacing", "mask", "frame", *ImageOptions.model_fields}
 _REPORT_TABLES = {

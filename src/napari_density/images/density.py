@@ -1,19 +1,21 @@
 """From a density to objects: the user's method finds its dense cores, and they spread outwards."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, box_maximum
-from napari_density.images.learned.grid import Grid
+from napari_density.images.filters import blurred, box_maximum, thinned
+from napari_density.images.learned.inputs import Grid
 from napari_density.images.pieces import connected_pieces, joined_over_passes, looked_up, spread
-from napari_density.images.pixels import WeightedPixels
-from napari_density.images.resampling import thinned
 from napari_density.methods.base import Method
+from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.progress import stage
 from napari_density.neighbours.lattice import lattice_count
 
 # A neighbourhood's radius in diameters, and the mean weight in one at the rim of an object's core.
@@ -120,3 +122,24 @@ def pixels_in_ball(diameter: float, block: Block) -> float:
     if block.shape[0] > 1:
         return np.pi / 6 * min(across[0], 1.5 * block.shape[0]) * across[1] * across[2]
     return np.pi / 4 * across[1] * across[2] if block.shape[1] > 1 else across[2]
+
+
+def from_three_sides(
+    block: Block, diameter: float, find: Callable[[Block], PixelDensity]
+) -> PixelDensity:
+    """A stack that is thicker than its objects is cut along each axis, and the answers averaged.
+
+    Planes alone would never show where one object ends and the next begins above it.
+    """
+    if block.corner[0] == 0 and (block.shape[0] - 1) * block.spacing[0] < 2 * diameter:
+        return find(block)
+    votes, depth = np.zeros(block.shape, np.uint8), np.zeros(block.shape, np.float32)
+    for side, order in enumerate(([0, 1, 2], [1, 0, 2], [2, 1, 0])):
+        spacing = tuple(block.spacing[axis] for axis in order)
+        corner = tuple(block.corner[axis] for axis in order)
+        values = np.swapaxes(block.values, 1, 1 + side)
+        with stage("Finding the density", side / 3, (side + 1) / 3):
+            found = find(replace(block, values=values, spacing=spacing, corner=corner, inside=None))
+        votes += found.foreground.transpose(order)
+        depth += found.depth.transpose(order)
+    return PixelDensity(votes >= 2, depth / 3)

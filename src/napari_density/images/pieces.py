@@ -1,4 +1,4 @@
-"""The connected pieces of a labelling, and where they meet."""
+"""The connected pieces of a labelling, and where they meet each other or the border."""
 
 import numpy as np
 
@@ -169,3 +169,21 @@ def _unite_over_passes(
             root, child = min(one, other), max(one, other)
             parent[child] = root
             summit[root] = max(summit[root], summit[child])
+
+
+def labels_on_border(
+    labels: np.ndarray, inside: np.ndarray | None, ends: list[tuple[bool, bool]] | None = None
+) -> np.ndarray:
+    """The labels at an end of a long axis, or beside a pixel outside the mask.
+
+    `ends` says for each axis whether its first and last plane are the image's own.
+    """
+    found = [np.zeros(0, labels.dtype)]
+    for axis, (first, last) in enumerate(ends or [(n > 1, n > 1) for n in labels.shape]):
+        planes = np.moveaxis(labels, axis, 0)
+        found += [planes[index].ravel() for index, own in ((0, first), (-1, last)) if own]
+        if inside is not None:
+            outside = np.moveaxis(~inside, axis, 0)
+            found += [planes[1:][outside[:-1]], planes[:-1][outside[1:]]]
+    touching = np.unique(np.concatenate(found))
+    return touching[touching > 0]

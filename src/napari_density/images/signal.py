@@ -1,4 +1,4 @@
-"""From a block's channels to a signal in which objects are bright."""
+"""From a block's channels to a signal in which objects are bright, and how noisy that is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred
-from napari_density.images.learned.inputs import is_flat, optical_density
+from napari_density.images.filters import blurred, despeckled
+from napari_density.images.learned.inputs import checkerboard, is_flat, optical_density
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.neighbours.lattice import nearest_sites
@@ -25,6 +25,9 @@ _STAINS = {
     "dab": (0.27, 0.57, 0.78),
 }
 _UNMIXING = dict(zip(_STAINS, np.linalg.inv(list(_STAINS.values())).T, strict=True))
+
+_HOT_QUANTILE = 0.9
+_DEVIATION_PER_DIFFERENCE = 0.548  # of white Gaussian noise, with the differences so clipped
 
 
 class Appearance(NamedTuple):
@@ -138,3 +141,21 @@ def signal_of(block: Block, appearance: Appearance) -> np.ndarray:
     if appearance.smoothing:
         return np.stack([blurred(each, appearance.smoothing, block.spacing) for each in signal])
     return signal
+
+
+def pixel_noise(signals: list[np.ndarray], usable: list[np.ndarray | None]) -> float:
+    """The standard deviation of the noise, were it white. Edges and hot pixels hardly count."""
+    differences = pooled([checkerboard(signal) for signal in signals], usable)
+    if not len(differences):
+        return 0.0
+    if limit := np.quantile(differences, _HOT_QUANTILE):
+        return _DEVIATION_PER_DIFFERENCE * _rms(np.minimum(differences, limit))
+    # Most pixels are equal: there is no noise, or it comes as single counts.
+    calm = [despeckled(signal) for signal in signals]
+    span = max(np.ptp(signal) for signal in calm)
+    specks = pooled([s - c for s, c in zip(signals, calm, strict=True)], usable)
+    return _rms(np.clip(specks, -span, span))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values * values)))

@@ -14,12 +14,12 @@ from typing import Any
 
 from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, in_order
 from napari_density.model.errors import InputError
-from napari_density.model.inputs import find_input
 from napari_density.model.settings import UNRECORDED, Settings, package_version
 from napari_density.model.whole_files import (
     Draft,
     draft_place,
     drafting,
+    find_input,
     refuse_loss,
     replace_together,
     short_name,

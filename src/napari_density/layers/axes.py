@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from napari.layers import Image, Layer, Tracks
 
-from napari_density.io.tables.columns import guess_roles, parse_heading
 from napari_density.layers.reader import file_header
 from napari_density.model.errors import InputError
 from napari_density.model.picture import MOST_LIKELY_CHANNELS, SPACE
+from napari_density.points.files.columns import guess_roles, parse_heading
 
 AXIS_ROLES = {"T": "Time", "C": "Channel", "Z": "Z", "Y": "Y", "X": "X"}
 MOST_AXES = len(AXIS_ROLES)

@@ -9,8 +9,8 @@ import pandas as pd
 from napari.layers import Labels
 from napari.utils import DirectLabelColormap
 
+from napari_density.images.overlay import CHANNEL_COLOURS
 from napari_density.model.picture import Picture
-from napari_density.plots.overlay import CHANNEL_COLOURS
 
 _CLEAR = 0.0, 0.0, 0.0, 0.0
 UNCLASSED = 0.35, 0.55, 0.8, 1.0

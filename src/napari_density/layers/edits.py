@@ -3,10 +3,10 @@
 import numpy as np
 from napari.components import ViewerModel
 
+from napari_density.images.measure import remeasured
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import OutputLayers
 from napari_density.model.image_result import ImageResult
-from napari_density.pipeline.measure import remeasured
 
 
 def edited_labels(

@@ -9,8 +9,8 @@ from napari.layers import Labels, Layer, Shapes
 from scipy import ndimage
 from skimage.draw import line_nd
 
-from napari_density.io.examples import box_window, boxes_mask, read_boxes, write_examples
-from napari_density.io.images import read_pixels
+from napari_density.images.files import read_pixels
+from napari_density.images.files.labels import box_window, boxes_mask, read_boxes, write_examples
 from napari_density.layers.appearance import labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.io.images import IMAGE_SUFFIXES, is_image, list_scenes, read_image
-from napari_density.io.plates import channel_in
-from napari_density.io.sources import find_inputs, stem
+from napari_density.batch.inputs import channel_in, find_inputs, stem
+from napari_density.images.carry_over import calibrated
+from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.gates import renamed_channels
 from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
-from napari_density.pipeline.segmentation.carry_over import calibrated
 
 _CHANNEL_OPTIONS = "channel", "nuclei", "spots"
 _COMPARED = 512  # pixels along Y and X, in the middle of the image

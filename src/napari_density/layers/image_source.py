@@ -12,6 +12,7 @@ from napari.layers import Image, Layer
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike
 
+from napari_density.images.segment import estimate_settings, segment
 from napari_density.layers.appearance import LayerData, labels_layer
 from napari_density.layers.axes import layer_axes, spatial_axes
 from napari_density.layers.place import Place, transformed
@@ -24,7 +25,6 @@ from napari_density.model.picture import SPACE, Picture, as_picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Task
 from napari_density.model.units import seconds_in, with_unit
-from napari_density.pipeline.segmentation import estimate_settings, segment
 
 _LARGEST_EAGER_MASK = 2**26
 

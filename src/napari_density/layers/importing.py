@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_density.io.tables import read_points
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import napari_unit
 from napari_density.model.point_table import PointTable
 from napari_density.model.whole_files import FilePath
+from napari_density.points.files import read_points
 from napari_density.points.tracks import track_numbers
 
 IMPORTED = "napari_density_import"

@@ -7,6 +7,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 
+from napari_density.images.inputs import channel_number
 from napari_density.layers.appearance import MADE_HERE, LayerData, label_features, labels_layer
 from napari_density.layers.colouring import colouring_of
 from napari_density.layers.image_source import ImageSource
@@ -16,7 +17,6 @@ from napari_density.layers.regions import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE
-from napari_density.pipeline.segmentation.inputs import channel_number
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6

@@ -7,9 +7,9 @@ import pandas as pd
 from napari.layers import Labels, Layer
 from napari.utils.colormaps.standardize_color import transform_color
 
+from napari_density.io.figures import CLUSTER_COLOURS, GREY
 from napari_density.layers.colouring import colouring_of
 from napari_density.layers.updating import recolour
-from napari_density.plots.theme import CLUSTER_COLOURS, GREY
 
 _CLASS_COLUMN = "napari_density_class_column"
 """The key in a layer's metadata that names the column which we added."""

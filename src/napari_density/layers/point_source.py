@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 from napari.layers import Layer, Points, Tracks
 
-from napari_density.io.tables import read_points
-from napari_density.io.tables.columns import guess_roles
 from napari_density.layers.appearance import (
     MADE_HERE,
     NOISE_COLOUR,
@@ -30,7 +28,9 @@ from napari_density.model.point_table import PointTable
 from napari_density.model.results import counted
 from napari_density.model.settings import Task
 from napari_density.model.units import is_length
-from napari_density.pipeline.clustering import choose_point_settings, cluster
+from napari_density.points.clustering import choose_point_settings, cluster
+from napari_density.points.files import read_points
+from napari_density.points.files.columns import guess_roles
 from napari_density.points.rendering import render
 
 _AXIS_OF_ROLE = {"frame": "T", "channel": "C"}

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_density.images.job import prepare, seen_from
 from napari_density.images.learned.network import Answers, remembering
 from napari_density.images.measuring.groups import ids_in
+from napari_density.images.measuring.objects import brief_table, measurer_for
+from napari_density.images.measuring.windows import LabelledImage
+from napari_density.images.segment import labels_of, margin
 from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
@@ -16,12 +20,7 @@ from napari_density.layers.view import View
 from napari_density.model.picture import SPACE, Picture
 from napari_density.model.results import counted
 from napari_density.model.settings import Settings
-from napari_density.pipeline.clustering import cluster
-from napari_density.pipeline.measuring.objects import brief_table, measurer_for
-from napari_density.pipeline.measuring.windows import LabelledImage
-from napari_density.pipeline.segmentation import margin
-from napari_density.pipeline.segmentation.job import prepare, seen_from
-from napari_density.pipeline.segmentation.steps import labels_of
+from napari_density.points.clustering import cluster
 
 MOST_PIXELS = 2**20
 MOST_POINTS = 150_000

@@ -10,8 +10,8 @@ import numpy as np
 from napari.layers import Image
 from napari.utils.notifications import show_info, show_warning
 
-from napari_density.io.images import is_image, list_scenes, open_image, read_image
-from napari_density.io.images.stored import LazyArray
+from napari_density.images.files import is_image, list_scenes, open_image, read_image
+from napari_density.images.files.stored import LazyArray
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import napari_unit
 from napari_density.model.errors import InputError

@@ -7,7 +7,7 @@ from napari.utils import DirectLabelColormap
 from napari.utils.colormaps import ensure_colormap
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_density.analysis.neighbourhoods import ROLE_NAMES
+from napari_density.io.figures import ROLE_COLOURS
 from napari_density.layers.appearance import (
     MADE_HERE,
     LayerData,
@@ -17,7 +17,7 @@ from napari_density.layers.appearance import (
 )
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
-from napari_density.plots.theme import ROLE_COLOURS
+from napari_density.reports.neighbourhoods import ROLE_NAMES
 
 _COUNT_COLOURS = "viridis"
 _ROLES = ("none", *ROLE_NAMES.values())

@@ -6,11 +6,11 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
 
+from napari_density.images.inputs import channel_number
 from napari_density.layers.image_source import ImageSource, can_be_channel
 from napari_density.layers.place import Place, transformed
 from napari_density.layers.source import Source
 from napari_density.model.settings import Settings
-from napari_density.pipeline.segmentation.inputs import channel_number
 
 _LEAST_PIXELS_ACROSS = 60
 

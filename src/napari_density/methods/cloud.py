@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
-from napari_density.neighbours.arrays import gathered, inverted
+from napari_density.neighbours.arrays import gathered, inverted, lexicographic_order
 from napari_density.neighbours.intrinsics import empty_columns
 from napari_density.neighbours.kdtree import KDTree, build_tree
-from napari_density.neighbours.ordering import lexicographic_order
 
 MAX_ROWS = 500_000_000
 MAX_COORDINATE = 1e150  # squared distances stay finite

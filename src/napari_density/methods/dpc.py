@@ -9,6 +9,7 @@ from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import (
     DecisionGraph,
+    count_peaks,
     density_ranks,
     n_clusters_parameter,
     require_points,
@@ -17,15 +18,13 @@ from napari_density.methods.peaks import (
 )
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import density_at_points, kernel_parameter
-from napari_density.methods.valleys import count_peaks
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
-from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.nearest import nearest_neighbours
+from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     leaf_of,

@@ -5,12 +5,11 @@ from typing import ClassVar
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.domains import DomainMethod
-from napari_density.methods.domains.trees import Domains
+from napari_density.methods.domains import DomainMethod, Domains
 from napari_density.methods.peaks import DecisionGraph, split_at_peaks
 from napari_density.neighbours.arrays import inverted
-from napari_density.neighbours.denser import nearest_denser
 from napari_density.neighbours.kdtree import build_tree
+from napari_density.neighbours.nearest import nearest_denser
 
 _REACH = 1.5  # of the k-th neighbour, in mean distances to the k
 

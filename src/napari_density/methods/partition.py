@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 from napari_density.methods.agnes import AGNES, MAX_POINTS
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import Cloud, usable_rows
-from napari_density.methods.domains.choice_of_k import LINK_COUNTS, link_weights
-from napari_density.methods.domains.trees import find_domains
+from napari_density.methods.domains import LINK_COUNTS, find_domains, link_weights
 from napari_density.methods.dwgdpc import DWGDPC
-from napari_density.methods.valleys import count_peaks
+from napari_density.methods.peaks import count_peaks
 from napari_density.model.progress import aside, report
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 

@@ -19,7 +19,7 @@ from napari_density.methods.smoothing import (
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
-from napari_density.neighbours.denser import nearest_denser
+from napari_density.neighbours.nearest import nearest_denser
 
 _REACH = 2.0  # bandwidths; two Gaussians closer than this have one peak
 

@@ -1,5 +1,6 @@
-"""An image with the meaning of its axes."""
+"""An image with the meaning of its axes and channels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import nan, prod
@@ -19,6 +20,13 @@ SPACE = "ZYX"
 MOST_LIKELY_CHANNELS = 3
 """So few planes are as likely channels as depth."""
 _COLOURS = ("red", "green", "blue", "fourth")
+
+ALL_CHANNELS = "all"
+"""As a `channel`: all of them together, whatever their names."""
+_NUCLEAR = re.compile(
+    r"dapi|ho?echst|h33[0-9]{3}|draq|nucblue|nuclei|nucleus|nuclear|h2b|syto|to-?pro|(?<![a-z])dna",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,3 +286,8 @@ def _channel_names(names: tuple[str, ...], image: Picture) -> tuple[str, ...]:
         str(name) if name and names.count(name) == 1 else f"{name or ''} {index}".strip()
         for index, name in enumerate(names)
     )
+
+
+def nuclear_channel(names: Sequence[str]) -> int | None:
+    """The first channel that is named for a nuclear stain, such as DAPI or Hoechst."""
+    return next((number for number, name in enumerate(names) if _NUCLEAR.search(name)), None)

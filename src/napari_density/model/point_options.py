@@ -1,4 +1,4 @@
-"""How rows become the points that a method clusters."""
+"""How rows, or the columns of any table, become the points that a method clusters."""
 
 import math
 from typing import Any, ClassVar, Literal
@@ -151,3 +151,27 @@ class PointOptions(Options):
             if low is not None and high is not None and low > high:
                 raise ValueError(f"The filter on {name} runs from {low:g} to {high:g}. Swap them.")
         return filters or None
+
+
+class FeatureOptions(Options):
+    """The options of `cluster` for rows that are measurements, not positions."""
+
+    task: ClassVar[Task] = "cluster"
+
+    columns: tuple[str, ...] = parameter(
+        (),
+        "Columns",
+        "Cluster the rows by these columns of measurements, in place of a position.",
+    )
+    scaling: Literal["robust", "standard", "none"] = parameter(
+        "robust",
+        "Scaling",
+        "How columns in different units are made comparable. robust: by the median and the "
+        "middle 80% of the rows, which outliers do not move. standard: by the mean and the "
+        "standard deviation.",
+    )
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _listed(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))

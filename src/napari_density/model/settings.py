@@ -8,10 +8,9 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from napari_density.model.errors import InputError
-from napari_density.model.inputs import full_path, reading
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.units import conversion
-from napari_density.model.whole_files import FilePath, written_whole
+from napari_density.model.whole_files import FilePath, full_path, reading, written_whole
 
 FORMAT_VERSION = 3
 UNRECORDED = "0.2.0 or earlier"

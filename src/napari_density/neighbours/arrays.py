@@ -1,9 +1,12 @@
-"""NumPy's slowest steps on long arrays, spread over the cores."""
+"""Gathering, sorting and selecting in long arrays, on all cores.
+
+Every tie in the package is broken by `lexicographic_order`.
+"""
 
 import numpy as np
 
-from napari_density.model.progress import aside
-from napari_density.neighbours.jit import kernel
+from napari_density.model.progress import aside, report
+from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks, thread_count
 
 LIGHT_CHUNK = 32768
@@ -81,3 +84,75 @@ def _deal_out(
             if len(out):
                 out[np.uint64(place[digit])] = key
             place[digit] += 1
+
+
+@aside()
+def lexicographic_order(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order, and for each of them whether it differs from the one before.
+
+    One sort of integers does nearly all of it. Only rows that still tie are looked at again.
+    """
+    size, dims = points.shape
+    # Floats order as their bits do, once the negative ones' are flipped. The lowest bits make way
+    # for the row.
+    shift, keys = size.bit_length(), np.empty(size, np.int64)
+
+    def pack(start: int, stop: int) -> None:
+        bits = np.add(points[start:stop, 0], 0.0, dtype=np.float64).view(np.int64)  # no -0.0
+        bits ^= (bits >> 63) & np.iinfo(np.int64).max
+        keys[start:stop] = bits >> shift << shift | np.arange(start, stop)
+
+    run_chunks(pack, size, first=LIGHT_CHUNK)
+    keys = sorted_keys(keys, shift)
+    order = keys & ((1 << shift) - 1)
+    keys >>= shift
+    differs = np.ones(size, bool)
+    differs[1:] = keys[1:] != keys[:-1]
+    for axis in range(dims):
+        report()
+        tied = np.flatnonzero(~differs | np.append(~differs[1:], False))
+        if not len(tied):
+            break
+        values = points[order[tied], axis]
+        if ((values[1:] < values[:-1]) & ~differs[tied[1:]]).any():
+            by_value = np.argsort(values)
+            # One sort of integers that hold (run of ties, rank of the value) beats a stable sort.
+            runs = np.cumsum(differs[tied])[by_value]
+            within_runs = by_value[np.sort(runs << 32 | np.arange(len(tied))) & 0xFFFFFFFF]
+            order[tied], values = order[tied[within_runs]], values[within_runs]
+        differs[tied[1:]] |= values[1:] != values[:-1]
+    return order, differs
+
+
+@inlined
+def quickselect(keys: np.ndarray, rows: np.ndarray, low: int, high: int, middle: int) -> None:
+    """Afterwards no key before `middle` exceeds one from `middle` on. `rows` move with them."""
+    state = low + high
+    while high - low > 1:
+        # The pivots' places are scrambled, so that no regular pattern in the data is a worst case.
+        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+        a = keys[low + ((high - low) * state >> 31)]
+        b, c = keys[(low + high) >> 1], keys[high - 1 - ((high - low) * state >> 32)]
+        pivot = max(min(a, b), min(max(a, b), c))
+        cut = _partition(keys, rows, low, high, pivot, False)
+        if cut == low:  # the pivot is the smallest key: set all its copies aside
+            cut = _partition(keys, rows, low, high, pivot, True)
+            if cut >= middle:
+                return
+        if cut == middle:
+            return
+        low, high = (cut, high) if cut < middle else (low, cut)
+
+
+@inlined
+def _partition(
+    keys: np.ndarray, rows: np.ndarray, low: int, high: int, pivot: float, or_equal: bool
+) -> int:
+    """Move the keys below the pivot to the front, without a branch that could be mispredicted."""
+    cut = np.uint64(low)
+    for i in range(np.uint64(low), np.uint64(high)):
+        key, row = keys[i], rows[i]
+        keys[i], rows[i] = keys[cut], rows[cut]
+        keys[cut], rows[cut] = key, row
+        cut += np.uint64(key <= pivot if or_equal else key < pivot)
+    return np.int64(cut)  # type: ignore[return-value]

@@ -17,11 +17,14 @@ from napari_density.neighbours.intrinsics import (
 )
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.packets import CLOSED, fill_packet, next_leaf, packet_count
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
+    CLOSED,
+    fill_packet,
     leaf_within,
     next_hits,
+    next_leaf,
+    packet_count,
     search_scratch,
     start_search,
     start_search_around,

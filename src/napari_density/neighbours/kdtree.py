@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import aside
+from napari_density.neighbours.arrays import quickselect
 from napari_density.neighbours.intrinsics import LANES, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.selection import quickselect
 from napari_density.neighbours.threads import run_chunks
 
 _LEVELS_PER_COPY = 6

@@ -1,4 +1,4 @@
-"""The k nearest neighbours of every point."""
+"""The k nearest neighbours of every point, and the nearest that outranks it."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,20 +13,25 @@ from napari_density.neighbours.intrinsics import (
     choose_lanes,
     lanes_before,
     load_lanes,
+    pop_lane,
     repeat_in_lanes,
     store_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.packets import (
+from napari_density.neighbours.kdtree import KDTree, node_totals
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import (
+    STACK_SIZE,
     fill_packet,
     gaps_to_point,
+    leaf_of,
     next_leaf,
+    open_node,
     packet_count,
+    search_scratch,
     start_at_own_leaf,
+    start_search,
 )
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import STACK_SIZE
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
@@ -231,3 +236,58 @@ def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.n
     gap = _squared_distance(tree.points, i, j)
     _offer(found[i], squared[i], tree.order, j, gap)
     _offer(found[j], squared[j], tree.order, i, gap)
+
+
+def nearest_denser(
+    tree: KDTree, ranks: np.ndarray, within: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the tree's points, the nearest of a lower rank and the distance to it.
+
+    Of two at one distance, the lower rank wins. A point with none `within` gets itself.
+    """
+    best_rank = node_totals(tree, ranks, np.minimum, len(ranks))
+    parent, squared = np.empty(len(ranks), np.int32), np.full(len(ranks), float(within) ** 2)
+    run_chunks(_search, len(ranks), tree, ranks, best_rank, parent, squared, first=64)
+    return parent, np.sqrt(squared)
+
+
+@kernel
+def _search(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    ranks: np.ndarray,
+    best_rank: np.ndarray,
+    parent: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    stack, gaps = search_scratch()
+    for i in range(start, stop):
+        parent[i], squared[i] = _search_denser_from(
+            i, tree, ranks, best_rank, squared[i], stack, gaps
+        )
+
+
+@inlined
+def _search_denser_from(
+    i: int,
+    tree: KDTree,
+    ranks: np.ndarray,
+    best_rank: np.ndarray,
+    bound: float,
+    stack: np.ndarray,
+    gaps: np.ndarray,
+) -> tuple[int, float]:
+    query, found, top = tree.points[i], i, start_search(leaf_of(tree, i), stack)
+    while top:
+        top -= 1
+        node = stack[top]
+        if best_rank[node] >= ranks[i]:
+            continue
+        hits, top = open_node(tree, node, query, bound, stack, top, gaps)
+        while hits:
+            lane, hits = pop_lane(hits)
+            j, gap = tree.runs[node, 0] + lane, gaps[lane]
+            if ranks[j] < ranks[i] and (gap < bound or (gap == bound and ranks[j] < ranks[found])):
+                found, bound = j, gap
+    return found, bound

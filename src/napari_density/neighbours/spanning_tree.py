@@ -23,19 +23,17 @@ from napari_density.neighbours.intrinsics import (
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
 from napari_density.neighbours.nearest import Neighbours
-from napari_density.neighbours.packets import (
-    CLOSED,
-    fill_packet,
-    lanes_near_box,
-    nearer_child,
-    packet_count,
-    start_at_own_leaf,
-)
 from napari_density.neighbours.threads import run_chunks, run_in_order
 from napari_density.neighbours.tree_search import (
+    CLOSED,
+    fill_packet,
     is_leaf,
+    lanes_near_box,
     leaf_within,
+    nearer_child,
+    packet_count,
     search_scratch,
+    start_at_own_leaf,
 )
 
 _MIXED = -1

@@ -8,7 +8,7 @@ from napari.layers import Labels, Layer, Points
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QTabWidget, QWidget
 
-from napari_density.io.tables import write_csv
+from napari_density.io.csv_files import write_csv
 from napari_density.layers.object_features import (
     add_classes,
     colour_by_class,
@@ -17,9 +17,9 @@ from napari_density.layers.object_features import (
 )
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
-from napari_density.model.feature_options import FeatureOptions
+from napari_density.model.point_options import FeatureOptions
 from napari_density.model.results import counted
-from napari_density.pipeline.clustering.features import cluster_columns
+from napari_density.points.clustering.features import cluster_columns
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import MethodForms, field_for
@@ -99,7 +99,7 @@ class Scatter(NamedTuple):
     panels: int = 1
 
     def figure(self, **where: Any) -> Any:
-        from napari_density.plots.features import feature_figure
+        from napari_density.points.feature_figure import feature_figure
 
         return feature_figure(self.result, self.x, self.y, **where)
 

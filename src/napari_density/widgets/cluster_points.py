@@ -7,13 +7,13 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points, Shapes, Tracks
 from qtpy.QtWidgets import QCheckBox
 
-from napari_density.io.tables import TABLE_SUFFIXES, inspect_table
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.importing import IMPORTED, point_layers
 from napari_density.layers.output_layers import output_layers
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.regions import show_as_numbered_outlines
 from napari_density.model.point_result import PointResult
+from napari_density.points.files import TABLE_SUFFIXES, inspect_table
 from napari_density.widgets.controls.dialogs import ask_file
 from napari_density.widgets.controls.layout import button, page, tip
 from napari_density.widgets.import_dialog import ImportDialog

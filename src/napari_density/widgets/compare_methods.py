@@ -101,7 +101,7 @@ class CompareMethods(ReportDock):
         keywords |= {"truth": self._true_labels(source), "baseline": self.baseline.isChecked()}
 
         def work() -> Any:
-            from napari_density.pipeline.reports.comparison import compare
+            from napari_density.reports.comparison import compare
 
             return source.ask(compare, methods=methods, **keywords)
 

@@ -7,6 +7,8 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtWidgets import QCheckBox, QTabWidget
 
+from napari_density.batch.export import save_results
+from napari_density.images.measure import WAS_MASK, measure
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.measuring import (
     BorrowedLabels,
@@ -17,11 +19,9 @@ from napari_density.layers.measuring import (
 )
 from napari_density.layers.output_layers import OutputLayers, output_layers
 from napari_density.model.errors import InputError
+from napari_density.model.image_options import MeasureOptions
 from napari_density.model.image_result import ImageResult
-from napari_density.model.measure_options import MeasureOptions
 from napari_density.model.results import counted
-from napari_density.pipeline.export import save_results
-from napari_density.pipeline.measure import WAS_MASK, measure
 from napari_density.widgets.controls.dialogs import ask_folder, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import Form

@@ -90,7 +90,7 @@ class Resolution(ReportDock):
         keywords = self._request().keywords() | frame_in_view(self.viewer, source)
 
         def work() -> Any:
-            from napari_density.pipeline.reports.resolution import resolution_report
+            from napari_density.reports.resolution import resolution_report
 
             return source.ask(resolution_report, **keywords)
 

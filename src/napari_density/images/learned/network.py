@@ -15,15 +15,17 @@ import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.filters import IN_PLANE, box_maximum, despeckled
-from napari_density.images.learned.grid import STRIDE, Grid, working_pixel
 from napari_density.images.learned.inputs import (
     BACKGROUND_REACH,
     CELL_ENLARGEMENT,
     PLANE_OFFSETS,
+    STRIDE,
+    Grid,
     above_background,
     beside_padding,
     compressed,
     is_flat,
+    working_pixel,
 )
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window

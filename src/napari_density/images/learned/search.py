@@ -13,8 +13,7 @@ from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.filters import IN_PLANE, blurred, box_maximum, curvatures
-from napari_density.images.learned.grid import Grid
-from napari_density.images.learned.inputs import WIDTH
+from napari_density.images.learned.inputs import WIDTH, Grid
 from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.pieces import connected_pieces, largest_of
 from napari_density.images.signal import Appearance, signal_of

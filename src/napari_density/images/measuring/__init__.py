@@ -1,1 +1,1 @@
-"""Measuring labelled objects in pixels that are in memory, with the axes Z, Y and X."""
+"""From an image and its labels to their table, window by window."""

@@ -8,9 +8,9 @@ import numpy as np
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity, method_for, outlined, weighted
 from napari_density.images.learned.network import reach
-from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
 from napari_density.methods.base import Method
+from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import stage
 

@@ -6,17 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, pixels_in_ball
+from napari_density.images.density import PixelDensity, from_three_sides, pixels_in_ball
 from napari_density.images.learned import search
 from napari_density.images.learned.network import WorkingImage, view_of
-from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.pieces import spread
-from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, with_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
+from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 

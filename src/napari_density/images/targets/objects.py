@@ -4,12 +4,11 @@ import numpy as np
 
 from napari_density.images import thresholding
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity
+from napari_density.images.density import PixelDensity, from_three_sides
 from napari_density.images.filters import IN_PLANE, box_maximum
 from napari_density.images.learned import search
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import WorkingImage, view_of
-from napari_density.images.learned.planes import from_three_sides
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, pooled, with_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate

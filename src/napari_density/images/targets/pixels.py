@@ -6,14 +6,19 @@ import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.filters import blurred
-from napari_density.images.noise import pixel_noise
-from napari_density.images.pixels import WeightedPixels
 from napari_density.images.sample import Sample
-from napari_density.images.signal import Appearance, normalised, used_channels, value_range
+from napari_density.images.signal import (
+    Appearance,
+    normalised,
+    pixel_noise,
+    used_channels,
+    value_range,
+)
 from napari_density.images.targets.base import Estimate, Target
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.equivalence import counts_for_share
+from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError

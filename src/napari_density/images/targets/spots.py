@@ -5,8 +5,7 @@ from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
-from napari_density.images.learned.grid import Grid
-from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, over_local_noise
+from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, Grid, over_local_noise
 from napari_density.images.learned.network import WorkingImage
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample

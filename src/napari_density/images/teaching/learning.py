@@ -27,9 +27,10 @@ from napari_density.images.teaching.lesson import (
     Base,
     Lesson,
     Matrix,
+    Perceptron,
+    fitted,
     standardised,
 )
-from napari_density.images.teaching.perceptron import Perceptron, fitted
 from napari_density.methods.base import Method
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.image_options import ImageOptions

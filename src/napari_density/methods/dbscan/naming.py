@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_density.neighbours.arrays import gathered, inverted
+from napari_density.neighbours.arrays import gathered, inverted, lexicographic_order
 from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.ordering import lexicographic_order
 
 Renumber = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes the core points' labels and which points those are, and gives their new int32 labels."""

@@ -10,12 +10,14 @@ from napari_density.neighbours.disjoint_sets import find, flatten, singletons, u
 from napari_density.neighbours.intrinsics import LANES, pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, subtree
-from napari_density.neighbours.packets import fill_packet, next_leaf, packet_count
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     box_gap,
+    fill_packet,
     is_leaf,
     leaf_within,
+    next_leaf,
+    packet_count,
     push_children,
     search_scratch,
     start_search,

@@ -16,9 +16,8 @@ from napari_density.layers.calibration import set_pixel_size, show_to_scale
 from napari_density.layers.image_source import calibration_of, can_be_channel, level_names
 from napari_density.layers.request import layer_code
 from napari_density.layers.running import AnySource, source_of
-from napari_density.model.channels import nuclear_channel
 from napari_density.model.errors import InputError
-from napari_density.model.picture import SPACE
+from napari_density.model.picture import SPACE, nuclear_channel
 from napari_density.model.units import is_length
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import FormGrid, column, plain, row, tip

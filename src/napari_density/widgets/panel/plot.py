@@ -6,7 +6,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QScrollArea, QWidget
 
-from napari_density.model.inputs import reading
+from napari_density.model.whole_files import reading
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file
 from napari_density.widgets.controls.layout import button, column
@@ -59,7 +59,7 @@ class Plot(QWidget):
         self._waits_to_draw = not self.isVisible()
         if self.report is None or self._waits_to_draw:
             return
-        from napari_density.plots.theme import Theme
+        from napari_density.io.figures import Theme
 
         colours = get_theme(self._viewer.theme)
         theme = Theme(background=colours.background.as_hex(), text=colours.text.as_hex())

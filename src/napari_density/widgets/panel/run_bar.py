@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt, QTimer, Signal
 from qtpy.QtGui import QFont, QTextCharFormat
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
-from napari_density.model.inputs import reading
+from napari_density.model.whole_files import reading
 from napari_density.widgets.controls.callbacks import when_gone
 from napari_density.widgets.controls.layout import button, column, row, tip
 from napari_density.widgets.panel.jobs import Job, in_plain_words, in_widget_words

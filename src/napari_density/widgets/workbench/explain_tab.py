@@ -46,7 +46,7 @@ class ExplainTab(QWidget):
         keywords = request.keywords() | frame_in_view(self._panel.viewer, source)
 
         def work() -> Any:
-            from napari_density.pipeline.reports.explanation import explain
+            from napari_density.reports.explanation import explain
 
             return source.ask(explain, **keywords)
 

@@ -8,13 +8,13 @@ from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit, QScrollArea, QWidget
 
+from napari_density.batch.export import save_results
 from napari_density.layers.folder_channel import for_files
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
 from napari_density.model.results import counted
 from napari_density.model.settings import Settings
-from napari_density.pipeline.export import save_results
 from napari_density.widgets.controls.dialogs import ask_file, ask_folder, ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.layout import FormGrid, button, heading, page, row, tip
@@ -179,7 +179,7 @@ class FilesTab(QScrollArea):
         pattern = keywords["pattern"] = self.pattern.text().strip() or None
 
         def work() -> Any:
-            from napari_density.pipeline import folders
+            from napari_density import batch as folders
 
             with stage("Choosing the settings", 0, 0.02):
                 chosen, sizes = settings(), dict[str, Any]()

@@ -5,13 +5,13 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
+from napari_density.images.carry_over import calibrated
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS
 from napari_density.layers.image_source import ImageSource
 from napari_density.methods import METHODS, method_named
-from napari_density.model.channels import ALL_CHANNELS, nuclear_channel
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import ALL_CHANNELS, nuclear_channel
 from napari_density.model.settings import Settings
-from napari_density.pipeline.segmentation.carry_over import calibrated
 from napari_density.widgets.controls.layout import Fold, FormGrid
 from napari_density.widgets.workbench.setup_tab import SetupTab
 

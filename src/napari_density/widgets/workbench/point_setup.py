@@ -9,8 +9,8 @@ from napari_density.layers.request import Request
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.settings import Settings
-from napari_density.pipeline.clustering.rescaling import carried_over, rescaled_point_settings
-from napari_density.pipeline.plan import Plan
+from napari_density.points.clustering.rescaling import carried_over, rescaled_point_settings
+from napari_density.running.plan import Plan
 from napari_density.widgets.controls.layout import FormGrid, button
 from napari_density.widgets.panel.picker import LayerPicker
 from napari_density.widgets.workbench.setup_tab import SetupTab

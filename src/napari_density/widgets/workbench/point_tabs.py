@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import pandas as pd
 from qtpy.QtWidgets import QWidget
 
+from napari_density.io.figures import Theme
 from napari_density.model.point_result import Dwell, PointResult
-from napari_density.pipeline.reports.pairs import PairReport
-from napari_density.plots.curves import survival_figure
-from napari_density.plots.theme import Theme
+from napari_density.points.curves import survival_figure
+from napari_density.reports.pairs import PairReport
 from napari_density.widgets.controls.layout import column, plain
 from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.panel import Panel

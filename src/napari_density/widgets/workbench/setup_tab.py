@@ -12,7 +12,7 @@ from napari_density.methods import method_named
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.settings import Options, Settings
-from napari_density.pipeline.plan import Plan, make_plan
+from napari_density.running.plan import Plan, make_plan
 from napari_density.widgets.controls.forms import Form, MethodForms
 from napari_density.widgets.controls.layout import Fold, FormGrid, button, column, page, plain, row
 from napari_density.widgets.panel.picker import LayerPicker

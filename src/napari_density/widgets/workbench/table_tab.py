@@ -10,15 +10,15 @@ from napari.layers import Labels
 from qtpy.QtCore import QModelIndex, Qt, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_density.io.tables import write_csv
+from napari_density.batch.export import exported_table
+from napari_density.images.outlines import save_outlines
+from napari_density.io.csv_files import write_csv
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.view import centre_on, frame_in_view
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
 from napari_density.model.results import counted
-from napari_density.pipeline.export import exported_table
-from napari_density.pipeline.outlines import save_outlines
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice, Number

@@ -9,14 +9,14 @@ from napari.layers import Image, Layer
 from qtpy.QtWidgets import QScrollArea
 
 from napari_density.images.teaching.lesson import read_lesson
+from napari_density.images.teaching.teach import teach
 from napari_density.layers import examples as editing
 from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
-from napari_density.model.inputs import reading
-from napari_density.model.measure_options import MeasureOptions
+from napari_density.model.image_options import MeasureOptions
 from napari_density.model.settings import Settings
-from napari_density.pipeline.segmentation.teaching import teach
+from napari_density.model.whole_files import reading
 from napari_density.widgets.controls.dialogs import ask_file, ask_new_file, file_stem
 from napari_density.widgets.controls.layout import button, heading, page, plain, row
 from napari_density.widgets.panel import shows_errors

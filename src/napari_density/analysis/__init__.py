@@ -1,1 +1,0 @@
-"""Questions about a result: resolution, stability, significance and agreement."""

@@ -1,0 +1,141 @@
+"""The public calls on folders."""
+
+from typing import Any
+
+from napari_density.batch.recipe import make_recipe
+from napari_density.batch.result import BatchResult
+from napari_density.batch.running import Inputs, OnFile, run_folder
+from napari_density.methods.base import Method
+from napari_density.model.progress import ProgressCallback, reporting
+from napari_density.model.whole_files import FilePath
+
+
+def segment_files(
+    inputs: Inputs,
+    output: FilePath,
+    method: Method | str | None = None,
+    *,
+    pattern: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    on_file: OnFile | None = None,
+    **keywords: Any,
+) -> BatchResult:
+    """Segment files, and write each one's labels, table, settings and overlay.
+
+    Each scene of a file is one input. A bad file is recorded as failed, and one that was finished
+    with the same input and settings is skipped. With a `dask.distributed` client, files and tiles
+    go to its workers.
+
+    Parameters
+    ----------
+    inputs
+        A file, a folder (with those below it), or a list of either.
+    output
+        The folder for the results.
+    method
+        A method or its name.
+    pattern
+        How the files are named, such as ``"{well}_s{site}_w{channel}.tif"``. Files that differ
+        only in ``{channel}`` are one image, and the other parts become columns of the tables.
+    overwrite
+        Replace results that came from another input, other settings or another version.
+    progress
+        Called with the share done and the present step. Return False to cancel.
+    on_file
+        Called with each file's `Outcome` as soon as it is known.
+    **keywords
+        Any of `segment`, above all `settings`, and `outlines` as for `save_results`.
+
+    Returns
+    -------
+    BatchResult
+        The `outcomes`, those that `failed`, the combined `table`, and the `summary_table` with a
+        row for every input.
+
+    Examples
+    --------
+    >>> batch = nd.segment_files("sample_images/nuclei_2d.tif", "results")
+    >>> batch.summary
+    '1 file: 1 done.'
+    """
+    with reporting(progress):
+        recipe = make_recipe("segment", method, keywords)
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
+
+
+def measure_files(
+    inputs: Inputs,
+    output: FilePath,
+    labels: FilePath,
+    *,
+    pattern: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    on_file: OnFile | None = None,
+    **keywords: Any,
+) -> BatchResult:
+    """Measure images under labels that were made elsewhere, and write each one's results.
+
+    Parameters
+    ----------
+    inputs, output, pattern, overwrite, progress, on_file
+        As for `segment_files`.
+    labels
+        The file of each image's labels, such as ``"masks/{name}_cp_masks.png"``. ``{name}`` is the
+        image's name without its suffix, and ``{folder}`` is its folder. Any part of `pattern`
+        can be used too.
+    **keywords
+        Any of `measure`, and `outlines` as for `save_results`.
+
+    Returns
+    -------
+    BatchResult
+        As from `segment_files`.
+
+    Examples
+    --------
+    >>> image = "sample_images/nuclei_2d.tif"
+    >>> found = nd.segment_files(image, "found")
+    >>> nd.measure_files(image, "rings", "found/{name}_labels.tif", ring=2).summary
+    '1 file: 1 done.'
+    """
+    with reporting(progress):
+        recipe = make_recipe("measure", None, keywords | {"labels": str(labels)})
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
+
+
+def cluster_files(
+    inputs: Inputs,
+    output: FilePath,
+    method: Method | str | None = None,
+    *,
+    pattern: str | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+    on_file: OnFile | None = None,
+    **keywords: Any,
+) -> BatchResult:
+    """Cluster tables, and write each one's labelled rows, table, settings and plot.
+
+    Parameters
+    ----------
+    inputs, output, method, pattern, overwrite, progress, on_file
+        As for `segment_files`.
+    **keywords
+        Any of `read_points`, and `settings`, `rescale`, `region` and the options of `cluster`.
+
+    Returns
+    -------
+    BatchResult
+        As from `segment_files`.
+
+    Examples
+    --------
+    >>> batch = nd.cluster_files("sample_images/rings.csv", "results")
+    >>> batch.summary
+    '1 file: 1 done.'
+    """
+    with reporting(progress):
+        recipe = make_recipe("cluster", method, keywords)
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)

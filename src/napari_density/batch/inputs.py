@@ -1,0 +1,319 @@
+"""From an experiment's folders to its inputs, each with a name of its own.
+
+A file may hold several scenes, and the channels of an image may lie in several files.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+from dask.utils import natural_sort_key
+
+from napari_density.images.files import list_scenes, read_image
+from napari_density.images.files.reading import is_folder
+from napari_density.images.files.stored import Scene
+from napari_density.io.outputs import is_output
+from napari_density.model.errors import InputError
+from napari_density.model.picture import Picture
+from napari_density.model.progress import report
+from napari_density.model.whole_files import FilePath, full_path
+
+_CHANNEL = "channel"
+_LONGEST_NAME = 40
+_FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
+
+
+class Input(NamedTuple):
+    """One table or image of a folder run."""
+
+    path: Path
+    title: str
+    """As much of the end of the path as tells it from the others, and any scene."""
+    name: PurePosixPath
+    """What its results start with, from the output folder on."""
+    series: int | None = None
+    files: tuple[Path, ...] = ()
+    """Further files that it is read from."""
+    channels: Mapping[str, Path] = {}
+    """The file of each channel, if each has its own."""
+    columns: Mapping[str, str] = {}
+    """What the tables say of it beside its title."""
+    problem: str = ""
+    """Why it cannot be read, if its name shows that already."""
+    ignored: str = ""
+    """Why it is left out, if it is."""
+
+    @property
+    def all_files(self) -> list[Path]:
+        return sorted({self.path, *self.files})
+
+
+def find_inputs(
+    inputs: FilePath | Iterable[FilePath],
+    accepts: Callable[[Path], bool],
+    suffixes: tuple[str, ...],
+    output: Path,
+) -> list[Input]:
+    """The files that are named, and those that it `accepts` in or below a folder."""
+    named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+    depths: dict[Path, int] = {}
+    for given in map(full_path, named):
+        if not is_folder(given):
+            depths.setdefault(given, 1)
+            continue
+        for path in _walk(given, accepts, output.resolve()):
+            depths.setdefault(path, len(path.relative_to(given).parts))
+    if not depths:
+        raise InputError(
+            f"Found no file to work on in {', '.join(map(str, named)) or 'an empty list'}. "
+            f"A folder is searched for: {', '.join(suffixes)}."
+        )
+    return _named_by_path(depths)
+
+
+def named_apart(inputs: list[Input]) -> list[Input]:
+    """The inputs with a number after any name that an earlier one has."""
+    taken: set[str] = set()
+    found = []
+    for each in inputs:
+        name, number = each.name, 1
+        while str(name).casefold() in taken and not each.ignored:
+            name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
+        if not each.ignored:
+            taken.add(str(name).casefold())
+        found.append(each._replace(name=name))
+    return found
+
+
+def readable(text: str) -> str:
+    r"""Text with any byte of a file's name that is not UTF-8 written as its code, such as \xb5."""
+    return re.sub("[\udc80-\udcff]", lambda code: f"\\x{ord(code[0]) & 0xFF:x}", text)
+
+
+def stem(path: FilePath) -> str:
+    """A file's name without its type: "cells" for cells.ome.tif."""
+    bare = full_path(path).stem
+    return re.sub(r"(?i)(?<=.)\.(ome|companion)$", "", bare)
+
+
+def _walk(folder: Path, accepts: Callable[[Path], bool], output: Path) -> Iterator[Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError:
+        yield folder  # it fails as a bad file does, and is named
+        return
+    for path in entries:
+        if path.name.startswith("."):
+            continue
+        if is_folder(path):
+            loops = any(path.resolve() == above.resolve() for above in path.parents)
+            if path.resolve() != output and not loops:
+                yield from _walk(path, accepts, output)
+        elif accepts(path) and not is_output(path):
+            yield path
+
+
+def _named_by_path(depths: dict[Path, int]) -> list[Input]:
+    """Equal names take on the folders above them, or within one folder their file's type."""
+    # Windows and macOS see no difference in letter case.
+    siblings = Counter((path.parent, stem(path).casefold()) for path in depths)
+    stems = {
+        path: stem(path)
+        if siblings[path.parent, stem(path).casefold()] == 1
+        else path.name.replace(".", "_")
+        for path in depths
+    }
+    while True:
+        tails = {path: PurePosixPath(*path.parts[1:][-depth:]) for path, depth in depths.items()}
+        names = {path: tails[path].parent / stems[path] for path in depths}
+        rivals: dict[str, list[Path]] = {}
+        for path, name in names.items():
+            rivals.setdefault(str(name).casefold(), []).append(path)
+        clashes = [paths for paths in rivals.values() if len(paths) > 1]
+        if not clashes:
+            return [Input(path, readable(str(tails[path])), names[path]) for path in depths]
+        for paths in clashes:
+            alike = len({str(path.parent).casefold() for path in paths}) == 1
+            exhausted = all(depths[path] >= len(path.parts) for path in paths)
+            for number, path in enumerate(paths, 1):
+                if alike or exhausted:
+                    stems[path] += f"_{number}"
+                else:
+                    depths[path] += 1
+
+
+def with_scenes(inputs: list[Input]) -> list[Input]:
+    """An input for each scene of each file. An image that spans several files counts once."""
+    scenes = {}
+    for done, each in enumerate(inputs):
+        report(done / len(inputs))
+        scenes[each.path] = _scenes_of(each.path)
+    # A companion file speaks for the files that it describes, and else the first of a set does.
+    speaker: dict[object, Path] = {}
+    for path in sorted(scenes, key=lambda path: path.suffix.lower() != ".ome"):
+        for scene in scenes[path]:
+            speaker.setdefault(_identity(path, scene), path)
+    described = {file for some in scenes.values() for scene in some for file in scene.files}
+    found = []
+    for each in inputs:
+        own = scenes[each.path]
+        names = [scene.name for scene in own]
+        for number, scene in enumerate(own, 1):
+            is_part = not scene.files and each.path in described
+            if is_part or speaker[_identity(each.path, scene)] != each.path:
+                continue
+            one = each._replace(series=scene.series, files=scene.files)
+            name = scene.name if names.count(scene.name) == 1 else f"{scene.name} {number}".strip()
+            found.append(_named(one, name or str(number)) if len(own) > 1 else one)
+    return found
+
+
+def _scenes_of(path: Path) -> list[Scene]:
+    try:
+        return list_scenes(path) or [Scene()]
+    except InputError:  # it fails again when it is read, and is then named with the cause
+        return [Scene()]
+
+
+def _identity(path: Path, scene: Scene) -> object:
+    return scene.series, frozenset(scene.files or [path])
+
+
+def _named(each: Input, scene: str) -> Input:
+    tail = re.sub(r"[^\w.-]+", "_", scene).strip("_.")[-_LONGEST_NAME:]
+    return each._replace(
+        title=f"{each.title} [{scene}]",
+        name=each.name.with_name(f"{each.name.name}_{tail}"),
+        columns={"scene": scene},
+    )
+
+
+def compiled(pattern: str) -> re.Pattern[str]:
+    """A pattern such as "{well}_s{site}_w{channel}.tif", or a regular expression with groups."""
+    expression = pattern
+    if "(?P<" not in pattern:
+        expression, done = "", 0
+        for field in _FIELD.finditer(pattern):
+            name = field[1]
+            again = f"(?P<{name}>" in expression
+            own = "[^/]*" if field[2] else f"(?P={name})" if again else f"(?P<{name}>[^/]+?)"
+            expression += re.escape(pattern[done : field.start()]) + own
+            done = field.end()
+        expression += re.escape(pattern[done:])
+    try:
+        found = re.compile(f"(?:^|/)(?:{expression})$", re.IGNORECASE)
+    except re.error as error:
+        raise InputError(f"The pattern {pattern!r} is not valid: {error.msg}.") from None
+    if not found.groupindex or {"file", "scene"} & found.groupindex.keys():
+        raise InputError(
+            f"The pattern {pattern!r} needs parts in braces, other than file and scene, "
+            "as in '{well}_s{site}_w{channel}.tif'."
+        )
+    return found
+
+
+def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
+    """The inputs with the parts of their names as columns. Those that do not match are ignored.
+
+    With `by_channel`, files that differ only in their channel become one input.
+    """
+    expression = compiled(pattern)
+    groups: dict[object, list[tuple[str, Input]]] = defaultdict(list)
+    ignored = []
+    for each in inputs:
+        if not (match := expression.search(each.path.as_posix())):
+            ignored.append(each._replace(ignored=f"Its name does not match {pattern}."))
+            continue
+        parts = {name: readable(text or "") for name, text in match.groupdict().items()}
+        channel = parts.pop(_CHANNEL, "") if by_channel else ""
+        each = each._replace(columns={**parts, **each.columns})
+        if not channel:
+            groups[each.path, each.series].append(("", each))
+            continue
+        prefix, name = _channel_name(match)
+        start = match.start(_CHANNEL) - len(prefix) - match.string.rfind("/") - 1
+        each = _without(each, start, prefix + channel)
+        groups[match.string[: match.start()], *each.columns.items()].append((name, each))
+    if not groups:
+        raise InputError(
+            f"No file matches the pattern {pattern!r}. The first is named {inputs[0].title}."
+        )
+    channels = sorted({name for own in groups.values() for name, _ in own}, key=natural_sort_key)
+    return [_as_one(group, channels) for group in groups.values()] + ignored
+
+
+def channel_in(path: Path, pattern: str | None) -> str | None:
+    """The name of the channel that a file is, if the pattern gives it one."""
+    match = compiled(pattern).search(path.as_posix()) if pattern else None
+    return _channel_name(match)[1] if match and match.groupdict().get(_CHANNEL) else None
+
+
+def _channel_name(match: re.Match[str]) -> tuple[str, str]:
+    """The letters in front of a numbered channel, and its name, such as "w" and "w1".
+
+    A name of digits alone would be mistaken for the channel's number, which counts from 0.
+    """
+    channel = readable(match[_CHANNEL])
+    if not channel.isdecimal():
+        return "", channel
+    prefix = re.split(r"[^A-Za-z]", match.string[: match.start(_CHANNEL)])[-1]
+    return prefix, (prefix or "ch") + channel
+
+
+def _without(each: Input, start: int, text: str) -> Input:
+    """The input with the channel's `text` taken out of the name of its results."""
+    name = each.name.name
+    if start < 0 or not name.startswith(text, start):
+        return each
+    bare = (name[:start].rstrip("_ .-") + name[start + len(text) :]).lstrip("_ .-")
+    return each._replace(name=each.name.with_name(bare or name))
+
+
+def _as_one(group: list[tuple[str, Input]], channels: list[str]) -> Input:
+    members = dict(sorted(group, key=lambda member: natural_sort_key(member[0])))
+    first = next(iter(members.values()))
+    if "" in members:
+        return first
+    problem = ""
+    if len(members) < len(group):
+        names = ", ".join(PurePosixPath(each.title).name for _, each in group)
+        problem = (
+            f"Several of {names} are the same channel. Add what tells them apart to the pattern."
+        )
+    elif lacking := [name for name in channels if name and name not in members]:
+        problem = f"It has no file for the channel {', '.join(lacking)}, as the others do."
+    return first._replace(
+        files=tuple(path for each in members.values() for path in each.all_files),
+        channels={name: each.path for name, each in members.items()},
+        problem=problem,
+    )
+
+
+def read_channels(files: Mapping[str, Path], axes: str | None, series: int | None) -> Picture:
+    """Files of one channel each, as one image. `axes` are those of a single file."""
+    own_axes = axes and axes.upper().replace("C", "")
+    images = [read_image(path, axes=own_axes, series=series) for path in files.values()]
+    first, first_path = images[0], next(iter(files.values()))
+    for path, image in zip(files.values(), images, strict=True):
+        if image.n_channels > 1:
+            raise InputError(f"{path} has {image.n_channels} channels, but should be one channel.")
+        same_grid = (image.axes, image.data.shape) == (first.axes, first.data.shape)
+        same_size = np.allclose(image.spacing_zyx, first.spacing_zyx, 1e-3, 0, equal_nan=True)
+        if not (same_grid and same_size and image.unit == first.unit):
+            raise InputError(
+                f"{path} and {first_path.name} differ in shape or pixel size, so they are not "
+                "channels of one image. Check the pattern."
+            )
+    arrays = [image.data for image in images]
+    if any(image.is_lazy for image in images):
+        import dask.array as da
+
+        arrays = [da.from_array(array, name=False) for array in arrays]
+    single = tuple(0 if axis in "CS" else slice(None) for axis in first.axes)
+    data = np.stack([array[single] for array in arrays])
+    return replace(first, data=data, axes="C" + first.label_axes, channel_names=tuple(files))

@@ -1,0 +1,165 @@
+"""The page itself. It holds no script and loads nothing, and every text in it is escaped."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import count, takewhile
+from statistics import median
+from string import ascii_uppercase
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.batch.entries import KINDS, Entry, FileEntry, flags_of
+from napari_density.batch.methods_text import methods_paragraph, settings_of
+from napari_density.model.results import counted
+
+# As in "B02", "WellB2", OME-Zarr's "B/2" and IN Cell's "B - 02", on plates of up to 384 wells.
+_WELL = re.compile(
+    r"(?:(?<![^\W_])|(?<=[Ww]ell))(?P<row>[A-P])(?:/| - )?(?P<column>0?[1-9]|1\d|2[0-4])(?![\dA-Z])"
+)
+
+Well = tuple[str, int]
+"""The letter of its row, and the number of its column."""
+Wells = dict[Well, list[int]]
+"""The files of each well, as their indices in the report."""
+
+
+def report_page(title: str, entries: Sequence[FileEntry]) -> str:
+    """The HTML of a folder's report."""
+    from jinja2 import Environment, StrictUndefined
+
+    flags = flags_of(entries)
+    done = [file.entry for file in entries if file.entry]
+    counts = [entry["count"] for entry in done]
+    overview = counted(len(entries), "file")
+    if done:
+        overview += (
+            f", {counted(sum(counts), done[0]['noun']).lower()}: from {min(counts):,} to "
+            f"{max(counts):,} in a file, with a median of {_number(median(counts))}"
+        )
+    tally = Counter(flag.kind for own in flags for flag in own)
+    paragraph, references = methods_paragraph(done) if done else ("", [])
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"counted": counted, "figures": figures_of, "number": _number}
+    template = (files(__package__) / "page.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        title=title,
+        overview=overview,
+        files=[(file.name, file.entry, own) for file, own in zip(entries, flags, strict=True)],
+        plates=plates_of(entries),
+        kinds=[(kind, tally[kind]) for kind in KINDS if tally[kind]],
+        flagged={index for index, own in enumerate(flags) if own},
+        notes=Counter(note for entry in done for note in entry["notes"]).most_common(),
+        settings=settings_of(done) if done else [],
+        paragraph=paragraph,
+        references=references,
+    )
+    return page.encode("utf-8", "backslashreplace").decode()  # a file's name may be no UTF-8
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+class Plate(NamedTuple):
+    name: str
+    wells: Wells
+    figures: dict[str, dict[Well, float]]
+    """Under the title of each figure, its value in the wells that have one."""
+
+    @property
+    def rows(self) -> str:
+        letters = [ascii_uppercase.index(row) for row, _ in self.wells]
+        return ascii_uppercase[min(letters) : max(letters) + 1]
+
+    @property
+    def columns(self) -> range:
+        numbers = [column for _, column in self.wells]
+        return range(min(numbers), max(numbers) + 1)
+
+
+def plates_of(files: Sequence[FileEntry]) -> list[Plate]:
+    """The plates that the files come from. There are none unless most of them name a well."""
+    found = _wells_in_names(files)
+    return [
+        Plate(name.strip("/ _-["), wells, _figures(wells, files))
+        for name, wells in (_by_plate(found).items() if found else ())
+        if len(wells) > 1
+    ]
+
+
+def figures_of(entry: Entry) -> dict[str, float]:
+    """The shares and means among a file's totals, under their titles."""
+    figures = {}
+    for name, value in entry["totals"].items():
+        if value is not None and name.endswith("_share"):
+            figures[f"{name.removesuffix('_share')} (%)"] = 100 * value
+        elif value is not None and name.startswith("mean_"):
+            figures[name.replace("_", " ")] = value
+    return figures
+
+
+def _wells_in_names(files: Sequence[FileEntry]) -> dict[int, tuple[str, Well]]:
+    """For each file, its name up to its well, and that well.
+
+    A position "P1" or a day "D3" reads as a well too. The well is the part of the names that is
+    most like one: it spans several rows or has two digits, and it takes the most values.
+    """
+    if any("well" in file.columns for file in files):  # the user's pattern says which part it is
+        found = {}
+        for index, file in enumerate(files):
+            text = file.columns.get("well", "")
+            if match := _WELL.search(text.upper()):
+                start = file.name.rpartition(text)[0]
+                found[index] = file.columns.get("plate", start), _well(match)
+        return found
+    matches = [list(_WELL.finditer(file.name)) for file in files]
+
+    def rank(part: dict[int, re.Match[str]]) -> tuple[int, int]:
+        spans_rows = len({match["row"] for match in part.values()}) > 1
+        is_padded = all(len(match["column"]) > 1 for match in part.values())
+        return spans_rows + is_padded, len({_well(match) for match in part.values()})
+
+    parts = ({i: own[-n] for i, own in enumerate(matches) if len(own) >= n} for n in count(1))
+    best = max(takewhile(lambda part: 2 * len(part) > len(files), parts), key=rank, default={})
+    if not best or not rank(best)[0]:
+        return {}
+    return {index: (match.string[: match.start()], _well(match)) for index, match in best.items()}
+
+
+def _well(match: re.Match[str]) -> Well:
+    return match["row"], int(match["column"])
+
+
+def _by_plate(found: dict[int, tuple[str, Well]]) -> dict[str, Wells]:
+    """A plate is named by as many of the words before the well as several wells have in common."""
+    words = {index: re.findall(r"[^\W_]+[\W_]*", start) for index, (start, _) in found.items()}
+    for length in range(max(map(len, words.values())), -1, -1):
+        plates: dict[str, Wells] = defaultdict(lambda: defaultdict(list))
+        for index, (_, well) in found.items():
+            plates["".join(words[index][:length])][well].append(index)
+        if sum(map(len, plates.values())) >= 2 * len(plates):
+            break
+    return {name: dict(wells) for name, wells in plates.items()}
+
+
+def _figures(wells: Wells, files: Sequence[FileEntry]) -> dict[str, dict[Well, float]]:
+    """The mean count of a well's files, and each mean or share over all of their objects."""
+    figures: dict[str, dict[Well, float]] = defaultdict(dict)
+    for well, indices in wells.items():
+        entries = [entry for index in indices if (entry := files[index].entry)]
+        if entries:
+            title = f"{entries[0]['noun']}s per file"
+            figures[title][well] = float(np.mean([entry["count"] for entry in entries]))
+        weighted = defaultdict(list)
+        for entry in entries:
+            for title, value in figures_of(entry).items() if entry["count"] else ():
+                weighted[title].append((value, entry["count"]))
+        for title, pairs in weighted.items():
+            values, counts = zip(*pairs, strict=True)
+            figures[title][well] = float(np.average(values, weights=counts))
+    return dict(figures)

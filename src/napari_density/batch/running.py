@@ -1,0 +1,180 @@
+"""A folder run from start to end: find the inputs, work on each, and sum them up."""
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from napari_density.batch.combined import joined, write_overviews
+from napari_density.batch.file_job import FileJob, run_file
+from napari_density.batch.inputs import (
+    Input,
+    find_inputs,
+    grouped,
+    named_apart,
+    readable,
+    with_scenes,
+)
+from napari_density.batch.page import report_page
+from napari_density.batch.recipe import Recipe
+from napari_density.batch.result import BatchResult, Outcome
+from napari_density.images.files import IMAGE_SUFFIXES, is_image
+from napari_density.images.files.reading import is_folder
+from napari_density.io import results as files
+from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
+from napari_density.model.progress import report, stage
+from napari_density.model.whole_files import (
+    FilePath,
+    discard_abandoned,
+    find_input,
+    full_path,
+    reading,
+    refuse_loss,
+)
+from napari_density.points.files import TABLE_SUFFIXES, is_table
+from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
+
+Inputs = FilePath | Iterable[FilePath]
+OnFile = Callable[[Outcome], object]
+
+
+def run_folder(
+    recipe: Recipe,
+    inputs: Inputs,
+    output: FilePath,
+    pattern: str | None,
+    overwrite: bool,
+    on_file: OnFile | None,
+) -> BatchResult:
+    named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+    folder = full_path(output)
+    with stage("Listing the files", 0, 0.02):
+        found = _inputs(recipe, named, folder, pattern)
+    read = recipe.files, [(each.all_files, recipe.companion(each)) for each in found]
+    with reading(read):
+        refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)  # it may lie within an input
+        jobs = [_make_job(recipe, each, folder, overwrite) for each in found]
+    require_writable(folder)
+    arrived: dict[FileJob, Outcome] = {}
+    with stage("Working on files", 0.02, 0.98), closing(_outcomes(jobs)) as arriving:
+        for job, outcome in arriving:
+            arrived[job] = outcome
+            if on_file:
+                on_file(outcome)
+    for place in {folder, *(job.outputs.folder for job in jobs)}:
+        discard_abandoned(place / RECEIPTS)
+    # An ignored file has no results, and so no name of its own.
+    own = {f"{j.input.title}/" if j.input.ignored else str(j.input.name): arrived[j] for j in jobs}
+    with stage("Combining tables", 0.98, 1), reading(read):
+        return BatchResult([arrived[job] for job in jobs], _sum_up(own, named, folder, overwrite))
+
+
+def _make_job(recipe: Recipe, source: Input, folder: Path, overwrite: bool) -> FileJob:
+    outputs = Outputs(folder / source.name.parent, source.name.name)
+    at_risk = filter(None, map(find_input, map(outputs.path, files.ENDINGS)))
+    return FileJob(recipe, source, outputs, overwrite, list(at_risk))
+
+
+def _sum_up(
+    outcomes: dict[str, Outcome], named: list[FilePath], folder: Path, overwrite: bool
+) -> dict[str, Path]:
+    """Write the overviews. Files that are redone by name take their places in the earlier ones."""
+    earlier = read_receipt(folder, files.SUMMARY)
+    members = earlier.get("members", {})
+    listed: dict[str, Any] = {
+        name: {"path": str(each.path), "name": each.name, "status": each.status}
+        | {"message": each.error, "columns": dict(each.columns)}
+        for name, each in outcomes.items()
+    }
+    covered, by_name = [], not any(is_folder(full_path(each)) for each in named)
+    redone = [name for name, each in outcomes.items() if each.files and name in members]
+    if by_name and redone:
+        added = {name: about for name, about in listed.items() if name not in members}
+        listed = members | added | {name: members[name] | {"message": ""} for name in redone}
+        outcomes = {name: _recall(folder / name, about) for name, about in listed.items()}
+        covered, overwrite = earlier["origins"], False
+    elif by_name and len(named) == len(outcomes) == 1:
+        return {}
+    batch = BatchResult(list(outcomes.values()), {})
+    origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
+    kinds = {is_table(Path(about["path"])) for about in (*members.values(), *listed.values())}
+    # A run in which all failed has replaced nothing, and one on tables nothing of images.
+    overwrite &= bool(origins) and len(kinds) == 1
+    record = {"origins": origins, "members": listed}
+    return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
+
+
+def _recall(start: Path, about: dict[str, Any]) -> Outcome:
+    """A file that the overviews list, with the results that it has now."""
+    outcome = replace(Outcome(**about), path=Path(about["path"]))
+    outputs = Outputs(start.parent, start.name)
+    if outcome.message:
+        return outcome
+    if paths := outputs.files_from(outputs.receipt.get("origin", ""), untouched=False):
+        return replace(outcome, status="skipped", files=tuple(paths), record=outputs.receipt)
+    return replace(outcome, status="failed", message="Some of its results are gone. Run it again.")
+
+
+def _inputs(
+    recipe: Recipe, named: list[FilePath], output: Path, pattern: str | None
+) -> list[Input]:
+    of_tables = recipe.task == "cluster"
+    accepts, suffixes = (is_table, TABLE_SUFFIXES) if of_tables else (is_image, IMAGE_SUFFIXES)
+    found = find_inputs(named, accepts, suffixes, output)
+    found = _without_companions(recipe, found)
+    found = found if of_tables else with_scenes(found)
+    found = grouped(found, pattern, by_channel=not of_tables) if pattern else found
+    return _without_companions(recipe, named_apart(found))
+
+
+def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
+    """A file that holds another input's labels or regions is no input."""
+    companions = {path.resolve() for each in inputs if (path := recipe.companion(each))}
+    return [each for each in inputs if each.path.resolve() not in companions] or inputs
+
+
+def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
+    above = {each.path.parent for each in batch.outcomes}
+    title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
+    contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
+    for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
+        if parts := batch.parts(ending):
+            contents[name] = joined(parts)
+    entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
+    return contents | {files.REPORT: report_page(readable(title), entries)}
+
+
+def _outcomes(jobs: list[FileJob]) -> Generator[tuple[FileJob, Any], None, None]:
+    """Each job's outcome as it arrives. Tiled files run from here, and send out their tiles."""
+    left = jobs
+    if (client := cluster_client()) is not None:
+        left = yield from _on_workers(client, jobs)
+    for done, job in enumerate(left, len(jobs) - len(left)):
+        with stage(job.input.title, done / len(jobs), (done + 1) / len(jobs)):
+            outcome = run_file(job)
+        yield job, outcome
+
+
+def _on_workers(
+    client: Any, jobs: list[FileJob]
+) -> Generator[tuple[FileJob, Outcome], None, list[FileJob]]:
+    """Returns the jobs that are too large for one worker."""
+    futures = client.map(run_file, jobs, may_tile=False, pure=False)
+    job_of, too_large, done = dict(zip(futures, jobs, strict=True)), [], 0
+    with closing(as_they_finish(client, futures)) as finishing:
+        for future in finishing:
+            try:
+                outcome = answer_of(future)
+            except WorkersDied as error:
+                outcome = job_of[future].failure(error)
+            if outcome is None:
+                too_large.append(job_of[future])
+            else:
+                report((done := done + 1) / len(jobs))
+                yield job_of[future], outcome
+    return too_large

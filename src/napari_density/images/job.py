@@ -1,0 +1,169 @@
+"""From the arguments of `segment` to everything that is settled before the first label."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from napari_density.images.block import axis_order
+from napari_density.images.carry_over import plan_for
+from napari_density.images.footprint import check_size
+from napari_density.images.inputs import as_mask, channel_number, image_from
+from napari_density.images.sample import Sample, data_extent
+from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import Picture, Spacing, Window, nuclear_channel
+from napari_density.model.progress import stage
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.units import with_unit
+from napari_density.model.whole_files import FilePath
+from napari_density.running.plan import Plan, in_words
+
+_LEAST_DIAMETER = 0.05  # pixels
+_LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
+
+
+@dataclass(frozen=True)
+class ImageJob:
+    """An image, and the method and options for it. The frames of a time-lapse share all but their
+    intensity levels, which `options` then leaves unset."""
+
+    image: Picture
+    mask: Picture | None
+    extent: Window
+    """The box that holds the data. For a crop it is that of the whole image, and so reaches out."""
+    plan: Plan[ImageOptions]
+    method: Method
+    options: ImageOptions
+    notes: tuple[str, ...]
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.options.find]
+
+    @property
+    def chosen(self) -> str:
+        """The main option and the method's parameters, in words."""
+        diameter, unit = self.options.diameter, self.image.unit or "px"
+        sized = f"diameter {with_unit(diameter, unit)}" if diameter else ""
+        if self.target.labels_rows:
+            sized = f"colour radius {self.options.colour_radius:g}"
+        return ", ".join(filter(None, [sized, in_words(self.method, unit)]))
+
+    def options_for(self, frame: int) -> ImageOptions:
+        """The options with the levels of one frame."""
+        if not 0 <= frame < self.image.n_frames:
+            raise InputError(f"The frames run from 0 to {self.image.n_frames - 1}, not {frame}.")
+        if self.image.n_frames == 1 or not self.options.diameter:
+            return self.options
+        sample = Sample(self.image, self.mask, [frame], self.extent)
+        return self.target.estimate(sample, self.options).options
+
+    def settings(self, options: ImageOptions | None = None) -> Settings:
+        sampling = Sampling(spacing=self.image.long_spacing)
+        return self.plan.record(self.method, options or self.options, sampling)
+
+
+def prepare(
+    image: Any,
+    method: Method | str | None = None,
+    *,
+    axes: str | None = None,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    mask: Any = None,
+    settings: Settings | FilePath | None = None,
+    extent: Window | None = None,
+    whole: bool = False,
+    **given: Any,
+) -> ImageJob:
+    """Check the arguments, combine them with saved settings, and estimate what is left.
+
+    `whole` says that all of the image will be labelled, so that too large a one is refused at once.
+    """
+    is_described = axes or spacing is not None or isinstance(image, Picture)
+    image = image_from(image, axes, spacing, unit)
+    region = None if mask is None else as_mask(mask, image)
+    plan, notes = plan_for(image, method, given, settings)
+    if by_name := _nuclear_choice(image, plan):
+        plan, _ = plan_for(image, method, given | by_name, settings)
+        notes += (f"The nuclei were taken from the channel {next(iter(by_name.values()))}.",)
+    target = TARGETS[plan.options.find]
+    if given.get("nuclei") is not None and "nuclei" not in target.own_options:
+        raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
+    _check_diameters(plan.options, image)
+    notes += _unheeded(given, plan.options, target)
+    if not (is_described or image.unit) and (planes := image.shape_zyx[0]) > 1:
+        notes += (
+            f"The {planes} planes were taken for depth, one pixel apart. Name the axes if they are "
+            "channels or time, or else give the spacing.",
+        )
+    channel, nuclei = (
+        channel_number(c, image) for c in (plan.options.channel, plan.options.nuclei)
+    )
+    options = plan.options.replace(
+        channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
+    )
+    pooled = image.n_channels - (options.nuclei is not None)
+    is_pooled = plan.options.channel is None and "C" in image.axes and pooled > 1
+    if is_pooled and not (options.lesson or target.labels_rows):
+        notes += (f"The {pooled} channels were used together; choose one to use it alone.",)
+
+    method = plan.method.replace(**plan.method.on_pixels)
+    if whole:
+        check_size(image, target, options, method)
+
+    with stage("Estimating sizes and levels", 0.0, 0.25):
+        everything = tuple(slice(0, length) for length in image.shape_zyx)
+        own_extent = everything if target.labels_rows else data_extent(image)
+        sample = Sample(image, region, range(image.n_frames), own_extent)
+        found, remarks, is_unclear = target.estimate(sample, options)
+        if is_unclear and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
+            frozen = plan_for(image, plan.method, given, plan.saved.reusing("all"))[0].options
+            if frozen.contrast and frozen.contrast != found.contrast:
+                found = found.replace(**{name: getattr(frozen, name) for name in _LEVELS})
+                remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
+        if found.diameter:
+            found, method = target.choose(sample, found, method)
+    if image.n_frames > 1:
+        found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
+    return ImageJob(image, region, extent or own_extent, plan, method, found, notes + remarks)
+
+
+def _check_diameters(options: ImageOptions, image: Picture) -> None:
+    pixel = min(image.long_spacing)
+    for name in ("diameter", "nucleus_diameter", "spot_diameter"):
+        if (diameter := getattr(options, name)) and diameter < _LEAST_DIAMETER * pixel:
+            unit = image.unit or "px"
+            raise InputError(
+                f"{name} is {with_unit(diameter, unit)}, far below one pixel of "
+                f"{with_unit(pixel, unit)}. Give it in the image's unit, or leave it unset."
+            )
+
+
+def _unheeded(given: dict[str, Any], options: ImageOptions, target: Target) -> tuple[str, ...]:
+    """A note on the arguments that belong to another target."""
+    of_others, default = TARGET_OPTIONS - target.own_options, ImageOptions()
+    names = [n for n in given if n in of_others and given[n] not in (None, getattr(default, n))]
+    return (f'find="{options.find}" takes no {" or ".join(names)}.',) if names else ()
+
+
+def _nuclear_choice(image: Picture, plan: Plan[ImageOptions]) -> dict[str, str]:
+    """The option that a channel named for a nuclear stain fills, where nothing says otherwise."""
+    option, number = TARGETS[plan.options.find].nuclear_option, nuclear_channel(image.channel_names)
+    is_open = plan.saved is None and plan.options.channel is None and plan.options.nuclei is None
+    if option and is_open and number is not None and image.n_channels > 1:
+        return {option: image.channel_names[number]}
+    return {}
+
+
+def seen_from(window: Window, extent: Window) -> Window:
+    """An extent as counted from a window's first pixel."""
+    pairs = zip(window, extent, strict=True)
+    return tuple(slice(cut.start - own.start, cut.stop - own.start) for own, cut in pairs)
+
+
+def block_extent(job: ImageJob, window: Window) -> Window:
+    """The job's extent as seen from the block that is read from `window`, along its own axes."""
+    seen = seen_from(window, job.extent)
+    return tuple(seen[axis] for axis in axis_order(tuple(cut.stop - cut.start for cut in window)))

@@ -1,0 +1,225 @@
+"""The public call that measures labels, wherever they were made."""
+
+import time
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_density.batch.inputs import stem
+from napari_density.images.files import read_pixels
+from napari_density.images.inputs import as_mask, image_from
+from napari_density.images.measuring.spots import take_given_spots
+from napari_density.images.measuring.tables import measure_labels
+from napari_density.images.measuring.windows import LabelledImage
+from napari_density.images.segment import spot_table
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import MeasureOptions
+from napari_density.model.image_result import ImageResult
+from napari_density.model.parameters import takes_options
+from napari_density.model.picture import Picture, Spacing
+from napari_density.model.progress import ProgressCallback, aside, reporting, stage
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.whole_files import FilePath, reads_arguments
+from napari_density.running.plan import as_settings
+
+WAS_MASK = "The labels are a mask, so each of its separate parts is one object."
+
+
+@reads_arguments
+@takes_options(MeasureOptions)
+def measure(
+    labels: Any,
+    image: Any,
+    *,
+    axes: str | None = None,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    mask: Any = None,
+    nuclei: Any = None,
+    settings: Settings | FilePath | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> ImageResult:
+    """Measure the shape and intensity of labelled objects.
+
+    `spots` may also be labels, an array of points in pixels, or a table of points in `unit`.
+
+    Parameters
+    ----------
+    labels
+        An array (NumPy, Dask or Zarr), a file or a result of `segment`. It has the image's shape
+        without the channels, and 0 is background. Ids are kept as they are. Labels of one frame
+        serve every frame of a time-lapse. A mask, whose only other value is 1, 255 or 65535, has
+        its connected parts numbered.
+    image
+        An array, a `Picture` or the path of a file.
+    axes
+        A letter for each axis of the image, as for `segment`. Unless a file names them, an axis
+        that the labels lack holds the channels.
+    spacing, unit
+        The pixel size along the axes of space, and its unit. Every length is in that unit.
+    mask
+        Rings and backgrounds keep to where this is not 0, and its edge counts as a border.
+    nuclei
+        The labels of the nuclei, where `labels` are cells. Each cell's nucleus and cytoplasm are
+        then measured apart.
+    settings
+        Those of an earlier `measure` or `segment`, or their file. Other arguments win over them.
+    progress
+        Called with the share done and the present step. Return False to cancel.
+
+    Returns
+    -------
+    ImageResult
+        `table` has a row for each object in each frame, and `spots` a row for each spot.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_density as nd
+    >>> labels = np.zeros((20, 20), int)
+    >>> labels[5:15, 5:15] = 7
+    >>> table = nd.measure(labels, np.where(labels, 30, 10)).table
+    >>> table[["label", "area", "mean_above_background"]]
+       label   area  mean_above_background
+    0      7  100.0                   20.0
+    """
+    began = time.perf_counter()
+    if isinstance(labels, ImageResult):
+        nuclei = labels.nuclei if nuclei is None else nuclei
+    array = _array_of(labels)
+    image = _image_under(labels, array.shape, image, axes, spacing, unit)
+    given_spots = take_given_spots(options)
+    saved = None if settings is None else as_settings(settings)
+    asked = _options(options, saved, image.unit)
+    placed = _placed(array, image, "labels")
+    region = None if mask is None else as_mask(mask, image)
+    cores = None if nuclei is None else _placed(_array_of(nuclei), image, "nuclei")
+    labelled = LabelledImage(image, placed, region, cores)
+    with reporting(progress):
+        if not isinstance(labels, ImageResult):
+            with aside():
+                labelled = labelled.split_mask()
+        share = 0.0 if asked.spots is None else 0.7
+        with stage("Finding spots", 0.0, share):
+            width = None if asked.spots is None else _usual_width(labelled)
+            spots = spot_table(image, region, asked, given_spots, width)
+        with stage("Measuring", share, 1.0):
+            measured = measure_labels(labelled, asked, spots)
+    notes = (saved.version_notes() if saved else ()) + measured.notes
+    notes += (WAS_MASK,) * (labelled.labels is not placed)
+    values = asked.model_dump(mode="json")
+    return ImageResult(
+        labels=labelled.labels.data,
+        **measured._replace(nuclei=cores and cores.data).fields(),
+        settings=Settings(
+            task="measure",
+            method="",
+            unit=image.unit,
+            sampling=Sampling(spacing=image.long_spacing),
+            requested=values,
+            resolved=values,
+        ),
+        method=None,
+        chosen="",
+        notes=notes,
+        seconds=time.perf_counter() - began,
+    )
+
+
+def remeasured(result: ImageResult, labels: Any, image: Picture, mask: Any = None) -> ImageResult:
+    """The result after its labels were edited. Its spots stay, and go to the new objects."""
+    placed = _placed(labels, image, "labels")
+    nuclei = None if result.nuclei is None else _placed(result.nuclei, image, "nuclei")
+    labelled = LabelledImage(image, placed, None if mask is None else as_mask(mask, image), nuclei)
+    measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
+    fields = measured._replace(invalid=result.invalid, nuclei=result.nuclei).fields()
+    return replace(result, labels=placed.data, pyramid=(), **fields)
+
+
+def labels_for(pattern: FilePath, image: Path) -> Path:
+    """The file of an image's labels. {name} and {folder} in the pattern stand for the image's."""
+    path = Path(str(pattern).replace("{folder}", str(image.parent)).replace("{name}", stem(image)))
+    if not (path := path.expanduser()).exists():
+        raise InputError(
+            f"There are no labels {path}. Name a file, or a pattern such as "
+            "'masks/{name}_cp_masks.png' or '{folder}/{name}_masks.tif'."
+        )
+    return path
+
+
+def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:
+    given = {name: value for name, value in given.items() if value is not None}
+    if saved is None:
+        return MeasureOptions(**given)
+    if saved.task == "cluster":
+        raise InputError("These settings were made by cluster, and cannot be used to measure.")
+    kept = saved.with_values({"ring": None}) if "ring" in given else saved  # whatever its unit
+    return kept.restore(MeasureOptions, unit).replace(**given)
+
+
+def _usual_width(labelled: LabelledImage) -> float | None:
+    """The median side of the objects' boxes, within a plane."""
+    extents = labelled.extents
+    sides = ((extents.last - extents.first + 1) * labelled.image.spacing_zyx)[:, 1:]
+    return float(np.median(sides)) if sides.size else None
+
+
+def _array_of(labels: Any) -> Any:
+    if isinstance(labels, str | PathLike):
+        return read_pixels(labels)
+    if isinstance(labels, ImageResult):
+        return labels.labels
+    if isinstance(labels, Picture):
+        return labels.data
+    array = labels if hasattr(labels, "chunks") else np.asarray(labels)
+    if array.dtype.kind not in "buif":
+        raise InputError(f"Labels are an array of whole numbers, not of {array.dtype}.")
+    return array
+
+
+def _image_under(
+    labels: Any, shape: tuple[int, ...], image: Any, axes: str | None, spacing: Spacing, unit: Any
+) -> Picture:
+    """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
+    if isinstance(image, str | PathLike | Picture):
+        return image_from(image, axes, spacing, unit)
+    known = "ZYX"[-len(shape) :] if len(shape) in (2, 3) else ""
+    if isinstance(labels, ImageResult):
+        known = labels.axes
+        if spacing is None and unit is None:
+            spacing, unit = labels.spacing, labels.unit
+    whole = np.shape(image)
+    if known and not axes:
+        last = "S" if whole[-1:] in ((3,), (4,)) else "C"
+        readings = [known, f"C{known}", known + last, f"{known[0]}C{known[1:]}"]
+        for reading in (each for each in readings if len(each) == len(whole)):
+            if tuple(n for n, a in zip(whole, reading, strict=True) if a in known) == shape:
+                return image_from(image, reading, spacing, unit)
+    return image_from(image, axes, spacing, unit)
+
+
+def _placed(labels: Any, image: Picture, what: str) -> Picture:
+    """Labels with the image's axes. They may lack its axes of length 1, and time."""
+
+    def long(shape: tuple[int, ...]) -> list[int]:
+        return [length for length in shape if length > 1]
+
+    wanted = image.label_shape
+    one_frame = tuple(1 if a == "T" else n for a, n in zip(image.label_axes, wanted, strict=True))
+    for shape in (wanted, one_frame):
+        if long(labels.shape) == long(shape) and 0 not in labels.shape:
+            if tuple(labels.shape) != wanted:
+                import dask.array as da
+
+                whole = labels if isinstance(labels, np.ndarray) else da.asarray(labels)
+                labels = np.broadcast_to(whole.reshape(shape), wanted)
+            return Picture(labels, image.label_axes)
+    raise InputError(
+        f"The {what} have shape {tuple(labels.shape)}, and the image, with the axes {image.axes}, "
+        f"needs {wanted}. Give {what} that were made on this image, or name its axes, such as "
+        "axes='CYX' for channels."
+    )

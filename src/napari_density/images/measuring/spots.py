@@ -1,0 +1,158 @@
+"""The table of spots, found or given, and each object's share of it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.images.files import is_image, read_pixels
+from napari_density.images.measuring.objects import brief_table, measurer_for
+from napari_density.images.measuring.windows import LabelledImage
+from napari_density.model.errors import InputError
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import SPACE, Picture
+
+FOUND_IN = "channel"
+"""The key in a table's `attrs` for the number of the channel in which its spots were found."""
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_CIRCLE = np.column_stack([np.zeros_like(_ANGLES), np.sin(_ANGLES), np.cos(_ANGLES)])
+
+
+def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
+    """A row for each labelled spot, with its place, size and intensities."""
+    table = brief_table(LabelledImage(image, labels).split_mask(), measurer_for(image))
+    return table.rename(columns={"label": "spot"})
+
+
+def spots_from_points(image: Picture, points: Any) -> pd.DataFrame:
+    """A row for each point, with its place and the intensities of its pixel."""
+    places = _places(image, points)
+    table = pd.DataFrame({"spot": np.arange(1, len(next(iter(places.values()))) + 1), **places})
+    frames, pixels, within = _pixels_of(table, image)
+    values = np.full((image.n_channels, len(table)), np.nan)
+    values[:, within] = LabelledImage(image, image).values_at(image, frames, pixels)
+    columns = measurer_for(image).of_channels
+    for mean, total, own in zip(
+        columns("mean_intensity"), columns("total_intensity"), values, strict=True
+    ):
+        table[mean] = table[total] = own
+    return table
+
+
+def with_spots(
+    objects: pd.DataFrame, spots: pd.DataFrame, scene: LabelledImage
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both tables, once each spot is given to the object in which its centre lies."""
+    frames, pixels, within = _pixels_of(spots, scene.image)
+    owners = np.zeros(len(spots), np.int64)
+    owners[within] = scene.values_at(scene.labels, frames, pixels)[0]
+    if (channel := spots.attrs.get(FOUND_IN)) is not None:
+        owned = np.flatnonzero(owners)
+        owners[owned] *= _stands_out(spots.iloc[owned], owners[owned], scene, channel)
+    spots = spots.drop(columns="label", errors="ignore")
+    spots.insert(1, "label", owners)
+
+    keys = [name for name in ("label", "frame") if name in objects]
+    rows = pd.MultiIndex.from_frame(objects[keys]).get_indexer(
+        pd.MultiIndex.from_frame(spots[keys])
+    )
+    counts = np.bincount(rows + 1, minlength=len(objects) + 1)[1:]
+    columns: dict[str, np.ndarray] = {"spot_count": counts}
+    for name in spots:
+        if name.startswith(("mean_intensity", "total_intensity")):
+            sums = np.bincount(rows + 1, spots[name], len(objects) + 1)[1:]
+            is_mean = name.startswith("mean")
+            columns[f"spot_{name}"] = sums / np.where(counts, counts, np.nan) if is_mean else sums
+    return objects.assign(**columns), spots
+
+
+def _stands_out(
+    spots: pd.DataFrame, owners: np.ndarray, scene: LabelledImage, channel: int
+) -> np.ndarray:
+    """Whether each spot is brighter than most of its object on a circle one diameter away.
+
+    A bump on the outline of a bright nucleus looks like a spot against the background, but not
+    against the nucleus.
+    """
+    image = scene.image
+    frames, centres, _ = _pixels_of(spots, image)
+    steps = spots["equivalent_diameter"].to_numpy()[:, None, None] * _CIRCLE / image.spacing_zyx
+    circles = (centres[:, None] + steps.round().astype(int)).clip(
+        0, np.subtract(image.shape_zyx, 1)
+    )
+    where = np.repeat(frames, len(_CIRCLE)), circles.reshape(-1, 3)
+    labels = scene.values_at(scene.labels, *where).reshape(circles.shape[:2])
+    values = scene.values_at(image, *where)[channel].reshape(circles.shape[:2])
+    brightness = spots[spots.filter(regex="^mean_intensity").columns[[channel]]].to_numpy()
+    own = labels == owners[:, None]
+    return 2 * np.sum(own & (values >= brightness), axis=1) <= own.sum(axis=1)
+
+
+def _column(axis: str) -> str:
+    return "frame" if axis == "T" else f"centroid_{axis.lower()}"
+
+
+def _places(image: Picture, points: Any) -> dict[str, np.ndarray]:
+    """An array is in pixels, as napari's points are. A table is in the unit, as ours are."""
+    sizes = dict(zip(SPACE, image.spacing_zyx, strict=True)) | {"T": 1}
+    lengths = zip(image.label_axes, image.label_shape, strict=True)
+    long = [axis for axis, length in lengths if length > 1 or axis in "YX"]
+    try:
+        if isinstance(points, pd.DataFrame):
+            named = points.rename(
+                columns={a.lower(): _column(a) for a in long if _column(a) not in points}
+            )
+            places = {axis: named[_column(axis)].to_numpy(float) for axis in long}
+        else:
+            rows = np.asarray(points, float)
+            rows = rows if rows.size else rows.reshape(0, len(long))
+            axes = long if rows.shape[1] == len(long) else image.label_axes
+            places = {axis: own * sizes[axis] for axis, own in zip(axes, rows.T, strict=True)}
+    except (IndexError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"spots must be a channel, labels of shape {image.label_shape}, an array with a row "
+            f"of {', '.join(long)} in pixels for each spot, or a table with the columns "
+            f"{', '.join(_column(axis).removeprefix('centroid_') for axis in long)}."
+        ) from None
+    if "T" in image.axes:
+        frames = np.nan_to_num(places.get("T", np.zeros_like(places["X"])), nan=-1)
+        places["T"] = frames.round().astype(np.int64)
+    return {_column(axis): places[axis] for axis in "T" + SPACE if axis in places}
+
+
+def _pixels_of(spots: pd.DataFrame, image: Picture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The frames and the pixels of the spots that lie within the image, and which those are."""
+    places = spots.reindex(columns=[_column(axis) for axis in "T" + SPACE], fill_value=0)
+    pixels = np.floor(places.to_numpy(float) / (1, *image.spacing_zyx) + 0.5)
+    within = ((pixels >= 0) & (pixels < (image.n_frames, *image.shape_zyx))).all(axis=1)
+    found = pixels[within].astype(np.int64)
+    return found[:, 0], found[:, 1:], within
+
+
+def take_given_spots(options: dict[str, Any]) -> Any:
+    """Remove from `options` the spots that are data, and so no part of the settings."""
+    spots = options.get("spots")
+    is_file = isinstance(spots, str) and is_image(spots) and Path(spots).exists()
+    is_channel = isinstance(spots, int | np.integer | str | None) and not is_file
+    return None if is_channel else options.pop("spots")
+
+
+def as_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
+    """The table of a search for spots, cut down to the columns that given spots have."""
+    kept = "^(label|frame|centroid_.|area|volume|equivalent_diameter|(mean|total|max)_intensity.*)$"
+    table = objects.filter(regex=kept).rename(columns={"label": "spot"})
+    table.attrs[FOUND_IN] = channel
+    return table
+
+
+def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
+    """The table of spots that were found elsewhere."""
+    if isinstance(spots, str | PathLike):
+        spots = read_pixels(spots)
+    elif isinstance(spots, ImageResult):
+        spots = spots.labels
+    if not isinstance(spots, pd.DataFrame) and getattr(spots, "shape", None) == image.label_shape:
+        return spots_from_labels(image, Picture(spots, image.label_axes))
+    return spots_from_points(image, spots)

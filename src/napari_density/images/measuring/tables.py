@@ -1,0 +1,87 @@
+"""All that a result holds of measurements: objects, their spots and their classes."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_density.images.measuring.objects import (
+    add_ratios,
+    brief_table,
+    measurer_for,
+    object_table,
+    units_of,
+)
+from napari_density.images.measuring.spots import with_spots
+from napari_density.images.measuring.windows import LabelledImage
+from napari_density.model.gates import parse_gates, with_classes
+from napari_density.model.image_options import MeasureOptions
+from napari_density.model.picture import Picture
+from napari_density.model.results import counted
+
+
+class Measured(NamedTuple):
+    image: Picture
+    table: pd.DataFrame
+    spots: pd.DataFrame | None
+    labelled: int
+    """How many pixels belong to objects."""
+    notes: tuple[str, ...]
+    invalid: int = 0
+    nuclei: Any = None
+
+    def fields(self) -> dict[str, Any]:
+        """Those of an `ImageResult` that follow from the image and the measurements."""
+        image = self.image
+        return {
+            "table": self.table,
+            "units": self.table.attrs["units"],
+            "spots": self.spots,
+            "nuclei": self.nuclei,
+            "noise_share": 1 - self.labelled / prod(image.label_shape),
+            "invalid": self.invalid,
+            "axes": image.label_axes,
+            "spacing": image.spacing or (),
+            "unit": image.unit,
+            "origin": image.origin,
+            "time_step": image.time_step,
+        }
+
+
+def check_gates(
+    image: Picture, options: MeasureOptions, spots: pd.DataFrame | None, *, with_nuclei: bool
+) -> None:
+    """Refuse a gate that the table cannot meet before a long run, by trying it on a blank image."""
+    if options.gate:
+        shape = [
+            min(n, 2) if a in image.label_axes else n
+            for a, n in zip(image.axes, image.data.shape, strict=True)
+        ]
+        blank = replace(image, data=np.zeros(shape, np.uint8))
+        labels = Picture(np.zeros(blank.label_shape, np.int32), blank.label_axes)
+        measure_labels(
+            LabelledImage(blank, labels, None, labels if with_nuclei else None), options, spots
+        )
+
+
+def measure_labels(
+    scene: LabelledImage, options: MeasureOptions, spots: pd.DataFrame | None
+) -> Measured:
+    """Measure every object, count its `spots`, and apply the gates."""
+    measurer = measurer_for(scene.image, options.ring)
+    table, too_large = (
+        (brief_table(scene, measurer), 0) if options.is_brief else object_table(scene, measurer)
+    )
+    table = add_ratios(table, scene, measurer, options.background)
+    if spots is not None:
+        table, spots = with_spots(table, spots, scene)
+    table.attrs["units"] = units_of(table, scene.image.unit)
+    table = with_classes(table, parse_gates(options.gate))
+    note = (
+        f"{counted(too_large, 'object')} did not fit in memory whole, so only place, size and "
+        "mean, total and greatest intensity were measured."
+    )
+    labelled = round(table[measurer.size_name].sum() / measurer.pixel_size)
+    return Measured(scene.image, table, spots, labelled, (note,) if too_large else ())

@@ -1,0 +1,181 @@
+"""The public call that learns from outlined examples."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from napari_density.images.block import Block
+from napari_density.images.files import read_pixels
+from napari_density.images.files.labels import boxes_mask, read_boxes
+from napari_density.images.inputs import as_mask, channel_number, image_from
+from napari_density.images.pieces import connected_pieces
+from napari_density.images.sample import Sample, data_extent
+from napari_density.images.targets.taught import Taught
+from napari_density.images.teaching.examples import Example
+from napari_density.images.teaching.learning import Part, learn
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.image_options import ImageOptions
+from napari_density.model.memory import require_memory
+from napari_density.model.picture import Picture, Spacing
+from napari_density.model.progress import ProgressCallback, reporting
+from napari_density.model.results import counted
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.whole_files import reads_arguments
+from napari_density.running.plan import make_plan
+
+_SURROUNDINGS = 256  # pixels that are read around a mask
+_BYTES_PER_PIXEL = 60
+
+
+@reads_arguments
+def teach(
+    images: Any,
+    labels: Any,
+    masks: Any = None,
+    axes: str | None = None,
+    *,
+    spacing: Spacing = None,
+    unit: str | None = None,
+    method: Method | str | None = None,
+    progress: ProgressCallback | None = None,
+    **options: Any,
+) -> Settings:
+    """Learn to find objects from a few outlined examples.
+
+    Parameters
+    ----------
+    images
+        An array, a `Picture` or the path of a file, or a list of them with the same channels.
+    labels
+        For each image, its objects: 0 for the background, and a number of its own for each object.
+    masks
+        For each image, where its labels are complete. Objects may cross a mask's edge. Unset, that
+        is within the boxes of a file from the dock's Save examples, and otherwise everywhere but
+        in the frames of a time-lapse that have no label.
+    axes, spacing, unit, method, progress, **options
+        As for `segment`. Unless `channel` and `nuclei` are given, the examples decide them.
+
+    Returns
+    -------
+    Settings
+        For `segment` and `segment_files`. The same examples always give the same settings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> image, labels = "sample_images/bacteria.tif", "sample_images/bacteria_labels.tif"
+    >>> complete = np.zeros(nd.read_image(image).data.shape, bool)
+    >>> complete[110:230, 100:220] = True
+    >>> settings = nd.teach(image, labels, complete)
+    >>> nd.segment(image, settings=settings).settings.resolved["find"]
+    'taught'
+    """
+    images, labels = _listed(images), _listed(labels)
+    masks = [None] * len(images) if masks is None else _listed(masks)
+    if not len(images) == len(labels) == len(masks) > 0:
+        raise InputError(
+            f"Each image needs its labels, and its mask if any has one. There are {len(images)} "
+            f"images, {len(labels)} label images and {sum(m is not None for m in masks)} masks."
+        )
+    with reporting(progress):
+        first = image_from(images[0], axes, spacing, unit)
+        read = [
+            first,
+            *(image_from(image, axes, spacing, unit or first.unit) for image in images[1:]),
+        ]
+        frames = []
+        for number, (image, outlines, mask) in enumerate(zip(read, labels, masks, strict=True), 1):
+            _check_alike(image, first, number)
+            examples, boxes = _as_labels(outlines, image, number)
+            frames += _frames(image, examples, boxes if mask is None else mask)
+        if not any(frame.example.labels.any() for frame in frames):
+            raise InputError(
+                "The labels hold no object within the masks. Outline a few objects there."
+            )
+        plan = make_plan(ImageOptions, first.unit, method, options, None)
+        numbers = {
+            name: channel_number(getattr(plan.options, name), first)
+            for name in ("channel", "nuclei")
+        }
+        taught = learn(frames, plan.options.replace(**numbers))
+    # All that the examples decided counts as asked for, so that no reuse of the settings drops it.
+    plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
+    suited = Taught().suited(
+        plan.method.replace(**plan.method.on_pixels), taught, first.long_spacing
+    )
+    return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _check_alike(image: Picture, first: Picture, number: int) -> None:
+    def kind(each: Picture) -> str:
+        shape = "a stack" if min(each.shape_zyx) > 1 else "a single plane"
+        return f"{shape} with {counted(each.n_channels, 'channel')}"
+
+    if kind(image) != kind(first):
+        raise InputError(
+            f"Image {number} is {kind(image)}, but the first is {kind(first)}. "
+            "Teach on one kind of image."
+        )
+
+
+def _as_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
+    """The labels on the image's axes, and the mask of any boxes that were saved with them."""
+    boxes = []
+    if isinstance(labels, str | PathLike):
+        labels, boxes = read_pixels(labels), read_boxes(labels)
+    labels = labels if hasattr(labels, "shape") else np.asarray(labels)
+    if [n for n in labels.shape if n != 1] != [n for n in image.label_shape if n != 1]:
+        raise InputError(
+            f"The labels of image {number} have shape {tuple(labels.shape)}. They need that of the "
+            f"image less its channels, {image.label_shape}. If that is wrong, name its axes."
+        )
+    same = tuple(labels.shape) == image.label_shape
+    mask = boxes_mask(boxes, labels.shape).reshape(image.label_shape) if boxes else None
+    return Picture(labels if same else labels.reshape(image.label_shape), image.label_axes), mask
+
+
+def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
+    """Of each frame with something known, the box around that."""
+    found, extent = [], data_extent(image)
+    region = None if mask is None else as_mask(mask, image)
+    for frame in range(image.n_frames):
+        window = tuple(slice(0, length) for length in image.shape_zyx)
+        if region is not None:
+            known = np.broadcast_to(region.read(frame)[0] != 0, image.shape_zyx)
+            if not known.any():
+                continue
+            spans = (np.flatnonzero(known.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3))
+            window = tuple(
+                slice(max(s[0] - _SURROUNDINGS, 0), s[-1] + 1 + _SURROUNDINGS) for s in spans
+            )
+        pixels = np.prod(
+            [len(range(n)[cut]) for n, cut in zip(image.shape_zyx, window, strict=True)],
+            dtype=float,
+        )
+        require_memory(
+            int(pixels) * _BYTES_PER_PIXEL, "Teaching on this image", "Crop it, or give a mask."
+        )
+        outlines = labels.read(frame, window)[0]
+        if outlines.min() < 0 or not np.array_equal(outlines, np.round(outlines)):
+            raise InputError(
+                "Labels are whole numbers: 0 for the background, and from 1 for objects."
+            )
+        if region is None and image.n_frames > 1 and not outlines.any():
+            continue
+        block = Block.read(image, region, frame, window)
+        usable = block.usable()
+        known = np.ones(block.shape, bool) if usable is None else np.array(usable)
+        ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
+        example = Example(
+            Block(block.values, block.spacing, None, block.is_rgb),
+            connected_pieces(ids * known)[0],
+            known,
+        )
+        found.append(Part(example, Sample(image, None, [frame], extent)))
+    return found

@@ -1,6 +1,0 @@
-"""Images on disk: one module for each file format, listed in `formats`."""
-
-from napari_density.io.images.formats import IMAGE_SUFFIXES, is_image
-from napari_density.io.images.reading import list_scenes, open_image, read_image, read_pixels
-
-__all__ = ["IMAGE_SUFFIXES", "is_image", "list_scenes", "open_image", "read_image", "read_pixels"]

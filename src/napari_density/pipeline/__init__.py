@@ -1,1 +1,0 @@
-"""The public calls: one image or table, tiles and folders."""

@@ -1,1 +1,0 @@
-"""From an image and its labels to their table, window by window however large they are."""

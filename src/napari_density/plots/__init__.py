@@ -1,1 +1,0 @@
-"""Figures of results and analyses, drawn without Qt."""

@@ -1,0 +1,89 @@
+"""The lines of a summary that follow its verdict."""
+
+import numpy as np
+
+from napari_density.model.results import counted
+from napari_density.model.units import rounded, with_unit
+from napari_density.points.clustering.job import PointJob
+from napari_density.points.clustering.tables import Tables
+from napari_density.points.items import channel_names
+from napari_density.points.stays import TrackedItems
+from napari_density.points.visits import SHORTEST_VISIT
+
+
+def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
+    """Why nothing was found, what was counted, and what could not be allowed for."""
+    rows, options, found = job.rows, job.options, len(tables.table)
+    points, notes = rows.points, []
+    if not len(job.items) and (rows.filtered or rows.region) and len(points):
+        demands = ["lies in the region"] * bool(rows.region) + ["passes the filters"] * bool(
+            rows.filtered
+        )
+        notes.append(f"No point {' and '.join(demands)}.")
+    elif len(job.items) and job.nothing_to_find:
+        notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
+    if found:
+        notes += _on_dwelling(tables, options.frame_interval)
+    notes += _on_molecules(job)
+    if rows.filtered:
+        notes.append(f"The filters left {counted(rows.filtered, 'row')} as noise.")
+    if len(job.items) and (outside := np.count_nonzero(rows.trusted & ~rows.kept)):
+        notes.append(f"The region left {counted(int(outside), 'row')} outside it as noise.")
+    if len(names := channel_names(points)) > 1 and not options.by_channel:
+        notes.append(f"The {len(names)} channels were pooled. Keep them apart to compare them.")
+    if found and options.chance_test:
+        if rows.region is None and job.items.background is None:
+            notes.append("Chance was judged in the points' convex hull; a region can narrow that.")
+        if len(points.axes) == 3:
+            notes.append("A curved membrane counts as clustered in depth; leave z out for one.")
+    if found and points.tracks is None and job.merging.molecules is None:
+        if points.frames is None:
+            notes.append("There are no frames, so blinking could not be allowed for.")
+        elif job.settings.requested["blinking"] is None and options.time == "pool":
+            notes.append("The frames show no blinking, so each row counts as a molecule.")
+    return (*notes, *job.notes)
+
+
+def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
+    if dwell := tables.dwell:
+        visits = f"{counted(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
+        cut = f", {dwell.censored:,} of them cut short" if dwell.censored else ""
+        seconds = f" A frame is {frame_interval:.4g} s." if frame_interval else ""
+        return [f"The dwell time is {dwell}, from {visits}{cut}.{seconds}"]
+    if tables.visits is None:
+        return []
+    note = "No track is seen to leave a cluster, so no dwell time can be fitted."
+    if len(tables.visits):
+        mean = tables.visits["dwell_frames"].mean() * (frame_interval or 1)
+        unit = "s" if frame_interval else "frames"
+        note += f" The visits last {mean:.3g} {unit} on average, which bleaching shortens."
+    return [note]
+
+
+def _on_molecules(job: PointJob) -> list[str]:
+    molecules, unit = job.merging.molecules, job.rows.points.unit
+    if molecules is None:
+        return []
+    notes = [
+        "The frames show blinking, and every row was counted. Merge blinks to count molecules."
+    ]
+    if job.merging.merged:
+        what = "Traces" if job.merging.traces else "Blinks"
+        notes = [
+            f"{what} were merged into {len(job.items):,} molecules, which the parameters count."
+        ]
+        if molecules.beads:
+            rows, beads = np.count_nonzero(molecules.of_row < 0), molecules.beads
+            notes.append(f"The {rows:,} rows of {counted(beads, 'fiducial bead')} are noise.")
+    if molecules.drift:
+        drift = with_unit(rounded(molecules.drift, 2), unit)
+        notes.append(f"Drift of {drift} smears the clusters. Correct it before you trust sizes.")
+    return notes
+
+
+def _why_none(job: PointJob) -> str:
+    if not isinstance(job.items, TrackedItems):
+        return "The points are no more clustered than chance would leave them."
+    if job.items.stays.any():
+        return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."
+    return "The tracks neither stay nor gather anywhere more than free diffusion explains."

@@ -1,0 +1,160 @@
+"""The tables of a result: clusters, regions, visits, dwell times and pair correlation."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from napari_density.model.errors import InputError
+from napari_density.model.point_result import SIGNIFICANCE, Dwell
+from napari_density.model.progress import stage
+from napari_density.points.clustering.correlating import correlate_all
+from napari_density.points.clustering.job import PointJob
+from napari_density.points.clustering.labelling import Labelling
+from napari_density.points.colocalisation import Clusters, associated_by_chance, partner_columns
+from napari_density.points.items import channel_names
+from napari_density.points.measurements import cluster_table
+from napari_density.points.members import Centred, members_of
+from napari_density.points.probes import Domain
+from napari_density.points.significance import Chance
+from napari_density.points.survival import dwell_times
+from napari_density.points.visits import visit_table
+
+_PROBES = 50_000
+_EMPTY = 50  # points that a gap would hold at the density beside it
+_MOST_COUNTED = 25_000  # values of a column, each of which becomes a column of the regions
+
+
+class Tables(NamedTuple):
+    table: pd.DataFrame
+    regions: pd.DataFrame | None
+    visits: pd.DataFrame | None
+    dwell: Dwell | None
+    pair_correlation: pd.DataFrame | None
+
+
+def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Tables:
+    """Every table that these points and options call for."""
+    points, options, region = job.rows.points, job.options, job.rows.region
+    with stage("Measuring clusters", 0, 0.5):
+        table = _clusters(job, labelling)
+        if options.chance_test:
+            table["p_value"] = chance.p_values if chance else np.empty(0)
+        by_region = region is not None or "associated" in table or options.count_by is not None
+        regions = _regions(job, table, labelling.item_labels) if by_region else None
+    visits = dwell = pairs = None
+    if not job.merging.traces:
+        visits = visit_table(
+            points, labelling.row_labels, job.rows.trusted, job.radius, options.frame_interval
+        )
+    if visits is not None:
+        dwell = dwell_times(visits, options.frame_interval, job.method.own_count or 0)
+    if options.pair_correlation:
+        with stage("Pair correlation", 0.5, 1):
+            names = channel_names(points)
+            pairs = correlate_all(job.items, region, job.window, job.merging, names)
+    return Tables(table, regions, visits, dwell, pairs)
+
+
+def _clusters(job: PointJob, labelling: Labelling) -> pd.DataFrame:
+    points, items, region = job.rows.points, job.items, job.rows.region
+    clusters, item_labels = labelling.clusters, labelling.item_labels
+    if items.positions is not points.coordinates or job.options.time == "frame":
+        clusters = Centred.of(points.coordinates, labelling.row_labels)  # sizes are the rows'
+    of_rows = clusters.members
+    members = of_rows if items.positions is points.coordinates else members_of(item_labels)
+    channels = None if items.channels is None else members.commonest(items.channels)
+    table = cluster_table(points, clusters, job.window, job.radius, channels)
+    if job.merging.merged:
+        table["molecules"] = members.counts
+    if region is not None and items.regions is not None:
+        table["region"] = region.ids[members.commonest(items.regions)]
+    if channels is not None and points.channels is not None:
+        table["channel"] = points.channels[of_rows.rows[of_rows.starts[:-1]]]
+        if len(channel_names(points)) > 1 and job.options.time == "pool":
+            partners = partner_columns(Clusters.of(table), items.positions, item_labels, job.radius)
+            table = table.assign(**partners)
+    return table
+
+
+def _regions(job: PointJob, clusters: pd.DataFrame, item_labels: np.ndarray) -> pd.DataFrame:
+    """A row for each area of the region. With no region, the points' convex hull is region 1."""
+    rows, items, region = job.rows, job.items, job.rows.region
+    ids = pd.Index([1] if region is None else region.ids, name="region")
+    sizes = np.array([job.window.area]) if region is None else rows.region_sizes
+    of_row = np.ones(len(rows.kept), int) if rows.region_ids is None else rows.region_ids
+    of_item = np.zeros(len(items), int) if items.regions is None else items.regions
+    counted = job.item_of >= 0
+    by_cluster = clusters.get("region", np.ones(len(clusters), int))
+
+    def tally(areas: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(areas, weights, len(ids)).astype(np.int64)
+
+    own, measure = ids.get_indexer(by_cluster), "volume" if region and region.ndim > 2 else "area"
+    table = pd.DataFrame({"name": region.names} if region and region.names else {}, ids)
+    table[measure] = sizes
+    table["points"] = tally(ids.get_indexer(of_row[counted]))
+    table["molecules"] = tally(of_item)
+    table["clusters"] = tally(own)
+    if "p_value" in clusters:
+        table["significant_clusters"] = tally(own, clusters["p_value"].to_numpy() <= SIGNIFICANCE)
+    table[f"clusters_per_{measure}"] = table["clusters"] / table[measure]
+    table["clustered_share"] = tally(of_item, item_labels > 0) / table["molecules"]
+    grouped = clusters.groupby(by_cluster)
+    table["median_cluster_size"] = grouped["molecules" if job.merging.merged else "count"].median()
+    table["median_cluster_radius"] = grouped["radius_of_gyration"].median()
+    if "associated" in clusters:
+        table = table.join(_association(job, clusters, own, ids))
+    if (name := job.options.count_by) is not None:
+        table = table.join(_counts_by(rows.points.column(name), of_row, counted, ids))
+    return table.reset_index()
+
+
+def _association(
+    job: PointJob, clusters: pd.DataFrame, areas: np.ndarray, ids: pd.Index
+) -> pd.DataFrame:
+    """The share of each region's clusters that is associated, in all and in each channel."""
+    chances = np.empty(0)
+    if len(clusters):
+        positions = job.items.positions
+        probes, probe_areas = Domain.of(positions, job.rows.region, job.window).probes(_PROBES)
+        if job.rows.region is None and job.items.background is not None and len(probes):
+            probes = _on_background(job, probes)
+        chances = associated_by_chance(Clusters.of(clusters), areas, probes, probe_areas)
+    shares = pd.DataFrame({"associated_share": clusters["associated"].astype(float)})
+    shares["associated_by_chance"] = chances
+    parts = [shares.groupby(ids[areas]).mean().reindex(ids)]
+    for name in channel_names(job.rows.points):
+        own = (clusters["channel"] == name).to_numpy()
+        grouped = shares[own].groupby(ids[areas[own]])
+        part = grouped.mean().reindex(ids)
+        part.insert(0, "clusters", grouped.size().reindex(ids, fill_value=0))
+        parts.append(part.add_suffix(f"_{name}"))
+    return pd.concat(parts, axis=1)
+
+
+def _on_background(job: PointJob, probes: np.ndarray) -> np.ndarray:
+    """Probes drawn by the background: the hull may hold glass, or gaps between picks."""
+    from scipy.spatial import KDTree
+
+    background = job.items.background
+    distances, nearest = KDTree(job.items.positions[:, -2:]).query(probes[:, -2:])
+    density = np.zeros(len(probes)) if background is None else background[nearest]
+    weights = density * (np.pi * distances**2 * density < _EMPTY) + 1e-300
+    return np.random.default_rng(0).choice(probes, len(probes), p=weights / weights.sum())
+
+
+def _counts_by(
+    column: pd.Series, of_row: np.ndarray, counted: np.ndarray, ids: pd.Index
+) -> pd.DataFrame:
+    """The points in each region for each value of a column, such as transcripts by gene."""
+    codes, values = pd.factorize(column, sort=True)
+    if len(values) > _MOST_COUNTED:
+        raise InputError(
+            f"Column {column.name!r} has {len(values):,} different values, and count_by takes "
+            f"up to {_MOST_COUNTED:,}. Choose a column of categories, such as the gene."
+        )
+    counted = counted & (codes >= 0)
+    cells = ids.get_indexer(of_row[counted]) * len(values) + codes[counted]
+    counts = np.bincount(cells, minlength=len(ids) * len(values)).reshape(len(ids), len(values))
+    return pd.DataFrame(counts, ids, [f"points_{value}" for value in values])

@@ -1,0 +1,286 @@
+"""Several methods on the same data, side by side."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from napari_density.images.targets import TARGETS
+from napari_density.io.figures import FONT_SIZE, Theme, panels, save_report
+from napari_density.methods import MAIN_METHODS, as_method
+from napari_density.methods.base import Method
+from napari_density.model.errors import InputError
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.results import Result, counted
+from napari_density.model.whole_files import FilePath, reads_arguments
+from napari_density.reports.agreement import object_f1, rand_index, scores
+from napari_density.reports.kind_of_data import is_points
+from napari_density.reports.trials import KMeans, Trial, image_trial, point_trial
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_COMPARED = 500_000
+
+Painter = Callable[["Axes", Theme, np.ndarray], None]
+"""Draws labels on the data."""
+
+_INCHES = 3.6, 3.7
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Comparison:
+    """The answer of `compare`."""
+
+    table: pd.DataFrame
+    """A row for each method. One that refused the data has only its `error`."""
+    agreement: pd.DataFrame
+    """How far each two methods agree: by F1 for objects, else by ARI."""
+    results: dict[str, Result]
+    truth: np.ndarray | None
+    offset: tuple[int, ...]
+    """For an image, where the results start along each axis of its labels."""
+    notes: tuple[str, ...]
+    _paint: Painter = field(repr=False)
+
+    @property
+    def summary(self) -> str:
+        score = next((name for name in ("F1", "ARI") if name in self.table), None)
+        lead = f"Compared {', '.join(self.results)}."
+        if pairs := list(combinations(self.results, 2)):
+            closest = max(pairs, key=lambda pair: self.agreement.loc[pair])
+            measure = f"{self.agreement.attrs['measure']} {self.agreement.loc[closest]:.2f}"
+            lead = f"{' and '.join(closest)} agree best ({measure})."
+        if score and self.table[score].notna().any():
+            best = self.table.loc[self.table[score].idxmax()]
+            name = best["method"] + ", told their number," * (best["method"] == KMeans.title)
+            lead = f"{name} comes closest to the true labels ({score} {best[score]:.2f})."
+        return " ".join([lead, *self.notes])
+
+    @property
+    def panels(self) -> int:
+        return len(self.results) + (self.truth is not None) + 1
+
+    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
+        """The results side by side, in a new figure or in the given one."""
+        first = next(iter(self.results.values()))
+        target = TARGETS.get(first.settings.resolved.get("find", ""))
+        words = (
+            target.noun if target else "cluster",
+            "background" if _has_objects(first) else "noise",
+        )
+        labelled = [] if self.truth is None else [("True labels\n", self.truth)]
+        labelled += [
+            (caption(row, *words), self.results[row["method"]].labels)
+            for _, row in self.table.iterrows()
+            if row["method"] in self.results
+        ]
+        return comparison_figure(self._paint, labelled, self.agreement, theme or Theme(), figure)
+
+    def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
+        """Write NAME_comparison.png, NAME_comparison.csv and NAME_agreement.csv."""
+        tables = {"comparison": self.table, "agreement": self.agreement.reset_index()}
+        return save_report(self, tables, folder, name, overwrite)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.summary}>"
+
+
+@reads_arguments
+def compare(
+    data: Any,
+    methods: Iterable[Method | str] | None = None,
+    *,
+    truth: Any = None,
+    baseline: bool = True,
+    frame: int = 0,
+    progress: ProgressCallback | None = None,
+    **keywords: Any,
+) -> Comparison:
+    """Run several methods on one image or table, and score them.
+
+    Parameters
+    ----------
+    data, frame, progress, **keywords
+        As for `resolution_report`.
+    methods
+        Methods or their names; by default the main four.
+    truth
+        The true labels: an image or its path, a value for each row, or the name of a column.
+        Noise is 0, a negative number or an empty cell.
+    baseline
+        Add k-means, with the true number of clusters, or else the median of the others'.
+
+    Returns
+    -------
+    Comparison
+        Its `table`, `agreement`, `results` and `figure()`.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> compared = nd.compare("sample_images/rings.csv", ["dbscan", "hdbscan"], truth="truth")
+    >>> compared.table["method"].tolist()
+    ['DBSCAN', 'HDBSCAN', 'k-means']
+    """
+    titled = _titled(methods)
+    with reporting(progress):
+        with stage("Preparing", 0, 0.05):
+            on_points = is_points(data)
+            trial = (
+                point_trial(data, truth, keywords)
+                if on_points
+                else image_trial(data, truth, frame, keywords)
+            )
+        answers: dict[str, Result | InputError] = {}
+        width = 0.8 / (len(titled) + baseline)
+        for title, method in (titled | ({KMeans.title: KMeans()} if baseline else {})).items():
+            start = 0.05 + width * len(answers)
+            with stage(title, start, start + width):
+                given = method if title in titled else _baseline(trial, answers)
+                answers[title] = _attempt(trial, given)
+        results = {title: a for title, a in answers.items() if isinstance(a, Result)}
+        if not results.keys() & titled.keys():
+            raise InputError(str(next(iter(answers.values()))))
+        with stage("Scoring", 0.85, 1):
+            table = pd.DataFrame([_row(title, answer, trial) for title, answer in answers.items()])
+            agreement = _agreement(results, trial)
+    notes = [f"{title}: {answer}" for title, answer in answers.items() if title not in results]
+    last = ["parameters", "error"]
+    table = table[[*(name for name in table if name not in last), *last]]
+    return Comparison(
+        table=table.astype({"clusters": "Int64"}),
+        agreement=agreement,
+        results=results,
+        truth=trial.truth,
+        offset=trial.offset,
+        notes=(*notes, *trial.notes),
+        _paint=trial.paint,
+    )
+
+
+def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
+    """Each method by its title, with a number where it comes more than once."""
+    if methods is None:
+        methods = [kind() for kind in MAIN_METHODS]
+    listed = [methods] if isinstance(methods, str | Method) else list(methods)
+    chosen = [method for method in map(as_method, listed) if method]
+    if not chosen:
+        raise InputError("Give one or more methods to compare, such as [nd.DBSCAN(), 'hdbscan'].")
+    totals, seen, titled = Counter(m.title for m in chosen), Counter[str](), {}
+    for method in chosen:
+        seen[method.title] += 1
+        titled[method.title + f" {seen[method.title]}" * (totals[method.title] > 1)] = method
+    return titled
+
+
+def _baseline(trial: Trial, answers: dict[str, Result | InputError]) -> KMeans:
+    found = [a.n_clusters for a in answers.values() if isinstance(a, Result) and a.n_clusters]
+    known = 0 if trial.truth is None else trial.truth.max(initial=0)
+    return KMeans(n_clusters=int(known or np.median(found or [1])))
+
+
+def _attempt(trial: Trial, method: Method) -> Result | InputError:
+    # A first, small run loads the method's kernels, so that the time is that of the work alone.
+    with suppress(InputError), stage(method.title, 0, 0.05):
+        trial.run(method.replace(n_clusters=2) if method.given_n_clusters else method, True)
+    try:
+        with stage(method.title, 0.05, 1):
+            return trial.run(method, False)
+    except InputError as error:
+        return error
+
+
+def _scored(labels: np.ndarray, trial: Trial) -> np.ndarray:
+    return labels.ravel() if trial.counted is None else labels[trial.counted]
+
+
+def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any]:
+    if isinstance(answer, InputError):
+        empty = dict.fromkeys(("clusters", "noise_share", "seconds"), np.nan)
+        return {"method": title, **empty, "parameters": "", "error": str(answer)}
+    row = {
+        "method": title,
+        "clusters": answer.n_clusters,
+        "noise_share": answer.noise_share,
+        "seconds": answer.seconds,
+    }
+    if trial.truth is not None:
+        objects = _has_objects(answer)
+        row |= scores(_scored(trial.truth, trial), _scored(answer.labels, trial), objects)
+    asked = answer.settings.resolved.get("n_clusters")
+    words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
+    return row | {"parameters": ", ".join(words), "error": ""}
+
+
+def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
+    """By F1 for objects, since the background that all methods share would make any ARI near 1."""
+    labels = {title: _scored(result.labels, trial) for title, result in results.items()}
+    objects = all(map(_has_objects, results.values()))
+    size = len(next(iter(labels.values())))
+    if size > _MOST_COMPARED and not objects:
+        few = np.random.default_rng(0).integers(size, size=_MOST_COMPARED)
+        labels = {title: values[few] for title, values in labels.items()}
+    table = pd.DataFrame(1.0, pd.Index(list(labels), name="method"), list(labels))
+    for first, second in combinations(labels, 2):
+        score = (object_f1 if objects else rand_index)(labels[first], labels[second])
+        table.loc[first, second] = table.loc[second, first] = score
+    table.attrs["measure"] = "F1" if objects else "ARI"
+    return table
+
+
+def _has_objects(result: Result) -> bool:
+    target = TARGETS.get(result.settings.resolved.get("find", ""))
+    return target is not None and target.finds_objects
+
+
+def comparison_figure(
+    paint: Painter,
+    labelled: list[tuple[str, np.ndarray]],
+    agreement: pd.DataFrame,
+    theme: Theme,
+    figure: Figure | None,
+) -> Figure:
+    """A plot for each title and its labels, and a last one of the methods' agreement."""
+    count = len(labelled) + 1
+    figure, plots = panels(
+        theme, figure, count, 3 if count in (3, 5, 6, 9) else 4, _INCHES, aligned=False
+    )
+    for axes, (title, labels) in zip(plots, labelled, strict=False):
+        paint(axes, theme, labels)
+        theme.style(axes, title)
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set_visible(False)
+    _draw_agreement(plots[-1], theme, agreement)
+    return figure
+
+
+def caption(row: pd.Series, noun: str, rest: str) -> str:
+    """A row of the comparison's table in two lines."""
+    score = next((f", {n} {row[n]:z.2f}" for n in ("F1", "ARI") if n in row), "")
+    found = counted(int(row["clusters"]), noun)
+    took = f"{row['seconds']:.2f} s"
+    return f"{row['method']}{score}, {took}\n{found}, {row['noise_share']:.0%} {rest}"
+
+
+def _draw_agreement(axes: Axes, theme: Theme, agreement: pd.DataFrame) -> None:
+    theme.style(axes, f"Agreement ({agreement.attrs['measure']})")
+    scores, places = agreement.to_numpy(), range(len(agreement))
+    axes.imshow(scores, cmap="viridis", vmin=0, vmax=1)
+    size = FONT_SIZE - (1 if len(scores) < 7 else 3)
+    for (row, column), score in np.ndenumerate(scores):
+        ink = "black" if score > 0.6 else "white"
+        axes.text(column, row, f"{score:z.2f}", ha="center", va="center", color=ink, fontsize=size)
+    axes.set_xticks(places, agreement.columns, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(places, agreement.index)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)

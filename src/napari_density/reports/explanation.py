@@ -1,0 +1,269 @@
+"""The figure that explains a method on given data, in which a click sets its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from napari_density.images.segment import segment
+from napari_density.io.figures import Theme, panels, titled
+from napari_density.methods import as_method
+from napari_density.methods.base import ChartName, Method, chosen
+from napari_density.methods.peaks import DecisionGraph
+from napari_density.model.errors import InputError
+from napari_density.model.progress import ProgressCallback, reporting, stage
+from napari_density.model.settings import Settings
+from napari_density.model.units import rounded
+from napari_density.model.whole_files import reads_arguments
+from napari_density.neighbours.lattice import nearest_sites
+from napari_density.reports.image_part import image_part
+from napari_density.reports.kind_of_data import is_points
+from napari_density.reports.neighbourhoods import (
+    POINT_STEPS,
+    Labeller,
+    k_distances,
+    map_stability,
+    pixel_steps,
+    sweep_radius,
+)
+from napari_density.reports.parameter_charts import (
+    Chart,
+    DecisionChart,
+    KDistanceChart,
+    RadiusChart,
+    ScoreChart,
+    StabilityChart,
+)
+from napari_density.reports.point_set import point_set
+from napari_density.reports.tree_charts import (
+    CondensedTreeChart,
+    DendrogramChart,
+    ReachabilityChart,
+    SizeChart,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PIXELS, _MOST_POINTS = 700**2, 20_000
+_MOST_PIXELS_FOR_K = 2048**2
+_INCHES = 4.6, 3.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Explanation:
+    """The answer of `explain`."""
+
+    charts: tuple[Chart, ...]
+    method: Method
+    """With the values that the plots mark."""
+    settings: Settings
+    notes: tuple[str, ...]
+
+    @property
+    def hint(self) -> str:
+        """What a click does."""
+        return " ".join(chart.hint for chart in self.charts)
+
+    @property
+    def panels(self) -> int:
+        return len(self.charts)
+
+    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
+        """The plots, in a new figure or in the given one."""
+        theme = theme or Theme()
+        figure, plots = panels(theme, figure, self.panels, self.panels, _INCHES)
+        for index, (chart, axes) in enumerate(zip(self.charts, plots, strict=True)):
+            axes.set_gid(f"chart-{index}")
+            chart.draw(axes, theme, dict(self.method))
+        return figure
+
+    def click(self, axes: Axes | None, x: float | None, y: float | None) -> dict[str, Any]:
+        """The parameters that a click stands for: pass its `inaxes`, `xdata` and `ydata`."""
+        charts = {f"chart-{index}": chart for index, chart in enumerate(self.charts)}
+        chart = charts.get(str(axes and axes.get_gid()))
+        if chart is None or x is None or y is None or not np.isfinite([x, y]).all():
+            return {}
+        picked, changes = chart.pick(x, y), {}
+        for declared in self.method.declarations():
+            if declared.name in picked:
+                value = float(max(picked[declared.name], declared.minimum or 0))
+                whole = declared.type is int
+                changes[declared.name] = round(value) if whole else rounded(value)
+        return changes
+
+    def marking(self, changes: dict[str, Any]) -> Self:
+        """The same plots with other values marked. Nothing is measured again."""
+        return replace(self, method=self.method.replace(**changes))
+
+    def __repr__(self) -> str:
+        return f"<Explanation of {self.method!r}: {self.hint}>"
+
+
+@reads_arguments
+def explain(
+    data: Any,
+    method: Method | str | None = None,
+    *,
+    frame: int = 0,
+    progress: ProgressCallback | None = None,
+    **keywords: Any,
+) -> Explanation:
+    """Draw what a method sees in the data, to choose its parameters by eye.
+
+    Parameters
+    ----------
+    data, method, frame, progress, **keywords
+        As for `resolution_report`.
+
+    Returns
+    -------
+    Explanation
+        Its `figure()`, and `click` to turn a place in it into parameters.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> explanation = nd.explain("sample_images/rings.csv", nd.HDBSCAN(30))
+    >>> len(explanation.figure().axes)
+    2
+    """
+    with reporting(progress):
+        with stage("Preparing", 0, 0.2):
+            if is_points(data):
+                material = _of_points(data, method, keywords)
+            else:
+                material = _of_image(data, method, frame, keywords)
+        if not len(material.points):
+            raise InputError("There is nothing to plot, as no point or object was found here.")
+        with stage("Measuring", 0.2, 1):
+            charts = measure_charts(material)
+    return Explanation(
+        charts=charts, method=material.method, settings=material.settings, notes=material.notes
+    )
+
+
+def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> ChartData:
+    points = point_set(data, method, **keywords)
+    if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
+        points = points.patch(_MOST_POINTS)
+
+    def label(other: Method) -> np.ndarray:
+        return other.fit(points.vectors).labels
+
+    return ChartData(points.vectors, None, label, points.method, points.settings, points.notes)
+
+
+def _of_image(
+    image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
+) -> ChartData:
+    asked = as_method(method)
+    most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS
+    part = image_part(image, method, frame, most, **keywords)
+    pixels = part.pixels()
+
+    def label(other: Method) -> np.ndarray:
+        if part.target.labels_rows:  # the colours are scaled to the radius
+            return part.pixels(other).clusters()[pixels.lattice > 0]
+        labels = part.target.cluster(replace(pixels, method=other))
+        if other.count_parameter and labels.any():  # as in a run, noise joins the nearest core
+            labels = labels.ravel()[nearest_sites(labels > 0, pixels.spacing)[1]]
+        return labels[pixels.lattice > 0]
+
+    marked = part.method
+    note = "These are the method's clusters of pixels, before small ones are joined or dropped."
+    if marked.takes_n_clusters and not marked.given_n_clusters and pixels.lattice.any():
+        # A run does not go by the gap in the scores: it cuts finely, and then joins the pieces.
+        found = segment(part.image, marked, mask=part.mask, settings=part.settings).n_clusters
+        marked = marked.replace(n_clusters=found or None)
+        note = (
+            "The mark is at the number that a run finds, by cutting finely and joining the pieces. "
+            "A number that you set is cut at once, so outlines may differ."
+        )
+    settings = part.settings.reusing("sizes")
+    notes = part.notes if part.target.labels_rows else (*part.notes, note)
+    return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)
+
+
+@dataclass(frozen=True, eq=False)
+class ChartData:
+    """The weighted points that the charts are measured on, and the method that they mark."""
+
+    points: np.ndarray
+    weights: np.ndarray | None
+    label: Labeller
+    method: Method
+    settings: Settings
+    notes: tuple[str, ...]
+
+    @cached_property
+    def fit(self) -> Any:
+        return self.method.fit(self.points, self.weights)
+
+    @property
+    def unit(self) -> str | None:
+        return self.settings.unit or ("px" if self.settings.task == "segment" else None)
+
+    @property
+    def radius_name(self) -> str:
+        return chosen(self.method.radius_parameter)
+
+    @property
+    def link_limit_name(self) -> str:
+        """The length, beside its radius, that bounds the method's links."""
+        lengths = (d.name for d in self.method.declarations() if d.quantity == "length")
+        return next(name for name in lengths if name != self.method.radius_parameter)
+
+    @property
+    def decision_graph(self) -> DecisionGraph:
+        graph = self.fit.decision_graph
+        if not self.method.radius_parameter:  # distances may be those of a graph, with no unit
+            return graph
+        return graph._replace(y_title=titled(graph.y_title, self.unit))
+
+
+def measure_charts(data: ChartData) -> tuple[Chart, ...]:
+    """The charts that the method declares."""
+    if not data.method.charts:
+        raise InputError(f"{data.method.title} has no radius and no hierarchy to plot.")
+    return tuple(_CHARTS[name](data) for name in data.method.charts)
+
+
+def _k_distances(data: ChartData) -> Chart:
+    count = chosen(data.method.own_count)
+    distances = k_distances(data.points, data.weights, count)
+    return KDistanceChart(distances, count, data.radius_name, data.unit)
+
+
+def _stability(data: ChartData) -> Chart:
+    spacing = data.settings.sampling.spacing
+    steps = pixel_steps(len(spacing)) if spacing else POINT_STEPS
+    grid = map_stability(data.method, data.label, steps)
+    return StabilityChart(grid, data.radius_name, chosen(data.method.count_parameter), data.unit)
+
+
+def _reachability(data: ChartData) -> Chart:
+    fit, ceiling = data.fit, getattr(data.method, data.link_limit_name)
+    heights, labels = fit.reachability[fit.ordering], fit.labels[fit.ordering]
+    return ReachabilityChart(heights, labels, ceiling, data.radius_name, data.unit)
+
+
+_CHARTS: dict[ChartName, Callable[[ChartData], Chart]] = {
+    "k-distances": _k_distances,
+    "stability": _stability,
+    "clusters by radius": lambda d: RadiusChart(
+        sweep_radius(d.method, d.label), d.radius_name, d.unit
+    ),
+    "condensed tree": lambda d: CondensedTreeChart(d.fit.tree, d.unit),
+    "cluster sizes": lambda d: SizeChart(d.fit.tree),
+    "decision graph": lambda d: DecisionChart(d.decision_graph, d.fit.n_clusters, None),
+    "scores": lambda d: ScoreChart(d.decision_graph, d.fit.n_clusters),
+    "link lengths": lambda d: DecisionChart(d.decision_graph, d.fit.n_clusters, d.link_limit_name),
+    "reachability": _reachability,
+    "dendrogram": lambda d: DendrogramChart(d.fit.linkage, d.fit.n_clusters, d.unit),
+}

@@ -1,0 +1,116 @@
+"""The part of an image that a report is made on: one frame, of a bounded size."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from napari_density.images.job import ImageJob, prepare
+from napari_density.images.sample import box_shape
+from napari_density.images.segment import weighted_pixels
+from napari_density.images.targets import TARGETS, Target
+from napari_density.methods.base import Method
+from napari_density.methods.lattice import WeightedPixels
+from napari_density.model.picture import SPACE, Picture, Window, reorder
+from napari_density.model.progress import report
+from napari_density.model.settings import Settings
+
+_DIAMETERS_ACROSS = 6
+_PLACES = 0.5, 0.2, 0.8
+_GLANCE = 200  # pixels along each axis, by which a part is judged
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ImagePart:
+    """A window of one frame, in memory, with what was estimated on the whole image."""
+
+    image: Picture
+    mask: np.ndarray | None
+    method: Method
+    settings: Settings
+    """With the levels frozen."""
+    whole: Picture
+    frame: int
+    window: Window
+    notes: tuple[str, ...]
+
+    @property
+    def offset(self) -> tuple[int, ...]:
+        """The index of its first pixel along each axis of the labels."""
+        starts = dict(zip("T" + SPACE, [self.frame, *(c.start for c in self.window)], strict=True))
+        return tuple(starts[axis] for axis in self.image.label_axes)
+
+    def cut(self, labels: Picture) -> np.ndarray:
+        """This part of labels or a mask that belong to the whole image."""
+        block = np.broadcast_to(labels.read(self.frame, self.window)[0], self.image.shape_zyx)
+        return reorder(block, SPACE, self.image.label_axes)
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.settings.resolved["find"]]
+
+    def pixels(self, method: Method | None = None) -> WeightedPixels:
+        method = method or self.method
+        return weighted_pixels(self.image, method, mask=self.mask, settings=self.settings)
+
+
+def image_part(
+    image: Any, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
+) -> ImagePart:
+    """The whole frame, or a part with something in it. `keywords` are those of `segment`."""
+    job = prepare(image, method, **keywords)
+    options, whole = job.options_for(frame), job.image
+    across = (_DIAMETERS_ACROSS * (options.diameter or 0) / size for size in whole.spacing_zyx)
+    pixels = max(
+        most_pixels, prod(max(1, min(pair)) for pair in zip(across, whole.shape_zyx, strict=True))
+    )
+    fits = prod(whole.shape_zyx) <= pixels
+    sides = whole.shape_zyx if fits else box_shape(whole, pixels)
+    window = _window_at(whole, sides, (0, 0, 0)) if fits else _liveliest(job, frame, sides)
+    notes = job.notes + (f"Measured on frame {frame}.",) * (whole.n_frames > 1)
+    if not fits:
+        spans = (
+            f"{a} {c.start}–{c.stop}" for a, c in zip("zyx", window, strict=True) if c.stop > 1
+        )
+        notes += (f"Measured on a part of the image ({', '.join(spans)}).",)
+    cut = whole.cut(frame, window)
+    part = ImagePart(
+        image=replace(cut, data=np.asarray(cut.data)),
+        mask=None,
+        method=job.method,
+        settings=job.settings(options).reusing("all"),
+        whole=whole,
+        frame=frame,
+        window=window,
+        notes=notes,
+    )
+    return replace(part, mask=part.cut(job.mask) != 0) if job.mask else part
+
+
+def _window_at(image: Picture, sides: tuple[int, ...], middle: Any) -> Window:
+    starts = np.clip(
+        np.subtract(middle, np.array(sides) // 2), 0, np.subtract(image.shape_zyx, sides)
+    )
+    return tuple(slice(int(s), int(s) + side) for s, side in zip(starts, sides, strict=True))
+
+
+def _liveliest(job: ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
+    """Around the middle of the mask; without one, where of a few places the pixels vary most."""
+    image, shape = job.image, np.array(job.image.shape_zyx)
+    if job.mask:
+        steps = 1 + shape // (10 * _GLANCE)
+        drawn = job.mask.read(frame, tuple(slice(None, None, int(step)) for step in steps))[0]
+        inside = np.argwhere(drawn) * steps
+        if len(inside):
+            nearest = inside[np.abs(inside - np.median(inside, axis=0)).sum(axis=1).argmin()]
+            return _window_at(image, sides, np.where(np.equal(drawn.shape, 1), shape // 2, nearest))
+
+    def spread(window: Window) -> float:
+        report()
+        few = tuple(slice(c.start, c.stop, 1 + (c.stop - c.start) // _GLANCE) for c in window)
+        return float(np.nan_to_num(image.read(frame, few).astype(float), posinf=0, neginf=0).std())
+
+    places = product(_PLACES[:1], _PLACES, _PLACES)
+    return max((_window_at(image, sides, shape * place) for place in places), key=spread)

@@ -1,0 +1,195 @@
+"""Hierarchies of clusters: the condensed tree, the reachability plot and the dendrogram."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_density.io.figures import (
+    BLUE,
+    CLUSTER_COLOURS,
+    GREY,
+    ORANGE,
+    Theme,
+    plain_log_ticks,
+    titled,
+)
+from napari_density.methods.condensed_tree import CondensedTree
+from napari_density.reports.parameter_charts import Values, mark_level, name_value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BRANCHES = 1500
+_MOST_BARS = 1500
+_BRANCH_FILL = 0.8  # of the room that a branch has
+_LEAVES = 30, 200
+
+
+def _colour(label: int) -> str:
+    return CLUSTER_COLOURS[(label - 1) % len(CLUSTER_COLOURS)] if label > 0 else GREY
+
+
+@dataclass(frozen=True, eq=False)
+class CondensedTreeChart:
+    tree: CondensedTree
+    unit: str | None
+
+    @property
+    def hint(self) -> str:
+        return "Click in the tree to keep together what splits below that distance."
+
+    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+        from matplotlib.collections import LineCollection, PolyCollection
+
+        tree = self.tree
+        theme.style(
+            axes, "Condensed tree", "width: points; colour: selected", titled("distance", self.unit)
+        )
+        levels = np.r_[tree.birth, tree.death]
+        levels = levels[(levels > 0) & np.isfinite(levels)]
+        if not len(levels):
+            theme.say(axes, "The points never split.")
+            return
+        lowest, highest = 0.8 / levels.max(), 1.25 / levels.min()
+        top, bottom = (1 / np.clip(v, 1 / highest, 1 / lowest) for v in (tree.birth, tree.death))
+        middle, left = _laid_out(tree)
+        largest = np.argsort(-tree.size, kind="stable")[:_MOST_BRANCHES]
+        wide, narrow = (_BRANCH_FILL / 2 * size / tree.size[-1] for size in (tree.size, left))
+        corners = [(middle - wide, top), (middle + wide, top)]
+        corners += [(middle + narrow, bottom), (middle - narrow, bottom)]
+        colours = [_colour(label) for label in _selected_above(tree)[largest]]
+        shapes = np.transpose(corners, (2, 0, 1))[largest]
+        axes.add_collection(PolyCollection(list(shapes), color=colours, lw=0.4))
+        links = np.transpose([(middle, top), (middle[tree.parent], top)], (2, 0, 1))
+        axes.add_collection(
+            LineCollection(list(links[largest[tree.parent[largest] >= 0]]), color=GREY, lw=0.6)
+        )
+        axes.set(yscale="log", ylim=(lowest, highest), xlim=(0, 1), xticks=[])
+        plain_log_ticks(axes.yaxis)
+        if values["selection_distance"]:
+            mark_level(axes, theme, "no split below", values["selection_distance"])
+
+    def pick(self, x: float, y: float) -> Values:
+        return {"selection_distance": y} if y > 0 and len(self.tree.parent) else {}
+
+
+def _laid_out(tree: CondensedTree) -> tuple[np.ndarray, np.ndarray]:
+    """Each branch's middle from 0 to 1, and the points that it hands to its children."""
+    handed = np.bincount(tree.parent[:-1], tree.size[:-1], len(tree.parent))
+    room, start, filled = np.ones(len(handed)), np.zeros(len(handed)), np.zeros(len(handed))
+    for branch in range(len(handed) - 2, -1, -1):  # parents come first this way
+        parent = tree.parent[branch]
+        room[branch] = room[parent] * tree.size[branch] / handed[parent]
+        start[branch] = start[parent] + filled[parent]
+        filled[parent] += room[branch]
+    return start + room / 2, handed
+
+
+def _selected_above(tree: CondensedTree) -> np.ndarray:
+    labels = tree.label.copy()
+    for branch in range(len(labels) - 2, -1, -1):
+        labels[branch] = labels[branch] or labels[tree.parent[branch]]
+    return labels
+
+
+@dataclass(frozen=True, eq=False)
+class SizeChart:
+    tree: CondensedTree
+
+    @property
+    def hint(self) -> str:
+        return "Click among the sizes to set min_cluster_size."
+
+    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+        theme.style(axes, "Cluster sizes", "clusters, largest first", "size")
+        sizes = np.sort(self.tree.size[self.tree.label > 0])[::-1]
+        if not len(sizes):
+            theme.say(axes, "No clusters.")
+            return
+        axes.plot(np.arange(1, len(sizes) + 1), sizes, "o", color=BLUE, ms=4, mew=0)
+        mark_level(axes, theme, "min_cluster_size", values["min_cluster_size"])
+        axes.set(
+            yscale="log", ylim=(min(sizes[-1], values["min_cluster_size"]) / 2, 1.5 * sizes[0])
+        )
+        axes.locator_params("x", integer=True)
+        plain_log_ticks(axes.yaxis)
+
+    def pick(self, x: float, y: float) -> Values:
+        return {"min_cluster_size": y} if self.tree.label.any() else {}
+
+
+@dataclass(frozen=True, eq=False)
+class ReachabilityChart:
+    reachability: np.ndarray
+    labels: np.ndarray
+    """Both in the order of the visits."""
+    ceiling: float
+    radius_name: str
+    unit: str | None
+
+    @property
+    def hint(self) -> str:
+        return f"Valleys are clusters. Click to set {self.radius_name}, at which they are cut."
+
+    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+        from matplotlib.collections import PolyCollection
+
+        y_title = titled("reachability", self.unit)
+        theme.style(axes, "Reachability", "points in the order of their visits", y_title)
+        size = len(self.labels)
+        edges = np.unique(np.linspace(0, size, _MOST_BARS + 1).astype(int))
+        # A bar for several points is as high as the highest, so that no wall is lost.
+        heights = np.maximum.reduceat(np.minimum(self.reachability, self.ceiling), edges[:-1])
+        left, right = edges[:-1], edges[1:]
+        corners = [(left, 0 * heights), (left, heights), (right, heights), (right, 0 * heights)]
+        colours = [_colour(label) for label in self.labels[(left + right) // 2]]
+        axes.add_collection(
+            PolyCollection(list(np.transpose(corners, (2, 0, 1))), color=colours, lw=0.3)
+        )
+        axes.set(xlim=(0, size), ylim=(0, 1.02 * self.ceiling))
+        mark_level(axes, theme, self.radius_name, values[self.radius_name])
+
+    def pick(self, x: float, y: float) -> Values:
+        return {self.radius_name: min(y, 0.99 * self.ceiling)} if y > 0 else {}
+
+
+@dataclass(frozen=True, eq=False)
+class DendrogramChart:
+    linkage: np.ndarray
+    found: int
+    unit: str | None
+
+    @property
+    def hint(self) -> str:
+        return "Click at the height where the tree should be cut to set n_clusters."
+
+    @property
+    def _heights(self) -> np.ndarray:
+        """From the last merge down."""
+        return np.maximum.accumulate(self.linkage[:, 2])[::-1]
+
+    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+        from matplotlib.collections import LineCollection
+        from scipy.cluster.hierarchy import dendrogram
+
+        taken, heights = values["n_clusters"] or self.found, np.r_[self._heights, 0]
+        leaves = int(min(np.clip(2 * self.found, *_LEAVES), len(heights)))
+        theme.style(axes, "Dendrogram", f"the last {leaves} groups", titled("distance", self.unit))
+        if not heights[0]:
+            theme.say(axes, "The points never split.")
+            return
+        above = heights[min(taken, len(heights)) - 2] if taken > 1 else 1.08 * heights[0]
+        cut = (above + heights[min(taken, len(heights)) - 1]) / 2
+        tree = dendrogram(self.linkage, leaves, "lastp", no_plot=True, no_labels=True)
+        links = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)
+        colours = [GREY if link[1, 1] > cut else BLUE for link in links]
+        axes.add_collection(LineCollection(list(links), colors=colours, lw=1))
+        axes.set(xlim=(0, links[..., 0].max() + 5), ylim=(0, 1.1 * heights[0]), xticks=[])
+        axes.axhline(cut, color=ORANGE, lw=1.2)
+        name_value(axes, theme, "n_clusters", int(taken))
+
+    def pick(self, x: float, y: float) -> Values:
+        return {"n_clusters": 1 + np.count_nonzero(self._heights > max(y, 0))}
