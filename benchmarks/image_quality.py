@@ -104,13 +104,14 @@ def changes():
         )
 
 
-def peaks(_method, weights, _spacing, _colours):
+def peaks(_target, pixels):
+    weights = pixels.lattice
     return ndimage.label(local_maxima(weights) & (weights > 0), np.ones((3, 3, 3)))[0]
 
 
 ABLATIONS = {
     "as shipped": None,
-    "local maxima for the clustering": ("pixels.cluster_lattice", peaks),
+    "local maxima for the clustering": ("targets.base.Target.cluster", peaks),
     "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
     "no least peak": ("density._SUMMIT", (0, 0, 0)),
     "no removal of lighting": ("learned.network.above_background", lambda planes, whole: planes),

@@ -50,6 +50,11 @@ def test_padding_is_no_object_and_hides_none(change, image, fill):
     assert np.array_equal(nd.segment(changed, settings=result.settings).labels, result.labels)
 
 
+def test_objects_in_the_corners_that_dark_padding_cuts_off_are_kept():
+    """On a raised background, which the opening alone cannot follow into such a corner."""
+    assert object_f1(rotated(TRUTH, 0), nd.segment(rotated(IMAGE + 300, 0)).labels) > 0.97
+
+
 @pytest.mark.parametrize("image", [IMAGE + 1000, 2000 - IMAGE])
 def test_a_field_stop_may_be_soft_and_noisy(image):
     changed = softened(CIRCLE, 0) * image + np.random.default_rng(0).normal(20, 3, image.shape)

@@ -69,7 +69,7 @@ def test_the_count_in_one_cell_is_free_of_the_rest_of_the_field():
     alone = nd.segment(image, find="spots")
     beside = nd.segment(np.hstack([image, 20 * field(count=20, snr=40, seed=1)[0]]), find="spots")
     assert (beside.table.centroid_x < 225).sum() == (alone.table.centroid_x < 225).sum() > 40
-    assert f1(alone, places) >= 0.95
+    assert f1(alone, places) == 1
 
 
 def test_tiles_and_frames_give_the_spots_of_the_whole():

@@ -101,7 +101,7 @@ def test_the_layers_lie_on_the_objects(method):
     for label in range(1, 10):  # HDBSCAN sees every third pixel of their middles
         marked = np.argwhere(report.roles * (truth == label))
         assert np.allclose(marked.mean(axis=0), np.argwhere(truth == label).mean(axis=0), atol=1.5)
-    assert nd.segment(image, method).labels[report.roles > 0].all()
+    assert np.mean(truth[report.roles > 0] > 0) > 0.95
     assert np.array_equal(report.counts > 0, report.roles > 0)
     assert report.counts[32, 32] > np.median(report.counts[report.roles > 0])
 

@@ -8,6 +8,7 @@ from napari_density.batch.running import Inputs, OnFile, run_folder
 from napari_density.methods.base import Method
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.whole_files import FilePath
+from napari_density.tasks import CLUSTER, MEASURE, SEGMENT
 
 
 def segment_files(
@@ -60,7 +61,7 @@ def segment_files(
     '1 file: 1 done.'
     """
     with reporting(progress):
-        recipe = make_recipe("segment", method, keywords)
+        recipe = make_recipe(SEGMENT, method, keywords)
         return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
 
 
@@ -86,7 +87,7 @@ def measure_files(
         image's name without its suffix, and ``{folder}`` is its folder. Any part of `pattern`
         can be used too.
     **keywords
-        Any of `measure`, and `outlines` as for `save_results`.
+        Any of `measure`, and `outlines` as for `save_results`. `nuclei` is named as `labels` is.
 
     Returns
     -------
@@ -101,7 +102,7 @@ def measure_files(
     '1 file: 1 done.'
     """
     with reporting(progress):
-        recipe = make_recipe("measure", None, keywords | {"labels": str(labels)})
+        recipe = make_recipe(MEASURE, None, keywords | {"labels": str(labels)})
         return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
 
 
@@ -137,5 +138,5 @@ def cluster_files(
     '1 file: 1 done.'
     """
     with reporting(progress):
-        recipe = make_recipe("cluster", method, keywords)
+        recipe = make_recipe(CLUSTER, method, keywords)
         return run_folder(recipe, inputs, output, pattern, overwrite, on_file)

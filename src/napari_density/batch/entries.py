@@ -51,16 +51,16 @@ class FileEntry(NamedTuple):
     """The parts of its name that the pattern picks out."""
 
 
-def report_entry(result: Result, image: Picture | None, drafts: Path) -> Entry:
+def report_entry(result: Result, image: object, drafts: Path) -> Entry:
     """A file's count, settings, thumbnail and the figures by which it is flagged."""
     entry = {
-        "noun": result.noun if isinstance(result, ImageResult) else "cluster",
+        "noun": result.noun,
         "count": result.n_clusters,
         "totals": result.totals,
         "notes": list(result.notes),
         "settings": result.settings.model_dump(mode="json"),
     }
-    if isinstance(result, ImageResult) and image is not None:
+    if isinstance(result, ImageResult) and isinstance(image, Picture):
         return entry | _of_image(result, image)
     if (drafts / files.PLOT).exists():
         with Image.open(drafts / files.PLOT) as plot:

@@ -1,7 +1,7 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +9,22 @@ import numpy as np
 import pandas as pd
 
 from napari_density.batch.entries import report_entry
-from napari_density.batch.export import length_unit, write_drafts
-from napari_density.batch.inputs import Input, read_channels, readable
-from napari_density.batch.recipe import READING_KEYWORDS, Recipe
+from napari_density.batch.inputs import readable
+from napari_density.batch.recipe import Recipe
 from napari_density.batch.result import Outcome, Status
-from napari_density.images.files import read_image, read_pixels
-from napari_density.images.files.labels import ascii_unit
-from napari_density.images.files.stored import is_large
-from napari_density.images.inputs import IMAGE_KEYWORDS, image_from
-from napari_density.images.measure import measure
-from napari_density.images.segment import segment
+from napari_density.images.files import read_pixels
+from napari_density.images.task import ImageTask
 from napari_density.io import results as files
 from napari_density.io.outputs import CannotWrite, Outputs, content_digest
 from napari_density.model.errors import Cancelled, InputError
-from napari_density.model.picture import Picture
-from napari_density.model.point_options import FeatureOptions
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
-from napari_density.model.settings import Settings, package_version
-from napari_density.model.units import rounded
-from napari_density.model.whole_files import OF_IMAGE, OF_POINTS, STORE, reading
-from napari_density.points.clustering import cluster
-from napari_density.points.files import read_points
-from napari_density.points.files.formats import fits_in_memory
+from napari_density.model.settings import package_version
+from napari_density.model.units import ascii_unit, rounded
+from napari_density.model.whole_files import reading
+from napari_density.running.task import Input
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
-_OF_POINTS = {files.POINTS: "", files.PLOT: "", files.TABLE: OF_POINTS}
-_OF_IMAGES = {files.LABELS: "", files.LABEL_STORE: STORE, files.OVERLAY: "", files.TABLE: OF_IMAGE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,27 +78,32 @@ def _run(job: FileJob, may_tile: bool) -> Outcome | None:
         return skipped
     if corrected is None:
         _require_room(job, origin)
-    image = None if job.recipe.task == "cluster" else _read(job)
-    if image and _is_large(image, job.input.path) and not may_tile:
+    task, source = job.recipe.task, job.input
+    keywords = job.recipe.keywords | job.recipe.find_companions(source)
+    data = task.read(source, keywords)
+    if task.is_large(data, source) and not may_tile:
         return None
     record: dict[str, Any] = {"correction": digest}
     outlines = {*job.recipe.outlines, *endings.intersection(files.OUTLINES.values())}
-    with job.outputs.drafted(origin, job.overwrite, record) as drafts:
-        with stage(job.input.title, 0, 0.85):
-            if image and corrected is not None:
-                result = _measure_again(job, corrected, image)
-            else:
-                result = _image_result(job, image, drafts) if image else _clustered(job, drafts)
-        with stage(job.input.title, 0.85, 1):
-            write_drafts(result, image, drafts, outlines, with_labels=corrected is None)
+    with outputs.drafted(origin, job.overwrite, record) as drafts:
+        result: Result
+        if corrected is not None and isinstance(task, ImageTask):
+            with stage(source.title, 0, 1):
+                result = task.measure_again(corrected, data, keywords, outputs)
+                task.write(result, data, drafts, outlines, with_labels=False)
+        else:
+            with stage(source.title, 0, 0.85):
+                result = task.run(data, source, job.recipe.method, keywords, drafts)
+            with stage(source.title, 0.85, 1):
+                task.write(result, data, drafts, outlines)
         record["row"] = _summary_row(result, job.recipe)
-        record["report"] = report_entry(result, image, drafts)
+        record["report"] = report_entry(result, data, drafts)
     return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
 
 
 def _origin(job: FileJob) -> str:
     """What the results are made from: the recipe, and the content of every file that is read."""
-    read = [*job.input.all_files, *filter(None, [job.recipe.companion(job.input, required=True)])]
+    read = [*job.input.all_files, *job.recipe.find_companions(job.input, required=True).values()]
     parts = [job.recipe.digest, *map(content_digest, read), *job.input.channels]
     return " ".join(parts + [str(job.input.series)] * ("scene" in job.input.columns))
 
@@ -126,7 +120,7 @@ def _skipped(job: FileJob, origin: str) -> Outcome | None:
 
 def _require_room(job: FileJob, origin: str) -> None:
     """Refuse, before the work, to write over an input or over other results."""
-    kinds = (_OF_POINTS if job.recipe.task == "cluster" else _OF_IMAGES) | {files.SETTINGS: ""}
+    kinds = {**job.recipe.task.own_files, files.SETTINGS: ""}
     is_current = (version := job.outputs.receipt.get("version")) in (None, package_version())
     try:
         job.outputs.refuse_loss(kinds, origin if is_current else None, job.overwrite)
@@ -136,58 +130,6 @@ def _require_room(job: FileJob, origin: str) -> None:
         raise InputError(
             f"{error} It is from napari-density {version}, and this is {package_version()}."
         ) from None
-
-
-def _read(job: FileJob) -> Picture:
-    axes, spacing, unit = map(job.recipe.keywords.get, IMAGE_KEYWORDS)
-    if job.input.channels:
-        image = read_channels(job.input.channels, axes, job.input.series)
-    else:
-        image = read_image(job.input.path, axes=axes, series=job.input.series)
-    return image_from(image, None, spacing, unit)
-
-
-def _is_large(image: Picture, path: Path) -> bool:
-    return path.is_dir() or is_large(image.data)
-
-
-def _image_result(job: FileJob, image: Picture, drafts: Path) -> Result:
-    keywords = {k: v for k, v in job.recipe.keywords.items() if k not in IMAGE_KEYWORDS}
-    if job.recipe.task == "measure":
-        return measure(job.recipe.companion(job.input), image, **keywords)
-    if _is_large(image, job.input.path) and job.recipe.tiles:
-        keywords["output"] = drafts / files.LABEL_STORE
-    result = segment(image, job.recipe.method, **keywords)
-    for table in drafts.glob("*.csv"):  # those beside the store give way to the exported ones
-        table.unlink()
-    for nuclei in drafts.glob(f"*_{files.NUCLEI_STORE}"):
-        nuclei.rename(drafts / files.NUCLEI_STORE)
-    return result
-
-
-def _measure_again(job: FileJob, labels: Any, image: Picture) -> Result:
-    """The result of labels that were corrected in another program."""
-    settings = Settings.load(job.outputs.path(files.SETTINGS))
-    own = {*job.outputs.receipt["files"]} & {files.NUCLEI, files.NUCLEI_STORE}
-    given = {name: job.recipe.keywords.get(name) for name in ("mask", "spots")}
-    nuclei = next(map(job.outputs.path, own), None)
-    result = measure(labels, image, settings=settings, nuclei=nuclei, **given)
-    return replace(result, settings=settings, notes=("The labels were edited.", *result.notes))
-
-
-def _clustered(job: FileJob, drafts: Path) -> Result:
-    path, keywords = job.input.path, dict(job.recipe.keywords)
-    if job.recipe.options is FeatureOptions:
-        return cluster(path, job.recipe.method, **keywords)
-    if regions := job.recipe.companion(job.input):
-        keywords["region"] = regions
-    if not fits_in_memory(path):
-        rows = drafts / ".tiled" / files.POINTS  # its table and settings are written again
-        result = cluster(path, job.recipe.method, output=rows, **keywords)
-        rows.rename(drafts / files.POINTS)
-        return result
-    columns = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
-    return cluster(read_points(path, **columns), job.recipe.method, **keywords)
 
 
 def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
@@ -201,6 +143,6 @@ def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
         if (value := result.settings.resolved.get(declared.name)) is not None
     }
     found = {"count": result.n_clusters, "noise_share": result.noise_share}
-    unit = length_unit(result)
+    unit = result.length_unit
     row = found | result.totals | sizes | {"length_unit": unit and ascii_unit(unit)}
     return {name: np.asarray(value).item() for name, value in row.items()}

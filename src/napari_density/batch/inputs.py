@@ -5,52 +5,24 @@ A file may hold several scenes, and the channels of an image may lie in several 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
-import numpy as np
 from dask.utils import natural_sort_key
 
-from napari_density.images.files import list_scenes, read_image
+from napari_density.images.files import list_scenes
 from napari_density.images.files.reading import is_folder
 from napari_density.images.files.stored import Scene
 from napari_density.io.outputs import is_output
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Picture
 from napari_density.model.progress import report
-from napari_density.model.whole_files import FilePath, full_path
+from napari_density.model.whole_files import FilePath, full_path, stem
+from napari_density.running.task import Input
 
 _CHANNEL = "channel"
 _LONGEST_NAME = 40
 _FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
-
-
-class Input(NamedTuple):
-    """One table or image of a folder run."""
-
-    path: Path
-    title: str
-    """As much of the end of the path as tells it from the others, and any scene."""
-    name: PurePosixPath
-    """What its results start with, from the output folder on."""
-    series: int | None = None
-    files: tuple[Path, ...] = ()
-    """Further files that it is read from."""
-    channels: Mapping[str, Path] = {}
-    """The file of each channel, if each has its own."""
-    columns: Mapping[str, str] = {}
-    """What the tables say of it beside its title."""
-    problem: str = ""
-    """Why it cannot be read, if its name shows that already."""
-    ignored: str = ""
-    """Why it is left out, if it is."""
-
-    @property
-    def all_files(self) -> list[Path]:
-        return sorted({self.path, *self.files})
 
 
 def find_inputs(
@@ -93,12 +65,6 @@ def named_apart(inputs: list[Input]) -> list[Input]:
 def readable(text: str) -> str:
     r"""Text with any byte of a file's name that is not UTF-8 written as its code, such as \xb5."""
     return re.sub("[\udc80-\udcff]", lambda code: f"\\x{ord(code[0]) & 0xFF:x}", text)
-
-
-def stem(path: FilePath) -> str:
-    """A file's name without its type: "cells" for cells.ome.tif."""
-    bare = full_path(path).stem
-    return re.sub(r"(?i)(?<=.)\.(ome|companion)$", "", bare)
 
 
 def _walk(folder: Path, accepts: Callable[[Path], bool], output: Path) -> Iterator[Path]:
@@ -292,28 +258,3 @@ def _as_one(group: list[tuple[str, Input]], channels: list[str]) -> Input:
         channels={name: each.path for name, each in members.items()},
         problem=problem,
     )
-
-
-def read_channels(files: Mapping[str, Path], axes: str | None, series: int | None) -> Picture:
-    """Files of one channel each, as one image. `axes` are those of a single file."""
-    own_axes = axes and axes.upper().replace("C", "")
-    images = [read_image(path, axes=own_axes, series=series) for path in files.values()]
-    first, first_path = images[0], next(iter(files.values()))
-    for path, image in zip(files.values(), images, strict=True):
-        if image.n_channels > 1:
-            raise InputError(f"{path} has {image.n_channels} channels, but should be one channel.")
-        same_grid = (image.axes, image.data.shape) == (first.axes, first.data.shape)
-        same_size = np.allclose(image.spacing_zyx, first.spacing_zyx, 1e-3, 0, equal_nan=True)
-        if not (same_grid and same_size and image.unit == first.unit):
-            raise InputError(
-                f"{path} and {first_path.name} differ in shape or pixel size, so they are not "
-                "channels of one image. Check the pattern."
-            )
-    arrays = [image.data for image in images]
-    if any(image.is_lazy for image in images):
-        import dask.array as da
-
-        arrays = [da.from_array(array, name=False) for array in arrays]
-    single = tuple(0 if axis in "CS" else slice(None) for axis in first.axes)
-    data = np.stack([array[single] for array in arrays])
-    return replace(first, data=data, axes="C" + first.label_axes, channel_names=tuple(files))

@@ -7,16 +7,11 @@ from napari_density.batch.entries import Entry
 from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
 from napari_density.model.gates import parse_gates
-from napari_density.model.image_options import ImageOptions, MeasureOptions
+from napari_density.model.image_options import MeasureOptions
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.model.point_options import PointOptions
 from napari_density.model.results import counted
+from napari_density.tasks import TASKS
 
-_OPTIONS: dict[str, type[Parameters]] = {
-    "segment": ImageOptions,
-    "measure": MeasureOptions,
-    "cluster": PointOptions,
-}
 _SHAPE_CITATION = (
     "van der Walt S, Schönberger JL, Nunez-Iglesias J, et al. (2014). scikit-image: image "
     "processing in Python. PeerJ 2, e453."
@@ -128,7 +123,10 @@ def _method_names(entries: Sequence[Entry]) -> list[str]:
 
 
 def _kinds(entries: Sequence[Entry]) -> list[type[Parameters]]:
-    return [_OPTIONS[entries[0]["settings"]["task"]], *map(method_named, _method_names(entries))]
+    return [
+        TASKS[entries[0]["settings"]["task"]].options,
+        *map(method_named, _method_names(entries)),
+    ]
 
 
 def _in_words(declared: Declaration, entries: Sequence[Entry]) -> str:

@@ -23,7 +23,6 @@ from napari_density.batch.inputs import (
 from napari_density.batch.page import report_page
 from napari_density.batch.recipe import Recipe
 from napari_density.batch.result import BatchResult, Outcome
-from napari_density.images.files import IMAGE_SUFFIXES, is_image
 from napari_density.images.files.reading import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
@@ -36,7 +35,7 @@ from napari_density.model.whole_files import (
     reading,
     refuse_loss,
 )
-from napari_density.points.files import TABLE_SUFFIXES, is_table
+from napari_density.points.files import is_table
 from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
 
 Inputs = FilePath | Iterable[FilePath]
@@ -55,7 +54,7 @@ def run_folder(
     folder = full_path(output)
     with stage("Listing the files", 0, 0.02):
         found = _inputs(recipe, named, folder, pattern)
-    read = recipe.files, [(each.all_files, recipe.companion(each)) for each in found]
+    read = recipe.files, [(each.all_files, recipe.find_companions(each)) for each in found]
     with reading(read):
         refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)  # it may lie within an input
         jobs = [_make_job(recipe, each, folder, overwrite) for each in found]
@@ -123,18 +122,18 @@ def _recall(start: Path, about: dict[str, Any]) -> Outcome:
 def _inputs(
     recipe: Recipe, named: list[FilePath], output: Path, pattern: str | None
 ) -> list[Input]:
-    of_tables = recipe.task == "cluster"
-    accepts, suffixes = (is_table, TABLE_SUFFIXES) if of_tables else (is_image, IMAGE_SUFFIXES)
-    found = find_inputs(named, accepts, suffixes, output)
-    found = _without_companions(recipe, found)
-    found = found if of_tables else with_scenes(found)
-    found = grouped(found, pattern, by_channel=not of_tables) if pattern else found
+    task = recipe.task
+    found = _without_companions(recipe, find_inputs(named, task.accepts, task.suffixes, output))
+    found = with_scenes(found) if task.has_scenes else found
+    found = grouped(found, pattern, by_channel=task.has_scenes) if pattern else found
     return _without_companions(recipe, named_apart(found))
 
 
 def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
     """A file that holds another input's labels or regions is no input."""
-    companions = {path.resolve() for each in inputs if (path := recipe.companion(each))}
+    companions = {
+        path.resolve() for each in inputs for path in recipe.find_companions(each).values()
+    }
     return [each for each in inputs if each.path.resolve() not in companions] or inputs
 
 

@@ -13,7 +13,8 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import ROLES
-from napari_density.model.settings import Options, Reuse, Task
+from napari_density.model.settings import Options, Reuse
+from napari_density.running.task import Task
 
 
 def add_common_flags(parser: ArgumentParser) -> None:
@@ -90,12 +91,13 @@ def add_method_flags(parser: ArgumentParser, several: bool = False) -> None:
     add_method_parameters(group)
 
 
-def method_from(task: Task, flags: Flags) -> Method | None:
+def method_from(task: Task[Any], flags: Flags) -> Method | None:
     """None if no flag speaks of it."""
     before = len(flags)
     name = flags.pop("method", None) or ("settings" in flags and flags["settings"].method)
-    kind = ImageOptions if task == "segment" else PointOptions
-    options = kind(**{key: flags[key] for key in flags.keys() & {"find", "position"}})
+    options = task.options(
+        **{key: flags[key] for key in flags.keys() & {"find", "position"} & task.keywords}
+    )
     (method,) = methods_from([method_named(name or options.default_method)], flags)
     return method if len(flags) < before else None
 

@@ -25,7 +25,8 @@ from napari_density.io.results import OUTLINES
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions, MeasureOptions
 from napari_density.model.point_options import FeatureOptions
-from napari_density.model.settings import Options, Task
+from napari_density.model.settings import Options
+from napari_density.tasks import TASKS
 
 _CONNECT_SECONDS = 15
 
@@ -43,6 +44,9 @@ def _measure_flags(parser: ArgumentParser) -> None:
         required=True,
         metavar="FILE",
         help="Each image's labels, such as 'masks/{name}_cp_masks.png'.",
+    )
+    parser.add_argument(
+        "--nuclei", metavar="FILE", help="The labels of the cells' nuclei, likewise."
     )
     _add_images(parser, MeasureOptions)
 
@@ -78,10 +82,10 @@ def _add_inputs(parser: ArgumentParser, noun: str, kinds: str) -> None:
     )
 
 
-def run_on_files(task: Task, flags: Flags, terminal: Terminal) -> bool:
+def run_on_files(task: str, flags: Flags, terminal: Terminal) -> bool:
     inputs = [path for given in flags.pop("inputs") for path in _matches(given)]
-    if task != "measure":
-        flags["method"] = method_from(task, flags)
+    if TASKS[task].takes_method:
+        flags["method"] = method_from(TASKS[task], flags)
     settle_point_flags(flags)
 
     def tell(outcome: Outcome) -> None:

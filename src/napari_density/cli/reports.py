@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import napari_density as nd
-from napari_density.batch.inputs import stem
-from napari_density.batch.recipe import READING_KEYWORDS
 from napari_density.cli.flags import (
     add_common_flags,
     add_image_flags,
@@ -20,15 +18,12 @@ from napari_density.cli.flags import (
 )
 from napari_density.cli.program import Command, Flags
 from napari_density.cli.terminal import Terminal
-from napari_density.images.files import is_image
 from napari_density.io.figures import report_paths, save_figure
 from napari_density.methods import MAIN_METHODS, method_named
 from napari_density.model.errors import InputError
-from napari_density.model.image_options import ImageOptions
-from napari_density.model.settings import Task
-from napari_density.model.whole_files import refuse_loss
+from napari_density.model.whole_files import refuse_loss, stem
+from napari_density.tasks import CLUSTER, SEGMENT, find_task
 
-_IMAGE_FLAGS = {"axes", "spacing", "mask", "frame", *ImageOptions.model_fields}
 _REPORT_TABLES = {
     "resolution": ["resolution"],
     "explain": ["parameters"],
@@ -63,7 +58,7 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
     paths = report_paths(output, stem(path), _REPORT_TABLES[command])
     for each in paths:  # before the work
         refuse_loss(each, overwrite)
-    task: Task = "segment" if is_image(path) else "cluster"
+    task = find_task(path, {})
     own: Flags = {name: flags.pop(name) for name in ("truth", "baseline") if name in flags}
     if command == "compare":
         names = [name for given in flags.pop("methods", ()) for name in given.split(",")]
@@ -72,14 +67,19 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
         )
     else:
         own["method"] = method_from(task, flags)
-    for name in sorted(flags.keys() - {"settings", "unit"}):
-        if (name in _IMAGE_FLAGS) != (task == "segment"):
-            kind = "an image" if task == "segment" else "a table"
-            raise InputError(f"{path} is {kind}, so {flag_of(name)} does not apply. Leave it out.")
+    # For a table, the flags of these names are --frame-column and --channel-column.
+    of_images = {"frame", "channel"}
+    own_flags = task.keywords | of_images if task is SEGMENT else task.keywords - of_images
+    for name in sorted(flags.keys() - own_flags - {"settings"}):
+        if task is SEGMENT or not name.endswith("_column"):
+            raise InputError(
+                f"{path} is {task.noun}, so {flag_of(name)} does not apply. Leave it out."
+            )
     settle_point_flags(flags)
     data: Any = path
-    if task == "cluster":
-        data = nd.read_points(path, **{n: flags.pop(n) for n in READING_KEYWORDS if n in flags})
+    if task is CLUSTER:
+        columns = {name: flags.pop(name) for name in task.reading_keywords if name in flags}
+        data = nd.read_points(path, **columns)
     keywords: Flags = own | flags | {"progress": terminal.progress}
 
     if command == "explain":

@@ -3,14 +3,13 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from napari_density.batch.inputs import stem
 from napari_density.cli.program import Command, Flags
 from napari_density.cli.terminal import Terminal
 from napari_density.images.files import is_image
 from napari_density.images.teaching.lesson import read_lesson
 from napari_density.images.teaching.teach import teach
 from napari_density.model.errors import InputError
-from napari_density.model.whole_files import protect, refuse_loss
+from napari_density.model.whole_files import protect, refuse_loss, stem
 
 _ENDINGS = "", "_labels", "_mask", "_masks", "_cp_masks", " examples"
 

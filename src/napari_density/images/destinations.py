@@ -123,7 +123,7 @@ class InStore(Destination):
     ) -> None:
         import zarr
 
-        from napari_density.images.files.labels import create_labels
+        from napari_density.images.files.label_store import create_labels
 
         super().__init__(job, tiling)
         self._paths, self._drafts, self._scratch = paths, drafts, scratch
@@ -140,7 +140,7 @@ class InStore(Destination):
         )
 
     def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
-        from napari_density.images.files.labels import open_labels
+        from napari_density.images.files.label_store import open_labels
 
         axes = self.job.image.stored_axes
         write = partial(_write_tile, self.pieces, self._stores, axes)
@@ -159,7 +159,7 @@ class InStore(Destination):
     def arrays(self) -> tuple[list[Any], Any]:
         import dask.array as da
 
-        from napari_density.images.files.labels import open_labels
+        from napari_density.images.files.label_store import open_labels
 
         axes, lazy = (self.job.image.stored_axes, self.job.image.label_axes), []
         for stored in map(open_labels, self._paths):

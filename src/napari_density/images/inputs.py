@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_density.images.files import read_image, read_pixels
 from napari_density.model.errors import InputError
+from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import ALL_CHANNELS, Picture, Spacing, as_picture
 
 _ALPHA_SIDE = 4096
@@ -41,21 +42,34 @@ def _without_alpha(image: Picture) -> Picture:
     return as_picture(replace(image, data=data[*before, :-1]))
 
 
-def as_mask(mask: Any, image: Picture) -> Picture:
-    """A mask may leave out time, depth or axes of length 1, and then holds for all of them."""
-    if isinstance(mask, str | PathLike):
-        mask = read_pixels(mask)
-    mask = mask if hasattr(mask, "shape") else np.asarray(mask)
-    lengths = dict(zip(image.label_axes, image.label_shape, strict=True))
-    single = "".join(axis for axis, length in lengths.items() if length == 1)
-    for left_out in ("", single, "T", "T" + single, "TZ"):
-        axes = "".join(axis for axis in lengths if axis not in left_out)
-        if tuple(mask.shape) == tuple(lengths[axis] for axis in axes):
-            return Picture(mask, axes)
-    raise InputError(
-        f"The mask has shape {tuple(mask.shape)}. It needs that of the labels, "
-        f"{image.label_shape}, or of one frame or plane of them."
-    )
+def read_labels(labels: object) -> Any:
+    """The array of labels or a mask that is given as a file, a result, a `Picture` or an array."""
+    if isinstance(labels, str | PathLike):
+        return read_pixels(labels)
+    if isinstance(labels, ImageResult | Picture):
+        return labels.data if isinstance(labels, Picture) else labels.labels
+    array: Any = labels if hasattr(labels, "chunks") else np.asarray(labels)
+    if array.dtype.kind not in "buif":
+        raise InputError(f"Labels are an array of whole numbers, not of {array.dtype}.")
+    return array
+
+
+def as_mask(mask: object, image: Picture) -> Picture | None:
+    return None if mask is None else image.lay(read_labels(mask), "mask", in_every_plane=True)
+
+
+def infer_axes(shape: tuple[int, ...], of_labels: tuple[int, ...], axes: str, own: str = "") -> str:
+    """The axes of an image under labels of this shape and these `axes`; empty if none fit.
+
+    They are its `own` if those do, and else those of the labels with any channels among them.
+    """
+    last = "S" if shape[-1:] in ((3,), (4,)) else "C"
+    inner = (f"{axes[:place]}C{axes[place:]}" for place in range(len(axes)))
+    for reading in (own, axes, axes + last, *inner):
+        kept = [(axis, n) for axis, n in zip(reading, shape, strict=False) if axis not in "CS"]
+        if len(reading) == len(shape) and kept == list(zip(axes, of_labels, strict=True)):
+            return reading
+    return ""
 
 
 def channel_number(channel: int | str | None, image: Picture) -> int | None:

@@ -83,7 +83,7 @@ def prepare(
     """
     is_described = axes or spacing is not None or isinstance(image, Picture)
     image = image_from(image, axes, spacing, unit)
-    region = None if mask is None else as_mask(mask, image)
+    region = as_mask(mask, image)
     plan, notes = plan_for(image, method, given, settings)
     if by_name := _nuclear_choice(image, plan):
         plan, _ = plan_for(image, method, given | by_name, settings)

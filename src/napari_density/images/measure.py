@@ -3,14 +3,11 @@
 import time
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_density.batch.inputs import stem
-from napari_density.images.files import read_pixels
-from napari_density.images.inputs import as_mask, image_from
+from napari_density.images.inputs import as_mask, image_from, infer_axes, read_labels
 from napari_density.images.measuring.spots import take_given_spots
 from napari_density.images.measuring.tables import measure_labels
 from napari_density.images.measuring.windows import LabelledImage
@@ -90,14 +87,14 @@ def measure(
     began = time.perf_counter()
     if isinstance(labels, ImageResult):
         nuclei = labels.nuclei if nuclei is None else nuclei
-    array = _array_of(labels)
+    array = read_labels(labels)
     image = _image_under(labels, array.shape, image, axes, spacing, unit)
     given_spots = take_given_spots(options)
     saved = None if settings is None else as_settings(settings)
     asked = _options(options, saved, image.unit)
-    placed = _placed(array, image, "labels")
-    region = None if mask is None else as_mask(mask, image)
-    cores = None if nuclei is None else _placed(_array_of(nuclei), image, "nuclei")
+    placed = image.lay(array, "labels")
+    region = as_mask(mask, image)
+    cores = None if nuclei is None else image.lay(read_labels(nuclei), "nuclei")
     labelled = LabelledImage(image, placed, region, cores)
     with reporting(progress):
         if not isinstance(labels, ImageResult):
@@ -132,23 +129,12 @@ def measure(
 
 def remeasured(result: ImageResult, labels: Any, image: Picture, mask: Any = None) -> ImageResult:
     """The result after its labels were edited. Its spots stay, and go to the new objects."""
-    placed = _placed(labels, image, "labels")
-    nuclei = None if result.nuclei is None else _placed(result.nuclei, image, "nuclei")
-    labelled = LabelledImage(image, placed, None if mask is None else as_mask(mask, image), nuclei)
+    placed = image.lay(labels, "labels")
+    nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
+    labelled = LabelledImage(image, placed, as_mask(mask, image), nuclei)
     measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
     fields = measured._replace(invalid=result.invalid, nuclei=result.nuclei).fields()
     return replace(result, labels=placed.data, pyramid=(), **fields)
-
-
-def labels_for(pattern: FilePath, image: Path) -> Path:
-    """The file of an image's labels. {name} and {folder} in the pattern stand for the image's."""
-    path = Path(str(pattern).replace("{folder}", str(image.parent)).replace("{name}", stem(image)))
-    if not (path := path.expanduser()).exists():
-        raise InputError(
-            f"There are no labels {path}. Name a file, or a pattern such as "
-            "'masks/{name}_cp_masks.png' or '{folder}/{name}_masks.tif'."
-        )
-    return path
 
 
 def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:
@@ -168,19 +154,6 @@ def _usual_width(labelled: LabelledImage) -> float | None:
     return float(np.median(sides)) if sides.size else None
 
 
-def _array_of(labels: Any) -> Any:
-    if isinstance(labels, str | PathLike):
-        return read_pixels(labels)
-    if isinstance(labels, ImageResult):
-        return labels.labels
-    if isinstance(labels, Picture):
-        return labels.data
-    array = labels if hasattr(labels, "chunks") else np.asarray(labels)
-    if array.dtype.kind not in "buif":
-        raise InputError(f"Labels are an array of whole numbers, not of {array.dtype}.")
-    return array
-
-
 def _image_under(
     labels: Any, shape: tuple[int, ...], image: Any, axes: str | None, spacing: Spacing, unit: Any
 ) -> Picture:
@@ -192,34 +165,6 @@ def _image_under(
         known = labels.axes
         if spacing is None and unit is None:
             spacing, unit = labels.spacing, labels.unit
-    whole = np.shape(image)
     if known and not axes:
-        last = "S" if whole[-1:] in ((3,), (4,)) else "C"
-        readings = [known, f"C{known}", known + last, f"{known[0]}C{known[1:]}"]
-        for reading in (each for each in readings if len(each) == len(whole)):
-            if tuple(n for n, a in zip(whole, reading, strict=True) if a in known) == shape:
-                return image_from(image, reading, spacing, unit)
+        axes = infer_axes(np.shape(image), shape, known) or None
     return image_from(image, axes, spacing, unit)
-
-
-def _placed(labels: Any, image: Picture, what: str) -> Picture:
-    """Labels with the image's axes. They may lack its axes of length 1, and time."""
-
-    def long(shape: tuple[int, ...]) -> list[int]:
-        return [length for length in shape if length > 1]
-
-    wanted = image.label_shape
-    one_frame = tuple(1 if a == "T" else n for a, n in zip(image.label_axes, wanted, strict=True))
-    for shape in (wanted, one_frame):
-        if long(labels.shape) == long(shape) and 0 not in labels.shape:
-            if tuple(labels.shape) != wanted:
-                import dask.array as da
-
-                whole = labels if isinstance(labels, np.ndarray) else da.asarray(labels)
-                labels = np.broadcast_to(whole.reshape(shape), wanted)
-            return Picture(labels, image.label_axes)
-    raise InputError(
-        f"The {what} have shape {tuple(labels.shape)}, and the image, with the axes {image.axes}, "
-        f"needs {wanted}. Give {what} that were made on this image, or name its axes, such as "
-        "axes='CYX' for channels."
-    )

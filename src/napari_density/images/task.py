@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from napari_density.images.files import IMAGE_SUFFIXES, is_image, read_image
-from napari_density.images.files.labels import id_type, write_label_store, write_label_tiff
+from napari_density.images.files.labels import id_type, write_label_tiff
 from napari_density.images.files.reading import read_channels, read_stored
 from napari_density.images.files.stored import is_large
 from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, image_from, infer_axes
@@ -170,6 +170,8 @@ def _write_labels(result: ImageResult, labels: Any, tiff: Path, store: Path) -> 
     if isinstance(labels, np.ndarray):
         write_label_tiff(image, tiff)
     else:
+        from napari_density.images.files.label_store import write_label_store  # slow to import
+
         greatest = result.table["label"].max() if result.n_clusters else 0
         write_label_store(image, store, id_type(greatest))
 

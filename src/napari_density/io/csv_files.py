@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from napari_density.model.progress import stage
+from napari_density.model.results import Result
+from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import FilePath, written_whole
 from napari_density.neighbours.threads import map_threads, thread_count
 
@@ -108,3 +110,9 @@ def _written(cells: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.replace_substring(text, "e+", "E"), "e", "E")
     whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
     return pc.if_else(whole, _joined(text, ".0"), text)
+
+
+def export_table(result: Result, table: pd.DataFrame | None = None) -> pd.DataFrame:
+    """A table with its unit of length in a last column, since a CSV has no other place for it."""
+    table, unit = result.table if table is None else table, result.length_unit
+    return table.assign(length_unit=ascii_unit(unit)) if unit else table

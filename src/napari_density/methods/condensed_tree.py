@@ -1,4 +1,4 @@
-"""HDBSCAN's tree of clusters, and those of them that make the answer. Levels are λ = 1 / distance."""
+"""HDBSCAN's tree of clusters, and those that make the answer. Levels are λ = 1 / distance."""
 
 from typing import NamedTuple
 

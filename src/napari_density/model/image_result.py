@@ -48,6 +48,10 @@ class ImageResult(Result):
         return find.removesuffix("s") if find.endswith("s") else "object"
 
     @property
+    def length_unit(self) -> str:
+        return self.settings.unit or "pixel"
+
+    @property
     def caption(self) -> str:
         """For example "36 objects (Mean shift)"."""
         found = self._count()

@@ -113,6 +113,29 @@ class Picture:
         pairs = zip(self.spacing_zyx, self.shape_zyx, strict=True)
         return tuple(size for size, length in pairs if length > 1) or self.spacing_zyx[-1:]
 
+    def lay(self, array: Any, what: str, *, in_every_plane: bool = False) -> "Picture":
+        """Labels or a mask on this image's axes, less its channels. Axes of length 1 don't count.
+
+        An array of one frame holds for all frames and, if allowed, one of a plane for all planes.
+        """
+        wanted, long = self.label_shape, [length for length in array.shape if length != 1]
+        for shared in ("", "T", "TZ")[: 2 + in_every_plane]:
+            shape = [1 if a in shared else n for a, n in zip(self.label_axes, wanted, strict=True)]
+            if long != [length for length in shape if length != 1]:
+                continue
+            if tuple(array.shape) != wanted:
+                if not isinstance(array, np.ndarray):
+                    import dask.array as da
+
+                    array = da.asarray(array)
+                array = np.broadcast_to(array.reshape(shape), wanted)
+            return Picture(array, self.label_axes)
+        raise InputError(
+            f"The shape of the {what} is {tuple(array.shape)}, and the image, with the axes "
+            f"{self.axes}, needs {wanted}, or that of one frame{' or plane' * in_every_plane}. "
+            "Give what was made on this image, or name its axes, such as axes='CYX' for channels."
+        )
+
     def index(self, frame: int, window: Window) -> tuple[slice, ...]:
         """The slices of `data` that hold one window of one frame."""
         cuts = dict(zip(SPACE, window, strict=True)) | {"T": slice(frame, frame + 1)}

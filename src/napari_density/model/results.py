@@ -65,6 +65,16 @@ class Result:
         return len(self.table)
 
     @property
+    def noun(self) -> str:
+        """What one row of the table is."""
+        return "cluster"
+
+    @property
+    def length_unit(self) -> str | None:
+        """As the saved tables name it."""
+        return self.settings.unit
+
+    @property
     def extra_tables(self) -> dict[str, pd.DataFrame]:
         """The tables beside `table`, by the names under which they are saved."""
         return {}

@@ -80,3 +80,8 @@ def rounded(value: float, digits: int = 3) -> float:
 def with_unit(length: float, unit: str | None) -> str:
     """A length as a summary shows it."""
     return f"{rounded(length):g} {unit or ''}".rstrip()
+
+
+def ascii_unit(unit: str) -> str:
+    """The spelling of a unit that survives any program's guess at an encoding."""
+    return {"µm": "um", "Å": "angstrom"}.get(unit, unit)

@@ -304,3 +304,9 @@ def written_whole(path: FilePath, *, overwrite: bool = False) -> Iterator[Path]:
     """As `written_together`, for one file."""
     with written_together({Path(path): ""}, overwrite) as (draft,):
         yield draft
+
+
+def stem(path: FilePath) -> str:
+    """A file's name without its type: "cells" for cells.ome.tif."""
+    bare = full_path(path).stem
+    return re.sub(r"(?i)(?<=.)\.(ome|companion)$", "", bare)

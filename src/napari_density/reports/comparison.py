@@ -22,8 +22,8 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result, counted
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.reports.agreement import object_f1, rand_index, scores
-from napari_density.reports.kind_of_data import is_points
 from napari_density.reports.trials import KMeans, Trial, image_trial, point_trial
+from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -135,7 +135,7 @@ def compare(
     titled = _titled(methods)
     with reporting(progress):
         with stage("Preparing", 0, 0.05):
-            on_points = is_points(data)
+            on_points = find_task(data, keywords) is CLUSTER
             trial = (
                 point_trial(data, truth, keywords)
                 if on_points

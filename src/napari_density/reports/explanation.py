@@ -21,7 +21,6 @@ from napari_density.model.units import rounded
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
 from napari_density.reports.image_part import image_part
-from napari_density.reports.kind_of_data import is_points
 from napari_density.reports.neighbourhoods import (
     POINT_STEPS,
     Labeller,
@@ -45,6 +44,7 @@ from napari_density.reports.tree_charts import (
     ReachabilityChart,
     SizeChart,
 )
+from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -135,7 +135,7 @@ def explain(
     """
     with reporting(progress):
         with stage("Preparing", 0, 0.2):
-            if is_points(data):
+            if find_task(data, keywords) is CLUSTER:
                 material = _of_points(data, method, keywords)
             else:
                 material = _of_image(data, method, frame, keywords)

@@ -34,10 +34,10 @@ from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.curves import legend_below
 from napari_density.reports.advice import Advice, advice_for, cautions
 from napari_density.reports.image_part import image_part
-from napari_density.reports.kind_of_data import is_points
 from napari_density.reports.neighbourhoods import CORE, Neighbourhoods, implied_neighbourhoods
 from napari_density.reports.point_set import point_set
 from napari_density.reports.resampling import SHARES, Step, image_steps, point_steps, row_of
+from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -118,8 +118,9 @@ def resolution_report(
     Parameters
     ----------
     data
-        What `segment` or `cluster` takes. A 2-D array of fewer than 16 columns is taken for
-        points; wrap it in a `Picture` or a `PointTable` to say otherwise.
+        What `segment` or `cluster` takes. A bare 2-D array goes by the keywords and settings.
+        Without any that tell, it is points if it has under 16 columns, unless they are over 3
+        of unsigned integers. A `Picture` or a `PointTable` leaves no doubt.
     method
         A method or its name. Unset parameters are chosen as a run would choose them.
     frame
@@ -141,7 +142,7 @@ def resolution_report(
     ('50% of the rows', {'min_samples': 8})
     """
     with reporting(progress):
-        if is_points(data):
+        if find_task(data, keywords) is CLUSTER:
             return _of_points(data, method, keywords)
         return _of_image(data, method, frame, keywords)
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from napari_density.images.files import read_pixels
-from napari_density.images.inputs import IMAGE_KEYWORDS
+from napari_density.images.inputs import IMAGE_KEYWORDS, read_labels
 from napari_density.images.overlay import outlined, telling_view
 from napari_density.images.segment import segment
 from napari_density.io.figures import Theme
@@ -21,7 +19,6 @@ from napari_density.methods.peaks import require_points
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
-from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.results import Fit, Result
 from napari_density.points.clustering import cluster
@@ -86,16 +83,7 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
     image, whole = part.image, part.whole
     options = {k: v for k, v in keywords.items() if k not in (*IMAGE_KEYWORDS, "mask")}
     if truth is not None:
-        known = read_pixels(truth) if isinstance(truth, str | PathLike) else truth
-        known = known if hasattr(known, "shape") else np.asarray(known)
-        if tuple(known.shape) != whole.label_shape:
-            if [n for n in known.shape if n > 1] != [n for n in whole.label_shape if n > 1]:
-                raise InputError(
-                    f"The true labels have the shape {tuple(known.shape)}, and the image's "
-                    f"labels have {whole.label_shape}. Give labels of this image."
-                )
-            known = np.reshape(known, whole.label_shape)
-        truth = part.cut(Picture(known, whole.label_axes))
+        truth = part.cut(whole.lay(read_labels(truth), "true labels"))
         truth = _numbered(truth if part.mask is None else np.where(part.mask, truth, 0))
     middle = tuple(
         slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in image.shape_zyx

@@ -1,4 +1,4 @@
-"""Images on disk: one module for each file format, listed in `formats`."""
+"""Images on disk: one module for each file format, listed in `reading`."""
 
 from napari_density.images.files.reading import (
     IMAGE_SUFFIXES,

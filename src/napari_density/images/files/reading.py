@@ -6,7 +6,9 @@ slow to import and a run needs just one.
 """
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from math import nan
 from pathlib import Path
@@ -265,3 +267,28 @@ def _calibrated(stored: StoredImage, axes: str) -> Picture:
             origin.append(in_unit(*stored.origin.get(axis, (0.0, unit))))
     placed = tuple(origin) if any(origin) else None
     return Picture(stored.data, axes, tuple(spacing), unit, stored.channel_names, placed, step)
+
+
+def read_channels(files: Mapping[str, Path], axes: str | None, series: int | None) -> Picture:
+    """Files of one channel each, as one image. `axes` are those of a single file."""
+    own_axes = axes and axes.upper().replace("C", "")
+    images = [read_image(path, axes=own_axes, series=series) for path in files.values()]
+    first, first_path = images[0], next(iter(files.values()))
+    for path, image in zip(files.values(), images, strict=True):
+        if image.n_channels > 1:
+            raise InputError(f"{path} has {image.n_channels} channels, but should be one channel.")
+        same_grid = (image.axes, image.data.shape) == (first.axes, first.data.shape)
+        same_size = np.allclose(image.spacing_zyx, first.spacing_zyx, 1e-3, 0, equal_nan=True)
+        if not (same_grid and same_size and image.unit == first.unit):
+            raise InputError(
+                f"{path} and {first_path.name} differ in shape or pixel size, so they are not "
+                "channels of one image. Check the pattern."
+            )
+    arrays = [image.data for image in images]
+    if any(image.is_lazy for image in images):
+        import dask.array as da
+
+        arrays = [da.from_array(array, name=False) for array in arrays]
+    single = tuple(0 if axis in "CS" else slice(None) for axis in first.axes)
+    data = np.stack([array[single] for array in arrays])
+    return replace(first, data=data, axes="C" + first.label_axes, channel_names=tuple(files))

@@ -11,7 +11,6 @@ from napari_density.neighbours.threads import run_chunks
 
 STRIDE = 8
 """Of a network's coarsest level."""
-_PLANE_STEP = PLANE_OFFSETS[1] - PLANE_OFFSETS[0]
 _FINEST = 0.5  # of a pixel; enlarging further costs time and shows nothing more
 
 Taps = tuple[np.ndarray, np.ndarray]
@@ -28,6 +27,7 @@ PLANE_OFFSETS = (-9, -6, -3, 0, 3, 6, 9)
 SPOT_CONTRAST = 4.0
 """A typical spot's height in the units of `over_local_noise`."""
 
+_PLANE_STEP = PLANE_OFFSETS[1] - PLANE_OFFSETS[0]
 _PADDING = 0.99  # the share of a working pixel that is flat
 _SPOT_SURROUND = 5.0  # working pixels
 _STRAY_LIGHT = 0.1  # keeps the optical density of the darkest pixels, and their noise, finite

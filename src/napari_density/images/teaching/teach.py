@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.files import read_pixels
 from napari_density.images.files.labels import boxes_mask, read_boxes
-from napari_density.images.inputs import as_mask, channel_number, image_from
+from napari_density.images.inputs import as_mask, channel_number, image_from, read_labels
 from napari_density.images.pieces import connected_pieces
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets.taught import Taught
@@ -126,24 +125,16 @@ def _check_alike(image: Picture, first: Picture, number: int) -> None:
 
 def _as_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
     """The labels on the image's axes, and the mask of any boxes that were saved with them."""
-    boxes = []
-    if isinstance(labels, str | PathLike):
-        labels, boxes = read_pixels(labels), read_boxes(labels)
-    labels = labels if hasattr(labels, "shape") else np.asarray(labels)
-    if [n for n in labels.shape if n != 1] != [n for n in image.label_shape if n != 1]:
-        raise InputError(
-            f"The labels of image {number} have shape {tuple(labels.shape)}. They need that of the "
-            f"image less its channels, {image.label_shape}. If that is wrong, name its axes."
-        )
-    same = tuple(labels.shape) == image.label_shape
-    mask = boxes_mask(boxes, labels.shape).reshape(image.label_shape) if boxes else None
-    return Picture(labels if same else labels.reshape(image.label_shape), image.label_axes), mask
+    boxes = read_boxes(labels) if isinstance(labels, str | PathLike) else []
+    array, what = read_labels(labels), f"labels of image {number}"
+    mask = image.lay(boxes_mask(boxes, array.shape), what).data if boxes else None
+    return image.lay(array, what), mask
 
 
 def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
     """Of each frame with something known, the box around that."""
     found, extent = [], data_extent(image)
-    region = None if mask is None else as_mask(mask, image)
+    region = as_mask(mask, image)
     for frame in range(image.n_frames):
         window = tuple(slice(0, length) for length in image.shape_zyx)
         if region is not None:

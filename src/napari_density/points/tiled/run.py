@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.images.files.labels import ascii_unit
 from napari_density.io.csv_files import write_csv
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.dbscan import DBSCAN
@@ -22,6 +21,7 @@ from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.tiled_point_result import TiledPointResult
+from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import OF_POINTS, FilePath, protect, written_together
 from napari_density.neighbours.arrays import inverted, lexicographic_order
 from napari_density.neighbours.disjoint_sets import components

@@ -10,9 +10,8 @@ from napari.layers import Labels
 from qtpy.QtCore import QModelIndex, Qt, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_density.batch.export import exported_table
 from napari_density.images.outlines import save_outlines
-from napari_density.io.csv_files import write_csv
+from napari_density.io.csv_files import export_table, write_csv
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.view import centre_on, frame_in_view
 from napari_density.model.errors import InputError
@@ -225,7 +224,7 @@ class TableTab(QWidget):
     def _export(self) -> None:
         result, stem = self._to_export()
         table = self._table(result, verbatim=True)
-        table = exported_table(result) if self._name == _MAIN else table
+        table = export_table(result) if self._name == _MAIN else table
         rows = table.iloc[self.view.model().rows]
         if path := ask_new_file(
             self, "Export the table", f"{stem}_{self._name}.csv", "CSV (*.csv)"
