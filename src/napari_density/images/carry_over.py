@@ -1,6 +1,5 @@
 """What is left of saved settings on another image, or beside other arguments."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,6 @@ from napari_density.methods.base import Method
 from napari_density.methods.equivalence import counts_for_spacing
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.parameters import Parameters
 from napari_density.model.picture import Picture
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, with_unit
@@ -38,11 +36,15 @@ def plan_for(
     if saved is None:
         return plan, ()
     if TARGETS[plan.options.find].finds_objects:  # only a user chooses a plain threshold
-        plan = _as_requested(plan, {"threshold"})
+        plan = plan.drop_estimates({"threshold"})
     if "threshold" not in plan.inherited:
         plan = replace(plan, requested=plan.requested | {"threshold_is_share": False})
-        plan = _as_requested(plan, {"threshold_is_share"})
-    plan = _without_outdated(plan, saved, image)
+        plan = plan.drop_estimates({"threshold_is_share"})
+    changes = plan.find_changes()
+    for name in changes & {"channel", "nuclei"}:
+        if not _is_other_channel(getattr(plan.options, name), saved.requested.get(name), image):
+            changes.remove(name)
+    plan = plan.drop_outdated(changes)
     is_alone = image.n_channels == 1 and plan.options.spots not in image.channel_names
     if is_alone and "channel" in plan.inherited:  # such as a channel split off
         plan = replace(plan, options=plan.options.replace(channel=None))
@@ -74,24 +76,6 @@ def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
     return len(old) == len(new) and np.allclose(old, new, _SAME_SPACING, 0)
 
 
-def _without_outdated(plan: ImagePlan, saved: Settings, image: Picture) -> ImagePlan:
-    """Saved values that followed from something now changed are left to the data again."""
-    now = dict(plan.options) | dict(plan.method)
-    changed = {
-        name for name in now.keys() - plan.inherited if now[name] != saved.resolved.get(name)
-    }
-    for name in changed & {"channel", "nuclei"}:
-        if not _is_other_channel(now[name], saved.requested.get(name), image):
-            changed.remove(name)
-    if changed & {"find", "channel", "nuclei", "stain", "polarity", "lesson", "position"}:
-        return _as_requested(plan, now)
-    if changed & {"diameter", "nucleus_diameter"}:
-        return _as_requested(plan, {"smoothing", "min_diameter", *dict(plan.method)})
-    if changed & {"splitting", *dict(plan.method)}:
-        return _as_requested(plan, dict(plan.method))
-    return plan
-
-
 def _is_other_channel(channel: int | str, saved: int | str | None, image: Picture) -> bool:
     """A saved name that the image lacks, such as a layer's, is taken to stand for `channel`."""
     number = channel_number(channel, image)
@@ -99,18 +83,6 @@ def _is_other_channel(channel: int | str, saved: int | str | None, image: Pictur
         return channel_number(saved, image) != number
     except InputError:
         return False
-
-
-def _as_requested(plan: ImagePlan, names: Collection[str]) -> ImagePlan:
-    """The plan with these values as they were asked for, not as an earlier run chose them."""
-
-    def asked(parameters: Parameters) -> dict[str, Any]:
-        return {name: plan.requested[name] for name, _ in parameters if name in names}
-
-    options, method = plan.options, plan.method
-    return replace(
-        plan, options=options.replace(**asked(options)), method=method.replace(**asked(method))
-    )
 
 
 def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePlan, Notes]:
@@ -129,7 +101,7 @@ def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePl
         return plan, ()
     counts = counts_for_spacing(plan.method, old, new)
     typed = {n: count for n, count in counts.items() if n in plan.inherited and plan.requested[n]}
-    plan = _as_requested(replace(plan, requested=plan.requested | typed), dict(plan.method))
+    plan = replace(plan, requested=plan.requested | typed).drop_estimates(dict(plan.method))
     return plan, (
         f"The settings were made on pixels of {_size(old, plan.unit)}, and are rescaled to pixels "
         f"of {_size(new, plan.unit)}.",

@@ -55,7 +55,7 @@ def read_labels(labels: object) -> Any:
 
 
 def as_mask(mask: object, image: Picture) -> Picture | None:
-    return None if mask is None else image.lay(read_labels(mask), "mask", in_every_plane=True)
+    return None if mask is None else image.lay(read_labels(mask), "mask", is_mask=True)
 
 
 def infer_axes(shape: tuple[int, ...], of_labels: tuple[int, ...], axes: str, own: str = "") -> str:

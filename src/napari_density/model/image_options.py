@@ -11,6 +11,8 @@ from napari_density.model.settings import Options, Task
 
 Stain = Literal["none", "any", "haematoxylin", "eosin", "dab"]
 
+_ALL, _SIZES = ("all",), ("smoothing", "min_diameter", "method")
+
 
 class MeasureOptions(Options):
     """What to measure beyond each object's shape and intensity."""
@@ -85,6 +87,7 @@ class ImageOptions(MeasureOptions):
         "spots: foci and FISH spots. pixels: clusters of pixels by position and colour, with "
         "the noise left out. regions: areas of like colour that cover the image. "
         "taught: what your own examples showed.",
+        outdates=_ALL,
     )
     channel: int | str | None = parameter(
         None,
@@ -92,6 +95,7 @@ class ImageOptions(MeasureOptions):
         'The channel to segment on, by name or by number from 0. "all" uses them together. Unset, '
         "a channel named for a nuclear stain gives the nuclei, or else all are used together. "
         "Every channel is measured.",
+        outdates=_ALL,
     )
     nuclei: int | str | None = parameter(
         None,
@@ -99,6 +103,7 @@ class ImageOptions(MeasureOptions):
         "The channel that shows the cells' nuclei, by name or by number from 0. Each nucleus then "
         "gives one cell, which has its id.",
         unset="none",
+        outdates=_ALL,
     )
     diameter: float | None = parameter(
         None,
@@ -106,6 +111,7 @@ class ImageOptions(MeasureOptions):
         "The width of a typical object, cell, spot or region. For pixels, that of a neighbourhood.",
         quantity="length",
         gt=0,
+        outdates=_SIZES,
     )
     colour_radius: float | None = parameter(
         None,
@@ -115,7 +121,10 @@ class ImageOptions(MeasureOptions):
         gt=0,
     )
     position: bool = parameter(
-        True, "Use position", "Without it, pixels fall into classes by their colour alone."
+        True,
+        "Use position",
+        "Without it, pixels fall into classes by their colour alone.",
+        outdates=_ALL,
     )
     sensitivity: float = parameter(
         0.5,
@@ -130,6 +139,7 @@ class ImageOptions(MeasureOptions):
         "Higher parts touching objects, or similar regions, more eagerly.",
         ge=0,
         le=1,
+        outdates=("method",),
     )
     min_diameter: float | None = parameter(
         None,
@@ -146,6 +156,7 @@ class ImageOptions(MeasureOptions):
         "Stain",
         "The stain that marks the objects of an RGB image. any takes all stains together, and "
         "none the plain brightness.",
+        outdates=_ALL,
     )
     nucleus_diameter: float | None = parameter(
         None,
@@ -154,12 +165,14 @@ class ImageOptions(MeasureOptions):
         quantity="length",
         advanced=True,
         gt=0,
+        outdates=_SIZES,
     )
     polarity: Literal["bright", "dark"] | None = parameter(
         None,
         "Objects are",
         "Whether objects are brighter or darker than their background.",
         advanced=True,
+        outdates=_ALL,
     )
     smoothing: float | None = parameter(
         None,
@@ -217,7 +230,9 @@ class ImageOptions(MeasureOptions):
         quantity="level",
         hidden=True,
     )
-    lesson: str | None = parameter(None, "Lesson", "What `teach` learned.", hidden=True)
+    lesson: str | None = parameter(
+        None, "Lesson", "What `teach` learned.", hidden=True, outdates=_ALL
+    )
 
     @classmethod
     def declarations(cls, *, hidden: bool = False) -> list[Declaration]:

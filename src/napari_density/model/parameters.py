@@ -16,6 +16,8 @@ Quantity = Literal["length", "count", "level"]
 A length converts between units. A count of points or pixels depends on the sampling. A level is an
 intensity, which each image estimates afresh unless the user freezes it.
 """
+Outdated = tuple[str, ...]
+"""Names of options, "method" for all of the method's parameters, or "all"."""
 
 
 def parameter(
@@ -28,12 +30,14 @@ def parameter(
     unset: str = "auto",
     advanced: bool = False,
     hidden: bool = False,
+    outdates: Outdated | None = None,
     **bounds: Any,
 ) -> Any:
     """Declare a field of a `Parameters` class. `bounds` are pydantic's gt, ge, lt and le.
 
     `unit` is for a value whose unit is not the data's, and `unset` says in a word what None means.
     A `hidden` value is kept in the settings, but nobody types it, so it has no field and no flag.
+    `outdates` names the saved estimates that rest on it, and are made anew if it changes.
 
     Examples
     --------
@@ -50,6 +54,7 @@ def parameter(
         "unset": unset,
         "advanced": advanced,
         "hidden": hidden,
+        "outdates": outdates,
     }
     return Field(default, title=title, description=help, json_schema_extra=extra, **bounds)
 
@@ -73,6 +78,7 @@ class Declaration:
     unset: str
     advanced: bool
     hidden: bool
+    outdates: Outdated | None
 
 
 class Parameters(BaseModel):

@@ -113,13 +113,13 @@ class Picture:
         pairs = zip(self.spacing_zyx, self.shape_zyx, strict=True)
         return tuple(size for size, length in pairs if length > 1) or self.spacing_zyx[-1:]
 
-    def lay(self, array: Any, what: str, *, in_every_plane: bool = False) -> "Picture":
+    def lay(self, array: Any, what: str, *, is_mask: bool = False) -> "Picture":
         """Labels or a mask on this image's axes, less its channels. Axes of length 1 don't count.
 
-        An array of one frame holds for all frames and, if allowed, one of a plane for all planes.
+        An array of one frame holds for all frames and a mask of one plane for all planes.
         """
         wanted, long = self.label_shape, [length for length in array.shape if length != 1]
-        for shared in ("", "T", "TZ")[: 2 + in_every_plane]:
+        for shared in ("", "T", "TZ")[: 2 + is_mask]:
             shape = [1 if a in shared else n for a, n in zip(self.label_axes, wanted, strict=True)]
             if long != [length for length in shape if length != 1]:
                 continue
@@ -130,10 +130,11 @@ class Picture:
                     array = da.asarray(array)
                 array = np.broadcast_to(array.reshape(shape), wanted)
             return Picture(array, self.label_axes)
+        has, parts = ("has", "frame or plane") if is_mask else ("have", "frame")
         raise InputError(
-            f"The shape of the {what} is {tuple(array.shape)}, and the image, with the axes "
-            f"{self.axes}, needs {wanted}, or that of one frame{' or plane' * in_every_plane}. "
-            "Give what was made on this image, or name its axes, such as axes='CYX' for channels."
+            f"The {what} {has} shape {tuple(array.shape)}, and the image, with the axes "
+            f"{self.axes}, needs {wanted}, or that of one {parts}. Give what was made on this "
+            "image, or name its axes, such as axes='CYX' for channels."
         )
 
     def index(self, frame: int, window: Window) -> tuple[slice, ...]:

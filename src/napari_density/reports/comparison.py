@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -22,7 +22,7 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.results import Result, counted
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.reports.agreement import object_f1, rand_index, scores
-from napari_density.reports.trials import KMeans, Trial, image_trial, point_trial
+from napari_density.reports.trials import KMeans, Painter, Trial, image_trial, point_trial
 from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 _MOST_COMPARED = 500_000
 
-Painter = Callable[["Axes", Theme, np.ndarray], None]
-"""Draws labels on the data."""
 
 _INCHES = 3.6, 3.7
 

@@ -24,7 +24,6 @@ from napari_density.model.results import Fit, Result
 from napari_density.points.clustering import cluster
 from napari_density.points.clustering.inputs import as_point_table
 from napari_density.points.figures import draw_points
-from napari_density.reports.comparison import Painter
 from napari_density.reports.image_part import image_part
 
 if TYPE_CHECKING:
@@ -40,6 +39,9 @@ _MOST_DISTANCES = 500_000_000  # in one step
 _SEEDING_DISTANCES = 10_000_000
 _DISTANCES_A_CALL = 100_000_000
 _MOST_STEPS = 100
+
+Painter = Callable[["Axes", Theme, np.ndarray], None]
+"""Draws labels on the data."""
 
 
 class Trial(NamedTuple):

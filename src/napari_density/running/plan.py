@@ -1,7 +1,8 @@
 """From a call's arguments and saved settings to the parameters of a run, and back to a record."""
 
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar
 
 from napari_density.methods import as_method, method_named
 from napari_density.methods.base import Method
@@ -26,6 +27,32 @@ class Plan(Generic[OptionsT]):
     """The settings that values were taken from, if any."""
     inherited: frozenset[str]
     """The names whose values came from `saved`, and so were made on its sampling."""
+
+    def find_changes(self) -> set[str]:
+        """The names that the caller gave another value than the saved run used."""
+        now, used = (
+            dict(self.options) | dict(self.method),
+            self.saved.resolved if self.saved else {},
+        )
+        return {name for name in now.keys() - self.inherited if now[name] != used.get(name)}
+
+    def drop_outdated(self, changes: set[str]) -> Self:
+        """Without the saved estimates that rest on these. A method's rest on one another."""
+        declared = self.options.declarations(hidden=True)
+        names = {name for d in declared if d.name in changes for name in d.outdates or ()}
+        if "method" in names or changes & dict(self.method).keys():
+            names.update(dict(self.method))
+        return self.drop_estimates(self.requested if "all" in names else names)
+
+    def drop_estimates(self, names: Collection[str]) -> Self:
+        """With these values as they were asked for, not as an earlier run chose them."""
+        options, method = (
+            {name: self.requested[name] for name, _ in each if name in names}
+            for each in (self.options, self.method)
+        )
+        return replace(
+            self, options=self.options.replace(**options), method=self.method.replace(**method)
+        )
 
     def record(self, method: Method, options: OptionsT, sampling: Sampling) -> Settings:
         """The settings of a run that ended up using `method` and `options`."""
