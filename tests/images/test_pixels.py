@@ -139,6 +139,15 @@ def test_an_even_image_has_no_noise(method, value):
     assert pixels(value, method).labels[5:-5, 5:-5].all()
 
 
+def test_a_blank_noisy_image_is_one_cluster():
+    assert pixels(np.random.default_rng(0).poisson(100, (120, 120))).n_clusters == 1
+
+
+def test_a_radius_of_a_mistaken_unit_is_refused():
+    with pytest.raises(nd.InputError, match="the limit is 50,000"):
+        pixels(TISSUE, nd.DBSCAN(20), spacing=0.1, unit="µm")
+
+
 def test_an_even_frame_around_the_image_is_a_cluster_too():
     framed = np.pad(CORNER, [(12, 12), (12, 12), (0, 0)], constant_values=255)
     assert pixels(framed).labels[3, 60] > 0

@@ -18,6 +18,7 @@ from napari_density.model.units import conversion, with_unit
 from napari_density.model.whole_files import FilePath
 from napari_density.running.plan import Plan, as_settings, make_plan
 
+_MOST_SHIFTED = 12  # channels; in more, no two pixels share a path, and mean shift is slow
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 ImagePlan = Plan[ImageOptions]
@@ -32,6 +33,8 @@ def plan_for(
 ) -> tuple[ImagePlan, Notes]:
     """A call's arguments with what holds of saved settings, and what the user should know of it."""
     saved = None if settings is None else in_unit_of(as_settings(settings), image)
+    if given.get("position") is False and image.n_channels > _MOST_SHIFTED and saved is None:
+        method = method or "dbscan"
     plan = make_plan(ImageOptions, image.unit, method, given, saved)
     if saved is None:
         return plan, ()
@@ -99,7 +102,7 @@ def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePl
     new = image.long_spacing
     if _same_pixels(old, new):
         return plan, ()
-    counts = counts_for_spacing(plan.method, old, new)
+    counts = counts_for_spacing(plan.method, old, new, plan.options.find == "pixels")
     typed = {n: count for n, count in counts.items() if n in plan.inherited and plan.requested[n]}
     plan = replace(plan, requested=plan.requested | typed).drop_estimates(dict(plan.method))
     return plan, (

@@ -19,17 +19,21 @@ def counts_for_share(method: Method, share: float) -> dict[str, float]:
 
 
 def counts_for_spacing(
-    method: Method, old: Sequence[float], new: Sequence[float]
+    method: Method, old: Sequence[float], new: Sequence[float], by_colour: bool = False
 ) -> dict[str, float]:
     """The counts of `method` that change from pixels of the size `old` to `new`.
 
     A count within the method's radius follows the exact lattice, and any other the pixel's area.
+    `by_colour`, a pixel's neighbours may fall outside the radius, but never the pixel itself.
     """
     radius = method.own_radius
 
     def equivalent(name: str, count: float) -> float:
         if radius and name == method.count_parameter:
-            return count * lattice_count(radius, new) / lattice_count(radius, old)
+            before, after = lattice_count(radius, old), lattice_count(radius, new)
+            if by_colour and before > 1:
+                return thinned(count, (after - 1) / (before - 1))
+            return count * after / before
         return count * prod(old) / prod(new)
 
     return _changed_counts(method, equivalent)

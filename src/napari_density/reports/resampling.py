@@ -101,7 +101,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
     """The camera binned, which leaves the depth alone, and pixels finer than there are."""
     present = _labels_of(part, part.method)
     objects, on_lattice = part.target.finds_objects, part.settings.resolved["position"]
-    old = part.image.long_spacing
+    old, by_colour = part.image.long_spacing, part.target.labels_rows and on_lattice
     lateral = [a != "Z" for a, n in zip(SPACE, part.image.shape_zyx, strict=True) if n > 1]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
 
@@ -131,7 +131,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
         )
         full = lattice_count(balls.radius, new)
         ratio = full / full_now
-        back = part.method.replace(**counts_for_spacing(part.method, new, old))
+        back = part.method.replace(**counts_for_spacing(part.method, new, old, by_colour))
         yield Step(
             varied="pixel size",
             factor=factor,
@@ -145,7 +145,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
             holds=full if on_lattice else median * ratio,
             on_lattice=on_lattice,
             equivalent_threshold=threshold * ratio,
-            changes=counts_for_spacing(part.method, old, new),
+            changes=counts_for_spacing(part.method, old, new, by_colour),
             stand_in=(threshold / ratio, back) if factor < 1 else None,
         )
 

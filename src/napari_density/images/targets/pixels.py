@@ -40,6 +40,7 @@ _RANGE = 100  # of a channel, as of Lab's lightness
 _LEAST_RANGE = 20  # deviations of its noise, so that an empty channel has little say
 _CAUTION = 0.85  # of the counts, so that a valley among drawn colours is one among all
 _FOR_PEAKS = 1.5  # of that radius: peaks of colour stay apart after their flanks have met
+_EXPLAINS_NOTHING = 0.1  # added, so that a blank image is one cluster and not scraps of its noise
 _AS_GOOD = 0.97  # of the best score
 _TRIED_PIXELS, _TRIED_COLOURS = 3 * 520**2, 20_000
 
@@ -220,6 +221,7 @@ class _Trials:
             self.colours = self.colours[drawn]
             line = Block(np.zeros((1, 1, 1, len(drawn))), blocks[0].spacing, None, False)
             self.parts = [(self.colours[None, None], line)]
+        self.variance = self.colours.var(axis=0, dtype=float).sum() if len(self.colours) else 0.0
         self.share = len(self.colours) / max(_usable_pixels(sample), 1)
         """Of the pixels of one frame."""
         self.method = method.at_pixel_scale(self.scale)
@@ -238,7 +240,7 @@ class _Trials:
         return np.concatenate(found)
 
     def score(self, colour_radius: float) -> float:
-        """The clustered share of the pixels, times the variance in colour that clusters explain.
+        """The clustered share of the pixels, times the share of colour variance explained.
 
         Both grow with the radius, until a cluster swallows neighbours of another colour.
         """
@@ -246,7 +248,8 @@ class _Trials:
         sizes = np.bincount(labels)
         sums = np.array([np.bincount(labels, colour) for colour in self.colours.T])
         offsets = sums / np.maximum(sizes, 1) - sums.sum(axis=1, keepdims=True) / len(labels)
-        return float(np.sum(offsets[:, 1:] ** 2 * sizes[1:]) * sizes[1:].sum())
+        explained = np.sum(offsets[:, 1:] ** 2 * sizes[1:]) / len(labels) / self.variance
+        return float((explained + _EXPLAINS_NOTHING) * np.mean(labels > 0))
 
     def find_radius(self) -> float:
         """The smallest that scores about as well as any, sought in half octaves and then closer."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.methods.cloud import pixel_columns
+from napari_density.model.errors import InputError
 from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.intrinsics import (
@@ -26,6 +27,8 @@ from napari_density.neighbours.intrinsics import (
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.lattice import ON_THE_SPHERE, ball_rows
 from napari_density.neighbours.threads import run_chunks
+
+MOST_OFFSETS = 50_000
 
 
 class _Lattice(NamedTuple):
@@ -49,8 +52,13 @@ def dbscan_in_colour(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels of a (Z, Y, X) array of weights, and which pixels are core."""
     shape, size, lines = weights.shape, weights.size, weights[..., 0].size
-    rows = ball_rows(eps, spacing, shape).tolist()
-    offsets = np.array([(z, y, x) for z, y, half in rows for x in range(-half, half + 1)])
+    rows = ball_rows(eps, spacing, shape)
+    if (held := int(np.sum(2 * rows[:, 2] + 1))) > MOST_OFFSETS:
+        raise InputError(
+            f"A radius of {eps:g} takes in {held:,} pixels, and the limit is {MOST_OFFSETS:,}. "
+            "Give it in the image's unit, or work on a coarser level."
+        )
+    offsets = np.array([(z, y, x) for z, y, half in rows.tolist() for x in range(-half, half + 1)])
     lengths = np.square(offsets * np.asarray(spacing) / ON_THE_SPHERE).sum(axis=1)
     order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
     pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
