@@ -3,7 +3,7 @@ from .batch import BatchResult as BatchResult
 from .batch import cluster_files as cluster_files
 from .batch import measure_files as measure_files
 from .batch import segment_files as segment_files
-from .batch.export import save_results as save_results
+from .batch.calls import save_results as save_results
 from .images.files import list_scenes as list_scenes
 from .images.files import read_image as read_image
 from .images.measure import measure as measure

@@ -20,8 +20,8 @@ from napari_density.model.memory import require_memory
 from napari_density.neighbours.arrays import inverted
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.sharing import first_in_cell
 
 _BYTES_A_VALUE = 8 * 5  # the dense array, and the tree's copies of it
 

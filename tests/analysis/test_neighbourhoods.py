@@ -6,7 +6,6 @@ from hypothesis.extra.numpy import arrays
 from made_up import blobs
 
 import napari_density as nd
-from napari_density.methods.equivalence import counts_for_share, counts_for_spacing
 from napari_density.reports.neighbourhoods import (
     BORDER,
     CORE,
@@ -15,6 +14,7 @@ from napari_density.reports.neighbourhoods import (
     implied_neighbourhoods,
     k_distances,
 )
+from napari_density.running.plan import counts_for_share, counts_for_spacing
 
 grid_points = arrays(np.int8, (40, 2), elements=st.integers(0, 12)).map(lambda a: a.astype(float))
 

@@ -10,7 +10,7 @@ from synthetic_images import nuclei
 
 import napari_density as nd
 from napari_density.methods.lattice import cluster_lattice, pixel_rows
-from napari_density.methods.mean_shift.on_colours import joint_mean_shift
+from napari_density.methods.mean_shift.on_lattice import joint_mean_shift
 
 
 def mean_shift(bandwidth, **changes):

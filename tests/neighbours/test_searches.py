@@ -13,9 +13,9 @@ from napari_density.neighbours.arrays import lexicographic_order, sorted_keys
 from napari_density.neighbours.balls import count_within, radius_holding
 from napari_density.neighbours.density import covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
-from napari_density.neighbours.sharing import first_in_cell
 
 
 @given(point_sets(fewest=1))

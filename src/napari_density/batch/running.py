@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from napari_density.batch.combined import joined, write_overviews
 from napari_density.batch.file_job import FileJob, run_file
 from napari_density.batch.inputs import (
     Input,
@@ -22,7 +21,7 @@ from napari_density.batch.inputs import (
 )
 from napari_density.batch.page import report_page
 from napari_density.batch.recipe import Recipe
-from napari_density.batch.result import BatchResult, Outcome
+from napari_density.batch.result import BatchResult, Outcome, joined, write_overviews
 from napari_density.images.files.reading import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable

@@ -4,8 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from napari_density.cli.folders import run_on_files
-from napari_density.cli.program import Command, Flags
-from napari_density.cli.terminal import Terminal
+from napari_density.cli.program import Command, Flags, Terminal
 from napari_density.images.files import is_image
 from napari_density.layers.samples import SAMPLES, sample_path
 

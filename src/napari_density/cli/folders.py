@@ -19,8 +19,7 @@ from napari_density.cli.flags import (
     method_from,
     settle_point_flags,
 )
-from napari_density.cli.program import Command, Flags
-from napari_density.cli.terminal import Terminal
+from napari_density.cli.program import Command, Flags, Terminal
 from napari_density.io.results import OUTLINES
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions, MeasureOptions

@@ -1,4 +1,4 @@
-"""From the arguments of `napari-density` to its exit status.
+"""From the arguments of `napari-density` to what the user sees, and to its exit status.
 
 Only the chosen command's module is imported.
 """
@@ -8,18 +8,49 @@ from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from importlib.metadata import version
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from tqdm import tqdm
+
 import napari_density as nd
-from napari_density.cli.terminal import Terminal
 from napari_density.model.errors import InputError
 from napari_density.model.whole_files import expand_home, reading
+
+_BAR = "{percentage:3.0f}% |{bar:24}| {elapsed} {desc}"
 
 FAILED, INTERRUPTED = 1, 130
 
 Flags = dict[str, Any]
 """The flags that no step has used yet. What is left in the end are a call's keywords."""
+
+
+class Terminal:
+    """Lines of text above a progress bar. A log file gets the lines alone."""
+
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        hidden = quiet or None  # None leaves it to tqdm, which looks for a terminal
+        self._bar = tqdm(total=1, bar_format=_BAR, leave=False, disable=hidden, miniters=0)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def progress(self, share: float, message: str) -> None:
+        self._bar.set_description_str(message, refresh=False)
+        self._bar.update(share - self._bar.n)
+
+    def say(self, line: str) -> None:
+        if not self._quiet:
+            tqdm.write(line, sys.stdout)
+            sys.stdout.flush()
+
+    def say_where(self, paths: Sequence[Path]) -> None:
+        self.say(f"Results are in {paths[0].parent.absolute()}: {', '.join(p.name for p in paths)}")
+
+    def complain(self, line: str) -> None:
+        tqdm.write(f"napari-density: {line}", sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

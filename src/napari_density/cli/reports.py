@@ -16,8 +16,7 @@ from napari_density.cli.flags import (
     methods_from,
     settle_point_flags,
 )
-from napari_density.cli.program import Command, Flags
-from napari_density.cli.terminal import Terminal
+from napari_density.cli.program import Command, Flags, Terminal
 from napari_density.io.figures import report_paths, save_figure
 from napari_density.methods import MAIN_METHODS, method_named
 from napari_density.model.errors import InputError

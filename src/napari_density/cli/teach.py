@@ -3,8 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from napari_density.cli.program import Command, Flags
-from napari_density.cli.terminal import Terminal
+from napari_density.cli.program import Command, Flags, Terminal
 from napari_density.images.files import is_image
 from napari_density.images.teaching.lesson import read_lesson
 from napari_density.images.teaching.teach import teach

@@ -9,14 +9,13 @@ from napari_density.images.inputs import channel_number
 from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
-from napari_density.methods.equivalence import counts_for_spacing
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, with_unit
 from napari_density.model.whole_files import FilePath
-from napari_density.running.plan import Plan, as_settings, make_plan
+from napari_density.running.plan import Plan, as_settings, counts_for_spacing, make_plan
 
 _MOST_SHIFTED = 12  # channels; in more, no two pixels share a path, and mean shift is slow
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently

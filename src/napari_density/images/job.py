@@ -1,17 +1,20 @@
 """From the arguments of `segment` to everything that is settled before the first label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from napari_density.images.block import axis_order
 from napari_density.images.carry_over import plan_for
-from napari_density.images.footprint import check_size
 from napari_density.images.inputs import as_mask, channel_number, image_from
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
 from napari_density.methods.base import Method
+from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing, Window, nuclear_channel
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
@@ -21,6 +24,9 @@ from napari_density.running.plan import Plan, in_words
 
 _LEAST_DIAMETER = 0.05  # pixels
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
+
+LOCAL_WORK = "find objects by mean shift or DBSCAN, or pixels by DBSCAN."
+_BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH = 60, 24, 200
 
 
 @dataclass(frozen=True)
@@ -167,3 +173,24 @@ def block_extent(job: ImageJob, window: Window) -> Window:
     """The job's extent as seen from the block that is read from `window`, along its own axes."""
     seen = seen_from(window, job.extent)
     return tuple(seen[axis] for axis in axis_order(tuple(cut.stop - cut.start for cut in window)))
+
+
+def bytes_for(image: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
+    """At the peak, for a block of this shape."""
+    searches: int = target.finds_objects and not method.has_lattice_path
+    if target.labels_rows and not isinstance(method, DBSCAN):
+        searches = 3 + image.n_channels // 8  # every pixel is a row, with its colours
+    samples = _BYTES_PER_SAMPLE * image.n_channels
+    return prod(shape) * (_BYTES_PER_PIXEL + samples + _BYTES_FOR_SEARCH * searches)
+
+
+def require_whole_frame(image: Picture, target: Target, method: Method, advice: str) -> None:
+    """Refuse if a frame cannot be worked on in one piece. No pixel is read."""
+    needed = bytes_for(image, target, method, image.shape_zyx)
+    require_memory(needed, "Working on this image whole", advice)
+
+
+def check_size(image: Picture, target: Target, options: ImageOptions, method: Method) -> None:
+    """Refuse work that can be neither tiled nor held."""
+    if reason := target.why_whole(options, method):
+        require_whole_frame(image, target, method, f"{reason} Crop the image, or {LOCAL_WORK}")

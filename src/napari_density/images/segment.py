@@ -12,9 +12,8 @@ import pandas as pd
 
 from napari_density.images.block import Block
 from napari_density.images.destinations import InMemory, destination_for
-from napari_density.images.footprint import require_whole_frame
 from napari_density.images.inputs import channel_number
-from napari_density.images.job import ImageJob, prepare
+from napari_density.images.job import ImageJob, prepare, require_whole_frame
 from napari_density.images.measuring.spots import as_spot_table, given_spot_table, take_given_spots
 from napari_density.images.measuring.tables import check_gates, measure_labels
 from napari_density.images.stitching import label_tiles, stitch

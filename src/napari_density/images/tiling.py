@@ -3,8 +3,7 @@
 from math import ceil, prod
 from typing import NamedTuple
 
-from napari_density.images.footprint import LOCAL_WORK, bytes_for
-from napari_density.images.job import ImageJob, block_extent
+from napari_density.images.job import LOCAL_WORK, ImageJob, block_extent, bytes_for
 from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory

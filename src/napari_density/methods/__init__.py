@@ -8,10 +8,4 @@ from napari_density.methods.registry import (
     register_method,
 )
 
-__all__ = [
-    "MAIN_METHODS",
-    "METHODS",
-    "as_method",
-    "method_named",
-    "register_method",
-]
+__all__ = ["MAIN_METHODS", "METHODS", "as_method", "method_named", "register_method"]

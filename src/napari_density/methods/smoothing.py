@@ -8,8 +8,8 @@ from napari_density.methods.cloud import Cloud
 from napari_density.model.parameters import parameter
 from napari_density.neighbours.balls import at_least, weight_within
 from napari_density.neighbours.density import Density, kernel_density, slope_at
+from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.sharing import first_in_cell
 
 FINE_CELL = 0.125
 """In bandwidths: a cell across which a Gaussian density is as good as linear."""

@@ -1,8 +1,9 @@
-"""Points of up to three dimensions, sorted into cells whose diagonal is a given radius.
+"""Points in the cells of a grid: which share a cell, and in up to three dimensions, a sorted grid.
 
-Two points of one cell are always within the radius, and a point's neighbours lie at most `REACH`
-cells away along each axis. Only occupied cells are stored, in the order of their keys. Cells that
-differ only along the last axis form a *row*, and a stretch of a row is one run of points.
+Its cells have a given radius for their diagonal. So two points of one cell are always within the
+radius, and a point's neighbours lie at most `REACH` cells away along each axis. Only occupied cells
+are stored, in the order of their keys. Cells that differ only along the last axis form a *row*, and
+a stretch of a row is one run of points.
 """
 
 import itertools
@@ -16,7 +17,7 @@ from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sorted_keys
 from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.threads import map_threads, run_both, run_chunks
+from napari_density.neighbours.threads import map_threads, run_both, run_chunks, run_in_order
 
 MOST_GRID_DIMS = 3
 REACH = 2
@@ -25,6 +26,8 @@ _MOST_CELLS_ALONG = 2**28  # few enough for that margin to hold
 _GATHERED_AT_ONCE = 512
 _SPAN = 2 * REACH + 1
 _END = np.iinfo(np.int64).max
+
+_FREE = -1
 
 
 class CellGrid(NamedTuple):
@@ -241,3 +244,47 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
         spans[np.uint64(count), 1] = first + inside
         count += inside > 0
     return count
+
+
+@aside()
+def first_in_cell(points: np.ndarray, side: float) -> np.ndarray:
+    """For each point, the first one in its cell of a grid with this side."""
+    slots = np.full(1 << (2 * len(points)).bit_length(), _FREE, np.int32)
+    firsts = np.empty(len(points), np.int32)
+    run_in_order(_hash_cells, len(points), points, 1 / side, slots, firsts)
+    return firsts
+
+
+@kernel
+def _hash_cells(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    per_unit: float,
+    slots: np.ndarray,
+    firsts: np.ndarray,
+) -> None:
+    mask = len(slots) - 1
+    # Hashing comes first and apart, so that the look-ups' cache misses overlap.
+    for i in range(start, stop):
+        code = np.uint64(0)
+        for axis in range(points.shape[1]):
+            cell = np.float64(np.floor(points[i, axis] * per_unit) + 0.0).view(np.uint64)
+            code = (code ^ cell ^ (cell >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(29)
+        firsts[i] = np.int64(code >> np.uint64(20)) & mask
+    for i in range(start, stop):
+        slot = firsts[i]
+        while slots[slot] != _FREE and not _same_cell(points, i, slots[slot], per_unit):
+            slot = (slot + 1) & mask
+        if slots[slot] == _FREE:
+            slots[slot] = i
+        firsts[i] = slots[slot]
+
+
+@inlined
+def _same_cell(points: np.ndarray, i: int, j: int, per_unit: float) -> bool:
+    same = True
+    for axis in range(points.shape[1]):
+        same &= np.floor(points[i, axis] * per_unit) == np.floor(points[j, axis] * per_unit)
+    return same

@@ -20,7 +20,6 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import rounded
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
-from napari_density.reports.image_part import image_part
 from napari_density.reports.neighbourhoods import (
     POINT_STEPS,
     Labeller,
@@ -37,7 +36,7 @@ from napari_density.reports.parameter_charts import (
     ScoreChart,
     StabilityChart,
 )
-from napari_density.reports.point_set import point_set
+from napari_density.reports.samples import image_part, point_set
 from napari_density.reports.tree_charts import (
     CondensedTreeChart,
     DendrogramChart,

@@ -1,4 +1,4 @@
-"""The steps of a resolution report: the same scene on other pixels, or with other rows."""
+"""The steps of a resolution report, each the same scene at another sampling, and their advice."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,15 +8,15 @@ import numpy as np
 
 from napari_density.images.segment import segment
 from napari_density.methods.base import Method
-from napari_density.methods.equivalence import counts_for_share, counts_for_spacing, thinned
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, as_picture, reorder
-from napari_density.model.settings import Sampling
+from napari_density.model.settings import Sampling, Settings
+from napari_density.model.units import with_unit
 from napari_density.neighbours.lattice import lattice_count
 from napari_density.reports.agreement import object_f1, rand_index
-from napari_density.reports.image_part import ImagePart
 from napari_density.reports.neighbourhoods import Neighbourhoods, share_left
-from napari_density.reports.point_set import PointSet
+from napari_density.reports.samples import ImagePart, PointSet
+from napari_density.running.plan import counts_for_share, counts_for_spacing, thinned
 
 BINNINGS = 1, 2, 3, 4, 0.5, 0.25
 """The present first, then the step that the report leads with."""
@@ -272,3 +272,80 @@ def _share_name(share: float, varied: str) -> str:
     if share == 1:
         return f"all the {varied}"
     return f"{share * 100:g}% of the {varied}" if share < 1 else f"{share:g}× the {varied}"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The parameters to use on data of another sampling."""
+
+    step: str
+    sentence: str
+    changes: dict[str, float]
+    method: Method
+    """With the changes made."""
+    settings: Settings
+    """With the changes made, and with that sampling as the one they were made on."""
+
+
+def advice_for(step: Step, now: Step, method: Method, settings: Settings) -> Advice:
+    changed = method.replace(**step.changes)
+    noun = "pixel" if step.sampling.spacing else "point"
+    holds, held = round(step.holds), round(now.holds)
+    verb = "would hold" if step.predicted else "holds"
+    finding = f"{_at(step)} {step.counted} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
+    finding += f", not {held:,}" if holds != held else ", as now"
+    swaps = [f"{n} {v:g} in place of {getattr(method, n):.4g}" for n, v in step.changes.items()]
+    action = f": use {' and '.join(swaps)}" if swaps else f". {method.title} needs no change"
+    update = {
+        "requested": settings.requested | step.changes,
+        "resolved": settings.resolved | changed.model_dump(mode="json"),
+        "sampling": step.sampling,
+    }
+    sentence = f"{finding}{action}."
+    return Advice(step.name, sentence, step.changes, changed, settings.model_copy(update=update))
+
+
+def cautions(
+    now: Step, lead: Step, method: Method, threshold: float, unit: str | None, any_core: bool
+) -> list[str]:
+    """What is wrong with the radius or the threshold, now or at the leading step."""
+    balls, said = now.scene.balls, []
+    radius = with_unit(balls.radius, unit or ("px" if now.sampling.spacing else None))
+    own = method.own_radius, method.own_count
+    count = f"{method.count_parameter if own[1] else 'The threshold'} {threshold:g}"
+    if not all(own):
+        lacks = " or ".join(w for w, has in zip(("radius", "count"), own, strict=True) if not has)
+        said.append(
+            f"The method sets no {lacks} for a neighbourhood, so core and border go by what it "
+            f"implies: {threshold:g} within {radius}."
+        )
+    steps = (now, lead) if now.on_lattice else ()
+    thin = next((s for s in steps if balls.radius < min(s.sampling.spacing or (0,))), None)
+    if thin:
+        size = with_unit(min(thin.sampling.spacing or ()), unit or "px")
+        said.append(
+            f"{_at(thin)} the radius ({radius}) is below the pixel spacing ({size}), so a "
+            "neighbourhood is a single pixel."
+        )
+    elif steps and balls.radius < (widest := max(now.sampling.spacing or (0,))):
+        said.append(
+            f"The radius ({radius}) is below the pixel spacing along one axis "
+            f"({with_unit(widest, unit or 'px')}), so no neighbourhood reaches across it."
+        )
+    short = next((s for s in steps if s.holds < threshold), None)
+    if short and all(own):
+        said.append(
+            f"{_at(short)} {count} cannot be reached, as a neighbourhood holds at most "
+            f"{short.holds:,}."
+        )
+    if short is not now and len(balls.counts) and not any_core:
+        said.append(
+            f"{count} cannot be reached: the fullest neighbourhood holds {balls.counts.max():.4g}."
+        )
+    if not len(balls.counts):
+        said.append("The image shows no objects, so only the lattice could be counted.")
+    return said
+
+
+def _at(step: Step) -> str:
+    return f"{'At' if step.name.endswith('binning') else 'With'} {step.name}"

@@ -32,11 +32,18 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.curves import legend_below
-from napari_density.reports.advice import Advice, advice_for, cautions
-from napari_density.reports.image_part import image_part
 from napari_density.reports.neighbourhoods import CORE, Neighbourhoods, implied_neighbourhoods
-from napari_density.reports.point_set import point_set
-from napari_density.reports.resampling import SHARES, Step, image_steps, point_steps, row_of
+from napari_density.reports.resampling import (
+    SHARES,
+    Advice,
+    Step,
+    advice_for,
+    cautions,
+    image_steps,
+    point_steps,
+    row_of,
+)
+from napari_density.reports.samples import image_part, point_set
 from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:

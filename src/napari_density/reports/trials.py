@@ -24,7 +24,7 @@ from napari_density.model.results import Fit, Result
 from napari_density.points.clustering import cluster
 from napari_density.points.clustering.inputs import as_point_table
 from napari_density.points.figures import draw_points
-from napari_density.reports.image_part import image_part
+from napari_density.reports.samples import image_part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

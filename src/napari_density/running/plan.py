@@ -1,7 +1,11 @@
-"""From a call's arguments and saved settings to the parameters of a run, and back to a record."""
+"""From a call's arguments and saved settings to the parameters of a run, and back to a record.
 
-from collections.abc import Collection
+A count means something only on its sampling, so counts are converted between samplings here too.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Generic, Self, TypeVar
 
 from napari_density.methods import as_method, method_named
@@ -9,8 +13,9 @@ from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.settings import Options, Sampling, Settings
-from napari_density.model.units import with_unit
+from napari_density.model.units import rounded, with_unit
 from napari_density.model.whole_files import FilePath
+from napari_density.neighbours.lattice import lattice_count
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -127,3 +132,47 @@ def _set_in(parameters: Parameters) -> dict[str, Any]:
 
 def _values(options: Parameters, method: Method) -> dict[str, Any]:
     return options.model_dump(mode="json") | method.model_dump(mode="json")
+
+
+def thinned(count: float, share: float) -> float:
+    """What a neighbourhood holds with `share` of the points; its own centre is always there."""
+    return 1 + (count - 1) * share if count > 1 else count
+
+
+def counts_for_share(method: Method, share: float) -> dict[str, float]:
+    """The counts of `method` that change where there are `share` times as many points."""
+    return _changed_counts(method, lambda _, count: thinned(count, share))
+
+
+def counts_for_spacing(
+    method: Method, old: Sequence[float], new: Sequence[float], by_colour: bool = False
+) -> dict[str, float]:
+    """The counts of `method` that change from pixels of the size `old` to `new`.
+
+    A count within the method's radius follows the exact lattice, and any other the pixel's area.
+    `by_colour`, a pixel's neighbours may fall outside the radius, but never the pixel itself.
+    """
+    radius = method.own_radius
+
+    def equivalent(name: str, count: float) -> float:
+        if radius and name == method.count_parameter:
+            before, after = lattice_count(radius, old), lattice_count(radius, new)
+            if by_colour and before > 1:
+                return thinned(count, (after - 1) / (before - 1))
+            return count * after / before
+        return count * prod(old) / prod(new)
+
+    return _changed_counts(method, equivalent)
+
+
+def _changed_counts(method: Method, equivalent: Callable[[str, float], float]) -> dict[str, float]:
+    changes = {}
+    for declared in method.declarations():
+        count = getattr(method, declared.name)
+        # The least that a count can be means "no threshold", on any sampling.
+        if declared.quantity == "count" and count and count > 1:
+            value = max(equivalent(declared.name, count), declared.minimum or 0)
+            value = round(value) if declared.type is int else rounded(value, 4)
+            if value != count:
+                changes[declared.name] = value
+    return changes

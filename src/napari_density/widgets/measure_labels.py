@@ -7,7 +7,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtWidgets import QCheckBox, QTabWidget
 
-from napari_density.batch.export import save_results
+from napari_density.batch.calls import save_results
 from napari_density.images.measure import WAS_MASK, measure
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.measuring import (

@@ -17,7 +17,6 @@ from napari_density.images.signal import (
 from napari_density.images.targets.base import Estimate, Target
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.methods.equivalence import counts_for_share
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.methods.scale import Scale
@@ -27,6 +26,7 @@ from napari_density.model.progress import aside, report
 from napari_density.model.units import rounded
 from napari_density.neighbours.lattice import GAUSSIAN_REACH, lattice_count
 from napari_density.neighbours.threads import map_threads
+from napari_density.running.plan import counts_for_share
 
 _NEIGHBOURS = 85  # pixels in a neighbourhood, which in a plane has a radius of 5.2
 _ACROSS_PLANES = 1.2  # the least radius, in the longest side of a voxel

@@ -19,7 +19,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.mean_shift import MeanShift
-from napari_density.methods.mean_shift.on_colours import joint_mean_shift
+from napari_density.methods.mean_shift.on_lattice import joint_mean_shift
 from napari_density.methods.scale import Scale
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report

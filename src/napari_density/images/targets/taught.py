@@ -10,8 +10,7 @@ from napari_density.images.signal import value_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
-from napari_density.images.teaching.features import feature_source
-from napari_density.images.teaching.lesson import DAMAGED, Base, Lesson, read_lesson
+from napari_density.images.teaching.lesson import DAMAGED, Base, Lesson, feature_source, read_lesson
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture

@@ -21,13 +21,14 @@ from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.objects import PEAK_IN_STACK
 from napari_density.images.targets.taught import BASES, blended, with_levels
 from napari_density.images.teaching.examples import Example, boxes
-from napari_density.images.teaching.features import FeatureSource, feature_source
 from napari_density.images.teaching.lesson import (
     FEWEST_TO_SCORE,
     Base,
+    FeatureSource,
     Lesson,
     Matrix,
     Perceptron,
+    feature_source,
     fitted,
     standardised,
 )

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Rows, usable_rows
 from napari_density.methods.dbscan.naming import Renumber
-from napari_density.methods.dbscan.on_colours import dbscan_in_colour
 from napari_density.methods.dbscan.on_grid import dbscan_on_grid
-from napari_density.methods.dbscan.on_lattice import dbscan_by_stencil
+from napari_density.methods.dbscan.on_lattice import dbscan_by_stencil, dbscan_in_colour
 from napari_density.methods.dbscan.on_tree import dbscan_on_tree
 from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter

@@ -1,16 +1,37 @@
-"""DBSCAN on a lattice, exactly: the ball is a stencil, and runs of core pixels are united."""
+"""DBSCAN on the pixels of a lattice, exactly. A pixel's neighbours lie under a stencil.
+
+By position alone, runs of core pixels are united. With colours, each line of pixels is measured
+against its copy shifted by one offset after another. Distances are then those of the rows that
+`fit` would get, summed in the same order, so the two agree to the last bit. A pixel with NaN for a
+coordinate is near to none.
+"""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_density.methods.cloud import pixel_columns
+from napari_density.model.errors import InputError
 from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.lattice import ball_rows, ball_sums, nearest_sites
+from napari_density.neighbours.intrinsics import (
+    LANES,
+    choose_lanes,
+    lanes_at_most,
+    lanes_before,
+    load_lanes,
+    pop_lane,
+    repeat_in_lanes,
+    store_lanes,
+)
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.lattice import ON_THE_SPHERE, ball_rows, ball_sums, nearest_sites
 from napari_density.neighbours.threads import run_chunks
 
 _SINGLE_PRECISION = 1 + 1e-6  # of the squared distances
+
+MOST_OFFSETS = 50_000
 
 
 def dbscan_by_stencil(
@@ -63,3 +84,173 @@ def _unite_runs(
                 while near < end and left[near] <= right[run] + half:
                     unite(parent, run, near)
                     near += 1
+
+
+class _Lattice(NamedTuple):
+    columns: np.ndarray
+    """(d, pixels and a margin), in C order of the pixels."""
+    shape: tuple[int, ...]
+    offsets: np.ndarray
+    """(n, 3), along Z, Y and X, from the shortest on."""
+    lengths: np.ndarray
+    """No pair at an offset has a smaller squared distance."""
+    bound: float
+
+
+def dbscan_in_colour(
+    weights: np.ndarray,
+    spacing: Sequence[float],
+    colours: np.ndarray,
+    eps: float,
+    min_samples: int,
+    nearest: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of a (Z, Y, X) array of weights, and which pixels are core."""
+    shape, size, lines = weights.shape, weights.size, weights[..., 0].size
+    rows = ball_rows(eps, spacing, shape)
+    if (held := int(np.sum(2 * rows[:, 2] + 1))) > MOST_OFFSETS:
+        raise InputError(
+            f"A radius of {eps:g} takes in {held:,} pixels, and the limit is {MOST_OFFSETS:,}. "
+            "Give it in the image's unit, or work on a coarser level."
+        )
+    offsets = np.array([(z, y, x) for z, y, half in rows.tolist() for x in range(-half, half + 1)])
+    lengths = np.square(offsets * np.asarray(spacing) / ON_THE_SPHERE).sum(axis=1)
+    order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
+    pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
+    core = np.empty(size, bool)
+    run_chunks(_find_cores, lines, pixels, _padded(weights), at_least(min_samples), core, first=4)
+
+    # Adjacent pixels make most of the unions, and then few farther ones need measuring.
+    earlier, parent = offsets[: len(offsets) // 2], singletons(size)
+    is_adjacent = abs(earlier).sum(axis=1) == 1
+    for some in (earlier[is_adjacent], earlier[~is_adjacent]):
+        groups = _padded(np.where(core, parent, np.nan))
+        run_chunks(_link_cores, lines, pixels._replace(offsets=some), groups, parent, first=4)
+        flatten(parent)
+    # A root is its cluster's first core pixel, and so the lexicographically smallest.
+    labels = np.cumsum(core & (parent == singletons(size)), dtype=np.int32)[parent] * core
+    groups = _padded(np.where(core, labels, np.nan))
+    run_chunks(_attach_borders, lines, pixels, groups, nearest, labels, first=4)
+    return labels.reshape(shape), core.reshape(shape)
+
+
+def _padded(values: np.ndarray) -> np.ndarray:
+    """As flat floats, with a margin for the last read of a vector."""
+    padded = np.zeros(values.size + LANES)
+    padded[: values.size] = values.ravel()
+    return padded
+
+
+@inlined
+def _overlap(pixels: _Lattice, line: int, offset: int) -> tuple[int, int, int]:
+    """The X from and up to which a line has a pixel at this offset, and the step to that."""
+    depth, height, width = pixels.shape
+    dz, dy, dx = pixels.offsets[offset, 0], pixels.offsets[offset, 1], pixels.offsets[offset, 2]
+    if not (0 <= line // height + dz < depth and 0 <= line % height + dy < height):
+        return 0, 0, 0
+    return max(0, -dx), min(width, width - dx), (dz * height + dy) * width + dx
+
+
+@inlined
+def _measure(pixels: _Lattice, first: int, step: int, count: int) -> tuple[int, Any]:
+    """Of `count` pixels from `first` on, the lanes near the pixel `step` on; and squared gaps."""
+    total = repeat_in_lanes(0.0)
+    for axis in range(len(pixels.columns)):
+        column = pixels.columns[axis]
+        gap = load_lanes(column, first + step) - load_lanes(column, first)
+        total = total + gap * gap
+    return lanes_at_most(total, pixels.bound) & ((1 << min(count, LANES)) - 1), total
+
+
+@kernel
+def _find_cores(
+    start: int, stop: int, pixels: _Lattice, weights: np.ndarray, enough: float, core: np.ndarray
+) -> None:
+    width = pixels.shape[2]
+    held = np.empty(width + LANES)
+    for line in range(start, stop):
+        for x in range(len(held)):
+            held[x] = 0.0
+        _weigh_line(pixels, line, weights, enough, held)
+        for x in range(width):
+            core[line * width + x] = held[x] >= enough
+
+
+@inlined
+def _weigh_line(
+    pixels: _Lattice, line: int, weights: np.ndarray, enough: float, held: np.ndarray
+) -> None:
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        for x in range(left, right, LANES):
+            first, so_far = line * pixels.shape[2] + x, load_lanes(held, x)
+            if lanes_at_most(so_far, enough):
+                near = _measure(pixels, first, step, right - x)[0]
+                store_lanes(
+                    held, x, so_far + choose_lanes(near, load_lanes(weights, first + step), 0.0)
+                )
+
+
+@kernel
+def _link_cores(
+    start: int, stop: int, pixels: _Lattice, groups: np.ndarray, parent: np.ndarray
+) -> None:
+    """`groups` names a set that each core pixel is known to be in, and is NaN for the others."""
+    for line in range(start, stop):
+        _link_line(pixels, line, groups, parent)
+
+
+@inlined
+def _link_line(pixels: _Lattice, line: int, groups: np.ndarray, parent: np.ndarray) -> None:
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        for x in range(left, right, LANES):
+            first = line * pixels.shape[2] + x
+            own, other = load_lanes(groups, first), load_lanes(groups, first + step)
+            apart = lanes_at_most(own, other) ^ lanes_at_most(other, own)
+            links = apart and apart & _measure(pixels, first, step, right - x)[0]
+            while links:
+                lane, links = pop_lane(links)
+                unite(parent, first + lane, first + lane + step)
+
+
+@kernel
+def _attach_borders(
+    start: int, stop: int, pixels: _Lattice, cores: np.ndarray, nearest: bool, labels: np.ndarray
+) -> None:
+    """`cores` holds the labels of the core pixels, and NaN for the others."""
+    width = pixels.shape[2]
+    gaps, best = np.empty(width + LANES), np.empty(width + LANES)
+    for line in range(start, stop):
+        for x in range(len(gaps)):
+            gaps[x], best[x] = np.inf if np.isnan(cores[line * width + x]) else -1.0, 0.0
+        _attach_line(pixels, line, cores, nearest, gaps, best)
+        for x in range(width):
+            labels[line * width + x] = labels[line * width + x] or best[x]
+
+
+@inlined
+def _attach_line(
+    pixels: _Lattice,
+    line: int,
+    cores: np.ndarray,
+    nearest: bool,
+    gaps: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """The `best` label so far is that of the nearest core pixel, or else the smallest."""
+    for offset in range(len(pixels.offsets)):
+        left, right, step = _overlap(pixels, line, offset)
+        least = pixels.lengths[offset] if nearest else 0.0
+        for x in range(left, right, LANES):
+            first = line * pixels.shape[2] + x
+            offered, old_gap = load_lanes(cores, first + step), load_lanes(gaps, x)
+            is_open = lanes_at_most(offered, np.inf) & lanes_at_most(
+                repeat_in_lanes(least), old_gap
+            )
+            if is_open:
+                near, squared = _measure(pixels, first, step, right - x)
+                gap, old = choose_lanes(-1 if nearest else 0, squared, 0.0), load_lanes(best, x)
+                taken = is_open & near & lanes_before(gap, offered, old_gap, old)
+                store_lanes(gaps, x, choose_lanes(taken, gap, old_gap))
+                store_lanes(best, x, choose_lanes(taken, offered, old))

@@ -8,10 +8,10 @@ from napari_density.model.progress import stage
 from napari_density.neighbours.arrays import lexicographic_order
 from napari_density.neighbours.density import Density, climb, covariance_at, kernel_density
 from napari_density.neighbours.disjoint_sets import flatten, singletons
+from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree
-from napari_density.neighbours.sharing import first_in_cell
 from napari_density.neighbours.threads import run_in_order
 from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from napari_density.methods import method_named
-from napari_density.methods.equivalence import counts_for_share
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.settings import Settings
-from napari_density.running.plan import Plan
+from napari_density.running.plan import Plan, counts_for_share
 
 _WORTH_A_NOTE = 1.25  # times as many rows, or as few
 

@@ -8,7 +8,7 @@ from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication, QCheckBox, QLineEdit, QScrollArea, QWidget
 
-from napari_density.batch.export import save_results
+from napari_density.batch.calls import save_results
 from napari_density.layers.folder_channel import for_files
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
