@@ -6,7 +6,7 @@ from chance import SIDE, between, rng, sometimes, texture
 from layouts import PLACES
 from scipy import ndimage
 
-from napari_density.images.filters import despeckled
+from napari_density.images.filters import despeckle
 from napari_density.images.learned.inputs import is_flat
 
 
@@ -36,7 +36,7 @@ def with_noise(planes: np.ndarray, most: float) -> np.ndarray:
     if sometimes(0.4):
         shape = (len(planes), *shape)
         noise = rng.poisson(between(0.1, 5), shape) if sometimes(0.4) else rng.normal(size=shape)
-        noise = _enlarged(despeckled(noise.astype(np.float32)), zoom)
+        noise = _enlarged(despeckle(noise.astype(np.float32)), zoom)
         noise = (noise - noise.mean()) / (1.6 * noise.std() + 1e-6)
     else:
         grain = between(0.2, 0.8)
@@ -98,7 +98,7 @@ def empty_field(channels: int = 1) -> tuple[np.ndarray, np.ndarray]:
         image = np.array([texture(grain, shape=side) for _ in range(1 if shared else channels)])
         image = image + sometimes(0.5) * between(0.02, 1) * rng.normal(size=shape)
     flat = _enlarged(is_flat(image).all(0)[None] * 1.0, zoom)[0]
-    image = _enlarged(despeckled(np.float32(image - np.median(image, (1, 2), keepdims=True))), zoom)
+    image = _enlarged(despeckle(np.float32(image - np.median(image, (1, 2), keepdims=True))), zoom)
     return image / (4 * image.std() + 1e-3), flat
 
 
@@ -106,7 +106,7 @@ def photon_counts(dye: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]
     """So few photons that single ones show, enlarged twice; and where that is flat."""
     photons, light = between(1.5, most), np.pad(dye[::2, ::2] + dye[1::2, 1::2], (0, 2), "edge") / 2
     counts = rng.poisson(photons * (light.clip(0) + between(0.02, 0.4)))[None].astype(np.float32)
-    return _enlarged(despeckled(counts), 2) / photons, _enlarged(is_flat(counts) * 1.0, 2)[0]
+    return _enlarged(despeckle(counts), 2) / photons, _enlarged(is_flat(counts) * 1.0, 2)[0]
 
 
 def faint_spots() -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +117,7 @@ def faint_spots() -> tuple[np.ndarray, np.ndarray]:
     image = peak * np.exp(-squares / 2 / sigma**2).sum(0) + rng.normal(size=squares.shape[1:])
     far = np.linalg.norm((PLACES + 0.5) / 2 - 0.5 - places, axis=1)
     labels = (far.argmin(0) + 1) * (far.min(0) < 1.5 * sigma)
-    return _enlarged(despeckled(np.float32(image[None] / peak)), 2), labels
+    return _enlarged(despeckle(np.float32(image[None] / peak)), 2), labels
 
 
 def small_image() -> np.ndarray:

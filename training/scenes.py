@@ -15,10 +15,10 @@ from napari_density.images.learned.inputs import (
     CELL_ENLARGEMENT,
     PLANE_OFFSETS,
     WIDTH,
-    above_background,
-    compressed,
+    compress,
     is_flat,
     optical_density,
+    remove_background,
 )
 
 NOTHING = np.zeros((SIDE, SIDE), np.int32)
@@ -73,7 +73,7 @@ def _scene(
         depth, kind = 0 * depth, (0, 0)
     own = is_flat(planes[len(planes) // 2]).astype(np.float32)
     flat = own if flat is None else np.where(shown, flat, own)
-    signal = above_background(planes.astype(np.float32))
+    signal = remove_background(planes.astype(np.float32))
     if sometimes(0.15):  # few grey levels leave a dim background flat here and there
         patches = (texture(between(0.3, 2)) * rng.random() + rng.uniform(-0.5, 1)).clip(0, 1)
         flat = np.maximum(
@@ -89,7 +89,7 @@ def _scene(
         contrast = max(np.quantile(level[shown], 0.98) if shown.any() else 1, 0.01) * between(
             0.15, 3
         )
-    inputs = [*compressed(signal, contrast), flat, *([] if nuclei is None else [nuclei * shown])]
+    inputs = [*compress(signal, contrast), flat, *([] if nuclei is None else [nuclei * shown])]
     known = np.ones(labels.shape, bool) if known is None else known
     known = known & ~((labels > 0) & (width > 5.2 * WIDTH))  # these were taken for lighting
     return Scene(

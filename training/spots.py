@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter
 from napari_density.images.learned.inputs import (
     PLANE_OFFSETS,
     SPOT_CONTRAST,
-    compressed,
-    over_local_noise,
+    compress,
+    divide_by_local_noise,
 )
 
 _EDGE = 1.5  # a spot's outline, in standard deviations
@@ -104,7 +104,9 @@ def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
             0,
         )
     inputs = np.zeros((len(PLANE_OFFSETS), SIDE, SIDE), np.float32)
-    detail = compressed(over_local_noise((image / np.ptp(image)).astype(np.float32)), SPOT_CONTRAST)
+    detail = compress(
+        divide_by_local_noise((image / np.ptp(image)).astype(np.float32)), SPOT_CONTRAST
+    )
     inputs[planes.astype(int) + len(inputs) // 2] = detail
     if is_stack and sometimes(0.25):  # the first or the last planes
         inputs[:: rng.choice([-1, 1])][: rng.integers(1, 4)] = 0

@@ -17,7 +17,7 @@ from napari_density.methods.dbscan.on_tree import border_labels
 from napari_density.methods.mean_shift.modes import STOP_TOLERANCE, merge_ends
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
-from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.grid import first_in_cell
@@ -34,7 +34,7 @@ _DEFAULTS = dwgdpc.DWGDPC()
 __all__ = ["DBSCAN", "DWGDPC", "HDBSCAN", "MeanShift"]
 
 
-def checked_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) -> np.ndarray:
+def check_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) -> np.ndarray:
     """A dense (n, d) array. `reset` is for fitting, which records the features."""
     if not reset:
         check_is_fitted(estimator)
@@ -49,7 +49,7 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) ->
     return np.ascontiguousarray(X)
 
 
-def checked_weights(sample_weight: Any, size: int) -> np.ndarray | None:
+def check_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     """One weight for each row. A row of weight 0 adds no density, but still gets a cluster."""
     if sample_weight is None:
         return None
@@ -108,9 +108,9 @@ class DBSCAN(cluster.DBSCAN):
         """Cluster the rows of X. `y` is ignored, and no weight may be negative."""
         self._validate_params()
         require_euclidean(self.metric, self.metric_params, self.p)
-        X = checked_rows(self, X)
+        X = check_rows(self, X)
         method = dbscan.DBSCAN(eps=self.eps, min_samples=self.min_samples)
-        fit = method.fit_renumbered(X, _by_first_row, checked_weights(sample_weight, len(X)))
+        fit = method.fit_renumbered(X, _number_by_first_row, check_weights(sample_weight, len(X)))
         self.labels_ = fit.labels.astype(np.intp) - 1
         self.core_sample_indices_ = np.flatnonzero(fit.core)
         self.components_ = X[self.core_sample_indices_]
@@ -118,7 +118,7 @@ class DBSCAN(cluster.DBSCAN):
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster that each new row would be a border point of, or -1."""
-        X = checked_rows(self, X, reset=False)
+        X = check_rows(self, X, reset=False)
         if not len(self.components_):
             return np.full(len(X), -1, np.intp)
         cores = build_tree(self.components_)
@@ -126,11 +126,11 @@ class DBSCAN(cluster.DBSCAN):
         return border_labels(cores, labels, X.copy(), float(self.eps), False).astype(np.intp) - 1
 
 
-def _by_first_row(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _number_by_first_row(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """scikit-learn numbers the clusters in the order of their first core rows."""
     first = np.full(labels.max(), rows.max(), rows.dtype)
     np.minimum.at(first, labels - 1, rows)
-    return inverted(np.argsort(first))[labels - 1] + 1
+    return invert(np.argsort(first))[labels - 1] + 1
 
 
 class HDBSCAN(cluster.HDBSCAN):
@@ -168,7 +168,7 @@ class HDBSCAN(cluster.HDBSCAN):
         require_euclidean(self.metric, self.metric_params)
         if self.alpha != 1:
             raise_unsupported(f"alpha={self.alpha}")
-        X = checked_rows(self, X, ensure_all_finite=False)
+        X = check_rows(self, X, ensure_all_finite=False)
         finite = np.isfinite(X).all(axis=1)
         rows, min_samples = X[finite], self.min_samples or self.min_cluster_size
         if len(rows) < max(2, min_samples):
@@ -181,7 +181,7 @@ class HDBSCAN(cluster.HDBSCAN):
         ).fit(rows)
         labels, probabilities, self._reaches = self._selected(fit, rows)
         self._rows, self._finite, self._hierarchy = rows, finite, fit
-        self.labels_ = _marking_unusable(X, finite, labels)
+        self.labels_ = _mark_unusable(X, finite, labels)
         self.probabilities_ = np.where(self.labels_ == _MISSING, np.nan, 0.0)
         self.probabilities_[finite] = probabilities
         if self.store_centers:
@@ -193,13 +193,13 @@ class HDBSCAN(cluster.HDBSCAN):
 
         A new row joins if its mutual reachability with that row would attach it to the cluster.
         """
-        X = checked_rows(self, X, reset=False, ensure_all_finite=False)
+        X = check_rows(self, X, reset=False, ensure_all_finite=False)
         finite = np.isfinite(X).all(axis=1)
         others = max(1, self._hierarchy.method.min_samples - 1)  # the new row counts itself
         distances, near = KDTree(self._rows).query(X[finite], [1, others])
         labels = self.labels_[self._finite][near[:, 0]]
         attached = distances[:, 1] <= np.append(self._reaches, 0)[labels]
-        return _marking_unusable(X, finite, np.where(attached, labels, _NOISE))
+        return _mark_unusable(X, finite, np.where(attached, labels, _NOISE))
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> np.ndarray:
         """DBSCAN's clusters of core points at this radius, read off the fitted hierarchy."""
@@ -253,7 +253,7 @@ def _medoid(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return rows[np.concatenate(list(sums)).argmin()]
 
 
-def _marking_unusable(X: np.ndarray, finite: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _mark_unusable(X: np.ndarray, finite: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The finite rows' labels, among scikit-learn's marks for the other rows."""
     marked = np.where(np.isnan(X).any(axis=1), _MISSING, _INFINITE).astype(np.intp)
     marked[finite] = labels
@@ -381,7 +381,7 @@ class DWGDPC(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         method = dwgdpc.DWGDPC(**self.get_params())
-        self._rows = checked_rows(self, X, copy=True, ensure_min_samples=method.n_clusters or 1)
+        self._rows = check_rows(self, X, copy=True, ensure_min_samples=method.n_clusters or 1)
         fit: Any = method.fit(self._rows)
         self.labels_, self.density_ = fit.labels.astype(np.intp) - 1, fit.density
         self.n_clusters_, self.n_neighbors_ = fit.n_clusters, fit.n_neighbors
@@ -389,7 +389,7 @@ class DWGDPC(ClusterMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each new row's nearest fitted row."""
-        X = checked_rows(self, X, reset=False)
+        X = check_rows(self, X, reset=False)
         return self.labels_[KDTree(self._rows).query(X)[1]]
 
     def __sklearn_tags__(self) -> Any:

@@ -14,7 +14,7 @@ from napari_density.model.picture import Picture
 from napari_density.model.point_table import PointTable
 from napari_density.model.settings import Settings
 from napari_density.points.task import Clustering
-from napari_density.running.plan import as_settings
+from napari_density.running.plan import load_settings
 from napari_density.running.task import Task
 
 SEGMENT, MEASURE, CLUSTER = Segmenting(), Measuring(), Clustering()
@@ -35,7 +35,7 @@ def find_task(data: object, keywords: Mapping[str, object]) -> Task[Any]:
         return SEGMENT if len(array.shape) > 2 else CLUSTER
     given = {name: value for name, value in keywords.items() if value is not None}
     if isinstance(saved := given.get("settings"), str | PathLike | Settings):
-        return CLUSTER if as_settings(saved).task == CLUSTER.name else SEGMENT
+        return CLUSTER if load_settings(saved).task == CLUSTER.name else SEGMENT
     for task, other in ((SEGMENT, CLUSTER), (CLUSTER, SEGMENT)):
         if given.keys() & task.keywords - other.keywords:
             return task

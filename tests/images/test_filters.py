@@ -5,14 +5,14 @@ from scipy import ndimage
 from skimage.measure import label
 
 from napari_density.images.filters import (
-    blurred,
+    blur,
     box_maximum,
     depth_in,
-    despeckled,
-    enlarged,
-    thinned,
+    despeckle,
+    enlarge,
+    thin,
 )
-from napari_density.images.pieces import connected_pieces, contacts, joined_over_passes, spread
+from napari_density.images.pieces import contacts, find_pieces, join_over_passes, spread
 from napari_density.images.signal import pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
@@ -26,7 +26,7 @@ def random(shape, seed=0):
 def test_blur_equals_scipys_with_a_mirrored_edge():
     values = random((9, 30, 40))
     expected = ndimage.gaussian_filter(values, (1, 2, 4), truncate=3.5)
-    assert np.allclose(blurred(values, 2, (2, 1, 0.5)), expected, atol=1e-6)
+    assert np.allclose(blur(values, 2, (2, 1, 0.5)), expected, atol=1e-6)
 
 
 @given(shapes, st.integers(0, 12), seeds)
@@ -45,7 +45,7 @@ def test_depth_equals_scipys_distance_transform():
 def test_despeckling_clips_to_the_second_rank_of_the_neighbours(shape, seed):
     values, ring = random(shape, seed), np.array([[[1, 1, 1], [1, 0, 1], [1, 1, 1]]])
     low, high = (ndimage.rank_filter(values, r, footprint=ring, mode="mirror") for r in (1, -2))
-    assert np.array_equal(despeckled(values), np.clip(values, low, high))
+    assert np.array_equal(despeckle(values), np.clip(values, low, high))
 
 
 def test_noise_is_measured_past_a_ramp():
@@ -69,7 +69,7 @@ def test_contacts_are_the_faces_between_two_labels(shape, seed):
 @given(shapes, seeds)
 def test_connected_pieces_equal_scikit_images(shape, seed):
     labels = (random(shape, seed) ** 2 * 3).astype(np.int32)
-    pieces, sizes = connected_pieces(labels)
+    pieces, sizes = find_pieces(labels)
     assert np.array_equal(pieces, label(labels, connectivity=1))
     assert np.array_equal(sizes[1:], np.bincount(pieces.ravel())[1:])
 
@@ -84,10 +84,10 @@ def test_labels_spread_to_the_valley_and_up_seedless_hills_but_not_across_gaps()
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():
     labels = np.array([[[1, 1, 2, 2, 2, 3, 3]]], np.int32)
     height = np.array([[[10, 9.8, 9.8, 10, 4, 4, 10]]], np.float32)
-    assert joined_over_passes(labels, height, 2)[0][labels].tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
+    assert join_over_passes(labels, height, 2)[0][labels].tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
 
 
 def test_enlarged_labels_follow_the_edge_between_the_kept_pixels():
     truth = np.where(np.arange(20) < 11, 1, 2).astype(np.int32) * np.ones((1, 7, 1), np.int32)
     colours = truth[None].astype(np.float32)
-    assert np.array_equal(enlarged(thinned(truth, (1, 4, 4)), colours, (1, 4, 4)), truth)
+    assert np.array_equal(enlarge(thin(truth, (1, 4, 4)), colours, (1, 4, 4)), truth)

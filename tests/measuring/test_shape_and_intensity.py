@@ -12,7 +12,7 @@ from skimage.measure import regionprops_table
 from skimage.segmentation import expand_labels
 
 import napari_density as nd
-from napari_density.images.measure import measure, remeasured
+from napari_density.images.measure import measure, remeasure
 from napari_density.images.measuring import windows
 from napari_density.model.settings import Settings
 
@@ -272,7 +272,7 @@ def test_an_object_too_large_for_the_memory_keeps_its_sums(monkeypatch):
 def test_edited_labels_keep_their_options_and_spots():
     labels = discs()
     first = measure(labels, labels, ring=2, spots=[[20, 20], [20, 41]], gate="big: area > 300")
-    edited = remeasured(
+    edited = remeasure(
         first, np.array([0, 1, 1, 0])[labels], nd.Picture(labels, "YX", (1, 1), None, ("0",))
     )
     (row,) = edited.table.to_dict("records")

@@ -7,9 +7,9 @@ from label_images import discs
 from scipy import ndimage
 
 import napari_density as nd
-from napari_density.images.measure import remeasured
+from napari_density.images.measure import remeasure
 from napari_density.images.measuring.spots import FOUND_IN
-from napari_density.model.gates import renamed_channels
+from napari_density.model.gates import rename_channels
 
 LABELS = discs()
 POINTS = np.array([[20, 18], [22, 24], [45, 70], [5, 80]])
@@ -98,7 +98,7 @@ def test_a_gate_that_cannot_be_met_is_refused(gate, cause):
 
 
 def test_a_gate_follows_its_channel_to_another_name():
-    renamed = renamed_channels("a: ring_ratio_x [1] > 2; b: area < 3", {"x [1]": "GFP", "x": "0"})
+    renamed = rename_channels("a: ring_ratio_x [1] > 2; b: area < 3", {"x [1]": "GFP", "x": "0"})
     assert renamed == "a: ring_ratio_GFP > 2; b: area < 3"
 
 
@@ -110,4 +110,4 @@ def test_a_found_spot_must_stand_out_from_its_own_object():
     given = nd.measure(labels, image, spots=found)
     assert given.spots["label"].tolist() == [1, 1]
     given.spots.attrs[FOUND_IN] = 0
-    assert remeasured(given, labels, image).spots["label"].tolist() == [1, 0]
+    assert remeasure(given, labels, image).spots["label"].tolist() == [1, 0]

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 import napari_density as nd
 from napari_density import InputError
 from napari_density.neighbours import nearest
-from napari_density.neighbours.arrays import lexicographic_order, sorted_keys
+from napari_density.neighbours.arrays import lexicographic_order, sort_keys
 from napari_density.neighbours.balls import count_within, radius_holding
 from napari_density.neighbours.density import covariance_at, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
@@ -132,6 +132,6 @@ def test_the_radix_sort_equals_numpys(bits, signed, threads, seed):
     keys = values << size.bit_length() | np.arange(size)
     nd.set_threads(threads)
     try:
-        np.testing.assert_array_equal(sorted_keys(keys.copy(), size.bit_length()), np.sort(keys))
+        np.testing.assert_array_equal(sort_keys(keys.copy(), size.bit_length()), np.sort(keys))
     finally:
         nd.set_threads(None)

@@ -9,7 +9,7 @@ from synthetic_images import SAMPLES, discs, nuclei, softened
 
 import napari_density as nd
 from napari_density.images import tiling
-from napari_density.images.segment import margin, weighted_pixels
+from napari_density.images.segment import margin, weigh_image
 from napari_density.model import memory
 from napari_density.model.picture import guess_axes
 
@@ -262,7 +262,7 @@ def test_a_padded_crop_under_the_full_estimates_shows_the_full_result():
 
 def test_weighted_pixels_are_the_points_that_the_method_clusters():
     truth = discs((60, 90), [(30, 20), (30, 65)], 10)
-    pixels = weighted_pixels(softened(truth > 0), "dbscan", spacing=0.5)
+    pixels = weigh_image(softened(truth > 0), "dbscan", spacing=0.5)
     assert np.array_equal(pixels.coordinates, np.argwhere(pixels.lattice[0]) * 0.5)
     assert 0.9 < pixels.weights.max() < 1.3
     clusters = pixels.paint(pixels.method.fit(pixels.coordinates, pixels.weights).labels)[0]

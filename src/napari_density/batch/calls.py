@@ -8,7 +8,7 @@ from napari_density.batch.recipe import make_recipe
 from napari_density.batch.result import BatchResult
 from napari_density.batch.running import Inputs, OnFile, run_folder
 from napari_density.io import results as files
-from napari_density.io.outputs import Outputs, drafted_endings
+from napari_density.io.outputs import Outputs, list_drafts
 from napari_density.methods.base import Method
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import Result
@@ -191,4 +191,4 @@ def save_results(
     matching = None if image is None else task.match(image, result)
     with reading(result, image), reporting(progress), outputs.drafted(None, overwrite) as drafts:
         task.write(result, matching, drafts, endings)
-        return [outputs.path(ending) for ending in drafted_endings(drafts)]
+        return [outputs.path(ending) for ending in list_drafts(drafts)]

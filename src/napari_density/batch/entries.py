@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from napari_density.images.overlay import outlined, telling_view
+from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.io import results as files
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 from napari_density.model.results import Result
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 
 Entry = dict[str, Any]
 
@@ -61,21 +61,21 @@ def report_entry(result: Result, image: object, drafts: Path) -> Entry:
         "settings": result.settings.model_dump(mode="json"),
     }
     if isinstance(result, ImageResult) and isinstance(image, Picture):
-        return entry | _of_image(result, image)
+        return entry | _describe_image(result, image)
     if (drafts / files.PLOT).exists():
         with Image.open(drafts / files.PLOT) as plot:
             entry["thumbnail"] = _thumbnail(plot)
     return entry
 
 
-def _of_image(result: ImageResult, image: Picture) -> Entry:
-    view, table = telling_view(image, result.labels), result.table
+def _describe_image(result: ImageResult, image: Picture) -> Entry:
+    view, table = choose_view(image, result.labels), result.table
     channels = image.read(view.frame, view.window)[:, 0]
     objects = Picture(result.labels, result.axes).read(view.frame, view.window)[0, 0] != 0
     channel = result.settings.resolved.get("channel")
     used = channels if channel is None else channels[[channel]]
     sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
-    thumbnail = outlined(image, result.labels, view, sides, _TINT, result.spots, channel)
+    thumbnail = draw_outlines(image, result.labels, view, sides, _TINT, result.spots, channel)
     middle = (
         slice(max(0, (n - _JUDGED_SIDE) // 2), (n + _JUDGED_SIDE) // 2) for n in objects.shape
     )
@@ -126,7 +126,7 @@ def flags_of(entries: Sequence[FileEntry]) -> list[list[Flag]]:
             reason = f"{entry['saturated']:.0%} of {whose} pixels are at the detector's limit."
             flags.append(Flag("saturated", reason))
         reasons = [
-            f"{_WORDS[name]} is {rounded(ratios[index], 2):g} times that of the other files."
+            f"{_WORDS[name]} is {round_digits(ratios[index], 2):g} times that of the other files."
             for name, ratios in unlike.items()
             if index in ratios
         ]

@@ -20,7 +20,7 @@ from napari_density.model.errors import Cancelled, InputError
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
 from napari_density.model.settings import package_version
-from napari_density.model.units import ascii_unit, rounded
+from napari_density.model.units import ascii_unit, round_digits
 from napari_density.model.whole_files import reading
 from napari_density.running.task import Input
 
@@ -74,7 +74,7 @@ def _run(job: FileJob, may_tile: bool) -> Outcome | None:
         if outputs.is_edited(ending) and not outputs.is_edited(files.SETTINGS):
             with suppress(InputError):  # what is no image holds nothing to count
                 corrected, digest = read_pixels(path := outputs.path(ending)), content_digest(path)
-    if digest == outputs.receipt.get("correction") and (skipped := _skipped(job, origin)):
+    if digest == outputs.receipt.get("correction") and (skipped := _skip_finished(job, origin)):
         return skipped
     if corrected is None:
         _require_room(job, origin)
@@ -108,7 +108,7 @@ def _origin(job: FileJob) -> str:
     return " ".join(parts + [str(job.input.series)] * ("scene" in job.input.columns))
 
 
-def _skipped(job: FileJob, origin: str) -> Outcome | None:
+def _skip_finished(job: FileJob, origin: str) -> Outcome | None:
     paths = job.outputs.files_from(origin, untouched=job.overwrite)
     if not paths or not set(map(job.outputs.path, job.recipe.outlines)) <= set(paths):
         return None
@@ -136,7 +136,7 @@ def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
     """What was found, and the lengths and counts with which it was found."""
     kinds = [recipe.options, *([type(result.method)] if result.method else [])]
     sizes = {
-        declared.name: rounded(value, _DIGITS) if isinstance(value, float) else value
+        declared.name: round_digits(value, _DIGITS) if isinstance(value, float) else value
         for kind in kinds
         for declared in kind.declarations()
         if declared.quantity in ("length", "count")

@@ -45,10 +45,10 @@ def find_inputs(
             f"Found no file to work on in {', '.join(map(str, named)) or 'an empty list'}. "
             f"A folder is searched for: {', '.join(suffixes)}."
         )
-    return _named_by_path(depths)
+    return _name_by_path(depths)
 
 
-def named_apart(inputs: list[Input]) -> list[Input]:
+def name_apart(inputs: list[Input]) -> list[Input]:
     """The inputs with a number after any name that an earlier one has."""
     taken: set[str] = set()
     found = []
@@ -84,7 +84,7 @@ def _walk(folder: Path, accepts: Callable[[Path], bool], output: Path) -> Iterat
             yield path
 
 
-def _named_by_path(depths: dict[Path, int]) -> list[Input]:
+def _name_by_path(depths: dict[Path, int]) -> list[Input]:
     """Equal names take on the folders above them, or within one folder their file's type."""
     # Windows and macOS see no difference in letter case.
     siblings = Counter((path.parent, stem(path).casefold()) for path in depths)
@@ -113,7 +113,7 @@ def _named_by_path(depths: dict[Path, int]) -> list[Input]:
                     depths[path] += 1
 
 
-def with_scenes(inputs: list[Input]) -> list[Input]:
+def split_scenes(inputs: list[Input]) -> list[Input]:
     """An input for each scene of each file. An image that spans several files counts once."""
     scenes = {}
     for done, each in enumerate(inputs):
@@ -135,7 +135,7 @@ def with_scenes(inputs: list[Input]) -> list[Input]:
                 continue
             one = each._replace(series=scene.series, files=scene.files)
             name = scene.name if names.count(scene.name) == 1 else f"{scene.name} {number}".strip()
-            found.append(_named(one, name or str(number)) if len(own) > 1 else one)
+            found.append(_name_by_scene(one, name or str(number)) if len(own) > 1 else one)
     return found
 
 
@@ -150,7 +150,7 @@ def _identity(path: Path, scene: Scene) -> object:
     return scene.series, frozenset(scene.files or [path])
 
 
-def _named(each: Input, scene: str) -> Input:
+def _name_by_scene(each: Input, scene: str) -> Input:
     tail = re.sub(r"[^\w.-]+", "_", scene).strip("_.")[-_LONGEST_NAME:]
     return each._replace(
         title=f"{each.title} [{scene}]",
@@ -159,7 +159,7 @@ def _named(each: Input, scene: str) -> Input:
     )
 
 
-def compiled(pattern: str) -> re.Pattern[str]:
+def compile_pattern(pattern: str) -> re.Pattern[str]:
     """A pattern such as "{well}_s{site}_w{channel}.tif", or a regular expression with groups."""
     expression = pattern
     if "(?P<" not in pattern:
@@ -183,12 +183,12 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return found
 
 
-def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
+def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
     """The inputs with the parts of their names as columns. Those that do not match are ignored.
 
     With `by_channel`, files that differ only in their channel become one input.
     """
-    expression = compiled(pattern)
+    expression = compile_pattern(pattern)
     groups: dict[object, list[tuple[str, Input]]] = defaultdict(list)
     ignored = []
     for each in inputs:
@@ -203,19 +203,19 @@ def grouped(inputs: list[Input], pattern: str, by_channel: bool) -> list[Input]:
             continue
         prefix, name = _channel_name(match)
         start = match.start(_CHANNEL) - len(prefix) - match.string.rfind("/") - 1
-        each = _without(each, start, prefix + channel)
+        each = _drop_channel(each, start, prefix + channel)
         groups[match.string[: match.start()], *each.columns.items()].append((name, each))
     if not groups:
         raise InputError(
             f"No file matches the pattern {pattern!r}. The first is named {inputs[0].title}."
         )
     channels = sorted({name for own in groups.values() for name, _ in own}, key=natural_sort_key)
-    return [_as_one(group, channels) for group in groups.values()] + ignored
+    return [_join_channels(group, channels) for group in groups.values()] + ignored
 
 
 def channel_in(path: Path, pattern: str | None) -> str | None:
     """The name of the channel that a file is, if the pattern gives it one."""
-    match = compiled(pattern).search(path.as_posix()) if pattern else None
+    match = compile_pattern(pattern).search(path.as_posix()) if pattern else None
     return _channel_name(match)[1] if match and match.groupdict().get(_CHANNEL) else None
 
 
@@ -231,7 +231,7 @@ def _channel_name(match: re.Match[str]) -> tuple[str, str]:
     return prefix, (prefix or "ch") + channel
 
 
-def _without(each: Input, start: int, text: str) -> Input:
+def _drop_channel(each: Input, start: int, text: str) -> Input:
     """The input with the channel's `text` taken out of the name of its results."""
     name = each.name.name
     if start < 0 or not name.startswith(text, start):
@@ -240,7 +240,7 @@ def _without(each: Input, start: int, text: str) -> Input:
     return each._replace(name=each.name.with_name(bare or name))
 
 
-def _as_one(group: list[tuple[str, Input]], channels: list[str]) -> Input:
+def _join_channels(group: list[tuple[str, Input]], channels: list[str]) -> Input:
     members = dict(sorted(group, key=lambda member: natural_sort_key(member[0])))
     first = next(iter(members.values()))
     if "" in members:

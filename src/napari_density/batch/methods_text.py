@@ -9,7 +9,7 @@ from napari_density.methods import method_named
 from napari_density.model.gates import parse_gates
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.tasks import TASKS
 
 _SHAPE_CITATION = (
@@ -47,7 +47,7 @@ def settings_of(entries: Sequence[Entry]) -> list[Setting]:
         ]
         if used:
             was_set = used[0]["settings"]["requested"].get(name) not in (None, each.default)
-            value = _in_words(each, used)
+            value = _describe_value(each, used)
             found.append(Setting(name, each.title, value, was_set, was_set or not each.advanced))
     return found
 
@@ -68,7 +68,7 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
         f"{method.title} {cite(method.citation)}"
         for method in map(method_named, _method_names(entries))
     )
-    images, tables = counted(len(entries), "image"), counted(len(entries), "table")
+    images, tables = format_count(len(entries), "image"), format_count(len(entries), "table")
     sentences = [
         {
             "segment": f"The {nouns} in {images} were segmented with {program}, which clusters "
@@ -78,7 +78,7 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
         }[task]
     ]
     if task == "segment":
-        sentences.append(_weighting(first["settings"]["resolved"], cite))
+        sentences.append(_describe_weights(first["settings"]["resolved"], cite))
     settings = {each.name: each for each in settings_of(entries) if each.is_main}
     own = (each for each in settings.values() if each.name not in MeasureOptions.model_fields)
     if listed := "; ".join(f"{each.name} = {each.value}" for each in own):
@@ -105,7 +105,7 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     return " ".join(sentences), references
 
 
-def _weighting(resolved: dict[str, Any], cite: Callable[[str], str]) -> str:
+def _describe_weights(resolved: dict[str, Any], cite: Callable[[str], str]) -> str:
     if not TARGETS[resolved["find"]].finds_objects:
         position = "position and " * resolved.get("position", True)
         return f"The pixels were clustered by their {position}colour."
@@ -129,7 +129,7 @@ def _kinds(entries: Sequence[Entry]) -> list[type[Parameters]]:
     ]
 
 
-def _in_words(declared: Declaration, entries: Sequence[Entry]) -> str:
+def _describe_value(declared: Declaration, entries: Sequence[Entry]) -> str:
     """Lengths in different units make a range each."""
     by_unit: dict[str, list[Any]] = {}
     for entry in entries:

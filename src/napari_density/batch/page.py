@@ -13,7 +13,7 @@ import numpy as np
 
 from napari_density.batch.entries import KINDS, Entry, FileEntry, flags_of
 from napari_density.batch.methods_text import methods_paragraph, settings_of
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 
 # As in "B02", "WellB2", OME-Zarr's "B/2" and IN Cell's "B - 02", on plates of up to 384 wells.
 _WELL = re.compile(
@@ -33,10 +33,10 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     flags = flags_of(entries)
     done = [file.entry for file in entries if file.entry]
     counts = [entry["count"] for entry in done]
-    overview = counted(len(entries), "file")
+    overview = format_count(len(entries), "file")
     if done:
         overview += (
-            f", {counted(sum(counts), done[0]['noun']).lower()}: from {min(counts):,} to "
+            f", {format_count(sum(counts), done[0]['noun']).lower()}: from {min(counts):,} to "
             f"{max(counts):,} in a file, with a median of {_number(median(counts))}"
         )
     tally = Counter(flag.kind for own in flags for flag in own)
@@ -44,7 +44,7 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"counted": counted, "figures": figures_of, "number": _number}
+    environment.filters |= {"counted": format_count, "figures": figures_of, "number": _number}
     template = (files(__package__) / "page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         title=title,
@@ -87,7 +87,7 @@ def plates_of(files: Sequence[FileEntry]) -> list[Plate]:
     found = _wells_in_names(files)
     return [
         Plate(name.strip("/ _-["), wells, _figures(wells, files))
-        for name, wells in (_by_plate(found).items() if found else ())
+        for name, wells in (_group_by_plate(found).items() if found else ())
         if len(wells) > 1
     ]
 
@@ -135,7 +135,7 @@ def _well(match: re.Match[str]) -> Well:
     return match["row"], int(match["column"])
 
 
-def _by_plate(found: dict[int, tuple[str, Well]]) -> dict[str, Wells]:
+def _group_by_plate(found: dict[int, tuple[str, Well]]) -> dict[str, Wells]:
     """A plate is named by as many of the words before the well as several wells have in common."""
     words = {index: re.findall(r"[^\W_]+[\W_]*", start) for index, (start, _) in found.items()}
     for length in range(max(map(len, words.values())), -1, -1):

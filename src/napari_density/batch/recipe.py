@@ -16,7 +16,7 @@ from napari_density.methods import as_method
 from napari_density.methods.base import Method
 from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import expand_home, find_files, full_path
-from napari_density.running.plan import Plan, as_settings, make_plan
+from napari_density.running.plan import Plan, load_settings, make_plan
 from napari_density.running.task import Input, Keywords, Task
 
 
@@ -50,7 +50,7 @@ def make_recipe(task: Task[Any], method: Method | str | None, keywords: Keywords
     files = [path.absolute() for path in find_files(keywords)]
     outlines = outline_endings(keywords.pop("outlines", ())) if task.has_scenes else ()
     if "settings" in keywords:
-        keywords["settings"] = as_settings(keywords["settings"])
+        keywords["settings"] = load_settings(keywords["settings"])
     method, settings = as_method(method), keywords.get("settings")
     given = task.take_options(keywords)
     kind = task.options_for(given, settings)
@@ -64,7 +64,7 @@ def make_recipe(task: Task[Any], method: Method | str | None, keywords: Keywords
         if isinstance(keywords.get(name), str | PathLike):
             keywords[name] = full_path(keywords[name])
     data = {name: value for name, value in keywords.items() if name not in given}
-    described = json.dumps([*asked, data], default=_plain, sort_keys=True)
+    described = json.dumps([*asked, data], default=_make_plain, sort_keys=True)
     digest = hashlib.sha256(described.encode()).hexdigest()
     return Recipe(task, method, kind, keywords, digest, outlines, patterns, files)
 
@@ -76,7 +76,7 @@ def _describe(plan: Plan[Options]) -> list[object]:
     return [plan.method.replace(**dict.fromkeys(usual)), plan.options, sorted(inherited)]
 
 
-def _plain(value: Any) -> Any:
+def _make_plain(value: Any) -> Any:
     if isinstance(value, Settings):  # the same values saved by another version are the same
         return [
             "Settings",

@@ -23,7 +23,7 @@ from napari_density.io.outputs import (
 from napari_density.io.results import COMBINED, COMBINED_REGIONS, REPORT, SUMMARY, TABLE
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import package_version
 from napari_density.model.whole_files import find_input
 
@@ -46,7 +46,7 @@ class TablePart(NamedTuple):
     columns: Mapping[str, str]
 
 
-def joined(parts: Sequence[TablePart], as_text: bool = True) -> pd.DataFrame:
+def join_parts(parts: Sequence[TablePart], as_text: bool = True) -> pd.DataFrame:
     """The tables, one below the other. `as_text` keeps each cell as it was written."""
     reading: dict[str, Any] = {"dtype": str, "keep_default_na": False} if as_text else {}
     tables = []
@@ -66,10 +66,10 @@ def joined(parts: Sequence[TablePart], as_text: bool = True) -> pd.DataFrame:
     names = names.loc[names.index.repeat([len(table) for table in tables])]
     if not as_text:  # the columns of an empty table have no type, and would spoil the others'
         tables = [table for table in tables if len(table)] or tables
-    return side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
+    return put_side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
 
 
-def side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+def put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """A column of `names` gets "name_" in front if `values` has a column of that name too."""
     apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
     return pd.concat([apart, values], axis=1)
@@ -203,7 +203,9 @@ class BatchResult:
     def table(self) -> pd.DataFrame:
         """The objects or clusters of all inputs, with the input's name in `file`."""
         parts = self.parts(TABLE)
-        return joined(parts, as_text=False) if parts else pd.DataFrame(columns=["file", "label"])
+        return (
+            join_parts(parts, as_text=False) if parts else pd.DataFrame(columns=["file", "label"])
+        )
 
     def parts(self, ending: str) -> list[TablePart]:
         """One kind of table, from each input that has it."""
@@ -226,7 +228,7 @@ class BatchResult:
             version=[each.record.get("version") for each in outcomes],
             error=[each.error for each in outcomes],
         )
-        return side_by_side(names, values)
+        return put_side_by_side(names, values)
 
     @property
     def summary(self) -> str:
@@ -235,7 +237,7 @@ class BatchResult:
         parts = ", ".join(f"{counts[s]:,} {word}" for s, word in _STATUS_WORDS.items() if counts[s])
         names = [outcome.name for outcome in self.failed]
         named = ", ".join(names[:_MOST_NAMED] + ["and more"] * (len(names) > _MOST_NAMED))
-        text = f"{counted(len(self.outcomes), 'file')}: {parts}{f' ({named})' * bool(names)}."
+        text = f"{format_count(len(self.outcomes), 'file')}: {parts}{f' ({named})' * bool(names)}."
         versions = {outcome.record["version"] for outcome in self.outcomes if outcome.files}
         if others := sorted(versions - {package_version()}):
             text += (

@@ -14,14 +14,14 @@ from napari_density.batch.file_job import FileJob, run_file
 from napari_density.batch.inputs import (
     Input,
     find_inputs,
-    grouped,
-    named_apart,
+    group_by_pattern,
+    name_apart,
     readable,
-    with_scenes,
+    split_scenes,
 )
 from napari_density.batch.page import report_page
 from napari_density.batch.recipe import Recipe
-from napari_density.batch.result import BatchResult, Outcome, joined, write_overviews
+from napari_density.batch.result import BatchResult, Outcome, join_parts, write_overviews
 from napari_density.images.files.reading import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
@@ -122,13 +122,13 @@ def _inputs(
     recipe: Recipe, named: list[FilePath], output: Path, pattern: str | None
 ) -> list[Input]:
     task = recipe.task
-    found = _without_companions(recipe, find_inputs(named, task.accepts, task.suffixes, output))
-    found = with_scenes(found) if task.has_scenes else found
-    found = grouped(found, pattern, by_channel=task.has_scenes) if pattern else found
-    return _without_companions(recipe, named_apart(found))
+    found = _drop_companions(recipe, find_inputs(named, task.accepts, task.suffixes, output))
+    found = split_scenes(found) if task.has_scenes else found
+    found = group_by_pattern(found, pattern, by_channel=task.has_scenes) if pattern else found
+    return _drop_companions(recipe, name_apart(found))
 
 
-def _without_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
+def _drop_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
     """A file that holds another input's labels or regions is no input."""
     companions = {
         path.resolve() for each in inputs for path in recipe.find_companions(each).values()
@@ -142,7 +142,7 @@ def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
         if parts := batch.parts(ending):
-            contents[name] = joined(parts)
+            contents[name] = join_parts(parts)
     entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
     return contents | {files.REPORT: report_page(readable(title), entries)}
 
@@ -151,14 +151,14 @@ def _outcomes(jobs: list[FileJob]) -> Generator[tuple[FileJob, Any], None, None]
     """Each job's outcome as it arrives. Tiled files run from here, and send out their tiles."""
     left = jobs
     if (client := cluster_client()) is not None:
-        left = yield from _on_workers(client, jobs)
+        left = yield from _run_on_workers(client, jobs)
     for done, job in enumerate(left, len(jobs) - len(left)):
         with stage(job.input.title, done / len(jobs), (done + 1) / len(jobs)):
             outcome = run_file(job)
         yield job, outcome
 
 
-def _on_workers(
+def _run_on_workers(
     client: Any, jobs: list[FileJob]
 ) -> Generator[tuple[FileJob, Outcome], None, list[FileJob]]:
     """Returns the jobs that are too large for one worker."""

@@ -93,7 +93,7 @@ def run_on_files(task: str, flags: Flags, terminal: Terminal) -> bool:
             show(f"{outcome.name}: {outcome.message}")
 
     call = getattr(nd, f"{task}_files")
-    with _connected(flags.pop("scheduler", None)):
+    with _connect(flags.pop("scheduler", None)):
         batch = call(inputs, progress=terminal.progress, on_file=tell, **flags)
     if batch.overviews:
         (terminal.complain if batch.failed else terminal.say)(batch.summary)
@@ -110,7 +110,7 @@ def _matches(given: Path) -> list[Path]:
 
 
 @contextmanager
-def _connected(address: str | None) -> Iterator[None]:
+def _connect(address: str | None) -> Iterator[None]:
     """Make the cluster at `address` the current one."""
     if address is None:
         yield

@@ -13,9 +13,9 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
 from napari_density.model.settings import Sampling, Settings
-from napari_density.model.units import conversion, with_unit
+from napari_density.model.units import conversion, format_length
 from napari_density.model.whole_files import FilePath
-from napari_density.running.plan import Plan, as_settings, counts_for_spacing, make_plan
+from napari_density.running.plan import Plan, counts_for_spacing, load_settings, make_plan
 
 _MOST_SHIFTED = 12  # channels; in more, no two pixels share a path, and mean shift is slow
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
@@ -24,14 +24,14 @@ ImagePlan = Plan[ImageOptions]
 Notes = tuple[str, ...]
 
 
-def plan_for(
+def plan_image(
     image: Picture,
     method: Method | str | None,
     given: dict[str, Any],
     settings: Settings | FilePath | None,
 ) -> tuple[ImagePlan, Notes]:
     """A call's arguments with what holds of saved settings, and what the user should know of it."""
-    saved = None if settings is None else in_unit_of(as_settings(settings), image)
+    saved = None if settings is None else restore_unit(load_settings(settings), image)
     if given.get("position") is False and image.n_channels > _MOST_SHIFTED and saved is None:
         method = method or "dbscan"
     plan = make_plan(ImageOptions, image.unit, method, given, saved)
@@ -50,11 +50,11 @@ def plan_for(
     is_alone = image.n_channels == 1 and plan.options.spots not in image.channel_names
     if is_alone and "channel" in plan.inherited:  # such as a channel split off
         plan = replace(plan, options=plan.options.replace(channel=None))
-    plan, notes = _rescaled(plan, saved, image)
+    plan, notes = _rescale(plan, saved, image)
     return plan, (*saved.version_notes(), *notes)
 
 
-def calibrated(saved: Settings, unit: str, factor: float) -> Settings:
+def calibrate_settings(saved: Settings, unit: str, factor: float) -> Settings:
     """Settings that name no unit, given that each of their lengths is `factor` times `unit`."""
     declared = *ImageOptions.declarations(), *method_named(saved.method).declarations()
     lengths = {each.name for each in declared if each.quantity == "length"}
@@ -67,11 +67,11 @@ def calibrated(saved: Settings, unit: str, factor: float) -> Settings:
     return saved.model_copy(update=update | {"unit": unit, "sampling": Sampling(spacing=spacing)})
 
 
-def in_unit_of(saved: Settings, image: Picture) -> Settings:
+def restore_unit(saved: Settings, image: Picture) -> Settings:
     """napari drops a layer's unit as it splits channels. The very same pixel size gives it back."""
     sizes = saved.sampling.spacing or ()
     lost = not saved.unit and set(sizes) != {1} and _same_pixels(sizes, image.long_spacing)
-    return calibrated(saved, image.unit, 1) if image.unit and lost else saved
+    return calibrate_settings(saved, image.unit, 1) if image.unit and lost else saved
 
 
 def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
@@ -87,7 +87,7 @@ def _is_other_channel(channel: int | str, saved: int | str | None, image: Pictur
         return False
 
 
-def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePlan, Notes]:
+def _rescale(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePlan, Notes]:
     """On other pixels, lengths keep their physical size and counts of pixels follow."""
     keeps_lengths = any(
         declared.name in plan.inherited and getattr(parameters, declared.name)
@@ -112,5 +112,5 @@ def _rescaled(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePl
 
 def _size(spacing: tuple[float, ...], unit: str | None) -> str:
     return " × ".join(
-        [*(with_unit(size, None) for size in spacing[:-1]), with_unit(spacing[-1], unit)]
+        [*(format_length(size, None) for size in spacing[:-1]), format_length(spacing[-1], unit)]
     )

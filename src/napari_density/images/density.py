@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, box_maximum, thinned
+from napari_density.images.filters import blur, box_maximum, thin
 from napari_density.images.learned.inputs import Grid
-from napari_density.images.pieces import connected_pieces, joined_over_passes, looked_up, spread
+from napari_density.images.pieces import find_pieces, join_over_passes, look_up, spread
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.scale import Scale
@@ -48,7 +48,7 @@ class PixelDensity(NamedTuple):
         return self._replace(foreground=self.foreground & block.inside)
 
 
-def method_for(
+def suit_method(
     method: Method, diameter: float, splitting: float, spacing: tuple[float, ...]
 ) -> Method:
     """The method with its unset parameters suited to objects. `spacing` is of the long axes."""
@@ -59,7 +59,7 @@ def method_for(
     return method.at_object_scale(Scale(radius, count, smallest))
 
 
-def weighted(
+def weigh_pixels(
     density: PixelDensity, diameter: float, spacing: tuple[float, ...], method: Method
 ) -> WeightedPixels:
     """Each foreground pixel is a point that weighs its depth.
@@ -70,17 +70,19 @@ def weighted(
     weights = density.depth * density.foreground
     if method.has_lattice_path:
         return WeightedPixels(weights, spacing, method)
-    steps = _thinning(weights.shape, diameter, spacing)
-    weights = thinned(weights * (weights >= _FULLNESS), steps) * np.float32(np.prod(steps))
+    steps = _choose_thinning(weights.shape, diameter, spacing)
+    weights = thin(weights * (weights >= _FULLNESS), steps) * np.float32(np.prod(steps))
     spacing = tuple(size * step for size, step in zip(spacing, steps, strict=True))
     if method.takes_n_clusters:  # a gap in its scores would count clumps, not objects
-        smooth = blurred(weights, _RADIUS / 2 * diameter, spacing)
+        smooth = blur(weights, _RADIUS / 2 * diameter, spacing)
         peaks = (smooth >= box_maximum(smooth, _RADIUS * diameter, spacing)) & (weights > 0)
-        method = method.filled(n_clusters=max(1, connected_pieces(peaks)[0].max().item()))
+        method = method.filled(n_clusters=max(1, find_pieces(peaks)[0].max().item()))
     return WeightedPixels(weights, spacing, method)
 
 
-def _thinning(shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...]) -> list[int]:
+def _choose_thinning(
+    shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...]
+) -> list[int]:
     """Every how many pixels a method that searches for neighbours gets one, along each axis."""
     return [
         int(np.clip(round(diameter / size / _POINTS_ACROSS), 1, max(1, length // _POINTS_ACROSS)))
@@ -88,32 +90,32 @@ def _thinning(shape: tuple[int, ...], diameter: float, spacing: tuple[float, ...
     ]
 
 
-def outlined(
+def grow_objects(
     clusters: np.ndarray, density: PixelDensity, block: Block, options: ImageOptions, method: Method
 ) -> np.ndarray:
-    """The objects that grow from the clusters of the `weighted` pixels, which are used up."""
+    """The objects that grow from the clusters of the `weigh_pixels` pixels, which are used up."""
     labels = np.ascontiguousarray(clusters, np.int32)
     if labels.shape != block.shape:
         labels = np.zeros(block.shape, np.int32)
-        thinned(labels, _thinning(block.shape, options.width, block.spacing))[:] = clusters
+        thin(labels, _choose_thinning(block.shape, options.width, block.spacing))[:] = clusters
     spread(labels, density.foreground, density.depth)  # into what the method left as noise
     if method.given_n_clusters:
         return labels
-    pieces, sizes = connected_pieces(labels)
+    pieces, sizes = find_pieces(labels)
     prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
-    roots, summits = joined_over_passes(pieces, density.depth, prominence)
+    roots, summits = join_over_passes(pieces, density.depth, prominence)
     kept = summits >= density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
     smallest = max(1, pixels_in_ball(options.min_diameter or 0, block))
     kept &= np.bincount(roots, sizes, len(roots)) >= smallest
-    return looked_up((np.cumsum(kept) * kept)[roots], pieces)
+    return look_up((np.cumsum(kept) * kept)[roots], pieces)
 
 
-def objects_of(
+def find_objects(
     density: PixelDensity, block: Block, options: ImageOptions, method: Method
 ) -> np.ndarray:
     """The labels of a density that is at hand, whose numbers may have gaps."""
-    clusters = weighted(density, options.width, block.spacing, method).clusters()
-    return outlined(clusters, density, block, options, method)
+    clusters = weigh_pixels(density, options.width, block.spacing, method).clusters()
+    return grow_objects(clusters, density, block, options, method)
 
 
 def pixels_in_ball(diameter: float, block: Block) -> float:
@@ -124,7 +126,7 @@ def pixels_in_ball(diameter: float, block: Block) -> float:
     return np.pi / 4 * across[1] * across[2] if block.shape[1] > 1 else across[2]
 
 
-def from_three_sides(
+def find_from_three_sides(
     block: Block, diameter: float, find: Callable[[Block], PixelDensity]
 ) -> PixelDensity:
     """A stack that is thicker than its objects is cut along each axis, and the answers averaged.

@@ -16,7 +16,7 @@ import numpy as np
 from napari_density.images.job import ImageJob
 from napari_density.images.measuring.tables import Measured
 from napari_density.images.measuring.windows import LabelledImage
-from napari_density.images.stitching import renamed
+from napari_density.images.stitching import rename_pieces
 from napari_density.images.tiling import SIDE_MULTIPLE, Tile, Tiling, labels_fit_in_memory
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report
@@ -27,7 +27,7 @@ _COARSEST_SIDE = 1024
 _TABLE, _SPOTS, _NUCLEI = "table.csv", "spots.csv", "nuclei.ome.zarr"
 
 
-def beside(output: FilePath, ending: str) -> Path:
+def name_beside(output: FilePath, ending: str) -> Path:
     """NAME_ending, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
     path = Path(output)
     name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
@@ -64,7 +64,7 @@ class Destination(ABC):
 
 
 @contextmanager
-def destination_for(
+def open_destination(
     job: ImageJob, tiling: Tiling, output: FilePath | None, overwrite: bool
 ) -> Iterator[Destination]:
     """Memory, where the labels fit and no `output` is named. Without one, a store is temporary."""
@@ -73,8 +73,8 @@ def destination_for(
         return
     scratch = None if output else _Scratch()
     path = full_path(output or Path(scratch.name if scratch else "", "labels.ome.zarr"))
-    stores = [path] if job.options.nuclei is None else [path, beside(path, _NUCLEI)]
-    tables = {beside(path, _TABLE): OF_IMAGE, beside(path, _SPOTS): ""}
+    stores = [path] if job.options.nuclei is None else [path, name_beside(path, _NUCLEI)]
+    tables = {name_beside(path, _TABLE): OF_IMAGE, name_beside(path, _SPOTS): ""}
     with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
         yield InStore(job, tiling, stores, drafts[: len(stores)], scratch)
 
@@ -89,7 +89,7 @@ class InMemory(Destination):
             report()
             if np.any(own != np.arange(len(own))):
                 core = self.pieces[tile.frame][tile.core]
-                core[:] = renamed(core, own)
+                core[:] = rename_pieces(core, own)
         self._parts = _parts(self.pieces, with_nuclei=self.job.options.nuclei is not None)
         return self._labelled_image(*(Picture(part, "TZYX") for part in self._parts))
 
@@ -154,7 +154,7 @@ class InStore(Destination):
 
         for ending, table in ((_TABLE, measured.table), (_SPOTS, measured.spots)):
             if table is not None:
-                write_csv(table, beside(self._drafts[0], ending))
+                write_csv(table, name_beside(self._drafts[0], ending))
 
     def arrays(self) -> tuple[list[Any], Any]:
         import dask.array as da
@@ -177,7 +177,7 @@ def _parts(signed: np.ndarray, *, with_nuclei: bool) -> list[np.ndarray]:
 def _write_tile(
     pieces: Any, stores: list[dict[int, Any]], axes: str, tile: Tile, ids: np.ndarray
 ) -> None:
-    parts = _parts(renamed(pieces[tile.frame, *tile.core], ids), with_nuclei=len(stores) > 1)
+    parts = _parts(rename_pieces(pieces[tile.frame, *tile.core], ids), with_nuclei=len(stores) > 1)
     depth, *across = tile.core
     for labels, levels in zip(parts, stores, strict=True):
         for step, level in levels.items():

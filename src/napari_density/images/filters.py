@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.lattice import convolved, gaussian_taps, nearest_sites
+from napari_density.neighbours.lattice import convolve, gaussian_taps, nearest_sites
 from napari_density.neighbours.threads import run_chunks
 
 IN_PLANE = np.inf, 1.0, 1.0
@@ -13,10 +13,10 @@ IN_PLANE = np.inf, 1.0, 1.0
 _COLUMNS = 256  # a strip this wide stays in the cache
 
 
-def blurred(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
+def blur(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
     """A Gaussian blur, with the image mirrored at its edges."""
     taps = [gaussian_taps(sigma / s, n) for s, n in zip(spacing, values.shape, strict=True)]
-    return convolved(values, [t / (2 * t.sum() - 1) for t in taps], mirror=True)
+    return convolve(values, [t / (2 * t.sum() - 1) for t in taps], mirror=True)
 
 
 def curvatures(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +101,7 @@ def _maximum_along_rows(start: int, stop: int, rows: np.ndarray, reach: int) -> 
         _larger(line, line[window - covered :], width, row)
 
 
-def despeckled(values: np.ndarray) -> np.ndarray:
+def despeckle(values: np.ndarray) -> np.ndarray:
     """Without hot and dead pixels, alone or in pairs."""
     if min(values.shape[1:]) < 3:
         return values
@@ -126,11 +126,11 @@ def _clip_to_neighbours(start: int, stop: int, padded: np.ndarray, out: np.ndarr
             target[x] = min(max(row[x + 1], low), high)
 
 
-def thinned(values: np.ndarray, steps: Sequence[int]) -> np.ndarray:
+def thin(values: np.ndarray, steps: Sequence[int]) -> np.ndarray:
     return values[:: steps[0], :: steps[1], :: steps[2]]
 
 
-def enlarged(labels: np.ndarray, colours: np.ndarray, steps: Sequence[int]) -> np.ndarray:
+def enlarge(labels: np.ndarray, colours: np.ndarray, steps: Sequence[int]) -> np.ndarray:
     """The labels of a thinned lattice for all of `colours`, so that edges fall where they are."""
     if max(steps) == 1:
         return labels

@@ -16,14 +16,14 @@ IMAGE_KEYWORDS = "axes", "spacing", "unit"
 """The keywords that say how an image is read, and that a `Picture` then holds."""
 
 
-def image_from(image: Any, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
+def load_image(image: Any, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
     """An array, a `Picture` or the path of a file as a checked image."""
     if isinstance(image, str | PathLike):
         image = read_image(image, axes=axes)
-    return _without_alpha(as_picture(image, axes, spacing, unit))
+    return _drop_alpha(as_picture(image, axes, spacing, unit))
 
 
-def _without_alpha(image: Picture) -> Picture:
+def _drop_alpha(image: Picture) -> Picture:
     """A sample after grey or RGB that is the same everywhere is no channel."""
     axis = image.axes.find("S")
     if axis < 0 or image.data.shape[axis] not in (2, 4):
@@ -54,7 +54,7 @@ def read_labels(labels: object) -> Any:
     return array
 
 
-def as_mask(mask: object, image: Picture) -> Picture | None:
+def lay_mask(mask: object, image: Picture) -> Picture | None:
     return None if mask is None else image.lay(read_labels(mask), "mask", is_mask=True)
 
 

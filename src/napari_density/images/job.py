@@ -6,8 +6,8 @@ from math import prod
 from typing import Any
 
 from napari_density.images.block import axis_order
-from napari_density.images.carry_over import plan_for
-from napari_density.images.inputs import as_mask, channel_number, image_from
+from napari_density.images.carry_over import plan_image
+from napari_density.images.inputs import channel_number, lay_mask, load_image
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
 from napari_density.methods.base import Method
@@ -18,9 +18,9 @@ from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing, Window, nuclear_channel
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
-from napari_density.model.units import with_unit
+from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath
-from napari_density.running.plan import Plan, in_words
+from napari_density.running.plan import Plan, describe_parameters
 
 _LEAST_DIAMETER = 0.05  # pixels
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
@@ -51,10 +51,10 @@ class ImageJob:
     def chosen(self) -> str:
         """The main option and the method's parameters, in words."""
         diameter, unit = self.options.diameter, self.image.unit or "px"
-        sized = f"diameter {with_unit(diameter, unit)}" if diameter else ""
+        sized = f"diameter {format_length(diameter, unit)}" if diameter else ""
         if self.target.labels_rows:
             sized = f"colour radius {self.options.colour_radius:g}"
-        return ", ".join(filter(None, [sized, in_words(self.method, unit)]))
+        return ", ".join(filter(None, [sized, describe_parameters(self.method, unit)]))
 
     def options_for(self, frame: int) -> ImageOptions:
         """The options with the levels of one frame."""
@@ -88,17 +88,17 @@ def prepare(
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
     is_described = axes or spacing is not None or isinstance(image, Picture)
-    image = image_from(image, axes, spacing, unit)
-    region = as_mask(mask, image)
-    plan, notes = plan_for(image, method, given, settings)
+    image = load_image(image, axes, spacing, unit)
+    region = lay_mask(mask, image)
+    plan, notes = plan_image(image, method, given, settings)
     if by_name := _nuclear_choice(image, plan):
-        plan, _ = plan_for(image, method, given | by_name, settings)
+        plan, _ = plan_image(image, method, given | by_name, settings)
         notes += (f"The nuclei were taken from the channel {next(iter(by_name.values()))}.",)
     target = TARGETS[plan.options.find]
     if given.get("nuclei") is not None and "nuclei" not in target.own_options:
         raise InputError('Only whole cells have a channel of nuclei. Add find="cells".')
     _check_diameters(plan.options, image)
-    notes += _unheeded(given, plan.options, target)
+    notes += _note_unheeded(given, plan.options, target)
     if not (is_described or image.unit) and (planes := image.shape_zyx[0]) > 1:
         notes += (
             f"The {planes} planes were taken for depth, one pixel apart. Name the axes if they are "
@@ -125,7 +125,7 @@ def prepare(
         sample = Sample(image, region, range(image.n_frames), own_extent)
         found, remarks, is_unclear = target.estimate(sample, options)
         if is_unclear and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
-            frozen = plan_for(image, plan.method, given, plan.saved.reusing("all"))[0].options
+            frozen = plan_image(image, plan.method, given, plan.saved.reusing("all"))[0].options
             if frozen.contrast and frozen.contrast != found.contrast:
                 found = found.replace(**{name: getattr(frozen, name) for name in _LEVELS})
                 remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
@@ -142,12 +142,12 @@ def _check_diameters(options: ImageOptions, image: Picture) -> None:
         if (diameter := getattr(options, name)) and diameter < _LEAST_DIAMETER * pixel:
             unit = image.unit or "px"
             raise InputError(
-                f"{name} is {with_unit(diameter, unit)}, far below one pixel of "
-                f"{with_unit(pixel, unit)}. Give it in the image's unit, or leave it unset."
+                f"{name} is {format_length(diameter, unit)}, far below one pixel of "
+                f"{format_length(pixel, unit)}. Give it in the image's unit, or leave it unset."
             )
 
 
-def _unheeded(given: dict[str, Any], options: ImageOptions, target: Target) -> tuple[str, ...]:
+def _note_unheeded(given: dict[str, Any], options: ImageOptions, target: Target) -> tuple[str, ...]:
     """A note on the arguments that belong to another target."""
     of_others, default = TARGET_OPTIONS - target.own_options, ImageOptions()
     names = [n for n in given if n in of_others and given[n] not in (None, getattr(default, n))]

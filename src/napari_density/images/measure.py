@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images.inputs import as_mask, image_from, infer_axes, read_labels
+from napari_density.images.inputs import infer_axes, lay_mask, load_image, read_labels
 from napari_density.images.measuring.spots import take_given_spots
 from napari_density.images.measuring.tables import measure_labels
 from napari_density.images.measuring.windows import LabelledImage
@@ -20,7 +20,7 @@ from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, aside, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.running.plan import as_settings
+from napari_density.running.plan import load_settings
 
 WAS_MASK = "The labels are a mask, so each of its separate parts is one object."
 
@@ -88,12 +88,12 @@ def measure(
     if isinstance(labels, ImageResult):
         nuclei = labels.nuclei if nuclei is None else nuclei
     array = read_labels(labels)
-    image = _image_under(labels, array.shape, image, axes, spacing, unit)
+    image = _load_image_under(labels, array.shape, image, axes, spacing, unit)
     given_spots = take_given_spots(options)
-    saved = None if settings is None else as_settings(settings)
+    saved = None if settings is None else load_settings(settings)
     asked = _options(options, saved, image.unit)
     placed = image.lay(array, "labels")
-    region = as_mask(mask, image)
+    region = lay_mask(mask, image)
     cores = None if nuclei is None else image.lay(read_labels(nuclei), "nuclei")
     labelled = LabelledImage(image, placed, region, cores)
     with reporting(progress):
@@ -127,11 +127,11 @@ def measure(
     )
 
 
-def remeasured(result: ImageResult, labels: Any, image: Picture, mask: Any = None) -> ImageResult:
+def remeasure(result: ImageResult, labels: Any, image: Picture, mask: Any = None) -> ImageResult:
     """The result after its labels were edited. Its spots stay, and go to the new objects."""
     placed = image.lay(labels, "labels")
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
-    labelled = LabelledImage(image, placed, as_mask(mask, image), nuclei)
+    labelled = LabelledImage(image, placed, lay_mask(mask, image), nuclei)
     measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
     fields = measured._replace(invalid=result.invalid, nuclei=result.nuclei).fields()
     return replace(result, labels=placed.data, pyramid=(), **fields)
@@ -154,12 +154,12 @@ def _usual_width(labelled: LabelledImage) -> float | None:
     return float(np.median(sides)) if sides.size else None
 
 
-def _image_under(
+def _load_image_under(
     labels: Any, shape: tuple[int, ...], image: Any, axes: str | None, spacing: Spacing, unit: Any
 ) -> Picture:
     """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
     if isinstance(image, str | PathLike | Picture):
-        return image_from(image, axes, spacing, unit)
+        return load_image(image, axes, spacing, unit)
     known = "ZYX"[-len(shape) :] if len(shape) in (2, 3) else ""
     if isinstance(labels, ImageResult):
         known = labels.axes
@@ -167,4 +167,4 @@ def _image_under(
             spacing, unit = labels.spacing, labels.unit
     if known and not axes:
         axes = infer_axes(np.shape(image), shape, known) or None
-    return image_from(image, axes, spacing, unit)
+    return load_image(image, axes, spacing, unit)

@@ -27,7 +27,7 @@ class OverlayView(NamedTuple):
     caption: str
 
 
-def telling_view(image: Picture, labels: Any) -> OverlayView:
+def choose_view(image: Picture, labels: Any) -> OverlayView:
     """The first frame's plane with most objects; of a huge plane, its middle."""
     depth, *sides = image.shape_zyx
     plane = depth // 2
@@ -45,7 +45,7 @@ def telling_view(image: Picture, labels: Any) -> OverlayView:
     return OverlayView(0, window, ", ".join(filter(None, remarks)))
 
 
-def outlined(
+def draw_outlines(
     image: Picture,
     labels: Any,
     view: OverlayView,
@@ -70,7 +70,7 @@ def outlined(
     )
     ids, values = ids[rows][:, columns], image.read(view.frame, view.window)[:, 0]
     values = values if channel is None else values[[channel]]
-    colours = _as_rgb(values[:, rows][:, :, columns], image.is_rgb and channel is None)
+    colours = _mix_to_rgb(values[:, rows][:, :, columns], image.is_rgb and channel is None)
     width = 2 if zoom >= (0.75 if tint else 2) else 1  # a tinted view is shown small
     around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
     for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
@@ -101,8 +101,8 @@ def overlay_image(
     image: Picture, labels: Any, caption: str, spots: Any = None, channel: int | None = None
 ) -> Image.Image:
     """The outlined image, or one `channel` of it, above a line with `caption` and a scale bar."""
-    view = telling_view(image, labels)
-    pixels = outlined(image, labels, view, spots=spots, channel=channel)
+    view = choose_view(image, labels)
+    pixels = draw_outlines(image, labels, view, spots=spots, channel=channel)
     height, width = pixels.shape[:2]
     sheet = Image.new("RGB", (max(width, _SIDES[0]), height + _FOOTER))
     sheet.paste(Image.fromarray(pixels))
@@ -121,19 +121,19 @@ def overlay_image(
     return sheet
 
 
-def _as_rgb(channels: np.ndarray, is_rgb: bool) -> np.ndarray:
+def _mix_to_rgb(channels: np.ndarray, is_rgb: bool) -> np.ndarray:
     if is_rgb and channels.dtype == np.uint8:
         return np.moveaxis(channels, 0, -1)
     if is_rgb:
-        mixed = np.moveaxis(_stretched(channels), 0, -1)
+        mixed = np.moveaxis(_stretch(channels), 0, -1)
     else:
         tints = np.ones((1, 3), np.float32) if len(channels) == 1 else CHANNEL_COLOURS
         layers = zip(channels, tints, strict=False)
-        mixed = np.sum([_stretched(channel)[..., None] * tint for channel, tint in layers], axis=0)
+        mixed = np.sum([_stretch(channel)[..., None] * tint for channel, tint in layers], axis=0)
     return (np.minimum(mixed, 1) * 255).astype(np.uint8)
 
 
-def _stretched(values: np.ndarray) -> np.ndarray:
+def _stretch(values: np.ndarray) -> np.ndarray:
     """From 0 to 1, with a few outlying pixels clipped."""
     sample = values.ravel()[:: 1 + values.size // _CONTRAST_SAMPLE].astype(float)
     sample = sample[np.isfinite(sample)]

@@ -7,7 +7,7 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_both, run_chunks, run_in_order
 
 
-def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A label for each piece whose pixels share faces and a label, from 1 in row order; and the
     number of pixels in each, with 0 for the background."""
     labels = np.ascontiguousarray(labels, np.int32)
@@ -17,7 +17,7 @@ def connected_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     run_in_order(_unite_runs, labels[..., 0].size, labels, runs, count, parent, lengths)
     parent, lengths = flatten(parent[: count[0]]), lengths[: count[0]]
     number = (np.cumsum(parent == np.arange(count[0]), dtype=np.int32) - 1)[parent]
-    return looked_up(number, runs), np.bincount(number, lengths)
+    return look_up(number, runs), np.bincount(number, lengths)
 
 
 @kernel
@@ -53,7 +53,7 @@ def _unite_runs(
             left = right
 
 
-def looked_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def look_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`table[labels]` for whole numbers, without NumPy's copy of the labels in 64 bits."""
     out = np.empty(labels.shape, np.int32)
     flat = np.ascontiguousarray(labels, np.int32).ravel()
@@ -84,10 +84,10 @@ def _raise_to(labels: np.ndarray, values: np.ndarray, largest: np.ndarray) -> No
             largest[labels[pixel]] = values[pixel]
 
 
-def renumbered(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
+def renumber(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """The labels that `keep` allows, from 1 in their present order."""
     keep = np.append(False, keep[1:])
-    return looked_up(np.cumsum(keep) * keep, labels)
+    return look_up(np.cumsum(keep) * keep, labels)
 
 
 def spread(labels: np.ndarray, mask: np.ndarray, height: np.ndarray) -> None:
@@ -134,7 +134,7 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(before), np.concatenate(after)
 
 
-def joined_over_passes(
+def join_over_passes(
     labels: np.ndarray, height: np.ndarray, prominence: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Unite neighbours unless both summits rise `prominence` above the pass between them.

@@ -87,7 +87,7 @@ class Sample:
             for index, part in enumerate(parts):
                 report(index / len(parts))
                 liveliness[index] = _liveliness(Block.read(self.image, self.mask, *part))
-            parts = [parts[index] for index in _telling(liveliness)]
+            parts = [parts[index] for index in _pick_telling(liveliness)]
         return [Block.read(self.image, self.mask, *part) for part in parts]
 
 
@@ -125,7 +125,7 @@ def _differs(values: np.ndarray, fill: Any) -> np.ndarray:
     return (~np.isnan(values) if np.isnan(fill) else values != fill).any(axis=0)
 
 
-def _telling(liveliness: np.ndarray) -> np.ndarray:
+def _pick_telling(liveliness: np.ndarray) -> np.ndarray:
     """A few parts from among the livelier. Blank glass says nothing, and the very liveliest parts
     are apt to hold dirt, but they are all there is where the others are alike."""
     ranked = np.argsort(liveliness, kind="stable")

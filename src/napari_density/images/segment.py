@@ -11,10 +11,14 @@ import numpy as np
 import pandas as pd
 
 from napari_density.images.block import Block
-from napari_density.images.destinations import InMemory, destination_for
+from napari_density.images.destinations import InMemory, open_destination
 from napari_density.images.inputs import channel_number
 from napari_density.images.job import ImageJob, prepare, require_whole_frame
-from napari_density.images.measuring.spots import as_spot_table, given_spot_table, take_given_spots
+from napari_density.images.measuring.spots import (
+    given_spot_table,
+    make_spot_table,
+    take_given_spots,
+)
 from napari_density.images.measuring.tables import check_gates, measure_labels
 from napari_density.images.stitching import label_tiles, stitch
 from napari_density.images.targets import TARGETS
@@ -111,7 +115,7 @@ def segment(
             spots = spot_table(job.image, job.mask, job.options, given_spots, width, tile_size)
         check_gates(job.image, job.options, spots, with_nuclei=job.options.nuclei is not None)
 
-        with destination_for(job, tiling, output, overwrite) as destination:
+        with open_destination(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):
                 tiles = label_tiles(job, tiling, destination.pieces, destination.client)
             with stage("Writing labels", 0.85, 0.9):
@@ -161,7 +165,7 @@ def spot_table(
         mask=mask and mask.data,
         tile_size=tile_size,
     )
-    return as_spot_table(found.table, number)
+    return make_spot_table(found.table, number)
 
 
 def estimate_settings(
@@ -203,7 +207,7 @@ def margin(settings: Settings) -> float:
     return TARGETS[options.find].margin(options, method, (spacing[-1:] * 2 + spacing)[-3:])
 
 
-def weighted_pixels(
+def weigh_image(
     image: Any,
     method: Method | str | None = None,
     *,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, despeckled
+from napari_density.images.filters import blur, despeckle
 from napari_density.images.learned.inputs import checkerboard, is_flat, optical_density
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
@@ -59,7 +59,7 @@ def appearance_of(block: Block, options: ImageOptions) -> Appearance:
     )
 
 
-def pooled(
+def pool_values(
     arrays: list[np.ndarray], usable: Sequence[np.ndarray | None], about: int = _MOST_VALUES
 ) -> np.ndarray:
     """The usable values of several arrays, thinned evenly to a number that sorts quickly."""
@@ -81,7 +81,7 @@ def value_range(blocks: list[Block], channels: Sequence[int]) -> tuple[float, fl
         ends = []
         for channel in channels:
             arrays = [block.values[channel] for block in blocks]
-            values = pooled(arrays, where, _MOST_VALUES if share else 2**62)
+            values = pool_values(arrays, where, _MOST_VALUES if share else 2**62)
             if len(values):
                 ranks = [rank := int(share * len(values)), len(values) - 1 - rank]
                 ends.append(np.partition(values, ranks)[ranks].astype(float))
@@ -90,7 +90,7 @@ def value_range(blocks: list[Block], channels: Sequence[int]) -> tuple[float, fl
     return None
 
 
-def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
+def fill_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
     """With black and white set; None if the image is even."""
     black, white = options.black, options.white
     if black is None or white is None:
@@ -102,7 +102,7 @@ def with_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | Non
     return options.replace(black=black, white=white)
 
 
-def normalised(block: Block, appearance: Appearance) -> np.ndarray:
+def normalise(block: Block, appearance: Appearance) -> np.ndarray:
     """The channels with black at 0 and white at 1. An invalid pixel copies its nearest."""
     channels = block.values[list(appearance.channels)]
     if (valid := block.valid()) is not None:
@@ -126,34 +126,34 @@ def signal_of(block: Block, appearance: Appearance) -> np.ndarray:
     """With the axes C, Z, Y and X: the brightness or one stain's amount, or for any stain the
     optical density in each colour."""
     if appearance.stain in _UNMIXING:
-        light = normalised(block, appearance._replace(black=0.0, white=appearance.white or 1.0))
+        light = normalise(block, appearance._replace(black=0.0, white=appearance.white or 1.0))
         unmixing = _UNMIXING[appearance.stain].astype(np.float32)
         signal = np.einsum("c,c...", unmixing, optical_density(light))[None]
     elif appearance.stain == "any":
-        light = normalised(block, appearance)
+        light = normalise(block, appearance)
         signal = optical_density(light if appearance.is_dark else 1 - light)
     else:
-        signal = normalised(block, appearance)
+        signal = normalise(block, appearance)
         signal = (
             signal.mean(0, float, keepdims=True).astype(np.float32) if len(signal) > 1 else signal
         )
         signal = 1 - signal if appearance.is_dark else signal
     if appearance.smoothing:
-        return np.stack([blurred(each, appearance.smoothing, block.spacing) for each in signal])
+        return np.stack([blur(each, appearance.smoothing, block.spacing) for each in signal])
     return signal
 
 
 def pixel_noise(signals: list[np.ndarray], usable: list[np.ndarray | None]) -> float:
     """The standard deviation of the noise, were it white. Edges and hot pixels hardly count."""
-    differences = pooled([checkerboard(signal) for signal in signals], usable)
+    differences = pool_values([checkerboard(signal) for signal in signals], usable)
     if not len(differences):
         return 0.0
     if limit := np.quantile(differences, _HOT_QUANTILE):
         return _DEVIATION_PER_DIFFERENCE * _rms(np.minimum(differences, limit))
     # Most pixels are equal: there is no noise, or it comes as single counts.
-    calm = [despeckled(signal) for signal in signals]
+    calm = [despeckle(signal) for signal in signals]
     span = max(np.ptp(signal) for signal in calm)
-    specks = pooled([s - c for s, c in zip(signals, calm, strict=True)], usable)
+    specks = pool_values([s - c for s, c in zip(signals, calm, strict=True)], usable)
     return _rms(np.clip(specks, -span, span))
 
 

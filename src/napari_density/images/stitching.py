@@ -9,7 +9,7 @@ import numpy as np
 from napari_density.images.block import Block
 from napari_density.images.job import ImageJob
 from napari_density.images.measuring.groups import ids_in
-from napari_density.images.pieces import labels_on_border, renumbered
+from napari_density.images.pieces import labels_on_border, renumber
 from napari_density.images.targets import TARGETS
 from napari_density.images.tiling import Tile, Tiling
 from napari_density.methods.base import Method
@@ -57,7 +57,7 @@ def label_tile(
 ) -> tuple[np.ndarray, Pieces]:
     """The labels of a tile's core, from the `block` around it in a frame of `shape`.
 
-    Here and in `renamed`, the pixels of a cell's nucleus hold minus the cell's label.
+    Here and in `rename_pieces`, the pixels of a cell's nucleus hold minus the cell's label.
     """
     sides = [cut.stop - cut.start for cut in tile.padded]
     core = tuple(
@@ -72,15 +72,15 @@ def label_tile(
         )
         for k in (1, 2)
     )
-    seen = _within(block, trusted, sides) if link and tile.core != tile.padded else block
-    around = _on_data(seen, tile.extent, options, method).reshape(sides)
+    seen = _confine(block, trusted, sides) if link and tile.core != tile.padded else block
+    around = _label_data(seen, tile.extent, options, method).reshape(sides)
     is_marked = around < 0
     np.abs(around, out=around)
     is_kept = np.zeros(around.max() + 1, bool)
     is_kept[ids_in(around[core])] = True
     if link:
         is_kept[ids_in(around[near] * is_marked[near])] = True
-    around = around if is_kept[1:].all() else renumbered(around, is_kept)
+    around = around if is_kept[1:].all() else renumber(around, is_kept)
     labels = around[core]
 
     origin = tuple(cut.start for cut in tile.core)
@@ -115,14 +115,14 @@ def label_tile(
     return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
 
 
-def _within(block: Block, window: Window, sides: list[int]) -> Block:
+def _confine(block: Block, window: Window, sides: list[int]) -> Block:
     """A tile's rim is blurred with its mirror image, and would make links that are not there."""
     inside = np.zeros(sides, bool)
     inside[window] = True if block.inside is None else block.inside.reshape(sides)[window]
     return replace(block, inside=inside.reshape(block.shape))
 
 
-def _on_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:
+def _label_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:
     """The labels of the part of a block that lies within the `extent` of the image's data."""
     window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
     part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
@@ -136,7 +136,7 @@ def _on_data(block: Block, extent: Window, options: ImageOptions, method: Method
     return labels if valid is None else labels * valid
 
 
-def renamed(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
+def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """A tile's pieces under their final labels."""
     return np.concatenate([ids, -ids[:0:-1]])[pieces]
 

@@ -13,7 +13,7 @@ from napari_density.images.files import IMAGE_SUFFIXES, is_image, read_image
 from napari_density.images.files.labels import id_type, write_label_tiff
 from napari_density.images.files.reading import read_channels, read_stored
 from napari_density.images.files.stored import is_large
-from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, image_from, infer_axes
+from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, infer_axes, load_image
 from napari_density.images.measure import measure
 from napari_density.images.measuring.spots import take_given_spots
 from napari_density.images.outlines import save_outlines
@@ -58,7 +58,7 @@ class ImageTask(Task[Picture]):
             image = read_channels(source.channels, axes, source.series)
         else:
             image = read_image(source.path, axes=axes, series=source.series)
-        return image_from(image, None, spacing, unit)
+        return load_image(image, None, spacing, unit)
 
     def is_large(self, data: Picture, source: Input) -> bool:
         return source.path.is_dir() or is_large(data.data)
@@ -74,7 +74,7 @@ class ImageTask(Task[Picture]):
                 f"An image of shape {np.shape(data)} does not go with labels of shape "
                 f"{result.labels.shape}. Give the image that was segmented."
             )
-        return image_from(data, axes, result.spacing, result.unit)
+        return load_image(data, axes, result.spacing, result.unit)
 
     def measure_again(
         self, labels: np.ndarray, image: Picture, keywords: Keywords, outputs: Outputs

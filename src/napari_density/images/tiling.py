@@ -60,18 +60,18 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
             raise InputError(f"{reason} Leave out tile_size, or {LOCAL_WORK}")
         sides = shape
     elif tile_size:
-        sides = _aligned((tile_size,) * 3, shape)
+        sides = _align((tile_size,) * 3, shape)
     else:
         wide = prod(min(n, max(1, _HALOS_ACROSS * h)) for n, h in zip(shape, halo, strict=True))
         pixels = max(_TILE_PIXELS, wide)
         small = prod(shape) <= max(_LARGEST_WHOLE, pixels)
-        sides = shape if small else _aligned(box_shape(image, pixels), shape)
+        sides = shape if small else _align(box_shape(image, pixels), shape)
         while (
             bytes_for(image, job.target, job.method, padded(sides)) > budget
             and pixels > _TILE_PIXELS / 64
         ):
             pixels //= 2
-            sides = _aligned(box_shape(image, pixels), shape)
+            sides = _align(box_shape(image, pixels), shape)
     needed = bytes_for(image, job.target, job.method, padded(sides))
     require_memory(
         needed,
@@ -96,7 +96,7 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     return Tiling(tiles, sides, max(1, int(budget // needed)))
 
 
-def _aligned(sides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+def _align(sides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
     """Sides that cut each axis into even parts, no longer than asked but for the alignment."""
     even = [ceil(n / ceil(n / side)) for side, n in zip(sides, shape, strict=True)]
     return (even[0], *(ceil(side / SIDE_MULTIPLE) * SIDE_MULTIPLE for side in even[1:]))

@@ -55,13 +55,13 @@ def append_csv(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
 def _lines(columns: list[pa.Array]) -> memoryview:
     """The bytes of some rows. Arrow keeps an array's strings end to end, as the file wants them."""
     *cells, last = map(_written, columns)
-    lines = _joined(*cells, _joined(last, "\n"), between=",")
+    lines = _join(*cells, _join(last, "\n"), between=",")
     lines = lines.combine_chunks() if isinstance(lines, pa.ChunkedArray) else lines
     _, offsets, content = lines.buffers()
     return memoryview(content)[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
 
-def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
     """Row by row. An empty cell adds nothing."""
     texts = (
         pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
@@ -92,9 +92,9 @@ def _inert(text: pa.Array) -> pa.Array:
     matches = pc.match_substring_regex
     if pc.any(risky := matches(text, _FORMULA)).as_py():
         risky = pc.and_not(risky, matches(text, _SIGNED_NUMBER))
-        text = pc.if_else(risky, _joined("'", text), text)
+        text = pc.if_else(risky, _join("'", text), text)
     if pc.any(needs_quotes := matches(text, '[",\r\n]')).as_py():
-        quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+        quoted = _join('"', pc.replace_substring(text, '"', '""'), '"')
         text = pc.if_else(needs_quotes, quoted, text)
     return text
 
@@ -109,7 +109,7 @@ def _written(cells: pa.Array) -> pa.Array:
     # ThunderSTORM reads an exponent only after a capital E, and without a plus sign.
     text = pc.replace_substring(pc.replace_substring(text, "e+", "E"), "e", "E")
     whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-    return pc.if_else(whole, _joined(text, ".0"), text)
+    return pc.if_else(whole, _join(text, ".0"), text)
 
 
 def export_table(result: Result, table: pd.DataFrame | None = None) -> pd.DataFrame:

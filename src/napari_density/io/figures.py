@@ -104,12 +104,12 @@ def headline(figure: Figure, theme: Theme, text: str) -> None:
     figure.suptitle(text, wrap=True, **theme.font(fontsize=FONT_SIZE + 1.5))
 
 
-def titled(name: str, unit: str | None) -> str:
+def add_unit(name: str, unit: str | None) -> str:
     """An axis title with its unit."""
     return f"{name} ({unit})" if unit else name
 
 
-def plain_log_ticks(axis: Any) -> None:
+def set_plain_log_ticks(axis: Any) -> None:
     """Write 20 and 50 on a logarithmic axis, not powers of ten."""
     from matplotlib.ticker import LogLocator, NullFormatter
 

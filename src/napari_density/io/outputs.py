@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, in_order
+from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, sort_endings
 from napari_density.model.errors import InputError
 from napari_density.model.settings import UNRECORDED, Settings, package_version
 from napari_density.model.whole_files import (
@@ -70,7 +70,7 @@ class Outputs:
         """Stop if files of these endings and kinds would lose any that are not from `origin`."""
         others = set() if overwrite else set(self.receipt.get("files", ()))
         own = [] if overwrite else self.endings_from(origin)
-        for ending in in_order((others | kinds.keys()).difference(own)):
+        for ending in sort_endings((others | kinds.keys()).difference(own)):
             refuse_loss(self.path(ending), overwrite, kinds.get(ending, ""))
 
     @contextmanager
@@ -84,7 +84,7 @@ class Outputs:
         with drafting_in(self.folder, self.name) as draft:
             yield draft.folder
             draft.require_own()
-            made = {ending: draft.folder / ending for ending in drafted_endings(draft.folder)}
+            made = {ending: draft.folder / ending for ending in list_drafts(draft.folder)}
             earlier = self.receipt
             old = {ending for ending in earlier.get("files", ()) if self.path(ending).exists()}
             kept = {e for e in old if self.is_edited(e) or find_input(self.path(e))}
@@ -95,14 +95,14 @@ class Outputs:
                 self.refuse_loss(dict.fromkeys(made, ""), origin, overwrite)
                 kept |= old - made.keys()
             own = {ending: path for ending, path in made.items() if ending not in kept}
-            listed = in_order({*own} if overwrite else {*own, *kept})
+            listed = sort_endings({*own} if overwrite else {*own, *kept})
             known = {"origin": origin, "version": package_version(), **record}
             for key, describe in ("files", stamp), ("digests", content_digest):
                 before = earlier.get(key, {})
                 known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
             (receipt := draft.folder / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
-            moves = {self.path(e): own.get(e) for e in in_order((old | own.keys()) - kept)}
+            moves = {self.path(e): own.get(e) for e in sort_endings((old | own.keys()) - kept)}
             publish(draft, {receipt_path(self.folder, self.name): receipt} | moves, self.name)
 
 
@@ -126,9 +126,9 @@ def publish(draft: Draft, moves: Mapping[Path, Path | None], name: str) -> None:
     replace_together(moves, draft.folder.parents[1] / f"earlier-{short_name(name)}")
 
 
-def drafted_endings(drafts: Path) -> list[str]:
+def list_drafts(drafts: Path) -> list[str]:
     """The files of a draft, the settings last."""
-    return in_order({path.name for path in drafts.iterdir() if not path.name.startswith(".")})
+    return sort_endings({path.name for path in drafts.iterdir() if not path.name.startswith(".")})
 
 
 def receipt_path(folder: Path, name: str) -> Path:

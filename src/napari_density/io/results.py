@@ -25,7 +25,7 @@ def outline_endings(kinds: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(ending for kind, ending in OUTLINES.items() if kind in kinds)
 
 
-def in_order(endings: set[str]) -> list[str]:
+def sort_endings(endings: set[str]) -> list[str]:
     """The order in which files appear: the labels first, and the settings last."""
     order = [*LEADING, *sorted(endings - {*LEADING, TABLE, SETTINGS}), TABLE, SETTINGS]
     return [ending for ending in order if ending in endings]

@@ -3,7 +3,7 @@
 import numpy as np
 from napari.components import ViewerModel
 
-from napari_density.images.measure import remeasured
+from napari_density.images.measure import remeasure
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import OutputLayers
 from napari_density.model.image_result import ImageResult
@@ -27,4 +27,4 @@ def edited_labels(
 
 def with_labels(source: ImageSource, result: ImageResult, labels: np.ndarray) -> ImageResult:
     image, where = source.arguments()
-    return remeasured(result, labels, image, where.get("mask"))
+    return remeasure(result, labels, image, where.get("mask"))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from napari_density.batch.inputs import channel_in, find_inputs, stem
-from napari_density.images.carry_over import calibrated
+from napari_density.images.carry_over import calibrate_settings
 from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
-from napari_density.model.gates import renamed_channels
+from napari_density.model.gates import rename_channels
 from napari_density.model.picture import Picture
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
@@ -96,7 +96,7 @@ def _renamed(
             name = own.channel_names[asked] if isinstance(asked, int) else asked
             values[option] = (numbers or names).get(name, name)
     if gate := settings.requested.get("gate"):
-        values["gate"] = renamed_channels(gate, names)
+        values["gate"] = rename_channels(gate, names)
     return settings.with_values(values)
 
 
@@ -107,7 +107,9 @@ def _with_files_unit(
     if not whole.unit:
         return settings, {"spacing": own.spacing, "unit": own.unit}
     if not settings.unit:
-        settings = calibrated(settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1])
+        settings = calibrate_settings(
+            settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1]
+        )
     return settings, {}
 
 

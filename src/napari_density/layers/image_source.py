@@ -22,9 +22,9 @@ from napari_density.layers.source import Source
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE, Picture, as_picture
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import Task
-from napari_density.model.units import seconds_in, with_unit
+from napari_density.model.units import format_length, seconds_in
 
 _LARGEST_EAGER_MASK = 2**26
 
@@ -153,14 +153,14 @@ class ImageSource(Source):
         sizes = [image.spacing_zyx[axis] for axis in long]
         if self.unit or set(sizes) != {1}:
             distinct = sizes[:1] if len(set(sizes)) == 1 else sizes
-            size = " × ".join(with_unit(size, None) for size in distinct)
+            size = " × ".join(format_length(size, None) for size in distinct)
             parts[0] += (
                 f" of {size} {self.unit or 'units'}" + " (from the file)" * self.sized_by_file
             )
         if image.n_frames > 1:
-            parts.append(counted(image.n_frames, "frame"))
+            parts.append(format_count(image.n_frames, "frame"))
         if image.n_channels > 1:
-            parts.append("RGB" if "S" in image.axes else counted(image.n_channels, "channel"))
+            parts.append("RGB" if "S" in image.axes else format_count(image.n_channels, "channel"))
         return ", ".join(parts)
 
 

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from napari.utils.transforms import Affine, CompositeAffine
 from numpy.typing import ArrayLike
 
-from napari_density.model.units import canonical_unit, conversion, is_length, rounded
+from napari_density.model.units import canonical_unit, conversion, is_length, round_digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Place:
         )
         steps = replace(self, physical=unsheared).to_world((unit,) * self.ndim)[np.ix_(axes, axes)]
         across = np.abs(np.diag(np.linalg.qr(steps[:, ::-1], mode="r")))[::-1]
-        return np.array([rounded(size, 12) for size in across]), canonical_unit(unit)
+        return np.array([round_digits(size, 12) for size in across]), canonical_unit(unit)
 
 
 def transformed(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:

@@ -25,7 +25,7 @@ from napari_density.layers.regions import Marked
 from napari_density.layers.source import Source
 from napari_density.model.point_result import PointResult
 from napari_density.model.point_table import PointTable
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import Task
 from napari_density.model.units import is_length
 from napari_density.points.clustering import choose_point_settings, cluster
@@ -249,7 +249,7 @@ class PointSource(Source):
     def describe(self) -> str:
         known = [f"{role}s" for role in ("frame", "track", "channel") if self.has(role)]
         space = f"{len(self.spatial)}-D" + (f" in {self.unit}" if self.unit else "")
-        return ", ".join([counted(len(self.data), "point"), space, *known])
+        return ", ".join([format_count(len(self.data), "point"), space, *known])
 
 
 def _to_lengths(place: Place, spatial: list[int]) -> np.ndarray:

@@ -18,7 +18,7 @@ from napari_density.layers.point_source import PointSource
 from napari_density.layers.running import AnySource
 from napari_density.layers.view import View
 from napari_density.model.picture import SPACE, Picture
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import Settings
 from napari_density.points.clustering import cluster
 
@@ -99,7 +99,7 @@ class Previewer:
         start = dict(zip(SPACE, core[0], strict=True)) | {"T": frame}
         data, place = source.placed(labels, [start[axis] for axis in padded.axes])
         partial = image.shape_zyx != tuple(high - low)
-        found = counted(len(ids_in(labels)), job.target.noun)
+        found = format_count(len(ids_in(labels)), job.target.noun)
         rough = partial and bool(job.target.why_whole(job.options, job.method))
         summary = _summary(found, job.chosen, rough, cut_down)
         layer = labels_layer(data, "", place)
@@ -133,7 +133,9 @@ class Previewer:
             result = cluster(table.take(rows), settings=settings, chance_test=False, **where)
             labels, chosen = result.labels, result.chosen
             rough = len(rows) < len(table) and result.method.is_global
-        summary = _summary(counted(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down)
+        summary = _summary(
+            format_count(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down
+        )
         colours = cluster_colours(labels)
         if hide_noise:
             colours[labels == 0] = 0

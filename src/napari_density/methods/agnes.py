@@ -13,7 +13,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
-from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_in_order
@@ -85,7 +85,7 @@ class AGNES(Method):
             )
         cloud = rows.cloud
         require_points(cloud, self.n_clusters)
-        in_order = inverted(cloud.rank)
+        in_order = invert(cloud.rank)
         point_of_leaf = np.repeat(in_order, cloud.copies[in_order])
         with stage("Merging groups", 0.0, 1.0):
             points = cloud.points[point_of_leaf]

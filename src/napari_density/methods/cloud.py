@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
-from napari_density.neighbours.arrays import gathered, inverted, lexicographic_order
+from napari_density.neighbours.arrays import gather, invert, lexicographic_order
 from napari_density.neighbours.intrinsics import empty_columns
 from napari_density.neighbours.kdtree import KDTree, build_tree
 
@@ -46,7 +46,7 @@ class Cloud:
 
     def to_rows(self, values: np.ndarray, left_out: float = np.nan) -> np.ndarray:
         """A value for each point as a value for each of the caller's rows."""
-        return gathered(np.append(values, np.array(left_out, values.dtype)), self.point_of_row)
+        return gather(np.append(values, np.array(left_out, values.dtype)), self.point_of_row)
 
     def number(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Number the points' groups (-1 for noise) by their lexicographically smallest members.
@@ -59,7 +59,7 @@ class Cloud:
         in_order = present[np.argsort(smallest[present])]
         label_of_group = np.zeros(len(smallest), np.int32)
         label_of_group[in_order] = np.arange(1, len(in_order) + 1)
-        return gathered(label_of_group, groups), in_order
+        return gather(label_of_group, groups), in_order
 
     def labels(self, groups: np.ndarray) -> np.ndarray:
         """The final label of each row, from each point's group."""
@@ -94,24 +94,22 @@ class Rows:
         order, differs = lexicographic_order(self.points)
         weights = np.ones(len(order)) if self.weights is None else self.weights[order]
         if differs.all():
-            distinct, rank_of_row, copies = order, inverted(order), np.ones(len(order), np.int32)
+            distinct, rank_of_row, copies = order, invert(order), np.ones(len(order), np.int32)
         else:
             firsts, rank = np.flatnonzero(differs), np.cumsum(differs, dtype=np.int32) - 1
-            distinct, rank_of_row = order[firsts], gathered(rank, inverted(order))
+            distinct, rank_of_row = order[firsts], gather(rank, invert(order))
             copies = np.diff(firsts, append=len(order)).astype(np.int32)
             if self.weights is not None:  # a sum's rounding depends on its order
                 weights = weights[np.lexsort((weights, rank))]
             weights = np.add.reduceat(weights, firsts)
-        tree = build_tree(gathered(self.points, distinct))
-        point_of_row = self.to_rows(gathered(inverted(tree.order), rank_of_row), -1)
-        return Cloud(
-            tree, gathered(weights, tree.order), gathered(copies, tree.order), point_of_row
-        )
+        tree = build_tree(gather(self.points, distinct))
+        point_of_row = self.to_rows(gather(invert(tree.order), rank_of_row), -1)
+        return Cloud(tree, gather(weights, tree.order), gather(copies, tree.order), point_of_row)
 
 
 def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
     """Check an (n, d) array and its weights. A flat array is n points in one dimension."""
-    points = _as_numbers(X, "The points")
+    points = _convert_to_numbers(X, "The points")
     points = points[:, None] if points.ndim == 1 else points
     if points.ndim != 2 or points.shape[1] == 0:
         raise InputError(f"The points must be an (n, d) array, not one of shape {points.shape}.")
@@ -126,7 +124,7 @@ def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
                 f"Coordinates beyond {MAX_COORDINATE:g} are too large to measure. Rescale them, "
                 "or write NaN where a value is missing."
             )
-    weights = None if sample_weight is None else _checked_weights(sample_weight, len(points))
+    weights = None if sample_weight is None else _check_weights(sample_weight, len(points))
     if weights is not None and not weights.all():
         usable = weights > 0 if usable is None else usable & (weights > 0)
     if usable is None:
@@ -160,7 +158,7 @@ def pixel_rows(
     return pixel_columns(weights, spacing, colours).T[np.flatnonzero(weights)]
 
 
-def _as_numbers(values: ArrayLike, what: str) -> np.ndarray:
+def _convert_to_numbers(values: ArrayLike, what: str) -> np.ndarray:
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
@@ -171,8 +169,8 @@ def _as_numbers(values: ArrayLike, what: str) -> np.ndarray:
         raise InputError(f"{what} must be an array of real numbers ({error}).") from None
 
 
-def _checked_weights(sample_weight: ArrayLike, size: int) -> np.ndarray:
-    weights = _as_numbers(sample_weight, "sample_weight")
+def _check_weights(sample_weight: ArrayLike, size: int) -> np.ndarray:
+    weights = _convert_to_numbers(sample_weight, "sample_weight")
     if weights.shape != (size,):
         raise InputError(
             f"sample_weight needs one number for each of the {size:,} points, "

@@ -78,8 +78,8 @@ def condense(
             a, b, distance, edge, count, enough, sets, parent, death, node, level
         )
     if count:
-        parent, death, node = _in_canonical_order(parent[:count], death[:count], node, cloud.rank)
-    return _measured(parent[:count], death[:count], node, level, cloud.weights), node, level
+        parent, death, node = _sort_canonically(parent[:count], death[:count], node, cloud.rank)
+    return _measure(parent[:count], death[:count], node, level, cloud.weights), node, level
 
 
 @kernel
@@ -158,7 +158,7 @@ def _judge(
     return count
 
 
-def _in_canonical_order(
+def _sort_canonically(
     parent: np.ndarray, death: np.ndarray, node: np.ndarray, rank: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Renumber the clusters that arise at one level, whose order followed that of tied edges."""
@@ -177,7 +177,7 @@ def _pass_up_least(parent: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def _measured(
+def _measure(
     parent: np.ndarray, death: np.ndarray, node: np.ndarray, level: np.ndarray, weights: np.ndarray
 ) -> CondensedTree:
     count = len(parent)

@@ -14,10 +14,10 @@ from napari_density.methods.smoothing import (
     FINE_CELL,
     bandwidth_parameter,
     density_at_points,
+    drop_small,
     gaussian_density,
     min_cluster_size_parameter,
     min_density_parameter,
-    without_small,
 )
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -105,7 +105,7 @@ class DENCLUE(Method):
                 ]
             ]
             group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)
-        groups = without_small(group_of_peak[peak_of], cloud.weights, min_cluster_size)
+        groups = drop_small(group_of_peak[peak_of], cloud.weights, min_cluster_size)
         labels, peak_labels = cloud.number(groups)[0], np.zeros(len(peaks), np.int32)
         peak_labels[peak_of] = labels
         return DENCLUEFit(

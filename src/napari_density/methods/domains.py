@@ -26,7 +26,7 @@ from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import report, stage
 from napari_density.model.results import Fit
-from napari_density.neighbours.arrays import gathered
+from napari_density.neighbours.arrays import gather
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import (
     Neighbours,
@@ -84,7 +84,7 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
         run_chunks(_find_parents, size, near, cloud.copies, k, ranks, parent, first=4096)
         is_peak = parent == np.arange(size)
         if np.count_nonzero(is_peak) >= at_least:
-            of_point = gathered(np.cumsum(is_peak, dtype=np.int32) - 1, tree_roots(parent))
+            of_point = gather(np.cumsum(is_peak, dtype=np.int32) - 1, tree_roots(parent))
             return Domains(of_point, np.flatnonzero(is_peak), density, ranks, k, mean)
         k = int(_SHRINK * k)
 
@@ -183,7 +183,7 @@ def link_weights(near: Neighbours, count: int) -> tuple[np.ndarray, np.ndarray]:
     return near.points[:, :count], np.exp(lengths / -(lengths.mean() or 1))
 
 
-def best_supported(answers: list[np.ndarray], near: Neighbours) -> int:
+def vote(answers: list[np.ndarray], near: Neighbours) -> int:
     """Which division of the points, each numbered from 0, wins the vote."""
     if len(answers) == 1 or not near.points.size:
         return 0
@@ -295,7 +295,7 @@ class DomainMethod(Method):
                 tried[-1].groups[:] = 0
             if domains.k < k:  # a larger k would only be lowered again
                 break
-        best = best_supported([each.groups for each in tried], near)
+        best = vote([each.groups for each in tried], near)
         return ladder[best], tried[best]
 
     def _divided(self, cloud: Cloud, domains: Domains) -> _Division:

@@ -19,7 +19,7 @@ from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
-from napari_density.neighbours.arrays import gathered, inverted, sorted_keys
+from napari_density.neighbours.arrays import gather, invert, sort_keys
 from napari_density.neighbours.disjoint_sets import components, find, unite
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import build_tree
@@ -44,17 +44,17 @@ class Delegates(NamedTuple):
 
 def choose_delegates(cloud: Cloud, domains: Domains, size: int, dense_share: float) -> Delegates:
     """At most `size` for each domain, `dense_share` of them its densest points."""
-    by_rank = inverted(domains.ranks)
-    keys = gathered(domains.of_point, by_rank).astype(np.int64) << 32 | np.arange(len(by_rank))
-    members = gathered(by_rank, sorted_keys(keys, 32) & 0xFFFFFFFF)
-    members = np.repeat(members, gathered(cloud.copies, members))
+    by_rank = invert(domains.ranks)
+    keys = gather(domains.of_point, by_rank).astype(np.int64) << 32 | np.arange(len(by_rank))
+    members = gather(by_rank, sort_keys(keys, 32) & 0xFFFFFFFF)
+    members = np.repeat(members, gather(cloud.copies, members))
     starts = np.append(0, np.cumsum(np.bincount(domains.of_point, cloud.copies))).astype(np.int64)
     goes = np.zeros(len(members), bool)
     dense = round(dense_share * size)
     arguments = (cloud.points, members, starts, dense, size - dense, goes)
     run_chunks(_choose, len(domains.peaks), *arguments, first=16)
     chosen = members[goes]
-    return Delegates(gathered(cloud.points, chosen), gathered(domains.of_point, chosen))
+    return Delegates(gather(cloud.points, chosen), gather(domains.of_point, chosen))
 
 
 @kernel
@@ -157,7 +157,7 @@ def _links(delegates: Delegates, count: int, k: int) -> tuple[_Links, float]:
     del crossing, near
     mean_length = float(total_length / max(k * len(domain), 1)) or 1.0
 
-    group = gathered(components(count, links.source, links.target), domain)
+    group = gather(components(count, links.source, links.target), domain)
     if group.any():
         first_of_group = np.empty(count, np.int32)
         first_of_group[group[::-1]] = np.arange(len(group))[::-1]

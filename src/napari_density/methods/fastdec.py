@@ -7,7 +7,7 @@ import numpy as np
 from napari_density.methods.cloud import Cloud
 from napari_density.methods.domains import DomainMethod, Domains
 from napari_density.methods.peaks import DecisionGraph, split_at_peaks
-from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.nearest import nearest_denser
 
@@ -33,10 +33,10 @@ class FastDEC(DomainMethod):
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
         tree = build_tree(cloud.points[domains.peaks])
         peaks = domains.peaks[tree.order]
-        ranks = inverted(np.argsort(domains.ranks[peaks]))
+        ranks = invert(np.argsort(domains.ranks[peaks]))
         parent, delta = nearest_denser(tree, ranks)
         # A peak has no denser point among its neighbours, so its δ is at least their reach.
         floor = float(np.median(domains.density)) * domains.mean_length * _REACH
         density = domains.density[peaks]
         centres, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
-        return centres[inverted(tree.order)], graph
+        return centres[invert(tree.order)], graph

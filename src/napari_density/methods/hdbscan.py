@@ -14,7 +14,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
-from napari_density.neighbours.arrays import gathered, lexicographic_order
+from napari_density.neighbours.arrays import gather, lexicographic_order
 from napari_density.neighbours.balls import at_least, radius_holding
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
@@ -167,12 +167,12 @@ class HDBSCAN(Method):
             a, b, weight = spanning_tree(cloud.tree, core, near)
         with stage("Selecting clusters", 0.85, 1.0):
             rising = lexicographic_order(weight[:, None])[0]
-            a, b, weight = (gathered(column, rising) for column in (a, b, weight))
+            a, b, weight = (gather(column, rising) for column in (a, b, weight))
             limit = self.noise_distance or np.inf
             edges = a, b, np.minimum(weight, limit)
             condensed, between_rows = run_both(
                 lambda: condense(cloud, np.minimum(core, limit), edges, at_least(min_cluster_size)),
-                lambda: _between_rows(cloud, core, a, b, weight),
+                lambda: _link_rows(cloud, core, a, b, weight),
             )
             tree, node, level = condensed
             groups, strength = select_clusters(
@@ -232,7 +232,7 @@ def _radius_in_table(near: Neighbours, weights: np.ndarray, wanted: float) -> np
     return radii
 
 
-def _between_rows(
+def _link_rows(
     cloud: Cloud, core: np.ndarray, a: np.ndarray, b: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """The spanning tree over rows: coincident ones hang on one of them, at their core distance."""
@@ -240,7 +240,7 @@ def _between_rows(
     points = cloud.point_of_row[rows]
     row_of_point = np.empty(len(cloud), np.int32)
     row_of_point[points] = rows
-    edges = np.array([gathered(row_of_point, a), gathered(row_of_point, b), weight]).T
+    edges = np.array([gather(row_of_point, a), gather(row_of_point, b), weight]).T
     if len(rows) == len(cloud):
         return edges
     twins = np.column_stack([rows, row_of_point[points], core[points]])

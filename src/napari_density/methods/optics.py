@@ -300,7 +300,7 @@ def _valleys(plot: np.ndarray, factor: float, patience: int) -> Iterator[tuple[i
             end = _end_of_slope(steep_up, ratio, 1, start, patience)
             for fall in reversed(falls):
                 if plot[end + 1] * factor >= fall.highest_since:
-                    yield _levelled(plot, factor, fall, start, end)
+                    yield _level(plot, factor, fall, start, end)
         place = end + 1
 
 
@@ -317,7 +317,7 @@ def _end_of_slope(
     return end
 
 
-def _levelled(plot: np.ndarray, factor: float, fall: _Fall, rise: int, end: int) -> tuple[int, int]:
+def _level(plot: np.ndarray, factor: float, fall: _Fall, rise: int, end: int) -> tuple[int, int]:
     """Trim the higher wall of a valley to about the height of the lower."""
     start, left, right = fall.start, plot[fall.start], plot[end + 1]
     if left * factor >= right:

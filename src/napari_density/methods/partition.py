@@ -88,7 +88,7 @@ def classes_method(X: ArrayLike) -> Method:
     if not len(rows.points):
         return CLASSES_BY_DEFAULT
     if len(cloud := rows.cloud) < _FEWEST_POINTS:
-        return _for_few_rows(cloud, len(rows.points))
+        return _choose_for_few_rows(cloud, len(rows.points))
     if len(cloud) > _MOST_POINTS:
         sample = np.random.default_rng(0).choice(len(cloud), _MOST_POINTS, replace=False)
         cloud = usable_rows(cloud.points[sample], None).cloud
@@ -96,7 +96,7 @@ def classes_method(X: ArrayLike) -> Method:
     return DWGDPC(n_clusters=max(signs.clusters, int(np.median(signs.peaks))))
 
 
-def _for_few_rows(cloud: Cloud, rows: int) -> Method:
+def _choose_for_few_rows(cloud: Cloud, rows: int) -> Method:
     """Too few to show a density: merge the closest, up to the clearest jump in distance."""
     from scipy.cluster.hierarchy import linkage
 

@@ -13,7 +13,7 @@ from napari_density.methods.cloud import Cloud
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import aside
-from napari_density.neighbours.arrays import gathered, inverted, lexicographic_order
+from napari_density.neighbours.arrays import gather, invert, lexicographic_order
 from napari_density.neighbours.disjoint_sets import find, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
@@ -50,12 +50,12 @@ def n_clusters_parameter() -> Any:
 
 def density_ranks(density: np.ndarray, tie_break: np.ndarray) -> np.ndarray:
     """0 for the densest, and so on. Of equal densities, the smaller `tie_break` is denser."""
-    return inverted(lexicographic_order(np.column_stack([-density, tie_break]))[0])
+    return invert(lexicographic_order(np.column_stack([-density, tie_break]))[0])
 
 
 def tree_roots(parent: np.ndarray) -> np.ndarray:
     """The root of each item's tree; a root is its own parent."""
-    while not np.array_equal(higher := gathered(parent, parent), parent):
+    while not np.array_equal(higher := gather(parent, parent), parent):
         parent = higher
     return parent
 

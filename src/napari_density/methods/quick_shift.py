@@ -13,8 +13,8 @@ from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
     bandwidth_parameter,
     density_at_points,
+    drop_small,
     min_cluster_size_parameter,
-    without_small,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
@@ -86,7 +86,7 @@ class QuickShift(Method):
         farthest_first = np.argsort(-delta)
         delta[farthest_first[0]] = delta[farthest_first[1:]].max(initial=max_distance)
         return QuickShiftFit(
-            labels=cloud.labels(without_small(roots, cloud.weights, min_cluster_size)),
+            labels=cloud.labels(drop_small(roots, cloud.weights, min_cluster_size)),
             method=self,
             density=cloud.to_rows(density),
             decision_graph=DecisionGraph(density[farthest_first], delta[farthest_first]),

@@ -52,7 +52,7 @@ def rim_scale(cloud: Cloud, count: float | None = None) -> Scale:
     rows, dims = int(cloud.copies.sum()), cloud.points.shape[1]
     few = min(max(4, round(math.log(rows)), min(2 * dims, _MOST_NEIGHBOURS)), max(2, rows // 2))
     count = count or few * cloud.row_weight
-    radii = _sampled_radii(cloud, count)
+    radii = _sample_radii(cloud, count)
     radii = radii[: math.ceil(len(radii) * _KNEE_SHARE)]
     below_chord = np.linspace(radii[0], radii[-1], len(radii)) - radii
     knee = max(int(below_chord.argmax()), len(radii) // 2) if below_chord.max() > 0 else -1
@@ -74,31 +74,31 @@ def smooth_scale(cloud: Cloud, radius: float | None = None) -> Scale:
     if radius:
         return Scale(radius, 0.0, smallest)
     # A kernel takes in far fewer points along a line than it does in a plane.
-    widest = float(np.median(_sampled_radii(cloud, few * weight)))
+    widest = float(np.median(_sample_radii(cloud, few * weight)))
     widest *= 2.5 if cloud.points.shape[1] == 1 else 1
     bandwidths = widest * _BANDWIDTH_STEPS
     likeliest = max(bandwidths, key=lambda bandwidth: _left_out_likelihood(cloud, bandwidth))
-    narrowest = float(np.median(_sampled_radii(cloud, _FEWEST_SMOOTHED * weight)))
+    narrowest = float(np.median(_sample_radii(cloud, _FEWEST_SMOOTHED * weight)))
     bandwidth = min(widest, max(narrowest, _OVERSMOOTHING * likeliest))
     return Scale(2 * bandwidth, 0.0, smallest)
 
 
 def _left_out_likelihood(cloud: Cloud, bandwidth: float) -> float:
     """The mean log density that the other points give a point; the worst few count as the next."""
-    sample = _evenly_spread(cloud, _SAMPLE // 4)
+    sample = _spread_evenly(cloud, _SAMPLE // 4)
     density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False)
     others = slope_at(density, cloud.points[sample]).value - cloud.weights[sample]
     least = max(np.quantile(others, _OUTLIER_SHARE), np.finfo(float).tiny)
     return float(np.log(np.maximum(others, least)).mean() - len(cloud.points.T) * np.log(bandwidth))
 
 
-def _evenly_spread(cloud: Cloud, count: int) -> np.ndarray:
+def _spread_evenly(cloud: Cloud, count: int) -> np.ndarray:
     return np.unique(np.linspace(0, len(cloud) - 1, count).astype(np.int64))
 
 
-def _sampled_radii(cloud: Cloud, count: float) -> np.ndarray:
+def _sample_radii(cloud: Cloud, count: float) -> np.ndarray:
     """The sorted radii that hold `count` around evenly spread points; all finite and positive."""
-    sample = _evenly_spread(cloud, _SAMPLE)
+    sample = _spread_evenly(cloud, _SAMPLE)
     radii = radius_holding(cloud.tree, cloud.weights, min(count, cloud.weights.sum()), sample)
     if radii.any():
         return np.sort(radii[radii > 0])

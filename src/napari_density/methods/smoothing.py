@@ -52,7 +52,7 @@ def min_density_parameter() -> Any:
     )
 
 
-def without_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -> np.ndarray:
+def drop_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -> np.ndarray:
     """The groups, with -1 for those that weigh too little. A size of 1 keeps all."""
     if min_cluster_size <= 1:
         return groups

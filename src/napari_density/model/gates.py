@@ -82,7 +82,7 @@ def gates_as_text(gates: Iterable[Gate]) -> str:
     return "; ".join(map(str, gates))
 
 
-def renamed_channels(text: str, names: Mapping[str, str]) -> str:
+def rename_channels(text: str, names: Mapping[str, str]) -> str:
     """The same gates for an image whose channels go by other names."""
 
     def renamed(gate: Gate) -> Gate:
@@ -94,7 +94,7 @@ def renamed_channels(text: str, names: Mapping[str, str]) -> str:
     return gates_as_text(map(renamed, parse_gates(text)))
 
 
-def with_classes(table: pd.DataFrame, gates: Iterable[Gate]) -> pd.DataFrame:
+def add_classes(table: pd.DataFrame, gates: Iterable[Gate]) -> pd.DataFrame:
     """The table with a column of True and False for each gate, under the name of its class."""
     table = table.copy()
     for gate in gates:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from napari_density.model.gates import Gate, parse_gates, with_classes
-from napari_density.model.results import Result, counted
+from napari_density.model.gates import Gate, add_classes, parse_gates
+from napari_density.model.results import Result, format_count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ class ImageResult(Result):
         """For example "36 objects (Mean shift)"."""
         found = self._count()
         if self.spots is not None:
-            found += f" with {counted(self.totals['spot_count'], 'spot')}"
+            found += f" with {format_count(self.totals['spot_count'], 'spot')}"
         return f"{found} ({self.method.title})" if self.method else found
 
     @property
@@ -84,7 +84,7 @@ class ImageResult(Result):
         7
         """
         ungated = self.table.drop(columns=[old.name for old in self.gates])
-        table = with_classes(ungated, parse_gates(gate))
+        table = add_classes(ungated, parse_gates(gate))
         return replace(self, table=table, settings=self.settings.with_values({"gate": gate}))
 
     @property
@@ -104,7 +104,7 @@ class ImageResult(Result):
         return totals
 
     def _count(self) -> str:
-        found = counted(self.n_clusters, self.noun)
+        found = format_count(self.n_clusters, self.noun)
         return f"{found} in {self.n_frames:,} frames" if self.n_frames > 1 else found
 
     def _found(self) -> str:

@@ -93,7 +93,7 @@ class Parameters(BaseModel):
         try:
             super().__init__(**dict(zip(names, ordered, strict=False)), **named)
         except ValidationError as error:
-            raise InputError(_in_plain_words(error, names)) from None
+            raise InputError(_describe_error(error, names)) from None
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some values changed."""
@@ -117,7 +117,7 @@ class Parameters(BaseModel):
     __str__ = __repr__
 
 
-def _in_plain_words(error: ValidationError, names: list[str]) -> str:
+def _describe_error(error: ValidationError, names: list[str]) -> str:
     first = error.errors()[0]
     if first["type"] == "extra_forbidden":
         return f"There is no parameter {first['loc'][0]!r}. Choose from: {', '.join(names)}."

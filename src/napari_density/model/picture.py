@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.units import canonical_unit, conversion, is_length, with_unit
+from napari_density.model.units import canonical_unit, conversion, format_length, is_length
 
 Window = tuple[slice, ...]
 """A box of pixels, as slices along Z, Y and X."""
@@ -202,22 +202,22 @@ def as_picture(
     A z step that is not known is refused if the image is to be `complete`, and else stays NaN.
     """
     if isinstance(image, Picture):
-        data = _checked_array(image.data)
-        known = replace(image, axes=checked_axes(image.axes, data.shape))
+        data = _check_array(image.data)
+        known = replace(image, axes=check_axes(image.axes, data.shape))
     else:
-        data = _checked_array(image)
+        data = _check_array(image)
         has_depth = np.size(np.array(spacing, object)) == len(SPACE)
-        known = Picture(data, checked_axes(axes or guess_axes(data.shape, has_depth), data.shape))
-    axes = checked_axes(axes or known.axes, data.shape)
+        known = Picture(data, check_axes(axes or guess_axes(data.shape, has_depth), data.shape))
+    axes = check_axes(axes or known.axes, data.shape)
     own_unit, given_unit = canonical_unit(known.unit), canonical_unit(unit)
-    own_sizes = _checked_spacing(known.spacing, known.axes, data.shape, unknown_allowed=True)
+    own_sizes = _check_spacing(known.spacing, known.axes, data.shape, unknown_allowed=True)
     spatial = [(old, new) for old, new in zip(known.axes, axes, strict=True) if new in SPACE]
     # Renamed axes keep their sizes. A new axis takes that of X, unless that makes up a z step.
     sizes = dict(zip(_spatial(known.axes), own_sizes, strict=True))
     deep = bool(own_unit) and "Z" in axes and data.shape[axes.index("Z")] > 1
     own = np.array([sizes.get(a, nan if deep and b == "Z" else sizes["X"]) for a, b in spatial])
     if spacing is not None:
-        used = np.array(_checked_spacing(spacing, axes, data.shape))
+        used = np.array(_check_spacing(spacing, axes, data.shape))
     elif known.spacing and is_length(own_unit) and is_length(given_unit):
         used = own * conversion(own_unit, given_unit)
     elif own_unit and unit and not given_unit:  # pixels were asked for by name
@@ -226,7 +226,7 @@ def as_picture(
         used = own if known.spacing else np.ones(len(own))
     if complete and np.isnan(used).any():
         raise InputError(
-            f"The image's pixels are {with_unit(sizes['X'], own_unit)} wide, but its z step is not "
+            f"The image's pixels are {format_length(sizes['X'], own_unit)} wide, but its z step is not "
             "given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the axes "
             "if the planes are not depth."
         )
@@ -251,7 +251,7 @@ def _spatial(axes: str) -> list[str]:
     return [axis for axis in axes if axis in SPACE]
 
 
-def _checked_array(data: Any) -> Any:
+def _check_array(data: Any) -> Any:
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float), np.nan)
     if not isinstance(getattr(data, "dtype", None), np.dtype):
@@ -266,7 +266,7 @@ def _checked_array(data: Any) -> Any:
     return data
 
 
-def checked_axes(axes: str, shape: tuple[int, ...]) -> str:
+def check_axes(axes: str, shape: tuple[int, ...]) -> str:
     """The axes in capitals, if they can be those of an image of this shape."""
     axes = "".join(axes).upper()
     if len(axes) != len(shape):
@@ -278,7 +278,7 @@ def checked_axes(axes: str, shape: tuple[int, ...]) -> str:
     return axes
 
 
-def _checked_spacing(
+def _check_spacing(
     spacing: Spacing, axes: str, shape: tuple[int, ...], unknown_allowed: bool = False
 ) -> tuple[float, ...]:
     spatial = [index for index, axis in enumerate(axes) if axis in SPACE]

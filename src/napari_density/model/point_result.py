@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from napari_density.model.point_table import PointTable, name_aside
-from napari_density.model.results import Result, counted
+from napari_density.model.results import Result, format_count
 
 SIGNIFICANCE = 0.05
 _LENGTHS = "centre_", "spread_", "radius_", "nearest_", "length", "partner_d", "median_cluster_r"
@@ -131,7 +131,7 @@ class PointResult(Result):
     @property
     def verdict(self) -> str:
         """What was found, and how much of it chance does not explain."""
-        found = f"{counted(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
+        found = f"{format_count(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
         if self.expected_by_chance is None or not self.n_clusters:
             return found
         return f"{found}; {self.totals['significant']:,} significant (p ≤ {SIGNIFICANCE})"

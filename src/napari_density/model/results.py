@@ -93,12 +93,12 @@ class Result:
         return " ".join(["; ".join(filter(None, parts)) + ".", *self.notes])
 
     def _found(self) -> str:
-        return f"{counted(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
+        return f"{format_count(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.summary}>"
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     """For example "No clusters", "1 cluster" or "1,200 clusters"."""
     return f"{f'{number:,}' if number else 'No'} {noun}{'' if number == 1 else 's'}"

@@ -33,7 +33,7 @@ def _ratio(source: str, target: str) -> float:
     import pint
 
     # Pint's own rounding would make a micrometre 999.9999999999999 nm.
-    return rounded(pint.get_application_registry().convert(1.0, source, target), 12)
+    return round_digits(pint.get_application_registry().convert(1.0, source, target), 12)
 
 
 def canonical_unit(unit: object) -> str | None:
@@ -72,14 +72,14 @@ def conversion(source: str | None, target: str | None) -> float:
     )
 
 
-def rounded(value: float, digits: int = 3) -> float:
+def round_digits(value: float, digits: int = 3) -> float:
     """To the significant digits that a summary shows, so that typing them in repeats a run."""
     return float(f"{value:.{digits}g}")
 
 
-def with_unit(length: float, unit: str | None) -> str:
+def format_length(length: float, unit: str | None) -> str:
     """A length as a summary shows it."""
-    return f"{rounded(length):g} {unit or ''}".rstrip()
+    return f"{round_digits(length):g} {unit or ''}".rstrip()
 
 
 def ascii_unit(unit: str) -> str:

@@ -15,7 +15,7 @@ _DIGIT_BITS = 13
 
 
 @aside()
-def gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`values[rows]`, for rows that are known to exist."""
     values, picked = (
         np.ascontiguousarray(values),
@@ -30,7 +30,7 @@ def gathered(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @aside()
-def inverted(order: np.ndarray) -> np.ndarray:
+def invert(order: np.ndarray) -> np.ndarray:
     """The place of each item in a permutation."""
     places = np.empty(len(order), np.int32)
 
@@ -42,7 +42,7 @@ def inverted(order: np.ndarray) -> np.ndarray:
 
 
 @aside()
-def sorted_keys(keys: np.ndarray, row_bits: int) -> np.ndarray:
+def sort_keys(keys: np.ndarray, row_bits: int) -> np.ndarray:
     """Int64 keys in order, given that their lowest `row_bits` are so already. They are used up.
 
     A radix sort, since NumPy's can take several times as long.
@@ -103,7 +103,7 @@ def lexicographic_order(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys[start:stop] = bits >> shift << shift | np.arange(start, stop)
 
     run_chunks(pack, size, first=LIGHT_CHUNK)
-    keys = sorted_keys(keys, shift)
+    keys = sort_keys(keys, shift)
     order = keys & ((1 << shift) - 1)
     keys >>= shift
     differs = np.ones(size, bool)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import aside
-from napari_density.neighbours.arrays import LIGHT_CHUNK, sorted_keys
+from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_keys
 from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_both, run_chunks, run_in_order
@@ -54,7 +54,7 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     places, (lower, upper) = points, _extent(points)
     counts = (upper - lower) / side + _SPAN + 1
     if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0 ** (63 - index_bits):
-        places = _without_gaps(points, radius)
+        places = _close_gaps(points, radius)
         lower, upper = _extent(places)
         counts = (upper - lower) / side + _SPAN + 1
     if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0**62:
@@ -72,7 +72,7 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     keys = np.empty(size, np.int64)
     run_chunks(_name_cells, size, places, lower, 1 / side, strides, shift, keys, first=LIGHT_CHUNK)
     if shift:
-        keys = sorted_keys(keys, shift)
+        keys = sort_keys(keys, shift)
         order = np.empty(size, np.int32)
     else:
         order = np.argsort(keys).astype(np.int32)
@@ -100,7 +100,7 @@ def _length(step: tuple[int, ...]) -> float:
     return math.hypot(*step)
 
 
-def _without_gaps(points: np.ndarray, radius: float) -> np.ndarray:
+def _close_gaps(points: np.ndarray, radius: float) -> np.ndarray:
     """Stand-in coordinates in which every empty stretch of an axis is at most two radii long.
 
     Neighbours keep their offsets, so a far outlier costs no cells and no precision.

@@ -24,9 +24,9 @@ def kernel(function: FunctionT) -> FunctionT:
     """
     _name_by_callees(function)
     try:
-        return _listed(njit(cache=True, **_OPTIONS)(function), function)
+        return _register(njit(cache=True, **_OPTIONS)(function), function)
     except RuntimeError:  # no cache folder is writable
-        return _listed(njit(**_OPTIONS)(function), function)
+        return _register(njit(**_OPTIONS)(function), function)
 
 
 def inlined(function: FunctionT) -> FunctionT:
@@ -36,10 +36,10 @@ def inlined(function: FunctionT) -> FunctionT:
     is an atomic write to memory that all threads share. The switch for that, `_nrt`, is not public.
     """
     _name_by_callees(function)
-    return _listed(register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function), function)
+    return _register(register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function), function)
 
 
-def _listed(compiled: Any, function: Any) -> Any:
+def _register(compiled: Any, function: Any) -> Any:
     _SOURCES[id(compiled)] = (
         function.__module__,
         function.__qualname__,

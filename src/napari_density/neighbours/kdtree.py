@@ -58,19 +58,17 @@ def build_tree(points: np.ndarray) -> KDTree:
         arguments = (1 << level, levels, runs, axes, *source, *target, *scratch)
         run_chunks(_halve_nodes, 1 << level, *arguments, first=max(1, (4096 << level) // size))
         source, target, level = target, source, level + levels
-    return _with_boxes(*source, runs, axes)
+    return _add_boxes(*source, runs, axes)
 
 
 def subtree(tree: KDTree, keep: np.ndarray) -> KDTree:
     """The same nodes around only the points to keep. Some may be left empty."""
     kept_before = np.concatenate([[0], np.cumsum(keep)])
     points = np.compress(keep, tree.points, axis=0)
-    return _with_boxes(points, tree.order[keep], kept_before[tree.runs], tree.axes)
+    return _add_boxes(points, tree.order[keep], kept_before[tree.runs], tree.axes)
 
 
-def _with_boxes(
-    points: np.ndarray, order: np.ndarray, runs: np.ndarray, axes: np.ndarray
-) -> KDTree:
+def _add_boxes(points: np.ndarray, order: np.ndarray, runs: np.ndarray, axes: np.ndarray) -> KDTree:
     size, dims = points.shape
     boxes = np.empty((len(runs), 2, dims))
     tree = KDTree(points, empty_columns(size, dims), order, runs, boxes, axes)

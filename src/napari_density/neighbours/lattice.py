@@ -79,10 +79,10 @@ def gaussian_taps(sigma: float, length: int) -> np.ndarray:
 def gaussian_sums(weights: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
     """For each pixel, the sum of all weights times exp(-d²/2σ²), in single precision."""
     taps = [gaussian_taps(sigma / s, n) for s, n in zip(spacing, weights.shape, strict=True)]
-    return convolved(weights, taps, mirror=False)
+    return convolve(weights, taps, mirror=False)
 
 
-def convolved(values: np.ndarray, taps: Sequence[np.ndarray], *, mirror: bool) -> np.ndarray:
+def convolve(values: np.ndarray, taps: Sequence[np.ndarray], *, mirror: bool) -> np.ndarray:
     """A separable, symmetric convolution. Beyond the edge lie zeros, or the mirror image.
 
     `taps` holds for each axis the weights at 0, 1, 2, ... pixels, and is no longer than the axis.

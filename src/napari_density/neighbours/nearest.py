@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report, stage
-from napari_density.neighbours.arrays import inverted
+from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.intrinsics import (
     LANES,
     choose_lanes,
@@ -97,7 +97,7 @@ def neighbour_blocks(
             _search_products(tree, found, squared)
         yield slice(0, size), Neighbours(found, np.sqrt(squared, out=squared))
         return
-    step, positions = packet_count(max(1, entries // k)) * LANES, inverted(tree.order)
+    step, positions = packet_count(max(1, entries // k)) * LANES, invert(tree.order)
     for first in range(0, size, step):
         rows = min(step, size - first)
         near = Neighbours(np.empty((rows, k), np.int32), np.empty((rows, k)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_density.io.figures import BLUE, CLUSTER_COLOURS, ORANGE, Theme, panels, titled
+from napari_density.io.figures import BLUE, CLUSTER_COLOURS, ORANGE, Theme, add_unit, panels
 from napari_density.model.point_result import Dwell
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def pair_figure(
 ) -> Figure:
     """g and H, for each pair of channels that the table holds."""
     figure, plots = panels(theme, figure, 2, 2, _INCHES)
-    theme.style(plots[0], "Pair correlation", titled("distance", unit), "g")
-    theme.style(plots[1], "Ripley's function", titled("distance", unit), titled("H", unit))
+    theme.style(plots[0], "Pair correlation", add_unit("distance", unit), "g")
+    theme.style(plots[1], "Ripley's function", add_unit("distance", unit), add_unit("H", unit))
     curves = {"measured": table}
     if "channel" in table:
         by_pair = table.groupby(["channel", "other_channel"], sort=False, dropna=False)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_density.io.figures import CLUSTER_COLOURS, GREY, Theme, panels, titled
+from napari_density.io.figures import CLUSTER_COLOURS, GREY, Theme, add_unit, panels
 from napari_density.model.point_result import SIGNIFICANCE, PointResult
 from napari_density.model.point_table import PointTable
-from napari_density.model.units import is_length, with_unit
+from napari_density.model.units import format_length, is_length
 from napari_density.points.curves import legend_below, pair_figure, survival_figure
 from napari_density.points.rendering import Rendering, render
 
@@ -75,9 +75,9 @@ def _draw_rendering(axes: Axes, rendering: Rendering, unit: str | None) -> None:
     decade = 10 ** np.floor(np.log10((right - left) / 4))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= (right - left) / 4)
     text = (
-        with_unit(length / 1000, "µm")
+        format_length(length / 1000, "µm")
         if unit == "nm" and length >= 1000
-        else with_unit(length, unit)
+        else format_length(length, unit)
     )
     thickness = max(right - left, bottom - top) / 150
     look = {"color": "white", "size_vertical": thickness, "label_top": True, "sep": 3, "pad": 0.3}
@@ -94,8 +94,8 @@ def draw_points(
     x, labels = points.coordinates[::step, -1], labels[::step]
     flat = len(points.axes) == 1
     y = labels if flat else points.coordinates[::step, -2]
-    y_title = "label" if flat else titled(points.axes[-2], points.unit)
-    theme.style(axes, title, titled(points.axes[-1], points.unit), y_title)
+    y_title = "label" if flat else add_unit(points.axes[-2], points.unit)
+    theme.style(axes, title, add_unit(points.axes[-1], points.unit), y_title)
     size = float(np.clip(ink * _INK / np.sqrt(len(x) + 1), *_DOT_SIZES))
     # One line of markers for each colour draws many times as fast as a scatter plot.
     shade = np.where(labels > 0, (labels - 1) % len(CLUSTER_COLOURS) + 1, 0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.neighbours.arrays import gathered
+from napari_density.neighbours.arrays import gather
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -45,7 +45,7 @@ class Members(NamedTuple):
         """Each cluster's centre, and each member's offset from it."""
         centres, offsets = (
             np.empty((len(self.counts), points.shape[1])),
-            gathered(points, self.rows),
+            gather(points, self.rows),
         )
         run_chunks(_centre, len(centres), self.starts, centres, offsets)
         return centres, offsets

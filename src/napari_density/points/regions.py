@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_density.model.errors import InputError
 from napari_density.model.region import Region
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -66,7 +66,7 @@ def region_sizes(region: Region) -> np.ndarray:
     """The area or volume for each of `region.ids`. An overlap counts for the first polygon."""
     if region.mask is not None and region.affine is not None:
         pixels = np.unique(region.mask[region.mask > 0], return_counts=True)[1]
-        return pixels * rounded(abs(np.linalg.det(region.affine)), 14)
+        return pixels * round_digits(abs(np.linalg.det(region.affine)), 14)
     steps = (np.indices((_AREA_PROBES,) * 2).reshape(2, -1).T + 0.5) / _AREA_PROBES
     lower, upper = (np.array([end(p, axis=0) for p in region.polygons]) for end in (np.min, np.max))
     sizes = np.zeros(len(lower))

@@ -19,7 +19,7 @@ from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
-from napari_density.model.results import Result, counted
+from napari_density.model.results import Result, format_count
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.reports.agreement import object_f1, rand_index, scores
 from napari_density.reports.trials import KMeans, Painter, Trial, image_trial, point_trial
@@ -130,7 +130,7 @@ def compare(
     >>> compared.table["method"].tolist()
     ['DBSCAN', 'HDBSCAN', 'k-means']
     """
-    titled = _titled(methods)
+    titled = _title_methods(methods)
     with reporting(progress):
         with stage("Preparing", 0, 0.05):
             on_points = find_task(data, keywords) is CLUSTER
@@ -166,7 +166,7 @@ def compare(
     )
 
 
-def _titled(methods: Iterable[Method | str] | None) -> dict[str, Method]:
+def _title_methods(methods: Iterable[Method | str] | None) -> dict[str, Method]:
     """Each method by its title, with a number where it comes more than once."""
     if methods is None:
         methods = [kind() for kind in MAIN_METHODS]
@@ -198,7 +198,7 @@ def _attempt(trial: Trial, method: Method) -> Result | InputError:
         return error
 
 
-def _scored(labels: np.ndarray, trial: Trial) -> np.ndarray:
+def _pick_scored(labels: np.ndarray, trial: Trial) -> np.ndarray:
     return labels.ravel() if trial.counted is None else labels[trial.counted]
 
 
@@ -214,7 +214,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
     }
     if trial.truth is not None:
         objects = _has_objects(answer)
-        row |= scores(_scored(trial.truth, trial), _scored(answer.labels, trial), objects)
+        row |= scores(_pick_scored(trial.truth, trial), _pick_scored(answer.labels, trial), objects)
     asked = answer.settings.resolved.get("n_clusters")
     words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
     return row | {"parameters": ", ".join(words), "error": ""}
@@ -222,7 +222,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
 
 def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
     """By F1 for objects, since the background that all methods share would make any ARI near 1."""
-    labels = {title: _scored(result.labels, trial) for title, result in results.items()}
+    labels = {title: _pick_scored(result.labels, trial) for title, result in results.items()}
     objects = all(map(_has_objects, results.values()))
     size = len(next(iter(labels.values())))
     if size > _MOST_COMPARED and not objects:
@@ -265,7 +265,7 @@ def comparison_figure(
 def caption(row: pd.Series, noun: str, rest: str) -> str:
     """A row of the comparison's table in two lines."""
     score = next((f", {n} {row[n]:z.2f}" for n in ("F1", "ARI") if n in row), "")
-    found = counted(int(row["clusters"]), noun)
+    found = format_count(int(row["clusters"]), noun)
     took = f"{row['seconds']:.2f} s"
     return f"{row['method']}{score}, {took}\n{found}, {row['noise_share']:.0%} {rest}"
 

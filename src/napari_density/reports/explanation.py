@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from napari_density.images.segment import segment
-from napari_density.io.figures import Theme, panels, titled
+from napari_density.io.figures import Theme, add_unit, panels
 from napari_density.methods import as_method
 from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.peaks import DecisionGraph
 from napari_density.model.errors import InputError
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
 from napari_density.reports.neighbourhoods import (
@@ -93,7 +93,7 @@ class Explanation:
             if declared.name in picked:
                 value = float(max(picked[declared.name], declared.minimum or 0))
                 whole = declared.type is int
-                changes[declared.name] = round(value) if whole else rounded(value)
+                changes[declared.name] = round(value) if whole else round_digits(value)
         return changes
 
     def marking(self, changes: dict[str, Any]) -> Self:
@@ -135,9 +135,9 @@ def explain(
     with reporting(progress):
         with stage("Preparing", 0, 0.2):
             if find_task(data, keywords) is CLUSTER:
-                material = _of_points(data, method, keywords)
+                material = _prepare_points(data, method, keywords)
             else:
-                material = _of_image(data, method, frame, keywords)
+                material = _prepare_image(data, method, frame, keywords)
         if not len(material.points):
             raise InputError("There is nothing to plot, as no point or object was found here.")
         with stage("Measuring", 0.2, 1):
@@ -147,7 +147,7 @@ def explain(
     )
 
 
-def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> ChartData:
+def _prepare_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> ChartData:
     points = point_set(data, method, **keywords)
     if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
         points = points.patch(_MOST_POINTS)
@@ -158,7 +158,7 @@ def _of_points(data: Any, method: Method | str | None, keywords: dict[str, Any])
     return ChartData(points.vectors, None, label, points.method, points.settings, points.notes)
 
 
-def _of_image(
+def _prepare_image(
     image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> ChartData:
     asked = as_method(method)
@@ -223,7 +223,7 @@ class ChartData:
         graph = self.fit.decision_graph
         if not self.method.radius_parameter:  # distances may be those of a graph, with no unit
             return graph
-        return graph._replace(y_title=titled(graph.y_title, self.unit))
+        return graph._replace(y_title=add_unit(graph.y_title, self.unit))
 
 
 def measure_charts(data: ChartData) -> tuple[Chart, ...]:

@@ -12,7 +12,7 @@ from napari_density.methods.cloud import usable_rows
 from napari_density.methods.scale import rim_scale
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.balls import (
     UNWEIGHTED,
     at_least,
@@ -184,7 +184,7 @@ def map_stability(method: Method, label: Labeller, steps: tuple[float, float]) -
 
 def _as_shown(radii: np.ndarray) -> np.ndarray:
     """Rounded as a click rounds them, so that a run repeats what the plot shows."""
-    return np.array([rounded(radius) for radius in radii])
+    return np.array([round_digits(radius) for radius in radii])
 
 
 def _is_trivial(labels: np.ndarray) -> bool:

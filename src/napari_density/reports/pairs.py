@@ -13,7 +13,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
-from napari_density.model.units import with_unit
+from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.clustering.correlating import correlate
 from napari_density.points.clustering.inputs import as_point_table, as_region
@@ -49,7 +49,7 @@ class PairReport:
             peak = above.loc[above["g"].idxmax()]
             verdict = (
                 f"There are more pairs than chance gives, most of all at "
-                f"{with_unit(peak['distance'], self.unit)} (g = {peak['g']:.3g})."
+                f"{format_length(peak['distance'], self.unit)} (g = {peak['g']:.3g})."
             )
         return f"{verdict} {self.counted}".rstrip()
 
@@ -135,7 +135,7 @@ def pair_correlation(
     if merging.blur:
         counted = (
             f"{len(items):,} molecules were counted. Two that are closer than about "
-            f"{with_unit(2 * merging.blur, table.unit)} can be taken for one, which lowers g there."
+            f"{format_length(2 * merging.blur, table.unit)} can be taken for one, which lowers g there."
         )
     return PairReport(found, table.unit, counted)
 

@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from napari_density.io.figures import BLUE, FONT_SIZE, GREY, ORANGE, Theme, plain_log_ticks, titled
+from napari_density.io.figures import (
+    BLUE,
+    FONT_SIZE,
+    GREY,
+    ORANGE,
+    Theme,
+    add_unit,
+    set_plain_log_ticks,
+)
 from napari_density.methods.peaks import DecisionGraph
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.reports.neighbourhoods import RadiusSweep, Stability
 
 if TYPE_CHECKING:
@@ -50,7 +58,7 @@ def mark_level(
 
 def name_value(axes: Axes, theme: Theme, name: str, value: float) -> None:
     """State a marked value above the plot, where it hides nothing."""
-    text = f"{value:,}" if isinstance(value, int) else f"{rounded(value):,g}"
+    text = f"{value:,}" if isinstance(value, int) else f"{round_digits(value):,g}"
     axes.set_title(f"{name} {text}", loc="right", **theme.font(color=ORANGE))
 
 
@@ -66,7 +74,7 @@ class KDistanceChart:
         return f"Click at the knee of the k-distances to set {self.radius_name}."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
-        y_title = titled(f"radius that holds {self.count:g}", self.unit)
+        y_title = add_unit(f"radius that holds {self.count:g}", self.unit)
         theme.style(axes, "k-distance", "points, densest first (%)", y_title)
         axes.plot(np.linspace(0, 100, len(self.distances)), self.distances, color=BLUE)
         radius = values[self.radius_name]
@@ -99,7 +107,10 @@ class StabilityChart:
 
         radii, counts, clusters, agreement = self.grid
         theme.style(
-            axes, "Where the result is stable", titled(self.radius_name, self.unit), self.count_name
+            axes,
+            "Where the result is stable",
+            add_unit(self.radius_name, self.unit),
+            self.count_name,
         )
         axes.set(xscale="log", yscale="log")
         colours = colormaps["viridis"].with_extremes(bad=(GREY, 0.25))
@@ -118,7 +129,7 @@ class StabilityChart:
         now = values[self.radius_name], values[self.count_name]
         axes.plot(*now, "o", ms=17, mfc="none", mec=ORANGE, mew=2, scalex=False, scaley=False)
         axes.minorticks_off()
-        names = [f"{rounded(radius):g}" for radius in radii]
+        names = [f"{round_digits(radius):g}" for radius in radii]
         step = 2 if max(map(len, names)) <= _SHORT_TICK else 4
         axes.set_xticks(radii[::step], names[::step])
         axes.set_yticks(counts, list(map(str, counts)))
@@ -158,16 +169,16 @@ class RadiusChart:
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         name = self.radius_name
-        theme.style(axes, f"Clusters against {name}", titled(name, self.unit), "clusters")
+        theme.style(axes, f"Clusters against {name}", add_unit(name, self.unit), "clusters")
         axes.plot(*self.sweep, "o-", color=BLUE, ms=3.5)
         axes.axvline(values[name], color=ORANGE, lw=1.2)
         name_value(axes, theme, "", values[name])
         axes.set_xscale("log")
-        plain_log_ticks(axes.xaxis)
+        set_plain_log_ticks(axes.xaxis)
         fewest, most = self.sweep.clusters.min(), self.sweep.clusters.max()
         if most > 20 * fewest > 0:
             axes.set_yscale("log")
-            plain_log_ticks(axes.yaxis)
+            set_plain_log_ticks(axes.yaxis)
         else:
             axes.set_ylim(0, 1.1 * most + 1)
             axes.locator_params("y", integer=True)
@@ -208,7 +219,7 @@ class DecisionChart:
             positive = positive[positive > 0]
             if len(positive) and positive.max() > _WIDE_RANGE * np.median(positive):
                 scale("log")
-                plain_log_ticks(axis)
+                set_plain_log_ticks(axis)
         if self.length_name:
             mark_level(axes, theme, self.length_name, values[self.length_name])
             return
@@ -248,7 +259,7 @@ class ScoreChart:
         axes.locator_params("x", integer=True)
         if scores.max() > 0:
             axes.set_yscale("log")
-            plain_log_ticks(axes.yaxis)
+            set_plain_log_ticks(axes.yaxis)
 
     def pick(self, x: float, y: float) -> Values:
         return {"n_clusters": np.clip(round(x), 1, len(self.graph.x))}

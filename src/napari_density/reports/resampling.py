@@ -11,12 +11,12 @@ from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, as_picture, reorder
 from napari_density.model.settings import Sampling, Settings
-from napari_density.model.units import with_unit
+from napari_density.model.units import format_length
 from napari_density.neighbours.lattice import lattice_count
 from napari_density.reports.agreement import object_f1, rand_index
 from napari_density.reports.neighbourhoods import Neighbourhoods, share_left
 from napari_density.reports.samples import ImagePart, PointSet
-from napari_density.running.plan import counts_for_share, counts_for_spacing, thinned
+from napari_density.running.plan import counts_for_share, counts_for_spacing, thin_count
 
 BINNINGS = 1, 2, 3, 4, 0.5, 0.25
 """The present first, then the step that the report leads with."""
@@ -106,7 +106,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
 
     def scene(factor: int) -> StepData:
-        binned = part if factor == 1 else _binned(part, factor)
+        binned = part if factor == 1 else _bin(part, factor)
         pixels = binned.pixels()
 
         def judge(method: Method) -> tuple[int, float, np.ndarray | None]:
@@ -161,7 +161,7 @@ def _labels_of(part: ImagePart, method: Method) -> np.ndarray:
     return reorder(result.labels, result.axes, SPACE)
 
 
-def _binned(part: ImagePart, factor: int) -> ImagePart:
+def _bin(part: ImagePart, factor: int) -> ImagePart:
     image = part.image
 
     def means(values: np.ndarray, axes: str) -> np.ndarray:
@@ -239,7 +239,7 @@ def _thinnings(
             continue
         # Past the present, the line from half the data to all of it is carried on.
         left = 1 + (share - 1) * 2 * (1 - half) if share > 1 else share
-        holds = thinned(usual, left)
+        holds = thin_count(usual, left)
         if share < 1:
             fewer = points.resampled(kept)
             here = scene(kept, fewer.vector_of, Neighbourhoods(fewer.vectors, None, balls.radius))
@@ -259,12 +259,12 @@ def _thinnings(
             scene=here,
             predicted=share > 1,
             columns={"rows": sampling.rows or 0} | ({"frames": frames} if frames else {}),
-            predicted_count=thinned(median, share),
+            predicted_count=thin_count(median, share),
             counted=f"a typical {'core ' * bool(core.any())}neighbourhood",
             holds=holds,
-            equivalent_threshold=thinned(threshold, left),
+            equivalent_threshold=thin_count(threshold, left),
             changes=counts_for_share(method, left),
-            stand_in=(thinned(threshold, 1 / left), back) if share > 1 else None,
+            stand_in=(thin_count(threshold, 1 / left), back) if share > 1 else None,
         )
 
 
@@ -292,7 +292,7 @@ def advice_for(step: Step, now: Step, method: Method, settings: Settings) -> Adv
     noun = "pixel" if step.sampling.spacing else "point"
     holds, held = round(step.holds), round(now.holds)
     verb = "would hold" if step.predicted else "holds"
-    finding = f"{_at(step)} {step.counted} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
+    finding = f"{_name_step(step)} {step.counted} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
     finding += f", not {held:,}" if holds != held else ", as now"
     swaps = [f"{n} {v:g} in place of {getattr(method, n):.4g}" for n, v in step.changes.items()]
     action = f": use {' and '.join(swaps)}" if swaps else f". {method.title} needs no change"
@@ -310,7 +310,7 @@ def cautions(
 ) -> list[str]:
     """What is wrong with the radius or the threshold, now or at the leading step."""
     balls, said = now.scene.balls, []
-    radius = with_unit(balls.radius, unit or ("px" if now.sampling.spacing else None))
+    radius = format_length(balls.radius, unit or ("px" if now.sampling.spacing else None))
     own = method.own_radius, method.own_count
     count = f"{method.count_parameter if own[1] else 'The threshold'} {threshold:g}"
     if not all(own):
@@ -322,20 +322,20 @@ def cautions(
     steps = (now, lead) if now.on_lattice else ()
     thin = next((s for s in steps if balls.radius < min(s.sampling.spacing or (0,))), None)
     if thin:
-        size = with_unit(min(thin.sampling.spacing or ()), unit or "px")
+        size = format_length(min(thin.sampling.spacing or ()), unit or "px")
         said.append(
-            f"{_at(thin)} the radius ({radius}) is below the pixel spacing ({size}), so a "
+            f"{_name_step(thin)} the radius ({radius}) is below the pixel spacing ({size}), so a "
             "neighbourhood is a single pixel."
         )
     elif steps and balls.radius < (widest := max(now.sampling.spacing or (0,))):
         said.append(
             f"The radius ({radius}) is below the pixel spacing along one axis "
-            f"({with_unit(widest, unit or 'px')}), so no neighbourhood reaches across it."
+            f"({format_length(widest, unit or 'px')}), so no neighbourhood reaches across it."
         )
     short = next((s for s in steps if s.holds < threshold), None)
     if short and all(own):
         said.append(
-            f"{_at(short)} {count} cannot be reached, as a neighbourhood holds at most "
+            f"{_name_step(short)} {count} cannot be reached, as a neighbourhood holds at most "
             f"{short.holds:,}."
         )
     if short is not now and len(balls.counts) and not any_core:
@@ -347,5 +347,5 @@ def cautions(
     return said
 
 
-def _at(step: Step) -> str:
+def _name_step(step: Step) -> str:
     return f"{'At' if step.name.endswith('binning') else 'With'} {step.name}"

@@ -21,8 +21,8 @@ from napari_density.io.figures import (
     Theme,
     headline,
     panels,
-    plain_log_ticks,
     save_report,
+    set_plain_log_ticks,
 )
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
@@ -150,11 +150,11 @@ def resolution_report(
     """
     with reporting(progress):
         if find_task(data, keywords) is CLUSTER:
-            return _of_points(data, method, keywords)
-        return _of_image(data, method, frame, keywords)
+            return _report_on_points(data, method, keywords)
+        return _report_on_image(data, method, frame, keywords)
 
 
-def _of_image(
+def _report_on_image(
     image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> ResolutionReport:
     with stage("Weighing pixels", 0, 0.2):
@@ -165,14 +165,14 @@ def _of_image(
         balls, threshold = implied_neighbourhoods(
             part.method, pixels.coordinates, pixels.weights, clustered
         )
-        counts = _on_image(pixels, balls.counts.astype(np.float32), part.image)
-        roles = _on_image(pixels, balls.roles(threshold, own), part.image)
+        counts = _paint_on_image(pixels, balls.counts.astype(np.float32), part.image)
+        roles = _paint_on_image(pixels, balls.roles(threshold, own), part.image)
     steps = image_steps(part, balls, threshold)
     settings = part.settings.reusing("sizes")
     return _report(steps, part.method, settings, threshold, part.notes, counts, roles, part.offset)
 
 
-def _on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.ndarray:
+def _paint_on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.ndarray:
     """A value for each point as one for each pixel, where a point may stand for several."""
     lengths = [length for length in image.shape_zyx if length > 1] or [1]
     painted = pixels.paint(values)
@@ -185,7 +185,7 @@ def _on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.
     return reorder(painted.reshape(image.shape_zyx), SPACE, image.label_axes)
 
 
-def _of_points(
+def _report_on_points(
     data: Any, method: Method | str | None, keywords: dict[str, Any]
 ) -> ResolutionReport:
     with stage("Counting neighbours", 0, 0.2):
@@ -290,7 +290,7 @@ def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     axes.set_yscale("log")
     low, high = axes.get_ylim()
     axes.set_ylim(low, high * (high / low) ** 0.1)  # room for the word "predicted"
-    plain_log_ticks(axes.yaxis)
+    set_plain_log_ticks(axes.yaxis)
     legend_below(axes, theme)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_density.images.job import ImageJob, prepare
 from napari_density.images.sample import box_shape
-from napari_density.images.segment import weighted_pixels
+from napari_density.images.segment import weigh_image
 from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
@@ -56,7 +56,7 @@ class ImagePart:
 
     def pixels(self, method: Method | None = None) -> WeightedPixels:
         method = method or self.method
-        return weighted_pixels(self.image, method, mask=self.mask, settings=self.settings)
+        return weigh_image(self.image, method, mask=self.mask, settings=self.settings)
 
 
 def image_part(
@@ -71,7 +71,7 @@ def image_part(
     )
     fits = prod(whole.shape_zyx) <= pixels
     sides = whole.shape_zyx if fits else box_shape(whole, pixels)
-    window = _window_at(whole, sides, (0, 0, 0)) if fits else _liveliest(job, frame, sides)
+    window = _window_at(whole, sides, (0, 0, 0)) if fits else _pick_window(job, frame, sides)
     notes = job.notes + (f"Measured on frame {frame}.",) * (whole.n_frames > 1)
     if not fits:
         spans = (
@@ -99,7 +99,7 @@ def _window_at(image: Picture, sides: tuple[int, ...], middle: Any) -> Window:
     return tuple(slice(int(s), int(s) + side) for s, side in zip(starts, sides, strict=True))
 
 
-def _liveliest(job: ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
+def _pick_window(job: ImageJob, frame: int, sides: tuple[int, ...]) -> Window:
     """Around the middle of the mask; without one, where of a few places the pixels vary most."""
     image, shape = job.image, np.array(job.image.shape_zyx)
     if job.mask:

@@ -13,8 +13,8 @@ from napari_density.io.figures import (
     GREY,
     ORANGE,
     Theme,
-    plain_log_ticks,
-    titled,
+    add_unit,
+    set_plain_log_ticks,
 )
 from napari_density.methods.condensed_tree import CondensedTree
 from napari_density.reports.parameter_charts import Values, mark_level, name_value
@@ -46,7 +46,10 @@ class CondensedTreeChart:
 
         tree = self.tree
         theme.style(
-            axes, "Condensed tree", "width: points; colour: selected", titled("distance", self.unit)
+            axes,
+            "Condensed tree",
+            "width: points; colour: selected",
+            add_unit("distance", self.unit),
         )
         levels = np.r_[tree.birth, tree.death]
         levels = levels[(levels > 0) & np.isfinite(levels)]
@@ -68,7 +71,7 @@ class CondensedTreeChart:
             LineCollection(list(links[largest[tree.parent[largest] >= 0]]), color=GREY, lw=0.6)
         )
         axes.set(yscale="log", ylim=(lowest, highest), xlim=(0, 1), xticks=[])
-        plain_log_ticks(axes.yaxis)
+        set_plain_log_ticks(axes.yaxis)
         if values["selection_distance"]:
             mark_level(axes, theme, "no split below", values["selection_distance"])
 
@@ -115,7 +118,7 @@ class SizeChart:
             yscale="log", ylim=(min(sizes[-1], values["min_cluster_size"]) / 2, 1.5 * sizes[0])
         )
         axes.locator_params("x", integer=True)
-        plain_log_ticks(axes.yaxis)
+        set_plain_log_ticks(axes.yaxis)
 
     def pick(self, x: float, y: float) -> Values:
         return {"min_cluster_size": y} if self.tree.label.any() else {}
@@ -137,7 +140,7 @@ class ReachabilityChart:
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         from matplotlib.collections import PolyCollection
 
-        y_title = titled("reachability", self.unit)
+        y_title = add_unit("reachability", self.unit)
         theme.style(axes, "Reachability", "points in the order of their visits", y_title)
         size = len(self.labels)
         edges = np.unique(np.linspace(0, size, _MOST_BARS + 1).astype(int))
@@ -177,7 +180,9 @@ class DendrogramChart:
 
         taken, heights = values["n_clusters"] or self.found, np.r_[self._heights, 0]
         leaves = int(min(np.clip(2 * self.found, *_LEAVES), len(heights)))
-        theme.style(axes, "Dendrogram", f"the last {leaves} groups", titled("distance", self.unit))
+        theme.style(
+            axes, "Dendrogram", f"the last {leaves} groups", add_unit("distance", self.unit)
+        )
         if not heights[0]:
             theme.say(axes, "The points never split.")
             return

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from napari_density.images.inputs import IMAGE_KEYWORDS, read_labels
-from napari_density.images.overlay import outlined, telling_view
+from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.images.segment import segment
 from napari_density.io.figures import Theme
 from napari_density.methods.base import Method
@@ -64,7 +64,7 @@ def point_trial(data: Any, truth: Any, keywords: dict[str, Any]) -> Trial:
         raise InputError("There are no points to compare methods on.")
     keywords = {"chance_test": False} | keywords
     if truth is not None:
-        truth = _numbered(points.column(truth) if isinstance(truth, str) else truth)
+        truth = _number(points.column(truth) if isinstance(truth, str) else truth)
         if truth.shape != (len(points),):
             raise InputError(
                 f"truth needs a label for each of the {len(points):,} points, "
@@ -86,7 +86,7 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
     options = {k: v for k, v in keywords.items() if k not in (*IMAGE_KEYWORDS, "mask")}
     if truth is not None:
         truth = part.cut(whole.lay(read_labels(truth), "true labels"))
-        truth = _numbered(truth if part.mask is None else np.where(part.mask, truth, 0))
+        truth = _number(truth if part.mask is None else np.where(part.mask, truth, 0))
     middle = tuple(
         slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in image.shape_zyx
     )
@@ -97,13 +97,13 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
         return segment(image, method, mask=part.mask, **options)
 
     def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
-        view = telling_view(image, truth)
-        axes.imshow(outlined(image, labels, view, _PANEL_PIXELS, _PANEL_TINT))
+        view = choose_view(image, truth)
+        axes.imshow(draw_outlines(image, labels, view, _PANEL_PIXELS, _PANEL_TINT))
 
     return Trial(run, truth, part.mask, paint, part.offset, part.notes)
 
 
-def _numbered(truth: Any) -> np.ndarray:
+def _number(truth: Any) -> np.ndarray:
     """Labels of any type as numbers from 1, with 0 for noise."""
     values = pd.Series(np.asarray(truth).ravel())
     if values.dtype.kind in "biuf":

@@ -59,7 +59,7 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
     import dask
 
     if client is not None:
-        return _on_cluster([dask.delayed(call[0])(*call[1:]) for call in calls], client)
+        return _compute_on_cluster([dask.delayed(call[0])(*call[1:]) for call in calls], client)
     stopped = threading.Event()
     done: list[None] = []
 
@@ -96,7 +96,7 @@ def _local(argument: Any) -> Any:
     return dask.delayed(fetch)() if futures_of(argument) else argument
 
 
-def _on_cluster(tasks: list[Any], client: Any) -> list[Any]:
+def _compute_on_cluster(tasks: list[Any], client: Any) -> list[Any]:
     futures, answers = client.compute(tasks), {}
     with closing(as_they_finish(client, futures)) as finishing:
         for future in finishing:

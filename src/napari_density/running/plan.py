@@ -13,7 +13,7 @@ from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.settings import Options, Sampling, Settings
-from napari_density.model.units import rounded, with_unit
+from napari_density.model.units import format_length, round_digits
 from napari_density.model.whole_files import FilePath
 from napari_density.neighbours.lattice import lattice_count
 
@@ -86,7 +86,7 @@ def make_plan(
         method = method or method_named(options.default_method)()
         return Plan(unit, method, options, _values(options, method), None, frozenset())
 
-    saved = as_settings(settings)
+    saved = load_settings(settings)
     if saved.task != task:
         raise InputError(f"These settings were made by {saved.task}, and cannot be used to {task}.")
     saved_type = method_named(saved.method)
@@ -112,14 +112,14 @@ def make_plan(
     return Plan(unit, used_method, used_options, requested, saved, inherited)
 
 
-def as_settings(settings: Settings | FilePath) -> Settings:
+def load_settings(settings: Settings | FilePath) -> Settings:
     return settings if isinstance(settings, Settings) else Settings.load(settings)
 
 
-def in_words(parameters: Parameters, unit: str | None) -> str:
+def describe_parameters(parameters: Parameters, unit: str | None) -> str:
     """The main lengths and counts, as a summary shows them. A size of 1 rules nothing out."""
     return ", ".join(
-        f"{d.name} {with_unit(value, unit) if d.quantity == 'length' else f'{value:.6g}'}"
+        f"{d.name} {format_length(value, unit) if d.quantity == 'length' else f'{value:.6g}'}"
         for d in parameters.declarations()
         if d.quantity in ("length", "count") and not d.advanced
         if (value := getattr(parameters, d.name)) and (d.name, value) != ("min_cluster_size", 1)
@@ -134,14 +134,14 @@ def _values(options: Parameters, method: Method) -> dict[str, Any]:
     return options.model_dump(mode="json") | method.model_dump(mode="json")
 
 
-def thinned(count: float, share: float) -> float:
+def thin_count(count: float, share: float) -> float:
     """What a neighbourhood holds with `share` of the points; its own centre is always there."""
     return 1 + (count - 1) * share if count > 1 else count
 
 
 def counts_for_share(method: Method, share: float) -> dict[str, float]:
     """The counts of `method` that change where there are `share` times as many points."""
-    return _changed_counts(method, lambda _, count: thinned(count, share))
+    return _change_counts(method, lambda _, count: thin_count(count, share))
 
 
 def counts_for_spacing(
@@ -158,21 +158,21 @@ def counts_for_spacing(
         if radius and name == method.count_parameter:
             before, after = lattice_count(radius, old), lattice_count(radius, new)
             if by_colour and before > 1:
-                return thinned(count, (after - 1) / (before - 1))
+                return thin_count(count, (after - 1) / (before - 1))
             return count * after / before
         return count * prod(old) / prod(new)
 
-    return _changed_counts(method, equivalent)
+    return _change_counts(method, equivalent)
 
 
-def _changed_counts(method: Method, equivalent: Callable[[str, float], float]) -> dict[str, float]:
+def _change_counts(method: Method, equivalent: Callable[[str, float], float]) -> dict[str, float]:
     changes = {}
     for declared in method.declarations():
         count = getattr(method, declared.name)
         # The least that a count can be means "no threshold", on any sampling.
         if declared.quantity == "count" and count and count > 1:
             value = max(equivalent(declared.name, count), declared.minimum or 0)
-            value = round(value) if declared.type is int else rounded(value, 4)
+            value = round(value) if declared.type is int else round_digits(value, 4)
             if value != count:
                 changes[declared.name] = value
     return changes

@@ -18,7 +18,7 @@ from napari_density.layers.object_features import (
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import FeatureOptions
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.points.clustering.features import cluster_columns
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
@@ -208,5 +208,5 @@ class ClusterFeatures(Panel):
         if path := ask_new_file(self, "Export the objects", name, "CSV (*.csv)"):
             self.bar.start(
                 lambda: write_csv(rows, path, overwrite=True),
-                lambda _: self.bar.say(f"Wrote {counted(len(rows), 'row')} to {path}."),
+                lambda _: self.bar.say(f"Wrote {format_count(len(rows), 'row')} to {path}."),
             )

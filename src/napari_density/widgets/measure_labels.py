@@ -21,7 +21,7 @@ from napari_density.layers.output_layers import OutputLayers, output_layers
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.image_result import ImageResult
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.widgets.controls.dialogs import ask_folder, file_stem
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import Form
@@ -147,5 +147,7 @@ class MeasureLabels(Panel):
             name = file_stem(source.name)
             self.bar.start(
                 lambda: save_results(result, folder, name, image=source.image, overwrite=overwrite),
-                lambda files: self.bar.say(f"Wrote {counted(len(files), 'file')} to {folder}."),
+                lambda files: self.bar.say(
+                    f"Wrote {format_count(len(files), 'file')} to {folder}."
+                ),
             )

@@ -13,7 +13,7 @@ from napari_density.layers.request import Request
 from napari_density.layers.view import frame_in_view
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.widgets.controls.fields import Choice
 from napari_density.widgets.controls.forms import MethodForms
 from napari_density.widgets.controls.layout import (
@@ -122,7 +122,7 @@ class Resolution(ReportDock):
         advice, layer = self.report.advices[self.step.value], self._layer()
         method, values = advice.method, dict(advice.changes)
         if radius := method.radius_parameter:  # the advice holds for this radius alone
-            values.setdefault(radius, rounded(method.own_radius, 4))
+            values.setdefault(radius, round_digits(method.own_radius, 4))
         self.picker.layers.value = layer
         leader = self.leader() or self._open_leader(layer)
         if leader:

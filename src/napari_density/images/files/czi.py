@@ -50,7 +50,7 @@ def read(path: Path, series: int) -> stored.StoredImage:
     metres = {a: float(described.findtext(distance.format(a)) or 0) * steps[a] for a in "ZYX"}
     names = [each.get("Name", "") for each in described.iterfind(f"{_DIMENSIONS}/Channels/Channel")]
     first = max(0, tiles["C"].max() + 1 - len(names))
-    return stored.from_planes(
+    return stored.stack_planes(
         path,
         lengths,
         dtype,

@@ -32,7 +32,7 @@ def write_label_tiff(image: Picture, path: Path) -> None:
     space = [axis for axis in axes if axis in SPACE]
     sizes = dict(zip(space, image.spacing or (), strict=True))
     origin = dict(zip(space, image.origin or (), strict=False))
-    metadata = (_for_imagej if for_imagej else _for_ome)(image, sizes, origin)
+    metadata = (_describe_for_imagej if for_imagej else _describe_for_ome)(image, sizes, origin)
 
     def planes() -> Iterator[np.ndarray]:
         places = list(np.ndindex(labels.shape[:-2]))
@@ -57,7 +57,7 @@ def write_label_tiff(image: Picture, path: Path) -> None:
     )
 
 
-def _for_imagej(
+def _describe_for_imagej(
     image: Picture, sizes: dict[str, float], origin: dict[str, float]
 ) -> dict[str, Any]:
     metadata: dict[str, Any] = {
@@ -70,7 +70,9 @@ def _for_imagej(
     return {name: value for name, value in metadata.items() if value}
 
 
-def _for_ome(image: Picture, sizes: dict[str, float], origin: dict[str, float]) -> dict[str, Any]:
+def _describe_for_ome(
+    image: Picture, sizes: dict[str, float], origin: dict[str, float]
+) -> dict[str, Any]:
     metadata: dict[str, Any] = {"TimeIncrement": image.time_step} if image.time_step else {}
     if not image.unit:
         return metadata

@@ -44,7 +44,7 @@ def read(path: Path, series: int) -> stored.StoredImage:
             )
         channels = _channels(image)
         height, width = (part.corners.max(axis=0) + _tile_shape(image)).tolist()
-        return stored.from_planes(
+        return stored.stack_planes(
             path,
             {**image.sizes, "C": len(channels), "Y": height, "X": width},
             image.dtype,

@@ -42,7 +42,7 @@ def read(path: Path, series: int) -> stored.StoredImage:
             moments = (frame.channels[0].time.relativeTimeMs / 1000 for frame in described)
             known["time_step"] = stored.typical_step(moments)
         lengths, opener = {**file.sizes, "T": len(frames)}, partial(_open_planes, path, frames)
-        return stored.from_planes(path, lengths, file.dtype, opener, **known)
+        return stored.stack_planes(path, lengths, file.dtype, opener, **known)
 
 
 def _positions(file: ND2File) -> list[dict[str, int]]:

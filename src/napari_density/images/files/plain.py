@@ -19,7 +19,7 @@ _COPIES = 3  # Pillow's own, its bytes, and the array
 
 def read(path: Path, series: int | None) -> StoredImage:
     """Grey or colour values, with a time axis if the file is an animation."""
-    with _opened(path) as image:
+    with _open(path) as image:
         # The further images in a camera's JPEG are previews.
         frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
         mode = ImageMode.getmode(_READ_AS.get(image.mode, image.mode))
@@ -40,13 +40,13 @@ def read(path: Path, series: int | None) -> StoredImage:
 
 def palette_indices(path: Path) -> np.ndarray | None:
     """Annotation tools save labels with a palette, and the indices into it are then the ids."""
-    with _opened(path) as image:
+    with _open(path) as image:
         return (
             np.array(image) if image.mode == "P" and not getattr(image, "is_animated", 0) else None
         )
 
 
-def _opened(path: Path) -> Image.Image:
+def _open(path: Path) -> Image.Image:
     """As `Image.open`, which refuses any image over 179 million pixels, whatever the memory."""
     Image.init()
     with path.open("rb") as file:

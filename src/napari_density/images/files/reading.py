@@ -27,7 +27,7 @@ from napari_density.images.files.stored import (
     naming_errors,
 )
 from napari_density.model.errors import InputError
-from napari_density.model.picture import SPACE, Picture, as_picture, checked_axes, guess_axes
+from napari_density.model.picture import SPACE, Picture, as_picture, check_axes, guess_axes
 from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath, full_path, reads_arguments
 
@@ -158,12 +158,12 @@ def read_image(path: FilePath, *, axes: str | None = None, series: int | None = 
     >>> stack.axes, stack.unit
     ('ZYX', 'µm')
     """
-    return _as_picture(read_stored(Path(path), series), Path(path), axes)
+    return _make_picture(read_stored(Path(path), series), Path(path), axes)
 
 
 def open_image(path: FilePath, series: int | None = None) -> Picture:
     """As `read_image`, but the pixels stay on disk wherever the format allows it."""
-    return _as_picture(read_stored(Path(path), series, lazily=True), Path(path), None)
+    return _make_picture(read_stored(Path(path), series, lazily=True), Path(path), None)
 
 
 def read_pixels(path: FilePath) -> Any:
@@ -202,7 +202,7 @@ def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredI
     """An image as its file describes it. A small one is in memory, unless `lazily`."""
     with naming_errors(path):
         if series is None:
-            series = _only_scene(path).series
+            series = _pick_only_scene(path).series
         elif series < 0:
             raise InputError(f"series counts from 0, so it cannot be {series}.")
         stored = module_for(path).read(path.absolute(), series)
@@ -211,7 +211,7 @@ def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredI
         return stored
 
 
-def _only_scene(path: Path) -> Scene:
+def _pick_only_scene(path: Path) -> Scene:
     scenes = list_scenes(path)
     if not scenes:
         raise InputError(f"{path} holds no image.")
@@ -226,12 +226,12 @@ def _only_scene(path: Path) -> Scene:
     return scenes[0]
 
 
-def _as_picture(stored: StoredImage, path: Path, axes: str | None) -> Picture:
-    named = checked_axes(axes, stored.data.shape) if axes else _all_named(stored, path)
-    return as_picture(_calibrated(stored, named), complete=False)
+def _make_picture(stored: StoredImage, path: Path, axes: str | None) -> Picture:
+    named = check_axes(axes, stored.data.shape) if axes else _name_axes(stored, path)
+    return as_picture(_calibrate(stored, named), complete=False)
 
 
-def _all_named(stored: StoredImage, path: Path) -> str:
+def _name_axes(stored: StoredImage, path: Path) -> str:
     """The file's own axes. Those that it leaves unnamed go by the shape."""
     shape = stored.data.shape
     if foreign := [i for i, axis in enumerate(stored.axes) if axis == FOREIGN and shape[i] > 1]:
@@ -248,7 +248,7 @@ def _all_named(stored: StoredImage, path: Path) -> str:
     return guess_axes(shape) if UNNAMED in axes else axes
 
 
-def _calibrated(stored: StoredImage, axes: str) -> Picture:
+def _calibrate(stored: StoredImage, axes: str) -> Picture:
     """The image with its lengths in the unit of X. A renamed axis of space keeps its size."""
     step = stored.time_step if "T" in axes else None
     if "X" not in stored.sizes:

@@ -119,7 +119,7 @@ def is_large(data: Any) -> bool:
     return prod(data.shape) * data.dtype.itemsize > LAZY_BYTES
 
 
-def from_planes(
+def stack_planes(
     path: Path,
     lengths: Mapping[str, int],
     dtype: np.dtype,

@@ -113,7 +113,7 @@ def read_calibration(file: TiffFile) -> dict[str, Any]:
         return _metamorph(tags)
     if file.is_svs and (size := re.search(r"\|MPP = ([\d.]+)", file.pages.first.description)):
         return {"sizes": dict.fromkeys("YX", (float(size[1]), "µm"))}
-    return _imagej(file) if file.is_imagej else {"sizes": _from_resolution(file)}
+    return _imagej(file) if file.is_imagej else {"sizes": _read_resolution(file)}
 
 
 def tabulate_values(file: TiffFile) -> np.ndarray | None:
@@ -133,7 +133,7 @@ def tabulate_values(file: TiffFile) -> np.ndarray | None:
         return values.astype(np.int16 if (values == values.astype(np.int16)).all() else np.float32)
 
 
-def _from_resolution(file: TiffFile) -> Lengths:
+def _read_resolution(file: TiffFile) -> Lengths:
     page = file.pages.first
     span = _MICROMETRES_IN.get(page.resolutionunit, 0)
     if not 0 < span < _COARSEST_MICROMETRES * min(page.resolution):
@@ -161,17 +161,17 @@ def _imagej(file: TiffFile) -> dict[str, Any]:
     labels = tags.get("Labels")
     labels = labels[: tags.get("channels", 0)] if isinstance(labels, list) else []
     names = tuple("" if _PLANE_NUMBER.match(label) else label.split("\n")[0] for label in labels)
-    seconds = seconds_in(_unescaped(tags.get("tunit", "s"))) or 0
+    seconds = seconds_in(_unescape(tags.get("tunit", "s"))) or 0
     known = {"channel_names": names, "time_step": tags.get("finterval", 0) * seconds or None}
-    unit = canonical_unit(_unescaped(tags.get("unit", "")))
+    unit = canonical_unit(_unescape(tags.get("unit", "")))
     if unit == "inch" or not (unit or "spacing" in tags) or min(page.resolution) <= 0:
-        return known | {"sizes": _from_resolution(file)}
+        return known | {"sizes": _read_resolution(file)}
     per_centimetre = page.resolutionunit == RESUNIT.CENTIMETER and is_length(unit)
     span = conversion("cm", unit) if per_centimetre else 1
     steps = {axis: span / count for axis, count in zip("XY", page.resolution, strict=True)}
     steps["Z"] = abs(float(tags.get("spacing", 1)))  # ImageJ leaves out a step of exactly 1
     sizes = {
-        axis: (step, canonical_unit(_unescaped(tags.get(f"{axis.lower()}unit", unit or ""))))
+        axis: (step, canonical_unit(_unescape(tags.get(f"{axis.lower()}unit", unit or ""))))
         for axis, step in steps.items()
         if step
     }
@@ -182,6 +182,6 @@ def _imagej(file: TiffFile) -> dict[str, Any]:
     return known | {"sizes": sizes, "origin": origin}
 
 
-def _unescaped(text: object) -> str:
+def _unescape(text: object) -> str:
     """ImageJ writes each letter beyond ASCII as its code, in Java's manner."""
     return re.sub(r"\\u([\dA-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(text))

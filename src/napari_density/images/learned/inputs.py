@@ -5,7 +5,7 @@ from math import ceil, floor
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import IN_PLANE, blurred, box_maximum, box_minimum
+from napari_density.images.filters import IN_PLANE, blur, box_maximum, box_minimum
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -25,7 +25,7 @@ BACKGROUND_REACH = 2 * WIDTH
 PLANE_OFFSETS = (-9, -6, -3, 0, 3, 6, 9)
 """The planes that the network for stacks sees around its own, in working pixels."""
 SPOT_CONTRAST = 4.0
-"""A typical spot's height in the units of `over_local_noise`."""
+"""A typical spot's height in the units of `divide_by_local_noise`."""
 
 _PLANE_STEP = PLANE_OFFSETS[1] - PLANE_OFFSETS[0]
 _PADDING = 0.99  # the share of a working pixel that is flat
@@ -137,13 +137,13 @@ def _mix_rows(
                 target[x] += weight * row[x]
 
 
-def above_background(planes: np.ndarray, *, whole: bool = False) -> np.ndarray:
+def remove_background(planes: np.ndarray, *, whole: bool = False) -> np.ndarray:
     """Each of the (Z, Y, X) planes less its lighting, which is what an opening leaves.
 
     In a `whole` image, as against a crop for training, the opening's square keeps within the edges.
     Else it would fit into a bright corner, and take off the objects beside that.
     """
-    floor = box_minimum(blurred(planes, 1.0, IN_PLANE), BACKGROUND_REACH, IN_PLANE)
+    floor = box_minimum(blur(planes, 1.0, IN_PLANE), BACKGROUND_REACH, IN_PLANE)
     for axis in (1, 2) if whole else ():
         length = floor.shape[axis]
         edge = min(BACKGROUND_REACH, (length - 1) // 2)
@@ -151,7 +151,7 @@ def above_background(planes: np.ndarray, *, whole: bool = False) -> np.ndarray:
     return planes - box_maximum(floor, BACKGROUND_REACH, IN_PLANE)
 
 
-def beside_padding(planes: np.ndarray, signal: np.ndarray, flat: np.ndarray) -> np.ndarray:
+def flatten_beside_padding(planes: np.ndarray, signal: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The `signal` above the background, less the lighting in corners that dark padding cuts off.
 
     The opening's square does not fit there, so the background nearby is carried on into them.
@@ -159,25 +159,25 @@ def beside_padding(planes: np.ndarray, signal: np.ndarray, flat: np.ndarray) -> 
     if flat.max() <= _PADDING:
         return signal
     is_padding = box_maximum(flat, 3, IN_PLANE) > _PADDING
-    smooth, background = blurred(planes, 1.0, IN_PLANE), planes - signal
+    smooth, background = blur(planes, 1.0, IN_PLANE), planes - signal
     floor = box_minimum(np.where(is_padding, np.inf, smooth), BACKGROUND_REACH, IN_PLANE)
     own = np.minimum(box_maximum(floor, BACKGROUND_REACH, IN_PLANE), smooth)
     nearby = box_maximum(background, 1.5 * BACKGROUND_REACH, IN_PLANE)
     return planes - np.maximum(background, np.minimum(own, nearby))
 
 
-def compressed(signal: np.ndarray, contrast: float) -> np.ndarray:
+def compress(signal: np.ndarray, contrast: float) -> np.ndarray:
     """Linear up to a typical object's `contrast` and logarithmic beyond, so no debris glares."""
     return np.arcsinh(signal * np.float32(2 / contrast))
 
 
-def over_local_noise(planes: np.ndarray) -> np.ndarray:
+def divide_by_local_noise(planes: np.ndarray) -> np.ndarray:
     """Each plane's detail in units of the noise around it, so that nothing far away has a say."""
-    detail = planes - blurred(planes, _SPOT_SURROUND, IN_PLANE)
+    detail = planes - blur(planes, _SPOT_SURROUND, IN_PLANE)
     differences = checkerboard(planes)
     # Spots and haze hardly enter the differences, and hot pixels are clipped out of them.
-    differences = np.minimum(differences, 4 * blurred(differences, _SPOT_SURROUND, IN_PLANE))
-    noise = blurred(differences + abs(detail) / 50, _SPOT_SURROUND, IN_PLANE)
+    differences = np.minimum(differences, 4 * blur(differences, _SPOT_SURROUND, IN_PLANE))
+    noise = blur(differences + abs(detail) / 50, _SPOT_SURROUND, IN_PLANE)
     return detail / (noise + np.float32(1e-5))
 
 

@@ -14,17 +14,17 @@ from zlib import crc32
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import IN_PLANE, box_maximum, despeckled
+from napari_density.images.filters import IN_PLANE, box_maximum, despeckle
 from napari_density.images.learned.inputs import (
     BACKGROUND_REACH,
     CELL_ENLARGEMENT,
     PLANE_OFFSETS,
     STRIDE,
     Grid,
-    above_background,
-    beside_padding,
-    compressed,
+    compress,
+    flatten_beside_padding,
     is_flat,
+    remove_background,
     working_pixel,
 )
 from napari_density.images.signal import Appearance, signal_of
@@ -66,7 +66,7 @@ class WorkingImage(NamedTuple):
             planes = self.signal[0][:, *window][around.clip(0, self.signal.shape[1] - 1)]
             if self.network == "spots":  # a copy of the last plane would pass for more evidence
                 planes[(around < 0) | (around >= self.signal.shape[1])] = 0
-        return np.concatenate([compressed(planes, contrast), self.hints[:, z][:, *window]])
+        return np.concatenate([compress(planes, contrast), self.hints[:, z][:, *window]])
 
     def maps(self, contrast: float) -> Maps:
         if (memory := _memory.get()) is None:
@@ -123,8 +123,10 @@ def view_of(
     grid = grid or Grid(block, working_pixel(width, block.spacing))
     channels = signal_of(block, appearance)
     flat = _flatness(channels, grid)
-    planes = [grid.working(despeckled(each)) for each in channels]
-    signal = np.stack([beside_padding(p, above_background(p, whole=True), flat) for p in planes])
+    planes = [grid.working(despeckle(each)) for each in channels]
+    signal = np.stack(
+        [flatten_beside_padding(p, remove_background(p, whole=True), flat) for p in planes]
+    )
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"

@@ -12,13 +12,13 @@ from scipy import ndimage
 from scipy.special import expit
 
 from napari_density.images.block import Block
-from napari_density.images.filters import IN_PLANE, blurred, box_maximum, curvatures
+from napari_density.images.filters import IN_PLANE, blur, box_maximum, curvatures
 from napari_density.images.learned.inputs import WIDTH, Grid
 from napari_density.images.learned.network import WorkingImage, view_of
-from napari_density.images.pieces import connected_pieces, largest_of
+from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.threads import map_threads
 
 _SMALLEST_TRIAL = 8  # pixels
@@ -86,7 +86,7 @@ def trials(
     signals = [signal_of(block, appearances[0]).mean(axis=0) for block in blocks]
 
     def attempts(size: float) -> list[Attempt]:
-        parts = [_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
+        parts = [_pick_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
         part, found = max(parts, key=lambda each: each.liveliness), []
         for appearance in appearances:
             seen = _first_sighting([part], [viewer(part.block, appearance, size)], size)[1]
@@ -96,7 +96,7 @@ def trials(
     return [attempt for some in map_threads(attempts, sizes) for attempt in some]
 
 
-def best(found: list[Attempt], least_contrast: float = 0.0) -> Attempt | None:
+def pick_best(found: list[Attempt], least_contrast: float = 0.0) -> Attempt | None:
     """None if the network was sure of nothing."""
     sure = [trial for trial in found if trial.sighting.evidence(trial.diameter) >= _SURE]
     sure = [trial for trial in sure if trial.sighting.contrast() > least_contrast]
@@ -123,7 +123,7 @@ def diameter_of(
     seen = _sighting(*_viewed_parts(blocks, winner.appearance, diameter, viewer), usual)
     diameter = _typical(seen.widths, seen.sureness) if seen.sureness.sum() >= _SURE else diameter
     pixel = min(blocks[0].spacing[1:])
-    return rounded(diameter / pixel, 3) * pixel  # so that rounding errors change no label
+    return round_digits(diameter / pixel, 3) * pixel  # so that rounding errors change no label
 
 
 def _typical(widths: np.ndarray, weights: np.ndarray) -> float:
@@ -131,7 +131,7 @@ def _typical(widths: np.ndarray, weights: np.ndarray) -> float:
     return float(np.exp(np.average(np.log(widths), weights=weights * np.sqrt(widths))))
 
 
-def settled(
+def settle_contrast(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer = view_of
 ) -> tuple[float, Sighting]:
     """The usual contrast of objects of this diameter, and what was seen at it."""
@@ -142,7 +142,7 @@ def settled(
         if seen.sureness.sum() < _SURE:
             break
         contrast = seen.contrast()
-    return rounded(contrast, 3), seen
+    return round_digits(contrast, 3), seen
 
 
 class _LivelyPart(NamedTuple):
@@ -170,17 +170,17 @@ def _viewed_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
 ) -> tuple[list[_LivelyPart], list[WorkingImage]]:
     def viewed(block: Block) -> tuple[_LivelyPart, WorkingImage]:
-        part = _liveliest(block, signal_of(block, appearance).mean(axis=0), diameter)
+        part = _pick_liveliest(block, signal_of(block, appearance).mean(axis=0), diameter)
         return part, viewer(part.block, appearance, diameter)
 
     found = map_threads(viewed, blocks)
     return [part for part, _ in found], [view for _, view in found]
 
 
-def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _LivelyPart:
+def _pick_liveliest(block: Block, signal: np.ndarray, diameter: float) -> _LivelyPart:
     """The part with the most blobs of about this size, however bright one of them may be."""
     coarse = Grid(block.cut((slice(None),) * 3), diameter / _BLOB_PIXELS)
-    heights = _blob_heights(coarse.working(signal)) * _on_image(block, coarse)
+    heights = _blob_heights(coarse.working(signal)) * _mark_usable(block, coarse)
     heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, IN_PLANE)
     beyond_noise = np.maximum(heights - _quantile(heights, 0.25), 0) ** 2
     worth = beyond_noise / (
@@ -203,7 +203,7 @@ def _liveliest(block: Block, signal: np.ndarray, diameter: float) -> _LivelyPart
 
 def _blob_heights(planes: np.ndarray) -> np.ndarray:
     """About the height or depth of a blob at its middle, and 0 along edges and slopes."""
-    least, most = curvatures(blurred(planes, _BLOB_PIXELS / 4, IN_PLANE))
+    least, most = curvatures(blur(planes, _BLOB_PIXELS / 4, IN_PLANE))
     return 4 * np.maximum(np.maximum(least, -most), 0)
 
 
@@ -213,7 +213,7 @@ def _quantile(heights: np.ndarray, share: float) -> float:
     return float(np.quantile(real, share)) if len(real) else 0.0
 
 
-def _on_image(block: Block, grid: Grid) -> np.ndarray:
+def _mark_usable(block: Block, grid: Grid) -> np.ndarray:
     """The working pixels that lie on usable pixels of the block."""
     on_image = np.zeros(grid.shape, bool)
     on_image[*(slice(sources.max() + 1) for sources, _ in grid.to_image)] = True
@@ -231,9 +231,9 @@ def _sighting(parts: list[_LivelyPart], views: list[WorkingImage], contrast: flo
 def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
     """An object is a core of the depth, and is as sure as its peak and its foreground."""
     maps, signal = view.maps(contrast), view.signal.mean(axis=0)
-    on_image = _on_image(block, view.grid)
+    on_image = _mark_usable(block, view.grid)
     depth = expit(maps.depth) * on_image
-    cores, sizes = connected_pieces(depth > 0.45)
+    cores, sizes = find_pieces(depth > 0.45)
     own, inside = cores[cores > 0], cores > 0
 
     def mean(values: np.ndarray) -> np.ndarray:

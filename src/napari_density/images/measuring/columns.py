@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_density.images.measuring.groups import PixelGroups, Statistics, numbers_of
 from napari_density.images.measuring.shape import shape_columns
-from napari_density.images.pieces import looked_up
+from napari_density.images.pieces import look_up
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import nearest_sites
 from napari_density.neighbours.threads import run_both
@@ -176,7 +176,7 @@ class Surroundings(NamedTuple):
         """Within `reach` of the objects in `numbers`. `occupied` marks those and all others."""
         squared, sites = nearest_sites(occupied, spacing, reach)
         free = ~occupied if inside is None else inside & ~occupied
-        nearest = looked_up(numbers.ravel(), sites)
+        nearest = look_up(numbers.ravel(), sites)
         nearest *= free
         return cls(nearest.ravel(), squared.ravel(), count)
 

@@ -22,7 +22,7 @@ def ids_in(labels: np.ndarray) -> np.ndarray:
     return np.unique(values[values != 0])
 
 
-def numbered_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ids that occur, and the labels with 1, 2, 3... in their place, perhaps as they are.
 
     It works on runs of equal pixels, so neither time nor memory depends on how large the ids are.
@@ -38,7 +38,7 @@ def numbered_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others."""
-    present, numbers = numbered_from_one(labels)
+    present, numbers = number_from_one(labels)
     if np.array_equal(present, ids):
         return numbers
     places = (np.searchsorted(ids, present) + 1) * np.isin(present, ids)

@@ -65,7 +65,7 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
                 columns[name][rows] = some[name]
         if too_large.any():
             large = Extents(*(column[too_large] for column in extents))
-            for name, column in _summed(scene, measurer, large).items():
+            for name, column in _sum_over_tiles(scene, measurer, large).items():
                 columns[name][too_large] = column
     columns = _places(scene.image, measurer, extents) | columns
     return pd.DataFrame(columns | {"touches_border": extents.on_border}), int(too_large.sum())
@@ -74,7 +74,9 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
 def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     """Each object's place, size and brightness."""
     extents = scene.extents
-    return pd.DataFrame(_places(scene.image, measurer, extents) | _summed(scene, measurer, extents))
+    return pd.DataFrame(
+        _places(scene.image, measurer, extents) | _sum_over_tiles(scene, measurer, extents)
+    )
 
 
 def _full(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any, *parts: Any) -> Columns:
@@ -91,7 +93,7 @@ def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
     return list(measurer.full(np.ones(1), pixel, values, None, pixel if scene.nuclei else None))
 
 
-def _summed(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Columns:
+def _sum_over_tiles(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Columns:
     """The intensities that add up over tiles, so that no object need be in memory whole."""
     parts, readings = [], []
     for tile in scene.tiles():

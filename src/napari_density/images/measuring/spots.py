@@ -41,7 +41,7 @@ def spots_from_points(image: Picture, points: Any) -> pd.DataFrame:
     return table
 
 
-def with_spots(
+def assign_spots(
     objects: pd.DataFrame, spots: pd.DataFrame, scene: LabelledImage
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Both tables, once each spot is given to the object in which its centre lies."""
@@ -139,7 +139,7 @@ def take_given_spots(options: dict[str, Any]) -> Any:
     return None if is_channel else options.pop("spots")
 
 
-def as_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
+def make_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
     """The table of a search for spots, cut down to the columns that given spots have."""
     kept = "^(label|frame|centroid_.|area|volume|equivalent_diameter|(mean|total|max)_intensity.*)$"
     table = objects.filter(regex=kept).rename(columns={"label": "spot"})

@@ -14,12 +14,12 @@ from napari_density.images.measuring.objects import (
     object_table,
     units_of,
 )
-from napari_density.images.measuring.spots import with_spots
+from napari_density.images.measuring.spots import assign_spots
 from napari_density.images.measuring.windows import LabelledImage
-from napari_density.model.gates import parse_gates, with_classes
+from napari_density.model.gates import add_classes, parse_gates
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.picture import Picture
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 
 
 class Measured(NamedTuple):
@@ -76,11 +76,11 @@ def measure_labels(
     )
     table = add_ratios(table, scene, measurer, options.background)
     if spots is not None:
-        table, spots = with_spots(table, spots, scene)
+        table, spots = assign_spots(table, spots, scene)
     table.attrs["units"] = units_of(table, scene.image.unit)
-    table = with_classes(table, parse_gates(options.gate))
+    table = add_classes(table, parse_gates(options.gate))
     note = (
-        f"{counted(too_large, 'object')} did not fit in memory whole, so only place, size and "
+        f"{format_count(too_large, 'object')} did not fit in memory whole, so only place, size and "
         "mean, total and greatest intensity were measured."
     )
     labelled = round(table[measurer.size_name].sum() / measurer.pixel_size)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_density.images.measuring.groups import Extents, numbered_from_one
+from napari_density.images.measuring.groups import Extents, number_from_one
 from napari_density.images.pieces import labels_on_border
 from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
@@ -131,7 +131,9 @@ class LabelledImage:
         for rows in groups:
             first = places[rows].min(axis=0)
             window = self.around(first, places[rows].max(axis=0), [0] * 3)
-            readings.append(Reading(partial(_at, places[rows] - first), frames[rows[0]], window))
+            readings.append(
+                Reading(partial(_take_at, places[rows] - first), frames[rows[0]], window)
+            )
         values = np.zeros((image.n_channels, len(places)), image.data.dtype.newbyteorder("="))
         for rows, found in zip(groups, self.read(readings, image), strict=True):
             values[:, rows] = found
@@ -155,7 +157,7 @@ def _call(function: Callable[..., Any], window: Window, axes: list[Any], *cuts: 
     return function(*(a if a is None else np.broadcast_to(a, (len(a), *shape)) for a in arrays))
 
 
-def _at(places: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _take_at(places: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values[:, *places.T]
 
 
@@ -168,7 +170,7 @@ def _extents_in(
     mask: np.ndarray | None,
 ) -> Extents:
     """Of the tile `core`. The window is a pixel wider, to see whether the mask ends there."""
-    ids, numbers = numbered_from_one(labels[0])
+    ids, numbers = number_from_one(labels[0])
     if len(wrong := ids[~((ids > 0) & (ids < 2**63) & (ids == ids.round()))]):
         raise InputError(
             f"Labels are whole numbers from 1, with 0 for the background, but these hold "

@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, method_for, outlined, weighted
+from napari_density.images.density import PixelDensity, grow_objects, suit_method, weigh_pixels
 from napari_density.images.learned.network import reach
 from napari_density.images.sample import Sample
 from napari_density.methods.base import Method
@@ -118,12 +118,12 @@ class DensityTarget(Target[PixelDensity]):
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         """The method with its unset parameters chosen. `spacing` is of the long axes."""
-        return method_for(method, options.width, options.splitting, spacing)
+        return suit_method(method, options.width, options.splitting, spacing)
 
     def points(
         self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        return weighted(density.within(block), options.width, block.spacing, method)
+        return weigh_pixels(density.within(block), options.width, block.spacing, method)
 
     def objects(
         self,
@@ -133,4 +133,4 @@ class DensityTarget(Target[PixelDensity]):
         options: ImageOptions,
         method: Method,
     ) -> np.ndarray:
-        return outlined(clusters, density.within(block), block, options, method)
+        return grow_objects(clusters, density.within(block), block, options, method)

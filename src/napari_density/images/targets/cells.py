@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, from_three_sides, pixels_in_ball
+from napari_density.images.density import PixelDensity, find_from_three_sides, pixels_in_ball
 from napari_density.images.learned import search
 from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.pieces import spread
 from napari_density.images.sample import Sample
-from napari_density.images.signal import Appearance, appearance_of, with_range
+from napari_density.images.signal import Appearance, appearance_of, fill_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
@@ -48,11 +48,11 @@ class Cells(DensityTarget):
                 "The cells and their nuclei need a channel each. Choose the cytoplasm or the "
                 "membranes as the channel, or leave the nuclei unset."
             )
-        if (ranged := with_range(sample.blocks, options)) is None:
+        if (ranged := fill_range(sample.blocks, options)) is None:
             return Estimate(options)
         options = ranged.replace(stain="none")
         if options.nuclei is not None:
-            nuclei = _NUCLEI.estimate(sample, _of_nuclei(options)).options
+            nuclei = _NUCLEI.estimate(sample, _suit_to_nuclei(options)).options
             if not _NUCLEI.is_ready(nuclei):
                 return Estimate(options, ("No nuclei were found in their channel.",))
             ends = (
@@ -65,7 +65,7 @@ class Cells(DensityTarget):
                 polarity=nuclei.polarity,
                 channel_levels=[(*ends, nuclei.contrast)],
             )
-        blocks = [_with_nuclei(block, options) for block in sample.holding(options.width)]
+        blocks = [_append_nuclei(block, options) for block in sample.holding(options.width)]
         given = appearance_of(sample.blocks[0], options)
         start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0) or None
         if not (options.diameter and options.polarity):
@@ -73,12 +73,12 @@ class Cells(DensityTarget):
             tried = search.trials(
                 blocks, [given._replace(is_dark=side) for side in sides], start, _view
             )
-            if winner := search.best(tried):
+            if winner := search.pick_best(tried):
                 given = winner.appearance
                 start = options.diameter or search.diameter_of(blocks, winner, tried, _view)
         if not start:
             return Estimate(options)
-        contrast = options.contrast or search.settled(blocks, given, start, _view)[0]
+        contrast = options.contrast or search.settle_contrast(blocks, given, start, _view)[0]
         polarity = "dark" if given.is_dark else "bright"
         return Estimate(
             options.filled(
@@ -88,7 +88,7 @@ class Cells(DensityTarget):
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.nuclei is not None:
-            return _NUCLEI.density(block, _of_nuclei(options))
+            return _NUCLEI.density(block, _suit_to_nuclei(options))
         return self.density_around(np.zeros(block.shape, bool), block, options)
 
     def density_around(
@@ -102,17 +102,17 @@ class Cells(DensityTarget):
             maps = view.maps(options.contrast or 1.0)
             return PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
 
-        return from_three_sides(_with_nuclei(block, options, nuclei), options.width, find)
+        return find_from_three_sides(_append_nuclei(block, options, nuclei), options.width, find)
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         return super().suited(
-            method, options if options.nuclei is None else _of_nuclei(options), spacing
+            method, options if options.nuclei is None else _suit_to_nuclei(options), spacing
         )
 
     def points(
         self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        seeds = options if options.nuclei is None else _of_nuclei(options)
+        seeds = options if options.nuclei is None else _suit_to_nuclei(options)
         return super().points(density, block, seeds, method)
 
     def objects(
@@ -125,14 +125,14 @@ class Cells(DensityTarget):
     ) -> np.ndarray:
         if options.nuclei is None:
             return super().objects(clusters, density, block, options, method)
-        nuclei = _NUCLEI.objects(clusters, density, block, _of_nuclei(options), method)
+        nuclei = _NUCLEI.objects(clusters, density, block, _suit_to_nuclei(options), method)
         cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
 
 
 def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    return _NUCLEI.label(block, _of_nuclei(options), method)
+    return _NUCLEI.label(block, _suit_to_nuclei(options), method)
 
 
 def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
@@ -142,7 +142,7 @@ def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
     return cells
 
 
-def _of_nuclei(options: ImageOptions) -> ImageOptions:
+def _suit_to_nuclei(options: ImageOptions) -> ImageOptions:
     """The options with which `objects` finds the same nuclei."""
     diameter = options.nucleus_diameter
     levels: dict[str, Any] = {}
@@ -162,10 +162,10 @@ def _of_nuclei(options: ImageOptions) -> ImageOptions:
     )
 
 
-def _with_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = None) -> Block:
+def _append_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = None) -> Block:
     """With the mask of the nuclei as a last channel, so that it is cut and rotated along."""
     if mask is None and options.nuclei is not None:
-        mask = _NUCLEI.density(block, _of_nuclei(options)).foreground
+        mask = _NUCLEI.density(block, _suit_to_nuclei(options)).foreground
     mask = np.zeros(block.shape, bool) if mask is None else mask
     return replace(block, values=np.concatenate([block.values, mask[None]]))
 

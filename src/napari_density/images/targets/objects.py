@@ -3,14 +3,25 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, from_three_sides, outlined, pixels_in_ball
-from napari_density.images.filters import IN_PLANE, blurred, box_maximum, depth_in
+from napari_density.images.density import (
+    PixelDensity,
+    find_from_three_sides,
+    grow_objects,
+    pixels_in_ball,
+)
+from napari_density.images.filters import IN_PLANE, blur, box_maximum, depth_in
 from napari_density.images.learned import search
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import WorkingImage, view_of
-from napari_density.images.pieces import connected_pieces, largest_of
+from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.sample import Sample
-from napari_density.images.signal import Appearance, appearance_of, pooled, signal_of, with_range
+from napari_density.images.signal import (
+    Appearance,
+    appearance_of,
+    fill_range,
+    pool_values,
+    signal_of,
+)
 from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
@@ -39,14 +50,14 @@ class Objects(DensityTarget):
                 "Use such an image with no channel chosen, or set the stain to none."
             )
         blocks = sample.holding(options.width)
-        if (ranged := with_range(blocks, options)) is None:
+        if (ranged := fill_range(blocks, options)) is None:
             return Estimate(options)
         options, tried = ranged, []
         appearances = _appearances(blocks, options)
         appearance, diameter = appearances[0], options.diameter
         if len(appearances) > 1 or not diameter:
             tried = search.trials(blocks, appearances, diameter)
-            if winner := search.best(tried, _rounding(blocks[0], appearance)):
+            if winner := search.pick_best(tried, _rounding(blocks[0], appearance)):
                 appearance = winner.appearance
                 diameter = diameter or search.diameter_of(
                     sample.holding(winner.diameter), winner, tried
@@ -60,7 +71,7 @@ class Objects(DensityTarget):
         chosen = chosen.filled(min_diameter=SMALLEST * diameter)
         if options.contrast:
             return Estimate(chosen)
-        contrast, seen = search.settled(sample.holding(diameter), appearance, diameter)
+        contrast, seen = search.settle_contrast(sample.holding(diameter), appearance, diameter)
         notes = _advice(blocks, appearance, seen) if tried else ()
         is_unclear = seen.clarity < _FAMILIAR_IN_TISSUE
         return Estimate(chosen.replace(contrast=contrast), notes, is_unclear)
@@ -78,7 +89,9 @@ class Objects(DensityTarget):
             return found._replace(usual_peak=PEAK_IN_STACK) if view.network == "stack" else found
 
         return (
-            from_three_sides(block, options.width, find) if options.stain == "any" else find(block)
+            find_from_three_sides(block, options.width, find)
+            if options.stain == "any"
+            else find(block)
         )
 
     def objects(
@@ -112,7 +125,9 @@ def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]
     found = [given._replace(is_dark=side) for side in sides]
     if options.stain is None and blocks[0].is_rgb and len(given.channels) == 3:
         usable = [block.usable() for block in blocks]
-        colours = np.array([pooled([b.values[c] for b in blocks], usable) for c in range(3)], float)
+        colours = np.array(
+            [pool_values([b.values[c] for b in blocks], usable) for c in range(3)], float
+        )
         if np.ptp(colours, axis=0).max(initial=0) > _COLOURED * (given.white - given.black):
             return [each._replace(stain="any") if each.is_dark else each for each in found]
     return found
@@ -125,7 +140,7 @@ def _rounding(block: Block, appearance: Appearance) -> float:
     return _ARTEFACT / (appearance.white - appearance.black)
 
 
-def _as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
+def _view_as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
     return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
 
 
@@ -137,8 +152,8 @@ def _advice(
     if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
         return ()
     sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
-    cells = search.best(
-        search.trials(blocks, sides, None, _as_cells), _rounding(blocks[0], appearance)
+    cells = search.pick_best(
+        search.trials(blocks, sides, None, _view_as_cells), _rounding(blocks[0], appearance)
     )
     if (
         cells
@@ -178,8 +193,8 @@ def _weigh_foreground(block: Block, options: ImageOptions) -> PixelDensity:
     """The depth is the distance to the outline, over the greatest in its piece, or a radius."""
     inside = _foreground(block, options)
     distance = _distance(inside, block)
-    distance = blurred(distance, options.width / 32, block.spacing) * inside
-    pieces = connected_pieces(inside)[0]
+    distance = blur(distance, options.width / 32, block.spacing) * inside
+    pieces = find_pieces(inside)[0]
     summits = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
     return PixelDensity(inside, distance / np.maximum(summits, 1e-9)[pieces])
 
@@ -188,8 +203,8 @@ def _part_foreground(
     clusters: np.ndarray, found: PixelDensity, block: Block, options: ImageOptions, method: Method
 ) -> np.ndarray:
     """The method only parts what touches. A piece in which it finds no core is an object too."""
-    labels = outlined(clusters, found, block, options.replace(sensitivity=1.0), method)
-    rest, sizes = connected_pieces(found.foreground & (labels == 0))
+    labels = grow_objects(clusters, found, block, options.replace(sensitivity=1.0), method)
+    rest, sizes = find_pieces(found.foreground & (labels == 0))
     if method.given_n_clusters:
         return labels
     is_large = sizes >= pixels_in_ball(options.min_diameter or 0, block)

@@ -5,11 +5,11 @@ from math import pi, prod
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred
+from napari_density.images.filters import blur
 from napari_density.images.sample import Sample
 from napari_density.images.signal import (
     Appearance,
-    normalised,
+    normalise,
     pixel_noise,
     used_channels,
     value_range,
@@ -23,7 +23,7 @@ from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import aside, report
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.lattice import GAUSSIAN_REACH, lattice_count
 from napari_density.neighbours.threads import map_threads
 from napari_density.running.plan import counts_for_share
@@ -59,7 +59,7 @@ class Pixels(Target[np.ndarray]):
         radius = (_NEIGHBOURS * prod(spacing) / ball) ** (1 / len(spacing))
         return Estimate(
             options.filled(
-                diameter=2 * rounded(max(radius, _ACROSS_PLANES * max(spacing))),
+                diameter=2 * round_digits(max(radius, _ACROSS_PLANES * max(spacing))),
                 smoothing=_SMOOTHING * min(spacing) * options.position,
                 channel_levels=options.channel_levels or _estimate_levels(sample, options),
             )
@@ -75,11 +75,11 @@ class Pixels(Target[np.ndarray]):
             wider = _FOR_PEAKS if isinstance(method, MeanShift) and not options.position else 1
             with aside():
                 trials = _Trials(self, sample, options, judge)
-                radius = options.colour_radius or rounded(wider * trials.find_radius())
+                radius = options.colour_radius or round_digits(wider * trials.find_radius())
                 options = options.replace(colour_radius=radius)
                 if lacks_number:
                     method = method.replace(n_clusters=trials.count_clusters(radius))
-        return options, method.at_pixel_scale(_scale_for(method, sample, options))
+        return options, method.at_pixel_scale(_choose_scale(method, sample, options))
 
     def is_ready(self, options: ImageOptions) -> bool:
         return True
@@ -92,12 +92,12 @@ class Pixels(Target[np.ndarray]):
         return None
 
     def link_length(self, options: ImageOptions, method: Method) -> float:
-        return _radius_of(method, options)
+        return _choose_radius(method, options)
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         """To a pixel's core neighbour, on to that one's neighbours, and on to their blur."""
         blur = GAUSSIAN_REACH * (options.smoothing or 0) + min(spacing)
-        return 2 * _radius_of(method, options) + blur
+        return 2 * _choose_radius(method, options) + blur
 
     def density(self, block: Block, options: ImageOptions) -> np.ndarray:
         channels, levels = used_channels(block, options), options.channel_levels or ()
@@ -107,18 +107,20 @@ class Pixels(Target[np.ndarray]):
                 f"{len(channels)}. Reuse only their sizes, or choose the same channels."
             )
         planes = [
-            normalised(block, Appearance((channel,), black, white))[0]
+            normalise(block, Appearance((channel,), black, white))[0]
             for channel, (black, white, _) in zip(channels, levels, strict=True)
         ]
-        colours = _to_lab(planes) if _is_rgb(block, options) else [p * _RANGE for p in planes]
-        smooth = [blurred(plane, options.smoothing or 0, block.spacing) for plane in colours]
+        colours = (
+            _convert_to_lab(planes) if _is_rgb(block, options) else [p * _RANGE for p in planes]
+        )
+        smooth = [blur(plane, options.smoothing or 0, block.spacing) for plane in colours]
         return np.moveaxis(np.array(smooth), 0, -1)
 
     def points(
         self, density: np.ndarray, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        weights = _usable(block).astype(np.float32)
-        radius = np.float64(_radius_of(method, options))
+        weights = _find_usable(block).astype(np.float32)
+        radius = np.float64(_choose_radius(method, options))
         colours = density * (radius / (options.colour_radius or 1))
         if options.position:
             return WeightedPixels(weights, block.spacing, method, colours)
@@ -133,7 +135,7 @@ class Pixels(Target[np.ndarray]):
         return np.where(core, -labels, labels)
 
 
-def _usable(block: Block) -> np.ndarray:
+def _find_usable(block: Block) -> np.ndarray:
     return np.ones(block.shape, bool) if (usable := block.usable()) is None else usable
 
 
@@ -141,7 +143,7 @@ def _is_rgb(block: Block, options: ImageOptions) -> bool:
     return block.is_rgb and options.channel is None
 
 
-def _to_lab(planes: list[np.ndarray]) -> np.ndarray:
+def _convert_to_lab(planes: list[np.ndarray]) -> np.ndarray:
     """In double precision, so that the rounding is the same in any tile."""
     from skimage.color import rgb2lab
 
@@ -159,7 +161,7 @@ def _estimate_levels(sample: Sample, options: ImageOptions) -> list[tuple[float,
         white = 255.0 if kind == np.uint8 else (value_range(blocks, channels) or (0, 1))[1]
         ranges = [(0.0, max(white, 1.0))] * 3
     else:
-        ranges = [_robust_range(blocks, channel) for channel in channels]
+        ranges = [_estimate_range(blocks, channel) for channel in channels]
     levels = []
     for low, high in ranges:
         black = low if options.black is None else options.black
@@ -170,35 +172,35 @@ def _estimate_levels(sample: Sample, options: ImageOptions) -> list[tuple[float,
     return levels
 
 
-def _robust_range(blocks: list[Block], channel: int) -> tuple[float, float]:
+def _estimate_range(blocks: list[Block], channel: int) -> tuple[float, float]:
     if (ends := value_range(blocks, [channel])) is None:
         return 0.0, 1.0
-    planes = [normalised(block, Appearance((channel,), *ends))[0] for block in blocks]
+    planes = [normalise(block, Appearance((channel,), *ends))[0] for block in blocks]
     noise = pixel_noise(planes, [block.usable() for block in blocks])
     return ends[0], ends[0] + (ends[1] - ends[0]) * max(1.0, _LEAST_RANGE * noise)
 
 
-def _radius_of(method: Method, options: ImageOptions) -> float:
+def _choose_radius(method: Method, options: ImageOptions) -> float:
     """The length that one colour radius stands for."""
     own = method.own_radius
     return own / method.radius_share if own else options.width / 2
 
 
-def _usable_pixels(sample: Sample) -> float:
+def _count_usable(sample: Sample) -> float:
     """In one frame."""
-    shares = [_usable(block).mean() for block in sample.blocks]
+    shares = [_find_usable(block).mean() for block in sample.blocks]
     return float(np.mean(shares)) * prod(sample.image.shape_zyx)
 
 
-def _scale_for(method: Method, sample: Sample, options: ImageOptions) -> Scale:
-    pixels, radius = _usable_pixels(sample), _radius_of(method, options)
+def _choose_scale(method: Method, sample: Sample, options: ImageOptions) -> Scale:
+    pixels, radius = _count_usable(sample), _choose_radius(method, options)
     if not options.position:
         smallest = max(2.0, _CLASS_SHARE * pixels)
         most = _MOST_COUNTED[len(options.channel_levels or ()) > 3]
         return Scale(radius, min(smallest, most), smallest, on_background=True)
     spacing = sample.image.long_spacing
     if not method.own_radius:
-        radius = rounded(radius * method.pixel_breadth ** (1 / len(spacing)))
+        radius = round_digits(radius * method.pixel_breadth ** (1 / len(spacing)))
     held = min(lattice_count(radius, spacing) / method.pixel_breadth, pixels)
     smallest = min(_SMALLEST * held, _LARGEST_SMALLEST * pixels)
     return Scale(radius, max(1.0, _CORE_SHARE * held), smallest, on_background=True)
@@ -211,18 +213,20 @@ class _Trials:
         self, target: Pixels, sample: Sample, options: ImageOptions, method: Method
     ) -> None:
         self.target, self.options = target, options
-        self.scale = _scale_for(method, sample, options)
-        blocks = [_middle_of(b, _TRIED_PIXELS / len(sample.blocks)) for b in sample.blocks]
+        self.scale = _choose_scale(method, sample, options)
+        blocks = [_cut_middle(b, _TRIED_PIXELS / len(sample.blocks)) for b in sample.blocks]
         self.parts = [(target.density(block, options), block) for block in blocks]
-        self.step = _typical_step(self.parts)
-        self.colours = np.concatenate([colours[_usable(block)] for colours, block in self.parts])
+        self.step = _estimate_step(self.parts)
+        self.colours = np.concatenate(
+            [colours[_find_usable(block)] for colours, block in self.parts]
+        )
         if not options.position:  # a line of colours drawn at random will do
             drawn = np.random.default_rng(0).permutation(len(self.colours))[:_TRIED_COLOURS]
             self.colours = self.colours[drawn]
             line = Block(np.zeros((1, 1, 1, len(drawn))), blocks[0].spacing, None, False)
             self.parts = [(self.colours[None, None], line)]
         self.variance = self.colours.var(axis=0, dtype=float).sum() if len(self.colours) else 0.0
-        self.share = len(self.colours) / max(_usable_pixels(sample), 1)
+        self.share = len(self.colours) / max(_count_usable(sample), 1)
         """Of the pixels of one frame."""
         self.method = method.at_pixel_scale(self.scale)
         if not options.position:
@@ -235,7 +239,7 @@ class _Trials:
         options, found, count = self.options.replace(colour_radius=colour_radius), [], 0
         for colours, block in self.parts:
             labels = self.target.points(colours, block, options, self.method).clusters()
-            found.append(np.where(labels > 0, labels + count, 0)[_usable(block)])
+            found.append(np.where(labels > 0, labels + count, 0)[_find_usable(block)])
             count += labels.max(initial=0)
         return np.concatenate(found)
 
@@ -275,21 +279,21 @@ class _Trials:
         return max(1, round(np.sum(sizes >= self.scale.smallest) / (self.share or 1)))
 
 
-def _middle_of(block: Block, pixels: float) -> Block:
+def _cut_middle(block: Block, pixels: float) -> Block:
     long = sum(length > 1 for length in block.shape) or 1
     share = min(1.0, pixels / prod(block.shape)) ** (1 / long)
     margins = [int(length * (1 - share) / 2) for length in block.shape]
     return block.cut(tuple(slice(m, n - m) for m, n in zip(margins, block.shape, strict=True)))
 
 
-def _typical_step(parts: list[tuple[np.ndarray, Block]]) -> float:
+def _estimate_step(parts: list[tuple[np.ndarray, Block]]) -> float:
     """The median difference between pixels side by side, in the colour where that is largest.
 
     A smaller radius would part pixels by their noise, or by their whole-number values.
     """
     steps = []
     for colours, block in parts:
-        usable = _usable(block)[:, ::3]
+        usable = _find_usable(block)[:, ::3]
         steps.append(abs(np.diff(colours[:, ::3], axis=2))[usable[..., 1:] & usable[..., :-1]])
     pooled = np.concatenate(steps)
     return 1.1 * float(np.median(pooled, axis=0).max()) if len(pooled) else 0.0

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from napari_density.images.block import Block
-from napari_density.images.filters import blurred, despeckled, enlarged, thinned
-from napari_density.images.pieces import connected_pieces, contacts
+from napari_density.images.filters import blur, despeckle, enlarge, thin
+from napari_density.images.pieces import contacts, find_pieces
 from napari_density.images.sample import Sample
-from napari_density.images.signal import appearance_of, normalised, pixel_noise, with_range
+from napari_density.images.signal import appearance_of, fill_range, normalise, pixel_noise
 from napari_density.images.targets.base import OBJECT_OPTIONS, Estimate, Target
 from napari_density.methods.base import Method
 from napari_density.methods.hdbscan import HDBSCAN
@@ -57,12 +57,12 @@ class Regions(Target["_Colours"]):
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         """The sizes follow the image's own."""
         block = sample.blocks[0]
-        options = with_range(sample.blocks, options) or options.filled(black=0.0, white=1.0)
+        options = fill_range(sample.blocks, options) or options.filled(black=0.0, white=1.0)
         pixels, spacing = prod(sample.image.shape_zyx), sample.image.long_spacing
         side = (pixels * prod(spacing)) ** (1 / len(spacing))
         diameter = options.diameter or side / _REGIONS_ACROSS
-        channels = normalised(block, appearance_of(block, options))
-        noise = max(pixel_noise([despeckled(channel)], [None]) for channel in channels)
+        channels = normalise(block, appearance_of(block, options))
+        noise = max(pixel_noise([despeckle(channel)], [None]) for channel in channels)
         threshold = max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)
         return Estimate(
             options.filled(
@@ -116,18 +116,18 @@ class Regions(Target["_Colours"]):
         """The regions cover every usable pixel."""
         if not clusters.any():
             return np.zeros(block.shape, np.int32)
-        labels = _filled(clusters, density.point_spacing)
-        labels = enlarged(labels, density.colours, density.point_steps)
+        labels = _fill(clusters, density.point_spacing)
+        labels = enlarge(labels, density.colours, density.point_steps)
         if not method.given_n_clusters:
-            pieces = connected_pieces(labels * density.usable)[0]
-            labels = merged(pieces, density.colours, density.is_lab, density.spacing, options)
-            labels = _filled(labels, density.spacing) if labels.any() else labels
-        labels = enlarged(labels, density.channels, density.steps)
+            pieces = find_pieces(labels * density.usable)[0]
+            labels = merge_pieces(pieces, density.colours, density.is_lab, density.spacing, options)
+            labels = _fill(labels, density.spacing) if labels.any() else labels
+        labels = enlarge(labels, density.channels, density.steps)
         usable = block.usable()
         return labels if usable is None else labels * usable
 
 
-def _filled(labels: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
+def _fill(labels: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     """Each pixel with the nearest label."""
     return labels.ravel()[nearest_sites(labels > 0, spacing)[1]]
 
@@ -149,13 +149,10 @@ class _Colours:
         pixel = options.width / _WORKING_DIAMETER[dimensions]
         self.steps = _steps(pixel, block.spacing, block.shape)
         self.spacing = tuple(np.multiply(block.spacing, self.steps))
-        self.channels = normalised(block, appearance_of(block, options))
-        blur = pixel / 3 if max(self.steps) > 1 else 0.0
+        self.channels = normalise(block, appearance_of(block, options))
+        sigma = pixel / 3 if max(self.steps) > 1 else 0.0
         colours = np.stack(
-            [
-                thinned(blurred(channel, blur, block.spacing), self.steps)
-                for channel in self.channels
-            ]
+            [thin(blur(channel, sigma, block.spacing), self.steps) for channel in self.channels]
         )
         report()
         self.is_lab = block.is_rgb and len(colours) == 3
@@ -167,7 +164,7 @@ class _Colours:
             self.colours = colours * np.float32(_LAB_RANGE)
         usable = block.usable()
         everywhere = np.ones(colours.shape[1:], bool)
-        self.usable = everywhere if usable is None else thinned(usable, self.steps)
+        self.usable = everywhere if usable is None else thin(usable, self.steps)
 
         radius = _radius(options, block.spacing)
         step = radius / _STEPS_PER_RADIUS[dimensions]
@@ -180,15 +177,15 @@ class _Colours:
 
     def points(self, method: Method) -> WeightedPixels:
         steps = self.point_steps
-        colours = np.stack([thinned(despeckled(colour), steps) for colour in self.colours], -1)
-        weights = thinned(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
+        colours = np.stack([thin(despeckle(colour), steps) for colour in self.colours], -1)
+        weights = thin(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
         if method.takes_n_clusters:  # many, for the merging to choose from
             pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
             method = method.filled(n_clusters=pieces)
         return WeightedPixels(weights, self.point_spacing, method, colours * self.length_per_colour)
 
 
-def merged(
+def merge_pieces(
     pieces: np.ndarray,
     colours: np.ndarray,
     is_lab: bool,
@@ -201,11 +198,11 @@ def merged(
     ranges = [_LIGHTNESS, _CHROMA, _CHROMA] if is_lab else [_LIGHTNESS] * len(colours)
     weighted = [c * _CHROMA_WEIGHT if is_lab and k else c for k, c in enumerate(colours)]
     detail = _slope(weighted, _DETAIL_BLUR * diameter, spacing)
-    texture = np.log(blurred(detail, _TEXTURE_BLUR * diameter, spacing) + np.float32(_SMOOTH))
+    texture = np.log(blur(detail, _TEXTURE_BLUR * diameter, spacing) + np.float32(_SMOOTH))
 
     flat, count = pieces.ravel(), pieces.max() + 1
     features = zip([*colours, texture], [*ranges, _ROUGHNESS], strict=True)
-    histograms = [_histograms(flat, _in_bins(*feature, _BINS), count) for feature in features]
+    histograms = [_histograms(flat, _place_in_bins(*feature, _BINS), count) for feature in features]
     regions = np.column_stack([np.bincount(flat), *histograms])
 
     before, after = contacts(pieces)
@@ -229,13 +226,13 @@ def _slope(channels: list[np.ndarray], sigma: float, spacing: tuple[float, ...])
     """The change in colour over one `sigma`, after a blur of that size."""
     squared = np.zeros(channels[0].shape, np.float32)
     for channel in channels:
-        smooth = blurred(channel, sigma, spacing)
+        smooth = blur(channel, sigma, spacing)
         for axis in np.flatnonzero(np.greater(smooth.shape, 1)):
             squared += np.gradient(smooth, float(spacing[axis] / sigma), axis=axis) ** 2
     return np.sqrt(squared)
 
 
-def _in_bins(values: np.ndarray, limits: tuple[float, float], bins: int) -> np.ndarray:
+def _place_in_bins(values: np.ndarray, limits: tuple[float, float], bins: int) -> np.ndarray:
     low, high = limits
     return np.clip((values - low) / (high - low), 0, 1) * np.float32(bins - 1.001)
 
@@ -256,9 +253,9 @@ def _texture_step(
     spacing: tuple[float, ...],
 ) -> np.ndarray:
     """How fast the local histogram of roughness changes across each contact."""
-    position, squared = _in_bins(texture, _ROUGHNESS, _TEXTURE_BINS), np.zeros(len(before))
+    position, squared = _place_in_bins(texture, _ROUGHNESS, _TEXTURE_BINS), np.zeros(len(before))
     for centre in range(_TEXTURE_BINS):
-        share = blurred(np.maximum(1 - abs(position - centre), 0), sigma, spacing).ravel()
+        share = blur(np.maximum(1 - abs(position - centre), 0), sigma, spacing).ravel()
         squared += (np.sqrt(share[before] + 0.01) - np.sqrt(share[after] + 0.01)) ** 2
     return np.sqrt(squared) * sigma / min(spacing)
 
@@ -284,7 +281,7 @@ def _agglomerate(
         apart, count = a != b, len(regions)
         keys = np.minimum(a, b)[apart].astype(np.int64) * count + np.maximum(a, b)[apart]
         keys, same = np.unique(keys, return_inverse=True)
-        (a, b), edges = np.divmod(keys, count), _summed(edges[apart], same, len(keys))
+        (a, b), edges = np.divmod(keys, count), _sum_rows(edges[apart], same, len(keys))
 
         sizes = regions[:, 0]
         shares = (regions[:, 1:] / np.maximum(sizes, 1)[:, None]).astype(np.float32)
@@ -312,10 +309,10 @@ def _agglomerate(
         root = np.arange(count)
         root[b[mutual]] = a[mutual]
         target = (np.cumsum(root == np.arange(count), dtype=np.int32) - 1)[root]
-        regions = _summed(regions, target, count - len(mutual))
+        regions = _sum_rows(regions, target, count - len(mutual))
         region_of, a, b = target[region_of], target[a], target[b]
 
 
-def _summed(rows: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+def _sum_rows(rows: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     members = (np.ones(len(rows)), group, np.arange(len(rows) + 1))
     return sparse.csc_array(members, shape=(groups, len(rows))) @ rows

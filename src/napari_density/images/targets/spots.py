@@ -5,15 +5,15 @@ from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
-from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, Grid, over_local_noise
+from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, Grid, divide_by_local_noise
 from napari_density.images.learned.network import WorkingImage
-from napari_density.images.pieces import connected_pieces
+from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample
-from napari_density.images.signal import appearance_of, signal_of, with_range
+from napari_density.images.signal import appearance_of, fill_range, signal_of
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 
 _USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
 _REDUCTION = 3  # from one scale at which spots are looked for to the next
@@ -30,7 +30,7 @@ class Spots(DensityTarget):
     own_options = OBJECT_OPTIONS | {"polarity", "smoothing"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
-        if (ranged := with_range(sample.blocks, options)) is None:
+        if (ranged := fill_range(sample.blocks, options)) is None:
             return Estimate(options)
         options = ranged.filled(polarity="bright", stain="none", contrast=1.0, min_diameter=0.0)
         return Estimate(
@@ -66,7 +66,7 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
         wider, widths = _spots_seen(blocks, options, reduction, narrowest, widest)
         if wider > max(count, _STRAYS):
             count, diameter = wider, np.median(widths)
-    return pixel * rounded(float(diameter), 2)
+    return pixel * round_digits(float(diameter), 2)
 
 
 def _spots_seen(
@@ -79,7 +79,7 @@ def _spots_seen(
         maps = _view(block, options).maps(SPOT_CONTRAST)
         width = reduction * WIDTH * np.exp(maps.width)
         is_sure = (expit(maps.depth) > 0.7) & (width > narrowest) & (width <= widest)
-        count += len(connected_pieces(is_sure)[1]) - 1
+        count += len(find_pieces(is_sure)[1]) - 1
         widths += width[is_sure].tolist()
     return count, widths
 
@@ -94,5 +94,5 @@ def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> tuple[float, 
 def _view(block: Block, options: ImageOptions) -> WorkingImage:
     grid = Grid(block, *_working_pixel(options.width, block.spacing))
     signal = signal_of(block, appearance_of(block, options))[0]
-    detail = over_local_noise(grid.working(signal))[None]
+    detail = divide_by_local_noise(grid.working(signal))[None]
     return WorkingImage("spots", grid, detail, detail[:0])

@@ -15,7 +15,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
 from napari_density.model.progress import report
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 
 BASES: dict[Base, DensityTarget] = {"objects": Objects(), "cells": Cells()}
 _CHUNK = 320  # working pixels; each has some hundred features
@@ -31,7 +31,7 @@ class Taught(Cells):
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         lesson = read_lesson(options.lesson)
         _check(lesson, sample.image)
-        return Estimate(with_levels(BASES[lesson.base], sample, options), (lesson.summary,))
+        return Estimate(fill_levels(BASES[lesson.base], sample, options), (lesson.summary,))
 
     def density_around(
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
@@ -53,7 +53,7 @@ class Taught(Cells):
             for core, padded, inner in chunks(shape[1:], _CHUNK):
                 report((z + core[0].start / shape[1]) / shape[0])
                 features = scene.features(z, padded, lesson.contrasts)[:, *inner]
-                answers[:, z][:, *core] = blended(
+                answers[:, z][:, *core] = blend(
                     features[:2], lesson.predict(features), lesson.share
                 )
         sensitivity = options.sensitivity + lesson.leniency
@@ -61,11 +61,11 @@ class Taught(Cells):
         return found._replace(usual_peak=lesson.usual_peak)
 
 
-def blended(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:
+def blend(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:
     return base + np.float32(share) * (taught - base)
 
 
-def with_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> ImageOptions:
+def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> ImageOptions:
     """With the levels of the base, and after those each channel's range."""
     if options.channel_levels and options.contrast:
         return options
@@ -83,7 +83,7 @@ def _check(lesson: Lesson, image: Picture) -> None:
         are_named and list(map(str.casefold, taught)) != list(map(str.casefold, names))
     ):
         raise InputError(
-            f"The lesson was taught on {counted(len(taught), 'channel')} ({', '.join(taught)}), "
+            f"The lesson was taught on {format_count(len(taught), 'channel')} ({', '.join(taught)}), "
             f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in "
             "the same order, or teach it anew."
         )

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_density.images.block import Block
 from napari_density.images.filters import depth_in
-from napari_density.images.pieces import connected_pieces, contacts, largest_of
+from napari_density.images.pieces import contacts, find_pieces, largest_of
 
 
 class Example(NamedTuple):
@@ -20,7 +20,7 @@ class Example(NamedTuple):
 
     def cut(self, window: tuple[slice, ...]) -> "Example":
         return Example(
-            self.block.cut(window), connected_pieces(self.labels[window])[0], self.known[window]
+            self.block.cut(window), find_pieces(self.labels[window])[0], self.known[window]
         )
 
     def is_whole(self, labels: np.ndarray) -> np.ndarray:
@@ -89,7 +89,7 @@ def boxes(
     known: np.ndarray, sides: np.ndarray, margins: np.ndarray
 ) -> Iterator[tuple[tuple[slice, ...], ...]]:
     """The boxes around the pieces of `known`, cut to `sides`: each by itself and with margins."""
-    for piece in ndimage.find_objects(connected_pieces(known)[0]):
+    for piece in ndimage.find_objects(find_pieces(known)[0]):
         counts = [
             -(-(cut.stop - cut.start) // side) for cut, side in zip(piece, sides, strict=True)
         ]

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from napari_density.images.density import PixelDensity, objects_of
-from napari_density.images.filters import blurred
+from napari_density.images.density import PixelDensity, find_objects
+from napari_density.images.filters import blur
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import fingerprint
-from napari_density.images.pieces import connected_pieces
+from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.objects import PEAK_IN_STACK
-from napari_density.images.targets.taught import BASES, blended, with_levels
+from napari_density.images.targets.taught import BASES, blend, fill_levels
 from napari_density.images.teaching.examples import Example, boxes
 from napari_density.images.teaching.lesson import (
     FEWEST_TO_SCORE,
@@ -29,14 +29,14 @@ from napari_density.images.teaching.lesson import (
     Matrix,
     Perceptron,
     feature_source,
-    fitted,
-    standardised,
+    fit_perceptron,
+    standardise,
 )
 from napari_density.methods.base import Method
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import aside, report, stage
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.threads import map_threads
 
 _FOLDS = 3
@@ -71,17 +71,17 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     """The options of a taught run."""
     widths = np.concatenate([frame.example.widths() for frame in frames])
     pixel = min(frames[0].example.block.spacing[1:])
-    diameter = given.diameter or rounded(float(np.median(widths)) / pixel, 3) * pixel
-    smallest = rounded(float(np.quantile(widths, 0.1)) / 2, 3)
+    diameter = given.diameter or round_digits(float(np.median(widths)) / pixel, 3) * pixel
+    smallest = round_digits(float(np.quantile(widths, 0.1)) / 2, 3)
     parts, image = _parts(frames, diameter), frames[0].sample.image
     is_stack = min(image.shape_zyx) > 1
     peak = PEAK_IN_STACK if is_stack else 1.0
     with stage("Trying the shipped networks", 0.0, 0.3):
-        base, options, levels = _best_base(
+        base, options, levels = _pick_base(
             parts, given.filled(diameter=diameter, min_diameter=smallest)
         )
     with stage("Reading the examples", 0.3, 0.6):
-        prepared = [_prepared(part.example, base, levels[part.sample]) for part in parts]
+        prepared = [_prepare(part.example, base, levels[part.sample]) for part in parts]
         samples = list(levels)
         for number, (part, each) in enumerate(zip(parts, prepared, strict=True)):
             # Another image is the harder and the truer test, where there is one.
@@ -91,11 +91,13 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         prepared += [_blank(prepared[0], contrasts, noise) for noise in _BLANKS]
         rows, answers, weights, folds, unrotated = _rows(prepared, contrasts)
         scaling = Matrix.of(np.array([rows[::8].mean(axis=0), rows[::8].std(axis=0) + 0.02]))
-        rows = standardised(rows, scaling.array())
+        rows = standardise(rows, scaling.array())
 
     def fit(fold: int) -> Perceptron:
         others = np.flatnonzero(folds != fold)
-        return fitted(rows, answers, weights, others if len(others) else np.arange(len(rows)), fold)
+        return fit_perceptron(
+            rows, answers, weights, others if len(others) else np.arange(len(rows)), fold
+        )
 
     with stage("Learning", 0.6, 0.9), threadpool_limits(1):
         perceptrons = map_threads(fit, range(_FOLDS))
@@ -158,7 +160,7 @@ def _parts(frames: list[Part], diameter: float) -> list[Part]:
     return found[:: ceil(pixels.sum() / _MOST_PIXELS)]
 
 
-def _best_base(
+def _pick_base(
     parts: list[Part], given: ImageOptions
 ) -> tuple[Base, ImageOptions, dict[Sample, ImageOptions]]:
     """The target and options that match the examples best, and those with each frame's levels."""
@@ -177,14 +179,14 @@ def _best_base(
     for number, (base, options) in enumerate(candidates):
         report(number / len(candidates))
         with aside():
-            estimated = with_levels(BASES[base], first, options)
+            estimated = fill_levels(BASES[base], first, options)
             options = options.filled(
                 stain=estimated.stain or "none", polarity=estimated.polarity or "bright"
             )
             levels = {first: estimated.filled(stain=options.stain, polarity=options.polarity)}
             for part in parts:
                 if part.sample not in levels:
-                    levels[part.sample] = with_levels(BASES[base], part.sample, options)
+                    levels[part.sample] = fill_levels(BASES[base], part.sample, options)
             tally = np.sum(
                 [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts], axis=0
             )
@@ -243,7 +245,7 @@ def _method(base: Base, example: Example, options: ImageOptions) -> Method:
     return BASES[base].suited(MeanShift(), options, tuple(long))
 
 
-def _prepared(example: Example, base: Base, options: ImageOptions) -> _Prepared:
+def _prepare(example: Example, base: Base, options: ImageOptions) -> _Prepared:
     nuclei, mask = None, np.zeros(example.block.shape, bool) if base == "cells" else None
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
@@ -269,8 +271,8 @@ def _contrasts(prepared: list[_Prepared]) -> list[float]:
 def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
     """An empty field, since users outline where the objects are."""
     rng, shape, source = np.random.default_rng(0), (1, _BLANK_SIDE, _BLANK_SIDE), like.source
-    field = blurred(rng.standard_normal(shape, np.float32), 0.6, (1, 1, 1)) * 2
-    field += blurred(rng.standard_normal(shape, np.float32), 8, (1, 1, 1)) * 20
+    field = blur(rng.standard_normal(shape, np.float32), 0.6, (1, 1, 1)) * 2
+    field += blur(rng.standard_normal(shape, np.float32), 8, (1, 1, 1)) * 20
     field *= np.float32(noise)
     level = np.float32(np.take(contrasts, source.used).mean())
     views = [
@@ -333,7 +335,7 @@ def _held_out(
     """The answers when each pixel is judged by the perceptron that never saw it."""
     taught = np.empty_like(features[:2])
     for fold, perceptron in enumerate(perceptrons):
-        rows = standardised(features[:, part.folds == fold].T, scaling)
+        rows = standardise(features[:, part.folds == fold].T, scaling)
         taught[:, part.folds == fold] = perceptron(rows).T
     return taught
 
@@ -349,7 +351,7 @@ def _try(
 
     def densities(leniency: float) -> Iterator[tuple[_Prepared, PixelDensity]]:
         for part, base, taught in held_out:
-            grid, (foreground, depth) = part.source.views[0].grid, blended(base, taught, share)
+            grid, (foreground, depth) = part.source.views[0].grid, blend(base, taught, share)
             sensitivity = part.options.sensitivity + leniency
             yield part, PixelDensity.learned(grid, foreground, depth, sensitivity)
 
@@ -361,8 +363,8 @@ def _try(
     for (example, options, nuclei, *_), density in densities(leniency):
         density, method = density._replace(usual_peak=peak), _method("objects", example, options)
         if nuclei is None:
-            labels = objects_of(density, example.block, options, method)
+            labels = find_objects(density, example.block, options, method)
         else:
             labels = grown(nuclei, density)
-        tally += example.tally(connected_pieces(labels)[0])
+        tally += example.tally(find_pieces(labels)[0])
     return tally[0] / max(tally[1], 1), leniency

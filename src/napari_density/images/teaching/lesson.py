@@ -15,19 +15,19 @@ from scipy.special import expit
 from napari_density.images.block import Block
 from napari_density.images.filters import (
     IN_PLANE,
-    blurred,
+    blur,
     box_maximum,
     box_minimum,
     curvatures,
     depth_in,
 )
-from napari_density.images.learned.inputs import WIDTH, compressed
+from napari_density.images.learned.inputs import WIDTH, compress
 from napari_density.images.learned.network import WorkingImage, run, view_of
-from napari_density.images.signal import Appearance, appearance_of, normalised
+from napari_density.images.signal import Appearance, appearance_of, normalise
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.progress import report
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 
 _SCALES = 0.7, 1.4, 2.8, 5.6, 11.0  # working pixels
 _WORKING_SPACING = 3.0, 1.0, 1.0
@@ -77,8 +77,8 @@ class FeatureSource(NamedTuple):
         reach = 4 * (len(self.channels[0]) > 1)
         near = slice(max(z - reach, 0), z + reach + 1)
         for channel, contrast in zip(self.channels, contrasts, strict=True):
-            planes = compressed(channel[near, *window], contrast / gain)
-            found.append(_filtered(planes, z - near.start))
+            planes = compress(channel[near, *window], contrast / gain)
+            found.append(_filter(planes, z - near.start))
         return np.concatenate(found)
 
 
@@ -99,20 +99,20 @@ def feature_source(block: Block, options: ImageOptions, nuclei: np.ndarray | Non
     for number, (black, white, _) in enumerate(
         (options.channel_levels or ())[-len(block.values) :]
     ):
-        working = grid.working(normalised(block, Appearance((number,), black, white))[0])
-        channels.append(working - blurred(working, WIDTH, IN_PLANE))
+        working = grid.working(normalise(block, Appearance((number,), black, white))[0])
+        channels.append(working - blur(working, WIDTH, IN_PLANE))
     if nuclei is not None and options.nuclei is not None:
         distance = depth_in(grid.working(nuclei) < 0.5, _WORKING_SPACING)
         channels.append(np.minimum(distance, 2 * WIDTH) / (4 * WIDTH))
     return FeatureSource(views, options.contrast or 1.0, np.stack(channels), appearance.channels)
 
 
-def _filtered(planes: np.ndarray, z: int) -> np.ndarray:
+def _filter(planes: np.ndarray, z: int) -> np.ndarray:
     """At each scale: the value, slope, curvatures and local least, greatest and roughness."""
-    found, finest = [], blurred(planes, _SCALES[0], _WORKING_SPACING)[z, None]
-    roughness = abs(finest - blurred(finest, _SCALES[2], IN_PLANE))
+    found, finest = [], blur(planes, _SCALES[0], _WORKING_SPACING)[z, None]
+    roughness = abs(finest - blur(finest, _SCALES[2], IN_PLANE))
     for scale in _SCALES:
-        smooth = blurred(planes, scale, _WORKING_SPACING)[z, None]
+        smooth = blur(planes, scale, _WORKING_SPACING)[z, None]
         down, across = np.gradient(smooth, axis=(1, 2))
         found += [
             smooth,
@@ -120,7 +120,7 @@ def _filtered(planes: np.ndarray, z: int) -> np.ndarray:
             *(scale**2 * c for c in curvatures(smooth)),
         ]
         found += [extreme(finest, 2 * scale, IN_PLANE) for extreme in (box_minimum, box_maximum)]
-        found.append(blurred(roughness, scale, IN_PLANE))
+        found.append(blur(roughness, scale, IN_PLANE))
     return np.concatenate(found)
 
 
@@ -152,7 +152,7 @@ class Perceptron(NamedTuple):
         return found[::-1]
 
 
-def fitted(
+def fit_perceptron(
     rows: np.ndarray, answers: np.ndarray, weights: np.ndarray, among: np.ndarray, seed: int
 ) -> Perceptron:
     """Trained by AdamW on the rows `among`. Noise on the features stands in for more examples."""
@@ -218,19 +218,19 @@ class Lesson(BaseModel, allow_inf_nan=False):
         """From (features, Y, X) to the log odds of foreground and depth."""
         if len(features) != self.scaling.columns:
             raise InputError(DAMAGED)
-        rows = standardised(features.reshape(len(features), -1).T, self.scaling.array())
+        rows = standardise(features.reshape(len(features), -1).T, self.scaling.array())
         answers = [Perceptron([layer.array() for layer in each])(rows) for each in self.perceptrons]
         return np.mean(answers, axis=0).T.reshape(-1, *features.shape[1:])
 
     @property
     def summary(self) -> str:
-        taught = f"Taught on {counted(self.examples, 'whole example')}"
+        taught = f"Taught on {format_count(self.examples, 'whole example')}"
         if self.held_out_f1 is None:
             return f"{taught}. A score needs {FEWEST_TO_SCORE} that no edge of a box cuts."
         return f"{taught}. On those held out in turn, its F1 score is {self.held_out_f1:.2f} of 1."
 
 
-def standardised(rows: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+def standardise(rows: np.ndarray, scaling: np.ndarray) -> np.ndarray:
     rows = rows - scaling[0]
     rows /= scaling[1]
     return np.clip(rows, -6, 6, out=rows)

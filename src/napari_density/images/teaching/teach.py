@@ -7,8 +7,8 @@ import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.files.labels import boxes_mask, read_boxes
-from napari_density.images.inputs import as_mask, channel_number, image_from, read_labels
-from napari_density.images.pieces import connected_pieces
+from napari_density.images.inputs import channel_number, lay_mask, load_image, read_labels
+from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets.taught import Taught
 from napari_density.images.teaching.examples import Example
@@ -19,7 +19,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import reads_arguments
 from napari_density.running.plan import make_plan
@@ -71,23 +71,23 @@ def teach(
     >>> nd.segment(image, settings=settings).settings.resolved["find"]
     'taught'
     """
-    images, labels = _listed(images), _listed(labels)
-    masks = [None] * len(images) if masks is None else _listed(masks)
+    images, labels = _make_list(images), _make_list(labels)
+    masks = [None] * len(images) if masks is None else _make_list(masks)
     if not len(images) == len(labels) == len(masks) > 0:
         raise InputError(
             f"Each image needs its labels, and its mask if any has one. There are {len(images)} "
             f"images, {len(labels)} label images and {sum(m is not None for m in masks)} masks."
         )
     with reporting(progress):
-        first = image_from(images[0], axes, spacing, unit)
+        first = load_image(images[0], axes, spacing, unit)
         read = [
             first,
-            *(image_from(image, axes, spacing, unit or first.unit) for image in images[1:]),
+            *(load_image(image, axes, spacing, unit or first.unit) for image in images[1:]),
         ]
         frames = []
         for number, (image, outlines, mask) in enumerate(zip(read, labels, masks, strict=True), 1):
             _check_alike(image, first, number)
-            examples, boxes = _as_labels(outlines, image, number)
+            examples, boxes = _lay_labels(outlines, image, number)
             frames += _frames(image, examples, boxes if mask is None else mask)
         if not any(frame.example.labels.any() for frame in frames):
             raise InputError(
@@ -107,14 +107,14 @@ def teach(
     return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
 
 
-def _listed(value: Any) -> list[Any]:
+def _make_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _check_alike(image: Picture, first: Picture, number: int) -> None:
     def kind(each: Picture) -> str:
         shape = "a stack" if min(each.shape_zyx) > 1 else "a single plane"
-        return f"{shape} with {counted(each.n_channels, 'channel')}"
+        return f"{shape} with {format_count(each.n_channels, 'channel')}"
 
     if kind(image) != kind(first):
         raise InputError(
@@ -123,7 +123,7 @@ def _check_alike(image: Picture, first: Picture, number: int) -> None:
         )
 
 
-def _as_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
+def _lay_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
     """The labels on the image's axes, and the mask of any boxes that were saved with them."""
     boxes = read_boxes(labels) if isinstance(labels, str | PathLike) else []
     array, what = read_labels(labels), f"labels of image {number}"
@@ -134,7 +134,7 @@ def _as_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.nd
 def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
     """Of each frame with something known, the box around that."""
     found, extent = [], data_extent(image)
-    region = as_mask(mask, image)
+    region = lay_mask(mask, image)
     for frame in range(image.n_frames):
         window = tuple(slice(0, length) for length in image.shape_zyx)
         if region is not None:
@@ -165,7 +165,7 @@ def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
         ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
         example = Example(
             Block(block.values, block.spacing, None, block.is_rgb),
-            connected_pieces(ids * known)[0],
+            find_pieces(ids * known)[0],
             known,
         )
         found.append(Part(example, Sample(image, None, [frame], extent)))

@@ -122,13 +122,13 @@ class DBSCAN(Method):
         found, is_core = run(weights, eps, enough, self.border == "nearest", by_row)
         labels, core = np.empty_like(found), np.empty_like(is_core)
         run_chunks(
-            _to_input_order, len(order), order, found, is_core, labels, core, first=LIGHT_CHUNK
+            _restore_input_order, len(order), order, found, is_core, labels, core, first=LIGHT_CHUNK
         )
         return DBSCANFit(labels=rows.to_rows(labels), core=rows.to_rows(core), method=self)
 
 
 @kernel
-def _to_input_order(
+def _restore_input_order(
     start: int,
     stop: int,
     order: np.ndarray,

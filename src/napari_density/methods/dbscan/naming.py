@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_density.neighbours.arrays import gathered, inverted, lexicographic_order
+from napari_density.neighbours.arrays import gather, invert, lexicographic_order
 from napari_density.neighbours.intrinsics import pop_lane
 from napari_density.neighbours.jit import inlined, kernel
 
@@ -19,7 +19,7 @@ def number_cores(columns: np.ndarray, starts: np.ndarray, roots: np.ndarray) -> 
     first run in it.
     """
     clusters, smallest = _smallest_members(columns, starts, roots)
-    return gathered(inverted(lexicographic_order(columns[:, smallest].T)[0]) + 1, clusters)
+    return gather(invert(lexicographic_order(columns[:, smallest].T)[0]) + 1, clusters)
 
 
 @kernel

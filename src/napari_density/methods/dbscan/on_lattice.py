@@ -118,23 +118,23 @@ def dbscan_in_colour(
     order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
     pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
     core = np.empty(size, bool)
-    run_chunks(_find_cores, lines, pixels, _padded(weights), at_least(min_samples), core, first=4)
+    run_chunks(_find_cores, lines, pixels, _pad(weights), at_least(min_samples), core, first=4)
 
     # Adjacent pixels make most of the unions, and then few farther ones need measuring.
     earlier, parent = offsets[: len(offsets) // 2], singletons(size)
     is_adjacent = abs(earlier).sum(axis=1) == 1
     for some in (earlier[is_adjacent], earlier[~is_adjacent]):
-        groups = _padded(np.where(core, parent, np.nan))
+        groups = _pad(np.where(core, parent, np.nan))
         run_chunks(_link_cores, lines, pixels._replace(offsets=some), groups, parent, first=4)
         flatten(parent)
     # A root is its cluster's first core pixel, and so the lexicographically smallest.
     labels = np.cumsum(core & (parent == singletons(size)), dtype=np.int32)[parent] * core
-    groups = _padded(np.where(core, labels, np.nan))
+    groups = _pad(np.where(core, labels, np.nan))
     run_chunks(_attach_borders, lines, pixels, groups, nearest, labels, first=4)
     return labels.reshape(shape), core.reshape(shape)
 
 
-def _padded(values: np.ndarray) -> np.ndarray:
+def _pad(values: np.ndarray) -> np.ndarray:
     """As flat floats, with a margin for the last read of a vector."""
     padded = np.zeros(values.size + LANES)
     padded[: values.size] = values.ravel()

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_core
 from napari_density.model.progress import stage
-from napari_density.neighbours.arrays import gathered
+from napari_density.neighbours.arrays import gather
 from napari_density.neighbours.balls import weight_within
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.intrinsics import LANES, pop_lane
@@ -48,7 +48,7 @@ def dbscan_on_tree(
     with stage("Adding border points", 0.9, 1.0):
         others = np.flatnonzero(~is_core)
         labels[others] = border_labels(
-            cores, core_labels, gathered(tree.points, others), eps, nearest
+            cores, core_labels, gather(tree.points, others), eps, nearest
         )
     return labels, is_core
 

@@ -14,10 +14,10 @@ from napari_density.methods.mean_shift.on_lattice import PeakRules, mean_shift_b
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
     bandwidth_parameter,
+    drop_small,
     kernel_parameter,
     min_cluster_size_parameter,
     min_density_parameter,
-    without_small,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.results import Fit
@@ -151,7 +151,7 @@ class MeanShift(Method):
         groups = np.where(density[mode_of] >= at_least(self.min_density or 0), mode_of, -1)
         if starts is not None:
             groups[starts < at_least(chosen(self.noise_density))] = -1
-        labels, kept = cloud.number(without_small(groups, cloud.weights, min_cluster_size))
+        labels, kept = cloud.number(drop_small(groups, cloud.weights, min_cluster_size))
         return MeanShiftFit(
             labels=cloud.to_rows(labels, 0),
             method=self,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import stage
-from napari_density.neighbours.arrays import LIGHT_CHUNK, gathered
+from napari_density.neighbours.arrays import LIGHT_CHUNK, gather
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import gaussian_sums
@@ -51,7 +51,7 @@ def mean_shift_basins(
         run_in_order(_follow, flat.size, flat, path, peaks, held, first=LIGHT_CHUNK)
     peaks, held = peaks[1 : peaks[0] + 1], held[1 : peaks[0] + 1]
     places = np.column_stack(np.unravel_index(peaks, weights.shape)) * np.asarray(spacing)
-    mode = _merged(places, rules.merge_tolerance * rules.bandwidth)
+    mode = _merge_peaks(places, rules.merge_tolerance * rules.bandwidth)
     top = np.zeros(len(peaks), np.float32)
     np.maximum.at(top, mode, density.ravel()[peaks])
     weight = np.bincount(mode, held, len(peaks))
@@ -60,10 +60,10 @@ def mean_shift_basins(
         real &= weight >= rules.min_cluster_size
     label_of_peak = np.append(0, (np.cumsum(real) * real)[mode]).astype(np.int32)
     path *= flat > 0
-    return gathered(label_of_peak, path).reshape(weights.shape)
+    return gather(label_of_peak, path).reshape(weights.shape)
 
 
-def _merged(places: np.ndarray, tolerance: float) -> np.ndarray:
+def _merge_peaks(places: np.ndarray, tolerance: float) -> np.ndarray:
     from scipy.spatial import cKDTree
 
     pairs = cKDTree(places).query_pairs(tolerance, output_type="ndarray")

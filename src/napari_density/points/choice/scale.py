@@ -9,7 +9,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
 from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import stage
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.points.choice.evidence import evidence
 from napari_density.points.choice.reference import (
     SMALLEST_PILE,
@@ -85,7 +85,7 @@ def _in_many_axes(
     if radius and not count:
         typical = float(np.median(view.neighbours_within(radius)))
         scale = scale._replace(count=max(SMALLEST_PILE, 1 + typical / 2))
-    return for_all_points(scale._replace(radius=radius or rounded(scale.radius)), view, count)
+    return for_all_points(scale._replace(radius=radius or round_digits(scale.radius)), view, count)
 
 
 def _beyond_chance(
@@ -99,7 +99,7 @@ def _beyond_chance(
         expected = gammaincinv(max(count - 1, 1), rarely) if count else _SPARSE_NEIGHBOURHOOD
         radii = window.sides[0] * np.geomspace(1e-12, 1, 500)
         within = np.searchsorted(window.log_share_within(radii), np.log(expected / size))
-        radius = rounded(radii[max(within - 1, 0)])
+        radius = round_digits(radii[max(within - 1, 0)])
     if not count:
         expected = size * float(np.exp(window.log_share_within(np.array(radius))))
         count = float(np.ceil(pdtrik(1 - rarely, expected))) + 2

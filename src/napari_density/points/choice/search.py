@@ -9,7 +9,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.scoring import scorer
 from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView
@@ -59,7 +59,7 @@ def best_scale(
     def scale_at(place: Place) -> Scale:
         held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
         smallest = max(held, small * _SMALLEST_STEP ** place[2])
-        reach = radius or rounded(pilot * radius_step ** place[0])
+        reach = radius or round_digits(pilot * radius_step ** place[0])
         return Scale(reach, held, smallest, alone, on_background=clustered < _NEARLY_ALL)
 
     @cache

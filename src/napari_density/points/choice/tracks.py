@@ -15,7 +15,7 @@ import pandas as pd
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.progress import aside
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.scale import ChosenScale, choose_scale
@@ -57,7 +57,7 @@ def choose_for_tracks(
     shifts = partial(_shifts, items, window)
     if stays := _stays(laid):
         if by_frame or items.extras.size:  # with few rows at a time, it takes a site's whole width
-            radius = radius or rounded(_REACH * stays.width)
+            radius = radius or round_digits(_REACH * stays.width)
         if not by_frame:
             view, memberships = _reference(laid, stays, window, shifts)
             pilot = _PILOT * stays.width

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
 from napari_density.model.region import Region
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.points.clustering.merging import Merging
 from napari_density.points.items import Items
 from napari_density.points.pair_correlation import Pattern, pair_table
@@ -49,7 +49,7 @@ def correlate(
     if reach is None:
         spacing = (window.area / len(positions)) ** 0.5
         side = (window.area / np.count_nonzero(np.bincount(areas))) ** 0.5
-        reach = rounded(min(_SPACINGS * spacing, _OF_THE_FIELD * side), 1)
+        reach = round_digits(min(_SPACINGS * spacing, _OF_THE_FIELD * side), 1)
     if len(patterns) > 1:  # molecules of two colours are never merged
         return pair_table(patterns[0], patterns[1], domain, reach)
     return pair_table(patterns[0], None, domain, reach, 2 * merging.blur)

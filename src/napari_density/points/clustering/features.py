@@ -17,10 +17,10 @@ from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
-from napari_density.points.files.columns import named_columns
+from napari_density.points.files.columns import name_all_columns
 from napari_density.points.files.formats import read_raw
-from napari_density.points.files.numbers import as_numbers
-from napari_density.running.plan import as_settings, in_words, make_plan
+from napari_density.points.files.numbers import convert_to_numbers
+from napari_density.running.plan import describe_parameters, load_settings, make_plan
 
 _DECILES_APART = 2.563  # standard deviations, in a normal distribution
 _MOST_NAMES_SHOWN = 40
@@ -30,7 +30,7 @@ def asks_for_columns(options: dict[str, Any], settings: Settings | FilePath | No
     """Whether a call of `cluster` is about measurements, by its options or its saved settings."""
     if any(options.get(name) is not None for name in FeatureOptions.model_fields):
         return True
-    return settings is not None and "columns" in as_settings(settings).requested
+    return settings is not None and "columns" in load_settings(settings).requested
 
 
 def cluster_columns(
@@ -70,7 +70,7 @@ def cluster_columns(
         method=fit.method,
         noise_share=float(np.mean(fit.labels == 0)) if len(rows) else 0.0,
         invalid=int(values.isna().any(axis=1).sum()),
-        chosen=", ".join(filter(None, [fit.method.title, in_words(fit.method, None)])),
+        chosen=", ".join(filter(None, [fit.method.title, describe_parameters(fit.method, None)])),
         notes=tuple(f"{name} is the same in every row, so it played no part." for name in constant),
         seconds=time.perf_counter() - began,
         rows=rows,
@@ -85,7 +85,7 @@ def _rows_of(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     if isinstance(table, PointTable):
         return table.to_frame(), table.verbatim
     if isinstance(table, pd.DataFrame):
-        return named_columns(table), pd.DataFrame()
+        return name_all_columns(table), pd.DataFrame()
     if isinstance(table, str | PathLike):
         raw = read_raw(Path(table))
         return raw.rows, raw.verbatim
@@ -101,7 +101,7 @@ def _numbers_in(rows: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
         raise InputError(f"Name the columns to cluster by (columns=[...]), from: {listing}.")
     if lacking := [name for name in columns if name not in rows]:
         raise InputError(f"The table has no column {lacking[0]!r}. It has: {listing}.")
-    values = pd.DataFrame({name: as_numbers(rows[name]) for name in columns})
+    values = pd.DataFrame({name: convert_to_numbers(rows[name]) for name in columns})
     values = values.where(np.isfinite(values))
     if len(rows) and (empty := [name for name in columns if values[name].isna().all()]):
         raise InputError(f"Column {empty[0]!r} holds no number. Leave it out.")

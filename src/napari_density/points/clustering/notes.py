@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_density.model.results import counted
-from napari_density.model.units import rounded, with_unit
+from napari_density.model.results import format_count
+from napari_density.model.units import format_length, round_digits
 from napari_density.points.clustering.job import PointJob
 from napari_density.points.clustering.tables import Tables
 from napari_density.points.items import channel_names
@@ -26,9 +26,9 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
         notes += _on_dwelling(tables, options.frame_interval)
     notes += _on_molecules(job)
     if rows.filtered:
-        notes.append(f"The filters left {counted(rows.filtered, 'row')} as noise.")
+        notes.append(f"The filters left {format_count(rows.filtered, 'row')} as noise.")
     if len(job.items) and (outside := np.count_nonzero(rows.trusted & ~rows.kept)):
-        notes.append(f"The region left {counted(int(outside), 'row')} outside it as noise.")
+        notes.append(f"The region left {format_count(int(outside), 'row')} outside it as noise.")
     if len(names := channel_names(points)) > 1 and not options.by_channel:
         notes.append(f"The {len(names)} channels were pooled. Keep them apart to compare them.")
     if found and options.chance_test:
@@ -46,7 +46,7 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
 
 def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
     if dwell := tables.dwell:
-        visits = f"{counted(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
+        visits = f"{format_count(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
         cut = f", {dwell.censored:,} of them cut short" if dwell.censored else ""
         seconds = f" A frame is {frame_interval:.4g} s." if frame_interval else ""
         return [f"The dwell time is {dwell}, from {visits}{cut}.{seconds}"]
@@ -74,9 +74,9 @@ def _on_molecules(job: PointJob) -> list[str]:
         ]
         if molecules.beads:
             rows, beads = np.count_nonzero(molecules.of_row < 0), molecules.beads
-            notes.append(f"The {rows:,} rows of {counted(beads, 'fiducial bead')} are noise.")
+            notes.append(f"The {rows:,} rows of {format_count(beads, 'fiducial bead')} are noise.")
     if molecules.drift:
-        drift = with_unit(rounded(molecules.drift, 2), unit)
+        drift = format_length(round_digits(molecules.drift, 2), unit)
         notes.append(f"Drift of {drift} smears the clusters. Correct it before you trust sizes.")
     return notes
 

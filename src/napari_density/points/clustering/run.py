@@ -34,7 +34,7 @@ from napari_density.points.clustering.tables import Tables, measure
 from napari_density.points.significance import Chance
 from napari_density.points.tiled import cluster_in_tiles, needs_tiles
 from napari_density.points.window import window_of
-from napari_density.running.plan import in_words, make_plan
+from napari_density.running.plan import describe_parameters, make_plan
 
 # Peak bytes, with some margin. A method that sees all points at once keeps a tree or graph of them.
 _BYTES_A_ROW, _BYTES_A_GLOBAL_ROW, _BYTES_A_VALUE = 150, 450, 50
@@ -187,7 +187,7 @@ def _result(
         method=job.method,
         noise_share=1 - np.count_nonzero(labels) / len(labels) if len(labels) else 0.0,
         invalid=job.rows.invalid,
-        chosen="" if job.nothing_to_find else in_words(job.method, points.unit),
+        chosen="" if job.nothing_to_find else describe_parameters(job.method, points.unit),
         notes=notes_on(job, tables),
         seconds=seconds,
         points=points,

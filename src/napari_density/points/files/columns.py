@@ -88,7 +88,7 @@ class RawTable:
         return {role: name for role, name in (guess_roles(self.rows) | self.roles).items() if name}
 
 
-def named_columns(rows: pd.DataFrame) -> pd.DataFrame:
+def name_all_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """A frame whose columns all have distinct text names, a named index being one of them."""
     levels = [name for name in rows.index.names if name is not None and name not in rows]
     rows = (rows.reset_index(levels) if levels else rows).rename(columns=str)
@@ -124,7 +124,7 @@ def known_unit(text: str) -> str | None:
 def guess_roles(names: Iterable[object]) -> dict[str, str]:
     """The column that best fits each role (x, y, z, frame, track, channel, precision), if any."""
     headings = {str(name): parse_heading(name) for name in names}
-    fitting = {role: _fitting(headings, role) for role in _NAMES}
+    fitting = {role: _find_fitting(headings, role) for role in _NAMES}
     roles = {role: names[0] for role, names in fitting.items() if names}
     # A raw x must not be paired with a corrected y, nor one in pixels with one in nm.
     ys = {_kind(headings[name], "y"): name for name in reversed(fitting["y"])}
@@ -134,14 +134,14 @@ def guess_roles(names: Iterable[object]) -> dict[str, str]:
         twin = y.translate(str.maketrans("yY", "xX"))
         roles |= {"x": twin if twin in fitting["x"] else x, "y": y}
     # napari numbers its axes, and they hold the layer's own coordinates whatever its features are.
-    axes = numbered_axes(headings)
+    axes = find_numbered_axes(headings)
     if len(axes) > 1 and (axes[0].lower().startswith("axis") or not {"x", "y"} <= roles.keys()):
         roles.pop("z", None)
         roles |= dict(zip(("x", "y", "z", "frame"), reversed(axes), strict=False))
     return roles
 
 
-def _fitting(headings: dict[str, Heading], role: str) -> list[str]:
+def _find_fitting(headings: dict[str, Heading], role: str) -> list[str]:
     """The columns that could have a role, best first."""
     known = _NAMES[role]
     pattern = re.compile(f"{_POSITION}({'|'.join(known)}){_POSITION}")
@@ -159,13 +159,13 @@ def _kind(heading: Heading, axis: str) -> Heading:
     return heading._replace(stem=heading.stem.replace(axis, "*"))
 
 
-def numbered_axes(names: Iterable[str]) -> list[str]:
+def find_numbered_axes(names: Iterable[str]) -> list[str]:
     """The columns axis-0, axis-1 and so on, in that order."""
     numbered = {int(match[1]): n for n in names if (match := _NUMBERED_AXIS.fullmatch(n.strip()))}
     return [numbered[number] for number in sorted(numbered)]
 
 
-def with_conventions(raw: RawTable) -> RawTable:
+def apply_conventions(raw: RawTable) -> RawTable:
     """The table with all that follows from the program that wrote it.
 
     A program is known by its columns, so that its table reads alike from any kind of file.

@@ -25,7 +25,7 @@ def _number_pattern(decimal: str) -> str:
     return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))"
 
 
-def _filled(cells: pd.Series) -> pd.Series:
+def _tidy_cells(cells: pd.Series) -> pd.Series:
     """The cells that hold something, as tidy text."""
     text = cells.dropna().astype("string").str.strip().str.replace("−", "-")
     return text[~text.str.lower().isin(MISSING)]
@@ -37,7 +37,7 @@ def _fits(text: pd.Series, decimal: str) -> pd.Series:
 
 def decimal_mark(rows: pd.DataFrame, separator: str) -> str:
     """Whether a table, read as text, has decimal points or decimal commas."""
-    text = _filled(pd.Series(rows.to_numpy().ravel()))
+    text = _tidy_cells(pd.Series(rows.to_numpy().ravel()))
     point, comma = _fits(text, "."), _fits(text, ",")
     only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
     if only_point or only_comma:
@@ -53,7 +53,7 @@ def decimal_mark(rows: pd.DataFrame, separator: str) -> str:
 
 def holds_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
     """Whether each cell is a number, or stands for a missing one."""
-    return _fits(_filled(cells), decimal).reindex(cells.index, fill_value=True).to_numpy(bool)
+    return _fits(_tidy_cells(cells), decimal).reindex(cells.index, fill_value=True).to_numpy(bool)
 
 
 def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
@@ -63,7 +63,7 @@ def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
         return pd.Series(np.nan, cells.index)
     if head.str.fullmatch(_TRUTH).all() and cells.str.fullmatch(_TRUTH, na=False).all():
         return (cells.str.lower() == "true").astype(bool)
-    if not _fits(first := _filled(head), decimal).all() or _are_codes(first):
+    if not _fits(first := _tidy_cells(head), decimal).all() or _are_codes(first):
         return cells
     if decimal == "." or not cells.str.contains(".", regex=False).any():
         plain = pa.array(cells if decimal == "." else cells.str.replace(",", "."))
@@ -71,8 +71,8 @@ def parse_cells(cells: pd.Series, decimal: str) -> pd.Series:
             with suppress(pa.ArrowInvalid):  # the quick way, for a column with nothing odd in it
                 with_gaps = {pa.int64(): pd.Int64Dtype()} if plain.null_count else {}
                 return plain.cast(kind).to_pandas(types_mapper=with_gaps.get).copy()
-    text = _filled(cells)
-    return _parsed(text, decimal).reindex(cells.index) if _fits(text, decimal).all() else cells
+    text = _tidy_cells(cells)
+    return _parse(text, decimal).reindex(cells.index) if _fits(text, decimal).all() else cells
 
 
 def _are_codes(text: pd.Series) -> bool:
@@ -81,18 +81,18 @@ def _are_codes(text: pd.Series) -> bool:
     return bool(wells or text.str.fullmatch(r"0\d+|\d{19,}").any())
 
 
-def with_decimal_points(cells: pd.Series, decimal: str) -> pd.Series:
+def mend_decimals(cells: pd.Series, decimal: str) -> pd.Series:
     """Numbers with the same digits, but fit for a file that has commas between its cells."""
     if decimal == ".":
         return cells
     return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
 
 
-def as_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
+def convert_to_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
     """A column that has to hold numbers, with NaN where one is missing."""
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(dtype=np.float64, na_value=np.nan)
-    text = _filled(cells.reset_index(drop=True))
+    text = _tidy_cells(cells.reset_index(drop=True))
     decimal = max(".,", key=lambda mark: _fits(text, mark).sum())
     if len(wrong := text[~_fits(text, decimal)]):
         row = rows_before + wrong.index[0] + 1
@@ -100,11 +100,11 @@ def as_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
             f"Column {cells.name!r} holds {wrong.iloc[0][:40]!r} in data row {row}, "
             "where a number belongs. Correct or remove that row, or pick another column."
         )
-    numbers = _parsed(text, decimal).reindex(range(len(cells)))
+    numbers = _parse(text, decimal).reindex(range(len(cells)))
     return numbers.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _parsed(text: pd.Series, decimal: str) -> pd.Series:
+def _parse(text: pd.Series, decimal: str) -> pd.Series:
     grouping = "," if decimal == "." else r"\."
     plain = text.str.replace(f"{grouping}|{_GROUPING}", "", regex=True).str.replace(decimal, ".")
     whole = len(plain) and plain.str.fullmatch(r"-?\d{1,18}").all()

@@ -15,11 +15,11 @@ from napari_density.points.files.columns import (
     PIXELS,
     PLANES,
     RawTable,
-    numbered_axes,
+    find_numbered_axes,
     parse_heading,
 )
 from napari_density.points.files.formats import open_file, read_raw
-from napari_density.points.files.numbers import as_numbers
+from napari_density.points.files.numbers import convert_to_numbers
 
 _PREVIEW_ROWS = 20
 _MOST_NAPARI_AXES = 4
@@ -39,7 +39,7 @@ class TablePreview:
 
 def inspect_table(path: FilePath) -> TablePreview:
     """List a file's columns, and what `read_points` would take each for."""
-    raw = columns.with_conventions(open_file(Path(path)).head)
+    raw = columns.apply_conventions(open_file(Path(path)).head)
     roles = raw.guessed_roles()
     unit = "nm" if raw.pixel_nanometres else canonical_unit(raw.unit_of(roles.get("x")))
     guesses = {role: roles.get(role) for role in ROLES}
@@ -88,18 +88,18 @@ def read_points(
     'nm'
     """
     if isinstance(source, pd.DataFrame):
-        raw, where = RawTable(columns.named_columns(source)), "the table"
+        raw, where = RawTable(columns.name_all_columns(source)), "the table"
     else:
         raw, where = read_raw(Path(source)), str(source)
     picked = dict(zip(ROLES, (x, y, z, frame, track, channel, precision), strict=True))
     try:
-        raw = columns.with_conventions(raw)
-        return _as_points(raw, picked, canonical_unit(unit), pixel_size, z_step)
+        raw = columns.apply_conventions(raw)
+        return _make_points(raw, picked, canonical_unit(unit), pixel_size, z_step)
     except InputError as error:
         raise InputError(f"Cannot read points from {where}. {error}") from None
 
 
-def _as_points(
+def _make_points(
     raw: RawTable,
     picked: dict[str, str | None],
     unit: str | None,
@@ -112,14 +112,16 @@ def _as_points(
         frames, interval = frames_in(raw, roles["frame"], insisted=bool(picked["frame"]))
     if frames is None:
         roles.pop("frame", None)
-    lengths: dict[str, np.ndarray] = {r: as_numbers(rows[roles[r]]) for r in "zyx" if r in roles}
+    lengths: dict[str, np.ndarray] = {
+        r: convert_to_numbers(rows[roles[r]]) for r in "zyx" if r in roles
+    }
     notes: tuple[str, ...] = ()
     if raw.rejected is not None and raw.rejected.any():
         lengths = {axis: np.where(raw.rejected, np.nan, values) for axis, values in lengths.items()}
         notes += (f"Rows that the file marks as rejected stay as noise: {raw.rejected.sum():,}.",)
     if "z" in roles:
         # napari's first axis may be time as well as depth.
-        doubtful = not picked["z"] and bool(numbered_axes([roles["z"]]))
+        doubtful = not picked["z"] and bool(find_numbered_axes([roles["z"]]))
         is_time = doubtful and frames is not None and np.array_equal(lengths["z"], frames)
         if is_time or pd.Series(lengths["z"]).nunique() <= 1:
             del roles["z"], lengths["z"]
@@ -127,7 +129,7 @@ def _as_points(
             notes += (f"{roles['z']} was taken as z. If it counts frames, pick it as the frame.",)
     precision = roles.pop("precision", None)
     if precision and (picked["precision"] or rows[precision].dtype.kind in "iuf"):
-        roles["precision"], lengths["precision"] = precision, as_numbers(rows[precision])
+        roles["precision"], lengths["precision"] = precision, convert_to_numbers(rows[precision])
 
     units = {role: raw.unit_of(roles[role]) for role in lengths}
     unit, factors = common_unit(units, unit, pixel_size, raw.pixel_nanometres, z_step)
@@ -179,7 +181,7 @@ def find_roles(raw: RawTable, picked: dict[str, str | None]) -> dict[str, str]:
             f"No column is recognised as {' or '.join(lacking)}. Pick the coordinates "
             f"(x=..., y=...) from: {listing}. Or cluster by measurements (columns=[...])."
         )
-    if len(numbered_axes(names)) > _MOST_NAPARI_AXES and not given:
+    if len(find_numbered_axes(names)) > _MOST_NAPARI_AXES and not given:
         raise InputError(f"It has more axes than frame, z, y and x. Pick them from: {listing}.")
     return roles
 
@@ -191,15 +193,15 @@ def frames_in(raw: RawTable, name: str, insisted: bool) -> tuple[np.ndarray | No
     """
     counts_frames = "frame" in parse_heading(name).stem
     try:
-        values = as_numbers(raw.rows[name])
+        values = convert_to_numbers(raw.rows[name])
     except InputError:
         if insisted or counts_frames:
             raise
         return None, None  # a date, or the time of day
     if seconds := seconds_in(raw.unit_of(name)):
-        return _counted_in_frames(values, seconds)
+        return _count_in_frames(values, seconds)
     if not counts_frames and np.any(values[np.isfinite(values)] % 1):
-        return _counted_in_frames(values, None)
+        return _count_in_frames(values, None)
     # A row that stands for several localisations has their mean frame.
     return np.rint(values), _interval(raw, pd.Series(values))
 
@@ -208,12 +210,12 @@ def _interval(raw: RawTable, frames: pd.Series) -> float | None:
     clock = columns.guess_roles(n for n in raw.rows if seconds_in(raw.unit_of(n))).get("frame")
     if clock is None or raw.rows[clock].dtype.kind not in "iuf":
         return None
-    times = pd.Series(as_numbers(raw.rows[clock])) * seconds_in(raw.unit_of(clock))
+    times = pd.Series(convert_to_numbers(raw.rows[clock])) * seconds_in(raw.unit_of(clock))
     elapsed, counted = times.max() - times.min(), frames.max() - frames.min()
     return float(elapsed / counted) if elapsed > 0 and counted > 0 else None
 
 
-def _counted_in_frames(times: np.ndarray, seconds: float | None) -> tuple[np.ndarray, float | None]:
+def _count_in_frames(times: np.ndarray, seconds: float | None) -> tuple[np.ndarray, float | None]:
     known = np.isfinite(times)
     moments, place = np.unique(times[known], return_inverse=True)
     frames = np.where(known, 0.0, np.nan)

@@ -15,8 +15,8 @@ from napari_density.io.csv_files import append_csv
 from napari_density.model.errors import InputError
 from napari_density.model.point_table import name_aside
 from napari_density.neighbours.threads import map_threads
-from napari_density.points.files.columns import RawTable, named_columns
-from napari_density.points.files.numbers import parse_cells, with_decimal_points
+from napari_density.points.files.columns import RawTable, name_all_columns
+from napari_density.points.files.numbers import mend_decimals, parse_cells
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 HEAD_ROWS, RUN_ROWS = 500, 2**16
@@ -64,7 +64,7 @@ class TableStream:
     def parse(self, batch: pa.Table) -> RawTable:
         """Rows with their numbers as numbers, and beside them the text that those were."""
         if self.decimal is None:
-            return RawTable(named_columns(_as_frame(batch)), self.units, self.pixel_nanometres)
+            return RawTable(name_all_columns(_as_frame(batch)), self.units, self.pixel_nanometres)
         cells = dict(batch.to_pandas(types_mapper=lambda _: TEXT).items())
         parse = partial(parse_cells, decimal=self.decimal)
         parsed = dict(zip(cells, map_threads(parse, list(cells.values())), strict=True))
@@ -74,7 +74,7 @@ class TableStream:
                 self._kinds.setdefault(name, set()).add(kind)
         rows = {name: parsed[name] for name in self._kept_names()}
         verbatim = {
-            name: with_decimal_points(cells[name], self.decimal)
+            name: mend_decimals(cells[name], self.decimal)
             for name, values in rows.items()
             if values.dtype != TEXT
         }
@@ -97,7 +97,7 @@ class TableStream:
                 columns[name] = (
                     pa.array(parse_cells(cells, self.decimal)).cast(kind, safe=False)
                     if with_types
-                    else pa.array(with_decimal_points(cells, self.decimal))
+                    else pa.array(mend_decimals(cells, self.decimal))
                 )
         return pa.table(columns)
 
@@ -119,7 +119,7 @@ def naming_errors(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def labelled_writer(
+def make_writer(
     path: Path, source: TableStream
 ) -> Iterator[Callable[[pa.Table, np.ndarray], None]]:
     """A function that adds a batch of `source` and its labels to a new Parquet or CSV file.
@@ -145,8 +145,8 @@ def labelled_writer(
         yield lambda *rows: writer.write_table(label(*rows))
 
 
-def stored_labels(path: Path) -> object:
-    """The labels in a file from `labelled_writer`, as a Dask array."""
+def read_stored_labels(path: Path) -> object:
+    """The labels in a file from `make_writer`, as a Dask array."""
     import dask.array as da
 
     if path.suffix.lower() not in PARQUET_SUFFIXES:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.points.molecules.beads import find_beads
 from napari_density.points.molecules.drift import Drift, estimate_drift, extent
 from napari_density.points.molecules.events import ERRORS_IN_REACH, link_events, localisation_error
@@ -78,7 +78,7 @@ def find_molecules(
         measured = None if distance or not len(rows) else localisation_error(points, times)
     if not (error := measured or typical) and not distance and not beads:
         return None
-    distance = distance or (rounded(ERRORS_IN_REACH * error) if error else None)
+    distance = distance or (round_digits(ERRORS_IN_REACH * error) if error else None)
 
     molecule, centres, drift = np.arange(len(rows)), points, 0.0
     if distance and len(rows):

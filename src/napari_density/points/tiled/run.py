@@ -23,15 +23,15 @@ from napari_density.model.settings import Sampling, Settings
 from napari_density.model.tiled_point_result import TiledPointResult
 from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import OF_POINTS, FilePath, protect, written_together
-from napari_density.neighbours.arrays import inverted, lexicographic_order
+from napari_density.neighbours.arrays import invert, lexicographic_order
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.points.files.columns import RawTable
 from napari_density.points.files.reading import frames_in
 from napari_density.points.files.streaming import (
     PARQUET_SUFFIXES,
     TableStream,
-    labelled_writer,
-    stored_labels,
+    make_writer,
+    read_stored_labels,
 )
 from napari_density.points.partial_clusters import partial_clusters, whole_clusters
 from napari_density.points.tiled.source import (
@@ -45,7 +45,7 @@ from napari_density.points.tiled.source import (
 from napari_density.points.tiled.tiles import PointTile, Seams, sort_into_tiles, sorted_path
 from napari_density.points.tiling import Box, plan_tiling
 from napari_density.running.dask_tasks import cluster_client, compute
-from napari_density.running.plan import Plan, as_settings, in_words, make_plan
+from napari_density.running.plan import Plan, describe_parameters, load_settings, make_plan
 
 TILE_ROWS = 1_500_000
 _BYTES_A_ROW = 250
@@ -74,11 +74,11 @@ def cluster_in_tiles(
 ) -> TiledPointResult:
     """What `cluster` does when it is given `output`. It passes itself as `in_memory`."""
     began = time.perf_counter()
-    paths = _checked_outputs(output)
+    paths = _check_outputs(output)
     if not isinstance(frames, str | None):
         raise _needs_all_rows("An array of frames", "Give the name of their column.")
     plan_in = partial(_plan, method, options, settings)
-    plan_in(as_settings(settings).unit if settings else None)  # refuses before any row is read
+    plan_in(load_settings(settings).unit if settings else None)  # refuses before any row is read
     protect([Path(table)] if isinstance(table, str | PathLike) else [])  # it may be a folder
     kinds = dict(zip(paths, ("", OF_POINTS, ""), strict=True))
     with reporting(progress), written_together(kinds, overwrite) as drafts:
@@ -98,11 +98,11 @@ def cluster_in_tiles(
             used = choose_on_patches(pieces, sample, share, asked, blinking, in_memory)
             dbscan = used or asked
         with stage("Sorting points into tiles", 0.25, 0.35):
-            tiles = _sorted_tiles(pieces, sample, share, chosen(used.eps)) if used else []
+            tiles = _sort_into_tiles(pieces, sample, share, chosen(used.eps)) if used else []
         with stage("Clustering tiles", 0.35, 0.55):
-            ids = _final_ids(_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
+            ids = _final_ids(_run_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
         with stage("Labelling tiles", 0.55, 0.8):
-            labelled = _on_dask(
+            labelled = _run_on_dask(
                 [partial(t.label, dbscan, *i) for t, i in zip(tiles, ids, strict=True)]
             )
         with stage("Writing rows", 0.8, 0.95):
@@ -116,20 +116,20 @@ def cluster_in_tiles(
         record = plan.record(dbscan, plan.options.replace(blinking="keep"), Sampling(rows=rows))
         record.save(settings_draft)
     return TiledPointResult(
-        labels=stored_labels(paths[0]),
+        labels=read_stored_labels(paths[0]),
         table=clusters,
         settings=record,
         method=dbscan,
         noise_share=1 - int(clusters["count"].sum()) / rows if rows else 0.0,
         invalid=pieces.invalid,
-        chosen=f"{used.title}, {in_words(used, pieces.unit)}" if used else "",
+        chosen=f"{used.title}, {describe_parameters(used, pieces.unit)}" if used else "",
         notes=_notes(pieces, bool(used), plan.method.is_complete),
         seconds=time.perf_counter() - began,
         output=paths[0],
     )
 
 
-def _checked_outputs(output: FilePath | None) -> list[Path]:
+def _check_outputs(output: FilePath | None) -> list[Path]:
     """The files of the rows, the clusters and the settings."""
     if output is None:
         raise InputError(
@@ -173,17 +173,17 @@ def _needs_all_rows(what: str, way_out: str = "Unset it, or leave out output.") 
     return InputError(f"{what} needs all rows at once, so it cannot work in tiles. {way_out}")
 
 
-def _on_dask(calls: list[Callable[[], Any]]) -> list[Any]:
+def _run_on_dask(calls: list[Callable[[], Any]]) -> list[Any]:
     return compute([(call,) for call in calls], TASKS_AT_ONCE, cluster_client()) if calls else []
 
 
-def _sorted_tiles(
+def _sort_into_tiles(
     pieces: TableParts, sample: np.ndarray, share: float, eps: float
 ) -> list[PointTile]:
     margin = 2 * eps * (1 + 1e-9) + 8 * np.spacing(pieces.farthest)  # beyond all rounding
     tiling, numbers = plan_tiling(sample, TILE_ROWS * share, margin), range(len(pieces.sizes))
     starts = np.array(
-        _on_dask([partial(sort_into_tiles, pieces, n, tiling, margin) for n in numbers])
+        _run_on_dask([partial(sort_into_tiles, pieces, n, tiling, margin) for n in numbers])
     )
     require_shared([sorted_path(pieces.folder, number) for number in numbers])
     fullest = np.diff(starts).sum(axis=0).max()
@@ -215,7 +215,7 @@ def _final_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
     same = np.flatnonzero(np.diff(rows[by_row]) == 0)
     whole = components(firsts[-1], parts[by_row[same]], parts[by_row[same + 1]])
     order = lexicographic_order(np.concatenate([each.smallest for each in seams]))[0]
-    ids = (pd.factorize(whole[order])[0][inverted(order)] + 1).astype(np.int32)
+    ids = (pd.factorize(whole[order])[0][invert(order)] + 1).astype(np.int32)
     repeated = np.bincount(ids) > 1
     return [(own, own[repeated[own]]) for own in np.split(ids, firsts[1:-1])]
 
@@ -228,7 +228,7 @@ def _write_rows(
     path: Path,
 ) -> None:
     sizes = iter(pieces.sizes)
-    with labelled_writer(path, stream) as write:
+    with make_writer(path, stream) as write:
         for piece, batch in enumerate(stream.batches()):
             report(piece / len(pieces.sizes))
             if len(batch) != next(sizes, None):

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.units import canonical_unit
-from napari_density.points.files.columns import named_columns, with_conventions
+from napari_density.points.files.columns import apply_conventions, name_all_columns
 from napari_density.points.files.formats import open_file, open_parquet
-from napari_density.points.files.numbers import as_numbers
+from napari_density.points.files.numbers import convert_to_numbers
 from napari_density.points.files.reading import common_unit, find_roles
 from napari_density.points.files.streaming import TableStream, naming_errors
 from napari_density.running.dask_tasks import cluster_client, compute
@@ -93,7 +93,7 @@ def copy_positions(
     stream: TableStream, folder: Path, unit: str | None, **named: str | None
 ) -> TableParts:
     """Read the table once. `named` has the column of a role: None finds it, and "" uses none."""
-    head = with_conventions(stream.head)
+    head = apply_conventions(stream.head)
     with naming_errors(stream.name):
         roles = find_roles(head, named)
     if head.rejected is not None:
@@ -113,7 +113,9 @@ def copy_positions(
     ):
         report(1 - 0.98**piece)  # a text file does not tell its length
         rows = stream.parse(batch).rows
-        columns = np.array([as_numbers(rows[roles[a]], sum(sizes)) * factors[a] for a in axes])
+        columns = np.array(
+            [convert_to_numbers(rows[roles[a]], sum(sizes)) * factors[a] for a in axes]
+        )
         # Only the whole table tells whether z is used, so a row that lacks it keeps y and x.
         unusable = np.logical_or.accumulate(~np.isfinite(columns[::-1]))[::-1]
         columns[unusable] = np.nan
@@ -121,7 +123,9 @@ def copy_positions(
         highest = np.fmax(highest, np.fmax.reduce(columns, axis=1, initial=-np.inf))
         np.save(folder / f"positions-{piece}.npy", columns)
         if "frame" in roles:
-            np.save(folder / f"frames-{piece}.npy", as_numbers(rows[roles["frame"]], sum(sizes)))
+            np.save(
+                folder / f"frames-{piece}.npy", convert_to_numbers(rows[roles["frame"]], sum(sizes))
+            )
         sizes.append(len(batch))
         invalid += unusable.sum(axis=1)
     first = int(axes[0] == "z" and lowest[0] >= highest[0])
@@ -150,7 +154,7 @@ def save_whole(path: Path, write: Any) -> None:
 
 def _save_rows(path: Path, rows: pd.DataFrame) -> None:
     try:
-        table = pa.Table.from_pandas(named_columns(rows), preserve_index=False)
+        table = pa.Table.from_pandas(name_all_columns(rows), preserve_index=False)
     except pa.ArrowException as error:
         raise InputError(f"A column mixes kinds of value ({error}). Give it one type.") from None
     save_whole(path, partial(pq.write_table, table, compression="none", use_dictionary=False))

@@ -11,7 +11,7 @@ from qtpy.QtCore import QEvent, QObject, QSignalBlocker, QSize, Qt, Signal
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QWidget
 
 from napari_density.model.errors import InputError
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.widgets.controls.layout import column, plain, row, tip
 
 AUTO = "auto"
@@ -243,4 +243,4 @@ def choice_title(choice: Any) -> str:
 
 
 def _rounded(value: float) -> float:
-    return rounded(value) if abs(value) < 1000 else round(value)
+    return round_digits(value) if abs(value) < 1000 else round(value)

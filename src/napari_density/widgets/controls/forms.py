@@ -11,7 +11,7 @@ from napari_density.methods import METHODS
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.model.units import conversion, rounded
+from napari_density.model.units import conversion, round_digits
 from napari_density.widgets.controls.fields import (
     AUTO,
     Choice,
@@ -101,7 +101,7 @@ class Form(QObject):
             field = self.fields[name]
             try:
                 if old != new and declared.quantity == "length" and (value := field.value):
-                    field.value = rounded(value * conversion(old, new), _TYPED_DIGITS)
+                    field.value = round_digits(value * conversion(old, new), _TYPED_DIGITS)
             except InputError:
                 field.value = declared.default
                 reset.append(declared.title)

@@ -9,7 +9,7 @@ from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
 from napari_density.model.errors import InputError
-from napari_density.model.units import rounded
+from napari_density.model.units import round_digits
 from napari_density.widgets.controls.fields import Choice, Number
 from napari_density.widgets.controls.layout import FormGrid, button, column, plain, tip
 
@@ -62,7 +62,9 @@ class Histogram(QWidget):
                 painter.fillRect(QRectF(end * (width - 2), 0, 2, floor), self.palette().text())
         sides = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
         for side, edge in zip(sides, self._edges[[0, -1]], strict=True):
-            painter.drawText(self.rect(), side | Qt.AlignmentFlag.AlignBottom, f"{rounded(edge):g}")
+            painter.drawText(
+                self.rect(), side | Qt.AlignmentFlag.AlignBottom, f"{round_digits(edge):g}"
+            )
 
     def mousePressEvent(self, event: Any) -> None:
         self._end = int(event.position().x() / self.width() > self._ends().mean())
@@ -70,7 +72,7 @@ class Histogram(QWidget):
 
     def mouseMoveEvent(self, event: Any) -> None:
         share = event.position().x() / self.width()
-        value = rounded(float(np.interp(share, (0, 1), self._edges[[0, -1]])), 4)
+        value = round_digits(float(np.interp(share, (0, 1), self._edges[[0, -1]])), 4)
         self.dragged.emit(self._end, value if 0 < share < 1 else None)
 
 

@@ -13,7 +13,7 @@ from napari_density.layers.folder_channel import for_files
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.progress import stage
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.model.settings import Settings
 from napari_density.widgets.controls.dialogs import ask_file, ask_folder, ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice
@@ -126,7 +126,9 @@ class FilesTab(QScrollArea):
         if folder := ask_folder(self, "The folder to write the results to"):
             self.bar.start(
                 lambda: save_results(result, folder, name, image=image, overwrite=overwrite),
-                lambda files: self.bar.say(f"Wrote {counted(len(files), 'file')} to {folder}."),
+                lambda files: self.bar.say(
+                    f"Wrote {format_count(len(files), 'file')} to {folder}."
+                ),
             )
 
     @shows_errors

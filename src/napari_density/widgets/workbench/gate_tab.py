@@ -16,8 +16,8 @@ from napari_density.layers.view import frame_in_view
 from napari_density.model.errors import InputError
 from napari_density.model.gates import Gate, gates_as_text, parse_gates
 from napari_density.model.image_result import ImageResult
-from napari_density.model.results import counted
-from napari_density.model.units import rounded
+from napari_density.model.results import format_count
+from napari_density.model.units import round_digits
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.fields import Choice, Number
 from napari_density.widgets.controls.layout import FormGrid, button, page, plain, row, tip
@@ -147,7 +147,7 @@ class GateTab(QScrollArea):
             from skimage.filters import threshold_otsu
 
             below = threshold_otsu(hist=(counts, levels))
-            start = rounded(levels[np.searchsorted(levels, below) :][:2].mean(), 4)
+            start = round_digits(levels[np.searchsorted(levels, below) :][:2].mean(), 4)
         self.threshold.value = start
         self._show_column()
         self.settling.start()
@@ -184,7 +184,7 @@ class GateTab(QScrollArea):
             self.histogram.kept = (gate.threshold, None) if above else (None, gate.threshold)
             count, total = int(gate.members(result.table).sum()), result.n_clusters
             text = (
-                f"{gate.name}: {count:,} of {counted(total, result.noun).lower()} "
+                f"{gate.name}: {count:,} of {format_count(total, result.noun).lower()} "
                 f"({count / max(total, 1):.1%}), shown in orange. The gate is saved with the "
                 "settings, so a folder's summary has each file's share."
             )

@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QWidget
 
-from napari_density.images.carry_over import calibrated
+from napari_density.images.carry_over import calibrate_settings
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS
 from napari_density.layers.image_source import ImageSource
 from napari_density.methods import METHODS, method_named
@@ -116,7 +116,7 @@ class ImageSetup(SetupTab):
         if not (self._picker.is_calibrating and source.unit and not settings.unit):
             return settings
         before = (settings.sampling.spacing or (1.0,))[-1]
-        return calibrated(settings, source.unit, source.image.spacing_zyx[-1] / before)
+        return calibrate_settings(settings, source.unit, source.image.spacing_zyx[-1] / before)
 
     def _for_fields(self, values: dict[str, Any]) -> dict[str, Any]:
         """A channel may be saved by name, and its field holds numbers."""

@@ -17,7 +17,7 @@ from napari_density.layers.view import centre_on, frame_in_view
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
-from napari_density.model.results import counted
+from napari_density.model.results import format_count
 from napari_density.widgets.controls.callbacks import delayed
 from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
 from napari_density.widgets.controls.fields import Choice, Number
@@ -172,7 +172,7 @@ class TableTab(QWidget):
             model.keep(~np.isin(model.frame["label"], hidden))
         self._outcome.output.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
         self.retitled.emit("Table" if kept.all() else "Table (filtered)")
-        total = counted(len(model.frame), "row")
+        total = format_count(len(model.frame), "row")
         self.count.setText(total if kept.all() else f"{len(model.rows):,} of {total}")
 
     def _go_to(self, index: QModelIndex) -> None:
@@ -231,7 +231,7 @@ class TableTab(QWidget):
         ):
             self.bar.start(
                 lambda: write_csv(rows, path, overwrite=True),
-                lambda _: self.bar.say(f"Wrote {counted(len(rows), 'row')} to {path}."),
+                lambda _: self.bar.say(f"Wrote {format_count(len(rows), 'row')} to {path}."),
             )
 
     @shows_errors
@@ -239,7 +239,7 @@ class TableTab(QWidget):
         result, stem = self._to_export()
         kept = replace(result, table=result.table[self._kept(result.table)])
         if path := ask_new_file(self, "Export the outlines", f"{stem}_rois.zip", _OUTLINE_KINDS):
-            found = counted(kept.n_clusters, "outline").lower()
+            found = format_count(kept.n_clusters, "outline").lower()
             self.bar.start(
                 lambda: save_outlines(kept, path, overwrite=True),
                 lambda _: self.bar.say(f"Wrote {found} to {path}."),
