@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.spatial import KDTree
 from sklearn import cluster
@@ -49,7 +50,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) -> n
     return np.ascontiguousarray(X)
 
 
-def check_weights(sample_weight: Any, size: int) -> np.ndarray | None:
+def check_weights(sample_weight: ArrayLike, size: int) -> np.ndarray | None:
     """One weight for each row. A row of weight 0 adds no density, but still gets a cluster."""
     if sample_weight is None:
         return None
@@ -60,7 +61,7 @@ def check_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     return np.where(weights == 0, np.finfo(float).tiny, weights)
 
 
-def require_euclidean(metric: Any, metric_params: dict | None, p: float | None = None) -> None:
+def require_euclidean(metric: object, metric_params: dict | None, p: float | None = None) -> None:
     """Refuse, by its name, any distance that the kernels do not measure."""
     others = dict(metric_params or {})
     power = others.pop("p", 2 if p is None else p)
@@ -104,7 +105,7 @@ class DBSCAN(cluster.DBSCAN):
     ([0, 0, -1], [0, -1])
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored, and no weight may be negative."""
         self._validate_params()
         require_euclidean(self.metric, self.metric_params, self.p)
@@ -116,7 +117,7 @@ class DBSCAN(cluster.DBSCAN):
         self.components_ = X[self.core_sample_indices_]
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The cluster that each new row would be a border point of, or -1."""
         X = check_rows(self, X, reset=False)
         if not len(self.components_):
@@ -162,7 +163,7 @@ class HDBSCAN(cluster.HDBSCAN):
     [0, 0, 0, 1, 1, 1]
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
         require_euclidean(self.metric, self.metric_params)
@@ -188,7 +189,7 @@ class HDBSCAN(cluster.HDBSCAN):
             self._store_centres(rows, labels, probabilities)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The cluster of each new row's nearest fitted row, or -1 where it is too sparse for that.
 
         A new row joins if its mutual reachability with that row would attach it to the cluster.
@@ -378,7 +379,7 @@ class DWGDPC(ClusterMixin, BaseEstimator):
         self.delegation_size = delegation_size
         self.dense_share = dense_share
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         method = dwgdpc.DWGDPC(**self.get_params())
         self._rows = check_rows(self, X, copy=True, ensure_min_samples=method.n_clusters or 1)
@@ -387,7 +388,7 @@ class DWGDPC(ClusterMixin, BaseEstimator):
         self.n_clusters_, self.n_neighbors_ = fit.n_clusters, fit.n_neighbors
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The cluster of each new row's nearest fitted row."""
         X = check_rows(self, X, reset=False)
         return self.labels_[KDTree(self._rows).query(X)[1]]

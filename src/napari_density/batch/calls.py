@@ -10,6 +10,7 @@ from napari_density.batch.running import Inputs, OnFile, run_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import Outputs, list_drafts
 from napari_density.methods.base import Method
+from napari_density.model.picture import ImageLike
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import Result
 from napari_density.model.whole_files import FilePath, expand_home, reading
@@ -152,7 +153,7 @@ def save_results(
     folder: FilePath,
     name: str,
     *,
-    image: Any = None,
+    image: ImageLike | None = None,
     outlines: str | Iterable[str] = (),
     overwrite: bool = False,
     progress: ProgressCallback | None = None,

@@ -1,5 +1,6 @@
 """The work on one file of a folder. It runs here or on a Dask worker."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,7 @@ class FileJob:
     at_risk: list[Path]
     """Inputs of the run that lie where these outputs could go. A worker knows of no others."""
 
-    def outcome(self, status: Status, message: str, paths: Any = ()) -> Outcome:
+    def outcome(self, status: Status, message: str, paths: Iterable[Path] = ()) -> Outcome:
         record = self.outputs.receipt if paths else {}
         if paths and "row" not in record:  # an earlier version kept none
             record["row"] = {"count": len(pd.read_csv(self.outputs.path(files.TABLE)))}

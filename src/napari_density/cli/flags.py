@@ -1,6 +1,12 @@
 """The flags that commands share, most of which follow from declared parameters."""
 
-from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import (
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    _ArgumentGroup,
+)
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -112,12 +118,12 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_options(group: Any, options: type[Parameters]) -> None:
+def add_options(group: _ArgumentGroup, options: type[Parameters]) -> None:
     for declared in options.declarations():
         _add(group, declared, declared.choices, "")
 
 
-def add_method_parameters(group: Any) -> None:
+def add_method_parameters(group: _ArgumentGroup) -> None:
     """One flag for each name, however many methods share it."""
     for takers in _takers().values():
         choices = dict.fromkeys(choice for d in takers.values() for choice in d.choices)
@@ -145,7 +151,9 @@ def _takers() -> dict[str, dict[str, Declaration]]:
     return takers
 
 
-def _add(group: Any, declared: Declaration, choices: tuple[Any, ...], remark: str) -> None:
+def _add(
+    group: _ArgumentGroup, declared: Declaration, choices: tuple[Any, ...], remark: str
+) -> None:
     how: dict[str, Any]
     if declared.type is bool:
         how = {"action": BooleanOptionalAction}

@@ -9,14 +9,14 @@ import numpy as np
 from napari_density.images.files import read_image, read_pixels
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import ALL_CHANNELS, Picture, Spacing, as_picture
+from napari_density.model.picture import ALL_CHANNELS, ImageLike, Picture, Spacing, as_picture
 
 _ALPHA_SIDE = 4096
 IMAGE_KEYWORDS = "axes", "spacing", "unit"
 """The keywords that say how an image is read, and that a `Picture` then holds."""
 
 
-def load_image(image: Any, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
+def load_image(image: ImageLike, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
     """An array, a `Picture` or the path of a file as a checked image."""
     if isinstance(image, str | PathLike):
         image = read_image(image, axes=axes)

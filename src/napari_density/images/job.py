@@ -14,8 +14,9 @@ from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.image_result import LabelsLike
 from napari_density.model.memory import require_memory
-from napari_density.model.picture import Picture, Spacing, Window, nuclear_channel
+from napari_density.model.picture import ImageLike, Picture, Spacing, Window, nuclear_channel
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import format_length
@@ -71,13 +72,13 @@ class ImageJob:
 
 
 def prepare(
-    image: Any,
+    image: ImageLike,
     method: Method | str | None = None,
     *,
     axes: str | None = None,
     spacing: Spacing = None,
     unit: str | None = None,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
     settings: Settings | FilePath | None = None,
     extent: Window | None = None,
     whole: bool = False,

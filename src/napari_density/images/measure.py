@@ -14,9 +14,9 @@ from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.segment import spot_table
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
-from napari_density.model.image_result import ImageResult
+from napari_density.model.image_result import ImageResult, LabelsLike
 from napari_density.model.parameters import takes_options
-from napari_density.model.picture import Picture, Spacing
+from napari_density.model.picture import ImageLike, Picture, Spacing
 from napari_density.model.progress import ProgressCallback, aside, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
@@ -28,14 +28,14 @@ WAS_MASK = "The labels are a mask, so each of its separate parts is one object."
 @reads_arguments
 @takes_options(MeasureOptions)
 def measure(
-    labels: Any,
-    image: Any,
+    labels: LabelsLike,
+    image: ImageLike,
     *,
     axes: str | None = None,
     spacing: Spacing = None,
     unit: str | None = None,
-    mask: Any = None,
-    nuclei: Any = None,
+    mask: LabelsLike | None = None,
+    nuclei: LabelsLike | None = None,
     settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
     **options: Any,
@@ -127,7 +127,9 @@ def measure(
     )
 
 
-def remeasure(result: ImageResult, labels: Any, image: Picture, mask: Any = None) -> ImageResult:
+def remeasure(
+    result: ImageResult, labels: Any, image: Picture, mask: LabelsLike | None = None
+) -> ImageResult:
     """The result after its labels were edited. Its spots stay, and go to the new objects."""
     placed = image.lay(labels, "labels")
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
@@ -155,7 +157,12 @@ def _usual_width(labelled: LabelledImage) -> float | None:
 
 
 def _load_image_under(
-    labels: Any, shape: tuple[int, ...], image: Any, axes: str | None, spacing: Spacing, unit: Any
+    labels: LabelsLike,
+    shape: tuple[int, ...],
+    image: ImageLike,
+    axes: str | None,
+    spacing: Spacing,
+    unit: str | None,
 ) -> Picture:
     """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
     if isinstance(image, str | PathLike | Picture):

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from napari_density.io.figures import CLUSTER_COLOURS
-from napari_density.model.picture import SPACE, Picture, reorder
+from napari_density.model.picture import SPACE, Array, Picture, reorder
 
 _SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
@@ -27,7 +27,7 @@ class OverlayView(NamedTuple):
     caption: str
 
 
-def choose_view(image: Picture, labels: Any) -> OverlayView:
+def choose_view(image: Picture, labels: Array) -> OverlayView:
     """The first frame's plane with most objects; of a huge plane, its middle."""
     depth, *sides = image.shape_zyx
     plane = depth // 2
@@ -47,7 +47,7 @@ def choose_view(image: Picture, labels: Any) -> OverlayView:
 
 def draw_outlines(
     image: Picture,
-    labels: Any,
+    labels: Array,
     view: OverlayView,
     sides: tuple[int, int] = _SIDES,
     tint: float = 0,
@@ -98,7 +98,7 @@ def _spots_in(spots: Any, image: Picture, view: OverlayView) -> np.ndarray:
 
 
 def overlay_image(
-    image: Picture, labels: Any, caption: str, spots: Any = None, channel: int | None = None
+    image: Picture, labels: Array, caption: str, spots: Any = None, channel: int | None = None
 ) -> Image.Image:
     """The outlined image, or one `channel` of it, above a line with `caption` and a scale bar."""
     view = choose_view(image, labels)

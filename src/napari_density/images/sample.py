@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -121,7 +120,7 @@ def _faces(box: Window) -> list[Window]:
     return [(*box[:axis], slice(at, at + 1), *box[axis + 1 :]) for axis, at in ends]
 
 
-def _differs(values: np.ndarray, fill: Any) -> np.ndarray:
+def _differs(values: np.ndarray, fill: float) -> np.ndarray:
     return (~np.isnan(values) if np.isnan(fill) else values != fill).any(axis=0)
 
 

@@ -29,9 +29,9 @@ from napari_density.methods.cloud import pixel_columns
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions, MeasureOptions
-from napari_density.model.image_result import ImageResult
+from napari_density.model.image_result import ImageResult, LabelsLike
 from napari_density.model.parameters import takes_options
-from napari_density.model.picture import SPACE, Picture, Spacing, reorder
+from napari_density.model.picture import SPACE, ImageLike, Picture, Spacing, reorder
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import STORE, FilePath, reads_arguments, refuse_loss
@@ -40,13 +40,13 @@ from napari_density.model.whole_files import STORE, FilePath, reads_arguments, r
 @reads_arguments
 @takes_options(ImageOptions)
 def segment(
-    image: Any,
+    image: ImageLike,
     method: Method | str | None = None,
     *,
     axes: str | None = None,
     spacing: Spacing = None,
     unit: str | None = None,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
     settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
     output: FilePath | None = None,
@@ -145,7 +145,7 @@ def spot_table(
     image: Picture,
     mask: Picture | None,
     options: MeasureOptions,
-    given: Any,
+    given: object,
     object_diameter: float | None,
     tile_size: int | None = None,
 ) -> pd.DataFrame | None:
@@ -169,7 +169,7 @@ def spot_table(
 
 
 def estimate_settings(
-    image: Any,
+    image: ImageLike,
     method: Method | str | None = None,
     *,
     frame: int = 0,
@@ -208,7 +208,7 @@ def margin(settings: Settings) -> float:
 
 
 def weigh_image(
-    image: Any,
+    image: ImageLike,
     method: Method | str | None = None,
     *,
     frame: int = 0,
@@ -221,7 +221,7 @@ def weigh_image(
 
 
 def pixel_features(
-    image: Any,
+    image: ImageLike,
     method: Method | str | None = None,
     *,
     progress: ProgressCallback | None = None,

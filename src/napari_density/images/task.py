@@ -25,7 +25,7 @@ from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions, MeasureOptions
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Picture
+from napari_density.model.picture import Array, Picture
 from napari_density.model.progress import stage
 from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import OF_IMAGE, STORE, stem
@@ -163,7 +163,7 @@ class Measuring(ImageTask):
         return measure(image=data, **keywords)
 
 
-def _write_labels(result: ImageResult, labels: Any, tiff: Path, store: Path) -> None:
+def _write_labels(result: ImageResult, labels: Array, tiff: Path, store: Path) -> None:
     """Lazy labels go into the store."""
     calibration = result.spacing, result.unit, (), result.origin, result.time_step
     image = Picture(labels, result.axes, *calibration)

@@ -65,7 +65,7 @@ class MeasureOptions(Options):
 
     @field_validator("spots", mode="before")
     @classmethod
-    def _plain_spots_channel(cls, value: Any) -> Any:
+    def _plain_spots_channel(cls, value: object) -> Any:
         return int(value) if isinstance(value, np.integer) else value
 
     @field_validator("gate")
@@ -257,5 +257,5 @@ class ImageOptions(MeasureOptions):
 
     @field_validator("channel", "nuclei", mode="before")
     @classmethod
-    def _plain_number(cls, value: Any) -> Any:
+    def _plain_number(cls, value: object) -> Any:
         return int(value) if isinstance(value, np.integer) else value

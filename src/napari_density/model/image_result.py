@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from napari_density.model.gates import Gate, add_classes, parse_gates
+from napari_density.model.picture import ImageLike
 from napari_density.model.results import Result, format_count
 
 if TYPE_CHECKING:
@@ -117,3 +118,6 @@ class ImageResult(Result):
         if self.n_clusters:
             parts += [f"{self.table[gate.name].mean():.1%} {gate.name}" for gate in self.gates]
         return ", ".join(parts)
+
+
+LabelsLike: TypeAlias = ImageLike | ImageResult

@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import nan, prod
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
 from napari_density.model.units import canonical_unit, conversion, format_length, is_length
+from napari_density.model.whole_files import FilePath
 
 Window = tuple[slice, ...]
 """A box of pixels, as slices along Z, Y and X."""
@@ -27,6 +29,17 @@ _NUCLEAR = re.compile(
     r"dapi|ho?echst|h33[0-9]{3}|draq|nucblue|nuclei|nucleus|nuclear|h2b|syto|to-?pro|(?<![a-z])dna",
     re.IGNORECASE,
 )
+
+
+class Array(Protocol):
+    """NumPy's, Dask's or Zarr's, or one of ours that is read from its file piece by piece."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+    def __array__(self) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +166,10 @@ class Picture:
         return block.astype(block.dtype.newbyteorder("="), copy=False)
 
 
-def reorder(array: Any, axes: str, wanted: str) -> Any:
+ImageLike: TypeAlias = ArrayLike | Picture | FilePath
+
+
+def reorder(array: Array, axes: str, wanted: str) -> Any:
     """A view with the `wanted` axes. Those that come or go have length 1."""
     kept = [axis for axis in axes if axis in wanted]
     array = array[tuple(slice(None) if axis in kept else 0 for axis in axes)]
@@ -251,7 +267,7 @@ def _spatial(axes: str) -> list[str]:
     return [axis for axis in axes if axis in SPACE]
 
 
-def _check_array(data: Any) -> Any:
+def _check_array(data: Array) -> Any:
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float), np.nan)
     if not isinstance(getattr(data, "dtype", None), np.dtype):

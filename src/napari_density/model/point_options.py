@@ -134,7 +134,7 @@ class PointOptions(Options):
 
     @field_validator("filters", mode="before")
     @classmethod
-    def _infinity_is_open(cls, filters: Any) -> Any:
+    def _infinity_is_open(cls, filters: object) -> Any:
         if not isinstance(filters, dict):
             return filters
         return {

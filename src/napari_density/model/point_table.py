@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
 from napari_density.model.units import canonical_unit, conversion
+from napari_density.model.whole_files import FilePath
 
 ROLES = {
     "x": "the x coordinate",
@@ -82,7 +84,7 @@ class PointTable:
     path: Path | None = None
 
     def __post_init__(self) -> None:
-        def settle(name: str, value: Any) -> None:
+        def settle(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
         settle("coordinates", _as_rows(self.coordinates))
@@ -127,7 +129,7 @@ class PointTable:
         """A copy with some attributes changed."""
         return replace(self, **changes)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: slice | np.ndarray) -> Self:
         """Some of the rows, given as indices, a slice or a boolean mask."""
         names = ["coordinates", *_FIELD_OF_ROLE.values()]
         taken = {n: values[rows] for n in names if (values := getattr(self, n)) is not None}
@@ -178,7 +180,10 @@ def name_aside(name: str, taken: Container[str]) -> str:
     return name
 
 
-def _as_rows(values: Any) -> np.ndarray:
+PointsLike: TypeAlias = ArrayLike | pd.DataFrame | PointTable | FilePath
+
+
+def _as_rows(values: ArrayLike) -> np.ndarray:
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")

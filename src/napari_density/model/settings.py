@@ -86,7 +86,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrate(cls, saved: Any) -> Any:
+    def _migrate(cls, saved: object) -> Any:
         """Before format 3, a threshold up to 1 was always a share, and ratios included the
         background, so a gate on one holds for such ratios only. Format 1 names no version."""
         if not isinstance(saved, dict) or saved.get("format_version") not in (1, 2):

@@ -96,7 +96,7 @@ def find_input(path: Path) -> Path | None:
     return next(filter(None, [*around, *within]), None)
 
 
-def _is_numbers(value: Any) -> bool:
+def _is_numbers(value: object) -> bool:
     """Whether it is a number, or a list of rows of them, which may be long."""
     while isinstance(value, list) and value:
         value = value[0][0] if isinstance(value[0], tuple) and value[0] else value[0]

@@ -1,12 +1,13 @@
 """The kernel density of weighted points: its value, and the kernel's mean, at any place."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_density.neighbours.intrinsics import (
     LANES,
+    Vector,
     choose_lanes,
     lanes_at_most,
     load_lanes,
@@ -178,12 +179,12 @@ def _step(
 
 
 @inlined
-def _add_to(sums: np.ndarray, place: int, terms: Any) -> None:
+def _add_to(sums: np.ndarray, place: int, terms: Vector) -> None:
     store_lanes(sums, place * LANES, load_lanes(sums, place * LANES) + terms)
 
 
 @inlined
-def _terms(density: Density, first: int, hits: int, squared: Any) -> Any:
+def _terms(density: Density, first: int, hits: int, squared: Vector) -> Vector:
     """The vector of what the points in some lanes add.
 
     exp(x) is exp(x / 2ⁿ) squared n times. That argument is small enough for seven terms of the

@@ -6,8 +6,8 @@ is an integer whose bit j stands for lane j.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
@@ -37,16 +37,16 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _Vector("LanesOfFloat64")
 
 
-def _spread(builder: Any, value: Any, kind: Any) -> Any:
+def _spread(builder: ir.IRBuilder, value: ir.Value, kind: ir.VectorType) -> Any:
     first = builder.insert_element(kind(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, kind.count)(None))
 
 
-def _as_vector(builder: Any, value: Any) -> Any:
+def _as_vector(builder: ir.IRBuilder, value: ir.Value) -> Any:
     return value if value.type == _FLOATS else _spread(builder, value, _FLOATS)
 
 
-def _as_bits(builder: Any, flags: Any) -> Any:
+def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
@@ -54,12 +54,12 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
     """Let an operator take a vector and, on its right, a vector or a float."""
 
     @type_callable(operation)
-    def typer(_: Any) -> Any:
+    def typer(_: object) -> Any:
         return lambda a, b: _VECTOR if a == _VECTOR and b in (_VECTOR, types.float64) else None
 
     @lower_builtin(operation, _Vector, _Vector)
     @lower_builtin(operation, _Vector, types.float64)
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         return getattr(builder, instruction)(values[0], _as_vector(builder, values[1]))
 
 
@@ -68,24 +68,28 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
 
-def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _element(
+    context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
+) -> Any:
     """The address that a call's first two arguments, an array and an index, name."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     return builder.gep(array.data, [values[1]])
 
 
-def _holds_lanes(array: Any) -> bool:
+def _holds_lanes(array: types.Array) -> bool:
     return (array.ndim, array.layout, array.dtype) == (1, "C", types.float64)
 
 
 @intrinsic
-def _repeat(_: Any, value: Any) -> Any:
+def _repeat(_: object, value: types.Type) -> Any:
     return _VECTOR(types.float64), lambda _, builder, __, values: _as_vector(builder, values[0])
 
 
 @intrinsic
-def _load(_: Any, array: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _load(_: object, array: types.Array, start: types.Type) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
+    ) -> Any:
         address = _element(context, builder, signature, values)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
 
@@ -93,8 +97,10 @@ def _load(_: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
-def _store(_: Any, array: Any, start: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _store(_: object, array: types.Array, start: types.Type, vector: types.Type) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
+    ) -> Any:
         address = _element(context, builder, signature, values)
         builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=8)
         return context.get_dummy_value()
@@ -103,8 +109,8 @@ def _store(_: Any, array: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _at_most(_: Any, vector: Any, bound: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+def _at_most(_: object, vector: types.Type, bound: types.Type) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         return _as_bits(
             builder, builder.fcmp_ordered("<=", values[0], _as_vector(builder, values[1]))
         )
@@ -113,8 +119,8 @@ def _at_most(_: Any, vector: Any, bound: Any) -> Any:
 
 
 @intrinsic
-def _before(_: Any, a: Any, a_ties: Any, b: Any, b_ties: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+def _before(_: object, a: types.Type, a_ties: types.Type, b: types.Type, b_ties: types.Type) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         a, a_ties, b, b_ties = values
         wins_tie = builder.and_(
             *(builder.fcmp_ordered(*c) for c in (("==", a, b), ("<", a_ties, b_ties)))
@@ -125,8 +131,8 @@ def _before(_: Any, a: Any, a_ties: Any, b: Any, b_ties: Any) -> Any:
 
 
 @intrinsic
-def _choose(_: Any, lanes: Any, vector: Any, other: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+def _choose(_: object, lanes: types.Type, vector: types.Type, other: types.Type) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         bits = builder.trunc(values[0], ir.IntType(LANES))
         flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
         return builder.select(flags, values[1], _as_vector(builder, values[2]))
@@ -135,16 +141,16 @@ def _choose(_: Any, lanes: Any, vector: Any, other: Any) -> Any:
 
 
 @intrinsic
-def _larger(_: Any, a: Any, b: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+def _larger(_: object, a: types.Type, b: types.Type) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         return builder.select(builder.fcmp_ordered(">", *values), *values)
 
     return _VECTOR(_VECTOR, _VECTOR), generate
 
 
 @intrinsic
-def _sum(_: Any, vector: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+def _sum(_: object, vector: types.Type) -> Any:
+    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
         total, half = values[0], LANES // 2
         while half:
             partners = ir.VectorType(_INDEX, LANES)([lane ^ half for lane in range(LANES)])
@@ -158,8 +164,10 @@ def _sum(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _count_below(_: Any, keys: Any, start: Any, limit: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _count_below(_: object, keys: types.Array, start: types.Type, limit: types.Type) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
+    ) -> Any:
         kind = ir.VectorType(ir.IntType(64), KEY_LANES)
         address = builder.bitcast(_element(context, builder, signature, values), kind.as_pointer())
         below = builder.icmp_signed(
@@ -171,35 +179,47 @@ def _count_below(_: Any, keys: Any, start: Any, limit: Any) -> Any:
 
 
 @intrinsic
-def _trailing_zeros(_: Any, bits: Any) -> Any:
+def _trailing_zeros(_: object, bits: types.Type) -> Any:
     return types.int64(types.int64), lambda _, b, __, v: b.cttz(v[0], ir.IntType(1)(1))
 
 
 @intrinsic
-def _population(_: Any, bits: Any) -> Any:
+def _population(_: object, bits: types.Type) -> Any:
     return types.int64(types.int64), lambda _, b, __, v: b.ctpop(v[0])
 
 
 @intrinsic
-def _compare_and_swap(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _compare_and_swap(
+    _: object, array: types.Array, index: types.Type, old: types.Type, new: types.Type
+) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
+    ) -> Any:
         address = _element(context, builder, signature, values)
         return builder.extract_value(builder.cmpxchg(address, *values[2:], "seq_cst"), 1)
 
     return types.boolean(array, types.intp, array.dtype, array.dtype), generate
 
 
-repeat_in_lanes: Callable[[float], Any] = _repeat
-load_lanes: Callable[[np.ndarray, int], Any] = _load
+class Vector(Protocol):
+    """What a kernel may do with a vector beside handing it to the functions below."""
+
+    def __add__(self, other: Self | float) -> Self: ...
+    def __sub__(self, other: Self | float) -> Self: ...
+    def __mul__(self, other: Self | float) -> Self: ...
+
+
+repeat_in_lanes: Callable[[float], Vector] = _repeat
+load_lanes: Callable[[np.ndarray, int], Vector] = _load
 """The vector from an index of a flat array on. The array must have room for all lanes."""
-store_lanes: Callable[[np.ndarray, int, Any], None] = _store
-lanes_at_most: Callable[[Any, Any], int] = _at_most
-lanes_before: Callable[[Any, Any, Any, Any], int] = _before
+store_lanes: Callable[[np.ndarray, int, Vector], None] = _store
+lanes_at_most: Callable[[Vector, Vector | float], int] = _at_most
+lanes_before: Callable[[Vector, Vector, Vector, Vector], int] = _before
 """The lanes in which the pair of the first two vectors sorts before that of the last two."""
-choose_lanes: Callable[[int, Any, Any], Any] = _choose
+choose_lanes: Callable[[int, Vector, Vector | float], Vector] = _choose
 """The first vector in a set of lanes, and the second, or a float, in the others."""
-larger_lanes: Callable[[Any, Any], Any] = _larger
-sum_lanes: Callable[[Any], float] = _sum
+larger_lanes: Callable[[Vector, Vector], Vector] = _larger
+sum_lanes: Callable[[Vector], float] = _sum
 count_lanes: Callable[[int], int] = _population
 count_below: Callable[[np.ndarray, int, int], int] = _count_below
 """How many of the `KEY_LANES` int64 keys from an index on are below a limit."""

@@ -1,7 +1,7 @@
 """The k nearest neighbours of every point, and the nearest that outranks it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from napari_density.model.progress import report, stage
 from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.intrinsics import (
     LANES,
+    Vector,
     choose_lanes,
     lanes_before,
     load_lanes,
@@ -151,7 +152,7 @@ def _search_from(
 
 
 @inlined
-def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Any, row: Any) -> None:
+def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Vector, row: Vector) -> None:
     """Insert one point into the sorted lists of all lanes, from their ends up."""
     place = len(rows) - 1
     gap_here, row_here = load_lanes(squared[place], 0), load_lanes(rows[place], 0)

@@ -9,12 +9,11 @@ distance. A lane whose bound is `CLOSED` finds nothing. Packet p holds the queri
 on, so what is found does not depend on where the work is cut into chunks.
 """
 
-from typing import Any
-
 import numpy as np
 
 from napari_density.neighbours.intrinsics import (
     LANES,
+    Vector,
     lanes_at_most,
     lanes_within,
     larger_lanes,
@@ -189,7 +188,7 @@ def lanes_around_box(packet: np.ndarray, box: np.ndarray) -> int:
 
 
 @inlined
-def gaps_to_point(packet: np.ndarray, point: np.ndarray) -> Any:
+def gaps_to_point(packet: np.ndarray, point: np.ndarray) -> Vector:
     """The vector of the queries' squared distances from one point."""
     total = repeat_in_lanes(0.0)
     for axis in range(len(point)):

@@ -15,6 +15,8 @@ from napari_density.methods import as_method
 from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.peaks import DecisionGraph
 from napari_density.model.errors import InputError
+from napari_density.model.picture import ImageLike
+from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
@@ -147,7 +149,9 @@ def explain(
     )
 
 
-def _prepare_points(data: Any, method: Method | str | None, keywords: dict[str, Any]) -> ChartData:
+def _prepare_points(
+    data: ImageLike | PointsLike, method: Method | str | None, keywords: dict[str, Any]
+) -> ChartData:
     points = point_set(data, method, **keywords)
     if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
         points = points.patch(_MOST_POINTS)
@@ -159,7 +163,7 @@ def _prepare_points(data: Any, method: Method | str | None, keywords: dict[str, 
 
 
 def _prepare_image(
-    image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
+    image: ImageLike, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> ChartData:
     asked = as_method(method)
     most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS

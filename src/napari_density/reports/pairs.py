@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from napari_density.io.figures import Theme, save_report
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
+from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import format_length
@@ -67,14 +69,14 @@ class PairReport:
 
 @reads_arguments
 def pair_correlation(
-    points: Any,
+    points: PointsLike,
     *,
     region: Any = None,
     between: tuple[Any, Any] | None = None,
     max_distance: float | None = None,
-    frames: Any = None,
+    frames: ArrayLike | None = None,
     unit: str | None = None,
-    channels: Any = None,
+    channels: ArrayLike | None = None,
     settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
     **options: Any,

@@ -27,7 +27,8 @@ from napari_density.io.figures import (
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.errors import InputError
-from napari_density.model.picture import SPACE, Picture, reorder
+from napari_density.model.picture import SPACE, ImageLike, Picture, reorder
+from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
@@ -155,7 +156,7 @@ def resolution_report(
 
 
 def _report_on_image(
-    image: Any, method: Method | str | None, frame: int, keywords: dict[str, Any]
+    image: ImageLike, method: Method | str | None, frame: int, keywords: dict[str, Any]
 ) -> ResolutionReport:
     with stage("Weighing pixels", 0, 0.2):
         part = image_part(image, method, frame, _MOST_PIXELS, **keywords)
@@ -186,7 +187,7 @@ def _paint_on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) 
 
 
 def _report_on_points(
-    data: Any, method: Method | str | None, keywords: dict[str, Any]
+    data: ImageLike | PointsLike, method: Method | str | None, keywords: dict[str, Any]
 ) -> ResolutionReport:
     with stage("Counting neighbours", 0, 0.2):
         points = point_set(data, method, **keywords)

@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_density.images.job import ImageJob, prepare
 from napari_density.images.sample import box_shape
@@ -13,8 +14,8 @@ from napari_density.images.segment import weigh_image
 from napari_density.images.targets import TARGETS, Target
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
-from napari_density.model.picture import SPACE, Picture, Window, reorder
-from napari_density.model.point_table import PointTable
+from napari_density.model.picture import SPACE, ImageLike, Picture, Window, reorder
+from napari_density.model.point_table import PointsLike, PointTable
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
 from napari_density.points.clustering.run import prepare as prepare_points
@@ -60,7 +61,7 @@ class ImagePart:
 
 
 def image_part(
-    image: Any, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
+    image: ImageLike, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
 ) -> ImagePart:
     """The whole frame, or a part with something in it. `keywords` are those of `segment`."""
     job = prepare(image, method, **keywords)
@@ -92,7 +93,7 @@ def image_part(
     return replace(part, mask=part.cut(job.mask) != 0) if job.mask else part
 
 
-def _window_at(image: Picture, sides: tuple[int, ...], middle: Any) -> Window:
+def _window_at(image: Picture, sides: tuple[int, ...], middle: ArrayLike) -> Window:
     starts = np.clip(
         np.subtract(middle, np.array(sides) // 2), 0, np.subtract(image.shape_zyx, sides)
     )
@@ -151,7 +152,7 @@ class PointSet:
         )
 
 
-def point_set(points: Any, method: Method | str | None, **keywords: Any) -> PointSet:
+def point_set(points: PointsLike, method: Method | str | None, **keywords: Any) -> PointSet:
     """`keywords` are those of `cluster`."""
     tested = keywords.pop("chance_test", None) is not False
     job = prepare_points(points, method, chance_test=False, **keywords)

@@ -18,7 +18,10 @@ from napari_density.methods.cloud import Rows
 from napari_density.methods.peaks import require_points
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
+from napari_density.model.image_result import LabelsLike
 from napari_density.model.parameters import parameter
+from napari_density.model.picture import ImageLike
+from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import report
 from napari_density.model.results import Fit, Result
 from napari_density.points.clustering import cluster
@@ -57,7 +60,9 @@ class Trial(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def point_trial(data: Any, truth: Any, keywords: dict[str, Any]) -> Trial:
+def point_trial(
+    data: ImageLike | PointsLike, truth: LabelsLike | str, keywords: dict[str, Any]
+) -> Trial:
     read = {name: keywords.pop(name, None) for name in ("frames", "tracks", "channels", "unit")}
     points = as_point_table(data, **read)
     if not len(points):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Picture, Window
+from napari_density.model.picture import Array, Picture, Window
 from napari_density.model.progress import report, reporting
 from napari_density.neighbours.threads import thread_count
 
@@ -50,7 +50,7 @@ def lazily_cut(image: Picture, frame: int, window: Window) -> Any:
     return dask.delayed(partial(_read, image.data, index))()
 
 
-def _read(data: Any, index: tuple[slice, ...]) -> np.ndarray:
+def _read(data: Array, index: tuple[slice, ...]) -> np.ndarray:
     return np.asarray(data[index])
 
 

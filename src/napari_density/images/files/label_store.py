@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numpy.typing import DTypeLike
 from ome_zarr_models.v05.axes import Axis
 from ome_zarr_models.v05.image_label import ImageLabelAttrs
 from ome_zarr_models.v05.image_label_types import Label
@@ -36,7 +37,7 @@ def open_labels(path: Path) -> list[Any]:
 
 
 def create_labels(
-    path: Path, image: Picture, tile: tuple[int, ...], steps: list[int], dtype: Any = np.int32
+    path: Path, image: Picture, tile: tuple[int, ...], steps: list[int], dtype: DTypeLike = np.int32
 ) -> list[zarr.Array]:
     """An empty pyramid for the labels of `image`, each level thinned in Y and X by its step.
 

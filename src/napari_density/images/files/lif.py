@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from liffile import LifFile
+from liffile import LifFile, LifImage
 
 from napari_density.images.files import stored
 from napari_density.model.errors import InputError
@@ -107,7 +107,7 @@ def _channels(image: Any) -> list[dict[str, int]]:
     return stored.combinations({a: n for a, n in image.sizes.items() if a[0] in _CHANNEL_AXES})
 
 
-def _describe_channels(image: Any) -> list[Any]:
+def _describe_channels(image: LifImage) -> list[Any]:
     """In the order in which they are stored."""
     described = image.xml_element.iterfind("./Data/Image/ImageDescription/Channels/*")
     return sorted(described, key=lambda channel: int(channel.get("BytesInc")))
@@ -131,7 +131,7 @@ def _channel_name(image: Any, index: dict[str, int]) -> str:
     return " ".join([name.removeprefix("Leica/"), *bands])
 
 
-def _map_pixels(image: Any) -> np.ndarray:
+def _map_pixels(image: LifImage) -> np.ndarray:
     """The image with the axes of its `sizes`. The library's frames assume unpadded XY planes."""
     lengths, block = dict(image.sizes), image.memory_block
     if "S" in lengths:  # rows of colours may be padded

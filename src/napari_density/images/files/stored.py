@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from napari_density.model.errors import Cancelled, InputError
+from napari_density.model.picture import Array
 from napari_density.model.progress import report
 
 LAZY_BYTES = 2**27
@@ -85,7 +87,7 @@ class LazyArray:
             box = self.read(tuple(slice(min(s), max(s) + 1, abs(s.step)) for s in spans))
         return box[tuple(slice(None, None, np.sign(s.step)) for s in spans)].reshape(shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)
 
 
@@ -115,7 +117,7 @@ def in_micrometres(metres: Mapping[str, float | None]) -> Lengths:
     return {axis: (size * 1e6, "µm") for axis, size in metres.items() if size and size > 0}
 
 
-def is_large(data: Any) -> bool:
+def is_large(data: Array) -> bool:
     return prod(data.shape) * data.dtype.itemsize > LAZY_BYTES
 
 

@@ -79,11 +79,13 @@ def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     )
 
 
-def _full(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any, *parts: Any) -> Columns:
+def _full(
+    measurer: Measurer, ids: np.ndarray, labels: np.ndarray, values: np.ndarray, *parts: Any
+) -> Columns:
     return measurer.full(ids, labels[0], values, *(p if p is None else p[0] for p in parts))
 
 
-def _brief(measurer: Measurer, ids: np.ndarray, labels: Any, values: Any) -> Columns:
+def _brief(measurer: Measurer, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
     return measurer.brief(ids, labels[0], values)
 
 

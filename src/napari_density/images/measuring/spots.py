@@ -13,6 +13,7 @@ from napari_density.images.measuring.windows import LabelledImage
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE, Picture
+from napari_density.model.point_table import PointsLike
 
 FOUND_IN = "channel"
 """The key in a table's `attrs` for the number of the channel in which its spots were found."""
@@ -26,7 +27,7 @@ def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
     return table.rename(columns={"label": "spot"})
 
 
-def spots_from_points(image: Picture, points: Any) -> pd.DataFrame:
+def spots_from_points(image: Picture, points: PointsLike) -> pd.DataFrame:
     """A row for each point, with its place and the intensities of its pixel."""
     places = _places(image, points)
     table = pd.DataFrame({"spot": np.arange(1, len(next(iter(places.values()))) + 1), **places})
@@ -94,7 +95,7 @@ def _column(axis: str) -> str:
     return "frame" if axis == "T" else f"centroid_{axis.lower()}"
 
 
-def _places(image: Picture, points: Any) -> dict[str, np.ndarray]:
+def _places(image: Picture, points: PointsLike) -> dict[str, np.ndarray]:
     """An array is in pixels, as napari's points are. A table is in the unit, as ours are."""
     sizes = dict(zip(SPACE, image.spacing_zyx, strict=True)) | {"T": 1}
     lengths = zip(image.label_axes, image.label_shape, strict=True)
@@ -147,7 +148,7 @@ def make_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
     return table
 
 
-def given_spot_table(spots: Any, image: Picture) -> pd.DataFrame:
+def given_spot_table(spots: object, image: Picture) -> pd.DataFrame:
     """The table of spots that were found elsewhere."""
     if isinstance(spots, str | PathLike):
         spots = read_pixels(spots)

@@ -1,6 +1,6 @@
 """Reading an image and its labels in windows: first to find the objects, then around them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf, prod
@@ -59,7 +59,7 @@ class LabelledImage:
     def tiles(self) -> list[Window]:
         return windows(self.image.shape_zyx, self.tile_sides)
 
-    def around(self, first: Any, last: Any, margin: Sequence[int]) -> Window:
+    def around(self, first: Iterable[int], last: Iterable[int], margin: Sequence[int]) -> Window:
         """The box between two corners, both included, and as much of a margin as there is."""
         sides = zip(first, last, margin, self.image.shape_zyx, strict=True)
         return tuple(slice(max(0, int(a) - m), min(n, int(b) + 1 + m)) for a, b, m, n in sides)

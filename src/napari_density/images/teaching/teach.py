@@ -16,6 +16,7 @@ from napari_density.images.teaching.learning import Part, learn
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.image_result import LabelsLike
 from napari_density.model.memory import require_memory
 from napari_density.model.picture import Picture, Spacing
 from napari_density.model.progress import ProgressCallback, reporting
@@ -107,7 +108,7 @@ def teach(
     return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
 
 
-def _make_list(value: Any) -> list[Any]:
+def _make_list(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -123,7 +124,9 @@ def _check_alike(image: Picture, first: Picture, number: int) -> None:
         )
 
 
-def _lay_labels(labels: Any, image: Picture, number: int) -> tuple[Picture, np.ndarray | None]:
+def _lay_labels(
+    labels: LabelsLike, image: Picture, number: int
+) -> tuple[Picture, np.ndarray | None]:
     """The labels on the image's axes, and the mask of any boxes that were saved with them."""
     boxes = read_boxes(labels) if isinstance(labels, str | PathLike) else []
     array, what = read_labels(labels), f"labels of image {number}"

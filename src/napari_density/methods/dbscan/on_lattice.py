@@ -7,7 +7,7 @@ coordinate is near to none.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.intrinsics import (
     LANES,
+    Vector,
     choose_lanes,
     lanes_at_most,
     lanes_before,
@@ -152,7 +153,7 @@ def _overlap(pixels: _Lattice, line: int, offset: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _measure(pixels: _Lattice, first: int, step: int, count: int) -> tuple[int, Any]:
+def _measure(pixels: _Lattice, first: int, step: int, count: int) -> tuple[int, Vector]:
     """Of `count` pixels from `first` on, the lanes near the pixel `step` on; and squared gaps."""
     total = repeat_in_lanes(0.0)
     for axis in range(len(pixels.columns)):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from napari_density.io.csv_files import write_csv
 from napari_density.methods.base import Method, chosen
@@ -17,7 +18,7 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.model.point_options import PointOptions
-from napari_density.model.point_table import PointTable
+from napari_density.model.point_table import PointsLike, PointTable
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.tiled_point_result import TiledPointResult
@@ -54,7 +55,7 @@ _HARMLESS_OPTIONS = {"frame_interval", "xy_radius", "blinking", "chance_test"}
 _PATCHES, _PATCH_ROWS = 5, 100_000
 
 
-def needs_tiles(points: Any, output: FilePath | None) -> bool:
+def needs_tiles(points: PointsLike, output: FilePath | None) -> bool:
     """Whether a call of `cluster` is for `cluster_in_tiles`."""
     return output is not None or is_dask_frame(points)
 
@@ -66,7 +67,7 @@ def cluster_in_tiles(
     *,
     output: FilePath | None,
     overwrite: bool = False,
-    frames: Any = None,
+    frames: ArrayLike | None = None,
     unit: str | None = None,
     settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
@@ -165,7 +166,7 @@ def _plan(
     return replace(plan, options=untested)
 
 
-def _is_unset(value: Any) -> bool:
+def _is_unset(value: object) -> bool:
     return value is None or value is False or (isinstance(value, str) and not value)
 
 
