@@ -242,9 +242,9 @@ def as_picture(
         used = own if known.spacing else np.ones(len(own))
     if complete and np.isnan(used).any():
         raise InputError(
-            f"The image's pixels are {format_length(sizes['X'], own_unit)} wide, but its z step is not "
-            "given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the axes "
-            "if the planes are not depth."
+            f"The image's pixels are {format_length(sizes['X'], own_unit)} wide, but its z step is "
+            "not given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the "
+            "axes if the planes are not depth."
         )
     origin = None
     if known.origin:

@@ -83,7 +83,8 @@ def _check(lesson: Lesson, image: Picture) -> None:
         are_named and list(map(str.casefold, taught)) != list(map(str.casefold, names))
     ):
         raise InputError(
-            f"The lesson was taught on {format_count(len(taught), 'channel')} ({', '.join(taught)}), "
+            f"The lesson was taught on {format_count(len(taught), 'channel')} "
+            f"({', '.join(taught)}), "
             f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in "
             "the same order, or teach it anew."
         )
