@@ -26,7 +26,7 @@ GATE = "Ki-67 positive: mean_above_background_Ki67 > 120"
 
 def segmented(channel_in_view, **options):
     viewer, panel = opened("markers")
-    panel.setup.options.set_values({"channel": 0, **options})
+    panel.options.set_values({"channel": 0, **options})
     run(panel)
     viewer.dims.set_current_step(0, channel_in_view)
     viewer.layers[0].reset_contrast_limits()
@@ -45,7 +45,7 @@ def gate():
     viewer, panel = segmented(3)
     panel.tabs.setCurrentWidget(panel.gate)
     panel.gate.column.value = "mean_above_background_Ki67"
-    panel.gate.name.setText("Ki-67 positive")
+    panel.gate.name.value = "Ki-67 positive"
     save_canvas_and_dock(viewer, panel, "gate")
 
 
@@ -54,13 +54,10 @@ def classes():
     first.parent().hide()
     panel = ClusterFeatures(viewer)
     viewer.window.add_dock_widget(panel, name=panel.title)
-    for name in ("ring_ratio_p65", "mean_intensity_Ki67"):
-        (item,) = panel.picker.columns.findItems(name, Qt.MatchFlag.MatchExactly)
-        item.setCheckState(Qt.CheckState.Checked)
-    panel.automatic.setChecked(False)
+    panel.picker.columns.value = ["ring_ratio_p65", "mean_intensity_Ki67"]
     panel.methods.choice.value = nd.DBSCAN
     panel.methods.form.set_values({"eps": 0.8, "min_samples": 2})
-    panel.scaling.value = "standard"
+    panel.options.fields["scaling"].value = "standard"
     settle()
     run(panel)
     save_canvas_and_dock(viewer, panel, "classes")

@@ -17,11 +17,11 @@ from napari_density.cli import main
 from napari_density.layers.examples import Examples
 from napari_density.layers.samples import sample_path
 from napari_density.points.files import inspect_table
+from napari_density.widgets.cluster_points import ImportDialog
 from napari_density.widgets.demo import open_demo
-from napari_density.widgets.import_dialog import ImportDialog
 
 FOLDER = Path(__file__).parent / "images"
-WINDOW, DOCK = (1240, 690), 350
+WINDOW, DOCK = (1240, 690), 360
 
 
 def settle(panel=None):
@@ -55,10 +55,8 @@ def opened(sample):
 
 
 def run(panel):
-    """Twice, so that the time in the summary is not that of the compiler."""
-    for _ in range(2):
-        panel.run()
-        settle(panel)
+    panel.run()
+    settle(panel)
 
 
 def save_canvas_and_dock(viewer, panel, name):
@@ -73,8 +71,8 @@ def nuclei():
     run(panel)
     save(panel.window(), "segment")
     panel.tabs.setCurrentWidget(panel.files)
-    panel.files.inputs.edit.setText("plate")
-    panel.files.output.edit.setText("results")
+    panel.files.inputs.line_edit.value = "plate"
+    panel.files.output.line_edit.value = "results"
     save(panel.parent(), "files")
     panel.tabs.setCurrentWidget(panel.table)
     panel.table.measure.value, panel.table.most.value = "touches_border", 0
@@ -85,7 +83,7 @@ def pixels():
     viewer, panel = opened("colour")
     viewer.layers.clear()
     viewer.add_image(data.immunohistochemistry(), name="colon")
-    panel.setup.options.set_values({"find": "pixels"})
+    panel.options.set_values({"find": "pixels"})
     run(panel)
     viewer.reset_view()
     save_canvas_and_dock(viewer, panel, "pixels")
@@ -97,13 +95,13 @@ def teaching():
     left = panel.window().centralWidget().x()
     save(panel.window(), "teach-before", skip=left)
     panel.tabs.setCurrentWidget(panel.teaching)
-    panel.teaching.add_box.click()
+    panel.teaching.add_box.native.click()
     examples = Examples.of(viewer, panel.picker.layer)
     examples.boxes.add_rectangles([[110, 100], [110, 220], [230, 220], [230, 100]])
     truth = tifffile.imread(sample_path("bacteria").with_name("bacteria_labels.tif"))
     examples.labels.data = (truth * examples.mask()).astype("int32")
     examples.boxes.mode = "pan_zoom"
-    panel.teaching.teach.click()
+    panel.teaching.teach.native.click()
     settle(panel)
     save_canvas_and_dock(viewer, panel, "teach-after")
 
@@ -120,9 +118,9 @@ def localisations():
 
 def tracks():
     viewer, panel = opened("tracks")
-    panel.setup.options.set_values({"frame_interval": 0.05})
+    panel.options.set_values({"frame_interval": 0.05})
     run(panel)
-    panel.hide_noise.setChecked(True)
+    panel.hide_noise.value = True
     panel.tabs.setCurrentWidget(panel.table)
     panel.table.which.value = "Visits of tracks"
     save_canvas_and_dock(viewer, panel, "tracks")

@@ -31,7 +31,7 @@ CONSTANTS = {
     "the plots": "pipeline.reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
     "a comparison": "pipeline.reports.comparison.trials _MOST_PIXELS",
     "the overlay": "plots.overlay _SIDES",
-    "Import": "layers.importing _MOST_TRACK_ROWS",
+    "Import": "layers.reader _MOST_TRACK_ROWS",
     "opening a CZI": "layers.reader MOST_SCENES",
 }
 

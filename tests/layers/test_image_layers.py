@@ -5,12 +5,14 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+from instrument_files import lif_image, write_lif_project
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 
 import napari_density as nd
-from napari_density.layers.axes import layer_axes
-from napari_density.layers.running import source_of
+from napari_density.layers.axes import read_axes
+from napari_density.layers.reader import read_scenes
+from napari_density.layers.running import make_source
 from napari_density.layers.samples import sample_path
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :192]
@@ -70,7 +72,7 @@ def test_running_on_a_layer_loads_no_qt():
 def test_each_axis_gets_the_role_that_the_layer_names_or_else_the_likeliest(
     shape, keywords, expected
 ):
-    assert layer_axes(Image(np.zeros(shape), **keywords)).letters == expected
+    assert read_axes(Image(np.zeros(shape), **keywords)).letters == expected
 
 
 def test_a_guessed_role_is_stated_and_a_wrong_one_refused():
@@ -150,7 +152,7 @@ def _half_a_pixel_on(image):
 
 def test_an_ellipse_on_one_plane_holds_for_the_whole_stack():
     ellipse = Shapes([[(2, 0, 0), (2, 0, 100), (2, 60, 100), (2, 60, 0)]], shape_type="ellipse")
-    mask = source_of(Image(np.zeros((5, 70, 110))), region=ellipse).arguments()[1]["mask"]
+    mask = make_source(Image(np.zeros((5, 70, 110))), region=ellipse).arguments()[1]["mask"]
     assert mask.sum(axis=(1, 2)) == pytest.approx([np.pi * 30 * 50] * 5, rel=0.01)
     with pytest.raises(nd.InputError, match="encloses nothing"):
         nd.run(Image(NUCLEI), region=Shapes())
@@ -168,3 +170,14 @@ def test_labels_too_large_for_memory_become_a_lazy_pyramid(monkeypatch):
 def test_other_kinds_of_layer_are_refused():
     with pytest.raises(nd.InputError, match="Image, Points or Tracks"):
         nd.run(Labels(np.zeros((4, 4), int)))
+
+
+def test_scenes_with_and_without_depth_agree_on_their_units(tmp_path):
+    planes = np.stack([NUCLEI, NUCLEI[::-1]])
+    scenes = lif_image("flat", "CYX", planes), lif_image("deep", "ZYX", planes)
+    path, viewer = write_lif_project(tmp_path / "a.lif", *scenes), ViewerModel()
+    for made in read_scenes(str(path)):
+        flat = viewer.add_layer(Layer.create(*made))
+    assert viewer.layers.extent.units is not None
+    found = nd.run(flat, channel=0)[0][1]["metadata"]["table"]
+    assert found.equals(nd.segment(nd.read_image(path, series=0), channel=0).table)

@@ -8,9 +8,9 @@ from npe2 import PluginManifest
 from scipy.spatial.distance import cdist
 
 import napari_density as nd
-from napari_density.layers.axes import layer_axes
-from napari_density.layers.footprints import MOST_PIXELS, footprints
-from napari_density.layers.importing import point_layers
+from napari_density.layers.axes import read_axes
+from napari_density.layers.point_source import MOST_PIXELS, draw_footprints
+from napari_density.layers.reader import import_points
 from napari_density.layers.samples import sample_path
 
 RNG = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def test_points_and_footprints_sit_on_their_source_with_one_id_and_colour():
 def test_a_footprint_pixel_takes_the_nearest_clustered_point_within_reach(seed, ndim):
     rng = np.random.default_rng(seed)
     points, labels = rng.uniform(0, 12, (15, ndim)), rng.integers(0, 4, 15)
-    found = footprints(points, labels, np.full(ndim, 2.0))
+    found = draw_footprints(points, labels, np.full(ndim, 2.0))
     pixels = np.indices(found.labels.shape).reshape(ndim, -1).T * found.step + found.origin
     distances = cdist(pixels, points[labels > 0])
     nearest, slack = distances.min(axis=1), np.linalg.norm(found.step)
@@ -59,7 +59,7 @@ def test_a_footprint_pixel_takes_the_nearest_clustered_point_within_reach(seed, 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_footprints_stay_bounded_however_far_the_clusters_lie(ndim):
     points = np.array([[0.0] * ndim, [1e9] * ndim])
-    image = footprints(points, np.array([1, 70_000]), np.full(ndim, 0.01)).labels
+    image = draw_footprints(points, np.array([1, 70_000]), np.full(ndim, 0.01)).labels
     assert image.size <= MOST_PIXELS
     assert set(image[image > 0]) == {1, 70_000}
 
@@ -67,12 +67,12 @@ def test_footprints_stay_bounded_however_far_the_clusters_lie(ndim):
 def test_a_frame_axis_is_not_taken_for_depth():
     frames = RNG.integers(0, 500, len(BLOBS))
     film = Points(np.column_stack([frames, BLOBS]))
-    assert layer_axes(film).letters == "TYX"
+    assert read_axes(film).letters == "TYX"
     prints, points = run(film)
     assert (prints.ndim, points.ndim, len(points.metadata["table"])) == (2, 3, 3)
     assert points.metadata["table"]["last_frame"].max() == frames[:-2].max()
-    assert layer_axes(Points(film.data, units=("um",) * 3)).letters == "ZYX"
-    assert layer_axes(Points(film.data + 0.25)).letters == "ZYX"
+    assert read_axes(Points(film.data, units=("um",) * 3)).letters == "ZYX"
+    assert read_axes(Points(film.data + 0.25)).letters == "ZYX"
 
 
 def test_frames_clustered_alone_get_footprints_of_their_own():
@@ -122,7 +122,7 @@ def test_rows_that_lie_nowhere_are_noise_and_no_points_give_no_clusters():
 
 def test_an_imported_file_clusters_as_the_file_does_and_follows_later_edits():
     path = sample_path("localisations")
-    layer, method = Layer.create(*point_layers(path)[-1]), nd.DBSCAN(40, 20)
+    layer, method = Layer.create(*import_points(path)[-1]), nd.DBSCAN(40, 20)
     expected = nd.cluster(path, method, chance_test=False)
     points = run(layer, method=method)[1]
     assert points.features.equals(expected.labelled_points())
@@ -134,7 +134,7 @@ def test_an_imported_file_clusters_as_the_file_does_and_follows_later_edits():
 
 def test_imported_rows_that_lie_nowhere_stay_out_of_the_layer_and_in_the_result(tmp_path):
     (tmp_path / "holes.csv").write_text("x,y\n1,2\nnan,3\ninf,4\n" + "1.1,2\n" * 9)
-    layer = Layer.create(*point_layers(tmp_path / "holes.csv")[-1])
+    layer = Layer.create(*import_points(tmp_path / "holes.csv")[-1])
     assert layer.data.shape == (10, 2)
     assert run(layer)[1].features["label"].tolist() == [1, 0, 0, *[1] * 9]
 
@@ -150,6 +150,6 @@ def test_every_sample_in_the_menu_opens(plugins):
 @pytest.mark.parametrize("eps", [1e-12, 1e12])
 def test_footprints_keep_to_the_scale_of_the_points_whatever_the_radius(eps):
     points = Points([[0, 0], [0, 0], [900, 700]])
-    footprints = Layer.create(*nd.run(points, method=nd.DBSCAN(eps, 2))[0])
-    assert footprints.data.max() == 1
-    assert footprints.scale.min() > 1e-4 and np.abs(footprints.extent.world).max() < 2000
+    draw_footprints = Layer.create(*nd.run(points, method=nd.DBSCAN(eps, 2))[0])
+    assert draw_footprints.data.max() == 1
+    assert draw_footprints.scale.min() > 1e-4 and np.abs(draw_footprints.extent.world).max() < 2000

@@ -6,11 +6,11 @@ from napari.layers import Image, Layer, Points
 
 import napari_density as nd
 from napari_density.images.learned import network
-from napari_density.layers.output_layers import output_layers
+from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.preview import Previewer
-from napari_density.layers.running import source_of
+from napari_density.layers.running import make_source
 from napari_density.layers.samples import sample_path
-from napari_density.layers.view import View, view_of
+from napari_density.layers.view import View, read_view
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))
 
@@ -24,7 +24,7 @@ def same_partition(ours, theirs):
 def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
     dim_corner = np.block([[NUCLEI // 3, NUCLEI], [NUCLEI, NUCLEI]])
     image = Image(dim_corner, scale=(0.5, 0.5), translate=(9, 0))
-    previewer = Previewer(source_of(image))
+    previewer = Previewer(make_source(image))
     view = View(np.array([40.0, 60]), np.array([199.0, 259]))
     for options in ({}, {"splitting": 0.9, "sensitivity": 0.3}, {"diameter": 20}):
         found = previewer.preview(view, method=method, **options)
@@ -38,7 +38,7 @@ def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
 def test_a_moving_slider_runs_no_network_but_another_view_does(monkeypatch):
     runs, run = [], network.run
     monkeypatch.setattr(network, "run", lambda *arguments: runs.append(1) or run(*arguments))
-    previewer = Previewer(source_of(Image(np.tile(NUCLEI, (3, 3)))))
+    previewer = Previewer(make_source(Image(np.tile(NUCLEI, (3, 3)))))
     view = View(np.zeros(2), np.full(2, 99.0))
     first = previewer.preview(view, method=nd.MeanShift())
     before = len(runs)
@@ -52,16 +52,16 @@ def test_a_moving_slider_runs_no_network_but_another_view_does(monkeypatch):
 def test_the_preview_of_a_time_lapse_is_of_the_frame_in_view():
     viewer = ViewerModel()
     film = np.stack([NUCLEI, NUCLEI.T // 2])
-    source = source_of(viewer.add_image(film, axis_labels="tyx", scale=(5, 1, 1)))
+    source = make_source(viewer.add_image(film, axis_labels="tyx", scale=(5, 1, 1)))
     viewer.dims.set_point(0, 5)
-    found = Previewer(source).preview(view_of(viewer, source.place), method=nd.MeanShift())
+    found = Previewer(source).preview(read_view(viewer, source.place), method=nd.MeanShift())
     assert same_partition(found.layer[0], nd.segment(film, axes="TYX").labels[1])
     assert Layer.create(*found.layer).data_to_world((0, 0, 0))[0] == 5
 
 
 def test_points_are_previewed_with_the_parameters_of_all_and_global_methods_are_marked():
     table = nd.read_points(sample_path("localisations"))
-    previewer = Previewer(source_of(Points(table.coordinates)))
+    previewer = Previewer(make_source(Points(table.coordinates)))
     view = View(np.zeros(2), np.full(2, 900.0))
     found = previewer.preview(view, method=nd.DBSCAN(min_samples=20))
     full = nd.cluster(table.coordinates, nd.DBSCAN(min_samples=20), chance_test=False)
@@ -75,7 +75,7 @@ def test_points_are_previewed_with_the_parameters_of_all_and_global_methods_are_
 def shown_once():
     viewer = ViewerModel()
     image = viewer.add_image(NUCLEI[:150, :150])
-    shown = output_layers(image, "result")
+    shown = get_outputs(image, "result")
     shown.show(viewer, nd.run(image))
     return viewer, image, shown
 
@@ -124,5 +124,5 @@ def test_a_result_arrives_in_three_dimensions_under_a_resting_mouse():
     cloud = viewer.add_points(np.random.default_rng(0).normal(size=(200, 3)))
     viewer.mouse_over_canvas, viewer.cursor.viewbox = True, (0, 0)
     made = nd.run(cloud, method=nd.DBSCAN(1, 5), chance_test=False)
-    output_layers(cloud, "result").show(viewer, made)
+    get_outputs(cloud, "result").show(viewer, made)
     assert [layer.ndim for layer in viewer.layers] == [3, 3, 3]

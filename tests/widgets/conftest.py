@@ -54,14 +54,26 @@ class User:
             time.sleep(0.002)
 
     def wait(self, panel):
-        """Until the widget is idle; gives the line under Run."""
+        """Until the widget is idle; gives the latest message under Run, or else the summary."""
         preview = getattr(panel, "preview", None)
         self.until(lambda: not panel.bar.busy and not (preview and preview.pending))
-        return panel.bar.status.text()
+        return panel.bar.status.message or panel.bar.status.toPlainText()
+
+    def reach(self, control):
+        """The Qt widget of a control, once the folds around it have been opened."""
+        from napari_density.widgets.controls import Fold, to_qt
+
+        around = widget = to_qt(control)
+        while not widget.isVisible() and (around := around.parentWidget()):
+            fold = getattr(around, "_magic_widget", None)
+            if isinstance(fold, Fold) and fold.content.native.isHidden():
+                self.click(fold.toggle)
+        assert widget.isVisible()
+        return widget
 
     def click(self, widget, at=None):
         self.application.processEvents()
-        assert widget.isVisible()
+        widget = self.reach(widget)
         assert widget.isEnabled()
         x, y = at or (8, widget.height() // 2)
         self._test.mouseClick(
@@ -73,7 +85,7 @@ class User:
         return self.wait(panel)
 
     def type(self, field, text):
-        assert field.isVisible()
+        field = self.reach(getattr(field, "box", field))
         field.selectAll()
         self._test.keyClick(field, self._qt.Key.Key_Delete)
         self._test.keyClicks(field, str(text))
@@ -93,7 +105,7 @@ class User:
 @pytest.fixture
 def user(qapp, monkeypatch):
     """An exception in a Qt slot or on a thread fails the test."""
-    from napari_density.widgets.panel.jobs import stop_all
+    from napari_density.widgets.run_bar import stop_all
 
     raised = []
     monkeypatch.setattr(sys, "excepthook", lambda _, error, __: raised.append(error))
@@ -154,9 +166,9 @@ def window(user, tmp_path, monkeypatch):
 @pytest.fixture
 def gate(monkeypatch):
     """Holds each run at its end, deaf to Cancel as a compiler is, until `opened` is set."""
-    from napari_density.widgets.workbench import dock
+    from napari_density.layers import session
 
-    real = dock.result_and_layers
+    real = session.run_and_draw
 
     class Gate:
         reached, opened = threading.Semaphore(0), threading.Event()
@@ -168,6 +180,6 @@ def gate(monkeypatch):
             Gate.reached.release()
             Gate.opened.wait()
 
-    monkeypatch.setattr(dock, "result_and_layers", held)
+    monkeypatch.setattr(session, "run_and_draw", held)
     yield Gate
     Gate.opened.set()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import Qt
 
 import napari_density as nd
 from napari_density.widgets.cluster_features import ClusterFeatures
@@ -13,19 +12,13 @@ KINDS = RNG.integers(0, 2, 200)
 FEATURES = pd.DataFrame({"area": RNG.normal(900, 50, 200), "shape": RNG.normal(KINDS / 2, 0.02)})
 
 
-def tick(panel, *names):
-    for name in names:
-        (item,) = panel.picker.columns.findItems(name, Qt.MatchFlag.MatchExactly)
-        item.setCheckState(Qt.CheckState.Checked)
-
-
 def test_labels_get_the_classes_that_python_gives_as_colours_and_a_column(opened, model, user):
     ids = 3 * np.arange(1, 201)
     features = pd.concat([pd.DataFrame({"index": [0]}), FEATURES.assign(index=ids)])
     layer = model.add_labels(ids.reshape(10, 20), features=features)
     before, panel = layer.colormap.map(ids), opened(ClusterFeatures)
     assert "Tick the columns" in user.press(panel)
-    tick(panel, "area", "shape")
+    panel.picker.columns.value = ["area", "shape"]
     user.press(panel)
     classes = nd.cluster(FEATURES, columns=["area", "shape"]).labels
     assert layer.features["class"].tolist() == [0, *classes]
@@ -41,8 +34,7 @@ def test_points_take_any_method_and_keep_a_class_column_of_their_own(opened, mod
     features = FEATURES.assign(**{"class": "mine"})
     layer = model.add_points(RNG.random((200, 2)), features=features, face_color="red")
     panel = opened(ClusterFeatures)
-    tick(panel, "shape")
-    user.click(panel.automatic)
+    panel.picker.columns.value = ["shape"]
     panel.methods.choice.value = nd.DWGDPC
     user.type(panel.methods.form.fields["n_clusters"], 2)
     for _ in range(2):

@@ -40,7 +40,9 @@ def test_painting_and_erasing_are_saved(segmented, user, tmp_path):
     panel, layer = segmented
     erased = int(layer.data[12, 12])
     layer.fill((12, 12), 0)
-    user.until(lambda: panel.outcome.result.n_clusters == 8 and not panel.painting.isActive())
+    user.until(
+        lambda: panel.session.outcome.result.n_clusters == 8 and not panel.painting.isActive()
+    )
     layer.data[:2, :3] = 50  # as from the console, which napari does not announce
     labels, table = saved(user, panel, tmp_path)
     assert np.array_equal(labels, layer.data) and erased not in labels
@@ -51,26 +53,26 @@ def test_painting_and_erasing_are_saved(segmented, user, tmp_path):
 def test_the_table_follows_an_edit_and_its_undoing(segmented, user):
     panel, layer = segmented
     layer.fill((12, 12), 0)
-    user.until(lambda: panel.outcome.result.n_clusters == 8)
+    user.until(lambda: panel.session.outcome.result.n_clusters == 8)
     assert len(layer.metadata["table"]) == 8
     layer.undo()
-    user.until(lambda: panel.outcome.result.n_clusters == 9)
+    user.until(lambda: panel.session.outcome.result.n_clusters == 9)
 
 
 def test_objects_that_a_filter_hides_are_not_taken_as_erased(segmented, user, model, tmp_path):
     panel, layer = segmented
     hidden = layer.data[[36, 60], [36, 60]].copy()
-    panel.outcome.output.hide_clusters(model, hidden)
+    panel.session.outcome.output.hide_clusters(model, hidden)
     layer.fill((12, 12), 0)
     assert set(hidden) < set(saved(user, panel, tmp_path)[1]["label"])
-    assert panel.outcome.result.n_clusters == 8
+    assert panel.session.outcome.result.n_clusters == 8
 
 
 def test_a_result_that_is_the_region_is_not_replaced(segmented, user, model):
     panel, layer = segmented
     before = layer.data.copy()
     panel.picker.region.value = layer
-    panel.setup.options.set_values({"exclude_border": True})
+    panel.options.set_values({"exclude_border": True})
     user.press(panel)
     assert len(model.layers) == 3 and layer.visible and np.array_equal(layer.data, before)
     assert layer.contour == model.layers[-1].contour > 0
@@ -105,7 +107,10 @@ def test_a_typed_pixel_size_scales_the_image_and_what_lies_on_it(model, opened, 
     panel.picker.layers.value = image
     user.type(panel.picker.pixel_size.across, 0.5)
     user.press(panel)
-    assert (panel.outcome.result.spacing, panel.outcome.result.unit) == ((0.5, 0.5), "µm")
+    assert (panel.session.outcome.result.spacing, panel.session.outcome.result.unit) == (
+        (0.5, 0.5),
+        "µm",
+    )
     assert [each.scale[0] for each in (image, shapes, other)] == [0.5, 0.5, 1]
 
 
@@ -119,9 +124,9 @@ def test_a_stack_gets_its_files_voxel_size_or_asks_for_it(model, opened, user, t
     if z_step is None:
         assert "under Pixel size" in user.press(panel)
         user.type(panel.picker.pixel_size.depth, 2)
-    assert panel.picker.source().image.spacing == (2, 0.5, 0.5)
+    assert panel.picker.read_source().image.spacing == (2, 0.5, 0.5)
     assert layer.scale.tolist() == [2, 0.5, 0.5]
-    assert panel.picker.source().reading.get("spacing") == (None if z_step else (2, 0.5, 0.5))
+    assert panel.picker.read_source().reading.get("spacing") == (None if z_step else (2, 0.5, 0.5))
     assert model.add_labels(np.zeros(layer.data.shape, int)).scale.tolist() == [2, 0.5, 0.5]
 
 
@@ -134,10 +139,10 @@ def test_a_microscopes_file_opens_by_scene_and_shows_the_channel_segmented(
     for made in get_reader(path)(path):
         model.add_layer(Layer.create(*made))
     assert panel.picker.layer.name == "a [1]"
-    panel.setup.options.set_values({"channel": 1})
+    panel.options.set_values({"channel": 1})
     model.dims.set_point(0, 0)
     user.press(panel)
-    result = panel.outcome.result
+    result = panel.session.outcome.result
     assert (result.n_clusters, result.unit, model.dims.point[0]) == (9, "µm", 1)
     assert "mean_intensity_DAPI" in result.table
 
@@ -155,9 +160,12 @@ def test_a_plate_is_run_in_the_channel_of_the_open_file(model, opened, user, tmp
     panel = opened(SegmentImage)
     user.tab(panel, "Files")
     files = panel.files
-    for field, text in (files.inputs.edit, tmp_path), (files.output.edit, tmp_path / "out"):
-        field.setText(str(text))
-    files.pattern.setText("{well}_w{channel}.tif")
+    for field, text in (
+        (files.inputs.line_edit, tmp_path),
+        (files.output.line_edit, tmp_path / "out"),
+    ):
+        field.value = str(text)
+    files.pattern.value = "{well}_w{channel}.tif"
     assert "1 done" in user.press(panel, files.run)
     assert nd.Settings.load(tmp_path / "out/A1_settings.json").resolved["channel"] == 1
 
@@ -170,8 +178,8 @@ def test_an_import_leaves_nothing_of_the_previous_file(opened, user, tmp_path):
         user.picks(tmp_path / f"{name}.csv")
         user.press(panel, panel.importer)
         user.press(panel, panel.dialog.confirm)
-        about = panel.picker.about.text()
+        about = panel.picker.about.value
         assert f"{80 * count} points" in about and unit in about
-        fields = panel.setup.methods.form.fields
-        assert not any(map(str.isdigit, fields["min_samples"].lineEdit().placeholderText()))
+        fields = panel.methods.form.fields
+        assert not any(map(str.isdigit, fields["min_samples"].box.lineEdit().placeholderText()))
         user.press(panel)

@@ -8,14 +8,24 @@ import pytest
 pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractSpinBox, QCheckBox, QComboBox, QPushButton, QScrollArea
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QCheckBox,
+    QComboBox,
+    QPushButton,
+    QScrollArea,
+    QStyle,
+    QStyleOptionComboBox,
+    QWidget,
+)
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.widgets.controls.layout import Fold
+from napari_density.widgets import run_bar as jobs
+from napari_density.widgets.compare_methods import ComparePage
+from napari_density.widgets.controls import Fold
 from napari_density.widgets.demo import open_demo
-from napari_density.widgets.panel import jobs
-from napari_density.widgets.workbench.precompiling import precompile
+from napari_density.widgets.workbench import precompile
 
 pytestmark = pytest.mark.viewer
 TITLES = ["Segment Image", "Cluster Points", "Resolution Report", "Compare Methods"]
@@ -49,21 +59,21 @@ def test_a_dock_runs_its_task_in_the_background_as_it_opens(window, user, title,
 def test_every_widget_fits_a_narrow_dock_in_both_themes_with_a_tooltip_on_each_control(
     window, user
 ):
-    for title in TITLES:
+    for title in TITLES[:2]:
         panel = docked(window, title, "nuclei_3d" if title == TITLES[0] else "tracks")
-        if setup := getattr(panel, "setup", None):
-            for fold in setup.findChildren(Fold):
-                user.click(fold.toggle)
+        for part in panel.findChildren(QWidget):
+            if isinstance(fold := getattr(part, "_magic_widget", None), Fold):
+                fold.set_open(True)
+        panel.open_page(ComparePage)
         for window.theme in ("light", "dark"):
             for index in range(panel.tabs.count()):
-                if panel.tabs.tabText(index) != "Plot":
-                    panel.tabs.setCurrentIndex(index)
+                panel.tabs.setCurrentIndex(index)
                 user.until(lambda: True)
                 for area in panel.findChildren(QScrollArea):
                     assert area.widget().minimumSizeHint().width() < 320, (title, area)
             assert panel.parent().width() <= 350
             assert panel.window().height() <= 730
-            assert not panel.bar.run.visibleRegion().isEmpty()
+            assert not panel.bar.run.native.visibleRegion().isEmpty()
         for kind in (QAbstractSpinBox, QCheckBox, QComboBox, QPushButton):
             for control in panel.findChildren(kind):
                 assert control.toolTip() or control.parent().toolTip(), (title, control)
@@ -78,7 +88,7 @@ def test_a_row_leads_to_its_cluster_and_a_cluster_to_its_row(title, sample, wind
     source.translate, source.rotate = (40, -15), 30
     user.press(panel)
     user.tab(panel, "Table")
-    view, result = panel.table.view, panel.outcome.result
+    view, result = panel.table.view, panel.session.outcome.result
     user.click(view.viewport(), (10, view.rowViewportPosition(1) + 5))
     centre = result.table.filter(regex="^cent").iloc[1].to_numpy() / source.scale
     np.testing.assert_allclose(window.scene.camera.center[-2:], source.data_to_world(centre))
@@ -111,7 +121,7 @@ def test_hidden_noise_leaves_the_canvas(window, user):
     rng = np.random.default_rng(0)
     window.add_points(np.r_[rng.normal(50, 1, (50, 2)), rng.uniform(0, 100, (400, 2))], size=1)
     panel = docked(window, TITLES[1])
-    panel.setup.set_parameters({"eps": 1, "min_samples": 8})
+    panel.methods.form.set_values({"eps": 1, "min_samples": 8})
     user.press(panel)
 
     def lit():
@@ -129,12 +139,12 @@ def test_hidden_noise_leaves_the_canvas(window, user):
 def test_two_hundred_runs_leave_memory_flat(window, user):
     window.add_image(nd.read_image(sample_path("nuclei_2d")).data[:64, :64])
     panel, results, memory = docked(window, TITLES[0]), [], []
-    panel.setup.options.set_values({"diameter": 26})
+    panel.options.set_values({"diameter": 26})
     panel.window().hide()  # drawing without a graphics card would take minutes
     for run in range(200):
         panel.run()
         user.wait(panel)
-        results.append(weakref.ref(panel.outcome.result))
+        results.append(weakref.ref(panel.session.outcome.result))
         if run in (49, 199):
             gc.collect()
             memory.append(psutil.Process().memory_info().rss)
@@ -143,14 +153,36 @@ def test_two_hundred_runs_leave_memory_flat(window, user):
     assert memory[1] - memory[0] < 20 * 2**20
 
 
-def test_applying_advice_opens_the_main_widget_with_it(window, user):
-    window.add_image(nd.read_image(sample_path("nuclei_2d")).data[:64, :64])
-    panel = docked(window, TITLES[2])
-    panel.methods.form.set_values({"eps": 4, "min_samples": 30})
-    user.press(panel)
-    user.click(panel.apply)
-    main = window.window.dock_widgets["Segment Image (napari-density)"]
-    assert main.setup.request().method == nd.DBSCAN(4, 8)
+@pytest.mark.parametrize(
+    ("entry", "sample", "title", "page"),
+    [
+        (TITLES[2], "nuclei_2d", TITLES[0], "resolution"),
+        (TITLES[3], "rings", TITLES[1], "comparison"),
+    ],
+)
+def test_a_reports_menu_entry_opens_it_in_the_main_dock(entry, sample, title, page, window, user):
+    window.open_sample("napari-density", sample)
+    docks = window.window.dock_widgets
+    for _ in range(2):  # the second time, the main dock is open already
+        window.window.add_plugin_dock_widget("napari-density", entry)
+        user.until(lambda: list(docks) == [f"{title} (napari-density)"])
+        (main,) = docks.values()
+        user.until(getattr(main, page).isVisible)
+        user.tab(main, "Set up")
+
+
+def test_the_longest_thing_to_find_fits_its_box(window, user):
+    window.open_sample("napari-density", "colour")
+    field = window.window.add_plugin_dock_widget("napari-density", TITLES[0])[1].options.fields[
+        "find"
+    ]
+    field.value = "pixels"
+    box, option = field.native, QStyleOptionComboBox()
+    user.until(box.isVisible)
+    box.initStyleOption(option)
+    parts = QStyle.ComplexControl.CC_ComboBox, option, QStyle.SubControl.SC_ComboBoxEditField, box
+    room = box.style().subControlRect(*parts).width()
+    assert box.fontMetrics().horizontalAdvance(box.currentText()) < room
 
 
 def test_the_demo_opens_a_sample_with_its_widget_ready_to_run(window, user):

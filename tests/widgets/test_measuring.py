@@ -44,7 +44,7 @@ def test_the_dock_measures_as_python_does(measuring, model, user):
     expected = nd.measure(
         LABELS, IMAGE, spacing=0.5, unit="um", ring=1.5, spots=[[20, 21], [45, 70]]
     )
-    pd.testing.assert_frame_equal(measuring.outcome.result.table, expected.table)
+    pd.testing.assert_frame_equal(measuring.session.outcome.result.table, expected.table)
     assert model.layers["masks"].features["spot_count"].tolist()[1:] == [1, 0, 1]
 
 
@@ -107,17 +107,20 @@ def test_dragging_the_threshold_moves_objects_between_the_classes(measuring, mod
     before = colours(masks)
     user.press(measuring)
     gate_on(user, measuring, "mean_intensity")
-    assert measuring.outcome.result.table["positive"].tolist() == [False, False, True]
+    assert measuring.session.outcome.result.table["positive"].tolist() == [False, False, True]
     first, second, third = colours(masks)
     assert first == second != third
     user.click(tab.histogram, (tab.histogram.width() * 0.05, 40))
     user.type(tab.name, "Ki-67")
     user.until(lambda: not tab.settling.isActive())
-    assert colours(masks) == [first, third, third] and "66.7% Ki-67" in measuring.bar.status.text()
+    assert (
+        colours(masks) == [first, third, third]
+        and "66.7% Ki-67" in measuring.bar.status.toPlainText()
+    )
     user.press(measuring)
-    assert measuring.outcome.result.totals == {"Ki-67_count": 2, "Ki-67_share": 2 / 3}
+    assert measuring.session.outcome.result.totals == {"Ki-67_count": 2, "Ki-67_share": 2 / 3}
     user.click(tab.remove)
-    assert colours(masks) == before and measuring.outcome.result.totals == {}
+    assert colours(masks) == before and measuring.session.outcome.result.totals == {}
 
 
 def test_an_id_that_recurs_has_the_class_of_the_frame_on_screen(opened, model, user):
@@ -136,13 +139,13 @@ def test_a_gate_reaches_the_summary_of_a_folder(opened, model, user, tmp_path):
     panel = opened(SegmentImage, "nuclei_2d")
     user.press(panel)
     gate_on(user, panel, "area")
-    share = panel.outcome.result.table["positive"].mean()
+    share = panel.session.outcome.result.table["positive"].mean()
     (tmp_path / "in").mkdir()
     metadata = {"axes": "YX", "PhysicalSizeX": 0.4, "PhysicalSizeY": 0.4}
     tifffile.imwrite(tmp_path / "in" / "a.tif", model.layers[0].data, ome=True, metadata=metadata)
     user.tab(panel, "Files")
-    panel.files.inputs.edit.setText(str(tmp_path / "in"))
-    panel.files.output.edit.setText(str(tmp_path / "out"))
+    panel.files.inputs.line_edit.value = str(tmp_path / "in")
+    panel.files.output.line_edit.value = str(tmp_path / "out")
     user.press(panel, panel.files.run)
     summary = pd.read_csv(tmp_path / "out" / "summary.csv")
     assert 0 < share < 1 and summary["positive_share"][0] == pytest.approx(share)
@@ -152,7 +155,7 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     first, second = (model.add_image(IMAGE * n, name=name) for n, name in ((1, "a"), (2, "<b>")))
     model.add_labels(LABELS)
     panel = opened(MeasureLabels)
-    panel.picker.choose(panel.picker.choices() | {"layer": first, "channels": [second]})
+    panel.picker.layers.value, panel.picker.channels.value = first, [second]
     user.press(panel)
     user.tab(panel, "Table")
     panel.table.which.value = "Intensity in <b>"
@@ -163,13 +166,13 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     assert view.columnViewportPosition(5) + view.columnWidth(5) < view.viewport().width()
     user.click(panel.table.enlarge)
     assert panel.table.wide.isVisible()
-    assert panel.table.wide.model().columnCount() == panel.outcome.result.table.shape[1]
+    assert panel.table.wide.model().columnCount() == panel.session.outcome.result.table.shape[1]
 
 
 def test_a_run_for_spots_leaves_the_nuclei_to_count_them_in(opened, model, user):
     panel = opened(SegmentImage, "markers")
     user.press(panel)
-    panel.setup.options.set_values({"find": "spots", "channel": 1})
+    panel.options.set_values({"find": "spots", "channel": 1})
     user.press(panel)
     user.press(panel)
     assert [layer.name for layer in model.layers] == ["markers", "markers objects", "markers spots"]
@@ -177,16 +180,16 @@ def test_a_run_for_spots_leaves_the_nuclei_to_count_them_in(opened, model, user)
     measuring.labels.value = model.layers["markers objects"]
     measuring.options.fields["spots"].value = model.layers["markers spots"]
     assert user.press(measuring).startswith("32 objects")
-    assert measuring.outcome.result.totals["spot_count"] == 140
+    assert measuring.session.outcome.result.totals["spot_count"] == 140
 
 
 def test_rings_lie_in_the_channel_of_the_spots_and_frames_are_named(opened, model, user):
     pixels = np.stack([nd.read_image(sample_path("markers")).data] * 2)
     model.add_image(pixels, name="movie", axis_labels=tuple("tcyx"))
     panel = opened(SegmentImage)
-    panel.setup.options.set_values({"channel": 0, "spots": 1})
+    panel.options.set_values({"channel": 0, "spots": 1})
     assert user.press(panel).startswith("64 objects in 2 frames")
-    assert panel.outcome.result.totals["frames"] == 2
+    assert panel.session.outcome.result.totals["frames"] == 2
     assert set(model.layers["movie counted spots"].data[:, 1]) == {1}
-    panel.setup.options.set_values({"find": "spots", "channel": 1})
+    panel.options.set_values({"find": "spots", "channel": 1})
     assert "per spot" not in user.press(panel)

@@ -63,11 +63,17 @@ def registered():
 def test_it_is_offered_and_run_in_the_dock(opened, model, user):
     model.add_points(POINTS)
     dock = opened(ClusterPoints)
-    methods = dock.setup.methods
+    methods = dock.methods
+    methods.choice.value = "More methods…"
+    methods.choice.native.hidePopup()
     methods.choice.value = Chains
     user.type(methods.form.fields["reach"], 4)
-    assert "reach 4" in user.press(dock)
-    assert (dock.outcome.result.method, dock.outcome.result.n_clusters) == (Chains(4), 3)
+    user.press(dock)
+    assert "reach 4" in dock.bar.status.toolTip()
+    assert (dock.session.outcome.result.method, dock.session.outcome.result.n_clusters) == (
+        Chains(4),
+        3,
+    )
 
 
 def test_it_has_flags_and_its_settings_run_again(tmp_path):

@@ -13,7 +13,7 @@ TISSUE = data.immunohistochemistry()[200:290, 60:170]
 
 
 def choose_pixels(panel):
-    panel.setup.options.fields["find"].value = "pixels"
+    panel.options.fields["find"].value = "pixels"
 
 
 def in_sight(form):
@@ -23,13 +23,17 @@ def in_sight(form):
 def test_pixels_show_their_method_and_colour_radius_and_nothing_of_nuclei(opened, user):
     panel = opened(SegmentImage, "markers")
     choose_pixels(panel)
-    assert panel.setup.request().method == nd.DBSCAN()
-    assert in_sight(panel.setup.methods.form) == {"eps", "min_samples"}
-    assert {"colour_radius", "position"} <= in_sight(panel.setup.options)
-    assert not {"nuclei", "ring", "spots", "splitting"} & in_sight(panel.setup.options)
+    assert (panel.setup.request().method, panel.mean_colours.visible) == (None, True)
+    assert (
+        panel.methods.choice.visible and panel.methods.choice.current_choice == "Automatic: DBSCAN"
+    )
+    assert in_sight(panel.methods.form) == {"eps", "min_samples"}
+    assert {"colour_radius", "position"} <= in_sight(panel.options)
+    user.click(panel.more.toggle)
+    assert not {"nuclei", "ring", "spots", "splitting"} & in_sight(panel.options)
     assert panel.setup.request().options == {"find": "pixels"}
-    panel.setup.options.fields["find"].value = "objects"
-    assert panel.setup.request().method == nd.MeanShift()
+    panel.options.fields["find"].value = "objects"
+    assert panel.methods.choice.current_choice == "Automatic: Mean shift"
     assert panel.setup.request().options == {"channel": "DAPI"}
 
 
@@ -37,11 +41,11 @@ def test_preview_and_run_give_the_labels_of_python_in_their_mean_colours(opened,
     layer = model.add_image(TISSUE, name="tissue")
     panel = opened(SegmentImage)
     choose_pixels(panel)
-    panel.setup.set_parameters({"eps": 4})
+    panel.methods.form.set_values({"eps": 4})
     wanted = nd.segment(TISSUE, nd.DBSCAN(4), find="pixels").labels
     assert np.array_equal(nd.run(layer, method=nd.DBSCAN(4), find="pixels")[0][0], wanted)
     user.click(panel.mean_colours.native)
-    user.click(panel.preview)
+    user.click(panel.preview.switch)
     user.wait(panel)
     for name in ("tissue preview", "tissue clusters"):
         shown = model.layers[name]
@@ -58,10 +62,9 @@ def test_layers_that_are_ticked_as_channels_all_count_as_colour(opened, model, u
     image = workloads.mosaic(0, 3, 64)[0]
     layers = [model.add_image(image[..., n], name=f"c{n}") for n in range(3)]
     panel = opened(SegmentImage)
-    panel.picker.layer = layers[0]
-    panel.picker.channels.value = layers[1:]
+    panel.picker.layers.value, panel.picker.channels.value = layers[0], layers[1:]
     choose_pixels(panel)
     user.press(panel)
     wanted = nd.segment(image, axes="YXC", find="pixels").labels
-    assert np.array_equal(panel.outcome.result.labels, wanted)
+    assert np.array_equal(panel.session.outcome.result.labels, wanted)
     assert np.array_equal(nd.run(layers[0], channels=layers[1:], find="pixels")[0][0], wanted)

@@ -15,7 +15,7 @@ def titles(panel):
 
 def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(opened, user, model):
     panel = opened(ClusterPoints)
-    assert titles(panel) == ["Set up", "Plot", "Table", "Files"]
+    assert titles(panel) == ["Set up", "Explore", "Table", "Files"]
     points, photons = clustered(0)[0], np.arange(800.0)
     model.add_points(points, features={"photons": photons}, units="nm", name="cells")
     painted = model.add_labels(
@@ -27,12 +27,12 @@ def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(open
     user.click(histogram, (histogram.width() * 0.25, 20))
     ((low, high),) = panel.filters.value.values()
     assert low == pytest.approx(200, abs=5) and high is None
-    panel.setup.options.fields["pair_correlation"].value = True
+    panel.options.fields["pair_correlation"].value = True
     user.press(panel)
-    result = panel.outcome.result
+    result = panel.session.outcome.result
     assert not result.labels[photons < low].any() and result.labels.any()
     assert result.regions["region"].tolist() == [3, 8]
-    assert titles(panel) == ["Set up", "Filter •", "Plot", "Table", "Cells", "Curves", "Files"]
+    assert titles(panel) == ["Set up", "Filter •", "Explore", "Table", "Cells", "Curves", "Files"]
     assert panel.cells.view.model().frame.iloc[0].tolist() == ["area (µm²)", 2, 2]
 
     names, rendered = [layer.name for layer in model.layers], model.layers["cells rendered"]
@@ -52,7 +52,7 @@ def test_white_regions_become_outlines_with_the_numbers_of_the_table(opened, use
     )
     panel.picker.region.value = shapes
     user.press(panel)
-    assert panel.outcome.result.regions["region"].tolist() == [1, 2]
+    assert panel.session.outcome.result.regions["region"].tolist() == [1, 2]
     assert shapes.text.values.tolist() == ["1", "", "2"] and not shapes.face_color[:, 3].any()
 
     shapes.face_color, shapes.selected_data = "blue", {0}
@@ -76,7 +76,7 @@ def test_the_survival_curve_is_drawn_once_its_tab_gives_it_room(opened, user, mo
     user.tab(panel, "Curves")
     canvas.draw()
     title = canvas.figure.axes[0].get_title("left")
-    assert str(panel.outcome.result.dwell) in title
+    assert str(panel.session.outcome.result.dwell) in title
 
 
 def test_clusters_that_are_not_significant_are_faded():

@@ -10,8 +10,8 @@ from napari.utils.theme import get_theme
 import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.cluster_points import ClusterPoints
-from napari_density.widgets.compare_methods import CompareMethods
-from napari_density.widgets.resolution import Resolution
+from napari_density.widgets.compare_methods import ComparePage
+from napari_density.widgets.resolution import ResolutionPage
 from napari_density.widgets.segment_image import SegmentImage
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
@@ -19,7 +19,8 @@ NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
 
 def test_a_click_on_the_plot_sets_the_parameter(opened, model, user, tmp_path):
     panel = opened(ClusterPoints, "rings")
-    user.tab(panel, "Plot")
+    panel.methods.choice.value = nd.DBSCAN
+    user.tab(panel, "Explore")
     user.wait(panel)
     plot = panel.explain.plot
     plot.canvas.draw()
@@ -37,15 +38,17 @@ def test_a_click_on_the_plot_sets_the_parameter(opened, model, user, tmp_path):
     assert "<svg" in (tmp_path / "plot.svg").read_text()
 
 
-def test_the_resolution_report_follows_the_main_widget_and_applies_its_advice(
+def test_the_resolution_report_is_on_what_is_set_up_and_applies_its_advice(
     opened, model, user, tmp_path
 ):
     image = model.add_image(NUCLEI, name="nuclei", translate=(5, 9))
-    main, panel = opened(SegmentImage), opened(Resolution)
-    main.setup.methods.choice.value = nd.DBSCAN
-    main.setup.set_parameters({"eps": 4, "min_samples": 30})
-    user.press(panel)
-    assert panel.sentence.text() == (
+    main = opened(SegmentImage)
+    panel = main.resolution
+    main.methods.choice.value = nd.DBSCAN
+    main.methods.form.set_values({"eps": 4, "min_samples": 30})
+    main.open_page(ResolutionPage)
+    user.press(main)
+    assert panel.sentence.value == (
         "At 2× binning a neighbourhood holds 13 pixels, not 49: use min_samples 8 in place of 30."
     )
     user.click(panel.apply)
@@ -56,32 +59,34 @@ def test_the_resolution_report_follows_the_main_widget_and_applies_its_advice(
     np.testing.assert_array_equal(counts.data, panel.report.counts)
     assert set(np.unique(roles.data)) >= {0, 2, 3}
     np.testing.assert_array_equal(roles.translate, image.translate)
-    assert main.picker.layers.values == [image]
-    user.tab(panel, "Table")
+    assert main.picker.layers.choices == (image,)
     user.picks(tmp_path)
-    user.press(panel, panel.save)
+    user.press(main, panel.save)
     assert (tmp_path / "nuclei_resolution.csv").exists()
 
 
-def test_the_resolution_report_of_points_needs_no_main_widget(opened, model, user):
-    panel = opened(Resolution, "rings")
-    panel.methods.form.set_values({"eps": 6, "min_samples": 11})
-    user.press(panel)
+def test_the_resolution_report_of_points_is_that_of_python(opened, model, user):
+    main = opened(ClusterPoints, "rings")
+    main.methods.form.set_values({"eps": 6, "min_samples": 11})
+    main.open_page(ResolutionPage)
+    user.press(main)
     expected = nd.resolution_report(sample_path("rings"), nd.DBSCAN(6, 11))
-    assert panel.sentence.text() == expected.sentence
-    user.click(panel.add_layers)
+    assert main.resolution.sentence.value == expected.sentence
+    user.click(main.resolution.add_layers)
     np.testing.assert_array_equal(model.layers[-1].features["count"], expected.counts)
 
 
 def test_methods_are_scored_against_a_column_and_shown_side_by_side(opened, model, user):
-    panel = opened(CompareMethods, "rings")
+    main = opened(ClusterPoints, "rings")
+    main.open_page(ComparePage)
+    panel = main.comparison
     for kind in (nd.MeanShift, nd.HDBSCAN, nd.DWGDPC):
         user.click(panel.ticks[kind])
     panel.truth.value = "truth"
-    assert user.press(panel).startswith("DBSCAN comes closest")
+    user.press(main)
+    assert panel.hint.value.startswith("DBSCAN comes closest")
     scores = panel.scores.model().frame.set_index("method")["ARI"]
     assert scores["DBSCAN"] > 0.9 > 0.5 > scores["k-means"]
-    user.tab(panel, "Results")
     user.click(panel.add_layers)
     assert [layer.name for layer in model.layers][1:] == ["DBSCAN: rings", "k-means: rings"]
     assert model.canvas.grid.enabled
@@ -89,10 +94,13 @@ def test_methods_are_scored_against_a_column_and_shown_side_by_side(opened, mode
 
 def test_methods_are_scored_against_a_labels_layer(opened, model, user):
     model.add_image(NUCLEI)
-    panel = opened(CompareMethods)
+    main = opened(SegmentImage)
+    main.open_page(ComparePage)
+    panel = main.comparison
     for tick in (panel.ticks[nd.HDBSCAN], panel.ticks[nd.DWGDPC], panel.baseline):
         user.click(tick)
     truth = panel.truth.value = model.add_labels(nd.segment(NUCLEI).labels, translate=(1, 0))
-    assert "not on the pixels" in user.press(panel)
+    assert "not on the pixels" in user.press(main)
     truth.translate = 0, 0
-    assert user.press(panel).startswith("Mean shift comes closest to the true labels (F1 1.00)")
+    user.press(main)
+    assert panel.hint.value.startswith("Mean shift comes closest to the true labels (F1 1.00)")

@@ -11,11 +11,11 @@ pytest.importorskip("qtpy.QtWidgets", exc_type=ImportError)
 import tifffile
 
 import napari_density as nd
+from napari_density.layers import session
 from napari_density.layers.samples import sample_path
+from napari_density.widgets import run_bar as jobs
 from napari_density.widgets.cluster_points import ClusterPoints
-from napari_density.widgets.panel import jobs
 from napari_density.widgets.segment_image import SegmentImage
-from napari_density.widgets.workbench import dock
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
 
@@ -35,9 +35,9 @@ def test_run_shows_labels_and_sums_up_and_again_updates_them(segmenter, model, u
     expected = nd.segment(NUCLEI)
     line = user.press(segmenter)
     assert line.startswith(f"{expected.n_clusters} objects")
-    assert expected.chosen in line
+    assert expected.chosen in segmenter.bar.status.toolTip()
     np.testing.assert_array_equal(model.layers["nuclei objects"].data, expected.labels)
-    user.type(segmenter.setup.options.fields["min_diameter"], 1000)
+    user.type(segmenter.options.fields["min_diameter"], 1000)
     user.press(segmenter)
     assert len(model.layers) == 2
     assert expected.labels.any() and not model.layers[-1].data.any()
@@ -50,7 +50,7 @@ def test_errors_appear_in_plain_words_and_the_widget_works_on(opened, model, use
     panel = opened(SegmentImage)
     assert "Open an image" in user.press(panel)
     model.add_image(NUCLEI)
-    diameter = panel.setup.options.fields["diameter"]
+    diameter = panel.options.fields["diameter"]
     for typed, said in [("<b>wide", "must be a number or empty, not '<b>wide'"), (0, "than 0")]:
         user.type(diameter, typed)
         assert said in user.press(panel)
@@ -58,7 +58,7 @@ def test_errors_appear_in_plain_words_and_the_widget_works_on(opened, model, use
     user.type(diameter, "")
     for error, said in [(MemoryError(), "out of memory"), (RuntimeError("odd"), "odd")]:
         with monkeypatch.context() as patch:
-            patch.setattr(dock, "result_and_layers", lambda *_, e=error, **__: _raise(e))
+            patch.setattr(session, "run_and_draw", lambda *_, e=error, **__: _raise(e))
             assert said in user.press(panel)
     assert "objects" in user.press(panel)
     assert not panel.bar.status.is_error
@@ -76,19 +76,19 @@ def test_a_job_that_cannot_fit_is_refused_with_its_estimate(opened, model, user,
 
 def test_the_compiler_is_named_and_cancel_does_not_wait_for_it(segmenter, model, user, monkeypatch):
     finish, threads = threading.Event(), []
-    real = dock.result_and_layers
+    real = session.run_and_draw
 
     def slow_to_compile(*arguments, **keywords):
         threads.append(threading.current_thread())
         finish.wait()
         return real(*arguments, **keywords)
 
-    monkeypatch.setattr(dock, "result_and_layers", slow_to_compile)
+    monkeypatch.setattr(session, "run_and_draw", slow_to_compile)
     try:
         user.click(segmenter.bar.run)
-        user.until(lambda: segmenter.bar.status.text() == jobs.COMPILING)
+        user.until(lambda: segmenter.bar.status.toPlainText() == jobs.COMPILING)
         user.click(segmenter.bar.cancel)
-        assert segmenter.bar.run.isVisible()
+        assert segmenter.bar.run.visible
         assert threads[0].is_alive()
     finally:
         finish.set()
@@ -121,9 +121,13 @@ def test_cancel_at_every_stage_stops_the_work_and_changes_nothing(
         user.click(panel.bar.cancel)
         clicked.release()
         user.until(lambda: not jobs._running)
-        assert (list(model.layers), panel.outcome, sum(after)) == (layers, None, cancelled + 1)
+        assert (list(model.layers), panel.session.outcome, sum(after)) == (
+            layers,
+            None,
+            cancelled + 1,
+        )
     assert cancelled == len(stages) > 3
-    assert panel.outcome.result.n_clusters
+    assert panel.session.outcome.result.n_clusters
 
 
 def test_two_widgets_run_at_once(opened, user, gate):
@@ -135,7 +139,7 @@ def test_two_widgets_run_at_once(opened, user, gate):
     user.wait(images), user.wait(points)
     expected = nd.segment(sample_path("nuclei_2d")), nd.cluster(sample_path("rings"))
     for panel, result in zip((images, points), expected, strict=True):
-        np.testing.assert_array_equal(panel.outcome.result.labels, result.labels)
+        np.testing.assert_array_equal(panel.session.outcome.result.labels, result.labels)
 
 
 def test_renaming_and_reordering_in_the_middle_of_a_run_do_no_harm(segmenter, model, user, gate):
@@ -146,7 +150,7 @@ def test_renaming_and_reordering_in_the_middle_of_a_run_do_no_harm(segmenter, mo
     model.layers.reverse()
     gate.opened.set()
     user.wait(segmenter)
-    assert (segmenter.picker.layer, segmenter.picker.layers.currentText()) == (image, "renamed")
+    assert (segmenter.picker.layer, segmenter.picker.layers.current_choice) == (image, "renamed")
     np.testing.assert_array_equal(model.layers[-1].data, nd.segment(NUCLEI).labels)
 
 
@@ -164,17 +168,17 @@ def test_a_deleted_result_is_made_anew_and_deleted_layers_are_let_go(segmenter, 
     model.layers.pop()
     user.press(segmenter)
     assert [layer.name for layer in model.layers] == ["nuclei", "nuclei objects"]
-    result = weakref.ref(segmenter.outcome.result)
+    result = weakref.ref(segmenter.session.outcome.result)
     model.layers.clear()
     gc.collect()
     assert result() is None
 
 
 def test_the_preview_follows_the_controls_and_gives_way_to_the_run(segmenter, model, user):
-    user.click(segmenter.preview)
+    user.click(segmenter.preview.switch)
     assert user.wait(segmenter).startswith("Preview")
     before = model.layers["nuclei preview"].data
-    segmenter.setup.options.fields["sensitivity"].value = 0.0
+    segmenter.options.fields["sensitivity"].value = 0.0
     user.wait(segmenter)
     previewed = model.layers["nuclei preview"].data
     assert not np.array_equal(previewed, before)
@@ -182,12 +186,12 @@ def test_the_preview_follows_the_controls_and_gives_way_to_the_run(segmenter, mo
     user.press(segmenter)
     assert [layer.name for layer in model.layers] == ["nuclei", "nuclei objects"]
     np.testing.assert_array_equal(model.layers[-1].data, previewed)
-    segmenter.setup.options.fields["sensitivity"].value = 0.57
+    segmenter.options.fields["sensitivity"].value = 0.57
     user.wait(segmenter)
     assert segmenter.setup.request().options == {"sensitivity": 0.57}
     model.scene.camera.zoom *= 4
     user.wait(segmenter)
     assert model.layers["nuclei preview"].data.size < NUCLEI.size / 4
     assert not model.layers["nuclei objects"].visible
-    user.click(segmenter.preview)
+    user.click(segmenter.preview.switch)
     assert [(layer.name, layer.visible) for layer in model.layers][1:] == [("nuclei objects", True)]

@@ -12,17 +12,17 @@ from qtpy.QtCore import Qt
 import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.cluster_points import ClusterPoints
-from napari_density.widgets.controls.table_view import FrameView
 from napari_density.widgets.segment_image import SegmentImage
+from napari_density.widgets.table_view import FrameView
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :160]
 
 
 def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, tmp_path):
     panel = opened(ClusterPoints, "localisations")
-    user.click(panel.setup.options.fields["chance_test"].native)
+    user.click(panel.options.fields["chance_test"].native)
     user.press(panel)
-    result, table = panel.outcome.result, panel.table
+    result, table = panel.session.outcome.result, panel.table
     user.tab(panel, "Table")
     header = table.view.horizontalHeader()
     user.click(header.viewport(), (header.sectionViewportPosition(1) + 20, 8))
@@ -52,7 +52,7 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
 
 def test_a_long_table_formats_only_the_cells_in_sight(user, monkeypatch):
     formatted = []
-    monkeypatch.setattr("napari_density.widgets.controls.table_view._cell", formatted.append)
+    monkeypatch.setattr("napari_density.widgets.table_view._cell", formatted.append)
     view = FrameView("")
     view.show()
     view.show_frame(pd.DataFrame(np.random.default_rng(0).random((100_000, 8))))
@@ -70,7 +70,7 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
     user.press(panel, panel.importer)
     user.press(panel, panel.dialog.confirm)
     assert [type(layer).__name__ for layer in model.layers] == ["Tracks", "Points"]
-    assert panel.picker.about.text().endswith("2-D in µm, frames, tracks")
+    assert panel.picker.about.value.endswith("2-D in µm, frames, tracks")
 
     panel.picker.region.value = model.add_shapes([[(0, 0, 0), (0, 9, 0), (0, 9, 9), (0, 0, 9)]])
     assert panel.picker.region.value is not None
@@ -79,13 +79,13 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
     user.press(panel, panel.importer)
     dialog = panel.dialog
     user.click(dialog.confirm)
-    assert dialog.problem.text() == "Pick the columns of x and y."
+    assert dialog.problem.value == "Pick the columns of x and y."
     for role, name in {"x": "east", "y": "north", "frame": "when"}.items():
         dialog.roles[role].value = name
     user.type(dialog.pixel_size, 100)
     user.press(panel, dialog.confirm)
     assert panel.picker.region.value is None
-    table = panel.picker.source().table
+    table = panel.picker.read_source().table
     assert (table.coordinates.tolist(), table.unit) == ([[200, 100], [400, 300]], "nm")
     assert table.frames.tolist() == [7, 8]
 
@@ -93,30 +93,30 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
 def test_settings_give_the_same_labels_in_python_and_on_other_pixels(opened, model, user, tmp_path):
     model.add_image(NUCLEI, scale=(0.4, 0.4), units="um")
     first, path = opened(SegmentImage), tmp_path / "settings.json"
-    first.setup.methods.choice.value = nd.DBSCAN
-    first.setup.methods.form.set_values({"min_samples": 20})
-    first.setup.options.set_values({"sensitivity": 0.35})
+    first.methods.choice.value = nd.DBSCAN
+    first.methods.form.set_values({"min_samples": 20})
+    first.options.set_values({"sensitivity": 0.35})
     user.press(first)
     user.tab(first, "Files")
     user.picks(path)
     user.press(first, first.files.save)
     in_python = nd.segment(NUCLEI, spacing=0.4, unit="µm", settings=path)
-    np.testing.assert_array_equal(first.outcome.result.labels, in_python.labels)
+    np.testing.assert_array_equal(first.session.outcome.result.labels, in_python.labels)
 
     second = opened(SegmentImage)
     user.tab(second, "Files")
     user.press(second, second.files.load)
-    assert second.setup.methods.form.fields["min_samples"].value == 20
+    assert second.methods.form.fields["min_samples"].value == 20
     finer = NUCLEI.repeat(2, 0).repeat(2, 1)
     model.add_image(finer, scale=(200, 200), units="nm")
     assert "rescaled" in user.press(second)
     in_python = nd.segment(finer, spacing=200, unit="nm", settings=path)
-    np.testing.assert_array_equal(second.outcome.result.labels, in_python.labels)
+    np.testing.assert_array_equal(second.session.outcome.result.labels, in_python.labels)
 
-    second.setup.methods.form.set_values({"min_samples": None})
+    second.methods.form.set_values({"min_samples": None})
     assert second.setup.request().settings.requested["min_samples"] is None
     model.add_image(NUCLEI)
-    assert "cannot be used on data in pixels" in second.bar.status.text()
+    assert "cannot be used on data in pixels" in second.bar.status.toPlainText()
     assert second.setup.request().settings is None
 
 
@@ -127,18 +127,18 @@ def test_rescaling_is_offered_for_points_and_not_done_unasked(opened, user, tmp_
     user.tab(panel, "Files")
     user.picks(tmp_path / "half.json")
     user.press(panel, panel.files.load)
-    assert panel.setup.methods.form.fields["min_samples"].value == 5
+    assert panel.methods.form.fields["min_samples"].value == 5
     user.tab(panel, "Set up")
-    user.click(panel.setup.rescale)
+    user.click(panel.rescale)
     user.press(panel)
-    assert panel.outcome.result.settings.resolved["min_samples"] == 9
+    assert panel.session.outcome.result.settings.resolved["min_samples"] == 9
 
 
 @pytest.mark.parametrize("on", ["an image file", "a table", "a region with settings"])
 def test_the_copied_python_repeats_the_run(on, opened, model, user, tmp_path):
     if on == "a table":
         panel = opened(ClusterPoints, "rings")
-        panel.setup.methods.form.set_values({"eps": 4.5})
+        panel.methods.form.set_values({"eps": 4.5})
     else:
         tifffile.imwrite(tmp_path / "it's.tif", NUCLEI)
         from napari.layers._source import layer_source
@@ -149,7 +149,7 @@ def test_the_copied_python_repeats_the_run(on, opened, model, user, tmp_path):
         if "region" in on:
             panel.setup.load(nd.segment(NUCLEI, spacing=2, unit="µm", diameter=70).settings, "")
             panel.picker.region.value = model.add_shapes([[(0, 0), (200, 300)]], units="um")
-        panel.setup.options.set_values({"splitting": 0.8})
+        panel.options.set_values({"splitting": 0.8})
     user.press(panel)
     user.tab(panel, "Files")
     user.click(panel.files.copy)
@@ -157,7 +157,7 @@ def test_the_copied_python_repeats_the_run(on, opened, model, user, tmp_path):
     exec(user.application.clipboard().text(), names)
     labels = names["layers"][0][0] if "region" in on else names["result"].labels
     assert labels.any()
-    np.testing.assert_array_equal(labels, panel.outcome.result.labels)
+    np.testing.assert_array_equal(labels, panel.session.outcome.result.labels)
 
 
 def test_results_are_saved_and_not_overwritten_unasked(opened, model, user, tmp_path):
@@ -168,10 +168,11 @@ def test_results_are_saved_and_not_overwritten_unasked(opened, model, user, tmp_
     user.picks(tmp_path)
     user.press(panel, panel.files.save_results)
     saved = tifffile.imread(tmp_path / "well A_1_labels.tif")
-    np.testing.assert_array_equal(saved, panel.outcome.result.labels)
+    np.testing.assert_array_equal(saved, panel.session.outcome.result.labels)
     assert "Replace earlier files" in user.press(panel, panel.files.save_results)
-    user.click(panel.files.overwrite)
+    user.click(panel.overwrite)
     assert user.press(panel, panel.files.save_results).startswith("Wrote")
+    assert panel.session.outcome.result.verdict in panel.bar.status.toPlainText()
 
 
 @pytest.mark.parametrize(
@@ -189,11 +190,11 @@ def test_a_folder_is_run_with_the_present_settings_and_a_bad_file_named(
     user.press(panel)
     user.tab(panel, "Files")
     assert user.press(panel, panel.files.run).startswith("Choose the folder")
-    user.type(panel.files.inputs.edit, inputs)
-    user.type(panel.files.output.edit, output)
+    user.type(panel.files.inputs.line_edit, inputs)
+    user.type(panel.files.output.line_edit, output)
     assert f"\nbroken{path.suffix}: " in user.press(panel, panel.files.run)
     table = pd.read_csv(output / "b_table.csv")
-    np.testing.assert_allclose(table["area"], panel.outcome.result.table["area"])
+    np.testing.assert_allclose(table["area"], panel.session.outcome.result.table["area"])
 
 
 @pytest.mark.parametrize("layer", ["split out", "with the other ticked", "of no file"])
@@ -209,21 +210,21 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
     model.add_image(NUCLEI // 2 if layer == "of no file" else NUCLEI, name="b layer 1")
     panel = opened(SegmentImage)
     if "ticked" in layer:
-        panel.picker.choose(panel.picker.choices() | {"channels": [other]})
+        panel.picker.channels.value = [other]
     user.press(panel)
     user.tab(panel, "Files")
-    panel.files.inputs.edit.setText(str(inputs))
-    panel.files.output.edit.setText(str(output))
+    panel.files.inputs.line_edit.value = str(inputs)
+    panel.files.output.line_edit.value = str(output)
     said = user.press(panel, panel.files.run)
     if layer == "of no file":
         assert "choose its Channel" in said and not output.exists()
     else:
         assert said.startswith("2 files: 2 done.") and said.endswith(f"are in {output}.")
         labels = tifffile.imread(output / "b_labels.tif")
-        np.testing.assert_array_equal(labels, panel.outcome.result.labels)
+        np.testing.assert_array_equal(labels, panel.session.outcome.result.labels)
         table = pd.read_csv(output / "b_table.csv")
         assert set(table["length_unit"]) == {"um"}
-        np.testing.assert_allclose(table["area"], panel.outcome.result.table["area"] / 4)
+        np.testing.assert_allclose(table["area"], panel.session.outcome.result.table["area"] / 4)
 
 
 def test_settings_from_a_split_channel_never_segment_all_channels(opened, model, user, tmp_path):
@@ -231,7 +232,7 @@ def test_settings_from_a_split_channel_never_segment_all_channels(opened, model,
     model.add_image(NUCLEI, name="DAPI")
     panel = opened(SegmentImage)
     user.press(panel)
-    tuned = panel.outcome.result
+    tuned = panel.session.outcome.result
     user.tab(panel, "Files")
     user.picks(tmp_path / "tuned.json")
     user.press(panel, panel.files.save)
@@ -251,10 +252,10 @@ def test_settings_from_a_split_channel_never_segment_all_channels(opened, model,
 def test_the_preview_of_a_split_channel_outlasts_its_renaming(opened, model, user):
     model.add_image(np.stack([NUCLEI.T, NUCLEI]), channel_axis=0)
     panel = opened(SegmentImage)
-    user.click(panel.preview)
+    user.click(panel.preview.switch)
     user.wait(panel)
     panel.picker.layer.name = "DAPI"
-    panel.setup.options.set_values({"sensitivity": 0.6})
+    panel.options.set_values({"sensitivity": 0.6})
     assert user.wait(panel).startswith("Preview.")
 
 
@@ -270,15 +271,15 @@ def test_a_cloud_shows_all_its_depths_in_the_flat_view(opened, model, user, tmp_
 
 def test_a_missing_time_window_is_asked_for_by_its_label(opened, user):
     panel = opened(ClusterPoints, "tracks")
-    panel.setup.options.set_values({"time": "window"})
+    panel.options.set_values({"time": "window"})
     assert user.press(panel).startswith("Type a Time window")
 
 
 def test_hide_noise_acts_on_the_preview(opened, model, user):
     panel = opened(ClusterPoints, "localisations")
-    panel.setup.set_parameters({"eps": 30, "min_samples": 20})
+    panel.methods.form.set_values({"eps": 30, "min_samples": 20})
     source = model.layers["localisations"]
-    user.click(panel.preview)
+    user.click(panel.preview.switch)
     user.wait(panel)
     preview = model.layers["localisations preview"]
     clustered = preview.face_color[:, -1] == 1
@@ -287,7 +288,7 @@ def test_hide_noise_acts_on_the_preview(opened, model, user):
     user.wait(panel)
     np.testing.assert_array_equal(preview.face_color[:, -1] > 0, clustered)
     assert not source.visible
-    user.click(panel.preview)
+    user.click(panel.preview.switch)
     assert source.visible
 
 
@@ -302,20 +303,20 @@ def test_a_folder_is_run_by_the_names_of_channels_whatever_their_order(
         pixels, path = image.data[order, :200, :200], tmp_path / f"{name}.ome.tif"
         tifffile.imwrite(path, pixels, photometric="minisblack", metadata=names)
     panel = opened(SegmentImage, "markers")
-    fields = panel.setup.options.fields
+    fields = panel.options.fields
     fields["spots"].value = image.channel_names.index("gH2AX")
     with layer_source(path=str(path)):
         model.add_image(pixels, rgb=False)
-    assert [fields[name].currentText() for name in ("channel", "spots")] == ["DAPI", "gH2AX"]
+    assert [fields[name].current_choice for name in ("channel", "spots")] == ["DAPI", "gH2AX"]
     model.dims.set_point(0, 1)
     user.press(panel)
     assert model.dims.point[0] == fields["spots"].value
 
     user.tab(panel, "Files")
-    user.type(panel.files.output.edit, tmp_path / "out")
+    user.type(panel.files.output.line_edit, tmp_path / "out")
     user.press(panel, panel.files.run)
     counts = pd.read_csv(tmp_path / "out" / "summary.csv")["spot_count"].tolist()
-    assert counts == [panel.outcome.result.totals["spot_count"]] * 2 != [0, 0]
+    assert counts == [panel.session.outcome.result.totals["spot_count"]] * 2 != [0, 0]
     urls = []
     monkeypatch.setattr("qtpy.QtGui.QDesktopServices.openUrl", urls.append)
     user.click(panel.files.report)

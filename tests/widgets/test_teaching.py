@@ -28,16 +28,16 @@ def panel(opened, model, user):
 
 def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user):
     examples = Examples.of(model, model.layers["well"])
-    first = panel.outcome.result.labels
+    first = panel.session.outcome.result.labels
     assert np.array_equal(examples.labels.data > 0, (first > 0) & examples.mask())
     editing.delete(examples.labels, tuple(np.argwhere(examples.labels.data)[:1].T))
     corrected = examples.labels.data.copy()
-    panel.setup.options.set_values({"ring": 3, "gate": "large: area > 100"})
+    panel.options.set_values({"ring": 3, "gate": "large: area > 100"})
 
     assert "Taught on" in user.press(panel, panel.teaching.teach)
-    assert panel.outcome.result.settings.resolved["find"] == "taught"
-    assert {"ring_ratio", "large"} <= set(panel.outcome.result.table)
-    assert "Taught on" in panel.teaching.verdict.text()
+    assert panel.session.outcome.result.settings.resolved["find"] == "taught"
+    assert {"ring_ratio", "large"} <= set(panel.session.outcome.result.table)
+    assert "Taught on" in panel.teaching.verdict.value
     examples.boxes.add_rectangles(BOX + np.array([20, 0]))
     assert np.array_equal(examples.labels.data[:131], corrected[:131])
     assert examples.labels.data[131:].any()
@@ -45,7 +45,7 @@ def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user
 
 def test_a_lesson_follows_a_typed_pixel_size_and_outlasts_an_image_without(panel, model, user):
     user.press(panel, panel.teaching.teach)
-    in_pixels = panel.outcome.result.settings.resolved
+    in_pixels = panel.session.outcome.result.settings.resolved
     user.tab(panel, "Set up")
     user.type(panel.picker.pixel_size.across, 0.5)
     user.press(panel)
@@ -53,15 +53,17 @@ def test_a_lesson_follows_a_typed_pixel_size_and_outlasts_an_image_without(panel
     assert "cannot be used on data in pixels" in user.press(panel)
     user.type(panel.picker.pixel_size.across, 0.5)
     user.press(panel)
-    used = panel.outcome.result.settings.resolved
-    assert panel.outcome.layer.name == "next" and panel.outcome.result.n_clusters > 0
+    used = panel.session.outcome.result.settings.resolved
+    assert (
+        panel.session.outcome.layer.name == "next" and panel.session.outcome.result.n_clusters > 0
+    )
     assert (used["lesson"], used["diameter"]) == (in_pixels["lesson"], in_pixels["diameter"] / 2)
 
 
 def test_examples_are_saved_and_taken_up_again(panel, model, user, tmp_path):
     before = Examples.of(model, model.layers["well"])
     user.picks(tmp_path / "examples.tif")
-    user.click(panel.teaching.save)
+    user.press(panel, panel.teaching.save)
     for layer in before:
         model.layers.remove(layer)
     user.click(panel.teaching.load)
@@ -73,7 +75,7 @@ def test_examples_are_saved_and_taken_up_again(panel, model, user, tmp_path):
 def test_saved_examples_teach_within_their_boxes_alone(panel, model, user, tmp_path):
     examples = Examples.of(model, model.layers["well"])
     user.picks(tmp_path / "examples.tif")
-    user.click(panel.teaching.save)
+    user.press(panel, panel.teaching.save)
     in_boxes = nd.teach(IMAGE, examples.labels.data, examples.mask())
     assert nd.teach(IMAGE, tmp_path / "examples.tif") == in_boxes
 
@@ -98,7 +100,7 @@ def test_each_correction_is_one_step_of_undo(model):
         (editing.merge, [(20, 15), (20, 35)], 2),
         (editing.split, [(2, 66), (20, 70), (38, 75)], 4),
     ]:
-        tool(layer, editing.stroke_through(np.array(points), truth.shape))
+        tool(layer, editing.trace_stroke(np.array(points), truth.shape))
         assert len(np.unique(layer.data)) - 1 == count
         assert tool is editing.delete or np.array_equal(layer.data > 0, truth > 0)
         layer.undo()

@@ -1,13 +1,18 @@
-"""The role that each axis of a layer is taken to have."""
+"""What the axes of a layer mean: the role of each, and the size of a pixel along it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
-from napari.layers import Image, Layer, Tracks
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Tracks
 
-from napari_density.layers.reader import file_header
+from napari_density.layers.place import Place
+from napari_density.layers.reader import find_header
 from napari_density.model.errors import InputError
 from napari_density.model.picture import MOST_LIKELY_CHANNELS, SPACE
+from napari_density.model.units import canonical_unit, is_length
 from napari_density.points.files.columns import guess_roles, parse_heading
 
 AXIS_ROLES = {"T": "Time", "C": "Channel", "Z": "Z", "Y": "Y", "X": "X"}
@@ -20,6 +25,7 @@ _NAMES = {
     "X": ("x", "col", "column", "columns"),
 }
 _ROLE_OF_NAME = {name: role for role, names in _NAMES.items() for name in names}
+_SIZED_HERE: WeakSet[Layer] = WeakSet()
 
 
 class Axes(NamedTuple):
@@ -34,14 +40,14 @@ class Axes(NamedTuple):
         return (f"The layer does not name its axes; they were taken as {roles}.",) * self.guessed
 
 
-def layer_axes(layer: Layer, given: str | None = None) -> Axes:
+def read_axes(layer: Layer, given: str | None = None) -> Axes:
     """The roles as `given`, else as the layer or its file names them, else the likeliest."""
     if given is not None:
-        return Axes(_checked(given.upper().removesuffix("S"), layer), guessed=False)
-    named = _named(layer)
+        return Axes(_check(given.upper().removesuffix("S"), layer), guessed=False)
+    named = _read_roles(layer)
     if isinstance(layer, Image):
         lengths = layer.data.shape[: layer.ndim]
-        if (header := file_header(layer)) and not any(named):
+        if (header := find_header(layer)) and not any(named):
             named = list(header.axes[: layer.ndim].replace("S", "C"))
     else:
         lengths = (MOST_LIKELY_CHANNELS + 1,) * layer.ndim
@@ -69,15 +75,15 @@ def layer_axes(layer: Layer, given: str | None = None) -> Axes:
         spare.remove("C")
     for axis, role in zip(reversed(waiting), reversed(spare), strict=False):
         named[axis] = role
-    return Axes(_checked("".join(named), layer), guessed=bool(further))
+    return Axes(_check("".join(named), layer), guessed=bool(further))
 
 
-def spatial_axes(letters: str) -> list[int]:
+def find_space(letters: str) -> list[int]:
     """The indices of the axes Z, Y and X, in that order."""
     return [letters.index(role) for role in SPACE if role in letters]
 
 
-def _named(layer: Layer) -> list[str]:
+def _read_roles(layer: Layer) -> list[str]:
     return [
         "T" if unit.is_compatible_with("s") else _ROLE_OF_NAME.get(parse_heading(label).stem, "")
         for label, unit in zip(layer.axis_labels, layer.units, strict=True)
@@ -95,7 +101,7 @@ def _counts_frames(layer: Layer, axis: int) -> bool:
     return not layer.units[axis].is_compatible_with("m") and not np.any(values % 1)
 
 
-def _checked(letters: str, layer: Layer) -> str:
+def _check(letters: str, layer: Layer) -> str:
     if layer.ndim > MOST_AXES:
         raise InputError(
             f"{layer.name} has {layer.ndim} axes, and there are roles for only five: time, "
@@ -108,3 +114,58 @@ def _checked(letters: str, layer: Layer) -> str:
             f"any of T, C and Z. {letters!r} does not."
         )
     return letters
+
+
+def set_pixel_size(
+    viewer: ViewerModel, layer: Image, axes: str, sizes: Mapping[str, float], unit: str
+) -> None:
+    """Scale the layer along Z, Y and X. What lies on its pixels is scaled with it."""
+    for each in [*(other for other in viewer.layers if _lies_on(other, layer)), layer]:
+        scale, start, units = each.scale.copy(), each.translate.copy(), list(each.units)
+        for place, axis in zip(range(-1, -each.ndim - 1, -1), reversed(axes), strict=False):
+            if axis in sizes:
+                factor = sizes[axis] / abs(layer.scale[place])
+                scale[place], start[place], units[place] = (
+                    scale[place] * factor,
+                    start[place] * factor,
+                    unit,
+                )
+        each.units, each.scale, each.translate = units, scale, start
+    _SIZED_HERE.add(layer)
+    viewer.reset_view()
+
+
+def show_to_scale(viewer: ViewerModel, layer: Image, axes: str) -> None:
+    """Give a stack its file's voxel size, once. Labels opened for a layer sized here follow it."""
+    header = find_header(layer)
+    if header and layer not in _SIZED_HERE and header.axes.removesuffix("S") == axes:
+        is_stack = header.shape_zyx[0] > 1 and not np.isnan(header.spacing_zyx[0])
+        if is_stack and header.unit and is_length(header.unit) and is_in_pixels(layer):
+            sizes = dict(zip(SPACE, header.spacing_zyx, strict=True))
+            set_pixel_size(viewer, layer, axes, sizes, header.unit)
+    for other in viewer.layers if layer in _SIZED_HERE else ():
+        fits = isinstance(other, Labels) and other.ndim <= layer.ndim and _same_shape(other, layer)
+        if fits and is_in_pixels(other):
+            other.units, other.scale = layer.units[-other.ndim :], layer.scale[-other.ndim :]
+
+
+def is_in_pixels(layer: Layer) -> bool:
+    """Whether nothing has given the layer a pixel size."""
+    steps = np.linalg.norm(Place.of(layer).to_world()[:-1, :-1], axis=0)
+    return not any(map(canonical_unit, layer.units)) and np.allclose(steps, 1)
+
+
+def _lies_on(other: Layer, layer: Image) -> bool:
+    shared = slice(-min(other.ndim, layer.ndim), None)
+    alike = np.allclose(other.scale[shared], layer.scale[shared])
+    if other is layer or not alike or other.units[shared] != layer.units[shared]:
+        return False
+    if isinstance(other, Image) and other.source.path != layer.source.path:
+        header = find_header(other)
+        if header and header.unit:  # it has a pixel size of its own
+            return False
+    return not isinstance(other, Image | Labels) or _same_shape(other, layer)
+
+
+def _same_shape(other: Image | Labels, layer: Image) -> bool:
+    return tuple(other.level_shapes[0][-2:]) == tuple(layer.level_shapes[0][-2:])

@@ -10,8 +10,8 @@ from scipy import ndimage
 from skimage.draw import line_nd
 
 from napari_density.images.files import read_pixels
-from napari_density.images.files.labels import box_window, boxes_mask, read_boxes, write_examples
-from napari_density.layers.appearance import labels_layer
+from napari_density.images.files.labels import box_window, boxes_mask, read_boxes
+from napari_density.layers.appearance import make_labels
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
@@ -47,7 +47,7 @@ class Examples(NamedTuple):
         data, place = source.placed(np.zeros(shape, np.int32))
         labels, boxes = (source.name + suffix for suffix in _SUFFIXES)
         if labels not in viewer.layers:
-            keywords = labels_layer(data, labels, place)[1] | {"metadata": {}, "opacity": 0.4}
+            keywords = make_labels(data, labels, place)[1] | {"metadata": {}, "opacity": 0.4}
             viewer.add_layer(Labels(data, **keywords))
         if boxes not in viewer.layers:
             look = {"edge_color": _BOX_COLOUR, "face_color": "transparent", "edge_width": 2}
@@ -70,7 +70,7 @@ class Examples(NamedTuple):
         where = tuple(
             index + cut.start for index, cut in zip(np.nonzero(is_new), window, strict=True)
         )
-        ids = np.unique(found[is_new], return_inverse=True)[1] + _unused_label(self.labels)
+        ids = np.unique(found[is_new], return_inverse=True)[1] + _pick_label(self.labels)
         self.labels.data_setitem(where, ids.astype(present.dtype))
 
     def arrays(self, source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
@@ -81,9 +81,6 @@ class Examples(NamedTuple):
             return labels.take(0, axis), mask.max(axis)
         return labels, mask
 
-    def save(self, path: FilePath) -> None:
-        write_examples(self.labels.data, self.boxes.data, path)
-
     def load(self, path: FilePath) -> None:
         """Add saved examples, or any label image of the right shape, outside the present boxes."""
         saved, data = np.asarray(read_pixels(path)), self.labels.data
@@ -93,13 +90,13 @@ class Examples(NamedTuple):
                 f"{data.shape}. Choose the image that these examples were outlined on."
             )
         is_new = (saved > 0) & (data == 0) & ~self.mask()
-        ids = saved[is_new] + (_unused_label(self.labels) - 1)
+        ids = saved[is_new] + (_pick_label(self.labels) - 1)
         self.labels.data_setitem(np.nonzero(is_new), ids.astype(data.dtype))
         if boxes := read_boxes(path):
             self.boxes.add_rectangles(boxes)
 
 
-def stroke_through(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
+def trace_stroke(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
     """From the places that the mouse reported, in the layer's coordinates."""
     places = np.rint(points).clip(0, np.subtract(shape, 1))
     lines = [
@@ -113,22 +110,22 @@ def stroke_through(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
 
 def delete(layer: Labels, stroke: Stroke) -> None:
     """Remove every object that the stroke touches."""
-    layer.data_setitem(np.nonzero(np.isin(layer.data, _touched(layer, stroke))), 0)
+    layer.data_setitem(np.nonzero(np.isin(layer.data, _find_ids(layer, stroke))), 0)
 
 
 def merge(layer: Labels, stroke: Stroke) -> None:
     """Make one object of all that the stroke touches."""
-    if len(touched := _touched(layer, stroke)) > 1:
+    if len(touched := _find_ids(layer, stroke)) > 1:
         layer.data_setitem(np.nonzero(np.isin(layer.data, touched[1:])), touched[0])
 
 
 def split(layer: Labels, stroke: Stroke) -> None:
     """Cut each object that the stroke crosses, through all the planes that it lies in."""
-    data, label = layer.data, _unused_label(layer)
+    data, label = layer.data, _pick_label(layer)
     cut = np.zeros(data.shape[-2:], bool)
     cut[stroke[-2:]] = True
     changed = data.copy()
-    for own in _touched(layer, stroke):
+    for own in _find_ids(layer, stroke):
         (box,) = ndimage.find_objects((data == own).view(np.uint8))
         inside = data[box] == own
         pieces, count = ndimage.label(inside & ~cut[box[-2:]])
@@ -145,8 +142,8 @@ def split(layer: Labels, stroke: Stroke) -> None:
 
 def start_stroke(layer: Labels, point: np.ndarray) -> None:
     """Give the brush the label of the object under it, or on the background a new one."""
-    under = _touched(layer, stroke_through([point], layer.data.shape))
-    layer.selected_label = int(under[0]) if len(under) else _unused_label(layer)
+    under = _find_ids(layer, trace_stroke([point], layer.data.shape))
+    layer.selected_label = int(under[0]) if len(under) else _pick_label(layer)
 
 
 TOOLS: dict[str, Callable[[Labels, Stroke], None]] = {
@@ -156,9 +153,9 @@ TOOLS: dict[str, Callable[[Labels, Stroke], None]] = {
 }
 
 
-def _touched(layer: Labels, stroke: Stroke) -> np.ndarray:
+def _find_ids(layer: Labels, stroke: Stroke) -> np.ndarray:
     return np.setdiff1d(layer.data[stroke], [0])
 
 
-def _unused_label(layer: Labels) -> int:
+def _pick_label(layer: Labels) -> int:
     return int(layer.data.max()) + 1

@@ -13,12 +13,11 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike
 
 from napari_density.images.segment import estimate_settings, segment
-from napari_density.layers.appearance import LayerData, labels_layer
-from napari_density.layers.axes import layer_axes, spatial_axes
-from napari_density.layers.place import Place, transformed
-from napari_density.layers.reader import SERIES, file_header
-from napari_density.layers.regions import Marked
-from napari_density.layers.source import Source
+from napari_density.layers.appearance import MADE_HERE, LayerData, make_labels
+from napari_density.layers.axes import find_space, read_axes
+from napari_density.layers.place import Place, transform
+from napari_density.layers.reader import SERIES, find_header, find_value_table
+from napari_density.layers.source import Marked, Source
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE, Picture, as_picture
@@ -39,7 +38,8 @@ class ImageSource(Source):
     image: Picture
     shape: tuple[int, ...]
     """The lengths of the layer's axes at this level."""
-    stacked_in_memory: bool
+    fits_in_memory: bool
+    """Whether the pixels are in memory, and lazy only so that making a source stays quick."""
     sized_by_file: bool
 
     @classmethod
@@ -52,20 +52,24 @@ class ImageSource(Source):
         channels: Sequence[Image] = (),
         region: Layer | None = None,
     ) -> Self:
-        roles, data = layer_axes(layer, axes), _level(layer, level)
+        roles, data = read_axes(layer, axes), _read_values(layer, level)
         shape, letters = tuple(data.shape[: layer.ndim]), roles.letters + "S" * layer.rgb
         factors = np.asarray(layer.downsample_factors[level], float)
         place = Place.of(layer).grid((factors - 1) / 2, factors)
         spatial = [axis for axis, role in enumerate(roles.letters) if role in SPACE]
-        header = file_header(layer)
-        sized, from_file = calibration_of(layer, letters)
+        header = find_header(layer)
+        sized, from_file = read_sizes(layer, letters)
         spacing, unit = np.array(sized.spacing) * factors[spatial], sized.unit
         names = header.channel_names if header else (layer.name,)
         own_sizes = from_file or (unit is None and np.all(spacing == 1))
         conflicting = header and header.unit and not unit
         whole = header and layer.source.path and not (level or channels or conflicting)
-        parts = [data, *(_channel(other, layer, level, letters) for other in channels)]
+        is_renamed = header.axes != letters if header else axes and layer.source.path
+        reading: dict[str, Any] = {"axes": letters} if is_renamed else {}
+        if not own_sizes:
+            reading |= {"spacing": tuple(spacing.tolist()), "unit": unit}
         if channels:
+            parts = [data, *(_read_channel(other, layer, level, letters) for other in channels)]
             data = da.stack([_lazy(part) for part in parts])
             letters, names = "C" + letters, tuple(each.name for each in (layer, *channels))
         image = replace(sized, data=data, axes=letters, spacing=tuple(spacing), channel_names=names)
@@ -77,23 +81,24 @@ class ImageSource(Source):
             unit=unit,
             pixel_length=spacing[-1],
             path=Path(layer.source.path) if whole and SERIES not in layer.metadata else None,
-            reading=({"axes": letters} if header and header.axes != letters else {})
-            | ({} if own_sizes else {"spacing": tuple(spacing.tolist()), "unit": unit}),
+            reading=reading,
             image=as_picture(image),
             shape=shape,
-            stacked_in_memory=bool(channels) and all(type(p) is np.ndarray for p in parts),
+            fits_in_memory=all(
+                type(_get_level(e, level)) is np.ndarray for e in (layer, *channels)
+            ),
             sized_by_file=from_file,
         )
 
     def arguments(self) -> tuple[Picture, dict[str, Any]]:
         image = self.image
-        if self.stacked_in_memory:
+        if self.fits_in_memory:
             image = replace(image, data=np.asarray(image.data))
         if self.region is None:
             return image, {}
         if (mask := self.labels_of(self.region)) is None:
             lazy = prod(image.shape_zyx) > _LARGEST_EAGER_MASK
-            mask = self.region.mask(self.place, spatial_axes(self.axes.letters), self.shape, lazy)
+            mask = self.region.mask(self.place, find_space(self.axes.letters), self.shape, lazy)
         return image, {"mask": mask}
 
     def labels_of(self, marked: Marked) -> Any:
@@ -114,7 +119,7 @@ class ImageSource(Source):
             levels = [self.placed(level) for level in result.pyramid or [result.labels]]
             data, place = [level for level, _ in levels], levels[0][1]
             data = data if len(data) > 1 else data[0]
-        return [labels_layer(data, name, place, result)]
+        return [make_labels(data, name, place, result)]
 
     def placed(self, array: Any, offset: ArrayLike = 0) -> tuple[Any, Place]:
         """An array with the axes of our labels, starting at `offset`, made to sit on the layer."""
@@ -164,19 +169,19 @@ class ImageSource(Source):
         return ", ".join(parts)
 
 
-def calibration_of(layer: Image, letters: str) -> tuple[Picture, bool]:
+def read_sizes(layer: Image, letters: str) -> tuple[Picture, bool]:
     """The finest level with its pixel size, origin and time step, and whether its file gave them.
 
     The layer's own win, since the user may have corrected them. A z step may be NaN.
     """
-    place, header = Place.of(layer), file_header(layer)
+    place, header = Place.of(layer), find_header(layer)
     spatial = [axis for axis, role in enumerate(letters) if role in SPACE]
     spacing, unit = place.sizes(spatial)
-    start = transformed(place.to_world((layer.units[spatial[-1]],) * layer.ndim), [0] * layer.ndim)
+    start = transform(place.to_world((layer.units[spatial[-1]],) * layer.ndim), [0] * layer.ndim)
     time = letters.find("T")
     seconds = seconds_in(layer.units[time]) if time >= 0 else None
     origin = tuple(start[spatial].tolist()) if start[spatial].any() else None
-    own = Picture(_level(layer, 0), letters, tuple(spacing), unit, (), origin)
+    own = Picture(_get_level(layer, 0), letters, tuple(spacing), unit, (), origin)
     own = replace(own, time_step=seconds and seconds * float(layer.scale[time]))
     if header is None:
         return own, False
@@ -193,7 +198,7 @@ def calibration_of(layer: Image, letters: str) -> tuple[Picture, bool]:
     return own, False
 
 
-def level_names(layer: Image) -> list[str]:
+def name_levels(layer: Image) -> list[str]:
     """A name for each level of a multiscale layer, the finest first."""
     return [
         f"{level}: {' × '.join(map(str, shape[-2:]))}" + " (finest)" * (level == 0)
@@ -210,7 +215,19 @@ def can_be_channel(other: Layer, layer: Image) -> bool:
     )
 
 
-def _level(layer: Image, level: int) -> Any:
+def find_split_channels(layers: Sequence[Layer], layer: Layer | None) -> list[Image]:
+    """The grey layers on the same pixels that are of the same file, or like `layer` of none."""
+    if not isinstance(layer, Image):
+        return []
+    return [
+        other
+        for other in layers
+        if can_be_channel(other, layer) and MADE_HERE not in other.metadata
+        if other.source.path == layer.source.path
+    ]
+
+
+def _get_level(layer: Image, level: int) -> Any:
     count = len(layer.level_shapes)
     if not 0 <= level < count:
         raise InputError(f"{layer.name} has the levels 0 to {count - 1}, not {level}.")
@@ -218,13 +235,19 @@ def _level(layer: Image, level: int) -> Any:
     return data.data if hasattr(data, "dims") else data  # xarray indexes by rules of its own
 
 
-def _channel(other: Image, layer: Image, level: int, letters: str) -> Any:
+def _read_channel(other: Image, layer: Image, level: int, letters: str) -> Any:
     if "C" in letters or not can_be_channel(other, layer):
         raise InputError(
             f"{other.name} cannot be a channel of {layer.name}. Both must be grey images of one "
             "shape and place, with no channel axis of their own."
         )
-    return _level(other, level)
+    return _read_values(other, level)
+
+
+def _read_values(layer: Image, level: int) -> Any:
+    """The pixels as `read_image` gives them, which napari's reader may not."""
+    data, values = _get_level(layer, level), find_value_table(layer)
+    return data if values is None else _lazy(data).map_blocks(values.take, dtype=values.dtype)
 
 
 def _lazy(data: Any) -> da.Array:

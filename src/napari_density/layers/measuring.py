@@ -1,28 +1,40 @@
-"""Measuring a Labels layer on an Image layer, and the layers that show what was measured."""
+"""Measurements in the viewer: the layers that are measured, and the features that they gain."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import ref
 
 import numpy as np
+import pandas as pd
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
+from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_density.images.inputs import channel_number
-from napari_density.layers.appearance import MADE_HERE, LayerData, label_features, labels_layer
-from napari_density.layers.colouring import colouring_of
+from napari_density.io.figures import CLUSTER_COLOURS, GREY
+from napari_density.layers.appearance import (
+    MADE_HERE,
+    LayerData,
+    get_colouring,
+    make_features,
+    make_labels,
+)
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.output_layers import OutputLayers, output_layers
-from napari_density.layers.place import Place, transformed
-from napari_density.layers.regions import Marked
+from napari_density.layers.output_layers import OutputLayers, get_outputs, recolour
+from napari_density.layers.place import Place, transform
+from napari_density.layers.source import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import SPACE
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6
+_CLASS_COLUMN = "napari_density_class_column"
+"""The key in a layer's metadata that names the column which we added."""
+_IDENTITIES = {"index", "label", "frame", "spot"}
 
 
-def labels_on(source: ImageSource, layer: Layer) -> Any:
+def read_labels(source: ImageSource, layer: Layer) -> Any:
     """A copy of a Labels layer's data, with the axes of the source's labels.
 
     A layer that was opened without a scale or position is taken to lie on the image's pixels.
@@ -39,15 +51,15 @@ def labels_on(source: ImageSource, layer: Layer) -> Any:
     return labels.copy() if isinstance(labels, np.ndarray) else labels
 
 
-def spots_among(source: ImageSource, layer: Layer) -> Any:
+def read_spots(source: ImageSource, layer: Layer) -> Any:
     """A Points or Labels layer as the `spots` of `measure`."""
     if not isinstance(layer, Points):
-        return labels_on(source, layer)
+        return read_labels(source, layer)
     _, place = source.placed(np.broadcast_to(0, source.image.label_shape))
     if layer.ndim < place.ndim:
         raise InputError(f"{layer.name} has fewer axes than {source.name}, so it cannot lie on it.")
-    world = transformed(Place.of(layer).to_world(place.units), layer.data)[:, -place.ndim :]
-    pixels = transformed(np.linalg.inv(place.to_world()), world)
+    world = transform(Place.of(layer).to_world(place.units), layer.data)[:, -place.ndim :]
+    pixels = transform(np.linalg.inv(place.to_world()), world)
     return pixels[:, [role != "C" for role in source.axes.letters[-place.ndim :]]]
 
 
@@ -55,7 +67,7 @@ def describe_objects(layer: Labels, result: ImageResult) -> None:
     """Make the table the layer's features, unless it has features of the user's own."""
     ours = MADE_HERE in layer.metadata or _OUR_FEATURES in layer.metadata
     if ours or layer.features.empty:
-        layer.features = label_features(result.table)
+        layer.features = make_features(result.table)
         layer.metadata[_OUR_FEATURES] = True
     if MADE_HERE in layer.metadata and result.method:
         layer.metadata.update(table=result.table, settings=result.settings, summary=result.summary)
@@ -65,7 +77,7 @@ def show_parts(viewer: ViewerModel, owner: Layer, source: ImageSource, result: I
     """Show the counted spots and the cells' nuclei, in place of earlier ones not edited."""
     selected = viewer.layers.selection.active
     for what, made in (("nuclei", _nuclei(source, result)), ("spots", _spots(source, result))):
-        output = output_layers(owner, what)
+        output = get_outputs(owner, what)
         is_outdated = bool(made) or getattr(result, what) is None
         if is_outdated and not output.edited:
             output.remove(viewer)
@@ -80,7 +92,7 @@ def _nuclei(source: ImageSource, result: ImageResult) -> list[LayerData]:
         return []
     own = result.nuclei.copy() if isinstance(result.nuclei, np.ndarray) else result.nuclei
     data, place = source.placed(own)
-    return [labels_layer(data, f"{source.name} nuclei", place)]
+    return [make_labels(data, f"{source.name} nuclei", place)]
 
 
 def _spots(source: ImageSource, result: ImageResult) -> list[LayerData]:
@@ -115,4 +127,51 @@ class BorrowedLabels(OutputLayers):
 
     def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
         for layer in self.layers(viewer):
-            colouring_of(layer).hide(layer, hidden.astype(np.int64), self._ids)
+            get_colouring(layer).hide(layer, hidden.astype(np.int64), self._ids)
+
+
+def read_objects(layer: Layer) -> pd.DataFrame:
+    """A row for each object, under its position in the features. The background's is left out."""
+    features = layer.features.reset_index(drop=True).rename(columns=str)
+    features = features.drop(columns=layer.metadata.get(_CLASS_COLUMN, []), errors="ignore")
+    return features[_ids(features) != 0] if isinstance(layer, Labels) else features
+
+
+def list_measures(layer: Layer) -> list[str]:
+    """The columns that can be clustered by."""
+    return [name for name in read_objects(layer).select_dtypes("number") if name not in _IDENTITIES]
+
+
+def add_classes(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> str:
+    """Add the classes as a feature, and give its name. No column of the user's is replaced."""
+    name = "class"
+    while name in objects:
+        name = f"new {name}"
+    column = np.zeros(len(layer.features), int)
+    column[objects.index] = classes
+    layer.features = layer.features.assign(**{name: column})
+    layer.metadata[_CLASS_COLUMN] = name
+    return name
+
+
+def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> Callable[[], None]:
+    """Show each object in its class's colour in the plot. Returns the call that undoes this."""
+    shades = np.where(classes > 0, (classes - 1) % len(CLUSTER_COLOURS) + 1, 0)
+    colours = transform_color([GREY, *CLUSTER_COLOURS])[shades]
+    if isinstance(layer, Labels):
+        colouring = get_colouring(layer)
+        colouring.by_class(layer, dict(zip(_ids(objects).tolist(), colours, strict=True)))
+        return lambda: colouring.by_class(layer, None)
+    face, border = layer.face_color.copy(), layer.border_color.copy()
+    recolour(layer, colours)
+
+    def undo() -> None:
+        if len(layer.data) == len(face):
+            layer.face_color, layer.border_color = face, border
+
+    return undo
+
+
+def _ids(features: pd.DataFrame) -> np.ndarray:
+    """napari finds a label's row by the column `index`, and without one by its position."""
+    return np.asarray(features.get("index", features.index))

@@ -3,17 +3,18 @@
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
+import dask.array as da
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.events import EventEmitter
 
-from napari_density.layers.appearance import LayerData
-from napari_density.layers.hiding import Hider
-from napari_density.layers.updating import set_if_changed, update_layer
+from napari_density.layers.appearance import LayerData, colour_clusters
 
 _OUTLINE_PIXELS = 1
 _READ: WeakSet[Layer] = WeakSet()
+_LEFT_TO_THE_USER = ("opacity", "colormap", "blending")
+_POINT_COLOURS = ("face_color", "border_color")
 
 
 def protect(layer: Layer) -> None:
@@ -145,6 +146,103 @@ class OutputLayers:
 _OUTPUTS: WeakKeyDictionary[Layer, dict[str, OutputLayers]] = WeakKeyDictionary()
 
 
-def output_layers(source: Layer, purpose: str) -> OutputLayers:
+def get_outputs(source: Layer, purpose: str) -> OutputLayers:
     """The record of one kind of layer made from `source`. It outlives any widget."""
     return _OUTPUTS.setdefault(source, {}).setdefault(purpose, OutputLayers())
+
+
+class Hider:
+    """Remembers what one layer held before clusters were hidden in it."""
+
+    def __init__(self, made: LayerData) -> None:
+        data, keywords, _ = made
+        self._placed = keywords.get("shown", ())
+        """Of points, those that lie somewhere; the others are never shown."""
+        colours = keywords.get("face_color")
+        self._opacities = colours[:, -1].copy() if isinstance(colours, np.ndarray) else np.ones(0)
+        self._lazy = None if isinstance(data, np.ndarray) else data
+        self._hiding = False
+        self._covered: tuple[np.ndarray, np.ndarray] | None = None
+
+    def hide(self, layer: Layer, hidden: np.ndarray) -> None:
+        """Show all but the ids in `hidden`; 0 among them hides the noise among points."""
+        clusters = hidden[hidden > 0]
+        if isinstance(layer, Points):
+            self._hide_points(layer, hidden)
+        elif len(clusters) or self._hiding:
+            if self._lazy is None:
+                self._cover(layer, clusters)
+            else:
+                layer.data = _hide_lazily(self._lazy, clusters)
+        self._hiding = bool(len(clusters))
+
+    def _hide_points(self, points: Points, hidden: np.ndarray) -> None:
+        """napari 0.10 heeds `shown` only where it slices, so hidden points are made clear too."""
+        labels = points.features["label"].to_numpy()
+        shown = ~np.isin(labels, hidden)
+        if len(self._placed) == len(shown):  # the user may have added or deleted points
+            shown &= self._placed
+        if not np.array_equal(points.shown, shown):
+            colours = points.face_color.copy()
+            as_made = len(self._opacities) == len(shown)
+            colours[:, -1] = shown * (
+                self._opacities if as_made else colour_clusters(labels)[:, -1]
+            )
+            with points.events.set_data.blocker():  # the colours redraw them anyway
+                points.shown = shown
+            recolour(points, colours)
+
+    def _cover(self, layer: Labels, clusters: np.ndarray) -> None:
+        """Set pixels to 0 and remember them, so that what the user paints meanwhile stays."""
+        data = layer.data
+        if self._covered is not None:
+            (where, values), self._covered = self._covered, None
+            if where.shape == data.shape:
+                data[where] = np.where(data[where] == 0, values, data[where])
+        if len(clusters):
+            where = np.isin(data, clusters)
+            self._covered = where, data[where]
+            data[where] = 0
+        layer.refresh()
+
+
+def _hide_lazily(data: Any, hidden: np.ndarray) -> Any:
+    if isinstance(data, list):
+        return [_hide_lazily(level, hidden) for level in data]
+    if not len(hidden):
+        return data
+    return da.map_blocks(lambda block: np.where(np.isin(block, hidden), 0, block), data)
+
+
+def update_layer(layer: Layer, data: Any, keywords: dict[str, Any]) -> None:
+    if isinstance(layer, Points):
+        set_if_changed(layer, "data", data)
+    else:
+        layer.data = data
+    for name, value in keywords.items():
+        if name not in (*_LEFT_TO_THE_USER, *_POINT_COLOURS):
+            set_if_changed(layer, name, value)
+    if isinstance(layer, Points) and len(data):
+        recolour(layer, keywords["face_color"])
+    set_if_changed(layer, "visible", True)
+
+
+def set_if_changed(layer: Layer, name: str, value: Any) -> None:
+    """Set an attribute if it differs: for each, napari slices and draws every point again."""
+    old = getattr(layer, name)
+    old = getattr(old, "affine_matrix", old)
+    if isinstance(value, np.ndarray | tuple):
+        same = np.array_equal(old, value)
+    else:
+        same = isinstance(value, int | float) and bool(np.all(old == value))
+    if not same:
+        setattr(layer, name, value)
+
+
+def recolour(points: Points, colours: np.ndarray) -> None:
+    """Through its two setters, napari would send every point to the canvas four times."""
+    if points.face_color_mode == points.border_color_mode == "direct":
+        points.face_color[:] = points.border_color[:] = colours
+        points.events.face_color()
+    else:
+        points.face_color = points.border_color = colours

@@ -65,7 +65,7 @@ class Place:
         """The homogeneous matrix from data to a world in `units`, by default the layer's own."""
         factors = np.ones(self.ndim + 1)
         for axis in range(1, min(self.ndim, len(units or ())) + 1):
-            factors[-axis - 1] = _factor(self.units[-axis], (units or ())[-axis])
+            factors[-axis - 1] = _convert(self.units[-axis], (units or ())[-axis])
         return factors[:, None] * (self.affine.affine_matrix @ self.physical.affine_matrix)
 
     def sizes(self, axes: list[int]) -> tuple[np.ndarray, str | None]:
@@ -84,17 +84,17 @@ class Place:
         return np.array([round_digits(size, 12) for size in across]), canonical_unit(unit)
 
 
-def transformed(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+def transform(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     """Points, one a row, through a homogeneous matrix."""
     return np.asarray(points, float) @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
-def napari_unit(unit: str | None) -> str:
+def spell_unit(unit: str | None) -> str:
     """One of our units as napari takes it."""
     return unit if unit and is_length(unit) else "pixel"
 
 
-def _factor(source: Any, target: Any) -> float:
+def _convert(source: Any, target: Any) -> float:
     """napari converts between lengths, and takes any other pair of units to be the same."""
     source, target = canonical_unit(source), canonical_unit(target)
     return conversion(source, target) if is_length(source) and is_length(target) else 1.0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,17 @@ from napari_density.layers.appearance import (
     MADE_HERE,
     NOISE_COLOUR,
     LayerData,
-    carried,
-    cluster_colours,
-    labels_layer,
+    colour_clusters,
+    make_labels,
+    make_metadata,
 )
-from napari_density.layers.axes import layer_axes, spatial_axes
-from napari_density.layers.footprints import footprints
-from napari_density.layers.importing import IMPORTED, Imported, placed_rows, point_size
+from napari_density.layers.axes import find_space, read_axes
 from napari_density.layers.place import Place
-from napari_density.layers.regions import Marked
-from napari_density.layers.source import Source
+from napari_density.layers.reader import IMPORTED, Imported, find_placed, size_markers
+from napari_density.layers.source import Marked, Source
 from napari_density.model.point_result import PointResult
 from napari_density.model.point_table import PointTable
+from napari_density.model.progress import report
 from napari_density.model.results import format_count
 from napari_density.model.settings import Task
 from napari_density.model.units import is_length
@@ -39,6 +38,11 @@ _FINEST_FOOTPRINT = 1e-6  # of the field: napari's sliders overflow where steps 
 _FOOTPRINT_OPACITY = 0.35
 _RENDERED_SIDE = 2048
 _FADED = 0.3, 0.5  # the share of its hue and the opacity that a doubtful cluster keeps
+MOST_PIXELS = 2**24
+_LONGEST_SIDE = {2: 4096, 3: 512}  # what any graphics card takes as one texture, with room to spare
+_PIXELS_A_REACH = {2: 4, 3: 2}
+_MOST_FRAMES = 256
+_GROWTH = 1.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,9 +70,9 @@ class PointSource(Source):
     def of(
         cls, layer: Points | Tracks, *, axes: str | None = None, region: Layer | None = None
     ) -> Self:
-        roles, is_tracks = layer_axes(layer, axes), isinstance(layer, Tracks)
+        roles, is_tracks = read_axes(layer, axes), isinstance(layer, Tracks)
         data = np.array(layer.data[:, is_tracks:], float)
-        spatial = spatial_axes(roles.letters)
+        spatial = find_space(roles.letters)
         depth = pd.Series(data[:, spatial[0]])
         if len(spatial) > 2 and depth.min() == depth.max():
             spatial = spatial[1:]
@@ -82,15 +86,15 @@ class PointSource(Source):
             for role in ("frame", "track", "channel", "precision")
             if named.get(role) in features and _AXIS_OF_ROLE.get(role, "-") not in roles[0]
         }
-        marker_size = point_size(data[:, spatial]) if is_tracks else layer.size.copy()
+        marker_size = size_markers(data[:, spatial]) if is_tracks else layer.size.copy()
         if origin:
-            table, rows = origin.table, placed_rows(origin.table)
+            table, rows = origin.table, find_placed(origin.table)
             if table.unit != unit or not np.array_equal(
                 table.coordinates[rows], data[:, spatial] @ to_lengths.T
             ):
                 origin = None
             elif len(rows) < len(table):  # the rows that lie nowhere are still part of the result
-                data, features, marker_size = table.coordinates, table.features, point_size(data)
+                data, features, marker_size = table.coordinates, table.features, size_markers(data)
         return cls(
             name=layer.name,
             place=place,
@@ -170,12 +174,12 @@ class PointSource(Source):
         return self.table, {"region": self.region.region(self.place, self.spatial, self.to_lengths)}
 
     def layers(self, result: PointResult) -> list[LayerData]:
-        colours = cluster_colours(result.labels)
+        colours = colour_clusters(result.labels)
         doubtful = result.doubtful[result.labels]
-        colours[doubtful] = _faded(colours[doubtful])
+        colours[doubtful] = _fade(colours[doubtful])
         _ = self.rendering  # here, on the worker's thread
         data, keywords, kind = self.points_layer(f"{self.name} clusters", colours)
-        keywords |= {"features": result.labelled_points(), "metadata": carried(result)}
+        keywords |= {"features": result.labelled_points(), "metadata": make_metadata(result)}
         return [self._footprints(result), (data, keywords, kind)]
 
     @cached_property
@@ -225,15 +229,15 @@ class PointSource(Source):
         radii = np.full(len(self.spatial), result.radius or 1.0)
         if len(radii) > 2 and chosen["z_radius"] and chosen["xy_radius"]:
             radii[0] *= chosen["z_radius"] / chosen["xy_radius"]
-        placed = result.points.coordinates[placed_rows(result.points)]
+        placed = result.points.coordinates[find_placed(result.points)]
         if len(placed) and (field := np.ptp(placed, axis=0).max()):
             radii = np.clip(radii, field * _FINEST_FOOTPRINT, field)
         reach = np.zeros(len(letters))
         reach[self.spatial] = _FOOTPRINT_REACH * radii / self.sizes
-        found = footprints(self.data[:, first:], result.labels, reach[first:])
+        found = draw_footprints(self.data[:, first:], result.labels, reach[first:])
         place = self.place.last(len(letters) - first).grid(found.origin, found.step)
         name = f"{self.name} footprints"
-        return labels_layer(found.labels, name, place, result, _FOOTPRINT_OPACITY)
+        return make_labels(found.labels, name, place, result, _FOOTPRINT_OPACITY)
 
     def position(self, row: Mapping[str, Any]) -> np.ndarray:
         position = np.full(self.place.ndim, np.nan)
@@ -262,9 +266,62 @@ def _to_lengths(place: Place, spatial: list[int]) -> np.ndarray:
     return triangle * np.sign(triangle.diagonal())[:, None]
 
 
-def _faded(colours: np.ndarray) -> np.ndarray:
+def _fade(colours: np.ndarray) -> np.ndarray:
     """The colours of clusters that are not significant: close to the grey of noise."""
     hue, opacity = _FADED
     faded = hue * colours + (1 - hue) * np.array(NOISE_COLOUR)
     faded[:, -1] = opacity
     return faded
+
+
+class Footprints(NamedTuple):
+    """Pixel i of `labels` is centred on `origin + step * i` among the points."""
+
+    labels: np.ndarray
+    origin: np.ndarray
+    step: np.ndarray
+
+
+def draw_footprints(points: np.ndarray, labels: np.ndarray, reach: np.ndarray) -> Footprints:
+    """Give every pixel within `reach` of a clustered point the label of the nearest.
+
+    `reach` has a length for each column of `points`; it is 0 for one that counts frames.
+    """
+    clustered = (labels > 0) & np.isfinite(points).all(axis=1)
+    if not clustered.any():
+        placed = points[np.isfinite(points).all(axis=1)]
+        corner = placed[0] if len(placed) else np.zeros(len(reach))
+        return Footprints(np.zeros((1,) * len(reach), np.int32), corner, np.ones(len(reach)))
+    points, labels = points[clustered], labels[clustered]
+    low, span = points.min(axis=0), np.ptp(points, axis=0)
+    step, margin, shape = _grid(span, reach)
+    origin = low - margin * step
+    cells = np.rint((points - origin) / step).astype(np.int64)
+    cells, first = np.unique(np.ravel_multi_index(tuple(cells.T), shape), return_index=True)
+    labels = labels[first]
+
+    offsets = np.indices(2 * margin + 1).reshape(len(shape), -1).T - margin
+    distances = np.linalg.norm(offsets * step / np.where(reach > 0, reach, 1), axis=1)
+    image = np.zeros(shape, np.int32)
+    jumps = offsets @ (np.array(image.strides) // image.itemsize)
+    # The farthest offsets are painted first, so that the nearest point has the last word.
+    for index in np.argsort(-distances, kind="stable"):
+        if distances[index] <= 1:
+            report()
+            image.reshape(-1)[cells + jumps[index]] = labels
+    return Footprints(image, origin, step)
+
+
+def _grid(span: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """The finest pixels that keep the image within bounds, its margin in pixels, and its shape."""
+    spatial = reach > 0
+    ndim = max(2, int(spatial.sum()))
+    finest = np.where(spatial, reach / _PIXELS_A_REACH[ndim], np.ceil((span + 1) / _MOST_FRAMES))
+    coarser = max(1.0, float((span / finest).max()) / _LONGEST_SIDE[ndim])
+    while True:
+        step = np.where(spatial, finest * coarser, finest)
+        margin = np.floor(reach / step).astype(np.int64)
+        shape = np.ceil(span / step).astype(np.int64) + 2 * margin + 2
+        if shape.prod() <= MOST_PIXELS and shape.max() <= _LONGEST_SIDE[ndim]:
+            return step, margin, tuple(shape)
+        coarser *= _GROWTH

@@ -12,7 +12,7 @@ from napari_density.images.measuring.groups import ids_in
 from napari_density.images.measuring.objects import brief_table, measurer_for
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.segment import labels_of, margin
-from napari_density.layers.appearance import MADE_HERE, LayerData, cluster_colours, labels_layer
+from napari_density.layers.appearance import MADE_HERE, LayerData, colour_clusters, make_labels
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.running import AnySource
@@ -74,10 +74,11 @@ class Previewer:
         # How saved values carry over depends on all that was changed, and so does a colour radius.
         if "settings" in asked or asked.get("find") == "pixels":
             slow = asked
-        slow = slow | {"method": slow.get("method", asked["method"].name), "frame": frame}
+        name = asked["method"].name if asked.get("method") else None
+        slow = slow | {"method": slow.get("method", name), "frame": frame}
         settings = self._estimate(image, {"mask": mask}, **slow)
 
-        core, cut_down = _window(view, letters, image.shape_zyx)
+        core, cut_down = _cut_window(view, letters, image.shape_zyx)
         pad = np.ceil(margin(settings) / np.array(image.spacing_zyx)).astype(int)
         low = np.maximum(core[0] - pad, 0)
         high = np.minimum(core[1] + pad, image.shape_zyx)
@@ -101,8 +102,8 @@ class Previewer:
         partial = image.shape_zyx != tuple(high - low)
         found = format_count(len(ids_in(labels)), job.target.noun)
         rough = partial and bool(job.target.why_whole(job.options, job.method))
-        summary = _summary(found, job.chosen, rough, cut_down)
-        layer = labels_layer(data, "", place)
+        summary = _sum_up(found, job.chosen, rough, cut_down)
+        layer = make_labels(data, "", place)
         if job.target.labels_rows:
             seen = LabelledImage(job.image.cut(0, inner), Picture(labels, padded.axes))
             layer[1]["metadata"]["table"] = brief_table(seen, measurer_for(seen.image))
@@ -133,16 +134,16 @@ class Previewer:
             result = cluster(table.take(rows), settings=settings, chance_test=False, **where)
             labels, chosen = result.labels, result.chosen
             rough = len(rows) < len(table) and result.method.is_global
-        summary = _summary(
+        summary = _sum_up(
             format_count(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down
         )
-        colours = cluster_colours(labels)
+        colours = colour_clusters(labels)
         if hide_noise:
             colours[labels == 0] = 0
         return Previewed(source.points_layer("", colours, rows), settings, summary)
 
 
-def _window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
+def _cut_window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
     """The corners in Z, Y and X of the pixels in sight, and whether it is only their middle."""
     ends = np.array([[0, 0, 0], shape], float)
     for index, role in enumerate(SPACE):
@@ -158,7 +159,7 @@ def _window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarra
     return ends.astype(int), cut_down
 
 
-def _summary(found: str, chosen: str, approximate: bool, cut_down: bool) -> str:
+def _sum_up(found: str, chosen: str, approximate: bool, cut_down: bool) -> str:
     where = "in the middle of the view" if cut_down else "in view"
     text = "; ".join(filter(None, [f"{found} {where}", chosen]))
     if approximate:

@@ -11,9 +11,9 @@ from napari_density.io.figures import ROLE_COLOURS
 from napari_density.layers.appearance import (
     MADE_HERE,
     LayerData,
-    carried,
-    cluster_colours,
-    labels_layer,
+    colour_clusters,
+    make_labels,
+    make_metadata,
 )
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
@@ -24,7 +24,7 @@ _ROLES = ("none", *ROLE_NAMES.values())
 _ROLE_RGBA = transform_color(["transparent", *map(ROLE_COLOURS.get, _ROLES[1:])])
 
 
-def resolution_layers(source: ImageSource | PointSource, report: Any) -> list[LayerData]:
+def draw_resolution(source: ImageSource | PointSource, report: Any) -> list[LayerData]:
     """The neighbourhood counts, and above them core, border and noise."""
     names = f"{source.name} neighbour counts", f"{source.name} core, border, noise"
     top = float(np.nanmax(report.counts, initial=1))
@@ -45,7 +45,7 @@ def resolution_layers(source: ImageSource | PointSource, report: Any) -> list[La
         "contrast_limits": (0, top),
         "rgb": False,
     }
-    roles = labels_layer(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
+    roles = make_labels(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
     roles[1]["features"] = {"index": np.arange(len(_ROLES)), "role": list(_ROLES)}
     colours = dict(enumerate(_ROLE_RGBA)) | {None: _ROLE_RGBA[0]}
     roles[1]["opacity"] = 1.0
@@ -56,15 +56,17 @@ def resolution_layers(source: ImageSource | PointSource, report: Any) -> list[La
     ]
 
 
-def comparison_layers(source: ImageSource | PointSource, comparison: Any) -> dict[str, LayerData]:
+def draw_comparison(source: ImageSource | PointSource, comparison: Any) -> dict[str, LayerData]:
     """One layer for each method, by the method's title."""
     layers = {}
     for title, result in comparison.results.items():
         name = f"{title}: {source.name}"
         if isinstance(source, ImageSource):
             labels, place = source.placed(np.array(result.labels), comparison.offset)
-            layers[title] = labels_layer(labels, name, place, result, opacity=1.0)
+            layers[title] = make_labels(labels, name, place, result, opacity=1.0)
         elif isinstance(source, PointSource):
-            layers[title] = source.points_layer(name, cluster_colours(result.labels))
-            layers[title][1].update(features={"label": result.labels}, metadata=carried(result))
+            layers[title] = source.points_layer(name, colour_clusters(result.labels))
+            layers[title][1].update(
+                features={"label": result.labels}, metadata=make_metadata(result)
+            )
     return layers

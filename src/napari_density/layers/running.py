@@ -1,7 +1,9 @@
-"""The public call on napari layers."""
+"""The public call on napari layers, and the request that a dock makes of it."""
 
 from collections.abc import Sequence
-from typing import Any
+from pprint import pformat
+from textwrap import indent
+from typing import Any, NamedTuple
 
 from napari.layers import Image, Layer, Points, Tracks
 
@@ -68,14 +70,14 @@ def run(
     >>> image = Image(nd.read_image("sample_images/nuclei_2d.tif").data, scale=(0.4, 0.4))
     >>> labels = Layer.create(*nd.run(image)[0])
     """
-    source = source_of(layer, axes=axes, level=level, channels=channels, region=region)
+    source = make_source(layer, axes=axes, level=level, channels=channels, region=region)
     if channels and settings is None and options.get("find") != "pixels":
         options.setdefault("channel", layer.name)
     with reporting(progress):
-        return result_and_layers(source, method=method, settings=settings, **options)[1]
+        return run_and_draw(source, method=method, settings=settings, **options)[1]
 
 
-def source_of(
+def make_source(
     layer: Layer,
     *,
     axes: str | None = None,
@@ -95,9 +97,70 @@ def source_of(
     return PointSource.of(layer, axes=axes, region=region)
 
 
-def result_and_layers(source: Source, **keywords: Any) -> tuple[Result, list[LayerData]]:
+def run_and_draw(source: Source, **keywords: Any) -> tuple[Result, list[LayerData]]:
     """The one way from a source to what the viewer shows."""
     with stage("Reading the layer", 0, 0.95):
         result = source.run(**keywords)
     with stage("Drawing", 0.95, 1):
         return result, source.layers(result)
+
+
+class Picked(NamedTuple):
+    """A layer and how it is to be read: the arguments of `make_source`."""
+
+    layer: Layer = None
+    axes: str | None = None
+    level: int = 0
+    channels: tuple[Image, ...] = ()
+    region: Layer | None = None
+
+
+class Request(NamedTuple):
+    """A method and options. With `settings`, they hold only what was changed since loading."""
+
+    method: Method | None
+    options: dict[str, Any]
+    settings: Settings | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those that were set on the method."""
+        return self.method.model_dump(exclude_unset=True) if self.method else {}
+
+    def keywords(self) -> dict[str, Any]:
+        saved = {"settings": self.settings} if self.settings else {}
+        return {"method": self.method, **saved, **self.options}
+
+    def write_python(self, source: Source, picked: Picked) -> str:
+        """The code for this run: on the file if the source has one, else on the viewer's layer."""
+        keywords = {name: repr(value) for name, value in self.options.items()}
+        if self.method:
+            values = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
+            keywords = {"method": f"nd.{type(self.method).__name__}({values})"} | keywords
+        lines = ["import napari_density as nd", ""]
+        if self.settings:
+            saved = pformat(self.settings.model_dump(mode="json"), sort_dicts=False)
+            lines.append(f"settings = nd.Settings.model_validate(\n{indent(saved, '    ')}\n)")
+            keywords["settings"] = "settings"
+        reading = {name: repr(value) for name, value in source.reading.items()}
+        if source.path is None or source.region is not None:
+            taken = {name: _spell(value) for name, value in picked._asdict().items() if value}
+            lines.append(_call("layers = nd.run", taken.pop("layer"), taken | keywords))
+        elif source.task == "segment":
+            lines.append(_call("result = nd.segment", repr(str(source.path)), reading | keywords))
+        else:
+            lines.append(_call("points = nd.read_points", repr(str(source.path)), reading))
+            lines.append(_call("result = nd.cluster", "points", keywords))
+        return "\n".join(lines) + "\n"
+
+
+def _spell(value: object) -> str:
+    """A value as code, with layers as napari's console knows them."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_spell, value))}]"
+    return f"viewer.layers[{value.name!r}]" if isinstance(value, Layer) else repr(value)
+
+
+def _call(start: str, first: str, keywords: dict[str, str]) -> str:
+    arguments = [first, *(f"{name}={code}" for name, code in keywords.items())]
+    return f"{start}(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"

@@ -24,14 +24,13 @@ def sample_path(key: str) -> Path:
 
 def sample_layers(key: str) -> list[Any]:
     """One of our own samples as LayerDataTuples."""
-    from napari_density.layers.importing import point_layers
-    from napari_density.layers.reader import image_layers
+    from napari_density.layers.reader import import_points, open_picture
 
     path = sample_path(key)
-    return point_layers(path) if path.suffix == ".csv" else image_layers(path)
+    return import_points(path) if path.suffix == ".csv" else open_picture(path)
 
 
-def _bundled(name: str) -> list[Any]:
+def _load_bundled(name: str) -> list[Any]:
     """An image that scikit-image installs with itself, so that nothing is downloaded."""
     from skimage import data
 
@@ -46,8 +45,8 @@ bacteria = partial(sample_layers, "bacteria")
 localisations = partial(sample_layers, "localisations")
 tracks = partial(sample_layers, "tracks")
 rings = partial(sample_layers, "rings")
-immunohistochemistry = partial(_bundled, "immunohistochemistry")
-cell = partial(_bundled, "cell")
-coins = partial(_bundled, "coins")
-hubble_deep_field = partial(_bundled, "hubble_deep_field")
-coffee = partial(_bundled, "coffee")
+immunohistochemistry = partial(_load_bundled, "immunohistochemistry")
+cell = partial(_load_bundled, "cell")
+coins = partial(_load_bundled, "coins")
+hubble_deep_field = partial(_load_bundled, "hubble_deep_field")
+coffee = partial(_load_bundled, "coffee")

@@ -8,7 +8,7 @@ from napari.layers import Image
 
 from napari_density.images.inputs import channel_number
 from napari_density.layers.image_source import ImageSource, can_be_channel
-from napari_density.layers.place import Place, transformed
+from napari_density.layers.place import Place, transform
 from napari_density.layers.source import Source
 from napari_density.model.settings import Settings
 
@@ -22,7 +22,7 @@ class View(NamedTuple):
     high: np.ndarray
 
 
-def view_of(viewer: ViewerModel, place: Place) -> View:
+def read_view(viewer: ViewerModel, place: Place) -> View:
     """What the canvas shows of a layer at `place`; in a 3-D view, everything."""
     dims, camera = viewer.dims, viewer.scene.camera
     centre, half = np.array(dims.point, float), np.zeros(dims.ndim)
@@ -34,36 +34,32 @@ def view_of(viewer: ViewerModel, place: Place) -> View:
         centre[displayed] = camera.center[-2:]
         half[displayed] = np.array(viewer.canvas.size) / (2 * camera.zoom)
     inverse = np.linalg.inv(place.to_world(viewer.layers.units))
-    centre = transformed(inverse, centre[-place.ndim :])
+    centre = transform(inverse, centre[-place.ndim :])
     half = np.abs(inverse[:-1, :-1]) @ half[-place.ndim :]
     return View(centre - half, centre + half)
 
 
-def frame_in_view(viewer: ViewerModel, source: Source) -> dict[str, int]:
+def find_frame(viewer: ViewerModel, source: Source) -> dict[str, int]:
     """The keyword that has a question about a time-lapse asked of the frame on screen."""
     if not isinstance(source, ImageSource) or source.image.n_frames == 1:
         return {}
-    frame = round(view_of(viewer, source.place).low[source.axes.letters.index("T")])
+    frame = round(read_view(viewer, source.place).low[source.axes.letters.index("T")])
     return {"frame": min(max(frame, 0), source.image.n_frames - 1)}
 
 
-def channel_to_check(source: ImageSource, settings: Settings) -> int | None:
-    """The channel on which a result is judged: that of its counted spots, or else its own."""
-    spots, own = map(settings.resolved.get, ("spots", "channel"))
-    return channel_number(own if spots is None else spots, source.image)
-
-
 def show_channel(
-    viewer: ViewerModel, source: ImageSource, layers: list[Image], channel: int | None
+    viewer: ViewerModel, source: ImageSource, layers: list[Image], settings: Settings
 ) -> None:
-    """Bring a channel into sight: one along the layer's axis, or one of `layers`."""
+    """Bring the channel of a run's counted spots into sight, or else that of its objects."""
+    spots, own = map(settings.resolved.get, ("spots", "channel"))
+    channel = channel_number(own if spots is None else spots, source.image)
     axis = source.axes.letters.find("C")
     if channel is None and source.image.n_channels > 1:
         return
     if axis >= 0:
         position = np.zeros(source.place.ndim)
         position[axis] = channel or 0
-        world = transformed(source.place.to_world(viewer.layers.units), position)[axis]
+        world = transform(source.place.to_world(viewer.layers.units), position)[axis]
         axis += viewer.dims.ndim - source.place.ndim
         if viewer.dims.point[axis] != world:
             viewer.dims.set_point(axis, world)
@@ -80,7 +76,7 @@ def centre_on(viewer: ViewerModel, source: Source, cluster: dict[str, Any]) -> N
     position, matrix = source.position(cluster), source.place.to_world(viewer.layers.units)
     known = np.isfinite(position)
     world = np.array(viewer.dims.point, float)
-    own = transformed(matrix, np.where(known, position, 0))
+    own = transform(matrix, np.where(known, position, 0))
     world[-len(own) :] = np.where(known, own, world[-len(own) :])
     viewer.dims.point = tuple(world)
     camera = viewer.scene.camera

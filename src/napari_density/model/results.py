@@ -85,6 +85,11 @@ class Result:
         return {}
 
     @property
+    def verdict(self) -> str:
+        """What was found, in a few words."""
+        return self._found()
+
+    @property
     def summary(self) -> str:
         """The run in a line or two."""
         parts = [self._found(), self.chosen, f"{self.seconds:.1f} s"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_density.images.files import is_image, read_image
+from napari_density.images.files.stored import naming_errors
 from napari_density.model.errors import InputError
 from napari_density.model.region import Region, ellipse_in
 from napari_density.model.units import conversion, is_length
@@ -44,6 +45,9 @@ def read_region(path: FilePath, unit: str | None = None, pixel_size: float | Non
     path = Path(path)
     if is_image(path):
         return _label_image(path, unit, pixel_size)
+    if path.suffix == ".npz":
+        with naming_errors(path), np.load(path) as saved:
+            return Region.from_mask(saved["mask"], saved["affine"])
     names: tuple[str, ...] = ()
     if path.suffix.lower() in (".roi", ".zip"):
         outlines, names = _imagej_outlines(path)
@@ -54,6 +58,17 @@ def read_region(path: FilePath, unit: str | None = None, pixel_size: float | Non
         return replace(Region.from_polygons(outlines), names=names)
     except InputError as error:
         raise InputError(f"Cannot read a region from {path}. {error}") from None
+
+
+def write_region(region: Region, start: Path) -> Path:
+    """Write polygons as `start.csv`, or a painted region with its place as `start.npz`."""
+    if region.mask is not None:
+        np.savez_compressed(start, mask=region.mask, affine=np.asarray(region.affine))
+        return start.with_suffix(".npz")
+    corners = ((n, y, x) for n, outline in enumerate(region.polygons) for y, x in outline.tolist())
+    rows = "".join(f"{n},polygon,{y!r},{x!r}\n" for n, y, x in corners)
+    start.with_suffix(".csv").write_text("index,shape-type,y,x\n" + rows)
+    return start.with_suffix(".csv")
 
 
 def _unstated_pixel_size(path: Path, unit: str | None) -> float:

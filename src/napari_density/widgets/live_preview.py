@@ -1,35 +1,29 @@
 """Keeping a preview layer up with the form and the view."""
 
-from typing import Any
-
 from napari.layers import Layer
-from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QCheckBox
+from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_density.layers.output_layers import output_layers
+from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.preview import Previewed, Previewer
-from napari_density.layers.view import view_of
+from napari_density.layers.view import read_view
 from napari_density.model.errors import InputError
-from napari_density.widgets.controls.callbacks import delayed
-from napari_density.widgets.controls.layout import tip
+from napari_density.widgets.controls import delay, switch
 from napari_density.widgets.panel import Panel
-from napari_density.widgets.panel.jobs import COMPILING
-from napari_density.widgets.panel.run_bar import Watcher
-from napari_density.widgets.workbench.setup_tab import SetupTab
+from napari_density.widgets.run_bar import COMPILING, Watcher
 
 _SETTLE_MILLISECONDS = 15
 _PATIENCE_MILLISECONDS = 600
 
 
-class LivePreview(QCheckBox):
-    """The switch. While it is on, a preview stands in for the result until the next run."""
+class LivePreview(QObject):
+    """While its switch is on, a preview stands in for the result until the next run."""
 
     shown = Signal()
 
-    def __init__(self, panel: Panel, setup: SetupTab) -> None:
-        super().__init__("Live preview")
-        tip(self, "Show what Run would give for the part in view, as the controls move.")
-        self._panel, self._setup = panel, setup
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self.switch = switch("Live preview", "Show what Run would give for the part in view.")
+        self._panel = panel
         self._previewer: Previewer | None = None
         self._on: Layer | None = None
         """The layer whose preview is in the viewer."""
@@ -40,13 +34,13 @@ class LivePreview(QCheckBox):
         self._watcher.failed.connect(panel.bar.fail)
         self._watcher.progressed.connect(self._on_progress)
         self._watcher.ended.connect(self._next)
-        self._settling = delayed(self, _SETTLE_MILLISECONDS, self._next)
-        self._patience = delayed(self, _PATIENCE_MILLISECONDS, self._next)
-        self.toggled.connect(self._on_toggle)
-        panel.picker.changed.connect(self._on_source)
+        self._settling = delay(self, _SETTLE_MILLISECONDS, self._next)
+        self._patience = delay(self, _PATIENCE_MILLISECONDS, self._next)
+        self.switch.changed.connect(self._on_toggle)
+        panel.picker.picked.connect(self._on_source)
         panel.bar.busy_changed.connect(self._on_busy)
         panel.closed.connect(self.clear)
-        setup.changed.connect(self.ask)
+        panel.setup.changed.connect(self.ask)
         camera, dims = panel.viewer.scene.camera.events, panel.viewer.dims.events
         for emitter in (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay):
             panel.listen(emitter, self._on_view)
@@ -56,7 +50,7 @@ class LivePreview(QCheckBox):
         return self._stale or self._watcher.busy
 
     def ask(self) -> None:
-        if self.isChecked() and self._panel.picker.layer is not None:
+        if self.switch.value and self._panel.picker.layer is not None:
             self._stale = True
             if not self._settling.isActive():
                 self._settling.start()
@@ -74,8 +68,8 @@ class LivePreview(QCheckBox):
         if layer is not None:
             viewer = self._panel.viewer
             self._cover(layer, False)
-            output_layers(layer, "preview").remove(viewer)
-            output_layers(layer, "result").set_visible(viewer, True)
+            get_outputs(layer, "preview").remove(viewer)
+            get_outputs(layer, "result").set_visible(viewer, True)
 
     def _cover(self, layer: Layer, covered: bool) -> None:
         if layer.visible if covered else self._covering:
@@ -84,7 +78,7 @@ class LivePreview(QCheckBox):
     def _on_toggle(self, checked: bool) -> None:
         self.ask() if checked else self.clear()
 
-    def _on_view(self, *_: Any) -> None:
+    def _on_view(self, *_: object) -> None:
         if self._on is not None:
             self.ask()
 
@@ -118,25 +112,25 @@ class LivePreview(QCheckBox):
             return
         self._stale = False
         try:
-            previewer = self._previewer = self._previewer or Previewer(panel.picker.source())
-            keywords = self._setup.request().keywords() | {"hide_noise": self._hide_noise}
+            previewer = self._previewer = self._previewer or Previewer(panel.picker.read_source())
+            keywords = panel.setup.request().keywords() | {"hide_noise": self._hide_noise}
         except InputError as error:
             self._watcher.drop()
             panel.bar.fail(str(error))
             return
-        view = view_of(panel.viewer, previewer.source.place)
+        view = read_view(panel.viewer, previewer.source.place)
         self._watcher.watch(lambda: previewer.preview(view, **keywords), self._show)
         self._patience.start()
 
     def _show(self, previewed: Previewed) -> None:
         viewer, layer = self._panel.viewer, self._panel.picker.layer
         selected, stale = list(viewer.layers.selection), self._stale
-        output_layers(layer, "result").set_visible(viewer, False)
+        get_outputs(layer, "result").set_visible(viewer, False)
         self._cover(layer, self._hide_noise)
-        output_layers(layer, "preview").show(viewer, [previewed.layer])
+        get_outputs(layer, "preview").show(viewer, [previewed.layer])
         if list(viewer.layers.selection) != selected:  # the user may be drawing in that layer
             viewer.layers.selection = selected
         self._on, self._stale = layer, stale
-        self._setup.show_chosen(previewed.settings)
+        self._panel.setup.note_chosen(previewed.settings)
         self._panel.bar.say(previewed.summary)
         self.shown.emit()

@@ -1,31 +1,37 @@
 """The table of a result, tied to its layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from napari.layers import Labels
-from qtpy.QtCore import QModelIndex, Qt, Signal
+from napari.utils.events import Event
+from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_density.images.outlines import save_outlines
 from napari_density.io.csv_files import export_table, write_csv
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.view import centre_on, frame_in_view
+from napari_density.layers.session import Outcome
+from napari_density.layers.view import centre_on, find_frame
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
-from napari_density.model.results import format_count
-from napari_density.widgets.controls.callbacks import delayed
-from napari_density.widgets.controls.dialogs import ask_new_file, file_stem
-from napari_density.widgets.controls.fields import Choice, Number
-from napari_density.widgets.controls.layout import button, column, plain, row, tip
-from napari_density.widgets.controls.table_view import FrameView
+from napari_density.model.results import Result, format_count
+from napari_density.widgets.controls import (
+    button,
+    column,
+    delay,
+    plain,
+    row,
+    tip,
+)
+from napari_density.widgets.fields import Choice, Number
 from napari_density.widgets.panel import Panel, shows_errors
-from napari_density.widgets.workbench.column_groups import column_groups
-from napari_density.widgets.workbench.last_run import LastRun
+from napari_density.widgets.table_view import FrameView
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
@@ -34,81 +40,90 @@ _MAIN, _POINTS = "table", "points"
 _TITLES = {"visits": "Visits of tracks", _POINTS: "All points"}
 _ROWS_HELP = "Click a heading to sort, and a row to go to it in the viewer."
 _OUTLINE_KINDS = "ImageJ ROIs (*.zip);;GeoJSON for QuPath (*.geojson)"
+_LEADING = (
+    *("label", "track", "dwell_seconds", "dwell_frames", "region"),
+    *("molecules", "tracks", "count", "p_value", "frame"),
+)
+_POSITIONS = ("centroid_", "centre_", "spread_")
+_OVERVIEW = ("area", "volume", "spot_count", "dab_optical_density")
+_OVERVIEW_OF_CHANNELS = ("mean_intensity", "ring_ratio", "nucleus_cytoplasm_ratio")
+_SHORTER = {
+    "equivalent_": "",
+    "_intensity": "",
+    "axis_": "",
+    "_length": " axis",
+    "above_background": "above backgr.",
+    "nucleus_cytoplasm_ratio": "nucleus / cytopl.",
+    "cytoplasm": "cytopl.",
+    "dab_optical": "DAB",
+    "eccentricity": "eccen- tricity",
+    "perimeter": "peri- meter",
+}
 
 
 class TableTab(QWidget):
-    """Sort, filter and export a result's rows, and go from a row to its object and back.
+    """Sort, filter and export a result's rows, and go from a row to its object and back."""
 
-    `when_current` calls an action once the result is that of the layers as they are now.
-    """
-
-    retitled = Signal(str)
-
-    def __init__(
-        self, panel: Panel, when_current: Callable[[Callable[[], None]], object] = lambda act: act()
-    ) -> None:
+    def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self._viewer, self.bar = panel.viewer, panel.bar
-        self._outcome: LastRun | None = None
+        self._panel, self._viewer, self.bar = panel, panel.viewer, panel.bar
+        self._outcome: Outcome | None = None
         self._contents: dict[str, tuple[str, dict[str, str]]] = {}
         """For each choice, the name of its table and the headings of the columns to show."""
-        self._hide_noise = False
-        self._following = True
-        self.which, self.measure = Choice(), Choice()
-        self.least, self.most = Number("The least value"), Number("The greatest value")
-        self.least.show_chosen(None, "from")
-        self.most.show_chosen(None, "to")
-        self.view = FrameView(_ROWS_HELP)
+        self._hide_noise, self._following = False, True
+        self.which = Choice(tooltip="Which table, or which of its columns, to show.")
+        self.measure = Choice(tooltip="Hide the rows that lie outside a range in this column.")
+        self.least = tip(Number("The least value", "from", narrow=True), "Hide rows below this.")
+        self.most = tip(Number("The greatest value", "to", narrow=True), "Hide rows above this.")
+        self.view, self.count = FrameView(_ROWS_HELP), plain()
         self.wide = FrameView(_ROWS_HELP, self.view.model())
         self.wide.setSelectionModel(self.view.selectionModel())
         self.wide.setParent(self, Qt.WindowType.Window)
         self.wide.resize(*_WINDOW_SIZE)
-        self.count = plain()
         self.enlarge = button("Enlarge", "Show the table in a window of its own.", self._enlarge)
         self.export = button(
-            "Export…", "Write the rows in the table as CSV.", lambda: when_current(self._export)
+            "Export…", "Write the table's rows as CSV.", lambda: panel.after_edits(self._export)
         )
         self.outlines = button(
             "Outlines…",
             "Write the outlines of the objects in the table, for ImageJ or QuPath.",
-            lambda: when_current(self._export_outlines),
+            lambda: panel.after_edits(self._export_outlines),
         )
-        tip(self.which, "Which table, or which of its columns, to show.")
-        tip(self.measure, "Hide the rows that lie outside a range in this column.")
-        tip(self.least, "Hide rows below this, in the column's unit.")
-        tip(self.most, "Hide rows above this, in the column's unit.")
-        for bound in (self.least, self.most):
-            bound.setButtonSymbols(bound.ButtonSymbols.NoButtons)
-            bound.setStyleSheet("QAbstractSpinBox {min-width: 56px; padding: 1px 2px}")
-        head = row(self.which, self.enlarge, stretch=0)
-        filters = row(self.measure, self.least, self.most, stretch=0)
-        foot = row(self.count, self.outlines, self.export, stretch=0)
-        column(head, filters, self.view, foot, into=self, margin=4)
+        head = row(self.which, self.enlarge, grow=self.which)
+        filters = row(self.measure, self.least, self.most, grow=self.measure)
+        foot = row(self.count, self.outlines, self.export, grow=self.count)
+        column(head, filters, self.view, foot, into=self)
+        self.typing = delay(self, _TYPING_MILLISECONDS, self._filter)
         self.which.changed.connect(self._show_table)
-        self.typing = delayed(self, _TYPING_MILLISECONDS, self._filter)
         self.measure.changed.connect(self._filter)
         for bound in (self.least, self.most):
-            bound.changed.connect(self.typing.start)
+            bound.changed.connect(lambda: self.typing.start())
         self.view.selectionModel().currentRowChanged.connect(self._go_to)
         self.view.clicked.connect(self._go_to)
         panel.listen_to_mouse(self._on_mouse)
-        self.show_outcome(None)
+        panel.session.outcome_changed.connect(self._show_outcome)
+        panel.bar.busy_changed.connect(self.export.native.setDisabled)
+        panel.bar.busy_changed.connect(self.outlines.native.setDisabled)
+        self._show_outcome()
 
-    def show_outcome(self, outcome: LastRun | None) -> None:
+    def _show_outcome(self) -> None:
         """Show a new result, to which the filter applies as it stands if the layer is the same."""
-        before, self._outcome = self._outcome, None
+        before, self._outcome, outcome = self._outcome, None, self._panel.session.outcome
         if before and not (outcome and outcome.layer is before.layer):
             before.output.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
-            self.measure.value = None
-        self._contents = _contents_of(outcome) if outcome else {}
+            self.measure.select(None)
+        self._contents = _list_contents(outcome) if outcome else {}
         self.which.offer((name, name) for name in self._contents)
         if outcome:
             measures = outcome.result.table.select_dtypes(["number", "bool"]).columns
             self.measure.offer([("No filter", None), *((name, name) for name in measures)])
         self._outcome = outcome
-        self.outlines.setVisible(outcome is not None and isinstance(outcome.result, ImageResult))
+        self.outlines.visible = outcome is not None and isinstance(outcome.result, ImageResult)
         self.setEnabled(outcome is not None)
         self._show_table()
+
+    def _retitle(self, title: str) -> None:
+        self._panel.tabs.setTabText(self._panel.tabs.indexOf(self), title)
 
     def hide_noise(self, hidden: bool) -> None:
         self._hide_noise = hidden
@@ -118,8 +133,8 @@ class TableTab(QWidget):
     def _name(self) -> str:
         return self._contents[self.which.value][0]
 
-    def _table(self, result: Any, verbatim: bool = False) -> pd.DataFrame:
-        if self._name == _POINTS:
+    def _table(self, result: Result, verbatim: bool = False) -> pd.DataFrame:
+        if self._name == _POINTS and isinstance(result, PointResult):
             return result.labelled_points(verbatim=verbatim)
         return result.table if self._name == _MAIN else result.extra_tables[self._name]
 
@@ -127,12 +142,12 @@ class TableTab(QWidget):
         if self._outcome is None:
             self.view.show_frame(pd.DataFrame())
             self.wide.hide()
-            self.retitled.emit("Table")
-            self.count.setText("There is no result yet.")
+            self._retitle("Table")
+            self.count.value = "There is no result yet."
             return
-        result: Any = self._outcome.result
+        result = self._outcome.result
         table, titles = self._table(result), self._contents[self.which.value][1]
-        units = {} if self._name == _POINTS else result.units
+        units = {} if self._name == _POINTS else getattr(result, "units", {})
         keyed = self._name == _MAIN
         self.view.show_frame(table[list(titles)] if titles else table, units, titles, keyed=keyed)
         self.wide.lay_out(keyed)
@@ -157,10 +172,10 @@ class TableTab(QWidget):
         return kept
 
     @shows_errors
-    def _filter(self, *_: Any) -> None:
+    def _filter(self, *_: object) -> None:
         self.typing.stop()
         for bound in (self.least, self.most):
-            bound.setEnabled(self.measure.value is not None)
+            bound.enabled = self.measure.value is not None
         if self._outcome is None:
             return
         table, model = self._outcome.result.table, self.view.model()
@@ -171,9 +186,9 @@ class TableTab(QWidget):
         elif "label" in model.frame:
             model.keep(~np.isin(model.frame["label"], hidden))
         self._outcome.output.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
-        self.retitled.emit("Table" if kept.all() else "Table (filtered)")
+        self._retitle("Table" if kept.all() else "Table (filtered)")
         total = format_count(len(model.frame), "row")
-        self.count.setText(total if kept.all() else f"{len(model.rows):,} of {total}")
+        self.count.value = total if kept.all() else f"{len(model.rows):,} of {total}"
 
     def _go_to(self, index: QModelIndex) -> None:
         model, viewer = self.view.model(), self._viewer
@@ -191,7 +206,7 @@ class TableTab(QWidget):
                 if isinstance(layer, Labels):
                     layer.selected_label = int(label)
 
-    def _on_mouse(self, _viewer: Any, event: Any) -> Iterator[None]:
+    def _on_mouse(self, _viewer: object, event: Event) -> Iterator[None]:
         start = np.array(event.pos, float)
         yield
         while event.type == "mouse_move":
@@ -205,7 +220,7 @@ class TableTab(QWidget):
         if not (self._outcome and label and "label" in model.frame):
             return
         own = model.frame["label"].to_numpy() == label
-        for name, frame in frame_in_view(self._viewer, self._outcome.source).items():
+        for name, frame in find_frame(self._viewer, self._outcome.source).items():
             own &= model.frame[name].to_numpy() == frame
         if len(rows := np.flatnonzero(own[model.rows])):
             self._following = False
@@ -218,7 +233,7 @@ class TableTab(QWidget):
             raise InputError("There is no table yet. Press Run.")
         if self.typing.isActive():
             self._filter()
-        return self._outcome.result, file_stem(self._outcome.source.name)
+        return self._outcome.result, self._outcome.source.name
 
     @shows_errors
     def _export(self) -> None:
@@ -226,35 +241,100 @@ class TableTab(QWidget):
         table = self._table(result, verbatim=True)
         table = export_table(result) if self._name == _MAIN else table
         rows = table.iloc[self.view.model().rows]
-        if path := ask_new_file(
-            self, "Export the table", f"{stem}_{self._name}.csv", "CSV (*.csv)"
-        ):
-            self.bar.start(
-                lambda: write_csv(rows, path, overwrite=True),
-                lambda _: self.bar.say(f"Wrote {format_count(len(rows), 'row')} to {path}."),
-            )
+        write, what = (
+            partial(write_csv, rows, overwrite=True),
+            format_count(len(rows), "row").lower(),
+        )
+        self._panel.save_file(f"{stem}_{self._name}.csv", "CSV (*.csv)", write, what)
 
     @shows_errors
     def _export_outlines(self) -> None:
         result, stem = self._to_export()
         kept = replace(result, table=result.table[self._kept(result.table)])
-        if path := ask_new_file(self, "Export the outlines", f"{stem}_rois.zip", _OUTLINE_KINDS):
-            found = format_count(kept.n_clusters, "outline").lower()
-            self.bar.start(
-                lambda: save_outlines(kept, path, overwrite=True),
-                lambda _: self.bar.say(f"Wrote {found} to {path}."),
-            )
+        write = partial(save_outlines, kept, overwrite=True)
+        what = format_count(kept.n_clusters, "outline").lower()
+        self._panel.save_file(f"{stem}_rois.zip", _OUTLINE_KINDS, write, what)
 
 
-def _contents_of(outcome: LastRun) -> dict[str, tuple[str, dict[str, str]]]:
+def _list_contents(outcome: Outcome) -> dict[str, tuple[str, dict[str, str]]]:
     result, source = outcome.result, outcome.source
     if isinstance(result, ImageResult) and isinstance(source, ImageSource):
         classes = [gate.name for gate in result.gates]
-        groups = column_groups(list(result.table), source.image.channel_names, classes)
+        groups = group_columns(list(result.table), source.image.channel_names, classes)
         contents = {group.name: (_MAIN, group.titles) for group in groups}
     else:
-        contents = {"Clusters": (_MAIN, column_groups(list(result.table), (), ())[0].titles)}
+        contents = {"Clusters": (_MAIN, group_columns(list(result.table), (), ())[0].titles)}
     for name, table in result.extra_tables.items():
-        titles = column_groups(list(table), (), ())[0].titles
+        titles = group_columns(list(table), (), ())[0].titles
         contents[_TITLES.get(name, name.capitalize())] = name, titles
     return contents | ({_TITLES[_POINTS]: (_POINTS, {})} if isinstance(result, PointResult) else {})
+
+
+class ColumnGroup(NamedTuple):
+    name: str
+    titles: dict[str, str]
+    """The heading of each column, in the order in which they are shown."""
+
+
+def group_columns(
+    columns: Sequence[str], channels: Sequence[str], classes: Sequence[str]
+) -> list[ColumnGroup]:
+    """For an image's table, an overview, the shape and each channel; for any table, all of it."""
+    parts = {name: _split_name(name, channels, classes) for name in columns}
+    keys = [name for name in ("label", "frame") if name in columns]
+
+    def group(title: str, names: list[str], named_channels: bool = True) -> ColumnGroup:
+        titles = {}
+        for name in [*keys, *names] if channels else names:
+            measure, channel = parts[name]
+            short = measure if name in classes else _shorten(measure)
+            channel = f"ch.{channel}" if channel.isdecimal() else channel
+            titles[name] = f"{short} {channel}" if named_channels and len(channels) > 1 else short
+        return ColumnGroup(title, titles)
+
+    everything = group("All columns", sorted(columns, key=_rank))
+    if not channels:
+        return [everything]
+    main = [name for name in columns if name in _OVERVIEW]
+    means = [name for name in columns if parts[name][0] in _OVERVIEW_OF_CHANNELS]
+    shape = [
+        name for name in columns if not parts[name][1] and name not in (*classes, *_OVERVIEW[2:])
+    ]
+    return [
+        group("Overview", [*classes, *main, *means]),
+        group("Size and shape", sorted(shape, key=_rank)),
+        *(
+            group(
+                f"Intensity in {channel}" if len(channels) > 1 else "Intensity",
+                [name for name in columns if parts[name][1] == channel],
+                named_channels=False,
+            )
+            for channel in channels
+        ),
+        everything,
+    ]
+
+
+def _split_name(name: str, channels: Sequence[str], classes: Sequence[str]) -> tuple[str, str]:
+    if name not in classes and any(
+        word in name for word in ("_intensity", "_ratio", "_background")
+    ):
+        if len(channels) == 1:
+            return name, channels[0]
+        for channel in sorted(channels, key=len, reverse=True):
+            if name.endswith(f"_{channel}"):
+                return name.removesuffix(f"_{channel}"), channel
+    return name, ""
+
+
+def _shorten(name: str) -> str:
+    for long, short in _SHORTER.items():
+        name = name.replace(long, short)
+    return name
+
+
+def _rank(column: str) -> int:
+    """A click on a row shows its position, so the columns in sight go to other things."""
+    if column in _LEADING:
+        return _LEADING.index(column)
+    return len(_LEADING) + column.startswith(_POSITIONS)

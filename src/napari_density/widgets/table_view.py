@@ -10,7 +10,7 @@ import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_density.widgets.controls.layout import tip
+from napari_density.widgets.controls import tip
 
 _ROWS_TO_SIZE_BY, _HEADING_WIDTH = 30, 7
 _CELL_PADDING = 9  # pixels
@@ -37,7 +37,7 @@ class FrameModel(QAbstractTableModel):
         self.beginResetModel()
         self.frame = frame
         self._columns = [frame.iloc[:, index].array for index in range(frame.shape[1])]
-        self._headings = [_heading(titles.get(n, str(n)), units.get(n)) for n in frame.columns]
+        self._headings = [_wrap_heading(titles.get(n, str(n)), units.get(n)) for n in frame.columns]
         self._sorted_by = {}
         self.rows = self._order = np.arange(len(frame))
         self._kept = np.ones(len(frame), bool)
@@ -132,6 +132,11 @@ class FrameView(QTableView):
         self.model().show(frame, units or {}, titles or {})
         self.lay_out(keyed)
 
+    def fit_rows(self) -> None:
+        """Be as tall as all rows, for a page that scrolls."""
+        bars = self.horizontalHeader().sizeHint() + self.horizontalScrollBar().sizeHint()
+        self.setFixedHeight(self.verticalHeader().length() + bars.height() + _CELL_PADDING)
+
     def lay_out(self, keyed: bool) -> None:
         """Make each column as narrow as its text allows."""
         self.ensurePolished()
@@ -143,7 +148,7 @@ class FrameView(QTableView):
         self.verticalHeader().setVisible(keyed)
 
 
-def _heading(name: str, unit: str | None) -> str:
+def _wrap_heading(name: str, unit: str | None) -> str:
     """On several lines, so that a narrow dock shows several columns."""
     words = name.replace("_", " ") + (f" ({unit})" if unit else "")
     return fill(words, _HEADING_WIDTH, break_long_words=False)

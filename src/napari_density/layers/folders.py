@@ -1,0 +1,215 @@
+"""A dock's choices carried over to a folder of files. What cannot be carried over is refused."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_density.batch.inputs import channel_in, find_inputs, group_by_pattern
+from napari_density.images.carry_over import calibrate_settings
+from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.running import AnySource
+from napari_density.layers.setup import Setup
+from napari_density.model.errors import InputError
+from napari_density.model.gates import rename_channels
+from napari_density.model.picture import Picture
+from napari_density.model.progress import report, stage
+from napari_density.model.settings import Reuse, Settings
+from napari_density.model.whole_files import stem
+from napari_density.running.task import Input
+
+_CHANNEL_OPTIONS = "channel", "nuclei", "spots"
+_COMPARED = 512  # pixels along Y and X, in the middle of the image
+
+
+def plan_settings(setup: Setup, source: AnySource | None, reuse: Reuse) -> Callable[[], Settings]:
+    """Work that gives the form's settings, with what is left open chosen on the source."""
+    request = setup.request()
+    saved, is_edited = request.settings, bool(request.parameters or request.options)
+    if saved and saved.method == setup.effective.name and not is_edited:
+        return lambda: saved.reusing(reuse)
+    if source is not None:
+        return lambda: source.ask(type(source).estimate, **request.keywords()).reusing(reuse)
+    if saved:
+        raise InputError("To change loaded settings, open a layer that they can be tried on.")
+    typed = _record_typed(setup, None)
+    return lambda: typed
+
+
+def plan_folder(
+    setup: Setup,
+    source: AnySource | None,
+    inputs: Path,
+    output: Path,
+    *,
+    share: bool,
+    reuse: Reuse,
+    pattern: str | None,
+    overwrite: bool,
+) -> Callable[[], Any]:
+    """Work that runs a folder as the command line would, and gives its `BatchResult`.
+
+    With `share`, every file gets the sizes that were estimated on the source.
+    """
+    picked, request, task = setup.picked, setup.request(), setup.options_kind.task
+    if picked.level:
+        raise InputError("Files are segmented at their finest level. Choose that as the Level.")
+    typed = _record_typed(setup, source)
+    estimated = plan_settings(setup, source, reuse) if share or request.settings else None
+    declared = *setup.options_kind.declarations(), *setup.effective.declarations()
+    lengths = [typed.requested.get(each.name) for each in declared if each.quantity == "length"]
+    # Settings say which unit a length is in, so that it is converted or refused. But they must name
+    # the method, which for points only the run knows.
+    as_settings = estimated or (source and any(lengths) and (task == "segment" or request.method))
+    layers = [] if picked.layer is None else [picked.layer, *picked.channels]
+    opened_from = {layer.name: layer.source.path for layer in layers}
+
+    def work() -> Any:
+        from napari_density import batch as folders
+
+        with stage("Choosing the settings", 0, 0.02):
+            settings, keywords = estimated() if estimated else typed, dict[str, Any]()
+            if isinstance(source, ImageSource):
+                settings, keywords = _fit_to_files(
+                    source, settings, inputs, output, opened_from, pattern
+                )
+            elif source is not None:
+                needs_unit = source.region or (any(lengths) and not as_settings)
+                keywords = source.reading | ({"unit": source.unit} if needs_unit else {})
+            if source is not None and source.region is not None:
+                keywords |= source.arguments()[1]
+        if as_settings:
+            keywords["settings"] = settings
+        else:
+            options = settings.requested.keys() - request.parameters.keys()
+            keywords |= {"method": request.method} | {n: settings.requested[n] for n in options}
+        call = folders.segment_files if task == "segment" else folders.cluster_files
+        with stage("Listing the files", 0.02, 1):
+            return call(inputs, output, pattern=pattern, overwrite=overwrite, **keywords)
+
+    return work
+
+
+def _record_typed(setup: Setup, source: AnySource | None) -> Settings:
+    request = setup.request()
+    return Settings(
+        task=setup.options_kind.task,
+        method=setup.effective.name,
+        unit=source.unit if source else None,
+        requested=request.options | request.parameters,
+    )
+
+
+def _fit_to_files(
+    source: ImageSource,
+    settings: Settings,
+    inputs: Path,
+    output: Path,
+    opened_from: Mapping[str, str | None],
+    pattern: str | None,
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings with their channels named as the files do it, and the keywords to read them.
+
+    `opened_from` has the file of each layer by its name.
+    """
+    own, reading = source.image, dict(source.reading)
+    if "C" in source.axes.letters or "S" in own.axes or (source.path and not pattern):
+        return settings, reading
+    asked = settings.requested.get("channel")
+    alone = {"channel": 0} if own.n_channels == 1 else {}
+    named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
+    files = find_inputs(inputs, is_image, IMAGE_SUFFIXES, output)
+    if pattern and all(named):
+        counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
+        if asked is None and not alone and max(counts, default=0) > own.n_channels:
+            raise InputError(
+                "All channels count here, and the files have more. Open and tick them."
+            )
+        names = dict(zip(own.channel_names, named, strict=True))
+        return _rename_channels(settings.with_values(alone), own, names, {}), reading
+    found = _find_likeliest_file(source.name, files, opened_from[source.name])
+    if found is None or found[1].n_channels == own.n_channels == 1:
+        return settings.with_values({"channel": None} if asked == source.name else {}), reading
+    path, whole = found
+    if whole.n_channels == 1:
+        raise InputError(
+            f"{path.name} holds one channel, so the Other channels would be missing. Under Names, "
+            "say how each channel's files are named, such as {well}_w{channel}.tif, or untick them."
+        )
+    if alone and asked not in (None, source.name):  # settings that were made on files
+        if asked not in whole.channel_names:
+            return settings, reading
+    else:
+        numbers = _identify_channels(own, whole)
+        is_part = asked is None and 1 < own.n_channels != whole.n_channels
+        unknown = [name for name in own.channel_names if name not in numbers]
+        if is_part or unknown:
+            raise InputError(
+                f"{path.name} has {whole.n_channels} channels, and it is not clear which of them "
+                f"{(unknown or [source.name])[0]} stands for. Open one of the files without "
+                "splitting it, choose its Channel under Set up, and run the folder again."
+            )
+        names = {name: whole.channel_names[number] for name, number in numbers.items()}
+        settings = _rename_channels(settings.with_values(alone), own, names, numbers)
+    # Splitting also loses the unit. Unless the user gave the layer one, the files' own is used.
+    if own.unit or not whole.unit:
+        return settings, {"spacing": own.spacing, "unit": own.unit}
+    if not settings.unit:
+        settings = calibrate_settings(
+            settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1]
+        )
+    return settings, {}
+
+
+def _identify_channels(own: Picture, whole: Picture) -> dict[str, int]:
+    """The file's number for each layer that is clearly one of its channels.
+
+    napari keeps no record of a split layer's channel, so one without its name goes by its pixels.
+    """
+    names = whole.channel_names
+    numbers = {name: names.index(name) for name in own.channel_names if name in names}
+    if len(numbers) < own.n_channels and own.shape_zyx == whole.shape_zyx:
+        stored = _read_middle(whole)
+        for name, pixels in zip(own.channel_names, _read_middle(own), strict=True):
+            same = [i for i, channel in enumerate(stored) if np.array_equal(channel, pixels, True)]
+            if len(same) == 1:
+                numbers[name] = same[0]
+    return numbers
+
+
+def _rename_channels(
+    settings: Settings, own: Picture, names: dict[str, Any], numbers: dict[str, int]
+) -> Settings:
+    """Options take a channel's number where only its pixels told it, and gates its name."""
+    values: dict[str, Any] = {}
+    for option in _CHANNEL_OPTIONS:
+        if (asked := settings.requested.get(option)) is not None:
+            name = own.channel_names[asked] if isinstance(asked, int) else asked
+            values[option] = name if names.get(name, name) == name else (numbers or names)[name]
+    if gate := settings.requested.get("gate"):
+        values["gate"] = rename_channels(gate, names)
+    return settings.with_values(values)
+
+
+def _find_likeliest_file(
+    name: str, files: list[Input], opened_from: str | None
+) -> tuple[Path, Picture] | None:
+    """The layer's own file, else the one that it is named after, else the first that opens."""
+    paths = [each.path for each in files]
+    paths.sort(key=lambda path: -len(stem(path)) * name.startswith(stem(path)))
+    for path in [Path(opened_from), *paths] if opened_from else paths:
+        report()
+        with suppress(InputError, IndexError):
+            return path, read_image(path, series=list_scenes(path)[0].series)
+    return None
+
+
+def _read_middle(image: Picture) -> np.ndarray:
+    """Every channel of a part of the first frame's middle plane."""
+    depth, *sides = image.shape_zyx
+    starts = (max(0, (side - _COMPARED) // 2) for side in sides)
+    plane = slice(depth // 2, depth // 2 + 1)
+    return image.read(0, (plane, *(slice(start, start + _COMPARED) for start in starts)))

@@ -1,1 +1,0 @@
-"""Controls that know nothing of a viewer: layouts, fields, forms and tables."""

@@ -1,0 +1,311 @@
+"""The base of every dock: a viewer to follow, a session to show, work to start, files to write."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+from weakref import WeakMethod, ref
+
+from napari.layers import Layer
+from napari.utils.events import Event, EventEmitter
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QEvent, QSize, Signal
+from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QTabWidget, QWidget
+
+from napari_density.layers.reader import IMPORTED
+from napari_density.layers.session import Session, Step
+from napari_density.layers.setup import Setup
+from napari_density.model.errors import InputError
+from napari_density.model.results import Result
+from napari_density.model.whole_files import reading
+from napari_density.widgets.controls import Part, button, column, delay, switch, to_qt, when_gone
+from napari_density.widgets.forms import Form
+from napari_density.widgets.picker import Picker
+from napari_density.widgets.run_bar import RunBar
+
+PickerT = TypeVar("PickerT", bound=Picker)
+SetupT = TypeVar("SetupT", bound=Setup)
+_Slot = Callable[..., object]
+_DOCK_SIZE, _LEAST_WIDTH = QSize(360, 600), 310
+_PANEL_HEIGHT = 190
+_SETTLE_MILLISECONDS = 150
+
+
+def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
+    """Put an action's `InputError` under Run. Its object needs a `bar`."""
+
+    @wraps(action)
+    def guarded(self: Any, *arguments: object) -> None:
+        try:
+            action(self, *arguments)
+        except InputError as error:
+            self.bar.fail(str(error))
+
+    return guarded
+
+
+class _Connections:
+    """Connections to a viewer's events, which keep no widget alive and can be cut together."""
+
+    def __init__(self) -> None:
+        self._connections: list[tuple[_Slot, _Slot, _Slot]] = []
+        self.live = False
+
+    def add(self, connect: _Slot, disconnect: _Slot, slot: _Slot) -> None:
+        method = WeakMethod(slot)
+
+        def relay(*arguments: object) -> object:
+            return target(*arguments) if (target := method()) else None
+
+        self._connections.append((connect, disconnect, relay))
+        if self.live:
+            connect(relay)
+
+    def switch(self, live: bool) -> None:
+        if live != self.live:
+            self.live = live
+            for connect, disconnect, relay in self._connections:
+                (connect if live else disconnect)(relay)
+
+
+class Panel(QWidget, Generic[PickerT, SetupT]):
+    """Tabs above Run. It takes a `ViewerModel`, and so needs no window."""
+
+    closed = Signal()
+    title: ClassVar[str]
+    next_step: ClassVar[str] = "Next: check Table, and save under Files."
+
+    def __init__(self, picker: PickerT, setup: type[SetupT]) -> None:
+        super().__init__()
+        self.viewer, self.picker, self.setup = picker.viewer, picker, setup(picker.viewer.layers)
+        self.session, self.bar = Session(self.viewer, self.setup), RunBar(self.press_run)
+        self.options = Form(self.setup, self.setup.options_kind, self.setup.leading)
+        self.overwrite = switch("Replace earlier files", "Write over files of the same name.")
+        self.tabs, self._connections = QTabWidget(), _Connections()
+        self._working_on: ref[Layer] | None = None
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(_LEAST_WIDTH)
+        self.tabs.setStyleSheet("QTabBar::tab {padding: 3px 4px}")  # so that all of them fit
+        column(self.tabs, self.bar, into=self, grow=self.tabs)
+        when_gone(self, self._connections.switch, False)
+        events = self.viewer.layers.events
+        self.listen(events.inserted, self._on_inserted)
+        for emitter in (events.removed, events.reordered, events.renamed):
+            self.listen(emitter, self._on_layers)
+        picker.picked.connect(self.setup.turn_to)
+        picker.picked.connect(self.sum_up)
+        self.session.outcome_changed.connect(self.sum_up)
+        self.setup.changed.connect(self.refresh)
+        self.setup.noted.connect(self.refresh)
+        self.setup.noticed.connect(self.bar.say)
+        self.tabs.currentChanged.connect(self.bar.status.shrink)
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def press_run(self) -> None:
+        self.run()
+
+    def refresh(self) -> None:
+        """Show what the set-up holds."""
+        self.options.refresh(self.setup.find_unused())
+
+    def sum_up(self) -> None:
+        """Keep the picked layer's result under Run, whatever else is said there."""
+        last, layer = self.session.outcome, self.picker.layer
+        is_own = last and layer and (last.layer is layer or last.source.name == layer.name)
+        self.show_summary(last.result if last and is_own else None)
+
+    def show_summary(self, result: Result | None) -> None:
+        step = self.next_step if result and result.n_clusters else "Next: try other values."
+        self.bar.status.sum_up(result, step)
+
+    def add_tab(self, tab: Part, title: str, tooltip: str) -> None:
+        self.tabs.setTabToolTip(self.tabs.addTab(to_qt(tab), title), tooltip)
+
+    def show_tab(self, tab: QWidget, visible: bool) -> None:
+        self.tabs.setTabVisible(self.tabs.indexOf(tab), visible)
+
+    def listen(self, emitter: EventEmitter, slot: Callable[[Event], object]) -> None:
+        """Call one of our methods on an event of the viewer, for as long as this widget is open."""
+        self._connections.add(emitter.connect, emitter.disconnect, slot)
+
+    def listen_to_mouse(self, slot: Callable[..., object]) -> None:
+        callbacks = self.viewer.mouse_drag_callbacks
+        self._connections.add(callbacks.append, callbacks.remove, slot)
+
+    @property
+    def is_open(self) -> bool:
+        return self._connections.live
+
+    def open(self) -> None:
+        """Start to follow the viewer, on its active layer if that suits."""
+        if not self.is_open:
+            self._connections.switch(True)
+            self._on_layers()
+            if (active := self.viewer.layers.selection.active) and self.picker.suits(active):
+                self.picker.start_on(active)
+
+    def shut(self) -> None:
+        """Stop all work, and let go of the viewer's layers."""
+        if self.is_open:
+            self.bar.stop()
+            self.closed.emit()
+            self.session.set_outcome(None)
+            self._connections.switch(False)
+            self.list_layers([])
+
+    def event(self, event: QEvent) -> bool:
+        kind = event.type()
+        # napari closes a dock by taking its widget out.
+        if kind == QEvent.Type.Close or (kind == QEvent.Type.ParentChange and not self.parent()):
+            self.shut()
+        elif kind == QEvent.Type.Show:
+            self.open()
+        return bool(super().event(event))
+
+    def sizeHint(self) -> QSize:
+        return _DOCK_SIZE
+
+    def start(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
+        """Do work that leaves the files of the chosen layers alone."""
+        chosen = [box.currentData() for box in self.findChildren(QComboBox)]
+        layers = [*(one for one in chosen if isinstance(one, Layer)), *self.setup.picked.channels]
+        if not self.bar.busy:
+            self._working_on = None
+            files = [(layer.source.path, layer.metadata.get(IMPORTED)) for layer in layers]
+            self.bar.start(reading(files)(work), then)
+
+    def start_on_layer(self, step: Step) -> None:
+        """Do work on the picked layer, which ends if that layer is deleted."""
+        if not self.bar.busy:
+            self.start(*step)
+            self._working_on = ref(self.picker.layer)
+
+    def save_file(self, name: str, kinds: str, write: Callable[[Path], object], what: str) -> None:
+        """Ask for a file, and write it. The dialog has asked before it gives one that exists."""
+        if path := QFileDialog.getSaveFileName(self, f"Save {what}", _clean(name), kinds)[0]:
+            said = f"Wrote {what} to {path}."
+            self.start(lambda: write(Path(path)), lambda _: self.bar.say(said))
+
+    def save_files(self, name: str, save: Callable[..., list[Path]]) -> None:
+        """Ask for a folder, and have a result or a report `save` itself there."""
+        overwrite, name = self.overwrite.value, _clean(name)
+
+        def tell(files: list[Path]) -> None:
+            endings = ", ".join(file.name.removeprefix(f"{name}_") for file in files)
+            self.bar.say(f"Wrote {endings} of {name} to {files[0].parent}.")
+
+        if folder := QFileDialog.getExistingDirectory(self, "The folder to write to"):
+            self.start(lambda: save(Path(folder), name, overwrite=overwrite), tell)
+
+    def after_edits(self, action: Callable[[], object]) -> None:
+        """Do `action` once the result is that of the layers as they are now."""
+        action()
+
+    @shows_errors
+    def save_results(self) -> None:
+        def save() -> None:
+            if (last := self.session.outcome) is None:
+                raise InputError("There is no result to save yet. Press Run.")
+            self.save_files(last.source.name, last.save)
+
+        self.after_edits(save)
+
+    def list_layers(self, layers: list[Layer]) -> None:
+        self.picker.list_layers(layers)
+
+    def _on_inserted(self, event: Event) -> None:
+        if taken := self.picker.suits(event.value) and not self.bar.busy:
+            self.bar.say("")
+        self._on_layers()
+        if taken:
+            self.picker.start_on(event.value)
+
+    def _on_layers(self, _event: Event | None = None) -> None:
+        layer = self._working_on() if self._working_on else None
+        if layer is not None and layer not in self.viewer.layers:
+            self.bar.stop(f"Stopped, because {layer.name} was deleted.")
+        self.session.drop_deleted()
+        self.list_layers(list(self.viewer.layers)[::-1])
+
+
+def _clean(name: str) -> str:
+    """A layer's name as the start of a file's."""
+    return "".join(c if c.isalnum() or c in " -_.()" else "_" for c in name).strip(" .") or "layer"
+
+
+class Plot(QWidget):
+    """Shows anything that has `figure(theme, figure)` and `panels`. Matplotlib loads late."""
+
+    clicked = Signal(object, float, float)
+    """The axes, and the place in their coordinates."""
+
+    def __init__(self, panel: Panel, name: str) -> None:
+        super().__init__()
+        self._panel, self._viewer, self._name = panel, panel.viewer, name
+        self.report: Any = None
+        self.canvas: Any = None
+        self._waits_to_draw = False
+        self.save = button("Save plot…", "Write the plot as PNG, SVG or PDF.", self._save)
+        self.save.enabled = False
+        column(into=self).layout().setContentsMargins(0, 0, 0, 0)
+        self._resized = delay(self, _SETTLE_MILLISECONDS, self._draw)
+        panel.listen(self._viewer.events.theme, self._draw)
+
+    def show_report(self, report: Any) -> None:
+        self.report = report
+        self.save.enabled = report is not None
+        if self.canvas is None and report is not None:
+            self._make_canvas()
+        if self.canvas is not None:
+            self.canvas.setVisible(report is not None)
+        self._draw()
+
+    def _make_canvas(self) -> None:
+        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+        from matplotlib.figure import Figure
+
+        class Canvas(FigureCanvasQTAgg):
+            wheelEvent = QWidget.wheelEvent  # the wheel is for the page around it
+
+        self.canvas = Canvas(Figure())
+        self.canvas.mpl_connect("button_press_event", self._on_press)
+        self.layout().addWidget(self.canvas)
+
+    def _draw(self, *_: object) -> None:
+        # A hidden plot has no width yet, and its axes would collapse.
+        self._waits_to_draw = not self.isVisible()
+        if self.report is None or self._waits_to_draw:
+            return
+        from napari_density.io.figures import Theme
+
+        colours = get_theme(self._viewer.theme)
+        theme = Theme(background=colours.background.as_hex(), text=colours.text.as_hex())
+        height = _PANEL_HEIGHT * self.report.panels
+        self.canvas.setMinimumHeight(height)
+        figure = self.canvas.figure
+        pixels = figure.dpi / self.canvas.device_pixel_ratio
+        size = max(self.width(), _PANEL_HEIGHT), max(self.height(), height)
+        figure.set_size_inches(size[0] / pixels, size[1] / pixels, forward=False)
+        self.report.figure(theme=theme, figure=figure)
+        self.canvas.draw_idle()
+
+    def showEvent(self, event: QEvent) -> None:
+        if self._waits_to_draw:
+            self._draw()
+
+    def resizeEvent(self, event: QEvent) -> None:
+        """How the plots are arranged depends on the room."""
+        if event.oldSize().width() != event.size().width():
+            self._resized.start()
+
+    def _on_press(self, event: Any) -> None:
+        if event.inaxes is not None:
+            self.clicked.emit(event.inaxes, event.xdata, event.ydata)
+
+    def _save(self) -> None:
+        from napari_density.io.figures import save_figure
+
+        save = reading(self.report)(partial(save_figure, self.report.figure(), overwrite=True))
+        self._panel.save_file(f"{self._name}.png", "Figures (*.png *.svg *.pdf)", save, "the plot")
