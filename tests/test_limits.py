@@ -16,21 +16,21 @@ PAGE = (Path(__file__).parents[1] / "docs/limits.md").read_text(encoding="utf-8"
 CONSTANTS = {
     "any method": "methods.cloud MAX_ROWS MAX_COORDINATE",
     "DWG-DPC, FastDEC": "neighbours.nearest MAX_TABLE_ENTRIES",
-    "DWG-DPC's published merge": "methods.dwgdpc.published_merge MAX_DOMAINS",
+    "DWG-DPC's published merge": "methods.dwgdpc MAX_DOMAINS",
     "AGNES": "methods.agnes MAX_POINTS",
-    "k-means": "analysis.baseline _MOST_DISTANCES",
-    "reading a table": "io.tables formats.MEMORY_PER_BYTE "
+    "DBSCAN on pixels": "methods.dbscan.on_lattice MOST_OFFSETS",
+    "k-means": "reports.trials _MOST_DISTANCES",
+    "reading a table": "points.files formats.MEMORY_PER_BYTE "
     "delimited.HEAD_LINES layout._LONGEST_LINE",
-    "reading a PNG": "io.images.plain _COPIES",
-    "`cluster`": "pipeline.clustering.run _BYTES_A_ROW _BYTES_A_VALUE "
+    "reading a PNG": "images.files.plain _COPIES",
+    "`cluster`": "points.clustering.run _BYTES_A_ROW _BYTES_A_VALUE "
     "_BYTES_A_GLOBAL_ROW _BYTES_A_VALUE",
-    "`segment`": "pipeline.segmentation.footprint _BYTES_PER_PIXEL _BYTES_PER_SAMPLE "
-    "_BYTES_FOR_SEARCH",
+    "`segment`": "images.job _BYTES_PER_PIXEL _BYTES_PER_SAMPLE _BYTES_FOR_SEARCH _BYTES_FOR_ROWS",
     "a napari layer": "layers.axes MOST_AXES",
-    "the resolution report": "pipeline.reports.resolution.report _MOST_POINTS _MOST_PIXELS",
-    "the plots": "pipeline.reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
-    "a comparison": "pipeline.reports.comparison.trials _MOST_PIXELS",
-    "the overlay": "plots.overlay _SIDES",
+    "the resolution report": "reports.resolution _MOST_POINTS _MOST_PIXELS",
+    "the plots": "reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
+    "a comparison": "reports.trials _MOST_PIXELS",
+    "the overlay": "images.overlay _SIDES",
     "Import": "layers.reader _MOST_TRACK_ROWS",
     "opening a CZI": "layers.reader MOST_SCENES",
 }

@@ -27,7 +27,7 @@ _LEAST_DIAMETER = 0.05  # pixels
 _LEVELS = [d.name for d in ImageOptions.declarations(hidden=True) if d.quantity == "level"]
 
 LOCAL_WORK = "find objects by mean shift or DBSCAN, or pixels by DBSCAN."
-_BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH = 60, 24, 200
+_BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH, _BYTES_FOR_ROWS = 60, 24, 200, 600
 
 
 @dataclass(frozen=True)
@@ -178,11 +178,11 @@ def block_extent(job: ImageJob, window: Window) -> Window:
 
 def bytes_for(image: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
     """At the peak, for a block of this shape."""
-    searches: int = target.finds_objects and not method.has_lattice_path
-    if target.labels_rows and not isinstance(method, DBSCAN):
-        searches = 3 + image.n_channels // 8  # every pixel is a row, with its colours
-    samples = _BYTES_PER_SAMPLE * image.n_channels
-    return prod(shape) * (_BYTES_PER_PIXEL + samples + _BYTES_FOR_SEARCH * searches)
+    own = _BYTES_PER_PIXEL + _BYTES_PER_SAMPLE * image.n_channels
+    if target.labels_rows and not isinstance(method, DBSCAN):  # the rows are copied twice over
+        return prod(shape) * (2 * own + _BYTES_FOR_ROWS)
+    searches = target.finds_objects and not method.has_lattice_path
+    return prod(shape) * (own + _BYTES_FOR_SEARCH * searches)
 
 
 def require_whole_frame(image: Picture, target: Target, method: Method, advice: str) -> None:
