@@ -56,6 +56,10 @@ class Block:
             return self.inside if valid is None else valid
         return valid & self.inside
 
+    def mark_usable(self) -> np.ndarray:
+        """As `usable`, but always as a (Z, Y, X) array."""
+        return np.ones(self.shape, bool) if (usable := self.usable()) is None else usable
+
 
 def axis_order(shape: tuple[int, ...]) -> list[int]:
     """Which of an image's Z, Y and X each axis of its blocks is."""

@@ -111,6 +111,5 @@ def _rescale(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePla
 
 
 def _size(spacing: tuple[float, ...], unit: str | None) -> str:
-    return " × ".join(
-        [*(format_length(size, None) for size in spacing[:-1]), format_length(spacing[-1], unit)]
-    )
+    *others, last = spacing
+    return " × ".join([*(format_length(size, None) for size in others), format_length(last, unit)])

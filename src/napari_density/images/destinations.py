@@ -18,13 +18,13 @@ from napari_density.images.measuring.tables import Measured
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.stitching import rename_pieces
 from napari_density.images.tiling import SIDE_MULTIPLE, Tile, Tiling, labels_fit_in_memory
+from napari_density.io.results import LABEL_STORE, NUCLEI_STORE, SPOTS, TABLE
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report
 from napari_density.model.whole_files import OF_IMAGE, STORE, FilePath, full_path, written_together
 from napari_density.running.dask_tasks import cluster_client, compute
 
 _COARSEST_SIDE = 1024
-_TABLE, _SPOTS, _NUCLEI = "table.csv", "spots.csv", "nuclei.ome.zarr"
 
 
 def name_beside(output: FilePath, ending: str) -> Path:
@@ -50,8 +50,7 @@ class Destination(ABC):
     def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
         """Give each tile's pieces their final labels, and return what is to be measured."""
 
-    @abstractmethod
-    def write_tables(self, measured: Measured) -> None:
+    def write_tables(self, measured: Measured) -> None:  # noqa: B027
         """Beside a store. In memory there is nothing to do."""
 
     @abstractmethod
@@ -72,9 +71,9 @@ def open_destination(
         yield InMemory(job, tiling)
         return
     scratch = None if output else _Scratch()
-    path = full_path(output or Path(scratch.name if scratch else "", "labels.ome.zarr"))
-    stores = [path] if job.options.nuclei is None else [path, name_beside(path, _NUCLEI)]
-    tables = {name_beside(path, _TABLE): OF_IMAGE, name_beside(path, _SPOTS): ""}
+    path = full_path(output or Path(scratch.name if scratch else "", LABEL_STORE))
+    stores = [path] if job.options.nuclei is None else [path, name_beside(path, NUCLEI_STORE)]
+    tables = {name_beside(path, TABLE): OF_IMAGE, name_beside(path, SPOTS): ""}
     with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
         yield InStore(job, tiling, stores, drafts[: len(stores)], scratch)
 
@@ -92,9 +91,6 @@ class InMemory(Destination):
                 core[:] = rename_pieces(core, own)
         self._parts = _parts(self.pieces, with_nuclei=self.job.options.nuclei is not None)
         return self._labelled_image(*(Picture(part, "TZYX") for part in self._parts))
-
-    def write_tables(self, measured: Measured) -> None:
-        pass
 
     def arrays(self) -> tuple[list[Any], Any]:
         axes = self.job.image.label_axes
@@ -152,7 +148,7 @@ class InStore(Destination):
     def write_tables(self, measured: Measured) -> None:
         from napari_density.io.csv_files import write_csv
 
-        for ending, table in ((_TABLE, measured.table), (_SPOTS, measured.spots)):
+        for ending, table in ((TABLE, measured.table), (SPOTS, measured.spots)):
             if table is not None:
                 write_csv(table, name_beside(self._drafts[0], ending))
 

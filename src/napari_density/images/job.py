@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from napari_density.images.block import axis_order
 from napari_density.images.carry_over import plan_image
 from napari_density.images.inputs import channel_number, lay_mask, load_image
 from napari_density.images.sample import Sample, data_extent
@@ -105,9 +104,8 @@ def prepare(
             f"The {planes} planes were taken for depth, one pixel apart. Name the axes if they are "
             "channels or time, or else give the spacing.",
         )
-    channel, nuclei = (
-        channel_number(c, image) for c in (plan.options.channel, plan.options.nuclei)
-    )
+    channel = channel_number(plan.options.channel, image)
+    nuclei = channel_number(plan.options.nuclei, image)
     options = plan.options.replace(
         channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
     )
@@ -117,8 +115,8 @@ def prepare(
         notes += (f"The {pooled} channels were used together; choose one to use it alone.",)
 
     method = plan.method.replace(**plan.method.on_pixels)
-    if whole:
-        check_size(image, target, options, method)
+    if whole and (reason := target.why_whole(options, method)):
+        require_whole_frame(image, target, method, f"{reason} Crop the image, or {LOCAL_WORK}")
 
     with stage("Estimating sizes and levels", 0.0, 0.25):
         everything = tuple(slice(0, length) for length in image.shape_zyx)
@@ -170,12 +168,6 @@ def seen_from(window: Window, extent: Window) -> Window:
     return tuple(slice(cut.start - own.start, cut.stop - own.start) for own, cut in pairs)
 
 
-def block_extent(job: ImageJob, window: Window) -> Window:
-    """The job's extent as seen from the block that is read from `window`, along its own axes."""
-    seen = seen_from(window, job.extent)
-    return tuple(seen[axis] for axis in axis_order(tuple(cut.stop - cut.start for cut in window)))
-
-
 def bytes_for(image: Picture, target: Target, method: Method, shape: Sequence[int]) -> int:
     """At the peak, for a block of this shape."""
     searches: int = target.finds_objects and not method.has_lattice_path
@@ -189,9 +181,3 @@ def require_whole_frame(image: Picture, target: Target, method: Method, advice: 
     """Refuse if a frame cannot be worked on in one piece. No pixel is read."""
     needed = bytes_for(image, target, method, image.shape_zyx)
     require_memory(needed, "Working on this image whole", advice)
-
-
-def check_size(image: Picture, target: Target, options: ImageOptions, method: Method) -> None:
-    """Refuse work that can be neither tiled nor held."""
-    if reason := target.why_whole(options, method):
-        require_whole_frame(image, target, method, f"{reason} Crop the image, or {LOCAL_WORK}")

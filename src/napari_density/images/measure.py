@@ -111,7 +111,9 @@ def measure(
     values = asked.model_dump(mode="json")
     return ImageResult(
         labels=labelled.labels.data,
-        **measured._replace(nuclei=cores and cores.data).fields(),
+        nuclei=cores and cores.data,
+        invalid=0,
+        **measured.fields(),
         settings=Settings(
             task="measure",
             method="",
@@ -135,8 +137,7 @@ def remeasure(
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
     labelled = LabelledImage(image, placed, lay_mask(mask, image), nuclei)
     measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
-    fields = measured._replace(invalid=result.invalid, nuclei=result.nuclei).fields()
-    return replace(result, labels=placed.data, pyramid=(), **fields)
+    return replace(result, labels=placed.data, pyramid=(), **measured.fields())
 
 
 def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_density.model.picture import Window
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_both, run_chunks, run_in_order
@@ -57,9 +58,8 @@ def look_up(table: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`table[labels]` for whole numbers, without NumPy's copy of the labels in 64 bits."""
     out = np.empty(labels.shape, np.int32)
     flat = np.ascontiguousarray(labels, np.int32).ravel()
-    run_chunks(
-        _look_up, labels.size, table.astype(np.int32, copy=False), flat, out.ravel(), first=2**18
-    )
+    table = table.astype(np.int32, copy=False)
+    run_chunks(_look_up, labels.size, table, flat, out.ravel(), first=2**18)
     return out
 
 
@@ -172,16 +172,17 @@ def _unite_over_passes(
 
 
 def labels_on_border(
-    labels: np.ndarray, inside: np.ndarray | None, ends: list[tuple[bool, bool]] | None = None
+    labels: np.ndarray, inside: np.ndarray | None, window: Window, shape: tuple[int, ...]
 ) -> np.ndarray:
     """The labels at an end of a long axis, or beside a pixel outside the mask.
 
-    `ends` says for each axis whether its first and last plane are the image's own.
+    They are those of a `window` in an image of `shape`, and only the image's own ends count.
     """
     found = [np.zeros(0, labels.dtype)]
-    for axis, (first, last) in enumerate(ends or [(n > 1, n > 1) for n in labels.shape]):
+    for axis, (cut, length) in enumerate(zip(window, shape, strict=True)):
         planes = np.moveaxis(labels, axis, 0)
-        found += [planes[index].ravel() for index, own in ((0, first), (-1, last)) if own]
+        ends = (0, cut.start == 0), (-1, cut.stop == length)
+        found += [planes[index].ravel() for index, is_own in ends if is_own and length > 1]
         if inside is not None:
             outside = np.moveaxis(~inside, axis, 0)
             found += [planes[1:][outside[:-1]], planes[:-1][outside[1:]]]

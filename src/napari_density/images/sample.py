@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import pairwise, product, starmap
 from math import prod
 
 import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.learned.inputs import is_flat
-from napari_density.model.picture import Picture, Window
+from napari_density.model.picture import Picture, Window, window_shape
 from napari_density.model.progress import report
 
 _PARTS = 3
@@ -26,9 +26,7 @@ def box_shape(image: Picture, pixels: float) -> tuple[int, ...]:
     """A box of about this many pixels, as near a cube in real lengths as the image allows."""
     shape, spacing = image.shape_zyx, image.spacing_zyx
     sides = [1, 1, 1]
-    shortest_first = sorted(
-        range(3), key=lambda axis: (shape[axis] > 1) * shape[axis] * spacing[axis]
-    )
+    shortest_first = sorted(range(3), key=lambda a: (shape[a] > 1) * shape[a] * spacing[a])
     for done, axis in enumerate(shortest_first):
         rest = shortest_first[done:]
         length = (pixels * prod(spacing[other] for other in rest)) ** (1 / len(rest))
@@ -45,6 +43,13 @@ def windows(shape: Sequence[int], sides: Sequence[int]) -> list[Window]:
         for length, side in zip(shape, sides, strict=True)
     ]
     return list(product(*cuts))
+
+
+def divide_evenly(box: Window, counts: Sequence[int]) -> list[Window]:
+    """The parts of a box that is cut into so many along each axis, in row order."""
+    pairs = zip(box, counts, strict=True)
+    ends = (np.linspace(cut.start, cut.stop, n + 1).astype(int).tolist() for cut, n in pairs)
+    return list(product(*(starmap(slice, pairwise(own)) for own in ends)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +77,10 @@ class Sample:
         return _PART_VOXELS if min(self.image.shape_zyx) > 1 else _PART_PIXELS
 
     def _read(self, pixels: float) -> list[Block]:
-        shape = [cut.stop - cut.start for cut in self.extent]
+        shape = window_shape(self.extent)
         sides = shape if prod(shape) <= 2 * _PARTS * pixels else box_shape(self.image, pixels)
-        cuts = [
-            pairwise(
-                np.linspace(cut.start, cut.stop, max(1, round(n / side)) + 1).astype(int).tolist()
-            )
-            for cut, n, side in zip(self.extent, shape, sides, strict=True)
-        ]
-        parts = list(product(self.frames, product(*([slice(*ends) for ends in c] for c in cuts))))
+        counts = [max(1, round(n / side)) for n, side in zip(shape, sides, strict=True)]
+        parts = list(product(self.frames, divide_evenly(self.extent, counts)))
         if len(parts) > _PARTS:
             liveliness = np.empty(len(parts))
             for index, part in enumerate(parts):
@@ -111,7 +111,7 @@ def data_extent(image: Picture) -> Window:
     if np.isnan(fill):
         return box
     # Objects on an even background leave most of their box empty, or are even themselves.
-    room = image.n_frames * prod(cut.stop - cut.start for cut in box)
+    room = image.n_frames * prod(window_shape(box))
     return box if pixels - flat > _FULL * room else whole
 
 

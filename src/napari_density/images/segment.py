@@ -126,12 +126,14 @@ def segment(
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()
-    fields = measured._replace(invalid=stitched.invalid, nuclei=nuclei).fields()
+    fields = measured.fields()
     if job.target.labels_rows:  # what lies outside the mask is no noise
         fields["noise_share"] = 1 - measured.labelled / max(stitched.inside, 1)
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
+        nuclei=nuclei,
+        invalid=stitched.invalid,
         settings=job.settings(),
         method=job.method,
         chosen=job.chosen,
@@ -207,17 +209,9 @@ def margin(settings: Settings) -> float:
     return TARGETS[options.find].margin(options, method, (spacing[-1:] * 2 + spacing)[-3:])
 
 
-def weigh_image(
-    image: ImageLike,
-    method: Method | str | None = None,
-    *,
-    frame: int = 0,
-    progress: ProgressCallback | None = None,
-    **arguments: Any,
-) -> WeightedPixels:
-    """The points that `segment` gives its method for one frame, and the method as resolved."""
-    with reporting(progress):
-        return _weigh_frame(prepare(image, method, **arguments), frame)
+def weigh_image(image: ImageLike, method: Method | str | None, **arguments: Any) -> WeightedPixels:
+    """The points that `segment` gives its method for the first frame, and that method, resolved."""
+    return _weigh_frame(prepare(image, method, **arguments), 0)
 
 
 def pixel_features(

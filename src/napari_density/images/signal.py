@@ -73,7 +73,7 @@ def value_range(blocks: list[Block], channels: Sequence[int]) -> tuple[float, fl
 
     Flat areas have a say only where the rest is even, so that padding sets no level.
     """
-    usable = [np.broadcast_to(True if (u := b.usable()) is None else u, b.shape) for b in blocks]
+    usable = [block.mark_usable() for block in blocks]
     varied = [
         u & ~is_flat(b.values[list(channels)]).all(0) for b, u in zip(blocks, usable, strict=True)
     ]
@@ -92,14 +92,21 @@ def value_range(blocks: list[Block], channels: Sequence[int]) -> tuple[float, fl
 
 def fill_range(blocks: list[Block], options: ImageOptions) -> ImageOptions | None:
     """With black and white set; None if the image is even."""
-    black, white = options.black, options.white
-    if black is None or white is None:
-        if (found := value_range(blocks, used_channels(blocks[0], options))) is None:
-            return None
-        black, white = found[0] if black is None else black, found[1] if white is None else white
+    is_given = options.black is not None and options.white is not None
+    found = (0.0, 1.0) if is_given else value_range(blocks, used_channels(blocks[0], options))
+    if found is None:
+        return None
+    black, white = override_range(found, options)
+    return options.replace(black=black, white=white)
+
+
+def override_range(found: tuple[float, float], options: ImageOptions) -> tuple[float, float]:
+    """The black and white levels that the options give, and else those that were found."""
+    black = found[0] if options.black is None else options.black
+    white = found[1] if options.white is None else options.white
     if white <= black:
         raise InputError(f"The white level ({white:g}) must lie above the black ({black:g}).")
-    return options.replace(black=black, white=white)
+    return black, white
 
 
 def normalise(block: Block, appearance: Appearance) -> np.ndarray:
@@ -134,9 +141,8 @@ def signal_of(block: Block, appearance: Appearance) -> np.ndarray:
         signal = optical_density(light if appearance.is_dark else 1 - light)
     else:
         signal = normalise(block, appearance)
-        signal = (
-            signal.mean(0, float, keepdims=True).astype(np.float32) if len(signal) > 1 else signal
-        )
+        if len(signal) > 1:
+            signal = signal.mean(0, float, keepdims=True).astype(np.float32)
         signal = 1 - signal if appearance.is_dark else signal
     if appearance.smoothing:
         return np.stack([blur(each, appearance.smoothing, block.spacing) for each in signal])

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.job import ImageJob
+from napari_density.images.job import ImageJob, seen_from
 from napari_density.images.measuring.groups import ids_in
 from napari_density.images.pieces import labels_on_border, renumber
 from napari_density.images.targets import TARGETS
 from napari_density.images.tiling import Tile, Tiling
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.picture import Picture, Window
+from napari_density.model.picture import Picture, Window, pad_window, window_shape
 from napari_density.model.progress import report, stage
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.lattice import ON_THE_SPHERE
@@ -49,29 +49,17 @@ class Stitched(NamedTuple):
 
 
 def label_tile(
-    block: Block,
-    tile: Tile,
-    shape: tuple[int, ...],
-    options: ImageOptions,
-    method: Method,
+    block: Block, tile: Tile, options: ImageOptions, method: Method
 ) -> tuple[np.ndarray, Pieces]:
-    """The labels of a tile's core, from the `block` around it in a frame of `shape`.
+    """The labels of a tile's core, from the `block` around it.
 
     Here and in `rename_pieces`, the pixels of a cell's nucleus hold minus the cell's label.
     """
-    sides = [cut.stop - cut.start for cut in tile.padded]
-    core = tuple(
-        slice(cut.start - outer.start, cut.stop - outer.start)
-        for cut, outer in zip(tile.core, tile.padded, strict=True)
-    )
+    sides, core = window_shape(tile.padded), seen_from(tile.padded, tile.core)
     link = TARGETS[options.find].link_length(options, method)
     gaps = [int(link * ON_THE_SPHERE / size) for size in tile.spacing]
-    near, trusted = (
-        tuple(
-            slice(max(0, c.start - k * n), c.stop + k * n) for c, n in zip(core, gaps, strict=True)
-        )
-        for k in (1, 2)
-    )
+    near = pad_window(core, gaps, sides)
+    trusted = pad_window(near, gaps, sides)
     seen = _confine(block, trusted, sides) if link and tile.core != tile.padded else block
     around = _label_data(seen, tile.extent, options, method).reshape(sides)
     is_marked = around < 0
@@ -102,20 +90,16 @@ def label_tile(
             corner = (*origin[:axis], place, *origin[axis + 1 :])
             seams[tile.frame, axis, *corner] = Seam(places, shared[places])
 
-    ends = [
-        (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
-        for cut, n in zip(tile.padded, shape, strict=True)
-    ]
     inside = None if block.inside is None else block.inside.reshape(sides)
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
     allowed = labels.size if inside is None else int(np.count_nonzero(inside[core]))
-    on_border = labels_on_border(around, inside, ends)
+    on_border = labels_on_border(around, inside, tile.padded, tile.shape)
     pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid, allowed)
     return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
 
 
-def _confine(block: Block, window: Window, sides: list[int]) -> Block:
+def _confine(block: Block, window: Window, sides: tuple[int, ...]) -> Block:
     """A tile's rim is blurred with its mirror image, and would make links that are not there."""
     inside = np.zeros(sides, bool)
     inside[window] = True if block.inside is None else block.inside.reshape(sides)[window]
@@ -124,11 +108,12 @@ def _confine(block: Block, window: Window, sides: list[int]) -> Block:
 
 def _label_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:
     """The labels of the part of a block that lies within the `extent` of the image's data."""
+    target = TARGETS[options.find]
     window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
     part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
-    if not (TARGETS[options.find].is_ready(options) and part.values.size):
+    if not (target.is_ready(options) and part.values.size):
         return np.zeros(block.shape, np.int32)
-    labels = TARGETS[options.find].label(part, options, method).astype(np.int32, copy=False)
+    labels = target.label(part, options, method).astype(np.int32, copy=False)
     if part.shape != block.shape:
         inner, labels = labels, np.zeros(block.shape, np.int32)
         labels[window] = inner
@@ -178,8 +163,8 @@ def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> 
         return _one_by_one(job, tiles, out)
     with stage("Estimating levels", 0.0, 0.0):
         options = [job.options_for(frame) for frame in range(image.n_frames)]
-    bare = replace(job, image=replace(image, data=None), mask=None)
-    task = partial(_one_tile, bare, job.mask.axes if job.mask else "", image.shape_zyx, out)
+    mask_axes = job.mask.axes if job.mask else ""
+    task = partial(_one_tile, replace(image, data=None), mask_axes, job.method, out)
     calls = [
         (
             partial(task, options[tile.frame], tile),
@@ -200,17 +185,15 @@ def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Piece
             with stage("Estimating levels", 0.0, 0.0):
                 options = job.options_for(tile.frame)
             block = Block.read(job.image, job.mask, tile.frame)
-            out[tile.frame], pieces = label_tile(
-                block, tile, job.image.shape_zyx, options, job.method
-            )
+            out[tile.frame], pieces = label_tile(block, tile, options, job.method)
         found.append(pieces)
     return found
 
 
 def _one_tile(
-    job: ImageJob,
+    image: Picture,
     mask_axes: str,
-    shape: tuple[int, ...],
+    method: Method,
     out: Any,
     options: ImageOptions,
     tile: Tile,
@@ -218,6 +201,6 @@ def _one_tile(
     mask: np.ndarray | None,
 ) -> Pieces:
     region = None if mask is None else Picture(mask, mask_axes)
-    block = Block.read(replace(job.image, data=pixels), region)
-    out[tile.frame, *tile.core], pieces = label_tile(block, tile, shape, options, job.method)
+    block = Block.read(replace(image, data=pixels), region)
+    out[tile.frame, *tile.core], pieces = label_tile(block, tile, options, method)
     return pieces

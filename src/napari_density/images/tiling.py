@@ -3,11 +3,12 @@
 from math import ceil, prod
 from typing import NamedTuple
 
-from napari_density.images.job import LOCAL_WORK, ImageJob, block_extent, bytes_for
+from napari_density.images.block import axis_order
+from napari_density.images.job import LOCAL_WORK, ImageJob, bytes_for, seen_from
 from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory
-from napari_density.model.picture import Picture, Window
+from napari_density.model.picture import Picture, Window, pad_window, window_shape
 
 SIDE_MULTIPLE = 32
 """Tiles start at multiples of this in Y and X, so that each has its own part of coarser levels."""
@@ -25,8 +26,10 @@ class Tile(NamedTuple):
     padded: Window
     """Those that it reads."""
     extent: Window
-    """Where the image's data begin and end, as seen from those."""
+    """Where the image's data begin and end, as seen from the block of those, along its axes."""
+    shape: tuple[int, ...]
     spacing: tuple[float, ...]
+    """Both of the whole frame."""
 
 
 class Tiling(NamedTuple):
@@ -52,8 +55,9 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
     halo = [ceil(margin / size) for size in image.spacing_zyx]
     budget = _MEMORY_SHARE * available_memory()
 
-    def padded(sides: tuple[int, ...]) -> list[int]:
-        return [min(n, side + 2 * h) for n, side, h in zip(shape, sides, halo, strict=True)]
+    def bytes_with_halo(sides: tuple[int, ...]) -> int:
+        padded = [min(n, side + 2 * h) for n, side, h in zip(shape, sides, halo, strict=True)]
+        return bytes_for(image, job.target, job.method, padded)
 
     if reason := job.target.why_whole(job.options, job.method):
         if tile_size:
@@ -66,33 +70,22 @@ def plan_tiles(job: ImageJob, tile_size: int | None) -> Tiling:
         pixels = max(_TILE_PIXELS, wide)
         small = prod(shape) <= max(_LARGEST_WHOLE, pixels)
         sides = shape if small else _align(box_shape(image, pixels), shape)
-        while (
-            bytes_for(image, job.target, job.method, padded(sides)) > budget
-            and pixels > _TILE_PIXELS / 64
-        ):
+        while bytes_with_halo(sides) > budget and pixels > _TILE_PIXELS / 64:
             pixels //= 2
             sides = _align(box_shape(image, pixels), shape)
-    needed = bytes_for(image, job.target, job.method, padded(sides))
+    needed = bytes_with_halo(sides)
     require_memory(
         needed,
         "One tile, with the overlap that objects of this diameter need,",
         "Use a coarser level or a smaller diameter.",
     )
-
-    def around(core: Window) -> Window:
-        return tuple(
-            slice(max(0, cut.start - h - 1), min(n, cut.stop + h + 1))
-            for cut, h, n in zip(core, halo, shape, strict=True)
-        )
-
-    places = [
-        (core, around(core), block_extent(job, around(core))) for core in windows(shape, sides)
-    ]
-    tiles = [
-        Tile(frame, *place, image.spacing_zyx)
-        for frame in range(image.n_frames)
-        for place in places
-    ]
+    places = []
+    for core in windows(shape, sides):
+        padded = pad_window(core, [h + 1 for h in halo], shape)
+        seen = seen_from(padded, job.extent)
+        extent = tuple(seen[axis] for axis in axis_order(window_shape(padded)))
+        places.append((core, padded, extent, shape, image.spacing_zyx))
+    tiles = [Tile(frame, *place) for frame in range(image.n_frames) for place in places]
     return Tiling(tiles, sides, max(1, int(budget // needed)))
 
 

@@ -6,11 +6,11 @@ from napari_density.model.errors import InputError
 
 LABELS, LABEL_STORE, OVERLAY = "labels.tif", "labels.ome.zarr", "overlay.png"
 POINTS, VISITS, PLOT = "points.csv", "visits.csv", "plot.png"
-TABLE, SETTINGS = "table.csv", "settings.json"
+TABLE, SPOTS, SETTINGS = "table.csv", "spots.csv", "settings.json"
 NUCLEI, NUCLEI_STORE, REGIONS = "nuclei.tif", "nuclei.ome.zarr", "regions.csv"
 OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
 LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
-_EXTRA = "spots.csv", "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
+_EXTRA = SPOTS, "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
 ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *_EXTRA, *OUTLINES.values(), TABLE, SETTINGS)
 """What follows NAME_ in a run's files."""
 

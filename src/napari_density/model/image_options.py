@@ -1,6 +1,6 @@
 """The options of `measure`, and those of `segment`, which include them."""
 
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import field_validator
@@ -63,9 +63,9 @@ class MeasureOptions(Options):
         """Whether place, size and brightness are all that is worth measuring."""
         return False
 
-    @field_validator("spots", mode="before")
+    @field_validator("spots", "channel", "nuclei", mode="before", check_fields=False)
     @classmethod
-    def _plain_spots_channel(cls, value: object) -> Any:
+    def _make_channel_plain(cls, value: object) -> object:
         return int(value) if isinstance(value, np.integer) else value
 
     @field_validator("gate")
@@ -254,8 +254,3 @@ class ImageOptions(MeasureOptions):
     def width(self) -> float:
         """The diameter, or 0 while there is none."""
         return self.diameter or 0.0
-
-    @field_validator("channel", "nuclei", mode="before")
-    @classmethod
-    def _plain_number(cls, value: object) -> Any:
-        return int(value) if isinstance(value, np.integer) else value

@@ -1,7 +1,7 @@
 """An image with the meaning of its axes and channels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import nan, prod
 from typing import Any, Protocol, TypeAlias
@@ -169,6 +169,22 @@ class Picture:
 ImageLike: TypeAlias = ArrayLike | Picture | FilePath
 
 
+def window_shape(window: Window) -> tuple[int, ...]:
+    return tuple(cut.stop - cut.start for cut in window)
+
+
+def pad_window(window: Window, margins: Iterable[int], shape: Sequence[int]) -> Window:
+    """A window with as much of a margin on each side as lies within `shape`."""
+    sides = zip(window, margins, shape, strict=True)
+    return tuple(slice(max(0, cut.start - m), min(n, cut.stop + m)) for cut, m, n in sides)
+
+
+def middle_window(shape: Sequence[int], sides: Iterable[int]) -> Window:
+    """A box with these sides in the middle of `shape`. It takes all of a shorter axis."""
+    pairs = zip(shape, sides, strict=True)
+    return tuple(slice(max(0, (n - side) // 2), (n + side) // 2) for n, side in pairs)
+
+
 def reorder(array: Array, axes: str, wanted: str) -> Any:
     """A view with the `wanted` axes. Those that come or go have length 1."""
     kept = [axis for axis in axes if axis in wanted]
@@ -183,7 +199,7 @@ def guess_axes(shape: Sequence[int], has_depth: bool = False) -> str:
         raise InputError(f"An image needs at least 2 axes, and this one has shape {tuple(shape)}.")
     real = [index for index, length in enumerate(shape) if length != 1]
     if len(real) < 2:
-        real = sorted({*real, len(shape) - 1} if real else {len(shape) - 1})
+        real = sorted({*real, len(shape) - 1})
         real = sorted({*real, len(shape) - 2}) if len(real) < 2 else real
     coloured = len(real) > 2 and shape[real[-1]] in (3, 4) and real[-1] == len(shape) - 1
     named = SPACE[-(len(real) - coloured) :] + "S" * coloured
@@ -242,9 +258,9 @@ def as_picture(
         used = own if known.spacing else np.ones(len(own))
     if complete and np.isnan(used).any():
         raise InputError(
-            f"The image's pixels are {format_length(sizes['X'], own_unit)} wide, but its z step is not "
-            "given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the axes "
-            "if the planes are not depth."
+            f"The image's pixels are {format_length(sizes['X'], own_unit)} wide, but its z step is "
+            "not given. Give the spacing as Z, Y and X (spacing=..., or --spacing), or name the "
+            "axes if the planes are not depth."
         )
     origin = None
     if known.origin:

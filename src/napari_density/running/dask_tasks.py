@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -30,13 +30,11 @@ def cluster_client() -> Any:
     """The current `dask.distributed` client, unless there is none or this is one of its workers."""
     if (distributed := sys.modules.get("distributed")) is None:
         return None
-    try:
+    with suppress(ValueError):  # this is no worker
         distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.default_client()
-        except ValueError:
-            pass
+        return None
+    with suppress(ValueError):
+        return distributed.default_client()
     return None
 
 

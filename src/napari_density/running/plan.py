@@ -35,10 +35,8 @@ class Plan(Generic[OptionsT]):
 
     def find_changes(self) -> set[str]:
         """The names that the caller gave another value than the saved run used."""
-        now, used = (
-            dict(self.options) | dict(self.method),
-            self.saved.resolved if self.saved else {},
-        )
+        now = dict(self.options) | dict(self.method)
+        used = self.saved.resolved if self.saved else {}
         return {name for name in now.keys() - self.inherited if now[name] != used.get(name)}
 
     def drop_outdated(self, changes: set[str]) -> Self:
@@ -99,12 +97,9 @@ def make_plan(
     method = method or saved_type()
 
     def combined(source: Settings) -> tuple[OptionsT, Method]:
-        same_method = type(method) is saved_type
-        start = source.restore(saved_type, unit) if same_method else method
-        return (
-            source.restore(options_type, unit).replace(**_set_in(options)),
-            start.replace(**_set_in(method)),
-        )
+        start = source.restore(saved_type, unit) if type(method) is saved_type else method
+        restored = source.restore(options_type, unit)
+        return restored.replace(**_set_in(options)), start.replace(**_set_in(method))
 
     used_options, used_method = combined(saved)
     requested = _values(*combined(saved.reusing("requested")))

@@ -60,10 +60,8 @@ def write_label_tiff(image: Picture, path: Path) -> None:
 def _describe_for_imagej(
     image: Picture, sizes: dict[str, float], origin: dict[str, float]
 ) -> dict[str, Any]:
-    metadata: dict[str, Any] = {
-        "unit": image.unit and ascii_unit(image.unit),
-        "spacing": sizes.get("Z"),
-    }
+    unit = image.unit and ascii_unit(image.unit)
+    metadata: dict[str, Any] = {"unit": unit, "spacing": sizes.get("Z")}
     # ImageJ's origin is the pixel at which the coordinates are 0.
     metadata |= {f"{axis.lower()}origin": -start / sizes[axis] for axis, start in origin.items()}
     metadata["finterval"] = image.time_step

@@ -41,9 +41,8 @@ def read(path: Path, series: int | None) -> StoredImage:
 def palette_indices(path: Path) -> np.ndarray | None:
     """Annotation tools save labels with a palette, and the indices into it are then the ids."""
     with _open(path) as image:
-        return (
-            np.array(image) if image.mode == "P" and not getattr(image, "is_animated", 0) else None
-        )
+        has_ids = image.mode == "P" and not getattr(image, "is_animated", False)
+        return np.array(image) if has_ids else None
 
 
 def _open(path: Path) -> Image.Image:

@@ -32,7 +32,6 @@ from napari_density.model.units import conversion, is_length
 from napari_density.model.whole_files import FilePath, full_path, reads_arguments
 
 _STORE_MARKS = (".zarray", ".zattrs")  # of version 2
-
 _MOST_SCENES_NAMED = 8
 
 
@@ -193,9 +192,9 @@ def list_scenes(path: FilePath) -> list[Scene]:
     >>> images = [nd.read_image(path, series=scene.series) for scene in nd.list_scenes(path)]
     """
     path = full_path(path)
-    with naming_errors(Path(path)):
-        module = module_for(Path(path))
-        return module.scenes(Path(path).absolute()) if hasattr(module, "scenes") else [Scene()]
+    with naming_errors(path):
+        module = module_for(path)
+        return module.scenes(path) if hasattr(module, "scenes") else [Scene()]
 
 
 def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredImage:

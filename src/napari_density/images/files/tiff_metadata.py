@@ -82,20 +82,15 @@ def read_ome_calibration(image: Element) -> dict[str, Any]:
     planes.sort(key=lambda plane: int(plane.get("TheT", 0)))
     first = planes[0].attrib if planes else {}
     moments = (_seconds(plane, "DeltaT") for plane in planes if "DeltaT" in plane.attrib)
+    sizes, origin = {}, {}
+    for axis in "ZYX":
+        if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0:
+            sizes[axis] = size, canonical_unit(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        if (start := first.get(f"Position{axis}")) is not None:
+            origin[axis] = float(start), canonical_unit(first.get(f"Position{axis}Unit"))
     return {
-        "sizes": {
-            axis: (size, canonical_unit(pixels.get(f"PhysicalSize{axis}Unit", "µm")))
-            for axis in "ZYX"
-            if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0
-        },
-        "origin": {
-            axis: (
-                float(first[f"Position{axis}"]),
-                canonical_unit(first.get(f"Position{axis}Unit")),
-            )
-            for axis in "ZYX"
-            if f"Position{axis}" in first
-        },
+        "sizes": sizes,
+        "origin": origin,
         "channel_names": tuple(each.get("Name", "") for each in pixels.iterfind("{*}Channel")),
         "time_step": _seconds(pixels, "TimeIncrement") or typical_step(moments),
     }
@@ -170,15 +165,12 @@ def _imagej(file: TiffFile) -> dict[str, Any]:
     span = conversion("cm", unit) if per_centimetre else 1
     steps = {axis: span / count for axis, count in zip("XY", page.resolution, strict=True)}
     steps["Z"] = abs(float(tags.get("spacing", 1)))  # ImageJ leaves out a step of exactly 1
-    sizes = {
-        axis: (step, canonical_unit(_unescape(tags.get(f"{axis.lower()}unit", unit or ""))))
-        for axis, step in steps.items()
-        if step
-    }
-    # ImageJ's origin is the pixel at which the coordinates are 0.
-    origin = {
-        a: (-tags.get(f"{a.lower()}origin", 0) * step, own) for a, (step, own) in sizes.items()
-    }
+    sizes, origin = {}, {}
+    for axis in filter(steps.get, steps):
+        own = canonical_unit(_unescape(tags.get(f"{axis.lower()}unit", unit or "")))
+        sizes[axis] = steps[axis], own
+        # ImageJ's origin is the pixel at which the coordinates are 0.
+        origin[axis] = -tags.get(f"{axis.lower()}origin", 0) * steps[axis], own
     return known | {"sizes": sizes, "origin": origin}
 
 

@@ -124,13 +124,11 @@ def view_of(
     channels = signal_of(block, appearance)
     flat = _flatness(channels, grid)
     planes = [grid.working(despeckle(each)) for each in channels]
-    signal = np.stack(
-        [flatten_beside_padding(p, remove_background(p, whole=True), flat) for p in planes]
-    )
+    signal = [flatten_beside_padding(p, remove_background(p, whole=True), flat) for p in planes]
     hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
     network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
     network = network if nuclei is None else "cells"
-    return WorkingImage(network, grid, signal, np.stack(hints))
+    return WorkingImage(network, grid, np.stack(signal), np.stack(hints))
 
 
 def _flatness(channels: np.ndarray, grid: Grid) -> np.ndarray:
@@ -165,18 +163,13 @@ def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[Window,
 def run(network: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
     """The named outputs for one (C, Y, X) plane. One smaller than any in training is padded."""
     lengths = inputs.shape[1:]
-    widths = [
-        (0, 0),
-        *([-((length - _LEAST_SIDE) // 16) * 8 * (length < _LEAST_SIDE)] * 2 for length in lengths),
-    ]
-    feed = {"image": np.ascontiguousarray(np.pad(inputs, widths, "edge")[None], np.float32)}
+    pads = [STRIDE * max(0, ceil((_LEAST_SIDE - n) / (2 * STRIDE))) for n in lengths]
+    padded = np.pad(inputs, [(0, 0), *((pad, pad) for pad in pads)], "edge")
+    feed = {"image": np.ascontiguousarray(padded[None], np.float32)}
     found, threads = [], thread_count() if prod(lengths) > _SMALL else 1
     for answer in _session(network, threads).run(outputs, feed):
-        step = feed["image"].shape[-1] // answer.shape[-1]
-        cuts = (
-            slice(w[0] // step, (w[0] + n) // step)
-            for w, n in zip(widths[1:], lengths, strict=True)
-        )
+        step = padded.shape[-1] // answer.shape[-1]
+        cuts = (slice(p // step, (p + n) // step) for p, n in zip(pads, lengths, strict=True))
         found.append(answer[0, :, *cuts])
     return found
 
@@ -196,9 +189,8 @@ def _session(network: str, threads: int) -> Any:
 @cache
 def fingerprint() -> str:
     """Of the weights whose inner layers a lesson reads, and with which alone it makes sense."""
-    return sha256(b"".join(map(_weights, ("fluorescence", "stain", "stack", "cells")))).hexdigest()[
-        :12
-    ]
+    weights = b"".join(map(_weights, ("fluorescence", "stain", "stack", "cells")))
+    return sha256(weights).hexdigest()[:12]
 
 
 def _weights(network: str) -> bytes:

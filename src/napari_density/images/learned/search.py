@@ -59,9 +59,8 @@ class Sighting(NamedTuple):
 
     def contrast(self) -> float:
         weights = self.sureness * self.widths
-        return max(
-            float(np.quantile(self.contrasts, 0.5, weights=weights, method="inverted_cdf")), 1e-6
-        )
+        median = np.quantile(self.contrasts, 0.5, weights=weights, method="inverted_cdf")
+        return max(float(median), 1e-6)
 
 
 class Attempt(NamedTuple):
@@ -80,9 +79,7 @@ def trials(
     """Each appearance at the given diameter, or at every octave that the blocks can hold."""
     pixel = min(blocks[0].spacing[1:])
     octaves = int(np.log2(max(min(blocks[0].shape[1:]) / _SMALLEST_TRIAL, 1))) + 1
-    sizes = (
-        [diameter] if diameter else (_SMALLEST_TRIAL * pixel * 2.0 ** np.arange(octaves)).tolist()
-    )
+    sizes = [diameter] if diameter else [_SMALLEST_TRIAL * pixel * 2.0**n for n in range(octaves)]
     signals = [signal_of(block, appearances[0]).mean(axis=0) for block in blocks]
 
     def attempts(size: float) -> list[Attempt]:
@@ -183,9 +180,8 @@ def _pick_liveliest(block: Block, signal: np.ndarray, diameter: float) -> _Livel
     heights = _blob_heights(coarse.working(signal)) * _mark_usable(block, coarse)
     heights *= heights >= box_maximum(heights, _BLOB_PIXELS / 2, IN_PLANE)
     beyond_noise = np.maximum(heights - _quantile(heights, 0.25), 0) ** 2
-    worth = beyond_noise / (
-        beyond_noise + 4 * beyond_noise.sum() / max(np.count_nonzero(heights), 1) + 1e-12
-    )
+    halfway = 4 * beyond_noise.sum() / max(np.count_nonzero(heights), 1)
+    worth = beyond_noise / (beyond_noise + halfway + 1e-12)
     across = _WINDOW[block.shape[0] > 1]
     held = ndimage.uniform_filter(worth, (1, *[(across - 2) * _BLOB_PIXELS] * 2), float, "constant")
     held = np.round(held / (held.max() + 1e-30), 2) + 1e-3 * (worth > 0.5)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from math import ceil, prod
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_density.images.block import axis_order
 from napari_density.images.measuring.groups import PixelGroups, Statistics, numbers_of
 from napari_density.images.measuring.shape import shape_columns
 from napari_density.images.pieces import look_up
@@ -39,14 +40,9 @@ class Measurer:
         return min(self.shape) > 1
 
     @property
-    def axis_order(self) -> list[int]:
-        """Axes of length 1 come first, so that a flat image is one plane however it lies."""
-        return sorted(range(3), key=lambda axis: self.shape[axis] > 1)
-
-    @property
     def spanned(self) -> list[int]:
         """The three axes of a volume, or the two of a flat image."""
-        return self.axis_order[0 if self.solid else 1 :]
+        return axis_order(self.shape)[0 if self.solid else 1 :]
 
     @property
     def size_name(self) -> str:
@@ -76,11 +72,10 @@ class Measurer:
 
     def brief(self, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
         """The total and greatest intensity of those parts of the objects `ids` that are here."""
-        objects = PixelGroups.of(numbers_of(ids, labels), len(ids))
+        objects = PixelGroups.of(numbers_of(ids, labels[0]), len(ids))
         found = [objects.statistics(objects.values(channel)) for channel in values]
-        return self._by_channel(
-            [{"total_intensity": own.total, "max_intensity": own.max} for own in found]
-        )
+        sums = [{"total_intensity": own.total, "max_intensity": own.max} for own in found]
+        return self._by_channel(sums)
 
     def full(
         self,
@@ -90,11 +85,11 @@ class Measurer:
         mask: np.ndarray | None,
         nuclei: np.ndarray | None,
     ) -> Columns:
-        """Every measurement of the objects `ids`. `values` has the axis C before Z, Y and X."""
-        shape = [labels.shape[axis] for axis in self.axis_order]
-        spacing = tuple(self.spacing[axis] for axis in self.axis_order)
-        numbers = numbers_of(ids, labels).reshape(shape)
-        inside = None if mask is None else mask.reshape(shape) != 0
+        """Every measurement of the objects `ids`. The images have the axes C, Z, Y and X."""
+        order = axis_order(self.shape)  # so that a flat image is one plane however it lies
+        shape = [labels.shape[1 + axis] for axis in order]
+        spacing = tuple(self.spacing[axis] for axis in order)
+        numbers = numbers_of(ids, labels[0]).reshape(shape)
 
         def of_objects() -> tuple[PixelGroups, Columns, list[Statistics]]:
             objects = PixelGroups.of(numbers, len(ids))
@@ -103,7 +98,10 @@ class Measurer:
 
         def of_surroundings() -> tuple[Surroundings, list[np.ndarray]]:
             occupied, reach = labels.reshape(shape) != 0, max(self.background_reach, self.ring or 0)
-            around = Surroundings.of(numbers, len(ids), occupied, inside, spacing, reach)
+            squared, nearest = nearest_sites(occupied, spacing, reach)
+            nearest = look_up(numbers.ravel(), nearest)
+            nearest *= ~occupied if mask is None else (mask.reshape(shape) != 0) & ~occupied
+            around = Surroundings(nearest.ravel(), squared.ravel(), len(ids))
             far = around.background(self.background_reach)
             return around, [far.statistics(far.values(each), median=True).median for each in values]
 
@@ -162,23 +160,6 @@ class Surroundings(NamedTuple):
     squared: np.ndarray
     """The squared distance to it."""
     n_objects: int
-
-    @classmethod
-    def of(
-        cls,
-        numbers: np.ndarray,
-        count: int,
-        occupied: np.ndarray,
-        inside: np.ndarray | None,
-        spacing: tuple[float, ...],
-        reach: float,
-    ) -> Self:
-        """Within `reach` of the objects in `numbers`. `occupied` marks those and all others."""
-        squared, sites = nearest_sites(occupied, spacing, reach)
-        free = ~occupied if inside is None else inside & ~occupied
-        nearest = look_up(numbers.ravel(), sites)
-        nearest *= free
-        return cls(nearest.ravel(), squared.ravel(), count)
 
     def ring(self, width: float) -> PixelGroups:
         return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.n_objects)

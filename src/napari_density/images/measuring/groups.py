@@ -156,15 +156,8 @@ class Extents(NamedTuple):
         pixels, sums = np.zeros(len(ids), np.int64), np.zeros((len(ids), 3), np.int64)
         first, last = np.full_like(sums, numbers.size), np.zeros_like(sums)
         _add_up(np.ascontiguousarray(numbers), pixels, sums, first, last)
-        whole = cls(
-            np.full(len(ids), frame),
-            ids.astype(np.int64),
-            pixels,
-            sums + np.outer(pixels, origin),
-            first + origin,
-            last + origin,
-            on_border,
-        )
+        positions = sums + np.outer(pixels, origin), first + origin, last + origin
+        whole = cls(np.full(len(ids), frame), ids.astype(np.int64), pixels, *positions, on_border)
         return cls(*(column[pixels > 0] for column in whole))
 
     @classmethod
@@ -175,9 +168,8 @@ class Extents(NamedTuple):
         is_new = np.diff(rows.ids[order], prepend=0) | np.diff(rows.frames[order], prepend=0)
         starts = np.flatnonzero(is_new)
         joins = np.minimum, np.minimum, np.add, np.add, np.minimum, np.maximum, np.logical_or
-        return cls(
-            *(j.reduceat(column[order], starts) for j, column in zip(joins, rows, strict=True))
-        )
+        pairs = zip(joins, rows, strict=True)
+        return cls(*(join.reduceat(column[order], starts) for join, column in pairs))
 
 
 @kernel

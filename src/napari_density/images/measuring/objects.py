@@ -5,17 +5,17 @@ local background will not do, since around a nucleus it is the cytoplasm.
 """
 
 from functools import partial
+from math import prod
 from random import Random
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from napari_density.images.measuring.columns import Columns, Measurer
 from napari_density.images.measuring.groups import Extents
-from napari_density.images.measuring.windows import LabelledImage, Reading, pixels_in, rows_alike
+from napari_density.images.measuring.windows import LabelledImage, Reading, rows_alike
 from napari_density.images.sample import data_extent, windows
-from napari_density.model.picture import SPACE, Picture
+from napari_density.model.picture import SPACE, Picture, window_shape
 from napari_density.model.progress import aside, stage
 
 _POWERS = {
@@ -50,9 +50,9 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
     with stage("Finding the objects", 0.0, 0.15):
         extents = scene.extents
     groups = scene.neighbourhoods(extents, measurer.margin)
-    fitting = [(rows, window) for rows, window in groups if pixels_in(window) <= scene.most_pixels]
+    fitting = [(rows, box) for rows, box in groups if prod(window_shape(box)) <= scene.most_pixels]
     readings = [
-        Reading(partial(_full, measurer, extents.ids[rows]), extents.frames[rows[0]], window)
+        Reading(partial(measurer.full, extents.ids[rows]), extents.frames[rows[0]], window)
         for rows, window in fitting
     ]
     with stage("Measuring", 0.15, 1.0):
@@ -73,25 +73,13 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
 
 def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     """Each object's place, size and brightness."""
-    extents = scene.extents
-    return pd.DataFrame(
-        _places(scene.image, measurer, extents) | _sum_over_tiles(scene, measurer, extents)
-    )
-
-
-def _full(
-    measurer: Measurer, ids: np.ndarray, labels: np.ndarray, values: np.ndarray, *parts: Any
-) -> Columns:
-    return measurer.full(ids, labels[0], values, *(p if p is None else p[0] for p in parts))
-
-
-def _brief(measurer: Measurer, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
-    return measurer.brief(ids, labels[0], values)
+    places = _places(scene.image, measurer, scene.extents)
+    return pd.DataFrame(places | _sum_over_tiles(scene, measurer, scene.extents))
 
 
 def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
     """The columns, which are the same whether or not there is anything to measure."""
-    pixel, values = np.ones((1, 1, 1)), np.ones((scene.image.n_channels, 1, 1, 1))
+    pixel, values = np.ones((1, 1, 1, 1)), np.ones((scene.image.n_channels, 1, 1, 1))
     return list(measurer.full(np.ones(1), pixel, values, None, pixel if scene.nuclei else None))
 
 
@@ -103,7 +91,7 @@ def _sum_over_tiles(scene: LabelledImage, measurer: Measurer, extents: Extents) 
         met = np.flatnonzero(((extents.last >= corners[0]) & (extents.first < corners[1])).all(1))
         for rows in (met[some] for some in rows_alike(extents.frames[met, None])):
             parts.append(rows)
-            measure = partial(_brief, measurer, extents.ids[rows])
+            measure = partial(measurer.brief, extents.ids[rows])
             readings.append(Reading(measure, extents.frames[rows[0]], tile))
     found = scene.read(readings, scene.labels, scene.image)
     columns: Columns = {}
@@ -162,7 +150,7 @@ def add_ratios(
 def _estimate_backgrounds(scene: LabelledImage) -> np.ndarray:
     """For each frame and channel, the level and a patch's standard error; 0 with no patch."""
     extent, found = data_extent(scene.image), []
-    boxes = windows([cut.stop - cut.start for cut in extent], _WINDOW)
+    boxes = windows(window_shape(extent), _WINDOW)
     boxes = [
         tuple(slice(e.start + c.start, e.start + c.stop) for e, c in zip(extent, box, strict=True))
         for box in Random(0).sample(boxes, min(len(boxes), _MOST_WINDOWS))

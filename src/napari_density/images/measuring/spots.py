@@ -21,13 +21,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CIRCLE = np.column_stack([np.zeros_like(_ANGLES), np.sin(_ANGLES), np.cos(_ANGLES)])
 
 
-def spots_from_labels(image: Picture, labels: Picture) -> pd.DataFrame:
-    """A row for each labelled spot, with its place, size and intensities."""
-    table = brief_table(LabelledImage(image, labels).split_mask(), measurer_for(image))
-    return table.rename(columns={"label": "spot"})
-
-
-def spots_from_points(image: Picture, points: PointsLike) -> pd.DataFrame:
+def _tabulate_points(image: Picture, points: PointsLike) -> pd.DataFrame:
     """A row for each point, with its place and the intensities of its pixel."""
     places = _places(image, points)
     table = pd.DataFrame({"spot": np.arange(1, len(next(iter(places.values()))) + 1), **places})
@@ -35,9 +29,8 @@ def spots_from_points(image: Picture, points: PointsLike) -> pd.DataFrame:
     values = np.full((image.n_channels, len(table)), np.nan)
     values[:, within] = LabelledImage(image, image).values_at(image, frames, pixels)
     columns = measurer_for(image).of_channels
-    for mean, total, own in zip(
-        columns("mean_intensity"), columns("total_intensity"), values, strict=True
-    ):
+    means, totals = columns("mean_intensity"), columns("total_intensity")
+    for mean, total, own in zip(means, totals, values, strict=True):
         table[mean] = table[total] = own
     return table
 
@@ -56,9 +49,8 @@ def assign_spots(
     spots.insert(1, "label", owners)
 
     keys = [name for name in ("label", "frame") if name in objects]
-    rows = pd.MultiIndex.from_frame(objects[keys]).get_indexer(
-        pd.MultiIndex.from_frame(spots[keys])
-    )
+    index = pd.MultiIndex.from_frame(objects[keys])
+    rows = index.get_indexer(pd.MultiIndex.from_frame(spots[keys]))
     counts = np.bincount(rows + 1, minlength=len(objects) + 1)[1:]
     columns: dict[str, np.ndarray] = {"spot_count": counts}
     for name in spots:
@@ -80,9 +72,8 @@ def _stands_out(
     image = scene.image
     frames, centres, _ = _pixels_of(spots, image)
     steps = spots["equivalent_diameter"].to_numpy()[:, None, None] * _CIRCLE / image.spacing_zyx
-    circles = (centres[:, None] + steps.round().astype(int)).clip(
-        0, np.subtract(image.shape_zyx, 1)
-    )
+    last = np.subtract(image.shape_zyx, 1)
+    circles = (centres[:, None] + steps.round().astype(int)).clip(0, last)
     where = np.repeat(frames, len(_CIRCLE)), circles.reshape(-1, 3)
     labels = scene.values_at(scene.labels, *where).reshape(circles.shape[:2])
     values = scene.values_at(image, *where)[channel].reshape(circles.shape[:2])
@@ -102,9 +93,8 @@ def _places(image: Picture, points: PointsLike) -> dict[str, np.ndarray]:
     long = [axis for axis, length in lengths if length > 1 or axis in "YX"]
     try:
         if isinstance(points, pd.DataFrame):
-            named = points.rename(
-                columns={a.lower(): _column(a) for a in long if _column(a) not in points}
-            )
+            columns = {a.lower(): _column(a) for a in long if _column(a) not in points}
+            named = points.rename(columns=columns)
             places = {axis: named[_column(axis)].to_numpy(float) for axis in long}
         else:
             rows = np.asarray(points, float)
@@ -155,5 +145,6 @@ def given_spot_table(spots: object, image: Picture) -> pd.DataFrame:
     elif isinstance(spots, ImageResult):
         spots = spots.labels
     if not isinstance(spots, pd.DataFrame) and getattr(spots, "shape", None) == image.label_shape:
-        return spots_from_labels(image, Picture(spots, image.label_axes))
-    return spots_from_points(image, spots)
+        labelled = LabelledImage(image, Picture(spots, image.label_axes)).split_mask()
+        return brief_table(labelled, measurer_for(image)).rename(columns={"label": "spot"})
+    return _tabulate_points(image, spots)

@@ -29,8 +29,6 @@ class Measured(NamedTuple):
     labelled: int
     """How many pixels belong to objects."""
     notes: tuple[str, ...]
-    invalid: int = 0
-    nuclei: Any = None
 
     def fields(self) -> dict[str, Any]:
         """Those of an `ImageResult` that follow from the image and the measurements."""
@@ -39,9 +37,7 @@ class Measured(NamedTuple):
             "table": self.table,
             "units": self.table.attrs["units"],
             "spots": self.spots,
-            "nuclei": self.nuclei,
             "noise_share": 1 - self.labelled / prod(image.label_shape),
-            "invalid": self.invalid,
             "axes": image.label_axes,
             "spacing": image.spacing or (),
             "unit": image.unit,
@@ -61,9 +57,8 @@ def check_gates(
         ]
         blank = replace(image, data=np.zeros(shape, np.uint8))
         labels = Picture(np.zeros(blank.label_shape, np.int32), blank.label_axes)
-        measure_labels(
-            LabelledImage(blank, labels, None, labels if with_nuclei else None), options, spots
-        )
+        scene = LabelledImage(blank, labels, nuclei=labels if with_nuclei else None)
+        measure_labels(scene, options, spots)
 
 
 def measure_labels(

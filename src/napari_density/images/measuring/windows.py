@@ -13,7 +13,7 @@ from napari_density.images.pieces import labels_on_border
 from napari_density.images.sample import box_shape, windows
 from napari_density.model.errors import InputError
 from napari_density.model.memory import available_memory, require_memory
-from napari_density.model.picture import Picture, Window, reorder
+from napari_density.model.picture import Picture, Window, pad_window, reorder, window_shape
 from napari_density.model.progress import stage
 from napari_density.running.dask_tasks import compute, lazily_cut
 
@@ -61,24 +61,22 @@ class LabelledImage:
 
     def around(self, first: Iterable[int], last: Iterable[int], margin: Sequence[int]) -> Window:
         """The box between two corners, both included, and as much of a margin as there is."""
-        sides = zip(first, last, margin, self.image.shape_zyx, strict=True)
-        return tuple(slice(max(0, int(a) - m), min(n, int(b) + 1 + m)) for a, b, m, n in sides)
+        box = tuple(slice(int(a), int(b) + 1) for a, b in zip(first, last, strict=True))
+        return pad_window(box, margin, self.image.shape_zyx)
 
     def read(self, readings: list[Reading], *images: Picture | None) -> list[Any]:
         """The answer of each reading, given its window of each of `images`."""
         axes = [image and image.axes for image in images]
-        functions = [partial(_call, each.function, each.window, axes) for each in readings]
+        jobs = [(partial(_call, f, window, axes), frame, window) for f, frame, window in readings]
         if len(readings) > 1 and any(image and image.is_lazy for image in images):
             calls = [
                 (function, *(image and lazily_cut(image, frame, window) for image in images))
-                for function, (_, frame, window) in zip(functions, readings, strict=True)
+                for function, frame, window in jobs
             ]
-            largest = max(pixels_in(each.window) for each in readings)
+            largest = max(prod(window_shape(each.window)) for each in readings)
             return compute(calls, max(1, int(self.most_pixels // largest)), self.client)
         answers: list[Any] = []
-        for done, (function, (_, frame, window)) in enumerate(
-            zip(functions, readings, strict=True)
-        ):
+        for done, (function, frame, window) in enumerate(jobs):
             with stage("Measuring", done / len(readings), (done + 1) / len(readings)):
                 answers.append(function(*(i and i.cut(frame, window).data for i in images)))
         return answers
@@ -88,7 +86,7 @@ class LabelledImage:
         """Where every object lies, from the labels alone."""
         readings = []
         for core in self.tiles():
-            window = self.around([cut.start for cut in core], [c.stop - 1 for c in core], [1] * 3)
+            window = pad_window(core, [1] * 3, self.image.shape_zyx)
             find = partial(_extents_in, self.image.shape_zyx, core, window)
             readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
         return Extents.joined(self.read(readings, self.labels, self.mask))
@@ -131,17 +129,12 @@ class LabelledImage:
         for rows in groups:
             first = places[rows].min(axis=0)
             window = self.around(first, places[rows].max(axis=0), [0] * 3)
-            readings.append(
-                Reading(partial(_take_at, places[rows] - first), frames[rows[0]], window)
-            )
+            take = partial(_take_at, places[rows] - first)
+            readings.append(Reading(take, frames[rows[0]], window))
         values = np.zeros((image.n_channels, len(places)), image.data.dtype.newbyteorder("="))
         for rows, found in zip(groups, self.read(readings, image), strict=True):
             values[:, rows] = found
         return values
-
-
-def pixels_in(window: Window) -> int:
-    return prod(cut.stop - cut.start for cut in window)
 
 
 def rows_alike(keys: np.ndarray) -> list[np.ndarray]:
@@ -152,7 +145,7 @@ def rows_alike(keys: np.ndarray) -> list[np.ndarray]:
 
 
 def _call(function: Callable[..., Any], window: Window, axes: list[Any], *cuts: Any) -> Any:
-    shape = [cut.stop - cut.start for cut in window]
+    shape = window_shape(window)
     arrays = (own and Picture(cut, own).read() for cut, own in zip(cuts, axes, strict=True))
     return function(*(a if a is None else np.broadcast_to(a, (len(a), *shape)) for a in arrays))
 
@@ -176,11 +169,8 @@ def _extents_in(
             f"Labels are whole numbers from 1, with 0 for the background, but these hold "
             f"{wrong[0]:g}. Check that the labels are given first and the image second."
         )
-    ends = [
-        (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
-        for cut, n in zip(window, shape, strict=True)
-    ]
+    inside = None if mask is None else mask[0] != 0
     on_border = np.zeros(len(ids), bool)
-    on_border[labels_on_border(numbers, None if mask is None else mask[0] != 0, ends) - 1] = True
+    on_border[labels_on_border(numbers, inside, window, shape) - 1] = True
     own = (slice(c.start - w.start, c.stop - w.start) for c, w in zip(core, window, strict=True))
     return Extents.of(numbers[*own], ids, on_border, frame, tuple(cut.start for cut in core))

@@ -118,12 +118,16 @@ class DensityTarget(Target[PixelDensity]):
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         """The method with its unset parameters chosen. `spacing` is of the long axes."""
-        return suit_method(method, options.width, options.splitting, spacing)
+        return suit_method(method, self.pick_width(options), options.splitting, spacing)
+
+    def pick_width(self, options: ImageOptions) -> float:
+        """The diameter of what the method clusters, or 0 while there is none."""
+        return options.width
 
     def points(
         self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        return weigh_pixels(density.within(block), options.width, block.spacing, method)
+        return weigh_pixels(density.within(block), self.pick_width(options), block.spacing, method)
 
     def objects(
         self,

@@ -15,7 +15,6 @@ from napari_density.images.signal import Appearance, appearance_of, fill_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
 from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
-from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
@@ -40,10 +39,8 @@ class Cells(DensityTarget):
     }
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
-        if options.nuclei is not None and options.channel in (
-            options.nuclei,
-            None if sample.image.n_channels == 1 else -1,
-        ):
+        is_alone = options.channel is None and sample.image.n_channels == 1
+        if options.nuclei is not None and (options.channel == options.nuclei or is_alone):
             raise InputError(
                 "The cells and their nuclei need a channel each. Choose the cytoplasm or the "
                 "membranes as the channel, or leave the nuclei unset."
@@ -55,11 +52,8 @@ class Cells(DensityTarget):
             nuclei = _NUCLEI.estimate(sample, _suit_to_nuclei(options)).options
             if not _NUCLEI.is_ready(nuclei):
                 return Estimate(options, ("No nuclei were found in their channel.",))
-            ends = (
-                (nuclei.white, nuclei.black)
-                if nuclei.polarity == "dark"
-                else (nuclei.black, nuclei.white)
-            )
+            black, white = nuclei.black, nuclei.white
+            ends = (white, black) if nuclei.polarity == "dark" else (black, white)
             options = options.filled(
                 nucleus_diameter=nuclei.diameter,
                 polarity=nuclei.polarity,
@@ -70,9 +64,8 @@ class Cells(DensityTarget):
         start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0) or None
         if not (options.diameter and options.polarity):
             sides = [given.is_dark] if options.polarity else [False, True]
-            tried = search.trials(
-                blocks, [given._replace(is_dark=side) for side in sides], start, _view
-            )
+            appearances = [given._replace(is_dark=side) for side in sides]
+            tried = search.trials(blocks, appearances, start, _view)
             if winner := search.pick_best(tried):
                 given = winner.appearance
                 start = options.diameter or search.diameter_of(blocks, winner, tried, _view)
@@ -80,11 +73,8 @@ class Cells(DensityTarget):
             return Estimate(options)
         contrast = options.contrast or search.settle_contrast(blocks, given, start, _view)[0]
         polarity = "dark" if given.is_dark else "bright"
-        return Estimate(
-            options.filled(
-                diameter=start, min_diameter=SMALLEST * start, contrast=contrast, polarity=polarity
-            )
-        )
+        options = options.filled(diameter=start, min_diameter=SMALLEST * start)
+        return Estimate(options.filled(contrast=contrast, polarity=polarity))
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.nuclei is not None:
@@ -104,16 +94,8 @@ class Cells(DensityTarget):
 
         return find_from_three_sides(_append_nuclei(block, options, nuclei), options.width, find)
 
-    def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
-        return super().suited(
-            method, options if options.nuclei is None else _suit_to_nuclei(options), spacing
-        )
-
-    def points(
-        self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
-    ) -> WeightedPixels:
-        seeds = options if options.nuclei is None else _suit_to_nuclei(options)
-        return super().points(density, block, seeds, method)
+    def pick_width(self, options: ImageOptions) -> float:
+        return options.width if options.nuclei is None else options.nucleus_diameter or 0.0
 
     def objects(
         self,

@@ -42,9 +42,8 @@ class Objects(DensityTarget):
     own_options = OBJECT_OPTIONS | {"stain", "polarity", "smoothing", "contrast", "threshold"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
-        if options.stain not in (None, "none") and not (
-            sample.image.is_rgb and options.channel is None
-        ):
+        has_colours = sample.image.is_rgb and options.channel is None
+        if options.stain not in (None, "none") and not has_colours:
             raise InputError(
                 f"The stain {options.stain} is unmixed from all three colours of an RGB image. "
                 "Use such an image with no channel chosen, or set the stain to none."
@@ -59,13 +58,12 @@ class Objects(DensityTarget):
             tried = search.trials(blocks, appearances, diameter)
             if winner := search.pick_best(tried, _rounding(blocks[0], appearance)):
                 appearance = winner.appearance
-                diameter = diameter or search.diameter_of(
-                    sample.holding(winner.diameter), winner, tried
-                )
+                if not diameter:
+                    diameter = search.diameter_of(sample.holding(winner.diameter), winner, tried)
         polarity = "dark" if appearance.is_dark else "bright"
         chosen = options.filled(stain=appearance.stain, polarity=polarity, diameter=diameter)
         if options.threshold is not None:
-            return Estimate(*_settle_threshold(blocks, chosen))
+            return _settle_threshold(blocks, chosen)
         if not diameter:
             return Estimate(options, _advice(blocks, appearance, None))
         chosen = chosen.filled(min_diameter=SMALLEST * diameter)
@@ -88,11 +86,9 @@ class Objects(DensityTarget):
             found = PixelDensity.learned(view.grid, foreground, maps.depth, options.sensitivity)
             return found._replace(usual_peak=PEAK_IN_STACK) if view.network == "stack" else found
 
-        return (
-            find_from_three_sides(block, options.width, find)
-            if options.stain == "any"
-            else find(block)
-        )
+        if options.stain == "any":
+            return find_from_three_sides(block, options.width, find)
+        return find(block)
 
     def objects(
         self,
@@ -125,10 +121,9 @@ def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]
     found = [given._replace(is_dark=side) for side in sides]
     if options.stain is None and blocks[0].is_rgb and len(given.channels) == 3:
         usable = [block.usable() for block in blocks]
-        colours = np.array(
-            [pool_values([b.values[c] for b in blocks], usable) for c in range(3)], float
-        )
-        if np.ptp(colours, axis=0).max(initial=0) > _COLOURED * (given.white - given.black):
+        colours = [pool_values([block.values[c] for block in blocks], usable) for c in range(3)]
+        spread = np.ptp(np.array(colours, float), axis=0).max(initial=0)
+        if spread > _COLOURED * (given.white - given.black):
             return [each._replace(stain="any") if each.is_dark else each for each in found]
     return found
 
@@ -152,9 +147,8 @@ def _advice(
     if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
         return ()
     sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
-    cells = search.pick_best(
-        search.trials(blocks, sides, None, _view_as_cells), _rounding(blocks[0], appearance)
-    )
+    tried = search.trials(blocks, sides, None, _view_as_cells)
+    cells = search.pick_best(tried, _rounding(blocks[0], appearance))
     if (
         cells
         and not is_stain
@@ -167,9 +161,7 @@ def _advice(
     return ()
 
 
-def _settle_threshold(
-    blocks: list[Block], options: ImageOptions
-) -> tuple[ImageOptions, tuple[str, ...]]:
+def _settle_threshold(blocks: list[Block], options: ImageOptions) -> Estimate:
     """The options made ready, with the threshold as a pixel value, and that in words."""
     appearance, level = appearance_of(blocks[0], options), options.threshold or 0.0
     words = f"whose optical density of {options.stain} is above {level:.6g}"
@@ -182,7 +174,8 @@ def _settle_threshold(
     if not options.diameter:  # the network saw nothing, but the threshold has the last word
         depth = max(float(_distance(_foreground(block, options), block).max()) for block in blocks)
         options = options.replace(diameter=2 * max(depth, *blocks[0].spacing[1:]))
-    return options.filled(contrast=1.0, min_diameter=0.0), (f"Objects are the pixels {words}.",)
+    notes = (f"Objects are the pixels {words}.",)
+    return Estimate(options.filled(contrast=1.0, min_diameter=0.0), notes)
 
 
 def _is_whole(block: Block) -> bool:
@@ -211,21 +204,14 @@ def _part_foreground(
     return np.where(rest > 0, (rest + labels.max()) * is_large[rest], labels)
 
 
-def _share(options: ImageOptions) -> float:
-    """The threshold as a share of the range. For a stain it is an optical density."""
-    threshold, black, white = options.threshold or 0.0, options.black or 0.0, options.white or 0.0
-    if options.stain not in ("none", "any"):
-        return threshold
-    return (white - threshold if options.polarity == "dark" else threshold - black) / (
-        white - black
-    )
-
-
 def _foreground(block: Block, options: ImageOptions) -> np.ndarray:
-    appearance = appearance_of(block, options)
-    if appearance.stain == "any":
+    """The threshold is a pixel value, but for one stain an optical density."""
+    appearance, level = appearance_of(block, options), options.threshold or 0.0
+    if options.stain in ("none", "any"):
         appearance = appearance._replace(stain="none")
-    return signal_of(block, appearance)[0] > np.float32(_share(options)) + np.float32(2e-7)
+        black, white = appearance.black, appearance.white
+        level = (white - level if appearance.is_dark else level - black) / (white - black)
+    return signal_of(block, appearance)[0] > np.float32(level) + np.float32(2e-7)
 
 
 def _distance(inside: np.ndarray, block: Block) -> np.ndarray:

@@ -10,6 +10,7 @@ from napari_density.images.sample import Sample
 from napari_density.images.signal import (
     Appearance,
     normalise,
+    override_range,
     pixel_noise,
     used_channels,
     value_range,
@@ -110,16 +111,15 @@ class Pixels(Target[np.ndarray]):
             normalise(block, Appearance((channel,), black, white))[0]
             for channel, (black, white, _) in zip(channels, levels, strict=True)
         ]
-        colours = (
-            _convert_to_lab(planes) if _is_rgb(block, options) else [p * _RANGE for p in planes]
-        )
+        is_rgb = _is_rgb(block, options)
+        colours = _convert_to_lab(planes) if is_rgb else [plane * _RANGE for plane in planes]
         smooth = [blur(plane, options.smoothing or 0, block.spacing) for plane in colours]
         return np.moveaxis(np.array(smooth), 0, -1)
 
     def points(
         self, density: np.ndarray, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        weights = _find_usable(block).astype(np.float32)
+        weights = block.mark_usable().astype(np.float32)
         radius = np.float64(_choose_radius(method, options))
         colours = density * (radius / (options.colour_radius or 1))
         if options.position:
@@ -133,10 +133,6 @@ class Pixels(Target[np.ndarray]):
             return pixels.clusters()
         labels, core = pixels.method.label_colours(pixels.lattice, pixels.spacing, pixels.colours)
         return np.where(core, -labels, labels)
-
-
-def _find_usable(block: Block) -> np.ndarray:
-    return np.ones(block.shape, bool) if (usable := block.usable()) is None else usable
 
 
 def _is_rgb(block: Block, options: ImageOptions) -> bool:
@@ -162,14 +158,7 @@ def _estimate_levels(sample: Sample, options: ImageOptions) -> list[tuple[float,
         ranges = [(0.0, max(white, 1.0))] * 3
     else:
         ranges = [_estimate_range(blocks, channel) for channel in channels]
-    levels = []
-    for low, high in ranges:
-        black = low if options.black is None else options.black
-        white = high if options.white is None else options.white
-        if white <= black:
-            raise InputError(f"The white level ({white:g}) must lie above the black ({black:g}).")
-        levels.append((black, white, 1.0))
-    return levels
+    return [(*override_range(found, options), 1.0) for found in ranges]
 
 
 def _estimate_range(blocks: list[Block], channel: int) -> tuple[float, float]:
@@ -188,7 +177,7 @@ def _choose_radius(method: Method, options: ImageOptions) -> float:
 
 def _count_usable(sample: Sample) -> float:
     """In one frame."""
-    shares = [_find_usable(block).mean() for block in sample.blocks]
+    shares = [block.mark_usable().mean() for block in sample.blocks]
     return float(np.mean(shares)) * prod(sample.image.shape_zyx)
 
 
@@ -217,9 +206,7 @@ class _Trials:
         blocks = [_cut_middle(b, _TRIED_PIXELS / len(sample.blocks)) for b in sample.blocks]
         self.parts = [(target.density(block, options), block) for block in blocks]
         self.step = _estimate_step(self.parts)
-        self.colours = np.concatenate(
-            [colours[_find_usable(block)] for colours, block in self.parts]
-        )
+        self.colours = np.concatenate([own[block.mark_usable()] for own, block in self.parts])
         if not options.position:  # a line of colours drawn at random will do
             drawn = np.random.default_rng(0).permutation(len(self.colours))[:_TRIED_COLOURS]
             self.colours = self.colours[drawn]
@@ -239,7 +226,7 @@ class _Trials:
         options, found, count = self.options.replace(colour_radius=colour_radius), [], 0
         for colours, block in self.parts:
             labels = self.target.points(colours, block, options, self.method).clusters()
-            found.append(np.where(labels > 0, labels + count, 0)[_find_usable(block)])
+            found.append(np.where(labels > 0, labels + count, 0)[block.mark_usable()])
             count += labels.max(initial=0)
         return np.concatenate(found)
 
@@ -293,7 +280,7 @@ def _estimate_step(parts: list[tuple[np.ndarray, Block]]) -> float:
     """
     steps = []
     for colours, block in parts:
-        usable = _find_usable(block)[:, ::3]
+        usable = block.mark_usable()[:, ::3]
         steps.append(abs(np.diff(colours[:, ::3], axis=2))[usable[..., 1:] & usable[..., :-1]])
     pooled = np.concatenate(steps)
     return 1.1 * float(np.median(pooled, axis=0).max()) if len(pooled) else 0.0

@@ -63,12 +63,8 @@ class Regions(Target["_Colours"]):
         diameter = options.diameter or side / _REGIONS_ACROSS
         channels = normalise(block, appearance_of(block, options))
         noise = max(pixel_noise([despeckle(channel)], [None]) for channel in channels)
-        threshold = max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)
-        return Estimate(
-            options.filled(
-                diameter=diameter, min_diameter=_SMALLEST * diameter, threshold=threshold
-            )
-        )
+        options = options.filled(diameter=diameter, min_diameter=_SMALLEST * diameter)
+        return Estimate(options.filled(threshold=max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)))
 
     def is_ready(self, options: ImageOptions) -> bool:
         return True
@@ -97,7 +93,13 @@ class Regions(Target["_Colours"]):
     def points(
         self, density: "_Colours", block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        return density.points(method)
+        steps, scale = density.point_steps, density.length_per_colour
+        colours = np.stack([thin(despeckle(colour), steps) for colour in density.colours], -1)
+        weights = thin(density.usable, steps) * np.float32(prod(steps) * prod(density.steps))
+        if method.takes_n_clusters:  # many, for the merging to choose from
+            pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
+            method = method.filled(n_clusters=pieces)
+        return WeightedPixels(weights, density.point_spacing, method, colours * scale)
 
     def cluster(self, pixels: WeightedPixels) -> np.ndarray:
         method = pixels.method
@@ -151,9 +153,8 @@ class _Colours:
         self.spacing = tuple(np.multiply(block.spacing, self.steps))
         self.channels = normalise(block, appearance_of(block, options))
         sigma = pixel / 3 if max(self.steps) > 1 else 0.0
-        colours = np.stack(
-            [thin(blur(channel, sigma, block.spacing), self.steps) for channel in self.channels]
-        )
+        smooth = (blur(channel, sigma, block.spacing) for channel in self.channels)
+        colours = np.stack([thin(channel, self.steps) for channel in smooth])
         report()
         self.is_lab = block.is_rgb and len(colours) == 3
         if self.is_lab:
@@ -162,27 +163,15 @@ class _Colours:
             self.colours = rgb2lab(np.clip(colours, 0, 1), channel_axis=0)
         else:
             self.colours = colours * np.float32(_LAB_RANGE)
-        usable = block.usable()
-        everywhere = np.ones(colours.shape[1:], bool)
-        self.usable = everywhere if usable is None else thin(usable, self.steps)
+        self.usable = thin(block.mark_usable(), self.steps)
 
         radius = _radius(options, block.spacing)
         step = radius / _STEPS_PER_RADIUS[dimensions]
         self.point_steps = _steps(step, self.spacing, self.usable.shape)
         self.point_spacing = tuple(np.multiply(self.spacing, self.point_steps).tolist())
-        colour_radius = (
-            max(options.threshold or 0, 1e-6) * _LAB_RANGE * 4 ** (0.5 - options.sensitivity)
-        )
+        tolerance = 4 ** (0.5 - options.sensitivity)
+        colour_radius = max(options.threshold or 0, 1e-6) * _LAB_RANGE * tolerance
         self.length_per_colour = radius / colour_radius
-
-    def points(self, method: Method) -> WeightedPixels:
-        steps = self.point_steps
-        colours = np.stack([thin(despeckle(colour), steps) for colour in self.colours], -1)
-        weights = thin(self.usable, steps) * np.float32(prod(steps) * prod(self.steps))
-        if method.takes_n_clusters:  # many, for the merging to choose from
-            pieces = max(1, int(np.count_nonzero(weights)) // _POINTS_PER_PIECE)
-            method = method.filled(n_clusters=pieces)
-        return WeightedPixels(weights, self.point_spacing, method, colours * self.length_per_colour)
 
 
 def merge_pieces(

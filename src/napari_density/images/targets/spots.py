@@ -13,6 +13,7 @@ from napari_density.images.signal import appearance_of, fill_range, signal_of
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import middle_window
 from napari_density.model.units import round_digits
 
 _USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
@@ -33,9 +34,8 @@ class Spots(DensityTarget):
         if (ranged := fill_range(sample.blocks, options)) is None:
             return Estimate(options)
         options = ranged.filled(polarity="bright", stain="none", contrast=1.0, min_diameter=0.0)
-        return Estimate(
-            options.replace(diameter=options.diameter or _diameter(sample.blocks, options))
-        )
+        diameter = options.diameter or _diameter(sample.blocks, options)
+        return Estimate(options.replace(diameter=diameter))
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         pixel, between_planes = _working_pixel(options.width, spacing)
@@ -57,8 +57,7 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
     pixel = min(blocks[0].spacing[1:])
     widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT / pixel
     sides = np.multiply(_GLANCE, (1, _REDUCTION, _REDUCTION) if widest > _WIDEST else 1)
-    starts = (np.maximum(np.subtract(block.shape, sides) // 2, 0) for block in blocks)
-    blocks = [b.cut(tuple(map(slice, s, s + sides))) for b, s in zip(blocks, starts, strict=True)]
+    blocks = [block.cut(middle_window(block.shape, sides)) for block in blocks]
     count, widths = _spots_seen(blocks, options, 1, 0, np.inf)
     diameter, reduction = min(np.median(widths or _USUAL), _WIDEST), 1
     while _WIDEST * reduction < widest:

@@ -37,14 +37,12 @@ class Taught(Cells):
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
     ) -> PixelDensity:
         lesson = read_lesson(options.lesson)
+        on_cells = lesson.base == "cells"
         if not lesson.share:
-            is_cells = lesson.base == "cells"
-            return (
-                super().density_around(nuclei, block, options)
-                if is_cells
-                else Objects().density(block, options)
-            )
-        scene = feature_source(block, options, nuclei if lesson.base == "cells" else None)
+            if on_cells:
+                return super().density_around(nuclei, block, options)
+            return Objects().density(block, options)
+        scene = feature_source(block, options, nuclei if on_cells else None)
         if len(lesson.contrasts) != len(scene.channels):
             raise InputError(DAMAGED)
         shape = scene.channels.shape[1:]
@@ -53,9 +51,8 @@ class Taught(Cells):
             for core, padded, inner in chunks(shape[1:], _CHUNK):
                 report((z + core[0].start / shape[1]) / shape[0])
                 features = scene.features(z, padded, lesson.contrasts)[:, *inner]
-                answers[:, z][:, *core] = blend(
-                    features[:2], lesson.predict(features), lesson.share
-                )
+                taught = lesson.predict(features)
+                answers[:, z][:, *core] = blend(features[:2], taught, lesson.share)
         sensitivity = options.sensitivity + lesson.leniency
         found = PixelDensity.learned(scene.views[0].grid, answers[0], answers[1], sensitivity)
         return found._replace(usual_peak=lesson.usual_peak)
@@ -71,21 +68,19 @@ def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> I
         return options
     options = base.estimate(sample, options.replace(channel_levels=None)).options
     ranges = [value_range(sample.blocks, [n]) or (0.0, 1.0) for n in range(sample.image.n_channels)]
-    return options.replace(
-        channel_levels=[*(options.channel_levels or ()), *((*ends, 1.0) for ends in ranges)]
-    )
+    levels = [(*ends, 1.0) for ends in ranges]
+    return options.replace(channel_levels=[*(options.channel_levels or ()), *levels])
 
 
 def _check(lesson: Lesson, image: Picture) -> None:
     taught, names = lesson.channel_names, image.channel_names
     are_named = not any(name.isdecimal() for name in (*taught, *names)) and len(names) > 1
-    if len(taught) != len(names) or (
-        are_named and list(map(str.casefold, taught)) != list(map(str.casefold, names))
-    ):
+    same_names = list(map(str.casefold, taught)) == list(map(str.casefold, names))
+    if len(taught) != len(names) or (are_named and not same_names):
         raise InputError(
-            f"The lesson was taught on {format_count(len(taught), 'channel')} ({', '.join(taught)}), "
-            f"but this image has {len(names)} ({', '.join(names)}). Give it the same channels in "
-            "the same order, or teach it anew."
+            f"The lesson was taught on {format_count(len(taught), 'channel')} "
+            f"({', '.join(taught)}), but this image has {len(names)} ({', '.join(names)}). "
+            "Give it the same channels in the same order, or teach it anew."
         )
     if lesson.is_stack != (min(image.shape_zyx) > 1):
         kinds = ["single planes", "stacks"][:: -1 if lesson.is_stack else 1]

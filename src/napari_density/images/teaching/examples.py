@@ -9,6 +9,8 @@ from scipy import ndimage
 from napari_density.images.block import Block
 from napari_density.images.filters import depth_in
 from napari_density.images.pieces import contacts, find_pieces, largest_of
+from napari_density.images.sample import divide_evenly
+from napari_density.model.picture import Window, window_shape
 
 
 class Example(NamedTuple):
@@ -18,18 +20,16 @@ class Example(NamedTuple):
     labels: np.ndarray
     known: np.ndarray
 
-    def cut(self, window: tuple[slice, ...]) -> "Example":
-        return Example(
-            self.block.cut(window), find_pieces(self.labels[window])[0], self.known[window]
-        )
+    def cut(self, window: Window) -> "Example":
+        labels = find_pieces(self.labels[window])[0]
+        return Example(self.block.cut(window), labels, self.known[window])
 
     def is_whole(self, labels: np.ndarray) -> np.ndarray:
         """For each of these labels, whether it lies within `known` and clear of its edge."""
         whole = np.bincount(labels.ravel()) > 0
         in_plane = ndimage.generate_binary_structure(2, 1)[None]
-        whole[
-            labels[ndimage.binary_dilation(~self.known, in_plane if self._is_planes else None)]
-        ] = False
+        near_unknown = ndimage.binary_dilation(~self.known, in_plane if self._is_planes else None)
+        whole[labels[near_unknown]] = False
         whole[0] = False
         return whole
 
@@ -85,23 +85,7 @@ class Example(NamedTuple):
         return np.array([hits, hits + missed.sum() + false.sum()])
 
 
-def boxes(
-    known: np.ndarray, sides: np.ndarray, margins: np.ndarray
-) -> Iterator[tuple[tuple[slice, ...], ...]]:
-    """The boxes around the pieces of `known`, cut to `sides`: each by itself and with margins."""
+def find_boxes(known: np.ndarray, sides: np.ndarray) -> Iterator[Window]:
+    """The boxes around the pieces of `known`, cut to `sides`."""
     for piece in ndimage.find_objects(find_pieces(known)[0]):
-        counts = [
-            -(-(cut.stop - cut.start) // side) for cut, side in zip(piece, sides, strict=True)
-        ]
-        ends = [
-            np.linspace(cut.start, cut.stop, n + 1).astype(int)
-            for cut, n in zip(piece, counts, strict=True)
-        ]
-        for index in np.ndindex(*counts):
-            low, high = (
-                np.array([e[i + step] for e, i in zip(ends, index, strict=True)]) for step in (0, 1)
-            )
-            yield (
-                tuple(map(slice, low, high)),
-                tuple(map(slice, np.maximum(low - margins, 0), high + margins)),
-            )
+        yield from divide_evenly(piece, np.ceil(window_shape(piece) / sides).astype(int).tolist())

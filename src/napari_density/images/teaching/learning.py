@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from napari_density.images.density import PixelDensity, find_objects
 from napari_density.images.filters import blur
+from napari_density.images.job import seen_from
 from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import fingerprint
 from napari_density.images.pieces import find_pieces
@@ -20,7 +21,7 @@ from napari_density.images.sample import Sample
 from napari_density.images.targets.cells import grown, nuclei_of
 from napari_density.images.targets.objects import PEAK_IN_STACK
 from napari_density.images.targets.taught import BASES, blend, fill_levels
-from napari_density.images.teaching.examples import Example, boxes
+from napari_density.images.teaching.examples import Example, find_boxes
 from napari_density.images.teaching.lesson import (
     FEWEST_TO_SCORE,
     Base,
@@ -35,6 +36,7 @@ from napari_density.images.teaching.lesson import (
 from napari_density.methods.base import Method
 from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.picture import pad_window
 from napari_density.model.progress import aside, report, stage
 from napari_density.model.units import round_digits
 from napari_density.neighbours.threads import map_threads
@@ -77,9 +79,8 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     is_stack = min(image.shape_zyx) > 1
     peak = PEAK_IN_STACK if is_stack else 1.0
     with stage("Trying the shipped networks", 0.0, 0.3):
-        base, options, levels = _pick_base(
-            parts, given.filled(diameter=diameter, min_diameter=smallest)
-        )
+        sized = given.filled(diameter=diameter, min_diameter=smallest)
+        base, options, levels = _pick_base(parts, sized)
     with stage("Reading the examples", 0.3, 0.6):
         prepared = [_prepare(part.example, base, levels[part.sample]) for part in parts]
         samples = list(levels)
@@ -95,9 +96,8 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
 
     def fit(fold: int) -> Perceptron:
         others = np.flatnonzero(folds != fold)
-        return fit_perceptron(
-            rows, answers, weights, others if len(others) else np.arange(len(rows)), fold
-        )
+        among = others if len(others) else np.arange(len(rows))
+        return fit_perceptron(rows, answers, weights, among, fold)
 
     with stage("Learning", 0.6, 0.9), threadpool_limits(1):
         perceptrons = map_threads(fit, range(_FOLDS))
@@ -142,20 +142,16 @@ def _parts(frames: list[Part], diameter: float) -> list[Part]:
             np.ceil(np.multiply(each, diameter) / example.block.spacing).astype(int)
             for each in (_SIDES, _MARGINS)
         )
-        for core, padded in boxes(example.known, sides, margins):
-            part = example.cut(padded)
+        for core in find_boxes(example.known, sides):
+            padded = pad_window(core, margins, example.known.shape)
+            part, inner = example.cut(padded), seen_from(padded, core)
             known = np.zeros(part.known.shape, bool)
-            inner = tuple(
-                slice(c.start - p.start, c.stop - p.start)
-                for c, p in zip(core, padded, strict=True)
-            )
             known[inner] = part.known[inner]
             if known.any():
                 found.append(Part(part._replace(labels=part.labels * known, known=known), sample))
     found.sort(key=lambda part: not part.example.labels.any())
-    shapes = np.array(
-        [np.multiply(part.example.block.shape, part.example.block.spacing) for part in found]
-    )
+    blocks = [part.example.block for part in found]
+    shapes = np.array([np.multiply(block.shape, block.spacing) for block in blocks])
     pixels = np.maximum(shapes * WIDTH / diameter / (3, 1, 1), 1).prod(axis=1)
     return found[:: ceil(pixels.sum() / _MOST_PIXELS)]
 
@@ -180,16 +176,14 @@ def _pick_base(
         report(number / len(candidates))
         with aside():
             estimated = fill_levels(BASES[base], first, options)
-            options = options.filled(
-                stain=estimated.stain or "none", polarity=estimated.polarity or "bright"
-            )
+            look = {"stain": estimated.stain or "none", "polarity": estimated.polarity or "bright"}
+            options = options.filled(**look)
             levels = {first: estimated.filled(stain=options.stain, polarity=options.polarity)}
             for part in parts:
                 if part.sample not in levels:
                     levels[part.sample] = fill_levels(BASES[base], part.sample, options)
-            tally = np.sum(
-                [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts], axis=0
-            )
+            tallies = [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts]
+        tally = np.sum(tallies, axis=0)
         bonus = _CAUTION * (options.nuclei is not None)  # seeds hold up on other images
         tried.append((tally[0] / max(tally[1], 1) + bonus, base, options, levels))
     return max(tried, key=lambda each: each[0])[1:]
@@ -200,33 +194,25 @@ def _nuclei(
 ) -> tuple[float, ImageOptions | None]:
     """The share of the examples that hold just one smaller object of some channel, and the options
     with that channel as the nuclei."""
-    best, found = _PERHAPS_SEEDED, None
+    best, found, objects = _PERHAPS_SEEDED, None, BASES["objects"]
     for channel in channels if len(channels) > 1 else [given.nuclei] * (given.nuclei is not None):
-        estimated = (
-            BASES["objects"].estimate(parts[0].sample, ImageOptions(channel=channel)).options
-        )
+        options = ImageOptions(channel=channel)
+        estimated = objects.estimate(parts[0].sample, options).options
         if not 0 < estimated.width < 0.85 * given.width:
             continue
+        options = options.replace(diameter=estimated.diameter, polarity=estimated.polarity)
         once = count = 0
         for example, sample in parts:
-            options = ImageOptions(
-                channel=channel, diameter=estimated.diameter, polarity=estimated.polarity
-            )
-            nuclei = _labels("objects", example, BASES["objects"].estimate(sample, options).options)
-            pairs, shared = np.unique(
-                [example.labels[nuclei > 0], nuclei[nuclei > 0]], axis=1, return_counts=True
-            )
+            nuclei = _labels("objects", example, objects.estimate(sample, options).options)
+            overlaps = [example.labels[nuclei > 0], nuclei[nuclei > 0]]
+            pairs, shared = np.unique(overlaps, axis=1, return_counts=True)
             holders = pairs[0, 2 * shared > np.bincount(nuclei.ravel())[pairs[1]]]
             whole = example.is_whole(example.labels)
-            once, count = (
-                once + np.sum(np.bincount(holders, minlength=len(whole))[whole] == 1),
-                count + whole.sum(),
-            )
+            once += np.sum(np.bincount(holders, minlength=len(whole))[whole] == 1)
+            count += whole.sum()
         if once > best * count or given.nuclei is not None:
-            best, found = (
-                once / max(count, 1),
-                given.replace(nuclei=channel, nucleus_diameter=estimated.diameter),
-            )
+            best = once / max(count, 1)
+            found = given.replace(nuclei=channel, nucleus_diameter=estimated.diameter)
     return (best if given.nuclei is None else 1.0), found
 
 
@@ -237,12 +223,9 @@ def _labels(base: Base, example: Example, options: ImageOptions) -> np.ndarray:
 
 
 def _method(base: Base, example: Example, options: ImageOptions) -> Method:
-    long = [
-        size
-        for size, length in zip(example.block.spacing, example.block.shape, strict=True)
-        if length > 1
-    ]
-    return BASES[base].suited(MeanShift(), options, tuple(long))
+    axes = zip(example.block.spacing, example.block.shape, strict=True)
+    long = tuple(size for size, length in axes if length > 1)
+    return BASES[base].suited(MeanShift(), options, long)
 
 
 def _prepare(example: Example, base: Base, options: ImageOptions) -> _Prepared:
@@ -284,14 +267,9 @@ def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
     ]
     channels = np.multiply.outer(np.array(contrasts, np.float32), field)
     channels[len(like.example.block.values) :] = source.channels[-1].max()
-    weights = np.ones((2, *shape), np.float32)
-    folds = np.full(shape, _FOLDS)
-    return like._replace(
-        source=source._replace(views=views, channels=channels),
-        answers=0 * weights,
-        weights=weights,
-        folds=folds,
-    )
+    source = source._replace(views=views, channels=channels)
+    weights, folds = np.ones((2, *shape), np.float32), np.full(shape, _FOLDS)
+    return like._replace(source=source, answers=0 * weights, weights=weights, folds=folds)
 
 
 def _rows(
@@ -309,19 +287,12 @@ def _rows(
         for z, orientation in np.ndindex(len(each.folds), orientations):
             if orientation == 0 or each.weights[0, z].any():
                 gain = float(np.exp(rng.uniform(-0.5, 0.5))) if orientation else 1.0
-                features = each.source.features(
-                    z, (slice(None),) * 2, contrasts, orientation * 5 % 8, gain
-                )
+                turn = orientation * 5 % 8
+                features = each.source.features(z, (slice(None),) * 2, contrasts, turn, gain)
                 planes += [features] * (orientation == 0)
                 y, x = np.nonzero(each.weights[0, z] * (rng.random(features.shape[1:]) < kept))
-                found.append(
-                    (
-                        features[:, y, x].T,
-                        each.answers[:, z, y, x].T,
-                        each.weights[:, z, y, x].T,
-                        each.folds[z, y, x],
-                    )
-                )
+                columns = features, each.answers[:, z], each.weights[:, z], each.folds[z]
+                found.append([column[..., y, x].T for column in columns])
         unrotated.append(np.stack(planes, axis=1))
     rows, answers, weights, folds = (
         np.ascontiguousarray(np.concatenate(some)) for some in zip(*found, strict=True)

@@ -88,17 +88,14 @@ def feature_source(block: Block, options: ImageOptions, nuclei: np.ndarray | Non
     base = view_of(block, appearance, options.width, nuclei)
     views, grid = [base], base.grid
     for is_dark in (False, True):
-        grey = view_of(
-            block, appearance._replace(stain="none", is_dark=is_dark), options.width, grid=grid
-        )
+        plain = appearance._replace(stain="none", is_dark=is_dark)
+        grey = view_of(block, plain, options.width, grid=grid)
         cells = grey._replace(network="cells", hints=np.concatenate([grey.hints, 0 * grey.hints]))
         is_base = is_dark == appearance.is_dark and appearance.stain == "none"
         views += [view for view in (grey, cells) if not (is_base and view.network == base.network)]
 
-    channels = []
-    for number, (black, white, _) in enumerate(
-        (options.channel_levels or ())[-len(block.values) :]
-    ):
+    channels, levels = [], (options.channel_levels or ())[-len(block.values) :]
+    for number, (black, white, _) in enumerate(levels):
         working = grid.working(normalise(block, Appearance((number,), black, white))[0])
         channels.append(working - blur(working, WIDTH, IN_PLANE))
     if nuclei is not None and options.nuclei is not None:
@@ -114,11 +111,8 @@ def _filter(planes: np.ndarray, z: int) -> np.ndarray:
     for scale in _SCALES:
         smooth = blur(planes, scale, _WORKING_SPACING)[z, None]
         down, across = np.gradient(smooth, axis=(1, 2))
-        found += [
-            smooth,
-            scale * np.sqrt(down**2 + across**2),
-            *(scale**2 * c for c in curvatures(smooth)),
-        ]
+        found += [smooth, scale * np.sqrt(down**2 + across**2)]
+        found += [scale**2 * curvature for curvature in curvatures(smooth)]
         found += [extreme(finest, 2 * scale, IN_PLANE) for extreme in (box_minimum, box_maximum)]
         found.append(blur(roughness, scale, IN_PLANE))
     return np.concatenate(found)
@@ -166,9 +160,8 @@ def fit_perceptron(
     for step in range(1, _STEPS + 1):
         report(step / _STEPS)
         batch, shift = among[rng.integers(len(among), size=_BATCH)], rng.integers(_BATCH)
-        gradients = model.gradients(
-            rows[batch] + jitter[shift : shift + _BATCH], answers[batch], weights[batch]
-        )
+        noisy = rows[batch] + jitter[shift : shift + _BATCH]
+        gradients = model.gradients(noisy, answers[batch], weights[batch])
         rate = _RATE * min(step / 30, 1 - step / _STEPS)
         for layer, gradient, (mean, square) in zip(model.layers, gradients, moments, strict=True):
             mean += 0.1 * (gradient - mean)
@@ -184,9 +177,8 @@ class Matrix(BaseModel):
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Matrix":
-        return cls(
-            columns=array.shape[1], values=base64.b64encode(array.astype("<f2").tobytes()).decode()
-        )
+        values = base64.b64encode(array.astype("<f2").tobytes()).decode()
+        return cls(columns=array.shape[1], values=values)
 
     def array(self) -> np.ndarray:
         values = np.asarray_chkfinite(np.frombuffer(base64.b64decode(self.values), "<f2"))

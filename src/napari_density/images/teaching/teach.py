@@ -1,5 +1,7 @@
 """The public call that learns from outlined examples."""
 
+from dataclasses import replace
+from math import prod
 from os import PathLike
 from typing import Any
 
@@ -18,7 +20,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import LabelsLike
 from napari_density.model.memory import require_memory
-from napari_density.model.picture import Picture, Spacing
+from napari_density.model.picture import Picture, Spacing, pad_window, window_shape
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import format_count
 from napari_density.model.settings import Sampling, Settings
@@ -81,12 +83,10 @@ def teach(
         )
     with reporting(progress):
         first = load_image(images[0], axes, spacing, unit)
-        read = [
-            first,
-            *(load_image(image, axes, spacing, unit or first.unit) for image in images[1:]),
-        ]
+        others = [load_image(image, axes, spacing, unit or first.unit) for image in images[1:]]
         frames = []
-        for number, (image, outlines, mask) in enumerate(zip(read, labels, masks, strict=True), 1):
+        given = zip([first, *others], labels, masks, strict=True)
+        for number, (image, outlines, mask) in enumerate(given, 1):
             _check_alike(image, first, number)
             examples, boxes = _lay_labels(outlines, image, number)
             frames += _frames(image, examples, boxes if mask is None else mask)
@@ -95,16 +95,13 @@ def teach(
                 "The labels hold no object within the masks. Outline a few objects there."
             )
         plan = make_plan(ImageOptions, first.unit, method, options, None)
-        numbers = {
-            name: channel_number(getattr(plan.options, name), first)
-            for name in ("channel", "nuclei")
-        }
-        taught = learn(frames, plan.options.replace(**numbers))
+        channel = channel_number(plan.options.channel, first)
+        nuclei = channel_number(plan.options.nuclei, first)
+        taught = learn(frames, plan.options.replace(channel=channel, nuclei=nuclei))
     # All that the examples decided counts as asked for, so that no reuse of the settings drops it.
     plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
-    suited = Taught().suited(
-        plan.method.replace(**plan.method.on_pixels), taught, first.long_spacing
-    )
+    on_pixels = plan.method.replace(**plan.method.on_pixels)
+    suited = Taught().suited(on_pixels, taught, first.long_spacing)
     return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
 
 
@@ -145,16 +142,10 @@ def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
             if not known.any():
                 continue
             spans = (np.flatnonzero(known.any(axis=tuple({0, 1, 2} - {axis}))) for axis in range(3))
-            window = tuple(
-                slice(max(s[0] - _SURROUNDINGS, 0), s[-1] + 1 + _SURROUNDINGS) for s in spans
-            )
-        pixels = np.prod(
-            [len(range(n)[cut]) for n, cut in zip(image.shape_zyx, window, strict=True)],
-            dtype=float,
-        )
-        require_memory(
-            int(pixels) * _BYTES_PER_PIXEL, "Teaching on this image", "Crop it, or give a mask."
-        )
+            box = tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+            window = pad_window(box, [_SURROUNDINGS] * 3, image.shape_zyx)
+        needed = prod(window_shape(window)) * _BYTES_PER_PIXEL
+        require_memory(needed, "Teaching on this image", "Crop it, or give a mask.")
         outlines = labels.read(frame, window)[0]
         if outlines.min() < 0 or not np.array_equal(outlines, np.round(outlines)):
             raise InputError(
@@ -163,13 +154,8 @@ def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
         if region is None and image.n_frames > 1 and not outlines.any():
             continue
         block = Block.read(image, region, frame, window)
-        usable = block.usable()
-        known = np.ones(block.shape, bool) if usable is None else np.array(usable)
+        known = np.array(block.mark_usable())
         ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
-        example = Example(
-            Block(block.values, block.spacing, None, block.is_rgb),
-            find_pieces(ids * known)[0],
-            known,
-        )
+        example = Example(replace(block, inside=None), find_pieces(ids * known)[0], known)
         found.append(Part(example, Sample(image, None, [frame], extent)))
     return found
