@@ -16,7 +16,7 @@ from scipy import ndimage
 from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.io import results as files
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Picture
+from napari_density.model.picture import Picture, middle_window
 from napari_density.model.results import Result
 from napari_density.model.units import round_digits
 
@@ -76,9 +76,7 @@ def _describe_image(result: ImageResult, image: Picture) -> Entry:
     used = channels if channel is None else channels[[channel]]
     sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
     thumbnail = draw_outlines(image, result.labels, view, sides, _TINT, result.spots, channel)
-    middle = (
-        slice(max(0, (n - _JUDGED_SIDE) // 2), (n + _JUDGED_SIDE) // 2) for n in objects.shape
-    )
+    middle = middle_window(objects.shape, [_JUDGED_SIDE] * 2)
     means = table.filter(regex="^mean_intensity")
     means = means if channel is None else means.iloc[:, [channel]]
     return {
@@ -134,22 +132,16 @@ def flags_of(entries: Sequence[FileEntry]) -> list[list[Flag]]:
     return found
 
 
-def report_flags(entries: Sequence[FileEntry]) -> list[str]:
-    """The flags of each file in a few words, such as "out of focus; saturated"."""
-    return ["; ".join(flag.kind for flag in flags) for flags in flags_of(entries)]
-
-
 def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
     """The ratio to the median, of the files whose figure is both far from it and rare."""
-    values = {
-        index: max(entry[name], _SHARPEST) if name == "blur" else entry[name]
-        for index, (_, entry, *_) in enumerate(entries)
-        if entry and entry.get(name) is not None
-    }
-    has_objects = {
-        index for index, (_, entry, *_) in enumerate(entries) if entry and entry["count"]
-    }
-    usual = np.log([value for index, value in values.items() if value > 0 and index in has_objects])
+    values, of_objects = {}, []
+    for index, (_, entry, *_) in enumerate(entries):
+        if entry and (value := entry.get(name)) is not None:
+            value = max(value, _SHARPEST) if name == "blur" else value
+            if value > 0:
+                values[index] = value
+                of_objects += [value] * bool(entry["count"])
+    usual = np.log(of_objects)
     if len(usual) < _FEWEST_TO_COMPARE:
         return {}
     centre = np.median(usual)
@@ -157,7 +149,7 @@ def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
     if name == "count":  # which varies by chance, however alike the wells are
         spread = max(spread, np.exp(-centre / 2))
     least = max(_DEVIATIONS * spread, np.log(_FACTORS[name]))
-    ratios = {index: value / np.exp(centre) for index, value in values.items() if value > 0}
+    ratios = {index: value / np.exp(centre) for index, value in values.items()}
     return {index: ratio for index, ratio in ratios.items() if abs(np.log(ratio)) > least}
 
 

@@ -54,9 +54,9 @@ def name_apart(inputs: list[Input]) -> list[Input]:
     found = []
     for each in inputs:
         name, number = each.name, 1
-        while str(name).casefold() in taken and not each.ignored:
-            name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
         if not each.ignored:
+            while str(name).casefold() in taken:
+                name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
             taken.add(str(name).casefold())
         found.append(each._replace(name=name))
     return found
@@ -88,12 +88,8 @@ def _name_by_path(depths: dict[Path, int]) -> list[Input]:
     """Equal names take on the folders above them, or within one folder their file's type."""
     # Windows and macOS see no difference in letter case.
     siblings = Counter((path.parent, stem(path).casefold()) for path in depths)
-    stems = {
-        path: stem(path)
-        if siblings[path.parent, stem(path).casefold()] == 1
-        else path.name.replace(".", "_")
-        for path in depths
-    }
+    has_twin = {path for path in depths if siblings[path.parent, stem(path).casefold()] > 1}
+    stems = {p: p.name.replace(".", "_") if p in has_twin else stem(p) for p in depths}
     while True:
         tails = {path: PurePosixPath(*path.parts[1:][-depth:]) for path, depth in depths.items()}
         names = {path: tails[path].parent / stems[path] for path in depths}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from napari_density.batch.entries import Entry
 from napari_density.images.targets import TARGETS
 from napari_density.methods import method_named
+from napari_density.methods.base import Method
 from napari_density.model.gates import parse_gates
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.parameters import Declaration, Parameters
@@ -39,12 +40,12 @@ class Setting(NamedTuple):
 
 def settings_of(entries: Sequence[Entry]) -> list[Setting]:
     """Every option and parameter that has a value in any of the files."""
-    declared = {each.name: each for kind in _kinds(entries) for each in kind.declarations()}
+    options = TASKS[entries[0]["settings"]["task"]].options
+    kinds: list[type[Parameters]] = [options, *_list_methods(entries)]
+    declared = {each.name: each for kind in kinds for each in kind.declarations()}
     found = []
     for name, each in declared.items():
-        used = [
-            entry for entry in entries if entry["settings"]["resolved"].get(name) not in (None, "")
-        ]
+        used = [e for e in entries if e["settings"]["resolved"].get(name) not in (None, "")]
         if used:
             was_set = used[0]["settings"]["requested"].get(name) not in (None, each.default)
             value = _describe_value(each, used)
@@ -64,10 +65,7 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     task, nouns = first["settings"]["task"], f"{first['noun']}s"
     versions = sorted({entry["settings"]["version"] for entry in entries})
     program = f"napari-density {' and '.join(versions)}"
-    methods = " or ".join(
-        f"{method.title} {cite(method.citation)}"
-        for method in map(method_named, _method_names(entries))
-    )
+    methods = " or ".join(f"{kind.title} {cite(kind.citation)}" for kind in _list_methods(entries))
     images, tables = format_count(len(entries), "image"), format_count(len(entries), "table")
     sentences = [
         {
@@ -118,15 +116,9 @@ def _describe_weights(resolved: dict[str, Any], cite: Callable[[str], str]) -> s
     )
 
 
-def _method_names(entries: Sequence[Entry]) -> list[str]:
-    return sorted({entry["settings"]["method"] for entry in entries} - {""})
-
-
-def _kinds(entries: Sequence[Entry]) -> list[type[Parameters]]:
-    return [
-        TASKS[entries[0]["settings"]["task"]].options,
-        *map(method_named, _method_names(entries)),
-    ]
+def _list_methods(entries: Sequence[Entry]) -> list[type[Method]]:
+    names = {entry["settings"]["method"] for entry in entries} - {""}
+    return [method_named(name) for name in sorted(names)]
 
 
 def _describe_value(declared: Declaration, entries: Sequence[Entry]) -> str:

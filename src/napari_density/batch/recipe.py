@@ -77,15 +77,11 @@ def _describe(plan: Plan[Options]) -> list[object]:
 
 
 def _make_plain(value: Any) -> Any:
-    if isinstance(value, Settings):  # the same values saved by another version are the same
-        return [
-            "Settings",
-            value.model_dump(
-                mode="json", exclude_defaults=True, exclude={"version", "format_version"}
-            ),
-        ]
     if isinstance(value, BaseModel):
-        return [type(value).__name__, value.model_dump(mode="json", exclude_defaults=True)]
+        # The same settings saved by another version are the same.
+        versions = {"version", "format_version"} if isinstance(value, Settings) else None
+        plain = value.model_dump(mode="json", exclude_defaults=True, exclude=versions)
+        return [type(value).__name__, plain]
     if isinstance(value, Path):
         return content_digest(value)
     if hasattr(value, "dask"):

@@ -3,15 +3,15 @@
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pandas as pd
 
-from napari_density.batch.entries import FileEntry, report_flags
+from napari_density.batch.entries import FileEntry, flags_of
 from napari_density.io.csv_files import write_csv
 from napari_density.io.outputs import (
     content_digest,
@@ -37,88 +37,6 @@ _STATUS_WORDS = {
     "failed": "failed",
 }
 _MOST_NAMED = 5
-
-
-class TablePart(NamedTuple):
-    """One input's table, and the columns that say which input it is."""
-
-    path: Path
-    columns: Mapping[str, str]
-
-
-def join_parts(parts: Sequence[TablePart], as_text: bool = True) -> pd.DataFrame:
-    """The tables, one below the other. `as_text` keeps each cell as it was written."""
-    reading: dict[str, Any] = {"dtype": str, "keep_default_na": False} if as_text else {}
-    tables = []
-    for done, part in enumerate(parts):
-        report(done / len(parts))
-        try:
-            table = pd.read_csv(part.path, **reading)
-            if "file" in table or not {"label", "region", "clusters"} & set(table):
-                raise ValueError("its columns have changed")
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot add {part.path} to the combined table ({error}). If it was edited, move "
-                "it away and run again."
-            ) from error
-        tables.append(table)
-    names = pd.DataFrame([part.columns for part in parts], dtype=object)
-    names = names.loc[names.index.repeat([len(table) for table in tables])]
-    if not as_text:  # the columns of an empty table have no type, and would spoil the others'
-        tables = [table for table in tables if len(table)] or tables
-    return put_side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
-
-
-def put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """A column of `names` gets "name_" in front if `values` has a column of that name too."""
-    apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
-    return pd.concat([apart, values], axis=1)
-
-
-def write_overviews(
-    contents: Mapping[str, pd.DataFrame | str],
-    folder: Path,
-    record: Mapping[str, Any],
-    covered: Iterable[str],
-    overwrite: bool,
-) -> dict[str, Path]:
-    """Write combined.csv and the like together, with `record` in their receipts.
-
-    They become combined_2.csv and so on where they would lose an input, edits, or the rows of other
-    origins than those `covered`. `record["origins"]` names their own.
-    """
-
-    def is_free(name: str, path: Path) -> bool:
-        if (overwrite and name in contents) or not path.exists():
-            return not (find_input(path) or path.is_dir())
-        receipt = read_receipt(path.parent, path.name)
-        unedited = content_digest(path) in receipt.get("digests", ())
-        return unedited and {*receipt["origins"]} <= {*covered} and not find_input(path)
-
-    tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
-    sets = ({name: folder / name.replace(".", tail) for name in _NAMES} for tail in tails)
-    paths = next(
-        paths
-        for paths in sets
-        if all(is_free(n, path) for n, path in paths.items() if n in contents or _is_ours(path))
-    )
-    with drafting_in(folder, COMBINED) as draft:
-        receipts: dict[Path, Path | None] = {}
-        files: dict[Path, Path | None] = {path: None for path in paths.values() if _is_ours(path)}
-        for name, content in contents.items():
-            path, made, receipt = paths[name], draft.folder / name, draft.folder / f".{name}"
-            if isinstance(content, str):
-                made.write_text(content, encoding="utf-8", errors="backslashreplace")
-            else:
-                write_csv(content, made)
-            receipt.write_text(json.dumps({**record, "digests": [content_digest(made)]}))
-            receipts[receipt_path(folder, path.name)], files[path] = receipt, made
-        publish(draft, receipts | files, COMBINED)
-    return {name: paths[name] for name in contents}
-
-
-def _is_ours(path: Path) -> bool:
-    return receipt_path(path.parent, path.name).exists()
 
 
 @dataclass(frozen=True)
@@ -202,18 +120,8 @@ class BatchResult:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The objects or clusters of all inputs, with the input's name in `file`."""
-        parts = self.parts(TABLE)
-        return (
-            join_parts(parts, as_text=False) if parts else pd.DataFrame(columns=["file", "label"])
-        )
-
-    def parts(self, ending: str) -> list[TablePart]:
-        """One kind of table, from each input that has it."""
-        return [
-            TablePart(path, {"file": each.name, **each.columns})
-            for each in self.outcomes
-            if (path := each.file(ending))
-        ]
+        table = join_tables(self.outcomes, TABLE, as_text=False)
+        return pd.DataFrame(columns=["file", "label"]) if table is None else table
 
     @cached_property
     def summary_table(self) -> pd.DataFrame:
@@ -223,12 +131,13 @@ class BatchResult:
         values = pd.DataFrame(
             [{"count": None, **each.record.get("row", {})} for each in outcomes], dtype=object
         )
+        flags = flags_of([each.report_entry for each in outcomes])
         values = values.convert_dtypes().assign(
-            flags=report_flags([each.report_entry for each in outcomes]),
+            flags=["; ".join(flag.kind for flag in own) for own in flags],
             version=[each.record.get("version") for each in outcomes],
             error=[each.error for each in outcomes],
         )
-        return put_side_by_side(names, values)
+        return _put_side_by_side(names, values)
 
     @property
     def summary(self) -> str:
@@ -248,3 +157,84 @@ class BatchResult:
 
     def __repr__(self) -> str:
         return f"<BatchResult: {self.summary}>"
+
+
+def join_tables(outcomes: Iterable[Outcome], ending: str, as_text: bool) -> pd.DataFrame | None:
+    """One kind of table from each input that has it, one below the other; None if none has.
+
+    `as_text` keeps each cell as it was written.
+    """
+    reading: dict[str, Any] = {"dtype": str, "keep_default_na": False} if as_text else {}
+    parts = [(each, path) for each in outcomes if (path := each.file(ending))]
+    if not parts:
+        return None
+    tables = []
+    for done, (_, path) in enumerate(parts):
+        report(done / len(parts))
+        try:
+            table = pd.read_csv(path, **reading)
+            if "file" in table or not {"label", "region", "clusters"} & set(table):
+                raise ValueError("its columns have changed")
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot add {path} to the combined table ({error}). If it was edited, move it "
+                "away and run again."
+            ) from error
+        tables.append(table)
+    names = pd.DataFrame([{"file": each.name, **each.columns} for each, _ in parts], dtype=object)
+    names = names.loc[names.index.repeat([len(table) for table in tables])]
+    if not as_text:  # the columns of an empty table have no type, and would spoil the others'
+        tables = [table for table in tables if len(table)] or tables
+    return _put_side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
+
+
+def _put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """A column of `names` gets "name_" in front if `values` has a column of that name too."""
+    apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
+    return pd.concat([apart, values], axis=1)
+
+
+def write_overviews(
+    contents: Mapping[str, pd.DataFrame | str],
+    folder: Path,
+    record: Mapping[str, Any],
+    covered: Iterable[str],
+    overwrite: bool,
+) -> dict[str, Path]:
+    """Write combined.csv and the like together, with `record` in their receipts.
+
+    They become combined_2.csv and so on where they would lose an input, edits, or the rows of other
+    origins than those `covered`. `record["origins"]` names their own.
+    """
+
+    def is_free(name: str, path: Path) -> bool:
+        if (overwrite and name in contents) or not path.exists():
+            return not (find_input(path) or path.is_dir())
+        receipt = read_receipt(path.parent, path.name)
+        unedited = content_digest(path) in receipt.get("digests", ())
+        return unedited and {*receipt["origins"]} <= {*covered} and not find_input(path)
+
+    tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
+    sets = ({name: folder / name.replace(".", tail) for name in _NAMES} for tail in tails)
+    paths = next(
+        paths
+        for paths in sets
+        if all(is_free(n, path) for n, path in paths.items() if n in contents or _is_ours(path))
+    )
+    with drafting_in(folder, COMBINED) as draft:
+        receipts: dict[Path, Path | None] = {}
+        files: dict[Path, Path | None] = {path: None for path in paths.values() if _is_ours(path)}
+        for name, content in contents.items():
+            path, made, receipt = paths[name], draft.folder / name, draft.folder / f".{name}"
+            if isinstance(content, str):
+                made.write_text(content, encoding="utf-8", errors="backslashreplace")
+            else:
+                write_csv(content, made)
+            receipt.write_text(json.dumps({**record, "digests": [content_digest(made)]}))
+            receipts[receipt_path(folder, path.name)], files[path] = receipt, made
+        publish(draft, receipts | files, COMBINED)
+    return {name: paths[name] for name in contents}
+
+
+def _is_ours(path: Path) -> bool:
+    return receipt_path(path.parent, path.name).exists()

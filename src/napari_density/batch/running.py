@@ -12,7 +12,6 @@ import pandas as pd
 
 from napari_density.batch.file_job import FileJob, run_file
 from napari_density.batch.inputs import (
-    Input,
     find_inputs,
     group_by_pattern,
     name_apart,
@@ -21,7 +20,7 @@ from napari_density.batch.inputs import (
 )
 from napari_density.batch.page import report_page
 from napari_density.batch.recipe import Recipe
-from napari_density.batch.result import BatchResult, Outcome, join_parts, write_overviews
+from napari_density.batch.result import BatchResult, Outcome, join_tables, write_overviews
 from napari_density.images.files.reading import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
@@ -36,6 +35,7 @@ from napari_density.model.whole_files import (
 )
 from napari_density.points.files import is_table
 from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
+from napari_density.running.task import Input
 
 Inputs = FilePath | Iterable[FilePath]
 OnFile = Callable[[Outcome], object]
@@ -141,8 +141,8 @@ def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
     title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
-        if parts := batch.parts(ending):
-            contents[name] = join_parts(parts)
+        if (table := join_tables(batch.outcomes, ending, as_text=True)) is not None:
+            contents[name] = table
     entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
     return contents | {files.REPORT: report_page(readable(title), entries)}
 

@@ -94,16 +94,17 @@ def add_method_flags(parser: ArgumentParser, several: bool = False) -> None:
             "background, else dwgdpc."
         )
         group.add_argument("-m", "--method", metavar="NAME", help=f"One of {names}. {default}")
-    add_method_parameters(group)
+    for takers in _takers().values():  # one flag for each name, however many methods share it
+        choices = dict.fromkeys(choice for d in takers.values() for choice in d.choices)
+        _add(group, next(iter(takers.values())), tuple(choices), f" [{', '.join(takers)}]")
 
 
 def method_from(task: Task[Any], flags: Flags) -> Method | None:
     """None if no flag speaks of it."""
     before = len(flags)
     name = flags.pop("method", None) or ("settings" in flags and flags["settings"].method)
-    options = task.options(
-        **{key: flags[key] for key in flags.keys() & {"find", "position"} & task.keywords}
-    )
+    deciding = flags.keys() & {"find", "position"} & task.keywords
+    options = task.options(**{key: flags[key] for key in deciding})
     (method,) = methods_from([method_named(name or options.default_method)], flags)
     return method if len(flags) < before else None
 
@@ -121,14 +122,6 @@ def flag_of(name: str) -> str:
 def add_options(group: _ArgumentGroup, options: type[Parameters]) -> None:
     for declared in options.declarations():
         _add(group, declared, declared.choices, "")
-
-
-def add_method_parameters(group: _ArgumentGroup) -> None:
-    """One flag for each name, however many methods share it."""
-    for takers in _takers().values():
-        choices = dict.fromkeys(choice for d in takers.values() for choice in d.choices)
-        first = next(iter(takers.values()))
-        _add(group, first, tuple(choices), f" [{', '.join(takers)}]")
 
 
 def methods_from(kinds: list[type[Method]], given: dict[str, Any]) -> list[Method]:
@@ -159,10 +152,10 @@ def _add(
         how = {"action": BooleanOptionalAction}
     elif choices:
         how = {"choices": choices, "type": declared.type}
-    elif _holds_ranges(declared):
-        how = {"action": _AddPairs, "type": _range, "nargs": "+", "metavar": "NAME=LOW:HIGH"}
     elif get_origin(declared.type) is dict:
-        how = {"action": _AddPairs, "type": _pair, "nargs": "+", "metavar": "NAME=NUMBER"}
+        holds_ranges = get_origin(get_args(declared.type)[1]) is tuple
+        read, form = (_range, "NAME=LOW:HIGH") if holds_ranges else (_pair, "NAME=NUMBER")
+        how = {"action": _AddPairs, "type": read, "nargs": "+", "metavar": form}
     elif get_origin(declared.type) is tuple:
         how = {"nargs": "+", "metavar": "NAME"}
     elif declared.type in (int, float):
@@ -181,10 +174,6 @@ def _add(
 class _AddPairs(Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | dict(values))
-
-
-def _holds_ranges(declared: Declaration) -> bool:
-    return get_origin(declared.type) is dict and get_origin(get_args(declared.type)[1]) is tuple
 
 
 def _range(text: str) -> tuple[str, tuple[float | None, float | None]]:

@@ -61,9 +61,8 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
     own: Flags = {name: flags.pop(name) for name in ("truth", "baseline") if name in flags}
     if command == "compare":
         names = [name for given in flags.pop("methods", ()) for name in given.split(",")]
-        own["methods"] = methods_from(
-            list(map(method_named, names) if names else MAIN_METHODS), flags
-        )
+        kinds = map(method_named, names) if names else MAIN_METHODS
+        own["methods"] = methods_from(list(kinds), flags)
     else:
         own["method"] = method_from(task, flags)
     # For a table, the flags of these names are --frame-column and --channel-column.

@@ -99,11 +99,6 @@ def panels(
     return figure, [part.add_subplot() for part in parts]
 
 
-def headline(figure: Figure, theme: Theme, text: str) -> None:
-    """A sentence above all plots."""
-    figure.suptitle(text, wrap=True, **theme.font(fontsize=FONT_SIZE + 1.5))
-
-
 def add_unit(name: str, unit: str | None) -> str:
     """An axis title with its unit."""
     return f"{name} ({unit})" if unit else name

@@ -48,6 +48,5 @@ def scores(truth: np.ndarray, found: np.ndarray, objects: bool) -> dict[str, flo
         shuffled = np.random.default_rng(0).permutation(found)
         chance = metrics.normalized_mutual_info_score(truth, shuffled)
         ami = (nmi - chance) / (1 - chance) if chance < 1 else nmi
-    return {"ARI": ari, "NMI": nmi, "AMI": ami} | (
-        {"F1": object_f1(truth, found)} if objects else {}
-    )
+    of_objects = {"F1": object_f1(truth, found)} if objects else {}
+    return {"ARI": ari, "NMI": nmi, "AMI": ami} | of_objects

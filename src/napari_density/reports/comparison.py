@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_COMPARED = 500_000
-
-
 _INCHES = 3.6, 3.7
 
 
@@ -70,19 +68,20 @@ class Comparison:
 
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """The results side by side, in a new figure or in the given one."""
-        first = next(iter(self.results.values()))
-        target = TARGETS.get(first.settings.resolved.get("find", ""))
-        words = (
-            target.noun if target else "cluster",
-            "background" if _has_objects(first) else "noise",
-        )
+        theme, count = theme or Theme(), self.panels
+        columns = 3 if count in (3, 5, 6, 9) else 4
+        figure, plots = panels(theme, figure, count, columns, _INCHES, aligned=False)
         labelled = [] if self.truth is None else [("True labels\n", self.truth)]
-        labelled += [
-            (caption(row, *words), self.results[row["method"]].labels)
-            for _, row in self.table.iterrows()
-            if row["method"] in self.results
-        ]
-        return comparison_figure(self._paint, labelled, self.agreement, theme or Theme(), figure)
+        for _, row in self.table.iterrows():
+            if result := self.results.get(row["method"]):
+                labelled.append((_describe_row(row, result), result.labels))
+        for axes, (title, labels) in zip(plots, labelled, strict=False):
+            self._paint(axes, theme, labels)
+            theme.style(axes, title)
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set_visible(False)
+        _draw_agreement(plots[-1], theme, self.agreement)
+        return figure
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_comparison.png, NAME_comparison.csv and NAME_agreement.csv."""
@@ -133,12 +132,10 @@ def compare(
     titled = _title_methods(methods)
     with reporting(progress):
         with stage("Preparing", 0, 0.05):
-            on_points = find_task(data, keywords) is CLUSTER
-            trial = (
-                point_trial(data, truth, keywords)
-                if on_points
-                else image_trial(data, truth, frame, keywords)
-            )
+            if find_task(data, keywords) is CLUSTER:
+                trial = point_trial(data, truth, keywords)
+            else:
+                trial = image_trial(data, truth, frame, keywords)
         answers: dict[str, Result | InputError] = {}
         width = 0.8 / (len(titled) + baseline)
         for title, method in (titled | ({KMeans.title: KMeans()} if baseline else {})).items():
@@ -198,10 +195,6 @@ def _attempt(trial: Trial, method: Method) -> Result | InputError:
         return error
 
 
-def _pick_scored(labels: np.ndarray, trial: Trial) -> np.ndarray:
-    return labels.ravel() if trial.counted is None else labels[trial.counted]
-
-
 def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any]:
     if isinstance(answer, InputError):
         empty = dict.fromkeys(("clusters", "noise_share", "seconds"), np.nan)
@@ -214,7 +207,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
     }
     if trial.truth is not None:
         objects = _has_objects(answer)
-        row |= scores(_pick_scored(trial.truth, trial), _pick_scored(answer.labels, trial), objects)
+        row |= scores(trial.pick_scored(trial.truth), trial.pick_scored(answer.labels), objects)
     asked = answer.settings.resolved.get("n_clusters")
     words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
     return row | {"parameters": ", ".join(words), "error": ""}
@@ -222,7 +215,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
 
 def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
     """By F1 for objects, since the background that all methods share would make any ARI near 1."""
-    labels = {title: _pick_scored(result.labels, trial) for title, result in results.items()}
+    labels = {title: trial.pick_scored(result.labels) for title, result in results.items()}
     objects = all(map(_has_objects, results.values()))
     size = len(next(iter(labels.values())))
     if size > _MOST_COMPARED and not objects:
@@ -241,31 +234,11 @@ def _has_objects(result: Result) -> bool:
     return target is not None and target.finds_objects
 
 
-def comparison_figure(
-    paint: Painter,
-    labelled: list[tuple[str, np.ndarray]],
-    agreement: pd.DataFrame,
-    theme: Theme,
-    figure: Figure | None,
-) -> Figure:
-    """A plot for each title and its labels, and a last one of the methods' agreement."""
-    count = len(labelled) + 1
-    figure, plots = panels(
-        theme, figure, count, 3 if count in (3, 5, 6, 9) else 4, _INCHES, aligned=False
-    )
-    for axes, (title, labels) in zip(plots, labelled, strict=False):
-        paint(axes, theme, labels)
-        theme.style(axes, title)
-        axes.set(xticks=[], yticks=[])
-        axes.spines[:].set_visible(False)
-    _draw_agreement(plots[-1], theme, agreement)
-    return figure
-
-
-def caption(row: pd.Series, noun: str, rest: str) -> str:
+def _describe_row(row: pd.Series, result: Result) -> str:
     """A row of the comparison's table in two lines."""
     score = next((f", {n} {row[n]:z.2f}" for n in ("F1", "ARI") if n in row), "")
-    found = format_count(int(row["clusters"]), noun)
+    found = format_count(int(row["clusters"]), result.noun)
+    rest = "background" if _has_objects(result) else "noise"
     took = f"{row['seconds']:.2f} s"
     return f"{row['method']}{score}, {took}\n{found}, {row['noise_share']:.0%} {rest}"
 

@@ -142,8 +142,10 @@ def explain(
                 material = _prepare_image(data, method, frame, keywords)
         if not len(material.points):
             raise InputError("There is nothing to plot, as no point or object was found here.")
+        if not material.method.charts:
+            raise InputError(f"{material.method.title} has no radius and no hierarchy to plot.")
         with stage("Measuring", 0.2, 1):
-            charts = measure_charts(material)
+            charts = tuple(_CHARTS[name](material) for name in material.method.charts)
     return Explanation(
         charts=charts, method=material.method, settings=material.settings, notes=material.notes
     )
@@ -230,13 +232,6 @@ class ChartData:
         return graph._replace(y_title=add_unit(graph.y_title, self.unit))
 
 
-def measure_charts(data: ChartData) -> tuple[Chart, ...]:
-    """The charts that the method declares."""
-    if not data.method.charts:
-        raise InputError(f"{data.method.title} has no radius and no hierarchy to plot.")
-    return tuple(_CHARTS[name](data) for name in data.method.charts)
-
-
 def _k_distances(data: ChartData) -> Chart:
     count = chosen(data.method.own_count)
     distances = k_distances(data.points, data.weights, count)
@@ -260,7 +255,7 @@ _CHARTS: dict[ChartName, Callable[[ChartData], Chart]] = {
     "k-distances": _k_distances,
     "stability": _stability,
     "clusters by radius": lambda d: RadiusChart(
-        sweep_radius(d.method, d.label), d.radius_name, d.unit
+        *sweep_radius(d.method, d.label), d.radius_name, d.unit
     ),
     "condensed tree": lambda d: CondensedTreeChart(d.fit.tree, d.unit),
     "cluster sizes": lambda d: SizeChart(d.fit.tree),

@@ -130,11 +130,6 @@ def share_left(before: np.ndarray, after: np.ndarray, threshold: float) -> float
     return float(np.sum(after[near] - 1) / had) if had > 0 and after[near].max() > 1 else None
 
 
-class RadiusSweep(NamedTuple):
-    radii: np.ndarray
-    clusters: np.ndarray
-
-
 class Stability(NamedTuple):
     """Grids with a row for each count and a column for each radius."""
 
@@ -145,12 +140,12 @@ class Stability(NamedTuple):
     """The mean ARI with the four cells around; NaN where nothing, or all as one, is a cluster."""
 
 
-def sweep_radius(method: Method, label: Labeller) -> RadiusSweep:
-    """The number of clusters, from a quarter of the method's radius to four times it."""
+def sweep_radius(method: Method, label: Labeller) -> tuple[np.ndarray, np.ndarray]:
+    """Radii from a quarter of the method's to four times it, and the number of clusters at each."""
     name = str(method.radius_parameter)
     radii = _as_shown(getattr(method, name) * _CURVE_FACTORS)
     found = _each(method, label, [{name: radius} for radius in radii], 1.0)
-    return RadiusSweep(radii, np.array([clusters for clusters, _ in found]))
+    return radii, np.array([clusters for clusters, _ in found])
 
 
 def pixel_steps(dimensions: int) -> tuple[float, float]:
@@ -199,7 +194,6 @@ def _each(
     for done, change in enumerate(changes):
         with stage("Trying parameters", done * width, (done + 1) * width):
             labels = label(method.replace(**change))
-        found.append(
-            (int(labels.max(initial=0)), labels[:: 1 + len(labels) // _MOST_COMPARED].copy())
-        )
+        sample = labels[:: 1 + len(labels) // _MOST_COMPARED].copy()
+        found.append((int(labels.max(initial=0)), sample))
     return found

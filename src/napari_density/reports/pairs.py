@@ -137,7 +137,8 @@ def pair_correlation(
     if merging.blur:
         counted = (
             f"{len(items):,} molecules were counted. Two that are closer than about "
-            f"{format_length(2 * merging.blur, table.unit)} can be taken for one, which lowers g there."
+            f"{format_length(2 * merging.blur, table.unit)} can be taken for one, which lowers g "
+            "there."
         )
     return PairReport(found, table.unit, counted)
 

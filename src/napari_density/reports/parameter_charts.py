@@ -18,7 +18,7 @@ from napari_density.io.figures import (
 )
 from napari_density.methods.peaks import DecisionGraph
 from napari_density.model.units import round_digits
-from napari_density.reports.neighbourhoods import RadiusSweep, Stability
+from napari_density.reports.neighbourhoods import Stability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,23 +106,17 @@ class StabilityChart:
         from matplotlib import colormaps
 
         radii, counts, clusters, agreement = self.grid
-        theme.style(
-            axes,
-            "Where the result is stable",
-            add_unit(self.radius_name, self.unit),
-            self.count_name,
-        )
+        x_title = add_unit(self.radius_name, self.unit)
+        theme.style(axes, "Where the result is stable", x_title, self.count_name)
         axes.set(xscale="log", yscale="log")
         colours = colormaps["viridis"].with_extremes(bad=(GREY, 0.25))
         low, high = _STABILITY_RANGE
-        mesh = axes.pcolormesh(
-            _edges(radii), _edges(counts), agreement, cmap=colours, vmin=low, vmax=high
-        )
+        edges = _edges(radii), _edges(counts)
+        mesh = axes.pcolormesh(*edges, agreement, cmap=colours, vmin=low, vmax=high)
         for (row, column), number in np.ndenumerate(clusters):
             score = agreement[row, column]
-            ink = (
-                theme.text if np.isnan(score) else "black" if score > (low + high) / 2 else "white"
-            )
+            on_colour = "black" if score > (low + high) / 2 else "white"
+            ink = theme.text if np.isnan(score) else on_colour
             text = f"{number / 1000:.1f}k" if number >= 1000 else str(number)
             look = {"ha": "center", "va": "center", "fontsize": FONT_SIZE - 2, "in_layout": False}
             axes.text(radii[column], counts[row], text, color=ink, **look)  # type: ignore[arg-type]
@@ -149,17 +143,16 @@ class StabilityChart:
 
 def _edges(middles: np.ndarray) -> np.ndarray:
     logs = np.log(middles)
-    padded = (
-        np.pad(logs, 1, "reflect", reflect_type="odd")
-        if len(logs) > 1
-        else logs + np.array([-1, 0, 1])
-    )
+    if len(logs) == 1:
+        return np.exp(logs + np.array([-0.5, 0.5]))
+    padded = np.pad(logs, 1, "reflect", reflect_type="odd")
     return np.exp((padded[:-1] + padded[1:]) / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class RadiusChart:
-    sweep: RadiusSweep
+    radii: np.ndarray
+    clusters: np.ndarray
     radius_name: str
     unit: str | None
 
@@ -170,12 +163,12 @@ class RadiusChart:
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         name = self.radius_name
         theme.style(axes, f"Clusters against {name}", add_unit(name, self.unit), "clusters")
-        axes.plot(*self.sweep, "o-", color=BLUE, ms=3.5)
+        axes.plot(self.radii, self.clusters, "o-", color=BLUE, ms=3.5)
         axes.axvline(values[name], color=ORANGE, lw=1.2)
         name_value(axes, theme, "", values[name])
         axes.set_xscale("log")
         set_plain_log_ticks(axes.xaxis)
-        fewest, most = self.sweep.clusters.min(), self.sweep.clusters.max()
+        fewest, most = self.clusters.min(), self.clusters.max()
         if most > 20 * fewest > 0:
             axes.set_yscale("log")
             set_plain_log_ticks(axes.yaxis)
@@ -211,14 +204,11 @@ class DecisionChart:
         rest = np.r_[rest[:_MOST_DOTS], rest[_MOST_DOTS :: 1 + len(x) // _MOST_DOTS]]
         axes.plot(x[rest], y[rest], "o", color=GREY, ms=3, mew=0, alpha=0.7)
         axes.plot(x[:taken], y[:taken], "o", color=BLUE, ms=5 if taken < 200 else 3, mew=0)
-        for measures, scale, axis in (
-            (x, axes.set_xscale, axes.xaxis),
-            (y, axes.set_yscale, axes.yaxis),
-        ):
+        for measures, scale, axis in ((x, "xscale", axes.xaxis), (y, "yscale", axes.yaxis)):
             positive = measures[: max(2 * taken, _FEWEST_RANKS)]
             positive = positive[positive > 0]
             if len(positive) and positive.max() > _WIDE_RANGE * np.median(positive):
-                scale("log")
+                axes.set(**{scale: "log"})
                 set_plain_log_ticks(axis)
         if self.length_name:
             mark_level(axes, theme, self.length_name, values[self.length_name])
@@ -244,9 +234,7 @@ class ScoreChart:
     graph: DecisionGraph
     found: int
 
-    @property
-    def hint(self) -> str:
-        return "Or click the last score before a drop."
+    hint = "Or click the last score before a drop."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         theme.style(axes, "Candidates by score", "rank", "score (the product of both)")

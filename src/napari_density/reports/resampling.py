@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
     present = _labels_of(part, part.method)
     objects, on_lattice = part.target.finds_objects, part.settings.resolved["position"]
     old, by_colour = part.image.long_spacing, part.target.labels_rows and on_lattice
-    lateral = [a != "Z" for a, n in zip(SPACE, part.image.shape_zyx, strict=True) if n > 1]
+    long = [axis for axis, n in zip(SPACE, part.image.shape_zyx, strict=True) if n > 1] or ["X"]
     full_now, median = lattice_count(balls.radius, old), balls.quartiles()[1]
 
     def scene(factor: int) -> StepData:
@@ -114,9 +115,8 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
             spread = labels.repeat(factor, axis=1).repeat(factor, axis=2)
             before = present[:, : spread.shape[1], : spread.shape[2]]
             agreement = (object_f1 if objects else rand_index)(before, spread)
-            own = (
-                labels.ravel()[pixels.lattice.ravel() > 0] > 0 if part.target.labels_rows else None
-            )
+            is_point = pixels.lattice.ravel() > 0
+            own = labels.ravel()[is_point] > 0 if part.target.labels_rows else None
             return int(labels.max()), agreement, own
 
         around = Neighbourhoods(pixels.coordinates, pixels.weights, balls.radius)
@@ -126,9 +126,7 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
     for factor in BINNINGS:
         if factor > 1 and min(part.image.shape_zyx[1:]) < _FEWEST_BINNED_PIXELS * factor:
             continue
-        new = tuple(
-            s * factor if across else s for s, across in zip(old, lateral or [True], strict=True)
-        )
+        new = _bin_spacing(long, old, factor)
         full = lattice_count(balls.radius, new)
         ratio = full / full_now
         back = part.method.replace(**counts_for_spacing(part.method, new, old, by_colour))
@@ -148,6 +146,10 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
             changes=counts_for_spacing(part.method, old, new, by_colour),
             stand_in=(threshold / ratio, back) if factor < 1 else None,
         )
+
+
+def _bin_spacing(axes: list[str], spacing: tuple[float, ...], factor: float) -> tuple[float, ...]:
+    return tuple(s if a == "Z" else s * factor for a, s in zip(axes, spacing, strict=True))
 
 
 def _binning_name(factor: float) -> str:
@@ -175,9 +177,7 @@ def _bin(part: ImagePart, factor: int) -> ImagePart:
     if image.data.dtype.kind in "ui":
         data = data.round().astype(image.data.dtype)
     spatial = [axis for axis in image.axes if axis in SPACE]
-    spacing = [
-        s * (1 if a == "Z" else factor) for a, s in zip(spatial, image.spacing or (), strict=True)
-    ]
+    spacing = _bin_spacing(spatial, image.spacing or (), factor)
     binned = as_picture(replace(image, data=data), spacing=spacing)
     mask = None if part.mask is None else means(part.mask, image.label_axes) >= 0.5
     # The settings claim this sampling, so that `segment` rescales nothing behind our back.
@@ -185,10 +185,8 @@ def _bin(part: ImagePart, factor: int) -> ImagePart:
     return replace(part, image=binned, mask=mask, settings=settings)
 
 
-def point_steps(
-    points: PointSet, labels: np.ndarray, balls: Neighbourhoods, threshold: float
-) -> Iterator[Step]:
-    """A shorter or longer recording, where there are frames; then rows kept at random.
+def _draw_lots(points: PointSet) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """What is varied, the rows that take part, and for each the share above which it is kept.
 
     Frames lead: a shorter recording loses whole molecules, and random thinning mostly loses blinks.
     """
@@ -198,26 +196,18 @@ def point_steps(
         timed = rows[np.isfinite(frames[rows])]
         seen, rank = np.unique(frames[timed], return_inverse=True)
         if len(seen) > 1:
-            lots = (rank + 0.5) / len(seen)
-            yield from _thinnings(points, labels, balls, threshold, "frames", timed, lots)
+            yield "frames", timed, (rank + 0.5) / len(seen)
 
     lots = np.empty(len(rows))
     in_order = np.lexsort(points.table.coordinates[rows].T)  # so that row order plays no part
     lots[in_order] = (np.random.default_rng(0).permutation(len(rows)) + 0.5) / len(rows)
-    yield from _thinnings(points, labels, balls, threshold, "rows", rows, lots)
+    yield "rows", rows, lots
 
 
-def _thinnings(
-    points: PointSet,
-    labels: np.ndarray,
-    balls: Neighbourhoods,
-    threshold: float,
-    varied: str,
-    rows: np.ndarray,
-    lots: np.ndarray,
+def point_steps(
+    points: PointSet, labels: np.ndarray, balls: Neighbourhoods, threshold: float
 ) -> Iterator[Step]:
-    """At each share, those of `rows` are kept whose lot is below it."""
-    at_random = varied == "rows" and points.settings.resolved["blinking"] != "merge"
+    """A shorter or longer recording, where there are frames; then rows kept at random."""
     method, whole, median = points.method, points.settings.sampling, balls.quartiles()[1]
 
     def scene(kept: np.ndarray, seen: np.ndarray, own: Neighbourhoods) -> StepData:
@@ -228,13 +218,14 @@ def _thinnings(
 
         return StepData(own, judge)
 
-    now, half = scene(rows, points.vector_of[rows], balls), 0.5
     # Most points may be stray ones, whose neighbourhoods say nothing of the threshold.
     core = balls.counts >= threshold
     telling = core[points.vector_of] | ~core.any()
     usual = float(np.median(balls.counts[points.vector_of[telling & (points.vector_of >= 0)]]))
-    for share in SHARES:
-        kept, here = rows[lots < share], now
+    half = 0.5
+    for (varied, rows, lots), share in product(_draw_lots(points), SHARES):
+        at_random = varied == "rows" and points.settings.resolved["blinking"] != "merge"
+        kept, here = rows[lots < share], scene(rows, points.vector_of[rows], balls)
         if not len(kept):
             continue
         # Past the present, the line from half the data to all of it is carried on.

@@ -19,7 +19,6 @@ from napari_density.io.figures import (
     ORANGE,
     ROLE_COLOURS,
     Theme,
-    headline,
     panels,
     save_report,
     set_plain_log_ticks,
@@ -54,11 +53,6 @@ if TYPE_CHECKING:
 _MOST_PIXELS, _MOST_POINTS = 1100**2, 100_000
 
 _WAYS = (("", "threshold as is", ORANGE), ("equivalent_", "equivalent", GREEN))
-_AXIS_TITLES = {
-    "pixel size": "pixel size, times the present",
-    "rows": "rows, times the present",
-    "frames": "frames, times the present",
-}
 _FRACTIONS = {0.5: "1/2", 0.25: "1/4", 0.125: "1/8"}
 _BAR_WIDTH = 0.38
 
@@ -101,8 +95,13 @@ class ResolutionReport:
         """The table as plots, in a new figure under the leading sentence, or in the given one."""
         find = self.settings.resolved.get("find")
         objects = find is not None and TARGETS[find].finds_objects
-        heading = self.sentence if figure is None else ""
-        return resolution_figure(self.table, heading, objects, theme or Theme(), figure)
+        theme, is_new = theme or Theme(), figure is None
+        figure, plots = panels(theme, figure, self.panels, self.panels // 2)
+        if is_new:
+            figure.suptitle(self.sentence, wrap=True, **theme.font(fontsize=FONT_SIZE + 1.5))
+        for index, (_, steps) in enumerate(self.table.groupby("varied", sort=False)):
+            _draw_series(plots[4 * index : 4 * index + 4], theme, steps, objects)
+        return figure
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_resolution.png and NAME_resolution.csv."""
@@ -177,9 +176,8 @@ def _paint_on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) 
     """A value for each point as one for each pixel, where a point may stand for several."""
     lengths = [length for length in image.shape_zyx if length > 1] or [1]
     painted = pixels.paint(values)
-    for axis, (length, size) in enumerate(
-        zip(lengths, image.long_spacing, strict=True), -len(lengths)
-    ):
+    for axis in range(-len(lengths), 0):
+        length, size = lengths[axis], image.long_spacing[axis]
         step = round(pixels.spacing[axis] / size) if pixels.spacing else 1
         nearest = (np.arange(length) + (step - 1) // 2) // step  # points are every step-th pixel
         painted = painted.take(nearest, axis, mode="clip")
@@ -245,35 +243,25 @@ def _report(
     )
 
 
-def resolution_figure(
-    table: pd.DataFrame, heading: str, objects: bool, theme: Theme, figure: Figure | None
-) -> Figure:
-    """Four plots for each thing that was varied."""
-    series = [steps for _, steps in table.groupby("varied", sort=False)]
-    figure, plots = panels(theme, figure, 4 * len(series), 2 * len(series))
-    if heading:
-        headline(figure, theme, heading)
-    for index, steps in enumerate(series):
-        counts, shares, clusters, agreement = own = plots[4 * index : 4 * index + 4]
-        x = _AXIS_TITLES[steps["varied"].iloc[0]]
-        theme.style(counts, "What a neighbourhood holds", x, "count")
-        theme.style(shares, "Core, border and noise", x, "share of the points")
-        theme.style(clusters, "Objects" if objects else "Clusters", x, "number")
-        theme.style(agreement, "Agreement with the present", x, "F1" if objects else "ARI")
-        _draw_counts(counts, theme, steps)
-        _draw_shares(shares, theme, steps)
-        for axes, column in ((clusters, "clusters"), (agreement, "agreement")):
-            for prefix, label, colour in _WAYS:
-                _draw_line(axes, theme, steps, prefix + column, label, colour)
-            legend_below(axes, theme)
-        clusters.set_ylim(
-            0, 1.2 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]])
-        )
-        clusters.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        agreement.set_ylim(-0.03, 1.19)
-        for axes in own:
-            _mark_steps(axes, theme, steps)
-    return figure
+def _draw_series(plots: list[Axes], theme: Theme, steps: pd.DataFrame, objects: bool) -> None:
+    """The four plots of one thing that was varied."""
+    counts, shares, clusters, agreement = plots
+    x = f"{steps['varied'].iloc[0]}, times the present"
+    theme.style(counts, "What a neighbourhood holds", x, "count")
+    theme.style(shares, "Core, border and noise", x, "share of the points")
+    theme.style(clusters, "Objects" if objects else "Clusters", x, "number")
+    theme.style(agreement, "Agreement with the present", x, "F1" if objects else "ARI")
+    _draw_counts(counts, theme, steps)
+    _draw_shares(shares, theme, steps)
+    for axes, column in ((clusters, "clusters"), (agreement, "agreement")):
+        for prefix, label, colour in _WAYS:
+            _draw_line(axes, theme, steps, prefix + column, label, colour)
+        legend_below(axes, theme)
+    clusters.set_ylim(0, 1.2 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]]))
+    clusters.locator_params("y", integer=True)
+    agreement.set_ylim(-0.03, 1.19)
+    for axes in plots:
+        _mark_steps(axes, theme, steps)
 
 
 def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:

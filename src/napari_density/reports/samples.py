@@ -67,17 +67,15 @@ def image_part(
     job = prepare(image, method, **keywords)
     options, whole = job.options_for(frame), job.image
     across = (_DIAMETERS_ACROSS * (options.diameter or 0) / size for size in whole.spacing_zyx)
-    pixels = max(
-        most_pixels, prod(max(1, min(pair)) for pair in zip(across, whole.shape_zyx, strict=True))
-    )
+    wide = prod(max(1, min(pair)) for pair in zip(across, whole.shape_zyx, strict=True))
+    pixels = max(most_pixels, wide)
     fits = prod(whole.shape_zyx) <= pixels
     sides = whole.shape_zyx if fits else box_shape(whole, pixels)
     window = _window_at(whole, sides, (0, 0, 0)) if fits else _pick_window(job, frame, sides)
     notes = job.notes + (f"Measured on frame {frame}.",) * (whole.n_frames > 1)
     if not fits:
-        spans = (
-            f"{a} {c.start}–{c.stop}" for a, c in zip("zyx", window, strict=True) if c.stop > 1
-        )
+        cuts = zip("zyx", window, strict=True)
+        spans = (f"{axis} {cut.start}–{cut.stop}" for axis, cut in cuts if cut.stop > 1)
         notes += (f"Measured on a part of the image ({', '.join(spans)}).",)
     cut = whole.cut(frame, window)
     part = ImagePart(
@@ -94,9 +92,8 @@ def image_part(
 
 
 def _window_at(image: Picture, sides: tuple[int, ...], middle: ArrayLike) -> Window:
-    starts = np.clip(
-        np.subtract(middle, np.array(sides) // 2), 0, np.subtract(image.shape_zyx, sides)
-    )
+    latest = np.subtract(image.shape_zyx, sides)
+    starts = np.clip(np.subtract(middle, np.array(sides) // 2), 0, latest)
     return tuple(slice(int(s), int(s) + side) for s, side in zip(starts, sides, strict=True))
 
 
@@ -144,12 +141,8 @@ class PointSet:
         place = np.full(len(self.vectors) + 1, -1)
         place[kept] = np.arange(len(kept))
         note = f"Measured on a patch of {len(kept):,} of the {len(self.vectors):,} points."
-        return replace(
-            self,
-            vectors=self.vectors[kept],
-            vector_of=place[self.vector_of],
-            notes=(*self.notes, note),
-        )
+        vectors, vector_of = self.vectors[kept], place[self.vector_of]
+        return replace(self, vectors=vectors, vector_of=vector_of, notes=(*self.notes, note))
 
 
 def point_set(points: PointsLike, method: Method | str | None, **keywords: Any) -> PointSet:

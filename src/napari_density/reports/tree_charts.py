@@ -37,20 +37,14 @@ class CondensedTreeChart:
     tree: CondensedTree
     unit: str | None
 
-    @property
-    def hint(self) -> str:
-        return "Click in the tree to keep together what splits below that distance."
+    hint = "Click in the tree to keep together what splits below that distance."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         from matplotlib.collections import LineCollection, PolyCollection
 
         tree = self.tree
-        theme.style(
-            axes,
-            "Condensed tree",
-            "width: points; colour: selected",
-            add_unit("distance", self.unit),
-        )
+        y_title = add_unit("distance", self.unit)
+        theme.style(axes, "Condensed tree", "width: points; colour: selected", y_title)
         levels = np.r_[tree.birth, tree.death]
         levels = levels[(levels > 0) & np.isfinite(levels)]
         if not len(levels):
@@ -67,9 +61,8 @@ class CondensedTreeChart:
         shapes = np.transpose(corners, (2, 0, 1))[largest]
         axes.add_collection(PolyCollection(list(shapes), color=colours, lw=0.4))
         links = np.transpose([(middle, top), (middle[tree.parent], top)], (2, 0, 1))
-        axes.add_collection(
-            LineCollection(list(links[largest[tree.parent[largest] >= 0]]), color=GREY, lw=0.6)
-        )
+        children = largest[tree.parent[largest] >= 0]
+        axes.add_collection(LineCollection(list(links[children]), color=GREY, lw=0.6))
         axes.set(yscale="log", ylim=(lowest, highest), xlim=(0, 1), xticks=[])
         set_plain_log_ticks(axes.yaxis)
         if values["selection_distance"]:
@@ -102,9 +95,7 @@ def _selected_above(tree: CondensedTree) -> np.ndarray:
 class SizeChart:
     tree: CondensedTree
 
-    @property
-    def hint(self) -> str:
-        return "Click among the sizes to set min_cluster_size."
+    hint = "Click among the sizes to set min_cluster_size."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         theme.style(axes, "Cluster sizes", "clusters, largest first", "size")
@@ -113,10 +104,9 @@ class SizeChart:
             theme.say(axes, "No clusters.")
             return
         axes.plot(np.arange(1, len(sizes) + 1), sizes, "o", color=BLUE, ms=4, mew=0)
-        mark_level(axes, theme, "min_cluster_size", values["min_cluster_size"])
-        axes.set(
-            yscale="log", ylim=(min(sizes[-1], values["min_cluster_size"]) / 2, 1.5 * sizes[0])
-        )
+        least = values["min_cluster_size"]
+        mark_level(axes, theme, "min_cluster_size", least)
+        axes.set(yscale="log", ylim=(min(sizes[-1], least) / 2, 1.5 * sizes[0]))
         axes.locator_params("x", integer=True)
         set_plain_log_ticks(axes.yaxis)
 
@@ -149,9 +139,8 @@ class ReachabilityChart:
         left, right = edges[:-1], edges[1:]
         corners = [(left, 0 * heights), (left, heights), (right, heights), (right, 0 * heights)]
         colours = [_colour(label) for label in self.labels[(left + right) // 2]]
-        axes.add_collection(
-            PolyCollection(list(np.transpose(corners, (2, 0, 1))), color=colours, lw=0.3)
-        )
+        bars = np.transpose(corners, (2, 0, 1))
+        axes.add_collection(PolyCollection(list(bars), color=colours, lw=0.3))
         axes.set(xlim=(0, size), ylim=(0, 1.02 * self.ceiling))
         mark_level(axes, theme, self.radius_name, values[self.radius_name])
 
@@ -165,9 +154,7 @@ class DendrogramChart:
     found: int
     unit: str | None
 
-    @property
-    def hint(self) -> str:
-        return "Click at the height where the tree should be cut to set n_clusters."
+    hint = "Click at the height where the tree should be cut to set n_clusters."
 
     @property
     def _heights(self) -> np.ndarray:
@@ -180,9 +167,8 @@ class DendrogramChart:
 
         taken, heights = values["n_clusters"] or self.found, np.r_[self._heights, 0]
         leaves = int(min(np.clip(2 * self.found, *_LEAVES), len(heights)))
-        theme.style(
-            axes, "Dendrogram", f"the last {leaves} groups", add_unit("distance", self.unit)
-        )
+        y_title = add_unit("distance", self.unit)
+        theme.style(axes, "Dendrogram", f"the last {leaves} groups", y_title)
         if not heights[0]:
             theme.say(axes, "The points never split.")
             return

@@ -20,7 +20,7 @@ from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import LabelsLike
 from napari_density.model.parameters import parameter
-from napari_density.model.picture import ImageLike
+from napari_density.model.picture import ImageLike, middle_window
 from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import report
 from napari_density.model.results import Fit, Result
@@ -59,6 +59,9 @@ class Trial(NamedTuple):
     offset: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def pick_scored(self, labels: np.ndarray) -> np.ndarray:
+        return labels.ravel() if self.counted is None else labels[self.counted]
+
 
 def point_trial(
     data: ImageLike | PointsLike, truth: LabelsLike | str, keywords: dict[str, Any]
@@ -92,9 +95,7 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
     if truth is not None:
         truth = part.cut(whole.lay(read_labels(truth), "true labels"))
         truth = _number(truth if part.mask is None else np.where(part.mask, truth, 0))
-    middle = tuple(
-        slice(max(0, (n - _WARM_UP_SIDE) // 2), (n + _WARM_UP_SIDE) // 2) for n in image.shape_zyx
-    )
+    middle = middle_window(image.shape_zyx, [_WARM_UP_SIDE] * 3)
 
     def run(method: Method, small: bool) -> Result:
         if small:

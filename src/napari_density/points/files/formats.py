@@ -147,11 +147,10 @@ def _open_picasso(path: Path) -> TableStream:
     beside = path.with_suffix(".yaml")
     try:
         # The base loader passes over the tags of Python objects, which Picasso writes freely.
-        size = _find_pixel_size(
-            yaml.load_all(beside.read_bytes(), yaml.BaseLoader)
-            if beside.exists()
-            else json.loads(inside)
-        )
+        if beside.exists():
+            size = _find_pixel_size(yaml.load_all(beside.read_bytes(), yaml.BaseLoader))
+        else:
+            size = _find_pixel_size(json.loads(inside))
     except (yaml.YAMLError, TypeError, ValueError) as error:
         place = beside.name if beside.exists() else "its metadata"
         raise InputError(f"The pixel size in {place} is unreadable: {error}") from None

@@ -14,14 +14,14 @@ MISSING = [
 ]
 """What programs and spreadsheets write for a number that they don't have, in lower case."""
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
-_GROUPING = "[ '’\u00a0\u202f]"
+_GROUPING = {".": "[, '’\u00a0\u202f]", ",": "[. '’\u00a0\u202f]"}
+"""What may part the thousands, beside each decimal mark."""
 _FIRST_ROWS = 200
 _TRUTH = "(?i:true|false)"
 
 
 def _number_pattern(decimal: str) -> str:
-    grouping = "," if decimal == "." else r"\."
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{grouping}|{_GROUPING})\d{{3}})+)"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{_GROUPING[decimal]}\d{{3}})+)"
     return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+){_EXPONENT}|(?i:inf|infinity))"
 
 
@@ -85,7 +85,7 @@ def mend_decimals(cells: pd.Series, decimal: str) -> pd.Series:
     """Numbers with the same digits, but fit for a file that has commas between its cells."""
     if decimal == ".":
         return cells
-    return cells.str.replace(rf"\.|{_GROUPING}", "", regex=True).str.replace(",", ".")
+    return cells.str.replace(_GROUPING[decimal], "", regex=True).str.replace(",", ".")
 
 
 def convert_to_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
@@ -105,7 +105,6 @@ def convert_to_numbers(cells: pd.Series, rows_before: int = 0) -> np.ndarray:
 
 
 def _parse(text: pd.Series, decimal: str) -> pd.Series:
-    grouping = "," if decimal == "." else r"\."
-    plain = text.str.replace(f"{grouping}|{_GROUPING}", "", regex=True).str.replace(decimal, ".")
+    plain = text.str.replace(_GROUPING[decimal], "", regex=True).str.replace(decimal, ".")
     whole = len(plain) and plain.str.fullmatch(r"-?\d{1,18}").all()
     return plain.astype("Int64") if whole else plain.astype(object).astype(np.float64)

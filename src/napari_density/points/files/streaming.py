@@ -73,17 +73,10 @@ class TableStream:
                 kind = values.dtype.kind if values.notna().any() else ""
                 self._kinds.setdefault(name, set()).add(kind)
         rows = {name: parsed[name] for name in self._kept_names()}
-        verbatim = {
-            name: mend_decimals(cells[name], self.decimal)
-            for name, values in rows.items()
-            if values.dtype != TEXT
-        }
-        return RawTable(
-            pd.DataFrame(rows, copy=False),
-            self.units,
-            self.pixel_nanometres,
-            verbatim=pd.DataFrame(verbatim, copy=False),
-        )
+        numeric = [name for name, values in rows.items() if values.dtype != TEXT]
+        texts = {name: mend_decimals(cells[name], self.decimal) for name in numeric}
+        table, verbatim = pd.DataFrame(rows, copy=False), pd.DataFrame(texts, copy=False)
+        return RawTable(table, self.units, self.pixel_nanometres, verbatim=verbatim)
 
     def export(self, batch: pa.Table, with_types: bool) -> pa.Table:
         """A batch as it is saved. All batches must have been parsed, as each has a say in types."""

@@ -54,11 +54,8 @@ class TableParts:
 
     def sample(self) -> tuple[np.ndarray, float]:
         """Finite (n, d) points drawn at random, and the share of all that they are."""
-        share, rng, parts = (
-            min(1.0, _SAMPLE / max(1, self.sizes.sum())),
-            np.random.default_rng(0),
-            [],
-        )
+        share = min(1.0, _SAMPLE / max(1, self.sizes.sum()))
+        rng, parts = np.random.default_rng(0), []
         for piece, size in enumerate(self.sizes):
             report(piece / len(self.sizes))
             parts.append(self.positions(piece)[:, rng.choice(size, round(size * share), False)].T)
@@ -108,14 +105,11 @@ def copy_positions(
     sizes: list[int] = []
     invalid = np.zeros(len(axes), int)  # the rows that lack an axis or a later one
     lowest, highest = np.full(len(axes), np.inf), np.full(len(axes), -np.inf)
-    for piece, batch in enumerate(
-        stream.batches([roles[r] for r in (*axes, "frame") if r in roles])
-    ):
+    needed = [roles[role] for role in (*axes, "frame") if role in roles]
+    for piece, batch in enumerate(stream.batches(needed)):
         report(1 - 0.98**piece)  # a text file does not tell its length
-        rows = stream.parse(batch).rows
-        columns = np.array(
-            [convert_to_numbers(rows[roles[a]], sum(sizes)) * factors[a] for a in axes]
-        )
+        rows, before = stream.parse(batch).rows, sum(sizes)
+        columns = np.array([convert_to_numbers(rows[roles[a]], before) * factors[a] for a in axes])
         # Only the whole table tells whether z is used, so a row that lacks it keeps y and x.
         unusable = np.logical_or.accumulate(~np.isfinite(columns[::-1]))[::-1]
         columns[unusable] = np.nan
@@ -124,7 +118,7 @@ def copy_positions(
         np.save(folder / f"positions-{piece}.npy", columns)
         if "frame" in roles:
             np.save(
-                folder / f"frames-{piece}.npy", convert_to_numbers(rows[roles["frame"]], sum(sizes))
+                folder / f"frames-{piece}.npy", convert_to_numbers(rows[roles["frame"]], before)
             )
         sizes.append(len(batch))
         invalid += unusable.sum(axis=1)

@@ -103,10 +103,8 @@ class PointTile:
     def _read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The points of the tile and its margin, each one's row in its piece, and that piece."""
         kind, sizes = _record_type(len(self.pieces.axes)), self.stops - self.starts
-        points, rows = (
-            np.empty((sizes.sum(), len(self.pieces.axes))),
-            np.empty(sizes.sum(), np.int32),
-        )
+        points = np.empty((sizes.sum(), len(self.pieces.axes)))
+        rows = np.empty(len(points), np.int32)
         for piece, end in zip(np.flatnonzero(sizes), np.cumsum(sizes[sizes > 0]), strict=True):
             path = sorted_path(self.pieces.folder, int(piece))
             records = _read_records(path, kind, self.starts[piece], self.stops[piece])
