@@ -70,8 +70,8 @@ def report_entry(result: Result, image: object, drafts: Path) -> Entry:
 
 def _describe_image(result: ImageResult, image: Picture) -> Entry:
     view, table = choose_view(image, result.labels), result.table
-    channels = image.read(view.frame, view.window)[:, 0]
-    objects = Picture(result.labels, result.axes).read(view.frame, view.window)[0, 0] != 0
+    channels = image.read(0, view.window)[:, 0]
+    objects = Picture(result.labels, result.axes).read(0, view.window)[0, 0] != 0
     channel = result.settings.resolved.get("channel")
     used = channels if channel is None else channels[[channel]]
     sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE

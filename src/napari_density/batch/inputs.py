@@ -155,7 +155,7 @@ def _name_by_scene(each: Input, scene: str) -> Input:
     )
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
+def _compile_pattern(pattern: str) -> re.Pattern[str]:
     """A pattern such as "{well}_s{site}_w{channel}.tif", or a regular expression with groups."""
     expression = pattern
     if "(?P<" not in pattern:
@@ -184,7 +184,7 @@ def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> lis
 
     With `by_channel`, files that differ only in their channel become one input.
     """
-    expression = compile_pattern(pattern)
+    expression = _compile_pattern(pattern)
     groups: dict[object, list[tuple[str, Input]]] = defaultdict(list)
     ignored = []
     for each in inputs:
@@ -211,7 +211,7 @@ def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> lis
 
 def channel_in(path: Path, pattern: str | None) -> str | None:
     """The name of the channel that a file is, if the pattern gives it one."""
-    match = compile_pattern(pattern).search(path.as_posix()) if pattern else None
+    match = _compile_pattern(pattern).search(path.as_posix()) if pattern else None
     return _channel_name(match)[1] if match and match.groupdict().get(_CHANNEL) else None
 
 

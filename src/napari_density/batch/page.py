@@ -44,7 +44,7 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"counted": format_count, "figures": figures_of, "number": _number}
+    environment.filters |= {"counted": format_count, "figures": _pick_figures, "number": _number}
     template = (files(__package__) / "page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         title=title,
@@ -92,7 +92,7 @@ def plates_of(files: Sequence[FileEntry]) -> list[Plate]:
     ]
 
 
-def figures_of(entry: Entry) -> dict[str, float]:
+def _pick_figures(entry: Entry) -> dict[str, float]:
     """The shares and means among a file's totals, under their titles."""
     figures = {}
     for name, value in entry["totals"].items():
@@ -157,7 +157,7 @@ def _figures(wells: Wells, files: Sequence[FileEntry]) -> dict[str, dict[Well, f
             figures[title][well] = float(np.mean([entry["count"] for entry in entries]))
         weighted = defaultdict(list)
         for entry in entries:
-            for title, value in figures_of(entry).items() if entry["count"] else ():
+            for title, value in _pick_figures(entry).items() if entry["count"] else ():
                 weighted[title].append((value, entry["count"]))
         for title, pairs in weighted.items():
             values, counts = zip(*pairs, strict=True)

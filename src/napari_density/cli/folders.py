@@ -1,4 +1,4 @@
-"""The commands `segment` and `cluster`, which take any number of files and folders."""
+"""The commands `segment`, `measure` and `cluster`, which take any number of files and folders."""
 
 import glob
 from argparse import ArgumentParser

@@ -30,26 +30,21 @@ _REPORT_TABLES = {
 }
 
 
-def _one_method_flags(parser: ArgumentParser) -> None:
-    _add_input(parser)
-    add_method_flags(parser)
-
-
 def _compare_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--truth", metavar="IMAGE|COLUMN", help="The true labels, to score the methods against.")
     add("--baseline", action=BooleanOptionalAction, help="Whether to add k-means. Default: yes.")
-    _add_input(parser)
-    add_method_flags(parser, several=True)
+    _add_flags(parser, several=True)
 
 
-def _add_input(parser: ArgumentParser) -> None:
+def _add_flags(parser: ArgumentParser, several: bool = False) -> None:
     parser.add_argument("input", type=Path, metavar="FILE", help="an image or a table")
     add_common_flags(parser)
     add_image_flags(parser).add_argument(
         "--frame", type=int, metavar="N", help="The frame of a time-lapse to use. Default: 0."
     )
     add_point_flags(parser)
+    add_method_flags(parser, several)
 
 
 def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
@@ -96,6 +91,6 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
     return True
 
 
-RESOLUTION = Command(_one_method_flags, partial(_report, "resolution"))
-EXPLAIN = Command(_one_method_flags, partial(_report, "explain"))
+RESOLUTION = Command(_add_flags, partial(_report, "resolution"))
+EXPLAIN = Command(_add_flags, partial(_report, "explain"))
 COMPARE = Command(_compare_flags, partial(_report, "compare"))

@@ -31,7 +31,7 @@ def plan_image(
     settings: Settings | FilePath | None,
 ) -> tuple[ImagePlan, Notes]:
     """A call's arguments with what holds of saved settings, and what the user should know of it."""
-    saved = None if settings is None else restore_unit(load_settings(settings), image)
+    saved = None if settings is None else _restore_unit(load_settings(settings), image)
     if given.get("position") is False and image.n_channels > _MOST_SHIFTED and saved is None:
         method = method or "dbscan"
     plan = make_plan(ImageOptions, image.unit, method, given, saved)
@@ -67,7 +67,7 @@ def calibrate_settings(saved: Settings, unit: str, factor: float) -> Settings:
     return saved.model_copy(update=update | {"unit": unit, "sampling": Sampling(spacing=spacing)})
 
 
-def restore_unit(saved: Settings, image: Picture) -> Settings:
+def _restore_unit(saved: Settings, image: Picture) -> Settings:
     """napari drops a layer's unit as it splits channels. The very same pixel size gives it back."""
     sizes = saved.sampling.spacing or ()
     lost = not saved.unit and set(sizes) != {1} and _same_pixels(sizes, image.long_spacing)

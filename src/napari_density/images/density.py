@@ -110,14 +110,6 @@ def grow_objects(
     return look_up((np.cumsum(kept) * kept)[roots], pieces)
 
 
-def find_objects(
-    density: PixelDensity, block: Block, options: ImageOptions, method: Method
-) -> np.ndarray:
-    """The labels of a density that is at hand, whose numbers may have gaps."""
-    clusters = weigh_pixels(density, options.width, block.spacing, method).clusters()
-    return grow_objects(clusters, density, block, options, method)
-
-
 def pixels_in_ball(diameter: float, block: Block) -> float:
     """Of a disc in 2-D. A stack thinner than the ball holds only a slab of it."""
     across = [diameter / size for size in block.spacing]

@@ -27,7 +27,7 @@ from napari_density.running.dask_tasks import cluster_client, compute
 _COARSEST_SIDE = 1024
 
 
-def name_beside(output: FilePath, ending: str) -> Path:
+def _name_beside(output: FilePath, ending: str) -> Path:
     """NAME_ending, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
     path = Path(output)
     name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
@@ -72,8 +72,8 @@ def open_destination(
         return
     scratch = None if output else _Scratch()
     path = full_path(output or Path(scratch.name if scratch else "", LABEL_STORE))
-    stores = [path] if job.options.nuclei is None else [path, name_beside(path, NUCLEI_STORE)]
-    tables = {name_beside(path, TABLE): OF_IMAGE, name_beside(path, SPOTS): ""}
+    stores = [path] if job.options.nuclei is None else [path, _name_beside(path, NUCLEI_STORE)]
+    tables = {_name_beside(path, TABLE): OF_IMAGE, _name_beside(path, SPOTS): ""}
     with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
         yield InStore(job, tiling, stores, drafts[: len(stores)], scratch)
 
@@ -150,7 +150,7 @@ class InStore(Destination):
 
         for ending, table in ((TABLE, measured.table), (SPOTS, measured.spots)):
             if table is not None:
-                write_csv(table, name_beside(self._drafts[0], ending))
+                write_csv(table, _name_beside(self._drafts[0], ending))
 
     def arrays(self) -> tuple[list[Any], Any]:
         import dask.array as da

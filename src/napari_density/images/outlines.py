@@ -25,7 +25,7 @@ _MOVE, _LINE, _CLOSE = 0, 1, 4  # the steps of a path in Java
 _IMAGEJ_LIMIT = 60535  # its ROIs hold positions in 16 bits, of which some are negative
 
 
-def polygons_in(plane: np.ndarray, origin: tuple[int, int]) -> dict[int, list[Polygon]]:
+def _trace_polygons(plane: np.ndarray, origin: tuple[int, int]) -> dict[int, list[Polygon]]:
     """For each label of a plane, a polygon for each of its connected parts.
 
     Coordinates count from a pixel's upper left corner, and the plane's own is at `origin`, given
@@ -91,14 +91,14 @@ class Outline(NamedTuple):
     nucleus: list[Polygon]
 
 
-def write_imagej_rois(outlines: Iterable[Outline], path: Path) -> None:
+def _write_imagej_rois(outlines: Iterable[Outline], path: Path) -> None:
     """A ZIP file with one ROI for each outline."""
     from roifile import roiwrite
 
     roiwrite(path, map(_roi, outlines), mode="w")
 
 
-def write_geojson(outlines: Iterable[Outline], path: Path) -> None:
+def _write_geojson(outlines: Iterable[Outline], path: Path) -> None:
     """A collection of QuPath's detections, written one at a time since a slide has millions."""
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
@@ -164,7 +164,7 @@ def _geometry(polygons: list[Polygon], outline: Outline) -> dict[str, Any]:
     return geometry
 
 
-_WRITERS = {".zip": write_imagej_rois, ".geojson": write_geojson, ".json": write_geojson}
+_WRITERS = {".zip": _write_imagej_rois, ".geojson": _write_geojson, ".json": _write_geojson}
 
 
 def save_outlines(
@@ -233,8 +233,8 @@ def _outlines(result: ImageResult) -> Iterator[Outline]:
             nuclei = objects * (Picture(result.nuclei, result.axes).read(frame, window)[0] != 0)
         origin = window[2].start, window[1].start
         for z, (plane, cores) in enumerate(zip(objects, nuclei, strict=True), window[0].start):
-            inner = polygons_in(cores, origin) if cores.any() else {}
-            for number, polygons in sorted(polygons_in(plane, origin).items()):
+            inner = _trace_polygons(cores, origin) if cores.any() else {}
+            for number, polygons in sorted(_trace_polygons(plane, origin).items()):
                 report(0.2 + 0.8 * done / len(groups), "Writing outlines")
                 if (row := row_of.get((frame, ids[number - 1]))) is not None:
                     yield Outline(

@@ -19,9 +19,8 @@ _FOOTER = 30  # pixels
 
 
 class OverlayView(NamedTuple):
-    """The part of an image that a flat figure shows."""
+    """The part of an image's first frame that a flat figure shows."""
 
-    frame: int
     window: tuple[slice, ...]
     """One plane, along Z, Y and X."""
     caption: str
@@ -42,7 +41,7 @@ def choose_view(image: Picture, labels: Array) -> OverlayView:
         "middle of the image" * any(starts),
     ]
     window = (slice(plane, plane + 1), *(slice(start, start + most) for start in starts))
-    return OverlayView(0, window, ", ".join(filter(None, remarks)))
+    return OverlayView(window, ", ".join(filter(None, remarks)))
 
 
 def draw_outlines(
@@ -60,7 +59,7 @@ def draw_outlines(
     table `spots` that lie in the view and in an object get a yellow ring. A `channel` is shown
     alone, in grey.
     """
-    ids = Picture(labels, image.label_axes).read(view.frame, view.window)[0, 0]
+    ids = Picture(labels, image.label_axes).read(0, view.window)[0, 0]
     stretch = np.array(image.spacing_zyx[1:]) / min(image.spacing_zyx[1:])
     longest = (stretch * ids.shape).max()
     zoom = min(np.ceil(sides[0] / longest), sides[1] / longest)
@@ -68,7 +67,7 @@ def draw_outlines(
         (np.arange(max(1, int(length * factor))) / factor).astype(int)
         for length, factor in zip(ids.shape, zoom * stretch, strict=True)
     )
-    ids, values = ids[rows][:, columns], image.read(view.frame, view.window)[:, 0]
+    ids, values = ids[rows][:, columns], image.read(0, view.window)[:, 0]
     values = values if channel is None else values[[channel]]
     colours = _mix_to_rgb(values[:, rows][:, :, columns], image.is_rgb and channel is None)
     width = 2 if zoom >= (0.75 if tint else 2) else 1  # a tinted view is shown small
@@ -91,7 +90,7 @@ def _spots_in(spots: Any, image: Picture, view: OverlayView) -> np.ndarray:
     """The Y and X, from the view's corner, of the counted spots in its plane and the next two."""
     columns = ["frame", *(f"centroid_{axis}" for axis in "zyx")]
     places = spots[spots["label"] > 0].reindex(columns=columns, fill_value=0).to_numpy(float)
-    corner = view.frame, *(cut.start for cut in view.window)
+    corner = 0, *(cut.start for cut in view.window)
     places = places / (1, *image.spacing_zyx) - corner
     seen = (places[:, 0] == 0) & (abs(places[:, 1]) <= 1) & (places[:, 2:] >= -0.5).all(axis=1)
     return places[seen, 2:]

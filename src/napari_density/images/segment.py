@@ -119,8 +119,7 @@ def segment(
             with stage("Segmenting", share, 0.85):
                 tiles = label_tiles(job, tiling, destination.pieces, destination.client)
             with stage("Writing labels", 0.85, 0.9):
-                stitched = stitch(job, tiles)
-                labelled = destination.write_labels(stitched.ids)
+                labelled = destination.write_labels(stitch(job, tiles))
             with stage("Measuring", 0.9, 1.0):
                 measured = measure_labels(labelled, job.options, spots)
                 destination.write_tables(measured)
@@ -128,12 +127,12 @@ def segment(
     levels, nuclei = destination.arrays()
     fields = measured.fields()
     if job.target.labels_rows:  # what lies outside the mask is no noise
-        fields["noise_share"] = 1 - measured.labelled / max(stitched.inside, 1)
+        fields["noise_share"] = 1 - measured.labelled / max(sum(tile.inside for tile in tiles), 1)
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
         nuclei=nuclei,
-        invalid=stitched.invalid,
+        invalid=sum(tile.invalid for tile in tiles),
         settings=job.settings(),
         method=job.method,
         chosen=job.chosen,
@@ -268,5 +267,5 @@ def labels_of(job: ImageJob) -> np.ndarray:
     """The labels that `segment` gives, in memory and with nothing measured."""
     tiling = plan_tiles(job, None)
     memory = InMemory(job, tiling)
-    memory.write_labels(stitch(job, label_tiles(job, tiling, memory.pieces)).ids)
+    memory.write_labels(stitch(job, label_tiles(job, tiling, memory.pieces)))
     return memory.arrays()[0][0]

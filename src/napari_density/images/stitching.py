@@ -41,14 +41,58 @@ class Pieces:
     """How many of its pixels lie in the mask."""
 
 
-class Stitched(NamedTuple):
-    ids: list[np.ndarray]
-    """For each tile, the final label of each of its pieces."""
-    invalid: int
-    inside: int
+def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
+    """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
+    image, tiles = job.image, tiling.tiles
+    are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
+    if are_frames and isinstance(out, np.ndarray):
+        return _one_by_one(job, tiles, out)
+    with stage("Estimating levels", 0.0, 0.0):
+        options = [job.options_for(frame) for frame in range(image.n_frames)]
+    mask_axes = job.mask.axes if job.mask else ""
+    task = partial(_one_tile, replace(image, data=None), mask_axes, job.method, out)
+    calls = [
+        (
+            partial(task, options[tile.frame], tile),
+            lazily_cut(image, tile.frame, tile.padded),
+            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
+        )
+        for tile in tiles
+    ]
+    with stage("Segmenting tiles", 0.0, 1.0):
+        return compute(calls, tiling.at_once, client)
 
 
-def label_tile(
+def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
+    """Whole frames, without the cost of starting Dask."""
+    found = []
+    for tile in tiles:
+        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
+            with stage("Estimating levels", 0.0, 0.0):
+                options = job.options_for(tile.frame)
+            block = Block.read(job.image, job.mask, tile.frame)
+            out[tile.frame], pieces = _label_tile(block, tile, options, job.method)
+        found.append(pieces)
+    return found
+
+
+def _one_tile(
+    image: Picture,
+    mask_axes: str,
+    method: Method,
+    out: Any,
+    options: ImageOptions,
+    tile: Tile,
+    pixels: np.ndarray,
+    mask: np.ndarray | None,
+) -> Pieces:
+    region = None if mask is None else Picture(mask, mask_axes)
+    block = Block.read(replace(image, data=pixels), region)
+    out[tile.frame, *tile.core], pieces = _label_tile(block, tile, options, method)
+    return pieces
+
+
+def _label_tile(
     block: Block, tile: Tile, options: ImageOptions, method: Method
 ) -> tuple[np.ndarray, Pieces]:
     """The labels of a tile's core, from the `block` around it.
@@ -121,13 +165,11 @@ def _label_data(block: Block, extent: Window, options: ImageOptions, method: Met
     return labels if valid is None else labels * valid
 
 
-def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A tile's pieces under their final labels."""
-    return np.concatenate([ids, -ids[:0:-1]])[pieces]
+def stitch(job: ImageJob, found: list[Pieces]) -> list[np.ndarray]:
+    """For each tile, the final label of each of its pieces.
 
-
-def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
-    """Pieces are one object where the tiles on both sides of a seam say so."""
+    Pieces are one object where the tiles on both sides of a seam say so.
+    """
     counts = [pieces.count for pieces in found]
     firsts = np.cumsum([0, *counts])
     waiting: dict[tuple[int, ...], Seam] = {}
@@ -148,59 +190,9 @@ def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
         on_border[objects[pieces.on_border + first - 1]] = True
     kept = ~on_border if job.options.exclude_border else np.ones(len(roots), bool)
     labels = (np.cumsum(kept, dtype=np.int32) * kept)[objects]
-    return Stitched(
-        ids=[np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])],
-        invalid=sum(pieces.invalid for pieces in found),
-        inside=sum(pieces.inside for pieces in found),
-    )
+    return [np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])]
 
 
-def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
-    """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
-    image, tiles = job.image, tiling.tiles
-    are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
-    if are_frames and isinstance(out, np.ndarray):
-        return _one_by_one(job, tiles, out)
-    with stage("Estimating levels", 0.0, 0.0):
-        options = [job.options_for(frame) for frame in range(image.n_frames)]
-    mask_axes = job.mask.axes if job.mask else ""
-    task = partial(_one_tile, replace(image, data=None), mask_axes, job.method, out)
-    calls = [
-        (
-            partial(task, options[tile.frame], tile),
-            lazily_cut(image, tile.frame, tile.padded),
-            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
-        )
-        for tile in tiles
-    ]
-    with stage("Segmenting tiles", 0.0, 1.0):
-        return compute(calls, tiling.at_once, client)
-
-
-def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
-    """Whole frames, without the cost of starting Dask."""
-    found = []
-    for tile in tiles:
-        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
-            with stage("Estimating levels", 0.0, 0.0):
-                options = job.options_for(tile.frame)
-            block = Block.read(job.image, job.mask, tile.frame)
-            out[tile.frame], pieces = label_tile(block, tile, options, job.method)
-        found.append(pieces)
-    return found
-
-
-def _one_tile(
-    image: Picture,
-    mask_axes: str,
-    method: Method,
-    out: Any,
-    options: ImageOptions,
-    tile: Tile,
-    pixels: np.ndarray,
-    mask: np.ndarray | None,
-) -> Pieces:
-    region = None if mask is None else Picture(mask, mask_axes)
-    block = Block.read(replace(image, data=pixels), region)
-    out[tile.frame, *tile.core], pieces = label_tile(block, tile, options, method)
-    return pieces
+def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """A tile's pieces under their final labels."""
+    return np.concatenate([ids, -ids[:0:-1]])[pieces]

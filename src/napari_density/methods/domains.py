@@ -69,16 +69,8 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
         run_chunks(_sum_lengths, size, near, cloud.points, cloud.copies, k, lengths, first=4096)
         mean = lengths.sum() / max(1, k * cloud.copies.sum())
         falloff = 0.5 / mean if mean else 0.0
-        arguments = (
-            near,
-            cloud.points,
-            cloud.copies,
-            k,
-            cloud.weights / cloud.copies,
-            falloff,
-            density,
-        )
-        run_chunks(_sum_terms, size, *arguments, first=4096)
+        arguments = near, cloud.points, cloud.copies, k, cloud.weights / cloud.copies, falloff
+        run_chunks(_sum_terms, size, *arguments, density, first=4096)
         del lengths, arguments
         ranks = density_ranks(density, cloud.rank)
         run_chunks(_find_parents, size, near, cloud.copies, k, ranks, parent, first=4096)

@@ -52,6 +52,5 @@ class FeatureResult(Result):
         `verbatim`, numbers from a text file are given as it spelled them.
         """
         rows = self.rows.assign(**self.verbatim) if verbatim else self.rows
-        return rows.rename(columns={"class": name_aside("class", rows)}).assign(
-            **{"class": self.labels}
-        )
+        rows = rows.rename(columns={"class": name_aside("class", rows)})
+        return rows.assign(**{"class": self.labels})

@@ -15,13 +15,12 @@ from napari_density.model.picture import SPACE, Picture, reorder
 from napari_density.model.progress import report
 from napari_density.model.units import LENGTH_NAMES
 
-_STORE_TILE = 16, 1024, 1024
 _CHUNK_SIDE, _CHUNK_PLANES = 1024, 16
 
 
 def write_label_store(image: Picture, path: Path, dtype: np.dtype) -> None:
     """Lazy labels as OME-Zarr, a chunk at a time."""
-    (store,) = create_labels(path, image, _STORE_TILE, [1], dtype)
+    (store,) = create_labels(path, image, (_CHUNK_PLANES, _CHUNK_SIDE, _CHUNK_SIDE), [1], dtype)
     axes = image.stored_axes
     for done, place in enumerate(np.ndindex(store.cdata_shape)):
         report(done / store.nchunks)

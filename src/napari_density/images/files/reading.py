@@ -35,7 +35,7 @@ _STORE_MARKS = (".zarray", ".zattrs")  # of version 2
 _MOST_SCENES_NAMED = 8
 
 
-def is_store(path: Path) -> bool:
+def _is_store(path: Path) -> bool:
     """Whether a directory is Zarr's, and so one input."""
     if not path.is_dir():
         return False
@@ -51,7 +51,7 @@ def is_store(path: Path) -> bool:
 
 def is_folder(path: Path) -> bool:
     """Whether a directory holds files to search. The parts of a Parquet table are one input."""
-    return path.is_dir() and not is_store(path) and path.suffix.lower() not in (".parquet", ".pq")
+    return path.is_dir() and not _is_store(path) and path.suffix.lower() not in (".parquet", ".pq")
 
 
 class Format(NamedTuple):
@@ -98,7 +98,7 @@ def is_image(path: FilePath) -> bool:
     return path.suffix.lower() in _MAKER_OF or _format_of(path) is not None
 
 
-def module_for(path: Path) -> ModuleType:
+def _import_reader(path: Path) -> ModuleType:
     """The module that reads a file."""
     if maker := _MAKER_OF.get(path.suffix.lower()):
         raise InputError(
@@ -118,7 +118,7 @@ def module_for(path: Path) -> ModuleType:
 
 
 def _format_of(path: Path) -> Format | None:
-    if is_store(path):
+    if _is_store(path):
         return _ZARR
     start = b""
     with suppress(OSError):  # reading it will say what is wrong
@@ -168,7 +168,7 @@ def open_image(path: FilePath, series: int | None = None) -> Picture:
 def read_pixels(path: FilePath) -> Any:
     """The array of a mask or of labels, whose axes are those of the image that it goes with."""
     with naming_errors(Path(path)):
-        module = module_for(Path(path))
+        module = _import_reader(Path(path))
         ids = module.palette_indices(Path(path)) if hasattr(module, "palette_indices") else None
     return read_stored(Path(path), None).data if ids is None else ids
 
@@ -193,7 +193,7 @@ def list_scenes(path: FilePath) -> list[Scene]:
     """
     path = full_path(path)
     with naming_errors(path):
-        module = module_for(path)
+        module = _import_reader(path)
         return module.scenes(path) if hasattr(module, "scenes") else [Scene()]
 
 
@@ -204,7 +204,7 @@ def read_stored(path: Path, series: int | None, lazily: bool = False) -> StoredI
             series = _pick_only_scene(path).series
         elif series < 0:
             raise InputError(f"series counts from 0, so it cannot be {series}.")
-        stored = module_for(path).read(path.absolute(), series)
+        stored = _import_reader(path).read(path.absolute(), series)
         if isinstance(stored.data, LazyArray) and not (lazily or is_large(stored.data)):
             return stored._replace(data=np.asarray(stored.data))
         return stored

@@ -154,9 +154,8 @@ def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[Window,
         cuts.append([])
         for start in range(0, length, step):
             stop, low = min(start + step, length), max(start - _SIGHT, 0)
-            cuts[-1].append(
-                (slice(start, stop), slice(low, stop + _SIGHT), slice(start - low, stop - low))
-            )
+            core, padded = slice(start, stop), slice(low, stop + _SIGHT)
+            cuts[-1].append((core, padded, slice(start - low, stop - low)))
     return (tuple(zip(*pair, strict=True)) for pair in product(*cuts))
 
 

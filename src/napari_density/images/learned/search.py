@@ -86,7 +86,7 @@ def trials(
         parts = [_pick_liveliest(*pair, size) for pair in zip(blocks, signals, strict=True)]
         part, found = max(parts, key=lambda each: each.liveliness), []
         for appearance in appearances:
-            seen = _first_sighting([part], [viewer(part.block, appearance, size)], size)[1]
+            seen = _first_sighting([(part, viewer(part.block, appearance, size))], size)[1]
             found.append(Attempt(appearance, size, seen, seen.evidence(size) * size))
         return found
 
@@ -117,7 +117,7 @@ def diameter_of(
             widths.append(seen.widths)
             weights.append(seen.fit(trial.diameter) * is_alike)
     diameter = _typical(np.concatenate(widths), np.concatenate(weights))
-    seen = _sighting(*_viewed_parts(blocks, winner.appearance, diameter, viewer), usual)
+    seen = _sighting(_view_parts(blocks, winner.appearance, diameter, viewer), usual)
     diameter = _typical(seen.widths, seen.sureness) if seen.sureness.sum() >= _SURE else diameter
     pixel = min(blocks[0].spacing[1:])
     return round_digits(diameter / pixel, 3) * pixel  # so that rounding errors change no label
@@ -132,10 +132,10 @@ def settle_contrast(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer = view_of
 ) -> tuple[float, Sighting]:
     """The usual contrast of objects of this diameter, and what was seen at it."""
-    parts, views = _viewed_parts(blocks, appearance, diameter, viewer)
-    contrast, seen = _first_sighting(parts, views, diameter)
+    viewed = _view_parts(blocks, appearance, diameter, viewer)
+    contrast, seen = _first_sighting(viewed, diameter)
     for done in range(_CONTRAST_ROUNDS):
-        seen = _sighting(parts, views, contrast) if done else seen
+        seen = _sighting(viewed, contrast) if done else seen
         if seen.sureness.sum() < _SURE:
             break
         contrast = seen.contrast()
@@ -150,28 +150,29 @@ class _LivelyPart(NamedTuple):
     """The heights of its blobs."""
 
 
-def _first_sighting(
-    parts: list[_LivelyPart], views: list[WorkingImage], diameter: float
-) -> tuple[float, Sighting]:
+_Viewed = tuple[_LivelyPart, WorkingImage]
+
+
+def _first_sighting(viewed: list[_Viewed], diameter: float) -> tuple[float, Sighting]:
     """A guess of the contrast, and what is seen at it.
 
     The usual blob is an object in a full field. In a sparse one it is noise, and the highest is.
     """
-    usual, highest = (max(heights) for heights in zip(*(part[2:] for part in parts), strict=True))
+    usual = max(part.usual for part, _ in viewed)
+    highest = max(part.highest for part, _ in viewed)
     guesses = [usual, highest] if highest > _SPARSE * usual else [usual]
-    seen = [(guess, _sighting(parts, views, guess)) for guess in guesses]
+    seen = [(guess, _sighting(viewed, guess)) for guess in guesses]
     return max(seen, key=lambda pair: pair[1].evidence(diameter))
 
 
-def _viewed_parts(
+def _view_parts(
     blocks: list[Block], appearance: Appearance, diameter: float, viewer: Viewer
-) -> tuple[list[_LivelyPart], list[WorkingImage]]:
-    def viewed(block: Block) -> tuple[_LivelyPart, WorkingImage]:
+) -> list[_Viewed]:
+    def view(block: Block) -> _Viewed:
         part = _pick_liveliest(block, signal_of(block, appearance).mean(axis=0), diameter)
         return part, viewer(part.block, appearance, diameter)
 
-    found = map_threads(viewed, blocks)
-    return [part for part, _ in found], [view for _, view in found]
+    return map_threads(view, blocks)
 
 
 def _pick_liveliest(block: Block, signal: np.ndarray, diameter: float) -> _LivelyPart:
@@ -217,16 +218,14 @@ def _mark_usable(block: Block, grid: Grid) -> np.ndarray:
     return on_image if usable is None else on_image & (grid.working(usable) > 0.5)
 
 
-def _sighting(parts: list[_LivelyPart], views: list[WorkingImage], contrast: float) -> Sighting:
-    found = map_threads(
-        lambda index: _objects_in(views[index], parts[index].block, contrast), range(len(parts))
-    )
+def _sighting(viewed: list[_Viewed], contrast: float) -> Sighting:
+    found = map_threads(lambda pair: _objects_in(*pair, contrast), viewed)
     return Sighting(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _objects_in(view: WorkingImage, block: Block, contrast: float) -> Sighting:
+def _objects_in(part: _LivelyPart, view: WorkingImage, contrast: float) -> Sighting:
     """An object is a core of the depth, and is as sure as its peak and its foreground."""
-    maps, signal = view.maps(contrast), view.signal.mean(axis=0)
+    block, maps, signal = part.block, view.maps(contrast), view.signal.mean(axis=0)
     on_image = _mark_usable(block, view.grid)
     depth = expit(maps.depth) * on_image
     cores, sizes = find_pieces(depth > 0.45)

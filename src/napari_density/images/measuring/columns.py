@@ -17,7 +17,6 @@ from napari_density.neighbours.threads import run_both
 Columns = dict[str, np.ndarray]
 
 _DARKEST = 1 / 255  # of white: the optical density of a black pixel is finite
-
 BACKGROUND_PIXELS = 8
 """How far from an object its local background is taken, in the finest pixel size."""
 _ROUNDING = 1 + 1e-6  # distances are in single precision
@@ -120,7 +119,7 @@ class Measurer:
         return columns
 
     def _part(self, name: str, part: PixelGroups, values: np.ndarray) -> Columns:
-        means = [{f"{name}_mean_intensity": part.means(channel)} for channel in values]
+        means = [{f"{name}_mean_intensity": part.statistics(part.values(c)).mean} for c in values]
         return {f"{name}_{self.size_name}": part.sizes * self.pixel_size} | self._by_channel(means)
 
     def _by_channel(self, channels: list[Columns]) -> Columns:

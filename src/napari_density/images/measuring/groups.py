@@ -88,9 +88,6 @@ class PixelGroups(NamedTuple):
         run_chunks(_statistics, len(self.sizes), values, self.starts, median, scratch, found)
         return Statistics(*found)
 
-    def means(self, image: np.ndarray) -> np.ndarray:
-        return self.statistics(self.values(image)).mean
-
 
 @kernel
 def _statistics(

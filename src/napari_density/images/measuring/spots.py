@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_density.images.files import is_image, read_pixels
+from napari_density.images.files import is_image
+from napari_density.images.inputs import read_labels
 from napari_density.images.measuring.objects import brief_table, measurer_for
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.model.errors import InputError
@@ -140,10 +141,8 @@ def make_spot_table(objects: pd.DataFrame, channel: int | None) -> pd.DataFrame:
 
 def given_spot_table(spots: object, image: Picture) -> pd.DataFrame:
     """The table of spots that were found elsewhere."""
-    if isinstance(spots, str | PathLike):
-        spots = read_pixels(spots)
-    elif isinstance(spots, ImageResult):
-        spots = spots.labels
+    if isinstance(spots, str | PathLike | ImageResult):
+        spots = read_labels(spots)
     if not isinstance(spots, pd.DataFrame) and getattr(spots, "shape", None) == image.label_shape:
         labelled = LabelledImage(image, Picture(spots, image.label_axes)).split_mask()
         return brief_table(labelled, measurer_for(image)).rename(columns={"label": "spot"})

@@ -54,7 +54,7 @@ class Target(ABC, Generic[DensityT]):
 
     def is_ready(self, options: ImageOptions) -> bool:
         """Whether `estimate` found enough to label by."""
-        return None not in (options.diameter, options.black, options.white, options.contrast)
+        return True
 
     def why_whole(self, options: ImageOptions, method: Method) -> str | None:
         """Why this work cannot be done tile by tile, if it cannot."""
@@ -115,6 +115,9 @@ class DensityTarget(Target[PixelDensity]):
         self, sample: Sample, options: ImageOptions, method: Method
     ) -> tuple[ImageOptions, Method]:
         return options, self.suited(method, options, sample.image.long_spacing)
+
+    def is_ready(self, options: ImageOptions) -> bool:
+        return None not in (options.diameter, options.black, options.white, options.contrast)
 
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         """The method with its unset parameters chosen. `spacing` is of the long axes."""

@@ -82,9 +82,6 @@ class Pixels(Target[np.ndarray]):
                     method = method.replace(n_clusters=trials.count_clusters(radius))
         return options, method.at_pixel_scale(_choose_scale(method, sample, options))
 
-    def is_ready(self, options: ImageOptions) -> bool:
-        return True
-
     def why_whole(self, options: ImageOptions, method: Method) -> str | None:
         if not options.position:
             return "Classes of colour cannot be found tile by tile, since each spans the image."

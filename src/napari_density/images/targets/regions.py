@@ -66,9 +66,6 @@ class Regions(Target["_Colours"]):
         options = options.filled(diameter=diameter, min_diameter=_SMALLEST * diameter)
         return Estimate(options.filled(threshold=max(_COLOUR_RADIUS, _ABOVE_NOISE * noise)))
 
-    def is_ready(self, options: ImageOptions) -> bool:
-        return True
-
     def why_whole(self, options: ImageOptions, method: Method) -> str:
         return "Regions cannot be found tile by tile, since each is merged as a whole."
 
@@ -122,7 +119,7 @@ class Regions(Target["_Colours"]):
         labels = enlarge(labels, density.colours, density.point_steps)
         if not method.given_n_clusters:
             pieces = find_pieces(labels * density.usable)[0]
-            labels = merge_pieces(pieces, density.colours, density.is_lab, density.spacing, options)
+            labels = _merge_pieces(pieces, density, options)
             labels = _fill(labels, density.spacing) if labels.any() else labels
         labels = enlarge(labels, density.channels, density.steps)
         usable = block.usable()
@@ -174,14 +171,9 @@ class _Colours:
         self.length_per_colour = radius / colour_radius
 
 
-def merge_pieces(
-    pieces: np.ndarray,
-    colours: np.ndarray,
-    is_lab: bool,
-    spacing: tuple[float, ...],
-    options: ImageOptions,
-) -> np.ndarray:
-    """The regions that `pieces` merge into, from 1. `colours` has a first axis of channels."""
+def _merge_pieces(pieces: np.ndarray, density: _Colours, options: ImageOptions) -> np.ndarray:
+    """The regions that `pieces` merge into, from 1. The colours have a first axis of channels."""
+    colours, is_lab, spacing = density.colours, density.is_lab, density.spacing
     diameter = max(options.width, 30 * min(spacing))  # blurs below a pixel would see no edge
     long = [size for size, length in zip(spacing, pieces.shape, strict=True) if length > 1]
     ranges = [_LIGHTNESS, _CHROMA, _CHROMA] if is_lab else [_LIGHTNESS] * len(colours)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from napari_density.images.density import PixelDensity, find_objects
+from napari_density.images.density import PixelDensity, grow_objects, weigh_pixels
 from napari_density.images.filters import blur
 from napari_density.images.job import seen_from
 from napari_density.images.learned.inputs import WIDTH
@@ -334,7 +334,8 @@ def _try(
     for (example, options, nuclei, *_), density in densities(leniency):
         density, method = density._replace(usual_peak=peak), _method("objects", example, options)
         if nuclei is None:
-            labels = find_objects(density, example.block, options, method)
+            pixels = weigh_pixels(density, options.width, example.block.spacing, method)
+            labels = grow_objects(pixels.clusters(), density, example.block, options, method)
         else:
             labels = grown(nuclei, density)
         tally += example.tally(find_pieces(labels)[0])

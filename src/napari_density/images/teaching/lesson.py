@@ -152,9 +152,8 @@ def fit_perceptron(
     """Trained by AdamW on the rows `among`. Noise on the features stands in for more examples."""
     rng = np.random.default_rng(seed)
     sizes = pairwise([rows.shape[1], *_HIDDEN, answers.shape[1]])
-    model = Perceptron(
-        [rng.standard_normal((a + 1, b), np.float32) / np.float32(a**0.5) for a, b in sizes]
-    )
+    layers = [rng.standard_normal((a + 1, b), np.float32) / np.float32(a**0.5) for a, b in sizes]
+    model = Perceptron(layers)
     moments = [np.zeros((2, *layer.shape), np.float32) for layer in model.layers]
     jitter = _JITTER * rng.standard_normal((2 * _BATCH, rows.shape[1]), np.float32)
     for step in range(1, _STEPS + 1):

@@ -59,14 +59,14 @@ def find_layout(lines: list[str]) -> Layout:
     header = [] if header_at is None else [_bare_header(lines[header_at])]
     sample = list(islice(filter(_has_number, lines[first_row:]), _DIALECT_LINES))
     separator = max(_SEPARATORS, key=lambda each: _score_separator(each, header + sample))
-    first = cells_of((header + sample)[0], separator)
+    first = _split_line((header + sample)[0], separator)
     if separator == " ":  # a unit in brackets belongs to the name before it
         first = re.sub(r"\n(?=[\[(])", " ", "\n".join(first)).split("\n")
     names = _distinct(first if header else [""] * len(first))
     units = {
         parse_heading(name).stem: unit
         for line in preamble
-        for name, cell in zip(names, cells_of(line, separator), strict=False)
+        for name, cell in zip(names, _split_line(line, separator), strict=False)
         if (unit := known_unit(cell))
     }
     if comment := _DECODE_COMMENT.search("\n".join(lines[:first_row])):
@@ -74,7 +74,7 @@ def find_layout(lines: list[str]) -> Layout:
     return Layout(names, separator, first_row, units)
 
 
-def cells_of(line: str, separator: str) -> list[str]:
+def _split_line(line: str, separator: str) -> list[str]:
     row = csv.reader([remove_padding(line, separator)], delimiter=separator)
     return [cell.strip() for cell in next(row, [])]
 
@@ -149,7 +149,7 @@ def _bare_header(line: str) -> str:
 
 def _score_separator(separator: str, lines: list[str]) -> tuple[float, ...]:
     """The right one splits every line, each into as many cells, and leaves the numbers whole."""
-    rows = [cells_of(line, separator) for line in lines]
+    rows = [_split_line(line, separator) for line in lines]
     cells = [cell for row in rows for cell in row if cell]
     return (
         sum(len(row) > 1 for row in rows),

@@ -194,10 +194,9 @@ def _sort_into_tiles(
             f"The fullest tile, of {fullest:,} points within a few radii of one another,",
             "Use a smaller eps.",
         )
+    ends = starts.T.copy()  # a row for each tile, and one more
     return [
-        PointTile(
-            number, box, margin, pieces, starts[:, number].copy(), starts[:, number + 1].copy()
-        )
+        PointTile(number, box, margin, pieces, ends[number], ends[number + 1])
         for number, box in enumerate(tiling.tiles())
     ]
 
