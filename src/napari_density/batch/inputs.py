@@ -54,9 +54,9 @@ def name_apart(inputs: list[Input]) -> list[Input]:
     found = []
     for each in inputs:
         name, number = each.name, 1
-        while str(name).casefold() in taken and not each.ignored:
-            name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
         if not each.ignored:
+            while str(name).casefold() in taken:
+                name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
             taken.add(str(name).casefold())
         found.append(each._replace(name=name))
     return found
@@ -88,12 +88,8 @@ def _name_by_path(depths: dict[Path, int]) -> list[Input]:
     """Equal names take on the folders above them, or within one folder their file's type."""
     # Windows and macOS see no difference in letter case.
     siblings = Counter((path.parent, stem(path).casefold()) for path in depths)
-    stems = {
-        path: stem(path)
-        if siblings[path.parent, stem(path).casefold()] == 1
-        else path.name.replace(".", "_")
-        for path in depths
-    }
+    has_twin = {path for path in depths if siblings[path.parent, stem(path).casefold()] > 1}
+    stems = {p: p.name.replace(".", "_") if p in has_twin else stem(p) for p in depths}
     while True:
         tails = {path: PurePosixPath(*path.parts[1:][-depth:]) for path, depth in depths.items()}
         names = {path: tails[path].parent / stems[path] for path in depths}
@@ -159,7 +155,7 @@ def _name_by_scene(each: Input, scene: str) -> Input:
     )
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
+def _compile_pattern(pattern: str) -> re.Pattern[str]:
     """A pattern such as "{well}_s{site}_w{channel}.tif", or a regular expression with groups."""
     expression = pattern
     if "(?P<" not in pattern:
@@ -188,7 +184,7 @@ def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> lis
 
     With `by_channel`, files that differ only in their channel become one input.
     """
-    expression = compile_pattern(pattern)
+    expression = _compile_pattern(pattern)
     groups: dict[object, list[tuple[str, Input]]] = defaultdict(list)
     ignored = []
     for each in inputs:
@@ -215,7 +211,7 @@ def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> lis
 
 def channel_in(path: Path, pattern: str | None) -> str | None:
     """The name of the channel that a file is, if the pattern gives it one."""
-    match = compile_pattern(pattern).search(path.as_posix()) if pattern else None
+    match = _compile_pattern(pattern).search(path.as_posix()) if pattern else None
     return _channel_name(match)[1] if match and match.groupdict().get(_CHANNEL) else None
 
 

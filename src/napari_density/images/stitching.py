@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.job import ImageJob
+from napari_density.images.job import ImageJob, seen_from
 from napari_density.images.measuring.groups import ids_in
 from napari_density.images.pieces import labels_on_border, renumber
 from napari_density.images.targets import TARGETS
 from napari_density.images.tiling import Tile, Tiling
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.picture import Picture, Window
+from napari_density.model.picture import Picture, Window, pad_window, window_shape
 from napari_density.model.progress import report, stage
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.lattice import ON_THE_SPHERE
@@ -41,37 +41,69 @@ class Pieces:
     """How many of its pixels lie in the mask."""
 
 
-class Stitched(NamedTuple):
-    ids: list[np.ndarray]
-    """For each tile, the final label of each of its pieces."""
-    invalid: int
-    inside: int
+def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
+    """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
+    image, tiles = job.image, tiling.tiles
+    are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
+    if are_frames and isinstance(out, np.ndarray):
+        return _one_by_one(job, tiles, out)
+    with stage("Estimating levels", 0.0, 0.0):
+        options = [job.options_for(frame) for frame in range(image.n_frames)]
+    mask_axes = job.mask.axes if job.mask else ""
+    task = partial(_one_tile, replace(image, data=None), mask_axes, job.method, out)
+    calls = [
+        (
+            partial(task, options[tile.frame], tile),
+            lazily_cut(image, tile.frame, tile.padded),
+            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
+        )
+        for tile in tiles
+    ]
+    with stage("Segmenting tiles", 0.0, 1.0):
+        return compute(calls, tiling.at_once, client)
 
 
-def label_tile(
-    block: Block,
-    tile: Tile,
-    shape: tuple[int, ...],
-    options: ImageOptions,
+def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
+    """Whole frames, without the cost of starting Dask."""
+    found = []
+    for tile in tiles:
+        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
+            with stage("Estimating levels", 0.0, 0.0):
+                options = job.options_for(tile.frame)
+            block = Block.read(job.image, job.mask, tile.frame)
+            out[tile.frame], pieces = _label_tile(block, tile, options, job.method)
+        found.append(pieces)
+    return found
+
+
+def _one_tile(
+    image: Picture,
+    mask_axes: str,
     method: Method,
+    out: Any,
+    options: ImageOptions,
+    tile: Tile,
+    pixels: np.ndarray,
+    mask: np.ndarray | None,
+) -> Pieces:
+    region = None if mask is None else Picture(mask, mask_axes)
+    block = Block.read(replace(image, data=pixels), region)
+    out[tile.frame, *tile.core], pieces = _label_tile(block, tile, options, method)
+    return pieces
+
+
+def _label_tile(
+    block: Block, tile: Tile, options: ImageOptions, method: Method
 ) -> tuple[np.ndarray, Pieces]:
-    """The labels of a tile's core, from the `block` around it in a frame of `shape`.
+    """The labels of a tile's core, from the `block` around it.
 
     Here and in `rename_pieces`, the pixels of a cell's nucleus hold minus the cell's label.
     """
-    sides = [cut.stop - cut.start for cut in tile.padded]
-    core = tuple(
-        slice(cut.start - outer.start, cut.stop - outer.start)
-        for cut, outer in zip(tile.core, tile.padded, strict=True)
-    )
+    sides, core = window_shape(tile.padded), seen_from(tile.padded, tile.core)
     link = TARGETS[options.find].link_length(options, method)
     gaps = [int(link * ON_THE_SPHERE / size) for size in tile.spacing]
-    near, trusted = (
-        tuple(
-            slice(max(0, c.start - k * n), c.stop + k * n) for c, n in zip(core, gaps, strict=True)
-        )
-        for k in (1, 2)
-    )
+    near = pad_window(core, gaps, sides)
+    trusted = pad_window(near, gaps, sides)
     seen = _confine(block, trusted, sides) if link and tile.core != tile.padded else block
     around = _label_data(seen, tile.extent, options, method).reshape(sides)
     is_marked = around < 0
@@ -102,20 +134,16 @@ def label_tile(
             corner = (*origin[:axis], place, *origin[axis + 1 :])
             seams[tile.frame, axis, *corner] = Seam(places, shared[places])
 
-    ends = [
-        (n > 1 and cut.start == 0, n > 1 and cut.stop == n)
-        for cut, n in zip(tile.padded, shape, strict=True)
-    ]
     inside = None if block.inside is None else block.inside.reshape(sides)
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
     allowed = labels.size if inside is None else int(np.count_nonzero(inside[core]))
-    on_border = labels_on_border(around, inside, ends)
+    on_border = labels_on_border(around, inside, tile.padded, tile.shape)
     pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid, allowed)
     return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
 
 
-def _confine(block: Block, window: Window, sides: list[int]) -> Block:
+def _confine(block: Block, window: Window, sides: tuple[int, ...]) -> Block:
     """A tile's rim is blurred with its mirror image, and would make links that are not there."""
     inside = np.zeros(sides, bool)
     inside[window] = True if block.inside is None else block.inside.reshape(sides)[window]
@@ -124,11 +152,12 @@ def _confine(block: Block, window: Window, sides: list[int]) -> Block:
 
 def _label_data(block: Block, extent: Window, options: ImageOptions, method: Method) -> np.ndarray:
     """The labels of the part of a block that lies within the `extent` of the image's data."""
+    target = TARGETS[options.find]
     window = tuple(slice(max(cut.start, 0), max(cut.stop, 0)) for cut in extent)
     part = replace(block.cut(window), corner=tuple(max(-cut.start, 0) for cut in extent))
-    if not (TARGETS[options.find].is_ready(options) and part.values.size):
+    if not (target.is_ready(options) and part.values.size):
         return np.zeros(block.shape, np.int32)
-    labels = TARGETS[options.find].label(part, options, method).astype(np.int32, copy=False)
+    labels = target.label(part, options, method).astype(np.int32, copy=False)
     if part.shape != block.shape:
         inner, labels = labels, np.zeros(block.shape, np.int32)
         labels[window] = inner
@@ -136,13 +165,11 @@ def _label_data(block: Block, extent: Window, options: ImageOptions, method: Met
     return labels if valid is None else labels * valid
 
 
-def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A tile's pieces under their final labels."""
-    return np.concatenate([ids, -ids[:0:-1]])[pieces]
+def stitch(job: ImageJob, found: list[Pieces]) -> list[np.ndarray]:
+    """For each tile, the final label of each of its pieces.
 
-
-def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
-    """Pieces are one object where the tiles on both sides of a seam say so."""
+    Pieces are one object where the tiles on both sides of a seam say so.
+    """
     counts = [pieces.count for pieces in found]
     firsts = np.cumsum([0, *counts])
     waiting: dict[tuple[int, ...], Seam] = {}
@@ -163,61 +190,9 @@ def stitch(job: ImageJob, found: list[Pieces]) -> Stitched:
         on_border[objects[pieces.on_border + first - 1]] = True
     kept = ~on_border if job.options.exclude_border else np.ones(len(roots), bool)
     labels = (np.cumsum(kept, dtype=np.int32) * kept)[objects]
-    return Stitched(
-        ids=[np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])],
-        invalid=sum(pieces.invalid for pieces in found),
-        inside=sum(pieces.inside for pieces in found),
-    )
+    return [np.append(np.int32(0), some) for some in np.split(labels, firsts[1:-1])]
 
 
-def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
-    """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
-    image, tiles = job.image, tiling.tiles
-    are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
-    if are_frames and isinstance(out, np.ndarray):
-        return _one_by_one(job, tiles, out)
-    with stage("Estimating levels", 0.0, 0.0):
-        options = [job.options_for(frame) for frame in range(image.n_frames)]
-    bare = replace(job, image=replace(image, data=None), mask=None)
-    task = partial(_one_tile, bare, job.mask.axes if job.mask else "", image.shape_zyx, out)
-    calls = [
-        (
-            partial(task, options[tile.frame], tile),
-            lazily_cut(image, tile.frame, tile.padded),
-            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
-        )
-        for tile in tiles
-    ]
-    with stage("Segmenting tiles", 0.0, 1.0):
-        return compute(calls, tiling.at_once, client)
-
-
-def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
-    """Whole frames, without the cost of starting Dask."""
-    found = []
-    for tile in tiles:
-        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
-            with stage("Estimating levels", 0.0, 0.0):
-                options = job.options_for(tile.frame)
-            block = Block.read(job.image, job.mask, tile.frame)
-            out[tile.frame], pieces = label_tile(
-                block, tile, job.image.shape_zyx, options, job.method
-            )
-        found.append(pieces)
-    return found
-
-
-def _one_tile(
-    job: ImageJob,
-    mask_axes: str,
-    shape: tuple[int, ...],
-    out: Any,
-    options: ImageOptions,
-    tile: Tile,
-    pixels: np.ndarray,
-    mask: np.ndarray | None,
-) -> Pieces:
-    region = None if mask is None else Picture(mask, mask_axes)
-    block = Block.read(replace(job.image, data=pixels), region)
-    out[tile.frame, *tile.core], pieces = label_tile(block, tile, shape, options, job.method)
-    return pieces
+def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """A tile's pieces under their final labels."""
+    return np.concatenate([ids, -ids[:0:-1]])[pieces]

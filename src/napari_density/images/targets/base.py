@@ -54,7 +54,7 @@ class Target(ABC, Generic[DensityT]):
 
     def is_ready(self, options: ImageOptions) -> bool:
         """Whether `estimate` found enough to label by."""
-        return None not in (options.diameter, options.black, options.white, options.contrast)
+        return True
 
     def why_whole(self, options: ImageOptions, method: Method) -> str | None:
         """Why this work cannot be done tile by tile, if it cannot."""
@@ -116,14 +116,21 @@ class DensityTarget(Target[PixelDensity]):
     ) -> tuple[ImageOptions, Method]:
         return options, self.suited(method, options, sample.image.long_spacing)
 
+    def is_ready(self, options: ImageOptions) -> bool:
+        return None not in (options.diameter, options.black, options.white, options.contrast)
+
     def suited(self, method: Method, options: ImageOptions, spacing: tuple[float, ...]) -> Method:
         """The method with its unset parameters chosen. `spacing` is of the long axes."""
-        return suit_method(method, options.width, options.splitting, spacing)
+        return suit_method(method, self.pick_width(options), options.splitting, spacing)
+
+    def pick_width(self, options: ImageOptions) -> float:
+        """The diameter of what the method clusters, or 0 while there is none."""
+        return options.width
 
     def points(
         self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
     ) -> WeightedPixels:
-        return weigh_pixels(density.within(block), options.width, block.spacing, method)
+        return weigh_pixels(density.within(block), self.pick_width(options), block.spacing, method)
 
     def objects(
         self,
