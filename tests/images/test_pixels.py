@@ -268,3 +268,44 @@ def test_an_option_of_another_target_is_named():
     assert 'find="pixels" takes no min_diameter' in pixels(CORNER, min_diameter=9).summary
     with pytest.raises(nd.InputError, match='find="pixels"'):
         nd.pixel_features(CORNER, find="regions")
+
+
+def test_frozen_levels_follow_the_names_of_their_channels():
+    image = workloads.mosaic(1, 3, 64)[0] * [1, 10, 100]
+    made = pixels(nd.Picture(image, "YXC", channel_names=("a", "b", "c")))
+    frozen = made.settings.reusing("all")
+    turned = nd.Picture(image[..., ::-1], "YXC", channel_names=("c", "b", "a"))
+    assert same_clusters(nd.segment(turned, settings=frozen).labels, made.labels)
+    with pytest.raises(nd.InputError, match="levels of a, b, c"):
+        nd.segment(nd.Picture(image, "YXC", channel_names=("b", "a", "d")), settings=frozen)
+
+
+@pytest.mark.parametrize(("method", "position"), [("dbscan", False), ("dwgdpc", True)])
+def test_counts_that_follow_the_image_size_are_chosen_again(method, position):
+    made = pixels(TISSUE[:256, :256], method, position=position)
+    again = nd.segment(CORNER, settings=made.settings)
+    name = "n_clusters" if position else "min_samples"
+    assert getattr(again.method, name) < getattr(made.method, name) / 2
+
+
+def test_noise_is_a_share_of_the_mask_also_when_measured_again():
+    mask = np.zeros(CORNER.shape[:2], bool)
+    mask[:, :50] = True
+    result = pixels(CORNER, mask=mask)
+    again = nd.measure(result, CORNER, mask=mask, settings=result.settings)
+    assert (
+        result.noise_share == again.noise_share == pytest.approx(np.mean(result.labels[mask] == 0))
+    )
+
+
+def test_a_colour_means_the_same_in_each_frame():
+    image = workloads.mosaic(2, 3, 48)[0]
+    movie = np.stack([image, image / 2])
+    rows = nd.pixel_features(movie, axes="TYXC").reshape(2, -1, 5)[..., 2:]
+    assert rows[1].std(axis=0) == pytest.approx(rows[0].std(axis=0) / 2, rel=0.05)
+
+
+def test_the_alpha_of_a_cut_out_is_no_colour():
+    alpha = np.full(CORNER.shape[:2], 255, np.uint8)
+    alpha[:10], alpha[10] = 0, 128
+    assert np.array_equal(pixels(np.dstack([CORNER, alpha])).labels, pixels(CORNER).labels)

@@ -7,6 +7,7 @@ import workloads
 from skimage import data
 
 import napari_density as nd
+from napari_density.widgets.explore_tab import PlotPage
 from napari_density.widgets.segment_image import SegmentImage
 
 TISSUE = data.immunohistochemistry()[200:290, 60:170]
@@ -68,3 +69,15 @@ def test_layers_that_are_ticked_as_channels_all_count_as_colour(opened, model, u
     wanted = nd.segment(image, axes="YXC", find="pixels").labels
     assert np.array_equal(panel.session.outcome.result.labels, wanted)
     assert np.array_equal(nd.run(layers[0], channels=layers[1:], find="pixels")[0][0], wanted)
+
+
+def test_a_click_on_the_plot_keeps_the_colour_radius_that_it_was_drawn_for(opened, model, user):
+    model.add_image(TISSUE, name="tissue")
+    panel = opened(SegmentImage)
+    choose_pixels(panel)
+    page = PlotPage(panel)
+    page.run()
+    user.wait(panel)
+    drawn_for = page.report.settings.resolved["colour_radius"]
+    page.plot.clicked.emit(page.plot.canvas.figure.axes[0], 10.0, 4.0)
+    assert panel.setup.request().options["colour_radius"] == drawn_for

@@ -39,6 +39,9 @@ def plan_image(
         return plan, ()
     if TARGETS[plan.options.find].finds_objects:  # only a user chooses a plain threshold
         plan = plan.drop_estimates({"threshold"})
+    if plan.options.find == "pixels":  # these follow the number of pixels
+        counts = {d.name for d in plan.method.declarations() if d.quantity == "count"}
+        plan = plan.drop_estimates({"n_clusters"} if plan.options.position else counts)
     if "threshold" not in plan.inherited:
         plan = replace(plan, requested=plan.requested | {"threshold_is_share": False})
         plan = plan.drop_estimates({"threshold_is_share"})

@@ -24,7 +24,7 @@ def load_image(image: ImageLike, axes: str | None, spacing: Spacing, unit: str |
 
 
 def _drop_alpha(image: Picture) -> Picture:
-    """A sample after grey or RGB that is the same everywhere is no channel."""
+    """A sample after grey or RGB that is constant, or nearly all 0 or 255, is no channel."""
     axis = image.axes.find("S")
     if axis < 0 or image.data.shape[axis] not in (2, 4):
         return image
@@ -37,7 +37,8 @@ def _drop_alpha(image: Picture) -> Picture:
     alpha = data[*before, -1]
     if image.is_lazy:  # its first part must do, for the whole may take hours to read
         alpha = alpha[(slice(_ALPHA_SIDE),) * alpha.ndim]
-    if not alpha.min() == alpha.max():  # noqa: SIM201, as NaN is unequal to itself
+    is_cut_out = alpha.dtype == np.uint8 and alpha.max() == 255 and (alpha % 255 == 0).mean() > 0.9
+    if not (is_cut_out or alpha.min() == alpha.max()):
         return image
     return as_picture(replace(image, data=data[*before, :-1]))
 

@@ -31,8 +31,8 @@ _BYTES_PER_PIXEL, _BYTES_PER_SAMPLE, _BYTES_FOR_SEARCH, _BYTES_FOR_ROWS = 60, 24
 
 @dataclass(frozen=True)
 class ImageJob:
-    """An image, and the method and options for it. The frames of a time-lapse share all but their
-    intensity levels, which `options` then leaves unset."""
+    """An image, and the method and options for it. The frames of a time-lapse share all but the
+    intensity levels of objects, which `options` then leaves unset."""
 
     image: Picture
     mask: Picture | None
@@ -60,7 +60,7 @@ class ImageJob:
         """The options with the levels of one frame."""
         if not 0 <= frame < self.image.n_frames:
             raise InputError(f"The frames run from 0 to {self.image.n_frames - 1}, not {frame}.")
-        if self.image.n_frames == 1 or not self.options.diameter:
+        if self.image.n_frames == 1 or not self.options.diameter or self.target.labels_rows:
             return self.options
         sample = Sample(self.image, self.mask, [frame], self.extent)
         return self.target.estimate(sample, self.options).options
@@ -130,7 +130,7 @@ def prepare(
                 remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
         if found.diameter:
             found, method = target.choose(sample, found, method)
-    if image.n_frames > 1:
+    if image.n_frames > 1 and not target.labels_rows:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
     return ImageJob(image, region, extent or own_extent, plan, method, found, notes + remarks)
 

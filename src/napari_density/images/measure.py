@@ -105,7 +105,7 @@ def measure(
             width = None if asked.spots is None else _usual_width(labelled)
             spots = spot_table(image, region, asked, given_spots, width)
         with stage("Measuring", share, 1.0):
-            measured = measure_labels(labelled, asked, spots)
+            measured = measure_labels(labelled, asked, spots, _is_of_pixels(saved))
     notes = (saved.version_notes() if saved else ()) + measured.notes
     notes += (WAS_MASK,) * (labelled.labels is not placed)
     values = asked.model_dump(mode="json")
@@ -136,8 +136,13 @@ def remeasure(
     placed = image.lay(labels, "labels")
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
     labelled = LabelledImage(image, placed, lay_mask(mask, image), nuclei)
-    measured = measure_labels(labelled, _options({}, result.settings, image.unit), result.spots)
+    options = _options({}, result.settings, image.unit)
+    measured = measure_labels(labelled, options, result.spots, _is_of_pixels(result.settings))
     return replace(result, labels=placed.data, pyramid=(), **measured.fields())
+
+
+def _is_of_pixels(saved: Settings | None) -> bool:
+    return saved is not None and saved.resolved.get("find") == "pixels"
 
 
 def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:

@@ -121,13 +121,10 @@ def segment(
             with stage("Writing labels", 0.85, 0.9):
                 labelled = destination.write_labels(stitch(job, tiles))
             with stage("Measuring", 0.9, 1.0):
-                measured = measure_labels(labelled, job.options, spots)
+                measured = measure_labels(labelled, job.options, spots, job.target.labels_rows)
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()
-    fields = measured.fields()
-    if job.target.labels_rows:  # what lies outside the mask is no noise
-        fields["noise_share"] = 1 - measured.labelled / max(sum(tile.inside for tile in tiles), 1)
     return ImageResult(
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
@@ -138,7 +135,7 @@ def segment(
         chosen=job.chosen,
         notes=job.notes + measured.notes,
         seconds=time.perf_counter() - began,
-        **fields,
+        **measured.fields(),
     )
 
 

@@ -37,8 +37,6 @@ class Pieces:
     seams: dict[tuple[int, ...], Seam]
     """By the frame, the axis and the first corner of the face, which both its tiles share."""
     invalid: int
-    inside: int
-    """How many of its pixels lie in the mask."""
 
 
 def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> list[Pieces]:
@@ -137,9 +135,8 @@ def _label_tile(
     inside = None if block.inside is None else block.inside.reshape(sides)
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
-    allowed = labels.size if inside is None else int(np.count_nonzero(inside[core]))
     on_border = labels_on_border(around, inside, tile.padded, tile.shape)
-    pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid, allowed)
+    pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid)
     return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
 
 

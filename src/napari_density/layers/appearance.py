@@ -119,7 +119,7 @@ def mean_colours(table: pd.DataFrame, image: Picture) -> dict[int, np.ndarray]:
     if image.is_rgb:
         rgb = means / (255 if image.data.dtype == np.uint8 else means.max(initial=1))
     else:
-        means = means - means.min(axis=0, initial=np.inf) * (len(means) > 1)
+        means = means - (means.min(axis=0) if len(means) > 1 else 0)
         tints = np.ones((1, 3)) if image.n_channels == 1 else CHANNEL_COLOURS
         rgb = means / means.max(axis=0, initial=1e-30) @ np.resize(tints, (image.n_channels, 3))
     rgba = np.column_stack([rgb.clip(0, 1), np.ones(len(rgb))])

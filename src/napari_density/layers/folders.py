@@ -191,6 +191,9 @@ def _rename_channels(
             values[option] = name if names.get(name, name) == name else (numbers or names)[name]
     if gate := settings.requested.get("gate"):
         values["gate"] = rename_channels(gate, names)
+    if levelled := settings.resolved.get("level_names"):
+        resolved = settings.resolved | {"level_names": [names.get(n, n) for n in levelled]}
+        settings = settings.model_copy(update={"resolved": resolved})
     return settings.with_values(values)
 
 

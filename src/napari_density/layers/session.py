@@ -118,7 +118,7 @@ class Session:
             if isinstance(source, ImageSource) and isinstance(result, ImageResult):
                 show_parts(viewer, layer, source, result)
                 show_channel(viewer, source, [layer, *picked.channels], result.settings)
-            elif isinstance(picked.region, Shapes):
+            if isinstance(picked.region, Shapes):
                 show_as_numbered_outlines(picked.region)
             if isinstance(layer, Points):
                 layer.visible = False  # or hidden noise would show through from it

@@ -58,11 +58,6 @@ class MeasureOptions(Options):
         advanced=True,
     )
 
-    @property
-    def is_brief(self) -> bool:
-        """Whether place, size and brightness are all that is worth measuring."""
-        return False
-
     @field_validator("spots", "channel", "nuclei", mode="before", check_fields=False)
     @classmethod
     def _make_channel_plain(cls, value: object) -> object:
@@ -230,6 +225,9 @@ class ImageOptions(MeasureOptions):
         quantity="level",
         hidden=True,
     )
+    level_names: tuple[str, ...] | None = parameter(
+        None, "Names", "The channels that have those levels.", quantity="level", hidden=True
+    )
     lesson: str | None = parameter(
         None, "Lesson", "What `teach` learned.", hidden=True, outdates=_ALL
     )
@@ -244,11 +242,6 @@ class ImageOptions(MeasureOptions):
     def default_method(self) -> str:
         """Mean shift cuts an even area into basins, where DBSCAN keeps it whole."""
         return "dbscan" if self.find == "pixels" and self.position else "meanshift"
-
-    @property
-    def is_brief(self) -> bool:
-        """A cluster of pixels need not be in one piece, so it has no shape and no surroundings."""
-        return self.find == "pixels" and not self.ring
 
     @property
     def width(self) -> float:

@@ -103,9 +103,12 @@ class PlotPage(Page):
     @shows_errors
     def _on_click(self, axes: object, x: float, y: float) -> None:
         if changes := self.report.click(axes, x, y):
-            self.panel.setup.set_parameters(type(self.report.method), changes)
+            setup = self.panel.setup
+            setup.set_parameters(type(self.report.method), changes)
+            if radius := self.report.settings.resolved.get("colour_radius"):  # as in the plot
+                setup.edit(setup.options_kind, {"colour_radius": radius})
             self.plot.show_report(self.report.marking(changes))
-            self._drawn_for = self.panel.setup.request()
+            self._drawn_for = setup.request()
             if not self.bar.busy:
                 values = ", ".join(f"{name} to {value}" for name, value in changes.items())
                 self.bar.say(f"Set {values}. Press Run to use that.")

@@ -26,8 +26,7 @@ class Measured(NamedTuple):
     image: Picture
     table: pd.DataFrame
     spots: pd.DataFrame | None
-    labelled: int
-    """How many pixels belong to objects."""
+    noise_share: float
     notes: tuple[str, ...]
 
     def fields(self) -> dict[str, Any]:
@@ -37,7 +36,7 @@ class Measured(NamedTuple):
             "table": self.table,
             "units": self.table.attrs["units"],
             "spots": self.spots,
-            "noise_share": 1 - self.labelled / prod(image.label_shape),
+            "noise_share": self.noise_share,
             "axes": image.label_axes,
             "spacing": image.spacing or (),
             "unit": image.unit,
@@ -58,16 +57,20 @@ def check_gates(
         blank = replace(image, data=np.zeros(shape, np.uint8))
         labels = Picture(np.zeros(blank.label_shape, np.int32), blank.label_axes)
         scene = LabelledImage(blank, labels, nuclei=labels if with_nuclei else None)
-        measure_labels(scene, options, spots)
+        measure_labels(scene, options, spots, dict(options).get("find") == "pixels")
 
 
 def measure_labels(
-    scene: LabelledImage, options: MeasureOptions, spots: pd.DataFrame | None
+    scene: LabelledImage, options: MeasureOptions, spots: pd.DataFrame | None, of_pixels: bool
 ) -> Measured:
-    """Measure every object, count its `spots`, and apply the gates."""
+    """Measure every object, count its `spots`, and apply the gates.
+
+    A cluster of pixels need not be in one piece, so it has no shape. Noise lies in the mask.
+    """
+    is_brief = of_pixels and not options.ring
     measurer = measurer_for(scene.image, options.ring)
     table, too_large = (
-        (brief_table(scene, measurer), 0) if options.is_brief else object_table(scene, measurer)
+        (brief_table(scene, measurer), 0) if is_brief else object_table(scene, measurer)
     )
     table = add_ratios(table, scene, measurer, options.background)
     if spots is not None:
@@ -79,4 +82,6 @@ def measure_labels(
         "mean, total and greatest intensity were measured."
     )
     labelled = round(table[measurer.size_name].sum() / measurer.pixel_size)
-    return Measured(scene.image, table, spots, labelled, (note,) if too_large else ())
+    pixels = scene.count_inside() if of_pixels and scene.mask else prod(scene.image.label_shape)
+    noise_share = max(0.0, 1 - labelled / max(pixels, 1))
+    return Measured(scene.image, table, spots, noise_share, (note,) if too_large else ())

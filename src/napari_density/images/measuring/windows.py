@@ -91,6 +91,12 @@ class LabelledImage:
             readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
         return Extents.joined(self.read(readings, self.labels, self.mask))
 
+    def count_inside(self) -> int:
+        """The pixels of the mask, in all frames."""
+        frames = range(self.image.n_frames)
+        readings = [Reading(np.count_nonzero, t, tile) for t in frames for tile in self.tiles()]
+        return int(sum(self.read(readings, self.mask)))
+
     def split_mask(self) -> "LabelledImage":
         """Where the labels are a mask, the same with a label for each part of it in each frame."""
         is_boolean = self.labels.data.dtype == bool

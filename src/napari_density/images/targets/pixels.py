@@ -1,5 +1,6 @@
 """Every pixel as a row of its position and colour, and the method's own labels of those rows."""
 
+from collections.abc import Sequence
 from math import pi, prod
 
 import numpy as np
@@ -45,6 +46,8 @@ _EXPLAINS_NOTHING = 0.1  # added, so that a blank image is one cluster and not s
 _AS_GOOD = 0.97  # of the best score
 _TRIED_PIXELS, _TRIED_COLOURS = 3 * 520**2, 20_000
 
+Levels = list[tuple[float, float, float]]
+
 
 class Pixels(Target[np.ndarray]):
     """Its density is the block's colours, with the axes Z, Y, X and a last one of coordinates."""
@@ -58,11 +61,12 @@ class Pixels(Target[np.ndarray]):
         spacing = sample.image.long_spacing
         ball = (2, pi, 4 * pi / 3)[len(spacing) - 1]
         radius = (_NEIGHBOURS * prod(spacing) / ball) ** (1 / len(spacing))
+        names = sample.image.channel_names if options.channel is None else ()
+        levels = _order_levels(options, names) or _estimate_levels(sample, options)
         return Estimate(
-            options.filled(
+            options.replace(channel_levels=levels, level_names=names).filled(
                 diameter=2 * round_digits(max(radius, _ACROSS_PLANES * max(spacing))),
                 smoothing=_SMOOTHING * min(spacing) * options.position,
-                channel_levels=options.channel_levels or _estimate_levels(sample, options),
             )
         )
 
@@ -146,7 +150,20 @@ def _convert_to_lab(planes: list[np.ndarray]) -> np.ndarray:
     return np.hstack(lab).reshape(3, *planes[0].shape)
 
 
-def _estimate_levels(sample: Sample, options: ImageOptions) -> list[tuple[float, float, float]]:
+def _order_levels(options: ImageOptions, names: Sequence[str]) -> Levels:
+    """Saved levels follow their channels' names, and their order where the names are others."""
+    levels, saved = list(options.channel_levels or ()), list(options.level_names or ())
+    if levels and names and sorted(saved) == sorted(names):
+        return [levels[saved.index(name)] for name in names]
+    if any(name in saved and saved.index(name) != at for at, name in enumerate(names)):
+        raise InputError(
+            f"The settings hold the levels of {', '.join(saved)}, and this image has "
+            f"{', '.join(names)}. Reuse only their sizes, or choose the same channels."
+        )
+    return levels
+
+
+def _estimate_levels(sample: Sample, options: ImageOptions) -> Levels:
     """The values that count as black and as white in each channel. RGB shares them."""
     blocks = sample.blocks
     channels, kind = used_channels(blocks[0], options), blocks[0].values.dtype
@@ -241,10 +258,10 @@ class _Trials:
 
     def find_radius(self) -> float:
         """The smallest that scores about as well as any, sought in half octaves and then closer."""
-        widest = float(np.linalg.norm(np.ptp(self.colours, axis=0))) if len(self.colours) else 0
-        if not widest > 0:
+        if not self.variance > 0:
             return 1.0
-        least = max(self.step, widest / _RANGE)
+        widest = float(np.linalg.norm(np.ptp(self.colours, axis=0)))
+        least = max(self.step, min(widest / _RANGE, 1))  # a few bright pixels may widen the range
         scores = {0.0: self.score(least)}
         while scores[last := max(scores)] >= max(scores.values()) / 2 and least * 2**last < widest:
             scores[last + 0.5] = self.score(least * 2 ** (last + 0.5))
