@@ -18,10 +18,10 @@ contributions:
       python_name: napari_density.widgets.cluster_features:ClusterFeatures
     - id: napari-density.resolution
       title: Report what the resolution does to the parameters
-      python_name: napari_density.widgets.resolution:Resolution
+      python_name: napari_density.widgets.report_pages:Resolution
     - id: napari-density.compare
       title: Compare clustering methods on one layer
-      python_name: napari_density.widgets.compare_methods:CompareMethods
+      python_name: napari_density.widgets.report_pages:CompareMethods
     - id: napari-density.read
       title: Open a CZI, ND2 or LIF file
       python_name: napari_density.layers.reader:get_reader

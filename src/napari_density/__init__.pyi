@@ -14,6 +14,7 @@ from .images.segment import segment as segment
 from .images.teaching.teach import teach as teach
 from .io.figures import Theme as Theme
 from .layers.running import run as run
+from .methods import register_method as register_method
 from .methods.agnes import AGNES as AGNES
 from .methods.base import Method as Method
 from .methods.dbscan import DBSCAN as DBSCAN
@@ -25,7 +26,6 @@ from .methods.hdbscan import HDBSCAN as HDBSCAN
 from .methods.mean_shift import MeanShift as MeanShift
 from .methods.optics import OPTICS as OPTICS
 from .methods.quick_shift import QuickShift as QuickShift
-from .methods.registry import register_method as register_method
 from .model.errors import Cancelled as Cancelled
 from .model.errors import InputError as InputError
 from .model.feature_result import FeatureResult as FeatureResult

@@ -11,8 +11,7 @@ from instrument_files import write_ome_set
 from PIL import Image
 
 import napari_density as nd
-from napari_density.images.files import is_image, stored
-from napari_density.images.files.reading import is_folder
+from napari_density.images.files import is_folder, is_image, stored
 
 STACK = np.random.default_rng(0).integers(0, 4096, (5, 2, 40, 48)).astype(np.uint16)
 GREY = (STACK[0, 0] // 16).astype(np.uint8)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import napari_density as nd
-from napari_density.images.files.reading import is_folder
+from napari_density.images.files import is_folder
 from napari_density.points.files import delimited, streaming
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(1, 99, (300, 2)).round(2), columns=["x", "y"])

@@ -22,9 +22,9 @@ from qtpy.QtWidgets import (
 import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.widgets import run_bar as jobs
-from napari_density.widgets.compare_methods import ComparePage
 from napari_density.widgets.controls import Fold
 from napari_density.widgets.demo import open_demo
+from napari_density.widgets.report_pages import ComparePage
 from napari_density.widgets.workbench import precompile
 
 pytestmark = pytest.mark.viewer

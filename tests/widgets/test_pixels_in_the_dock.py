@@ -76,6 +76,7 @@ def test_a_click_on_the_plot_keeps_the_colour_radius_that_it_was_drawn_for(opene
     panel = opened(SegmentImage)
     choose_pixels(panel)
     page = PlotPage(panel)
+    page.show()
     page.run()
     user.wait(panel)
     drawn_for = page.report.settings.resolved["colour_radius"]

@@ -10,8 +10,7 @@ from napari.utils.theme import get_theme
 import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.widgets.cluster_points import ClusterPoints
-from napari_density.widgets.compare_methods import ComparePage
-from napari_density.widgets.resolution import ResolutionPage
+from napari_density.widgets.report_pages import ComparePage, ResolutionPage
 from napari_density.widgets.segment_image import SegmentImage
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from napari_density.batch.recipe import make_recipe
+from napari_density.batch.file_job import make_recipe
 from napari_density.batch.result import BatchResult
 from napari_density.batch.running import Inputs, OnFile, run_folder
 from napari_density.io import results as files

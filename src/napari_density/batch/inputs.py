@@ -11,8 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from dask.utils import natural_sort_key
 
-from napari_density.images.files import list_scenes
-from napari_density.images.files.reading import is_folder
+from napari_density.images.files import is_folder, list_scenes
 from napari_density.images.files.stored import Scene
 from napari_density.io.outputs import is_output
 from napari_density.model.errors import InputError

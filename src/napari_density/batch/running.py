@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from napari_density.batch.file_job import FileJob, run_file
+from napari_density.batch.file_job import FileJob, Recipe, run_file
 from napari_density.batch.inputs import (
     find_inputs,
     group_by_pattern,
@@ -19,9 +19,8 @@ from napari_density.batch.inputs import (
     split_scenes,
 )
 from napari_density.batch.page import report_page
-from napari_density.batch.recipe import Recipe
 from napari_density.batch.result import BatchResult, Outcome, join_tables, write_overviews
-from napari_density.images.files.reading import is_folder
+from napari_density.images.files import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
 from napari_density.model.progress import report, stage

@@ -16,8 +16,13 @@ import numpy as np
 from napari_density.images.job import ImageJob
 from napari_density.images.measuring.tables import Measured
 from napari_density.images.measuring.windows import LabelledImage
-from napari_density.images.stitching import rename_pieces
-from napari_density.images.tiling import SIDE_MULTIPLE, Tile, Tiling, labels_fit_in_memory
+from napari_density.images.tiling import (
+    SIDE_MULTIPLE,
+    Tile,
+    Tiling,
+    labels_fit_in_memory,
+    rename_pieces,
+)
 from napari_density.io.results import LABEL_STORE, NUCLEI_STORE, SPOTS, TABLE
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report

@@ -20,9 +20,8 @@ from napari_density.images.measuring.spots import (
     take_given_spots,
 )
 from napari_density.images.measuring.tables import check_gates, measure_labels
-from napari_density.images.stitching import label_tiles, stitch
 from napari_density.images.targets import TARGETS
-from napari_density.images.tiling import plan_tiles
+from napari_density.images.tiling import label_tiles, plan_tiles, stitch
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import pixel_columns

@@ -9,9 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from napari_density.images.files import IMAGE_SUFFIXES, is_image, read_image
+from napari_density.images.files import (
+    IMAGE_SUFFIXES,
+    is_image,
+    read_channels,
+    read_image,
+    read_stored,
+)
 from napari_density.images.files.labels import id_type, write_label_tiff
-from napari_density.images.files.reading import read_channels, read_stored
 from napari_density.images.files.stored import is_large
 from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, infer_axes, load_image
 from napari_density.images.measure import measure

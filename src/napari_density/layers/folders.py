@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from napari_density.batch.inputs import channel_in, find_inputs, group_by_pattern
-from napari_density.images.carry_over import calibrate_settings
 from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
+from napari_density.images.job import calibrate_settings
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.running import AnySource
 from napari_density.layers.setup import Setup

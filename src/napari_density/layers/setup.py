@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from napari.layers import Labels, Layer, Points
 from psygnal import Signal
 
-from napari_density.images.carry_over import calibrate_settings
+from napari_density.images.job import calibrate_settings
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS
 from napari_density.layers.image_source import ImageSource, find_split_channels
 from napari_density.layers.point_source import PointSource

@@ -1,11 +1,77 @@
-"""The clustering methods, one to a module, and their registry."""
+"""The methods, one to a module, by name. Menus, flags and saved settings all look here."""
 
-from napari_density.methods.registry import (
-    MAIN_METHODS,
-    METHODS,
-    as_method,
-    method_named,
-    register_method,
-)
+from typing import TypeVar
 
-__all__ = ["MAIN_METHODS", "METHODS", "as_method", "method_named", "register_method"]
+from napari_density.methods.agnes import AGNES
+from napari_density.methods.base import Method
+from napari_density.methods.dbscan import DBSCAN
+from napari_density.methods.denclue import DENCLUE
+from napari_density.methods.dpc import DPC
+from napari_density.methods.dwgdpc import DWGDPC
+from napari_density.methods.fastdec import FastDEC
+from napari_density.methods.hdbscan import HDBSCAN
+from napari_density.methods.mean_shift import MeanShift
+from napari_density.methods.optics import OPTICS
+from napari_density.methods.quick_shift import QuickShift
+from napari_density.model.errors import InputError
+
+MethodTypeT = TypeVar("MethodTypeT", bound=type[Method])
+
+MAIN_METHODS: tuple[type[Method], ...] = (MeanShift, DBSCAN, HDBSCAN, DWGDPC)
+_RELATIVES: tuple[type[Method], ...] = (DPC, QuickShift, FastDEC, DENCLUE, OPTICS, AGNES)
+
+METHODS = {method.name: method for method in (*MAIN_METHODS, *_RELATIVES)}
+"""Every method by its name, in the order in which menus list them."""
+
+
+def register_method(kind: MethodTypeT) -> MethodTypeT:
+    """Offer a method of your own in the docks, on the command line and in saved settings.
+
+    Parameters
+    ----------
+    kind
+        A subclass of `Method`. Its `name` consists of lower-case letters and digits. Register it
+        before a dock opens.
+
+    Returns
+    -------
+    type
+        The same class, so that this serves as a decorator.
+
+    Examples
+    --------
+    >>> import napari_density as nd
+    >>> @nd.register_method
+    ... class Links(nd.DBSCAN):
+    ...     name = "links"
+    ...     title = "Links"
+    >>> nd.cluster([[0, 0], [0, 1], [9, 9]], Links(eps=2, min_samples=2)).settings.method
+    'links'
+    """
+    if not (kind.name.isalnum() and kind.name.islower()):
+        raise InputError(f"A method's name takes lower-case letters and digits, not {kind.name!r}.")
+    # A class of the same place may come again, as when a notebook's cell runs twice.
+    earlier = METHODS.get(kind.name, kind)
+    if (earlier.__module__, earlier.__qualname__) != (kind.__module__, kind.__qualname__):
+        raise InputError(f"{earlier.title} has the name {kind.name!r} already. Choose another.")
+    METHODS[kind.name] = kind
+    return kind
+
+
+def method_named(name: str) -> type[Method]:
+    """The method of this name, in any letter case and with or without hyphens and spaces."""
+    try:
+        return METHODS["".join(filter(str.isalnum, name.casefold()))]
+    except KeyError:
+        raise InputError(
+            f"There is no method {name!r}. Choose from: {', '.join(METHODS)}."
+        ) from None
+
+
+def as_method(method: object) -> Method | None:
+    """What a caller gave for `method`: a method, its name, or nothing."""
+    if isinstance(method, str):
+        return method_named(method)()
+    if not isinstance(method, Method | None):
+        raise InputError(f"method must be a method such as nd.DBSCAN(), not {method!r}.")
+    return method

@@ -10,7 +10,6 @@ import napari_density as nd
 from napari_density.layers.samples import sample_path
 from napari_density.layers.session import Step
 from napari_density.model.settings import Task
-from napari_density.widgets.compare_methods import ComparePage
 from napari_density.widgets.controls import Fold, Group, button, delay, page, plain, switch
 from napari_density.widgets.explore_tab import ExploreTab, Page, PlotPage
 from napari_density.widgets.files_tab import FilesTab
@@ -18,7 +17,7 @@ from napari_density.widgets.forms import MethodForms
 from napari_density.widgets.live_preview import LivePreview
 from napari_density.widgets.panel import Panel, SetupT, shows_errors
 from napari_density.widgets.picker import SourcePicker
-from napari_density.widgets.resolution import ResolutionPage
+from napari_density.widgets.report_pages import ComparePage, ResolutionPage
 from napari_density.widgets.run_bar import Job
 from napari_density.widgets.table_tab import TableTab
 
