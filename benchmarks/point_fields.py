@@ -70,3 +70,33 @@ def tracked(
     born = rng.integers(frames, size=count)
     data = {"points": np.array(paths)[age, tracks], "frames": born[tracks] + age, "tracks": tracks}
     return data, np.array(truth)[age, tracks]
+
+
+def packed(seed, shape, layout="scattered", apart=1.1, members=40, width=100.0, loose=0.1):
+    """Rings, discs or Gaussians of one width, whose nearest centres are `apart` widths apart.
+
+    They lie in "pairs", "sparse" or "scattered" over an eighth or a third of the field, or on a
+    square "grid". A Gaussian's width is four deviations.
+    Gives the points and each one's cluster (0 for none).
+    """
+    rng, step = np.random.default_rng(seed), apart * width
+    centres = np.indices((8, 8)).reshape(2, -1).T * step
+    if layout == "pairs":
+        angles = rng.uniform(0, 2 * np.pi, 32)
+        firsts = 4 * centres[:32]
+        centres = np.vstack([firsts, firsts + step * np.c_[np.sin(angles), np.cos(angles)]])
+    elif layout != "grid":
+        centres, side = np.zeros((1, 2)), {"sparse": 20, "scattered": 12}[layout] * width
+        while len(centres) < 64:
+            place = rng.uniform(0, side, 2)
+            if np.linalg.norm(centres - place, axis=1).min() >= step:
+                centres = np.vstack([centres, place])
+    truth = np.repeat(np.arange(1, 65), rng.poisson(members, 64))
+    offsets = rng.normal(0, width / 4, (len(truth), 2))
+    if shape != "gaussian":
+        radii = width / 2 * (np.sqrt(rng.random((len(truth), 1))) if shape == "disc" else 1)
+        offsets *= radii / np.linalg.norm(offsets, axis=1, keepdims=True)
+        offsets += rng.normal(0, width / 20, offsets.shape)
+    bounds = centres.min(axis=0) - width, centres.max(axis=0) + width
+    strays = rng.uniform(*bounds, (round(loose * len(truth)), 2))
+    return np.vstack([centres[truth - 1] + offsets, strays]), np.pad(truth, (0, len(strays)))

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from point_fields import blinked, clustered, tracked, uniform, walks
+from point_fields import blinked, clustered, packed, tracked, uniform, walks
+from point_recordings import cluster_f1
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import minmax_scale
@@ -126,6 +127,24 @@ def without_background():
         print(f"  {name:34} {np.mean(scores):.2f}")
 
 
+def touching():
+    print("Clusters 1.1 widths apart, of 20 and of 80 points: F1 of rings, discs and Gaussians")
+    for layout in ("pairs", "sparse", "scattered", "grid"):
+        scores = [
+            cluster_f1(truth, nd.cluster(points, unit="nm", chance_test=False).labels)
+            for shape in ("ring", "disc", "gaussian")
+            for members in (20, 80)
+            for points, truth in (
+                packed(seed, shape, layout, members=members) for seed in SEEDS[:5]
+            )
+        ]
+        print(
+            f"  {layout:10}",
+            np.reshape(scores, (6, -1)).mean(axis=1).round(2),
+            f"{np.mean(scores):.3f}",
+        )
+
+
 def paper_sets(folder):
     print("The paper's sets, scaled to 0-1: ARI")
     for path in sorted(folder.glob("*.csv")):
@@ -190,6 +209,7 @@ if __name__ == "__main__":
         standard_benchmark(Path(data) / "localisations")
         paper_sets(Path(data) / "paper")
     without_background()
+    touching()
     tracks()
     chance()
     blinking_clusters()

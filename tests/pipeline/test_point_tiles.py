@@ -82,7 +82,7 @@ def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
     rows.to_parquet(source := tmp_path / "in.parquet")
     result = nd.cluster(source, output=tmp_path / "out.parquet")
     np.testing.assert_array_equal(result.labels, result.method.fit(rows).labels)
-    assert result.n_clusters == pytest.approx(nd.cluster(rows).n_clusters, rel=0.1)
+    assert result.n_clusters == pytest.approx(nd.cluster(rows, diameter=0).n_clusters, rel=0.1)
 
 
 @pytest.mark.parametrize("size", [0, 3000])

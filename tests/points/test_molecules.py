@@ -189,11 +189,11 @@ def test_a_colour_that_is_imaged_in_every_third_frame_is_merged_as_if_in_every_f
     table, every = run("clusters", "palm", beads=1)
     sparse = table[SEEN].assign(frame=3 * table["frame"] + 1)
     third = nd.cluster(sparse)
-    assert third.beads == 1 and adjusted_rand_score(third.molecules, every.molecules) == 1
+    assert third.beads == 1 and adjusted_rand_score(third.molecule_ids, every.molecule_ids) == 1
     dark_times = [result.settings.resolved["dark_time"] + 1 for result in (third, every)]
     assert dark_times[0] == 3 * dark_times[1]
     again = nd.cluster(sparse, settings=third.settings.reusing("all"))
-    assert np.array_equal(again.molecules, third.molecules)
+    assert np.array_equal(again.molecule_ids, third.molecule_ids)
 
 
 def test_a_bead_that_is_often_missed_is_still_a_bead():
@@ -228,7 +228,7 @@ def test_molecules_above_each_other_or_of_two_colours_stay_apart():
         nd.cluster(np.column_stack([depth, points]), nd.DBSCAN(30, 3), **given),
         nd.cluster(points, nd.DBSCAN(30, 3), channels=upper, **given),
     ):
-        assert np.mean(pd.Series(upper).groupby(result.molecules).nunique() > 1) < 0.03
+        assert np.mean(pd.Series(upper).groupby(result.molecule_ids).nunique() > 1) < 0.03
         assert result.totals["molecules"] == pytest.approx(400, rel=0.12)
 
 
@@ -260,7 +260,7 @@ def test_a_minflux_trace_is_one_molecule(columns):
 
     visited, result = clustered_traces(uniform(500, 0))
     assert result.n_clusters == 0 and result.visits is None
-    assert adjusted_rand_score(visited, result.molecules) > 0.95
+    assert adjusted_rand_score(visited, result.molecule_ids) > 0.95
     molecules, truth = clustered(0, clusters=8, loose=300)
     visited, result = clustered_traces(molecules)
     assert cluster_f1(truth[visited], result.labels) > 0.85
@@ -272,3 +272,63 @@ def test_saved_settings_merge_another_recording_at_its_own_precision():
     assert result.settings.resolved["eps"] == settings.resolved["eps"]
     assert result.totals["molecules"] == pytest.approx(1500, rel=0.1)
     assert result.totals["significant"] == 0
+
+
+def test_a_real_densely_lit_membrane_holds_no_beads_and_no_drift(reference_data):
+    result = nd.cluster(reference_data / "recordings" / "bacteria.csv", chance_test=False)
+    assert (result.beads, result.drift) == (0, 0) and result.molecule_ids.all()
+
+
+def test_one_moving_bead_does_not_shift_molecules_that_gain_nothing():
+    result = run("uniform", "once", beads=1, drift=150)[1]
+    assert (result.beads, result.drift, result.corrected) == (1, 0, None)
+
+
+def test_beads_and_drift_each_have_a_switch():
+    rows = run("clusters", "two_dark_times", beads=3, drift=120)[0][SEEN]
+    kept = nd.cluster(rows, remove_beads=False, chance_test=False)
+    assert kept.beads == 0 and kept.molecule_ids.all()
+    unshifted = nd.cluster(rows, correct_drift=False, chance_test=False)
+    assert (unshifted.beads, unshifted.drift, unshifted.corrected) == (3, 0, None)
+
+
+def test_rows_are_exported_and_clusters_measured_without_the_drift():
+    table, result = run("clusters", "two_dark_times", beads=3, drift=120)
+    rows = result.labelled_points()
+    assert np.array_equal(rows["y [nm]"], table["y [nm]"])
+    shift = rows["x [nm]"] - rows["x_corrected [nm]"]
+    assert np.std(shift - 0.8 * 120 * table["frame"] / 20_000) < 4
+    spread = np.hypot(25, 8) * 2**0.5
+    assert result.table["radius_of_gyration"].median() == pytest.approx(spread, rel=0.12)
+
+
+def test_each_molecule_has_a_row_that_tells_its_history():
+    frames = [1, 2, 3, 14, 15, 36, 7, np.nan]
+    points = np.array([[0, 2]] * 6 + [[50, 50], [90, 90]], float)
+    given = {"frames": frames, "blink_distance": 4.7, "dark_time": 100}
+    result = nd.cluster(points, nd.DBSCAN(60, 2), **given)
+    told = ["molecule", "y", "x", "rows", "events", "first_frame", "last_frame", "mean_dark_time"]
+    expected = [[1, 0, 2, 6, 3, 1, 36, 15], [2, 50, 50, 1, 1, 7, 7, np.nan]]
+    np.testing.assert_allclose(result.molecules[told][:2], expected)
+    assert result.molecules["label"].tolist() == [0, 1, 1]
+    assert result.molecules["precision"][1] == pytest.approx(1, rel=0.1)
+    assert result.extra_tables["molecules"] is result.molecules
+
+
+def test_minflux_traces_in_metres_with_correlated_rows_give_whole_pores():
+    rng = np.random.default_rng(1)
+    pore, corner = rng.integers(12, size=480), rng.integers(8, size=480) * np.pi / 4
+    places = 500 * np.c_[divmod(pore, 4)] + 54 * np.c_[np.cos(corner), np.sin(corner)]
+    trace = np.repeat(np.arange(480), 3 + rng.geometric(1 / 9, 480))
+    errors = pd.DataFrame(rng.normal(0, 8, (len(trace), 2))).ewm(alpha=0.4).mean().to_numpy()
+    x, y = 1e-9 * (rng.normal(places, 6)[trace] + errors).T
+    times = np.cumsum(rng.exponential(0.002, len(trace))) + trace
+    result = nd.cluster(pd.DataFrame({"tid": trace, "tim": times, "loc_x": x, "loc_y": y}))
+    assert result.points.unit == "m" and result.points.frame_interval
+    assert result.dwell is None and adjusted_rand_score(pore[trace], result.labels) > 0.99
+
+
+def test_tracks_have_no_blinks_to_merge():
+    points, frames, molecule = blinked(uniform(400, 1), 1)
+    with pytest.raises(nd.InputError, match="no track column"):
+        nd.cluster(points, frames=frames, tracks=molecule, blinking="merge")

@@ -102,3 +102,14 @@ def test_a_track_in_two_places_at_once_is_refused_with_the_way_out():
         nd.cluster(table)
     assert nd.cluster(table, nd.DBSCAN(2, 2), tracks="").n_clusters == 2
     assert nd.cluster(table.iloc[[0, 0, 1]], nd.DBSCAN(2, 2)).n_clusters == 1
+
+
+@pytest.mark.parametrize(("means", "expected"), [((20, 20), []), ((5, 60), [5, 0.5, 60, 0.5])])
+def test_two_exponentials_are_fitted_only_where_one_leaves_the_band(means, expected):
+    rng = np.random.default_rng(0)
+    frames, life = rng.geometric(1 / np.repeat(means, 2000)), rng.geometric(1 / 200, 4000)
+    seen, ended = np.minimum(frames, life), frames < life
+    visits = pd.DataFrame({"dwell_frames": seen, "count": seen, "seen_leaving": ended})
+    dwell = dwell_times(visits.assign(label=1, complete=ended), None)
+    assert np.ravel(dwell.components).tolist() == pytest.approx(expected, rel=0.15)
+    assert abs(dwell.survival["fitted"] - dwell.survival["survival"]).max() < 0.03

@@ -10,7 +10,8 @@ TABLE, SPOTS, SETTINGS = "table.csv", "spots.csv", "settings.json"
 NUCLEI, NUCLEI_STORE, REGIONS = "nuclei.tif", "nuclei.ome.zarr", "regions.csv"
 OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
 LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
-_EXTRA = SPOTS, "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
+_CURVES = "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
+_EXTRA = SPOTS, "molecules.csv", *_CURVES
 ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *_EXTRA, *OUTLINES.values(), TABLE, SETTINGS)
 """What follows NAME_ in a run's files."""
 

@@ -14,6 +14,15 @@ class PointOptions(Options):
 
     task: ClassVar[Task] = "cluster"
 
+    diameter: float | None = parameter(
+        None,
+        "Diameter",
+        "The width of one cluster. The method's unset parameters follow it, and clusters that "
+        "touch are parted. With nothing set it is estimated, if the clusters share a width. "
+        "0 parts none.",
+        quantity="length",
+        ge=0,
+    )
     time: Literal["pool", "frame", "window"] = parameter(
         "pool",
         "Frames",
@@ -42,8 +51,8 @@ class PointOptions(Options):
     blinking: Literal["merge", "keep"] | None = parameter(
         None,
         "Blinking",
-        "merge: the repeated localisations of a molecule count as one point, and fiducial beads "
-        "are noise. keep: every row counts. Unset, they are merged if the frames show blinking.",
+        "merge: the repeated localisations of a molecule count as one point. keep: every row "
+        "counts. Unset, they are merged if the frames show blinking.",
     )
     blink_distance: float | None = parameter(
         None,
@@ -61,6 +70,15 @@ class PointOptions(Options):
         unit="frames",
         advanced=True,
         ge=0,
+    )
+    remove_beads: bool = parameter(
+        True, "Remove beads", "Where blinks are merged, fiducial beads are noise.", advanced=True
+    )
+    correct_drift: bool = parameter(
+        True,
+        "Correct drift",
+        "Where blinks are merged, take out a drift if that makes the whole image sharper.",
+        advanced=True,
     )
     z_radius: float | None = parameter(
         None,

@@ -27,6 +27,8 @@ class Dwell(NamedTuple):
     """How many of the visits were cut short by the end of their track."""
     survival: pd.DataFrame
     """The Kaplan-Meier curve, with its 95% band and the fit."""
+    components: tuple[tuple[float, float], ...] = ()
+    """Where one exponential leaves that band, the time and share of each of two."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -53,13 +55,18 @@ class PointResult(Result):
     """For tracks, one row for each stay of a track in a cluster."""
     expected_by_chance: float | None
     """How many clusters the same parameters find among randomly placed points."""
+    stable_diameters: tuple[float, ...] = ()
+    """From narrow to wide, the values of `diameter` at which the clusters are stable. Empty if
+    nothing was left to choose, or if no width stands out."""
     regions: pd.DataFrame | None = None
     """One row for each cell or other area of the region."""
     dwell: Dwell | None = None
     """For tracks, the fitted dwell time and the survival curve."""
     pair_correlation: pd.DataFrame | None = None
     """If it was asked for, the table that `pair_correlation` gives."""
-    molecules: np.ndarray | None = None
+    molecules: pd.DataFrame | None = None
+    """Where blinks were merged, one row for each molecule."""
+    molecule_ids: np.ndarray | None = None
     """Where blinks were merged, each row's molecule from 1; 0 for a bead or a row left out."""
     region_ids: np.ndarray | None = None
     """Where there is a region, the area that each row lies in, or 0."""
@@ -67,6 +74,8 @@ class PointResult(Result):
     """Where blinks were merged, the number of fiducial beads."""
     drift: float | None = None
     """Where blinks were merged, how far the sample drifted; 0 if no drift was detected."""
+    corrected: np.ndarray | None = None
+    """Where drift was taken out, the rows' coordinates without it."""
 
     @property
     def doubtful(self) -> np.ndarray:
@@ -93,6 +102,7 @@ class PointResult(Result):
     def extra_tables(self) -> dict[str, pd.DataFrame]:
         """The tables that these points have beside that of the clusters, by their names."""
         tables = {
+            "molecules": self.molecules,
             "visits": self.visits,
             "regions": self.regions,
             "survival": self.dwell.survival if self.dwell else None,
@@ -107,7 +117,7 @@ class PointResult(Result):
         if "p_value" in self.table:
             totals["significant"] = self.n_clusters - int(self.doubtful.sum())
         if self.molecules is not None:
-            totals["molecules"] = int(self.molecules.max(initial=0))
+            totals["molecules"] = len(self.molecules)
             totals |= {"beads": self.beads or 0, "drift": self.drift or 0.0}
         if self.dwell:
             name = "dwell_seconds" if self.dwell.unit == "s" else "dwell_frames"
@@ -118,11 +128,14 @@ class PointResult(Result):
     def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
         """Every row and column of the input, then `molecule` and `region` if known, and `label`.
 
-        A column of the input with one of these names gets `input_` before it. With `verbatim`, the
-        numbers of a file are the text that it had for them.
+        If drift was taken out, `x_corrected` and so on come before these. A column of the input
+        with one of their names gets `input_` before it. With `verbatim`, the numbers of a file are
+        the text that it had for them.
         """
-        rows = self.points.to_frame(verbatim)
-        added = {"molecule": self.molecules, "region": self.region_ids, "label": self.labels}
+        rows, unit = self.points.to_frame(verbatim), self.points.unit
+        names = (f"{axis}_corrected" + (f" [{unit}]" if unit else "") for axis in self.points.axes)
+        added = dict(zip(names, () if self.corrected is None else self.corrected.T, strict=False))
+        added |= {"molecule": self.molecule_ids, "region": self.region_ids, "label": self.labels}
         for name, values in added.items():
             if values is not None:
                 rows = rows.rename(columns={name: name_aside(name, rows)}).assign(**{name: values})
@@ -134,7 +147,9 @@ class PointResult(Result):
         found = f"{format_count(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
         if self.expected_by_chance is None or not self.n_clusters:
             return found
-        return f"{found}; {self.totals['significant']:,} significant (p ≤ {SIGNIFICANCE})"
+        significant = self.totals["significant"]
+        chance = "" if significant else f", and chance explains {self.expected_by_chance:,.1f}"
+        return f"{found}; {significant:,} significant (p ≤ {SIGNIFICANCE}){chance}"
 
     @property
     def summary(self) -> str:

@@ -63,7 +63,8 @@ def survival_figure(dwell: Dwell, theme: Theme, figure: Figure | None = None) ->
     share, low, high = (np.r_[1, curve[f"survival{end}"]] for end in ("", "_low", "_high"))
     axes.fill_between(times, low, high, step="post", color=BLUE, alpha=0.2, lw=0)
     axes.step(times, share, where="post", color=BLUE, lw=1.4, label="Kaplan-Meier (95%)")
-    axes.plot(times[1:], curve["fitted"], "--", color=ORANGE, lw=1.2, label="exponential fit")
+    fit = "two exponentials" if dwell.components else "exponential fit"
+    axes.plot(times[1:], curve["fitted"], "--", color=ORANGE, lw=1.2, label=fit)
     if (cut := np.r_[False, curve["censored"] > 0]).any():
         label = f"cut short ({dwell.censored:,} of {dwell.visits:,})"
         axes.plot(times[cut], share[cut], "|", color=theme.text, ms=5, mew=0.7, label=label)

@@ -17,8 +17,22 @@ def in_fixed_order(points: np.ndarray) -> np.ndarray:
 
 
 def time_order(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """The rows by frame, and within a frame by lot. Rows with no frame come last."""
-    return np.argsort(frames + draw_lots(points) / 2)
+    """The rows by frame, and within a frame from the middle outwards. Those with none come last."""
+    outwards = _squares_from_middle(points)
+    return np.argsort(frames + outwards / (2 * outwards.max() or 1))
+
+
+def middle_rows(points: np.ndarray, size: int, step: int = 1) -> np.ndarray:
+    """In order, every `step`th row from the middle outwards, up to `size`, in any unit and pose."""
+    if len(points) <= size:
+        return np.arange(len(points))
+    squares = _squares_from_middle(points)
+    near = np.argpartition(squares, min(size * step, len(points)) - 1)[: size * step]
+    return np.sort(near[np.argsort(squares[near])[::step]])
+
+
+def _squares_from_middle(points: np.ndarray) -> np.ndarray:
+    return np.add.reduce([(along - along.mean()) ** 2 for along in points.T])
 
 
 def spread_sample(points: np.ndarray, size: int) -> np.ndarray:

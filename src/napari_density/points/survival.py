@@ -9,6 +9,7 @@ from napari_density.points.visits import SHORTEST_VISIT
 _NORMAL_95 = 1.959964
 _EARLY_SHARE = 0.03
 _FEWEST_FOR_A_DELAY = 50
+_CLEAR_GAIN = 5.0  # in log likelihood; any curve strays from a pointwise band somewhere
 
 
 def dwell_times(
@@ -47,6 +48,16 @@ def dwell_times(
     step = frame_interval or 1.0
     entries, counts = np.unique(entry, return_counts=True)
     decays = (1 - 1 / fitted) ** np.maximum(times[:, None] - entries + 1, 0)
+    components: tuple[tuple[float, float], ...] = ()
+    if np.any(abs(np.average(decays, axis=1, weights=counts) - survival) > margin):
+        seen = frames >= entry
+        spans = frames[seen] - delay - 1, entry[seen] - delay - 1
+        if two := _fit_two(*spans, ended[seen], fitted):
+            components = tuple(
+                (float((delay + m) * step), float(w)) for m, w in zip(*two, strict=True)
+            )
+            lasted = np.maximum(times[:, None], entries - 1) - delay
+            decays = _surviving(lasted, *two) / _surviving(entries - 1 - delay, *two)
     curve = pd.DataFrame(
         {
             "dwell_seconds" if frame_interval else "dwell_frames": times * (frame_interval or 1),
@@ -61,7 +72,32 @@ def dwell_times(
     )
     time, low, high = (float((delay + each) * step) for each in (fitted, low, high))
     unit = "s" if frame_interval else "frames"
-    return Dwell(time, (low, high), unit, len(frames), int(np.count_nonzero(~ended)), curve)
+    cut = int(np.count_nonzero(~ended))
+    return Dwell(time, (low, high), unit, len(frames), cut, curve, components)
+
+
+def _surviving(frames: np.ndarray, means: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return (1 - 1 / means) ** frames[..., None] @ shares + 1e-300
+
+
+def _fit_two(
+    lasted: np.ndarray, entered: np.ndarray, ended: np.ndarray, mean: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The means, shorter first, and shares of two exponentials; None unless they beat one."""
+    from scipy.optimize import minimize
+    from scipy.special import softmax
+
+    def unpack(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(free[:2])
+        return 1 + np.exp(free[order]), softmax([free[2], 0])[order]
+
+    def cost(free: np.ndarray) -> float:
+        before, at, after = (_surviving(n, *unpack(free)) for n in (entered, lasted, lasted + 1))
+        return float(-np.log((at - ended * after + 1e-300) / before).sum())
+
+    one = np.log(max(mean - 1, 1e-3)) * np.array([1, 1, 0])
+    best = minimize(cost, one + np.array([-1, 1, 0]), method="Nelder-Mead", bounds=[(-10, 15)] * 3)
+    return unpack(best.x) if cost(one) - best.fun > _CLEAR_GAIN else None
 
 
 def _delay(frames: np.ndarray, entry: np.ndarray) -> int:

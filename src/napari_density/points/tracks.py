@@ -7,7 +7,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_table import PointTable
 
 _FEWEST_TRACES, _OVERLAPS = 10, 0.05
-_FIXED, _MOSTLY = 0.5, 0.8
+_FAR_SHARE, _MOST_GROWTH = 0.1, 1.5
 
 
 def track_numbers(tracks: np.ndarray) -> np.ndarray:
@@ -38,9 +38,10 @@ def are_traces(
         return False
     order = np.lexsort((times, tracks))
     paths = pd.DataFrame(positions[order, -2:]).groupby(tracks[order])
-    steps = (paths.diff() ** 2).groupby(tracks[order]).mean().sum(axis=1)[spans.index]
-    # Around a fixed place, a step's mean square is twice the variance (von Neumann's ratio).
-    return bool(np.mean(steps >= _FIXED * 2 * paths.var().sum(axis=1)[spans.index]) > _MOSTLY)
+    # A walk's squared displacement doubles with the lag. Errors level off, even if correlated.
+    lag = max(1, int(spans["size"].quantile(0.75)) // 3)
+    near, far = ((paths.diff(k * lag) ** 2).sum(axis=1, skipna=False) for k in (1, 2))
+    return bool(far.quantile(1 - _FAR_SHARE) <= _MOST_GROWTH * near.quantile(1 - _FAR_SHARE))
 
 
 def refuse_two_places(points: PointTable) -> None:

@@ -1,6 +1,7 @@
 """The Cluster Points widget, with its dialog for importing and its tabs Cells and Curves."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +18,7 @@ from napari_density.layers.setup import PointSetup
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import Dwell, PointResult
 from napari_density.model.point_table import ROLES
+from napari_density.model.units import format_length
 from napari_density.points.curves import survival_figure
 from napari_density.points.files import TABLE_SUFFIXES, inspect_table
 from napari_density.reports.pairs import PairReport
@@ -64,6 +66,9 @@ class ClusterPoints(Workbench[PointSetup]):
         self.options.more.remove(self.options.rows["filters"])
         self._filter_tab = page(self.options.rows["filters"])
         self.cells, self.curves = CellsTab(), CurvesTab(self)
+        self.widths = Group(across=True)
+        self._widths_row = Row("Stable at", self.widths, "The widths at which clusters are stable.")
+        self.options.append(self._widths_row)
         self.picker.picked.connect(self._offer_columns)
         self.session.outcome_changed.connect(self._offer_tabs)
         self.lay_out(
@@ -91,8 +96,19 @@ class ClusterPoints(Workbench[PointSetup]):
 
     def _offer_tabs(self) -> None:
         result = self.session.outcome and self.session.outcome.result
+        result = result if isinstance(result, PointResult) else None
         for tab in (self.cells, self.curves):
-            self.show_tab(tab, tab.show_result(result if isinstance(result, PointResult) else None))
+            self.show_tab(tab, tab.show_result(result))
+        self.widths.clear()
+        for width in result.stable_diameters if result else ():
+            text = format_length(width, result.settings.unit if result else None)
+            self.widths.append(button(text, "Run at this Diameter.", partial(self._run_at, width)))
+        self._widths_row.visible = len(self.widths) > 0
+
+    def _run_at(self, diameter: float) -> None:
+        if not self.bar.busy:
+            self.setup.edit(self.setup.options_kind, {"diameter": diameter})
+            self.run()
 
     def _ask(self) -> None:
         if path := ask_file(self, "Import points", _TABLES):

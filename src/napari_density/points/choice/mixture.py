@@ -24,9 +24,8 @@ _FIRST_SPREAD, _LEAST_SPREAD, _MOST_SPREAD = 0.5, 0.1, 3.0
 _PRIOR_POINTS = 12.0  # how many points' worth a blob's shape leans towards the common one
 _REACH = 3.5  # deviations, beyond which a blob adds nothing
 
-_FEWEST_POINTS, _FEWEST_POINTS_A_CLUMP = 3.0, 1.5
+_FEWEST_POINTS = 3.0
 _LEAST_COST, _MOST_COST = 2.5, 8.0  # in log likelihood
-_CLUMP_COST_POWER = 1.3
 _STRONG_QUANTILE, _COST_IN_STRONG = 0.75, 0.3
 _SAFE_IN_STRONG = 0.6
 
@@ -48,9 +47,22 @@ class Memberships(NamedTuple):
         clusters = np.unique(np.r_[0, labels], return_inverse=True)[1][1:]
         return cls(np.arange(len(labels)), clusters, np.ones(len(labels)))
 
+    @classmethod
+    def summed(cls, rows: np.ndarray, clusters: np.ndarray, shares: np.ndarray) -> "Memberships":
+        """A point's shares in one cluster are added up. The clusters may skip numbers."""
+        clusters = cls.certain(clusters).clusters
+        stride = clusters.max() + 1
+        keys, place = np.unique(rows * stride + clusters, return_inverse=True)
+        return cls(keys // stride, keys % stride, np.bincount(place, shares))
+
     @property
     def is_certain(self) -> bool:
         return bool((self.shares == 1).all())
+
+    @property
+    def clustered(self) -> np.ndarray:
+        """The points that are more likely in some cluster than in none."""
+        return np.flatnonzero(np.bincount(self.rows, self.shares * (self.clusters > 0)) > 0.5)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -84,17 +96,12 @@ def fit_mixture(view: DensityView, radius: float, clump: float) -> Memberships:
         if step > 1:
             keep = _worth_keeping(gains, blobs.sizes, clump, min(1.0, 2 * (step - 1) / _STEPS))
             blobs = Blobs(*(values[keep] for values in blobs))
-    stride = len(blobs.sizes) + 1
     owner, likeliest_last = np.full(size, -1), np.argsort(shares)
     owner[rows[likeliest_last]] = owners[likeliest_last]
     blobs = Blobs(blobs.sizes, blobs.centres * radius, blobs.covariances * radius**2)
     clusters = joined(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
-    keys, place = np.unique(rows * stride + clusters, return_inverse=True)
-    return Memberships(
-        np.r_[np.arange(size), keys // stride],
-        np.r_[np.zeros(size, np.int64), keys % stride],
-        np.r_[loose, np.bincount(place, shares)],
-    )
+    none = np.zeros(size, np.int64)
+    return Memberships.summed(np.r_[:size, rows], np.r_[none, clusters], np.r_[loose, shares])
 
 
 def _seeded(view: DensityView, radius: float) -> Blobs:
@@ -208,10 +215,7 @@ def _worth_keeping(
     order = np.argsort(gains)
     running = np.cumsum(np.maximum(gains[order], 0))
     strong = order[np.searchsorted(running, _STRONG_QUANTILE * running[-1])]
-    bounds = np.array([_LEAST_COST, _MOST_COST]) * clump**_CLUMP_COST_POWER
-    cost = min(np.clip(_COST_IN_STRONG * gains[strong], *bounds), _SAFE_IN_STRONG * gains[strong])
-    plain = np.clip(_SAFE_IN_STRONG * sizes[strong], _FEWEST_POINTS - 0.5, _FEWEST_POINTS)
-    clumped = min(
-        _FEWEST_POINTS + _FEWEST_POINTS_A_CLUMP * (clump - 1), _SAFE_IN_STRONG * sizes[strong]
-    )
-    return (gains > strictness * max(cost, 0)) & (sizes > strictness * max(plain, clumped))
+    cost = np.clip(_COST_IN_STRONG * gains[strong], _LEAST_COST * clump, _MOST_COST * clump)
+    cost = min(cost, _SAFE_IN_STRONG * gains[strong])
+    fewest = np.clip(_SAFE_IN_STRONG * sizes[strong], _FEWEST_POINTS - 0.5, _FEWEST_POINTS)
+    return (gains > strictness * max(cost, 0)) & (sizes > strictness * fewest)

@@ -14,12 +14,13 @@ from napari_density.points.choice.mixture import Memberships, fit_mixture
 from napari_density.points.choice.views import DensityView
 
 SMALLEST_PILE = 4
+_MOST_HELD = 0.2  # of a patch, by a cluster that lies whole in it
 _NEAR_BLOBS = 0.8  # of the points; a real background has more of them far from every blob
 _CHANCE_BLOBS = 3  # as many as a mixture may find on even ground
 _FILLING = 0.15  # of the window: a blob with a pilot radius so large fills it
 _LARGE = 4.0  # times the median cluster
+_CLUMPED_SHARE = 0.4  # of the points
 _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3  # blobs, points, and of the window
-_FEWEST_MOLECULES, _FEW_BLINKS, _CLUMPED_SHARE = 20, 25, 0.45  # blobs, points, and of the points
 
 
 class Reference(NamedTuple):
@@ -45,11 +46,24 @@ def reference_clusters(view: DensityView, blur: float, may_blink: bool) -> Refer
             memberships, pilot = again, wider
     if not len(memberships.sizes):
         return None
+    if not view.is_whole and np.median(memberships.sizes) > _MOST_HELD * view.sizes.mean():
+        return None
     reference = Reference(view, _without_chance(view, memberships, blur), pilot)
     rest = _beside_beads(reference)
     if rest and evidence(rest, max(blur, pilot)):
         return reference_clusters(rest, blur, may_blink) or reference
     return reference
+
+
+def reference_at_width(view: DensityView, diameter: float, blur: float) -> Reference | None:
+    """For clusters of a given width; None if the view is too small for them, or shows none."""
+    pilot = diameter / 2
+    if not view.is_whole and view.neighbours_within(pilot).mean() > _MOST_HELD * view.sizes.mean():
+        return None
+    # Rings and arrays are found part by part, where a blob of their whole width fits badly.
+    tried = (fit_mixture(view, radius, 1.0) for radius in (pilot, max(blur, pilot / 3)))
+    memberships = max(tried, key=lambda each: len(each.clustered))
+    return Reference(view, memberships, pilot) if len(memberships.clustered) else None
 
 
 def reference_by_valleys(view: DensityView, blur: float) -> Reference | None:
@@ -116,9 +130,7 @@ def _beside_beads(reference: Reference) -> DensityView | None:
     tiny = len(memberships.sizes) * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
     if not tiny or len(memberships.sizes) > _MOST_BEADS or memberships.sizes.max() < _SMALLEST_BEAD:
         return None
-    rest = view.only(
-        np.bincount(memberships.rows, memberships.shares * (memberships.clusters == 0)) > 0.5
-    )
+    rest = view.only(~np.isin(np.arange(len(view.points)), memberships.clustered))
     return rest if rest.sizes.min() > SMALLEST_PILE else None
 
 
@@ -136,8 +148,8 @@ def _without_chance(view: DensityView, memberships: Memberships, blur: float) ->
 
 
 def _could_be_molecules(sizes: np.ndarray, points: int) -> bool:
-    """Blinking molecules are many and leave few points alone. Most blink little, some a lot."""
-    if len(sizes) < _FEWEST_MOLECULES or sizes.sum() < _CLUMPED_SHARE * points:
+    """Blinking molecules leave few points alone. Most blink little, and some a lot."""
+    if sizes.sum() < _CLUMPED_SHARE * points:
         return False
     small, large = np.quantile(sizes, (0.2, 0.9))
-    return bool(small < _FEW_BLINKS and large > 2 * small)
+    return bool(large > 2 * small)

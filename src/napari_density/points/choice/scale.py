@@ -13,12 +13,14 @@ from napari_density.model.units import round_digits
 from napari_density.points.choice.evidence import evidence
 from napari_density.points.choice.reference import (
     SMALLEST_PILE,
+    reference_at_width,
     reference_by_valleys,
     reference_clusters,
     reference_in_many_axes,
 )
 from napari_density.points.choice.search import best_scale, for_all_points
 from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, views
+from napari_density.points.choice.width import Width, choose_width
 from napari_density.points.window import StudyWindow
 
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
@@ -29,6 +31,11 @@ class ChosenScale(NamedTuple):
     scale: Scale
     clustered: bool
     """If not, the scale is one at which chance would rarely make a cluster."""
+    diameter: float | None = None
+    """The width that the clusters share, if they do."""
+    stable: tuple[float, ...] = ()
+    clusters: int | None = None
+    """How many there are, where a thinned field with no background shows them all."""
 
 
 def choose_scale(
@@ -37,16 +44,18 @@ def choose_scale(
     *,
     radius: float | None = None,
     count: float | None = None,
+    diameter: float | None = None,
     blur: float = 0.0,
     may_blink: bool = False,
-    localised: bool = False,
+    cell_scale: float | None = None,
     method: Method | None = None,
 ) -> ChosenScale:
     """One scale for fields of finite points that each fill the same window.
 
     A `radius` or `count` that is given is kept. Closeness within `blur` is no sign of clustering.
     With `may_blink`, many small clumps are taken for molecules of the background.
-    `localised` points have a background whose shape, however sharp, is no cluster.
+    Localisations have a `cell_scale`, beyond which a shape, however sharp, is no cluster.
+    A `diameter` is estimated if it is None, and 0 stands for none.
     A `method` with nothing set is tried out, so that the scale suits it in particular.
     """
     largest, background = max(fields, key=lambda field: len(field.points))
@@ -54,25 +63,33 @@ def choose_scale(
     if not len(window.sides):
         pile = count or SMALLEST_PILE
         return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
+    localised = cell_scale is not None
     for place, view in enumerate(replace(v, localised=localised) for v in views(fields, window)):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
             sign = evidence(view, blur)
             if sign and view.points.shape[1] > MOST_SPATIAL_AXES:
-                return ChosenScale(_in_many_axes(view, radius, count, method), True)
-            reference = (
-                reference_clusters(view, blur, may_blink)
-                if sign
-                else reference_by_valleys(view, blur)
-            )
+                return ChosenScale(_in_many_axes(view, radius, count, method), True, diameter)
+            if diameter:
+                reference = reference_at_width(view, diameter, blur)
+            elif sign:
+                reference = reference_clusters(view, blur, may_blink)
+            else:
+                reference = reference_by_valleys(view, blur)
             if reference:
-                scale = best_scale(*reference, radius, count, method)
+                width = Width()
+                if diameter != 0:
+                    reference, width = choose_width(reference, diameter, blur, cell_scale)
+                scale = best_scale(*reference, radius, count, method, width.diameter)
                 # Where clusters are rare, the reference has too few to tell them from chance.
                 rare = view.is_densest or (sign == "spot" and not blur and scale.on_background)
                 if rare and not count:
                     least = _beyond_chance(crowd, window, scale.radius, None).count
                     scale = scale.holding(least)
-                return ChosenScale(scale, True)
-    return ChosenScale(_beyond_chance(crowd, window, radius, count), False)
+                shows_all = view.is_whole and len(fields) == 1 and not scale.on_background
+                clusters = len(reference.memberships.sizes) if shows_all and view.kept < 1 else None
+                return ChosenScale(scale, True, *width, clusters)
+    radius = radius or (diameter or 0) / 2 or (0 if count else 2 * blur)
+    return ChosenScale(_beyond_chance(crowd, window, radius, count), False, diameter)
 
 
 def _in_many_axes(

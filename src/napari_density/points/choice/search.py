@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
@@ -11,8 +12,8 @@ from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
 from napari_density.model.units import round_digits
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.scoring import scorer
 from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView
+from napari_density.points.diameters import find_centres
 from napari_density.points.items import labels_or_noise
 
 Place = tuple[int, int, int]
@@ -34,6 +35,10 @@ _COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewe
 _SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
 _SMALLEST_SHARE = 0.5  # of a small cluster
 
+_LARGE = 4.0  # times the median cluster
+_IMAGINED_NOISE = 0.1  # of the points
+_MISCOUNT_COST = 0.3
+
 
 def best_scale(
     view: DensityView,
@@ -42,15 +47,26 @@ def best_scale(
     radius: float | None,
     count: float | None,
     method: Method | None,
+    diameter: float | None = None,
 ) -> Scale:
     """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
 
     The scale is for all points, not just those in view. A given `radius` or `count` is kept.
     """
-    agreement, alone = (
-        scorer(memberships, memberships.is_certain or view.localised),
-        len(memberships.sizes) == 1,
-    )
+    part_of = np.zeros(len(view.points), np.int64)
+
+    def parted(rows: np.ndarray | slice, labels: np.ndarray) -> np.ndarray:
+        return (labels * np.int64(len(part_of)) + part_of[rows]) * (labels > 0)
+
+    if diameter:  # the clusters will be parted, so the method need not keep them apart
+        from scipy.spatial import KDTree
+
+        centres = find_centres(view.points[memberships.clustered], diameter)[0]
+        part_of = KDTree(centres).query(view.points)[1]
+        rows, clusters, chances = memberships
+        memberships = Memberships.summed(rows, parted(rows, clusters), chances)
+    agreement = _scorer(memberships, memberships.is_certain or view.localised)
+    alone = len(memberships.sizes) == 1
     small = _SMALLEST_SHARE * float(np.quantile(memberships.sizes, _SMALL_QUANTILE, method="lower"))
     clustered = float(memberships.sizes.sum() / memberships.shares.sum())
     # In many dimensions a little more radius holds a lot more.
@@ -65,7 +81,8 @@ def best_scale(
     @cache
     @aside()
     def agreement_of(filled: Method) -> float:
-        return agreement(labels_or_noise(filled, view.points))
+        labels = labels_or_noise(filled, view.points)
+        return agreement(pd.factorize(np.r_[0, parted(slice(None), labels)])[0][1:])
 
     def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
         def score(place: Place) -> float:
@@ -116,3 +133,59 @@ def _first_guesses(
         counts = np.log(np.quantile(held, 1 - core) / _FEWEST) / np.log(_COUNT_STEP)
         guesses += [(step, max(0, round(count)), 0) for count in counts]
     return guesses
+
+
+def _scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
+    """From labels to a score of at most 1. If `counted`, false and lost clusters cost extra."""
+    weighed = _large_damped(memberships)
+    likeliest = Memberships(*(column[memberships.shares > 0.5] for column in memberships))
+
+    def score(labels: np.ndarray) -> float:
+        if not labels.any():
+            return -1.0
+        miscounted = _miscounted(likeliest, labels) if counted else 0.0
+        return agreement(weighed, labels) - _MISCOUNT_COST * miscounted
+
+    return score
+
+
+def _large_damped(memberships: Memberships) -> Memberships:
+    """Pairs grow as the square of a size, so one bright bead would outvote all other clusters."""
+    sizes = memberships.sizes
+    weights = np.r_[1.0, np.minimum(1.0, _LARGE * np.quantile(sizes, 0.5, method="lower") / sizes)]
+    return memberships._replace(shares=memberships.shares * weights[memberships.clusters])
+
+
+def _miscounted(memberships: Memberships, labels: np.ndarray) -> float:
+    """1 - F1 over clusters. Pairs of points hardly tell of small false or lost ones."""
+    found = labels[memberships.rows]
+    stride = memberships.clusters.max() + 1
+    pairs, shared = np.unique(found * stride + memberships.clusters, return_counts=True)
+    own, expected = np.divmod(pairs, stride)
+    mutual = 2 * shared > np.maximum(
+        np.bincount(found)[own], np.bincount(memberships.clusters)[expected]
+    )
+    matched = np.count_nonzero(mutual & (own > 0) & (expected > 0))
+    return float(
+        1 - 2 * matched / (np.count_nonzero(np.unique(own)) + max(len(memberships.sizes), 1))
+    )
+
+
+def agreement(memberships: Memberships, labels: np.ndarray) -> float:
+    """The adjusted Rand index that `labels` can expect if the reference is right, noise as a class.
+
+    Some imagined noise, on which both agree, gives the index a meaning for a single cluster.
+    """
+    total = float(memberships.shares.sum())
+    imagined, alone = _IMAGINED_NOISE * total, float(memberships.shares @ memberships.shares)
+
+    def pairs(classes: np.ndarray) -> float:
+        sizes = np.bincount(classes, memberships.shares)
+        sizes[0] += imagined
+        return float(sizes @ sizes) - alone
+
+    found = labels[memberships.rows].astype(np.int64)
+    in_both = pairs(found * (memberships.clusters.max() + 1) + memberships.clusters)
+    in_reference, in_labels = pairs(memberships.clusters), pairs(found)
+    by_chance = in_reference * in_labels / ((total + imagined) ** 2 - alone)
+    return (in_both - by_chance) / ((in_reference + in_labels) / 2 - by_chance)

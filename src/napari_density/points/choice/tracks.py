@@ -65,7 +65,7 @@ def choose_for_tracks(
     fields = [Field(vectors[rows]) for rows in groups]
     own = window if vectors is items.positions else window_of(vectors, None)
     scale = choose_scale(
-        fields, own, radius=radius, count=count, may_blink=not by_frame, method=method
+        fields, own, radius=radius, count=count, diameter=0.0, may_blink=not by_frame, method=method
     ).scale
     crowd = _least_crowd(laid, scale.radius, shifts(scale.radius))
     return ChosenScale(scale.holding(crowd) if crowd and not count else scale, bool(crowd))

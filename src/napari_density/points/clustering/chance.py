@@ -19,6 +19,7 @@ CELL_SCALE_NM = 800.0
 """Among localisations, what varies over more than this is the cell's shape, and not a cluster."""
 
 _CELL_SCALE_IN_BLINKS = 20  # blink distances, where the unit is unknown
+_CELL_SCALE_IN_CLUSTERS = 3  # diameters, where one is set
 
 
 def cell_scale(rows: Selection, merging: Merging) -> float | None:
@@ -27,11 +28,11 @@ def cell_scale(rows: Selection, merging: Merging) -> float | None:
     tracked = points.tracks is not None and not merging.traces
     if tracked or merging.options.time != "pool" or len(points.axes) not in (2, 3):
         return None
-    if is_length(points.unit) and (
-        molecules or points.precision is not None or points.unit == "nm"
-    ):
-        return CELL_SCALE_NM * conversion("nm", points.unit)
-    return _CELL_SCALE_IN_BLINKS * molecules.distance if molecules and molecules.distance else None
+    scale = _CELL_SCALE_IN_BLINKS * molecules.distance if molecules and molecules.distance else None
+    known = molecules or points.precision is not None or points.unit == "nm"
+    if is_length(points.unit) and known:
+        scale = CELL_SCALE_NM * conversion("nm", points.unit)
+    return scale and max(scale, _CELL_SCALE_IN_CLUSTERS * (merging.options.diameter or 0))
 
 
 def with_background(

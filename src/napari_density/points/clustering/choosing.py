@@ -15,12 +15,17 @@ from napari_density.points.items import Items
 from napari_density.points.stays import TrackedItems
 from napari_density.points.window import StudyWindow, window_of
 
+_BANDWIDTH = 0.4  # diameters
+
 
 class Chosen(NamedTuple):
     method: Method
     radius: float
     xy_radius: float
     nothing_to_find: bool
+    diameter: float | None = None
+    stable_diameters: tuple[float, ...] = ()
+    least_count: float = 0.0
 
 
 def choose(
@@ -29,7 +34,7 @@ def choose(
     window: StudyWindow,
     method: Method,
     merging: Merging,
-    localised: bool,
+    cell_scale: float | None,
 ) -> Chosen:
     """The method with its unset parameters filled in, and the lengths that go with it."""
     options, per_radius = merging.options, method.radius_share
@@ -39,21 +44,35 @@ def choose(
     unset = _is_unset(method)
     complete = method.is_complete and not unset
     if complete and xy_radius:
-        return Chosen(method.at_scale(ANY_SCALE), xy_radius / per_radius, xy_radius, False)
+        filled = method.at_scale(ANY_SCALE)
+        return Chosen(filled, xy_radius / per_radius, xy_radius, False, options.diameter)
+    if options.diameter and per_radius < 1:  # a kernel under which a ring has one peak
+        xy_radius = xy_radius or _BANDWIDTH * options.diameter
     count = method.own_count
     tried = method if unset else None
     choose_on = partial(
-        _choice, items, groups, window, merging, localised, count=count, method=tried
+        _choice, items, groups, window, merging, cell_scale, count=count, method=tried
     )
-    choice = choose_on(items.positions, radius=xy_radius and xy_radius / per_radius)
+    # A width is estimated only where all else is, and for clusters in space alone.
+    is_free = (
+        unset
+        and not method.given_n_clusters
+        and items.vectors(1.0, options.z_radius) is items.positions
+    )
+    diameter = options.diameter if is_free else options.diameter or 0.0
+    choice = choose_on(items.positions, diameter, radius=xy_radius and xy_radius / per_radius)
     radius = choice.scale.radius
     xy_radius = xy_radius or radius * per_radius
     vectors = items.vectors(xy_radius, options.z_radius)
     if vectors is not items.positions and not count:
         # Time, features and a radius in z change what a neighbourhood holds.
-        choice = choose_on(vectors, radius=radius)
+        choice = choose_on(vectors, 0.0, radius=radius)
+    if unset and method.takes_n_clusters:  # the number holds at any density, and a small k does not
+        method = method.filled(n_clusters=choice.clusters)
     filled = method.at_scale(ANY_SCALE if complete else choice.scale)
-    return Chosen(filled, radius, xy_radius, unset and not choice.clustered)
+    nothing = unset and not (choice.clustered or diameter)
+    diameter = diameter or choice.diameter or None
+    return Chosen(filled, radius, xy_radius, nothing, diameter, choice.stable, choice.scale.count)
 
 
 def _choice(
@@ -61,8 +80,9 @@ def _choice(
     groups: list[Any],
     window: StudyWindow,
     merging: Merging,
-    localised: bool,
+    cell_scale: float | None,
     vectors: np.ndarray,
+    diameter: float | None,
     **given: Any,
 ) -> ChosenScale:
     if isinstance(items, TrackedItems):
@@ -73,9 +93,9 @@ def _choice(
     fields = [Field(vectors, background).take(rows) for rows in groups]
     # Frames that show no blinking, and blinks that are merged, leave none to allow for.
     may_blink = not merging.merged and (items.frames is None or items.bodies is not None)
-    localised = localised and background is not None
-    blur = merging.blur
-    return choose_scale(fields, own, blur=blur, may_blink=may_blink, localised=localised, **given)
+    cell_scale = None if background is None else cell_scale
+    given |= {"blur": merging.blur, "may_blink": may_blink, "cell_scale": cell_scale}
+    return choose_scale(fields, own, diameter=diameter, **given)
 
 
 def _is_unset(method: Method) -> bool:

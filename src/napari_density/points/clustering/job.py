@@ -32,6 +32,10 @@ class PointJob:
     xy_radius: float
     """The length that `z_radius`, the time window and the feature scales each match."""
     nothing_to_find: bool
+    diameter: float | None
+    stable_diameters: tuple[float, ...]
+    least_count: float
+    """If there is nothing to find, what chance rarely puts within the radius."""
     settings: Settings
     notes: tuple[str, ...]
 

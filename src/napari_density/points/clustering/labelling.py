@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_density.neighbours.threads import run_both
 from napari_density.points.clustering.job import PointJob
+from napari_density.points.diameters import part_clusters
 from napari_density.points.items import label_groups
 from napari_density.points.members import Centred
 from napari_density.points.persistence import lasting_ids
@@ -26,6 +27,11 @@ def label_items(job: PointJob) -> tuple[PointJob, Labelling]:
     if not job.nothing_to_find:
         found, used = label_groups(job.method, job.vectors(), job.groups)
         job = job.completed(used)
+        if job.diameter and found.any():
+            merged, space = job.merging.merged, job.vectors()[:, : len(job.rows.points.axes)]
+            # A stray row counts for less than a molecule, and a bright molecule not for a cluster.
+            weights = np.sqrt(merged.histories["rows"].to_numpy()) if merged else None
+            found = part_clusters(space, found, job.diameter, weights)
     ids, item_labels = np.arange(found.max(initial=0) + 1, dtype=np.int32), found
     if job.options.time == "frame":
         ids = lasting_ids(job.items, job.vectors(), found, job.radius)

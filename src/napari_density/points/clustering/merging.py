@@ -45,14 +45,14 @@ def merge_rows(
         items.positions, items.frames, items.bodies, points.columns.get("track", "")
     )
     tracked = items.bodies is not None and not traces
-    if tracked and points.tracks is not None and items.frames is not None:
+    if options.blink_distance is not None or options.dark_time is not None:
+        options = options.filled(blinking="merge")
+    if tracked and items.frames is not None:
         refuse_two_places(points.take(rows.kept))
         items = with_stays(items)
     if not len(items) or (items.frames is None and not traces):
         return Merging(options), items
     could_blink = not tracked and options.time != "frame" and len(points.axes) <= _MOST_AXES
-    if options.blink_distance is not None or options.dark_time is not None:
-        options = options.filled(blinking="merge")
     if not could_blink or options.time != "pool":
         options = options.filled(blinking="keep")
     if options.blinking == "keep" and not (could_blink and needed):
@@ -68,10 +68,13 @@ def merge_rows(
         return Merging(options.filled(blinking="keep"), None, traces), items
     if options.blinking == "keep":
         return Merging(options, molecules, traces), replace(items, bodies=molecules.of_row + 1)
+    if tracked:
+        raise InputError(
+            "The rows belong to tracks, which move, so they have no blinks to merge. Keep every "
+            "row (blinking='keep'), or use no track column (tracks='')."
+        )
     options = options.replace(blinking="merge")
-    if (
-        points.channels is None
-    ):  # else each channel has values of its own, which a rerun finds again
+    if points.channels is None:  # else each has values of its own, which a rerun finds again
         options = options.filled(blink_distance=molecules.distance, dark_time=molecules.dark_time)
     return Merging(options, molecules, traces), items.merged(molecules.of_row, molecules.positions)
 
@@ -100,17 +103,16 @@ def _in_each_channel(
         return find_molecules(
             items.positions[own],
             frames[own],
+            options,
             precision=None if precision is None else precision[own],
             traces=items.bodies[own] if traces and items.bodies is not None else None,
-            distance=options.blink_distance,
-            dark_time=options.dark_time,
-            whole=options.blinking == "keep",
         )
 
     if points.channels is None:
         return among(slice(None))
     codes, names = pd.factorize(points.channels[rows.kept], sort=True, use_na_sentinel=False)
-    of_row, found = np.empty(len(items), np.int64), []
+    of_row, shifts = np.empty(len(items), np.int64), np.zeros_like(items.positions)
+    found, histories = [], []
     positions: list[np.ndarray] = []
     for code in range(len(names)):
         own = np.flatnonzero(codes == code)
@@ -119,9 +121,12 @@ def _in_each_channel(
         found += [part] if part else []
         numbers = part.of_row if part else np.arange(len(own))
         of_row[own] = np.where(numbers < 0, -1, numbers + sum(map(len, positions)))
+        shifts[own] = part.shifts if part and part.drift else 0
         positions.append(part.positions if part else items.positions[own])
+        histories.append(part.histories if part else pd.DataFrame({"rows": np.ones(len(own), int)}))
     if not found:
         return None
     distance = max(part.distance or 0.0 for part in found) or None
     beads, drift = max(part.beads for part in found), max(part.drift for part in found)
-    return Molecules(of_row, np.vstack(positions), distance, None, beads, drift)
+    table, moved = pd.concat(histories, ignore_index=True), shifts if drift else None
+    return Molecules(of_row, np.vstack(positions), distance, None, beads, drift, moved, table)

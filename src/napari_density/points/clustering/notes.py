@@ -15,6 +15,10 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
     """Why nothing was found, what was counted, and what could not be allowed for."""
     rows, options, found = job.rows, job.options, len(tables.table)
     points, notes = rows.points, []
+    # Bare coordinates in a plane are often localisations too, and in a volume rarely.
+    bare = points.unit is None and len(points.axes) == 2
+    microscopic = bare or points.unit in ("nm", "µm") or points.precision is not None
+    microscopic |= job.merging.molecules is not None
     if not len(job.items) and (rows.filtered or rows.region) and len(points):
         demands = ["lies in the region"] * bool(rows.region) + ["passes the filters"] * bool(
             rows.filtered
@@ -34,9 +38,9 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
     if found and options.chance_test:
         if rows.region is None and job.items.background is None:
             notes.append("Chance was judged in the points' convex hull; a region can narrow that.")
-        if len(points.axes) == 3:
+        if len(points.axes) == 3 and microscopic:
             notes.append("A curved membrane counts as clustered in depth; leave z out for one.")
-    if found and points.tracks is None and job.merging.molecules is None:
+    if found and microscopic and points.tracks is None and job.merging.molecules is None:
         if points.frames is None:
             notes.append("There are no frames, so blinking could not be allowed for.")
         elif job.settings.requested["blinking"] is None and options.time == "pool":
@@ -49,7 +53,11 @@ def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
         visits = f"{format_count(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
         cut = f", {dwell.censored:,} of them cut short" if dwell.censored else ""
         seconds = f" A frame is {frame_interval:.4g} s." if frame_interval else ""
-        return [f"The dwell time is {dwell}, from {visits}{cut}.{seconds}"]
+        notes = [f"The dwell time is {dwell}, from {visits}{cut}.{seconds}"]
+        two = " and ".join(
+            f"{time:.3g} {dwell.unit} ({share:.0%})" for time, share in dwell.components
+        )
+        return notes + [f"One exponential does not fit, and two give {two}."] * bool(two)
     if tables.visits is None:
         return []
     note = "No track is seen to leave a cluster, so no dwell time can be fitted."
@@ -77,13 +85,19 @@ def _on_molecules(job: PointJob) -> list[str]:
             notes.append(f"The {rows:,} rows of {format_count(beads, 'fiducial bead')} are noise.")
     if molecules.drift:
         drift = format_length(round_digits(molecules.drift, 2), unit)
-        notes.append(f"Drift of {drift} smears the clusters. Correct it before you trust sizes.")
+        effect = "was taken out" if job.merging.merged else "smears the clusters"
+        notes.append(f"Drift of {drift} {effect}.")
     return notes
 
 
 def _why_none(job: PointJob) -> str:
     if not isinstance(job.items, TrackedItems):
-        return "The points are no more clustered than chance would leave them."
+        radius = format_length(job.radius, job.rows.points.unit)
+        least = format_count(round(job.least_count), "molecule" if job.merging.merged else "point")
+        return (
+            "The points are no more clustered than chance would leave them. The smallest cluster "
+            f"that would show alone has {least} within {radius}."
+        )
     if job.items.stays.any():
         return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."
     return "The tracks neither stay nor gather anywhere more than free diffusion explains."

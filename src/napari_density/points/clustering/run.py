@@ -15,6 +15,7 @@ from napari_density.model.point_result import PointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
+from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.clustering.chance import (
     cell_scale,
@@ -158,9 +159,10 @@ def prepare(
         window = window_of(items.positions, rows.region)
         scale = cell_scale(rows, merging) if needs_chance else None
         items = with_background(items, groups, window, rows.region_sizes, scale)
-        chosen = choose(items, groups, window, method, merging, localised=scale is not None)
+        chosen = choose(items, groups, window, method, merging, scale)
     if not chosen.nothing_to_find:
-        method, options = chosen.method, options.replace(xy_radius=chosen.xy_radius)
+        method, options = chosen.method, options.filled(diameter=chosen.diameter)
+        options = options.replace(xy_radius=chosen.xy_radius)
 
     n_frames = None if table.frames is None else int(pd.Series(table.frames).nunique())
     return PointJob(
@@ -181,19 +183,23 @@ def _result(
     job: PointJob, labels: np.ndarray, chance: Chance | None, tables: Tables, seconds: float
 ) -> PointResult:
     points, merged = job.rows.points, job.merging.merged
+    within = len(labels) if job.rows.region_ids is None else np.count_nonzero(job.rows.region_ids)
+    chosen = [describe_parameters(job.method, points.unit)]
+    chosen += [f"diameter {format_length(job.diameter, points.unit)}"] if job.diameter else []
     return PointResult(
         labels=labels,
         settings=job.settings,
         method=job.method,
-        noise_share=1 - np.count_nonzero(labels) / len(labels) if len(labels) else 0.0,
+        noise_share=1 - np.count_nonzero(labels) / within if within else float(len(labels) > 0),
         invalid=job.rows.invalid,
-        chosen="" if job.nothing_to_find else describe_parameters(job.method, points.unit),
+        chosen="" if job.nothing_to_find else ", ".join(filter(None, chosen)),
         notes=notes_on(job, tables),
         seconds=seconds,
         points=points,
         radius=None if job.nothing_to_find else job.radius,
+        stable_diameters=job.stable_diameters,
         expected_by_chance=chance.expected if chance else None,
-        molecules=job.item_of + 1 if merged else None,
+        molecule_ids=job.item_of + 1 if merged else None,
         region_ids=job.rows.region_ids,
         beads=merged.beads if merged else None,
         drift=merged.drift if merged else None,
@@ -213,8 +219,10 @@ def _require_room(table: PointTable, method: Method) -> None:
 def _are_plain(table: PointTable, options: dict[str, Any]) -> bool:
     """Whether these are bare coordinates, of which nothing says that they are positions."""
     known = table.frames, table.tracks, table.unit, table.precision, table.channels
-    asked = (value for name, value in options.items() if name != "chance_test")
-    return all(value is None for value in (*known, *asked))
+    given = PointOptions(**{name: value for name, value in options.items() if value is not None})
+    return (
+        all(value is None for value in known) and given.replace(chance_test=True) == PointOptions()
+    )
 
 
 def choose_point_settings(

@@ -31,13 +31,23 @@ class Tables(NamedTuple):
     visits: pd.DataFrame | None
     dwell: Dwell | None
     pair_correlation: pd.DataFrame | None
+    molecules: pd.DataFrame | None
+    corrected: np.ndarray | None
 
 
 def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Tables:
     """Every table that these points and options call for."""
     points, options, region = job.rows.points, job.options, job.rows.region
+    molecules = corrected = None
+    if merged := job.merging.merged:
+        molecules = pd.DataFrame(merged.positions, columns=points.axes).join(merged.histories)
+        molecules.insert(0, "molecule", molecules.index + 1)
+        molecules["label"] = labelling.item_labels
+        if merged.shifts is not None:
+            corrected = points.coordinates.copy()
+            corrected[job.rows.kept] -= merged.shifts
     with stage("Measuring clusters", 0, 0.5):
-        table = _clusters(job, labelling)
+        table = _clusters(job, labelling, points.coordinates if corrected is None else corrected)
         if options.chance_test:
             table["p_value"] = chance.p_values if chance else np.empty(0)
         by_region = region is not None or "associated" in table or options.count_by is not None
@@ -53,14 +63,14 @@ def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Table
         with stage("Pair correlation", 0.5, 1):
             names = channel_names(points)
             pairs = correlate_all(job.items, region, job.window, job.merging, names)
-    return Tables(table, regions, visits, dwell, pairs)
+    return Tables(table, regions, visits, dwell, pairs, molecules, corrected)
 
 
-def _clusters(job: PointJob, labelling: Labelling) -> pd.DataFrame:
+def _clusters(job: PointJob, labelling: Labelling, coordinates: np.ndarray) -> pd.DataFrame:
     points, items, region = job.rows.points, job.items, job.rows.region
     clusters, item_labels = labelling.clusters, labelling.item_labels
     if items.positions is not points.coordinates or job.options.time == "frame":
-        clusters = Centred.of(points.coordinates, labelling.row_labels)  # sizes are the rows'
+        clusters = Centred.of(coordinates, labelling.row_labels)  # sizes are the rows'
     of_rows = clusters.members
     members = of_rows if items.positions is points.coordinates else members_of(item_labels)
     channels = None if items.channels is None else members.commonest(items.channels)

@@ -32,7 +32,7 @@ _NAMES = {
     "frame": (
         *("frame", "frames", "framenumber", "frameno", "framenr", "framenum", "frameindex"),
         *("frameidx", "frameix", "frameid", "firstframe", "imagenumber", "timepoint", "timeindex"),
-        *("t", "time"),
+        *("t", "time", "tim"),
     ),
     "track": (
         *("trackid", "track", "tracknumber", "trackno", "trackn", "trackindex", "trajectory"),
@@ -208,7 +208,16 @@ def _transcripts(raw: RawTable, names: _Names) -> RawTable:
     return replace(raw, units=dict.fromkeys(["z", "globalz"], PLANES))
 
 
+def _minflux(raw: RawTable, names: _Names) -> RawTable:
+    """The instrument writes metres, in which no field of view reaches 1/100. Viewers write nm."""
+    places = {name: stem for stem, name in names.items() if re.fullmatch("(loc)?[xyz]", stem)}
+    largest = raw.rows[list(places)].select_dtypes("number").abs().max().max()
+    metres = dict.fromkeys(places.values(), "m") if largest < 0.01 else {}
+    return replace(raw, units={"tim": "s"} | metres)
+
+
 _PROGRAMS = [
+    ({"tid", "tim"}, _minflux),
     ({"lpx", "lpy"}, _picasso),
     ({"channelname", "xc", "yc"}, _n_storm),
     ({"imageid", "zstep", "frame"}, _vutara),

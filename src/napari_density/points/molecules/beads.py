@@ -1,4 +1,4 @@
-"""Fiducial beads: single emitters that stay lit for much of the recording."""
+"""Fiducial beads: single emitters that stay lit for much of the recording, and stay a point."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ _MISSED = 10  # sampled frames in a row
 _LEAST_DUTY = 0.4  # the share of its frames in which a bead is found
 _SHORTEST_LIFE, _LONGEST_EVENT = 0.2, 200  # of the recording, and in frames
 _MOST_ROWS_A_FRAME = 1.1
+_POINT_SHARE = 0.9  # of the rows within twice the reach, which lie within half of it
 _RARE = 0.1  # of all emitters; where more stay lit, they are the sample
 _WIDEST_STEP = 2.5  # errors, as a median; a cluster's rows lie farther apart
 _REACH, _DIMMEST = 7.0, 3.0  # errors
@@ -71,14 +72,17 @@ def _beads_of_typical_error(
     if len(lasting) > _RARE * len(sightings):
         return beads
     for rows, own_error in sorted(lasting, key=lambda each: -len(each[0])):
-        if not beads.rows[rows].mean() > 0.5:  # else it is a stretch of a bead found before
-            times, path = _smoothed(frames[rows]), _smoothed(positions[rows])
-            _mark_along(
-                Drift(times[:, 0], path[:, -2:]), plane, frames, _REACH * own_error, beads.rows
-            )
+        if beads.rows[rows].mean() > 0.5:  # a stretch of a bead found before
+            continue
+        times, path = _smoothed(frames[rows])[:, 0], _smoothed(positions[rows])
+        reach = _REACH * own_error
+        near, distances = _rows_along(Drift(times, path[:, -2:]), plane, frames, 2 * reach)
+        # On a densely lit structure some emitter is always near, but so are all the others.
+        if np.mean(distances <= reach / 2) >= _POINT_SHARE:
+            beads.rows[near[distances <= reach]] = True
             scatter = np.median(abs(positions[rows] - path), axis=0)
             is_clear = np.ptp(path, axis=0) > _CLEAR_DRIFT * scatter
-            beads.paths.append(Drift(times[:, 0], (path - path.mean(axis=0)) * is_clear))
+            beads.paths.append(Drift(times, (path - path.mean(axis=0)) * is_clear))
     return beads
 
 
@@ -86,9 +90,11 @@ def _smoothed(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).rolling(_SMOOTHED, 1, center=True).median().to_numpy()
 
 
-def _mark_along(
-    bead: Drift, plane: np.ndarray, frames: np.ndarray, reach: float, marked: np.ndarray
-) -> None:
+def _rows_along(
+    bead: Drift, plane: np.ndarray, frames: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows within reach of where the bead is in their frame, and their distances."""
     x, along = plane[:, -1], bead.path[:, -1]
     near = np.flatnonzero((x >= along.min() - reach) & (x <= along.max() + reach))
-    marked[near[np.linalg.norm(plane[near] - bead.at(frames[near]), axis=1) <= reach]] = True
+    distances = np.linalg.norm(plane[near] - bead.at(frames[near]), axis=1)
+    return near[distances <= reach], distances[distances <= reach]

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import count_within
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.points.sampling import middle_rows
 
 _KNOTS = 9
 _STUDIED, _FEWEST = 30_000, 200  # events
@@ -22,7 +22,9 @@ _STEPS = 10  # in a round
 _MOMENTUM = 0.7  # unrelated pairs hold the path where it is, so plain steps are short
 _LEAST_DRIFT = 1.5  # errors
 _AGREEMENT = 5.0  # standard errors
-_BEADS_TRIED, _TOGETHER = 5, 2.0  # the latter in errors
+_BEADS_TRIED = 5
+_TOGETHER, _BEAD_DRIFT = 2.0, 3.0  # errors
+_SHARPER = 3.0  # deviations of the number of close pairs
 
 
 class Drift(NamedTuple):
@@ -46,22 +48,42 @@ def estimate_drift(
 
     Only beads tell the drift in depth, since events alone would take a scan of the focus for it.
     """
-    plane = np.ascontiguousarray(centres[:, -2:])
-    rows = nearest_rows(plane, _STUDIED, plane[draw_lots(plane).argmin()])
+    rows = middle_rows(centres[:, -2:], _STUDIED)
     centres, times = centres[rows], frames[rows]
-    still = Drift(np.linspace(frames.min(), frames.max(), _KNOTS), np.zeros((_KNOTS, len(errors))))
+    parts = np.array_split(np.argsort(centres[:, -1], kind="stable"), _PARTS)
 
-    def together(drift: Drift) -> float:
-        return count_within((centres - drift.at(times)) / errors, _TOGETHER).sum()
+    def count_pairs(drift: Drift | None) -> np.ndarray:
+        steady = centres - drift.at(times) if drift else centres
+        close = count_within(steady / errors, _TOGETHER) - 1
+        return np.array([close[part].sum() / 2 for part in parts])
 
-    best = max([still, *beads[:_BEADS_TRIED]], key=together) if beads else still
-    rest = _from_events((centres - best.at(times))[:, -2:], times, errors[-1])
-    if rest is None:
-        return None if best is still else best
-    moments = np.union1d(best.frames, rest.frames)
-    path = best.at(moments)
+    def sharpest(present: Drift | None, others: list[Drift]) -> Drift | None:
+        """A path must bring clearly more events together, and in every part of the field."""
+        before, after = count_pairs(present), [count_pairs(other) for other in others]
+        best = int(np.argmax(np.sum(after, axis=1)))
+        gains = after[best] - before
+        is_sharper = gains.min() > 0 and gains.sum() > _SHARPER * np.sqrt(before.sum())
+        return others[best] if is_sharper else present
+
+    least = _BEAD_DRIFT * errors[-1]
+    moving = [bead for bead in beads if extent(bead.path) > least][:_BEADS_TRIED]
+    drift = sharpest(_common_path(moving, beads, least), moving) if moving else None
+    steady = centres - drift.at(times) if drift else centres
+    if not (rest := _from_events(steady[:, -2:], times, errors[-1])):
+        return drift
+    moments = np.union1d(drift.frames, rest.frames) if drift else rest.frames
+    path = drift.at(moments) if drift else np.zeros((_KNOTS, len(errors)))
     path[:, -2:] += rest.at(moments)
-    return Drift(moments, path)
+    return sharpest(drift, [Drift(moments, path)])
+
+
+def _common_path(moving: list[Drift], beads: list[Drift], within: float) -> Drift | None:
+    """A path that makes points of most beads, and of two at least, needs no events to back it."""
+    for one in moving:
+        alike = sum(extent(bead.path - one.at(bead.frames)) <= within for bead in beads)
+        if alike > max(1, len(beads) / 2):
+            return one
+    return None
 
 
 def _from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:

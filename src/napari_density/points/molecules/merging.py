@@ -19,7 +19,7 @@ from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.points.sampling import middle_rows
 
 # The columns of a group's state.
 WEIGHT, SCATTER, EVENTS, FIRST, LAST = range(5)
@@ -48,7 +48,7 @@ def limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
     """The limits as the molecules in the emptiest places show them, merged with no limit."""
     from scipy.spatial import KDTree as SciPyTree
 
-    rows = nearest_rows(centres, _STUDIED, centres[draw_lots(centres).argmin()])
+    rows = middle_rows(centres, _STUDIED)
     centres, states = centres[rows], states[rows]
     molecule = merge_events(centres, states, Limits())
     events = np.bincount(molecule)

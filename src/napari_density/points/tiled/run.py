@@ -162,7 +162,7 @@ def _plan(
         asked = plan.requested[declared.name]
         if declared.name not in _HARMLESS_OPTIONS and asked not in (declared.default, None):
             raise _needs_all_rows(f"{declared.name}={asked!r}")
-    untested = plan.options.replace(chance_test=False)
+    untested = plan.options.replace(chance_test=False, diameter=None)
     return replace(plan, options=untested)
 
 
@@ -281,7 +281,7 @@ def choose_on_patches(
         with stage(
             "Choosing parameters", *(0.3 + 0.7 * np.array([place, place + 1]) / len(patches))
         ):
-            result = in_memory(patch, method, chance_test=False, blinking=blinking)
+            result = in_memory(patch, method, chance_test=False, diameter=0, blinking=blinking)
         blinks += result.settings.resolved["blinking"] == "merge"
         found += [result.method] * bool(result.n_clusters)
     if 2 * blinks >= len(patches):

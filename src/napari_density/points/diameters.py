@@ -1,0 +1,237 @@
+"""Clusters of one width: parting those that touch, and the widths at which the parts are stable.
+
+Round bells of a fixed size share the points by expectation maximisation, and those that come
+close unite. Unlike peaks of the density they compete for points, so two rings that touch stay two.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_density.model.progress import report
+from napari_density.model.units import round_digits
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.threads import run_chunks
+from napari_density.points.members import Centred
+
+# In diameters. The bell is about a Gaussian of 0.46; a narrower one would break a ring up.
+_REACH, _SUPPORT = 1.0, 1.25
+_FIRST_SPACING, _LAST_SPACING = 0.4, 0.8  # of the centres
+_WIDEST_SINGLE = 0.6  # radius of gyration
+_SAME_PLACE = 0.1
+_STEPS = 8
+_TIE_BREAK = 1e-6  # the weight of each further axis in the order of the points
+_SMALLEST_SHARE = 0.25  # of the part that a typical point is in
+
+_WIDTH_STEP = 2 ** (1 / 4)
+_BY_CHANCE, _STABLE, _CERTAIN = 0.65, 0.8, 0.9  # shares of the points; the first is along a curve
+_FEWEST_MEMBERS = 8
+_WITHIN_WIDTH = 0.8  # of the members: the rim of a blurred ring, or 1.8 deviations of a Gaussian
+_HOLE, _HOLLOW_GAIN = 0.4, 1.5  # of the radius, and times the stability
+
+
+class Level(NamedTuple):
+    """A width at which the clusters are stable."""
+
+    diameter: float
+    clusters: int
+    stability: float
+    steps: int = 1
+    """For how many steps of the width they stay so."""
+
+    @property
+    def evidence(self) -> float:
+        """In deviations, which are the same for any share after the arcsine of its root."""
+        excess = np.arcsin(self.stability**0.5) - np.arcsin(_BY_CHANCE**0.5)
+        return float(2 * excess * self.clusters**0.5)
+
+
+def part_clusters(
+    points: np.ndarray, labels: np.ndarray, diameter: float, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Labels in which clusters too wide for one are parted. A part far too light is noise."""
+    members, _, offsets = Centred.of(points, labels)
+    squares = members.mean(np.einsum("ij,ij->i", offsets, offsets))
+    if not (is_wide := squares > (_WIDEST_SINGLE * diameter) ** 2).any():
+        return labels
+    own, sizes = members.spread_out(is_wide), members.counts[is_wide]
+    offsets, group = (
+        offsets.compress(own, axis=0) / diameter,
+        np.repeat(np.arange(len(sizes)), sizes),
+    )
+    along = offsets @ _TIE_BREAK ** np.arange(points.shape[1])
+    order, starts = np.argsort(along + 2 * np.ptp(along) * group), np.r_[0, np.cumsum(sizes)]
+    rows, parts = members.rows[own][order], _find_parts(offsets.take(order, axis=0), starts)
+    counts = np.ones(len(is_wide), np.int32)
+    counts[is_wide] = np.maximum.reduceat(parts, starts[:-1])
+    lasts = np.r_[0, np.cumsum(counts)]
+    parts = np.where(parts, lasts[labels[rows] - 1] + parts, 0)
+    masses = np.bincount(parts, None if weights is None else weights[rows], lasts[-1] + 1)
+    whole = members.counts if weights is None else members.reduce(np.add, weights[members.rows])
+    masses[lasts[1:][~is_wide]] = whole[~is_wide]
+    kept = np.r_[False, np.repeat(~is_wide, counts)]
+    kept[1:] |= masses[1:] > _SMALLEST_SHARE * np.median(masses[1:])
+    numbers = np.cumsum(kept, dtype=np.int32) * kept
+    parted = numbers[lasts].take(labels)
+    parted[rows] = numbers[parts]
+    return parted
+
+
+def find_centres(
+    points: np.ndarray, diameter: float, backwards: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of the parts of points that are sorted along the first axis, and their labels."""
+    way = -1 if backwards else 1
+    parts = _find_parts(points[::way] * (way / diameter), np.array([0, len(points)]))[::way].copy()
+    return Centred.of(points, parts).centres, parts
+
+
+def stable_levels(points: np.ndarray, narrowest: float, steps: int) -> list[Level]:
+    """From narrow to wide, for points that are sorted along the first axis.
+
+    A width is stable if most points keep their centre when it grows by a step and the centres are
+    seeded from the other end. Each run of such widths is one level, measured on its clusters.
+    """
+    rungs: list[Level] = []
+    width, (centres, parts) = narrowest, find_centres(points, narrowest)
+    while len(centres) > 1 and len(rungs) < steps:
+        report()
+        wider, wider_parts = find_centres(points, width * _WIDTH_STEP, len(rungs) % 2 == 0)
+        places = centres[parts[parts > 0] - 1]
+        moves = np.linalg.norm(places - wider[wider_parts[parts > 0] - 1], axis=1)
+        kept = np.sum(moves < _SAME_PLACE * width) / len(points)
+        distances = np.linalg.norm(points[parts > 0] - places, axis=1)
+        radius = np.quantile(distances, _WITHIN_WIDTH)
+        # Rings that touch are whole at one width only, but no chance cut leaves its parts hollow.
+        hollow = 1 - np.mean(distances <= _HOLE * radius) / _HOLE ** points.shape[1]
+        stability = np.clip(hollow, kept, _HOLLOW_GAIN * kept)
+        stability *= len(places) >= _FEWEST_MEMBERS * len(centres)
+        rungs.append(Level(round_digits(max(2 * radius, width)), len(centres), stability))
+        width, centres, parts = width * _WIDTH_STEP, wider, wider_parts
+    runs = [list(run) for ok, run in groupby(rungs, lambda r: r.stability >= _STABLE) if ok]
+    return [
+        max(run, key=lambda rung: min(rung.stability, _CERTAIN))._replace(steps=len(run))
+        for run in runs
+    ]
+
+
+def _find_parts(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Each point's part within its group, from 1, or 0. Lengths are in diameters."""
+    parts = np.zeros(len(points), np.int32)
+    scratch = np.zeros((2, *points.shape)), np.zeros((3, len(points)))
+    run_chunks(_part_groups, len(starts) - 1, points, starts, parts, *scratch, first=16)
+    return parts
+
+
+@inlined
+def _squared_distance(one: np.ndarray, a: int, other: np.ndarray, b: int) -> float:
+    squared = 0.0
+    for axis in range(one.shape[1]):
+        squared += (one[a, axis] - other[b, axis]) ** 2
+    return squared
+
+
+@inlined
+def _first_from(points: np.ndarray, low: int, high: int, place: float) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if points[middle, 0] < place else (low, middle)
+    return low
+
+
+@kernel
+def _part_groups(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    starts: np.ndarray,
+    parts: np.ndarray,
+    vectors: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Each group is sorted along the first axis, so all that a centre reaches is in one strip.
+
+    Every point starts as a centre, which keeps that row, and has no mass once it has united.
+    """
+    centres, sums = vectors[0], vectors[1]
+    masses, totals, nearest = values[0], values[1], values[2]
+    for group in range(start, stop):
+        first, end = starts[group], starts[group + 1]
+        for row in range(first, end):
+            masses[row], nearest[row] = 1.0, _REACH**2
+            for axis in range(points.shape[1]):
+                centres[row, axis] = points[row, axis]
+        for step in range(_STEPS + 1):
+            spacing = _FIRST_SPACING + (_LAST_SPACING - _FIRST_SPACING) * step / _STEPS
+            _unite_close(points, first, end, spacing, spacing + min(step, _REACH), centres, masses)
+            if step < _STEPS:
+                _share_points(points, first, end, centres, masses, totals, sums)
+        typical, count = 0.0, 0
+        for own in range(first, end):
+            typical += masses[own] ** 2 / (end - first)
+        for own in range(first, end):
+            if masses[own] >= _SMALLEST_SHARE * typical:
+                count += 1
+                row = _first_from(points, first, end, centres[own, 0] - _REACH)
+                while row < end and points[row, 0] < centres[own, 0] + _REACH:
+                    squared = _squared_distance(points, row, centres, own)
+                    if squared < nearest[row]:
+                        nearest[row], parts[row] = squared, count
+                    row += 1
+
+
+@inlined
+def _unite_close(
+    points: np.ndarray,
+    first: int,
+    end: int,
+    spacing: float,
+    strip: float,
+    centres: np.ndarray,
+    masses: np.ndarray,
+) -> None:
+    for a in range(first, end):
+        b = a + 1
+        while masses[a] and b < end and points[b, 0] < points[a, 0] + strip:
+            if masses[b] and _squared_distance(centres, a, centres, b) < spacing**2:
+                share = masses[b] / (masses[a] + masses[b])
+                for axis in range(points.shape[1]):
+                    centres[a, axis] += share * (centres[b, axis] - centres[a, axis])
+                masses[a], masses[b] = masses[a] + masses[b], 0.0
+            b += 1
+
+
+@inlined
+def _share_points(
+    points: np.ndarray,
+    first: int,
+    end: int,
+    centres: np.ndarray,
+    masses: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """One step of expectation maximisation: sum each point's terms, then move to its shares."""
+    for row in range(first, end):
+        totals[row] = 0.0
+    for moving in range(2):
+        for own in range(first, end):
+            if not masses[own]:
+                continue
+            row, mass = _first_from(points, first, end, centres[own, 0] - _REACH), 0.0
+            while row < end and points[row, 0] < centres[own, 0] + _REACH:
+                squared = _squared_distance(points, row, centres, own)
+                if squared < _REACH**2:
+                    term = masses[own] * (1 - squared / _SUPPORT**2) ** 3
+                    if moving:
+                        mass += term / totals[row]
+                        for axis in range(points.shape[1]):
+                            sums[own, axis] += term / totals[row] * points[row, axis]
+                    else:
+                        totals[row] += term
+                row += 1
+            if moving:
+                masses[own] = mass
+                for axis in range(points.shape[1]):
+                    centres[own, axis], sums[own, axis] = sums[own, axis] / (mass or 1.0), 0.0
