@@ -10,9 +10,8 @@ import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
 from napari_density.points.clustering import choose_point_settings
-from napari_density.points.clustering.rescaling import rescaled_point_settings
-from napari_density.points.regions import in_region
-from napari_density.points.window import window_of
+from napari_density.points.clustering.choosing import rescaled_point_settings
+from napari_density.points.window import in_region, window_of
 
 POINTS = clustered(0)[0]
 MAIN_METHODS = ["dbscan", "hdbscan", "meanshift", "dwgdpc"]

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.points.feature_figure import feature_figure
+from napari_density.points.figures import feature_figure
 
 COLUMNS = ["area", "roundness", "foci"]
 

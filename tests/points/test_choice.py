@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.search import agreement
+from napari_density.points.choice.scale import agreement
 
 SAMPLES = Path(nd.__file__).with_name("sample_images")
 

@@ -7,10 +7,9 @@ from scipy.ndimage import binary_closing
 from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
-from napari_density.points.background import background_width
-from napari_density.points.hulls import hull_measures
-from napari_density.points.outlines import outline_areas
 from napari_density.points.sampling import spread_sample
+from napari_density.points.shapes import hull_measures, outline_areas
+from napari_density.points.significance import background_width
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
 

@@ -11,8 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.points.molecules.events import link_events, localisation_error
-from napari_density.points.molecules.grouping import find_molecules
-from napari_density.points.molecules.merging import Limits, merge_events
+from napari_density.points.molecules.grouping import Limits, find_molecules, merge_events
 
 SEEN = ["frame", "x [nm]", "y [nm]"]
 

@@ -4,7 +4,7 @@ import pytest
 from point_recordings import binding
 
 import napari_density as nd
-from napari_density.points.survival import dwell_times
+from napari_density.points.tracks import dwell_times
 
 
 def visits_of(x, frames=None, tracks=None, **options):

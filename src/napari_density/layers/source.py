@@ -19,7 +19,7 @@ from napari_density.model.progress import report
 from napari_density.model.region import Region, ellipse_in
 from napari_density.model.results import Result
 from napari_density.model.settings import Settings, Task
-from napari_density.points.regions import in_region
+from napari_density.points.window import in_region
 
 _PIXELS_AT_ONCE = 2**20
 _NUMBERED = "napari_density_numbered"

@@ -1,6 +1,8 @@
-"""What clustering points gives back."""
+"""What `cluster` gives back: for points, for a table in tiles, and for rows by their columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -160,3 +162,64 @@ class PointResult(Result):
             return "\n".join(["; ".join([self.verdict, *how]) + ".", *self.notes])
         method = ", ".join(filter(None, [self.method.title, self.chosen]))
         return "\n".join([f"{self.verdict}.", "; ".join([method, *how]) + ".", *self.notes])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TiledPointResult(Result):
+    """The answer of `cluster` with `output`. Its `labels` are a Dask array over that file.
+
+    Examples
+    --------
+    >>> result = nd.cluster("sample_images/rings.csv", nd.DBSCAN(10, 15), output="rows.parquet")
+    >>> result.output.name, int(result.labels.max().compute()) == result.n_clusters
+    ('rows.parquet', True)
+    """
+
+    output: Path
+    """The file that holds every row and column of the input, and `label`."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FeatureResult(Result):
+    """The answer of `cluster` with `columns`. Its table has each cluster's count and medians.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> nuclei = pd.DataFrame({"area": [20, 21, 22, 80, 82, 84], "mean": [9, 8, 9, 3, 2, 3]})
+    >>> result = nd.cluster(nuclei, nd.DBSCAN(1, 2), columns=["area", "mean"])
+    >>> result.labelled_points()["class"].tolist(), result.table["median_area"].tolist()
+    ([1, 1, 1, 2, 2, 2], [21.0, 82.0])
+    """
+
+    rows: pd.DataFrame
+    """The table that was clustered."""
+    verbatim: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A text file's own spelling of the columns that were read as numbers."""
+    values: pd.DataFrame
+    """The chosen columns, as numbers."""
+    scaled: pd.DataFrame
+    """Those columns as the method saw them."""
+
+    @cached_property
+    def components(self) -> pd.DataFrame:
+        """The first two principal components of `scaled`; NaN in rows that lack a value."""
+        usable = np.isfinite(self.scaled).all(axis=1).to_numpy()
+        places = np.where(usable[:, None], np.zeros(2), np.nan)
+        if usable.any():
+            centred = self.scaled.to_numpy()[usable]
+            centred = centred - centred.mean(axis=0)
+            axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :2]
+            axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
+            places[usable, : axes.shape[1]] = centred @ axes
+        return pd.DataFrame(places, columns=["PC 1", "PC 2"])
+
+    def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
+        """Every row and column of the input, and its cluster as `class`.
+
+        The objects keep their own `label`. An earlier `class` becomes `input_class`. With
+        `verbatim`, numbers from a text file are given as it spelled them.
+        """
+        rows = self.rows.assign(**self.verbatim) if verbatim else self.rows
+        rows = rows.rename(columns={"class": name_aside("class", rows)})
+        return rows.assign(**{"class": self.labels})

@@ -1,4 +1,4 @@
-"""Points coloured by their cluster."""
+"""The figures of a result: points or rows coloured by their cluster, and the curves."""
 
 from __future__ import annotations
 
@@ -6,27 +6,86 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_density.io.figures import CLUSTER_COLOURS, GREY, Theme, add_unit, panels
-from napari_density.model.point_result import SIGNIFICANCE, PointResult
+from napari_density.io.figures import BLUE, CLUSTER_COLOURS, GREY, ORANGE, Theme, add_unit, panels
+from napari_density.model.errors import InputError
+from napari_density.model.point_result import SIGNIFICANCE, Dwell, FeatureResult, PointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.units import format_length, is_length
-from napari_density.points.curves import legend_below, pair_figure, survival_figure
 from napari_density.points.rendering import Rendering, render
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_CURVE_INCHES, _FIELD_INCHES, _SCATTER_INCHES = (4.4, 3.6), (7.0, 7.0), (5.5, 4.5)
 _MOST_DRAWN = 500_000
-_INCHES = 7.0, 7.0
 _RENDERED_SIDE = 1600
 _OVER_IMAGE = 0.4  # of the ink, so that the image shows between the dots
 _DOT_SIZES = 0.5, 5.0  # typographic points
 _INK = 170  # a dot's width times the root of their number, in a plot of the full size
 
 
-def result_figures(result: PointResult) -> dict[str, Figure]:
+def legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
+    """A legend under the axis title, however high the plot is."""
+    from matplotlib.transforms import ScaledTranslation
+
+    figure = axes.get_figure(root=True)
+    below = axes.transAxes + ScaledTranslation(0, -0.42, figure.dpi_scale_trans)  # type: ignore[union-attr]
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    theme.legend(axes, ncols=columns, columnspacing=1, handlelength=1.4, borderaxespad=0, **place)
+    for text in axes.get_legend().get_texts():  # type: ignore[union-attr]
+        text.set_parse_math(False)
+
+
+def pair_figure(
+    table: pd.DataFrame, unit: str | None, theme: Theme, figure: Figure | None = None
+) -> Figure:
+    """g and H, for each pair of channels that the table holds."""
+    figure, plots = panels(theme, figure, 2, 2, _CURVE_INCHES)
+    theme.style(plots[0], "Pair correlation", add_unit("distance", unit), "g")
+    theme.style(plots[1], "Ripley's function", add_unit("distance", unit), add_unit("H", unit))
+    curves = {"measured": table}
+    if "channel" in table:
+        by_pair = table.groupby(["channel", "other_channel"], sort=False, dropna=False)
+        curves = {f"channel {a}" if a == b else f"{a} with {b}": own for (a, b), own in by_pair}
+    for axes, x, y, level in ((plots[0], "distance", "g", 1), (plots[1], "h_distance", "h", 0)):
+        for (name, own), colour in zip(curves.items(), CLUSTER_COLOURS, strict=False):
+            axes.plot(own[x], own[y], color=colour, lw=1.4, label=name)
+        for place, (own, colour) in enumerate(zip(curves.values(), CLUSTER_COLOURS, strict=False)):
+            band = own[x], own[f"{y}_low"], own[f"{y}_high"]
+            label = None if place else "chance (95%)"
+            axes.fill_between(*band, color=colour, alpha=0.2, lw=0, label=label)
+        axes.axhline(level, color=theme.text, lw=0.6, ls=":")
+        axes.set_xlim(0, table["h_distance"].max())
+        legend_below(axes, theme)
+    plots[0].set_ylim(bottom=0)
+    return figure
+
+
+def survival_figure(dwell: Dwell, theme: Theme, figure: Figure | None = None) -> Figure:
+    """The share of visits that last longer than each time, with its band and the fit."""
+    figure, (axes,) = panels(theme, figure, 1, 1, _CURVE_INCHES)
+    theme.style(axes, f"Dwell time\n{dwell}", f"time ({dwell.unit})", "share of visits still there")
+    curve = dwell.survival
+    times = np.r_[0, curve.iloc[:, 0]]
+    share, low, high = (np.r_[1, curve[f"survival{end}"]] for end in ("", "_low", "_high"))
+    axes.fill_between(times, low, high, step="post", color=BLUE, alpha=0.2, lw=0)
+    axes.step(times, share, where="post", color=BLUE, lw=1.4, label="Kaplan-Meier (95%)")
+    fit = "two exponentials" if dwell.components else "exponential fit"
+    axes.plot(times[1:], curve["fitted"], "--", color=ORANGE, lw=1.2, label=fit)
+    if (cut := np.r_[False, curve["censored"] > 0]).any():
+        label = f"cut short ({dwell.censored:,} of {dwell.visits:,})"
+        axes.plot(times[cut], share[cut], "|", color=theme.text, ms=5, mew=0.7, label=label)
+    axes.set(xlim=(0, None), ylim=(0, 1.03))
+    legend_below(axes, theme)
+    return figure
+
+
+def result_figures(result: PointResult | FeatureResult) -> dict[str, Figure]:
     """The figures that are saved with a result, by their names."""
+    if isinstance(result, FeatureResult):
+        return {"plot": feature_figure(result)}
     figures = {"plot": cluster_figure(result)}
     if result.dwell:
         figures["survival"] = survival_figure(result.dwell, Theme())
@@ -39,7 +98,7 @@ def result_figures(result: PointResult) -> dict[str, Figure]:
 def cluster_figure(result: PointResult) -> Figure:
     """The clusters in their colours: over a rendered image for localisations, else among noise."""
     theme, points = Theme(), result.points
-    figure, (axes,) = panels(theme, None, 1, 1, _INCHES)
+    figure, (axes,) = panels(theme, None, 1, 1, _FIELD_INCHES)
     title = f"{result.verdict}\n{', '.join(filter(None, [result.method.title, result.chosen]))}"
     doubtful = result.doubtful[result.labels]
     labels = np.where(doubtful, 0, result.labels)
@@ -90,20 +149,49 @@ def draw_points(
     axes: Axes, theme: Theme, points: PointTable, labels: np.ndarray, title: str, ink: float = 1.0
 ) -> None:
     """The last two coordinates, with y downwards as napari shows it. Noise is grey."""
-    step = 1 + len(points) // _MOST_DRAWN
-    x, labels = points.coordinates[::step, -1], labels[::step]
-    flat = len(points.axes) == 1
-    y = labels if flat else points.coordinates[::step, -2]
+    x, flat = points.coordinates[:, -1], len(points.axes) == 1
     y_title = "label" if flat else add_unit(points.axes[-2], points.unit)
     theme.style(axes, title, add_unit(points.axes[-1], points.unit), y_title)
-    size = float(np.clip(ink * _INK / np.sqrt(len(x) + 1), *_DOT_SIZES))
-    # One line of markers for each colour draws many times as fast as a scatter plot.
-    shade = np.where(labels > 0, (labels - 1) % len(CLUSTER_COLOURS) + 1, 0)
-    for index, colour in enumerate((GREY, *CLUSTER_COLOURS)):
-        own = shade == index
-        look = {"ms": size, "alpha": 1.0} if index else {"ms": size * 0.8, "alpha": 0.5}
-        axes.plot(x[own], y[own], "o", color=colour, mew=0, rasterized=True, **look)  # type: ignore[arg-type]
+    _draw_dots(axes, x, labels if flat else points.coordinates[:, -2], labels, ink)
     axes.margins(0.02)
     if not flat:
         axes.set_aspect("equal", "datalim")
         axes.invert_yaxis()
+
+
+def _draw_dots(axes: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, ink: float) -> float:
+    """Their size. One line of markers for each colour draws far faster than a scatter plot."""
+    step = 1 + len(labels) // _MOST_DRAWN
+    size = float(np.clip(ink * _INK / np.sqrt(len(x) / step + 1), *_DOT_SIZES))
+    shade = np.where(labels > 0, (labels - 1) % len(CLUSTER_COLOURS) + 1, 0)
+    for index in np.unique(shade):
+        own, colour = np.flatnonzero(shade == index)[::step], (GREY, *CLUSTER_COLOURS)[index]
+        ms, alpha = (size, 1) if index else (size * 0.8, 0.5)
+        axes.plot(x[own], y[own], "o", color=colour, ms=ms, mew=0, alpha=alpha, rasterized=True)
+    return size
+
+
+def feature_figure(
+    result: FeatureResult,
+    x: str | None = None,
+    y: str | None = None,
+    theme: Theme | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A scatter plot of two clustered columns, "PC 1" or "PC 2".
+
+    Unset, two columns are shown as they are, and more by their principal components.
+    """
+    theme, columns = theme or Theme(), result.values.assign(**result.components)
+    usual = list(result.values if result.values.shape[1] == 2 else result.components)
+    x, y = x or usual[0], y or usual[1]
+    if lacking := [name for name in (x, y) if name not in columns]:
+        raise InputError(f"{lacking[0]!r} cannot be plotted. Choose from: {', '.join(columns)}.")
+    figure, (axes,) = panels(theme, figure, 1, 1, _SCATTER_INCHES)
+    theme.style(axes, result.chosen, x, y)
+    size = _draw_dots(axes, columns[x].to_numpy(), columns[y].to_numpy(), result.labels, 1.0)
+    if 0 < result.n_clusters <= len(CLUSTER_COLOURS):
+        for dots, label in zip(axes.lines, np.unique(result.labels), strict=False):
+            dots.set_label(f"class {label}" if label else "noise")
+        theme.legend(axes, markerscale=5 / size, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure

@@ -13,7 +13,7 @@ import pandas as pd
 from napari_density.model.progress import report, stage
 from napari_density.neighbours.balls import count_pairs
 from napari_density.points.items import SPLIT_MOLECULES
-from napari_density.points.probes import Domain
+from napari_density.points.window import Domain
 
 BINS = 50
 _PROBES = 4000, 16_000

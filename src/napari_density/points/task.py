@@ -9,15 +9,15 @@ from napari_density.io import results as files
 from napari_density.io.csv_files import write_csv
 from napari_density.io.figures import save_figure
 from napari_density.methods.base import Method
-from napari_density.model.feature_result import FeatureResult
 from napari_density.model.point_options import FeatureOptions, PointOptions
-from napari_density.model.point_result import PointResult
+from napari_density.model.point_result import FeatureResult, PointResult
 from napari_density.model.progress import stage
 from napari_density.model.results import Result
 from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import OF_POINTS
 from napari_density.points.clustering import cluster
 from napari_density.points.clustering.features import asks_for_columns
+from napari_density.points.figures import result_figures
 from napari_density.points.files import TABLE_SUFFIXES, is_table, read_points
 from napari_density.points.files.formats import fits_in_memory
 from napari_density.points.files.regions import region_name, region_path
@@ -70,13 +70,8 @@ class Clustering(Task[Path]):
         super().write(result, data, drafts, outlines)
         if not isinstance(result, PointResult | FeatureResult):  # tiles have written the rows
             return
-        from napari_density.points.feature_figure import feature_figure
-        from napari_density.points.figures import result_figures
-
         with stage("Writing rows", 0.8, 0.9):
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
         with stage("Drawing", 0.9, 1):
-            by_columns = isinstance(result, FeatureResult)
-            figures = {"plot": feature_figure(result)} if by_columns else result_figures(result)  # type: ignore[arg-type]
-            for name, figure in figures.items():
+            for name, figure in result_figures(result).items():
                 save_figure(figure, drafts / f"{name}.png")

@@ -1,4 +1,4 @@
-"""Where points could have lain: the user's region, or else their convex hull."""
+"""Where points could have lain: the areas of the user's region, or else their convex hull."""
 
 import math
 from collections.abc import Callable
@@ -7,9 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from napari_density.model.errors import InputError
 from napari_density.model.region import Region
-from napari_density.points.regions import in_region, region_sizes
+from napari_density.model.units import round_digits
+from napari_density.neighbours.jit import kernel
+from napari_density.neighbours.threads import run_chunks
 from napari_density.points.sampling import spread_sample
+
+_AREA_PROBES = 160  # along each axis of a polygon's bounding box
 
 _HULL_POINTS = 10_000
 _PROBES_AT_ONCE = 2048
@@ -19,6 +24,82 @@ _FLAT = 1e-7  # an extent below this share of the largest is rounding
 _THREAD, _AROUND_THREAD = 1 / 20, 1 / 4
 _THINNEST_REGION = 1 / 100  # of its length, however thin the points in it lie
 _STRAY_SHARE = 0.01
+
+_FIRST_DRAW, _MOST_DRAWN = 4096, 2_000_000
+
+
+def region_ids(region: Region, points: np.ndarray) -> np.ndarray:
+    """The id of the area that each point lies in, or 0."""
+    if points.shape[1] < region.ndim:
+        raise InputError(
+            f"The region is {region.ndim}-D, and the points are {points.shape[1]}-D. "
+            "Draw the region in the points' own axes."
+        )
+    own = np.ascontiguousarray(points[:, -region.ndim :])
+    ids = np.zeros(len(own), np.int64)
+    if region.mask is None or region.affine is None:
+        for number, corners in enumerate(region.polygons, 1):
+            box = corners.min(axis=0), corners.max(axis=0)
+            run_chunks(_mark_inside, len(own), own, corners, *box, number, ids, first=4096)
+        return ids
+    inverse = np.linalg.inv(region.affine)
+    with np.errstate(invalid="ignore"):  # a point at infinity lies nowhere
+        pixels = np.floor(own @ inverse[:-1, :-1].T + inverse[:-1, -1] + 0.5)
+    within = ((pixels >= 0) & (pixels < region.mask.shape)).all(axis=1)
+    ids[within] = region.mask[tuple(pixels[within].astype(np.intp).T)]
+    return ids
+
+
+def in_region(region: Region, points: np.ndarray) -> np.ndarray:
+    """Which of the points lie in any area of a region."""
+    return region_ids(region, points) > 0
+
+
+@kernel
+def _mark_inside(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    corners: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    number: int,
+    ids: np.ndarray,
+) -> None:
+    """A point is inside if a ray from it crosses the outline an odd number of times."""
+    for row in range(start, stop):
+        y, x = points[row, 0], points[row, 1]
+        if ids[row] or not (lower[0] <= y <= upper[0] and lower[1] <= x <= upper[1]):
+            continue
+        y0, x0 = corners[-1, 0], corners[-1, 1]
+        for corner in range(len(corners)):
+            y1, x1 = corners[corner, 0], corners[corner, 1]
+            if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
+                ids[row] = number - ids[row]
+            y0, x0 = y1, x1
+
+
+def region_sizes(region: Region) -> np.ndarray:
+    """The area or volume for each of `region.ids`. An overlap counts for the first polygon."""
+    if region.mask is not None and region.affine is not None:
+        pixels = np.unique(region.mask[region.mask > 0], return_counts=True)[1]
+        return pixels * round_digits(abs(np.linalg.det(region.affine)), 14)
+    steps = (np.indices((_AREA_PROBES,) * 2).reshape(2, -1).T + 0.5) / _AREA_PROBES
+    lower, upper = (np.array([end(p, axis=0) for p in region.polygons]) for end in (np.min, np.max))
+    sizes = np.zeros(len(lower))
+    for place, corners in enumerate(region.polygons):
+        extent = upper[place] - lower[place]
+        probes = lower[place] + steps * extent
+        probes = probes[in_region(Region(polygons=(corners,)), probes)]
+        probed = len(probes) / len(steps) * extent.prod()
+        y, x = (corners - lower[place]).T
+        exact = abs(y @ np.roll(x, 1) - x @ np.roll(y, 1)) / 2  # unless the outline crosses itself
+        near = ((lower[:place] < upper[place]) & (upper[:place] > lower[place])).all(axis=1)
+        earlier = Region(polygons=tuple(region.polygons[i] for i in np.flatnonzero(near)))
+        taken = in_region(earlier, probes).sum() / max(len(probes), 1)
+        simple = abs(exact - probed) <= 2 * extent.prod() / _AREA_PROBES
+        sizes[place] = (exact if simple else probed) * (1 - taken)
+    return sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,3 +215,62 @@ def _hull_window(points: np.ndarray) -> StudyWindow:
         return inside
 
     return StudyWindow(sides, contains)
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The areas of a region, or else the points' convex hull as one area."""
+
+    region: Region | None
+    window: StudyWindow
+    lower: np.ndarray
+    upper: np.ndarray
+    """The corners of a box around all areas. Along z that is the range of the points."""
+
+    @classmethod
+    def of(cls, positions: np.ndarray, region: Region | None, window: StudyWindow) -> "Domain":
+        lower, upper = positions.min(axis=0), positions.max(axis=0)
+        if region is not None:
+            corners = _corners(region)
+            lower[-region.ndim :], upper[-region.ndim :] = corners.min(axis=0), corners.max(axis=0)
+        elif (inside := window.contains(positions)).any():  # leave out far strays
+            lower, upper = positions[inside].min(axis=0), positions[inside].max(axis=0)
+        return cls(region, window, lower, upper)
+
+    def areas_at(self, places: np.ndarray) -> np.ndarray:
+        """The area that each place lies in, numbered from 0, or -1."""
+        if self.region is None:
+            return self.window.contains(places) - 1
+        ids, deep = region_ids(self.region, places), slice(0, -self.region.ndim)
+        level = (places[:, deep] >= self.lower[deep]) & (places[:, deep] <= self.upper[deep])
+        return np.where((ids > 0) & level.all(axis=1), np.searchsorted(self.region.ids, ids), -1)
+
+    def sizes(self) -> np.ndarray:
+        """The measure of each area, in all dimensions of the points."""
+        if self.region is None:
+            return np.array([self.window.sides.prod()])
+        depths = (self.upper - self.lower)[: -self.region.ndim]
+        return region_sizes(self.region) * depths.prod()
+
+    def probes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """About `count` places, and the area of each."""
+        areas = self._drawn(_FIRST_DRAW)[1]
+        return self._drawn(min(_MOST_DRAWN, count * _FIRST_DRAW // max(len(areas), 1)))
+
+    def _drawn(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        places = self.lower + _evenly_spread(count, len(self.lower)) * (self.upper - self.lower)
+        areas = self.areas_at(places)
+        return places[areas >= 0], areas[areas >= 0]
+
+
+def _evenly_spread(count: int, dims: int) -> np.ndarray:
+    """Places in the unit cube that leave no gaps: multiples of a generalised golden ratio."""
+    ratio = np.roots([1, *[0] * (dims - 1), -1, -1]).real.max()
+    return (0.5 + np.arange(1, count + 1)[:, None] * ratio ** -np.arange(1.0, dims + 1)) % 1
+
+
+def _corners(region: Region) -> np.ndarray:
+    if region.mask is None or region.affine is None:
+        return np.vstack(region.polygons)
+    box = np.indices((2,) * region.ndim).reshape(region.ndim, -1).T * region.mask.shape - 0.5
+    return box @ region.affine[:-1, :-1].T + region.affine[:-1, -1]

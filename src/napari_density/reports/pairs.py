@@ -17,12 +17,11 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.clustering.correlating import correlate
-from napari_density.points.clustering.inputs import as_point_table, as_region
-from napari_density.points.clustering.merging import merge_rows
-from napari_density.points.clustering.rescaling import with_own_blinking
-from napari_density.points.clustering.selection import select_rows
-from napari_density.points.curves import pair_figure
+from napari_density.points.clustering.choosing import with_own_blinking
+from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
+from napari_density.points.clustering.job import merge_rows
+from napari_density.points.clustering.tables import correlate
+from napari_density.points.figures import pair_figure
 from napari_density.points.items import channel_names
 from napari_density.points.window import window_of
 from napari_density.running.plan import make_plan

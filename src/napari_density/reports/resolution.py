@@ -31,7 +31,7 @@ from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.curves import legend_below
+from napari_density.points.figures import legend_below
 from napari_density.reports.neighbourhoods import CORE, Neighbourhoods, implied_neighbourhoods
 from napari_density.reports.resampling import (
     SHARES,

@@ -19,7 +19,7 @@ from napari_density.layers.running import Picked
 from napari_density.layers.session import Step
 from napari_density.layers.setup import FeatureSetup
 from napari_density.model.errors import InputError
-from napari_density.model.feature_result import FeatureResult
+from napari_density.model.point_result import FeatureResult
 from napari_density.model.results import format_count
 from napari_density.points.clustering.features import cluster_columns
 from napari_density.widgets.controls import Fold, button, column, page, row
@@ -69,7 +69,7 @@ class Scatter(NamedTuple):
     panels: int = 1
 
     def figure(self, **where: Any) -> Any:
-        from napari_density.points.feature_figure import feature_figure
+        from napari_density.points.figures import feature_figure
 
         return feature_figure(self.result, self.x, self.y, **where)
 

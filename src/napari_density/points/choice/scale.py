@@ -1,30 +1,211 @@
-"""One radius and count for some fields of points, or the answer that they hold no clusters."""
+"""The radius and count at which a method agrees best with a reference, if there are clusters."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
+from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale, rim_scale
-from napari_density.model.progress import stage
+from napari_density.model.progress import aside, stage
 from napari_density.model.units import round_digits
 from napari_density.points.choice.evidence import evidence
+from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.reference import (
     SMALLEST_PILE,
+    Width,
+    choose_width,
     reference_at_width,
     reference_by_valleys,
     reference_clusters,
     reference_in_many_axes,
 )
-from napari_density.points.choice.search import best_scale, for_all_points
 from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, views
-from napari_density.points.choice.width import Width, choose_width
+from napari_density.points.diameters import find_centres
+from napari_density.points.items import labels_or_noise
 from napari_density.points.window import StudyWindow
+
+Place = tuple[int, int, int]
+"""Steps of the radius from the pilot, of the count from the fewest, and of the smallest size."""
+
+_RADIUS_STEP, _COUNT_STEP, _SMALLEST_STEP = 2 ** (1 / 4), 2 ** (1 / 6), 3.0
+# Steps of the radius, and shares of the clustered points that are core. Clusters that touch come
+# apart where only their middles are core, and a wide radius takes in the rest as border points.
+_GUESSES = (-4, -1, 2), (0.4, 0.75, 0.98)
+_WIDE_GUESSES = (-6, -4, -2, -1, 0, 2, 5, 8), (0.1, 0.3, 0.6, 0.98)
+_ANY_RADII = range(-12, 13, 2)
+# A larger radius holds more, so the best pairs lie along a diagonal ridge.
+_MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 12
+_WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
+_SMALLER = (-2, -5)  # steps of the smallest size that other methods also start from
+_FEWEST = 3  # points in a neighbourhood
+_NEARLY_ALL = 0.97  # of the points
+_COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
+_SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
+_SMALLEST_SHARE = 0.5  # of a small cluster
+
+_LARGE = 4.0  # times the median cluster
+_IMAGINED_NOISE = 0.1  # of the points
+_MISCOUNT_COST = 0.3
 
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.03  # in the whole field
+
+
+def best_scale(
+    view: DensityView,
+    memberships: Memberships,
+    pilot: float,
+    radius: float | None,
+    count: float | None,
+    method: Method | None,
+    diameter: float | None = None,
+) -> Scale:
+    """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
+
+    The scale is for all points, not just those in view. A given `radius` or `count` is kept.
+    """
+    part_of = np.zeros(len(view.points), np.int64)
+
+    def parted(rows: np.ndarray | slice, labels: np.ndarray) -> np.ndarray:
+        return (labels * np.int64(len(part_of)) + part_of[rows]) * (labels > 0)
+
+    if diameter:  # the clusters will be parted, so the method need not keep them apart
+        from scipy.spatial import KDTree
+
+        centres = find_centres(view.points[memberships.clustered], diameter)[0]
+        part_of = KDTree(centres).query(view.points)[1]
+        rows, clusters, chances = memberships
+        memberships = Memberships.summed(rows, parted(rows, clusters), chances)
+    agreement = _scorer(memberships, memberships.is_certain or view.localised)
+    alone = len(memberships.sizes) == 1
+    small = _SMALLEST_SHARE * float(np.quantile(memberships.sizes, _SMALL_QUANTILE, method="lower"))
+    clustered = float(memberships.sizes.sum() / memberships.shares.sum())
+    # In many dimensions a little more radius holds a lot more.
+    radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SPATIAL_AXES else 0.5)
+
+    def scale_at(place: Place) -> Scale:
+        held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
+        smallest = max(held, small * _SMALLEST_STEP ** place[2])
+        reach = radius or round_digits(pilot * radius_step ** place[0])
+        return Scale(reach, held, smallest, alone, on_background=clustered < _NEARLY_ALL)
+
+    @cache
+    @aside()
+    def agreement_of(filled: Method) -> float:
+        labels = labels_or_noise(filled, view.points)
+        return agreement(pd.factorize(np.r_[0, parted(slice(None), labels)])[0][1:])
+
+    def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
+        def score(place: Place) -> float:
+            scale = scale_at(place)
+            cost = _COUNT_COST * np.log2(scale.count)
+            return agreement_of(tried.at_scale(scale)) - cost
+
+        best = max(places, key=score)
+        for _ in range(most):
+            steps = (np.add(best, sign * np.array(move)) for move in moves for sign in (1, -1))
+            around = [(int(r), max(int(c), 0), min(int(s), 0)) for r, c, s in steps]
+            best, before = max([best, *around], key=score), best
+            if best == before:
+                break
+        return best
+
+    steps, shares = _WIDE_GUESSES if memberships.is_certain else _GUESSES
+    guesses = _first_guesses(view, memberships, scale_at, _ANY_RADII if count else steps, shares)
+    place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
+    if method is not None and not isinstance(method, DBSCAN):
+        # A low count suits DBSCAN where there is no background, but smooths too little for others.
+        tiny = [(*place[:2], steps) for steps in _SMALLER]
+        place = climb(
+            method, [place, *guesses[1 :: len(shares)], *tiny], _WIDE_MOVES, _MOST_WIDE_MOVES
+        )
+    return for_all_points(scale_at(place), view, count)
+
+
+def for_all_points(scale: Scale, view: DensityView, count: float | None) -> Scale:
+    """A scale that was found in a view, with its thinning undone."""
+    count = count or 1 + (scale.count - 1) / view.kept
+    smallest = max(count, scale.smallest / view.kept)
+    return Scale(scale.radius, count, smallest, scale.alone and view.is_whole, scale.on_background)
+
+
+def _first_guesses(
+    view: DensityView,
+    memberships: Memberships,
+    scale_at: Callable[[Place], Scale],
+    steps: Iterable[int],
+    shares: tuple[float, ...],
+) -> list[Place]:
+    """For each radius, the counts that make some, most and all of the clustered points core."""
+    core = memberships.sizes.sum() / len(view.points) * np.array(shares)
+    guesses = []
+    for step in steps:
+        held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
+        counts = np.log(np.quantile(held, 1 - core) / _FEWEST) / np.log(_COUNT_STEP)
+        guesses += [(step, max(0, round(count)), 0) for count in counts]
+    return guesses
+
+
+def _scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
+    """From labels to a score of at most 1. If `counted`, false and lost clusters cost extra."""
+    weighed = _large_damped(memberships)
+    likeliest = Memberships(*(column[memberships.shares > 0.5] for column in memberships))
+
+    def score(labels: np.ndarray) -> float:
+        if not labels.any():
+            return -1.0
+        miscounted = _miscounted(likeliest, labels) if counted else 0.0
+        return agreement(weighed, labels) - _MISCOUNT_COST * miscounted
+
+    return score
+
+
+def _large_damped(memberships: Memberships) -> Memberships:
+    """Pairs grow as the square of a size, so one bright bead would outvote all other clusters."""
+    sizes = memberships.sizes
+    weights = np.r_[1.0, np.minimum(1.0, _LARGE * np.quantile(sizes, 0.5, method="lower") / sizes)]
+    return memberships._replace(shares=memberships.shares * weights[memberships.clusters])
+
+
+def _miscounted(memberships: Memberships, labels: np.ndarray) -> float:
+    """1 - F1 over clusters. Pairs of points hardly tell of small false or lost ones."""
+    found = labels[memberships.rows]
+    stride = memberships.clusters.max() + 1
+    pairs, shared = np.unique(found * stride + memberships.clusters, return_counts=True)
+    own, expected = np.divmod(pairs, stride)
+    mutual = 2 * shared > np.maximum(
+        np.bincount(found)[own], np.bincount(memberships.clusters)[expected]
+    )
+    matched = np.count_nonzero(mutual & (own > 0) & (expected > 0))
+    return float(
+        1 - 2 * matched / (np.count_nonzero(np.unique(own)) + max(len(memberships.sizes), 1))
+    )
+
+
+def agreement(memberships: Memberships, labels: np.ndarray) -> float:
+    """The adjusted Rand index that `labels` can expect if the reference is right, noise as a class.
+
+    Some imagined noise, on which both agree, gives the index a meaning for a single cluster.
+    """
+    total = float(memberships.shares.sum())
+    imagined, alone = _IMAGINED_NOISE * total, float(memberships.shares @ memberships.shares)
+
+    def pairs(classes: np.ndarray) -> float:
+        sizes = np.bincount(classes, memberships.shares)
+        sizes[0] += imagined
+        return float(sizes @ sizes) - alone
+
+    found = labels[memberships.rows].astype(np.int64)
+    in_both = pairs(found * (memberships.clusters.max() + 1) + memberships.clusters)
+    in_reference, in_labels = pairs(memberships.clusters), pairs(found)
+    by_chance = in_reference * in_labels / ((total + imagined) ** 2 - alone)
+    return (in_both - by_chance) / ((in_reference + in_labels) / 2 - by_chance)
 
 
 class ChosenScale(NamedTuple):

@@ -18,8 +18,7 @@ from napari_density.model.progress import aside
 from napari_density.model.units import round_digits
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.scale import ChosenScale, choose_scale
-from napari_density.points.choice.search import best_scale
+from napari_density.points.choice.scale import ChosenScale, best_scale, choose_scale
 from napari_density.points.choice.views import DensityView, Field
 from napari_density.points.sampling import draw_lots, nearest_rows
 from napari_density.points.stays import TrackedItems, set_free

@@ -11,15 +11,15 @@ import pandas as pd
 from napari_density.methods.base import Method
 from napari_density.methods.partition import CLASSES_BY_DEFAULT, classes_method
 from napari_density.model.errors import InputError
-from napari_density.model.feature_result import FeatureResult
 from napari_density.model.point_options import FeatureOptions
+from napari_density.model.point_result import FeatureResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.whole_files import FilePath
 from napari_density.points.files.columns import name_all_columns
 from napari_density.points.files.formats import read_raw
-from napari_density.points.files.numbers import convert_to_numbers
+from napari_density.points.files.streaming import convert_to_numbers
 from napari_density.running.plan import describe_parameters, load_settings, make_plan
 
 _DECILES_APART = 2.563  # standard deviations, in a normal distribution

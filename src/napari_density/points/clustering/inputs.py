@@ -1,8 +1,9 @@
-"""The forms in which a caller may give points and a region."""
+"""The forms in which a caller may give points and a region, and the rows that take part."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from napari_density.model.region import Region
 from napari_density.model.whole_files import protect
 from napari_density.points.files import read_points
 from napari_density.points.files.regions import read_region, region_path
+from napari_density.points.items import Items, all_rows, numbers_in
+from napari_density.points.window import region_ids, region_sizes
 
 
 def as_point_table(
@@ -77,3 +80,36 @@ def as_region(region: Any, points: Any, unit: str | None, options: PointOptions)
 def _is_label_image(array: np.ndarray) -> bool:
     """Whole numbers that cannot be corners, which come in twos."""
     return array.dtype.kind in "iu" and array.ndim > 1 and array.shape[-1] > 3
+
+
+class Selection(NamedTuple):
+    points: PointTable
+    kept: np.ndarray
+    """Whether each row takes part."""
+    trusted: np.ndarray
+    """Whether it is finite and passes the filters, inside the region or not."""
+    invalid: int
+    filtered: int
+    region: Region | None
+    region_ids: np.ndarray | None
+    """For each row, its area of the region or 0."""
+    region_sizes: np.ndarray
+
+
+def select_rows(
+    points: PointTable, options: PointOptions, region: Region | None
+) -> tuple[Selection, Items]:
+    """Which rows take part, and those rows as items."""
+    items, trusted = all_rows(points, options)
+    valid = int(np.count_nonzero(trusted))
+    for name, (low, high) in (options.filters or {}).items():
+        values = numbers_in(points, name)
+        trusted &= (low is None or values >= low) & (high is None or values <= high)
+    filtered = valid - int(np.count_nonzero(trusted))
+    kept, ids, sizes = trusted, None, np.empty(0)
+    if region is not None:
+        ids, sizes = region_ids(region, points.coordinates), region_sizes(region)
+        kept = trusted & (ids > 0)
+        items = replace(items, regions=np.searchsorted(region.ids, ids))
+    rows = Selection(points, kept, trusted, len(points) - valid, filtered, region, ids, sizes)
+    return rows, items if kept.all() else items.take(kept)

@@ -8,7 +8,7 @@ from napari_density.points.clustering.job import PointJob
 from napari_density.points.clustering.tables import Tables
 from napari_density.points.items import channel_names
 from napari_density.points.stays import TrackedItems
-from napari_density.points.visits import SHORTEST_VISIT
+from napari_density.points.tracks import SHORTEST_VISIT
 
 
 def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:

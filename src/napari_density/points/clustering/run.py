@@ -17,20 +17,17 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.clustering.chance import (
+from napari_density.points.clustering.choosing import adapted_plan, choose, is_open
+from napari_density.points.clustering.features import asks_for_columns, cluster_columns
+from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
+from napari_density.points.clustering.job import PointJob, item_of_rows, merge_rows
+from napari_density.points.clustering.labelling import (
     cell_scale,
     judge_against_chance,
+    label_items,
     with_background,
 )
-from napari_density.points.clustering.choosing import choose, is_open
-from napari_density.points.clustering.features import asks_for_columns, cluster_columns
-from napari_density.points.clustering.inputs import as_point_table, as_region
-from napari_density.points.clustering.job import PointJob
-from napari_density.points.clustering.labelling import label_items
-from napari_density.points.clustering.merging import item_of_rows, merge_rows
 from napari_density.points.clustering.notes import notes_on
-from napari_density.points.clustering.rescaling import adapted_plan
-from napari_density.points.clustering.selection import select_rows
 from napari_density.points.clustering.tables import Tables, measure
 from napari_density.points.significance import Chance
 from napari_density.points.tiled import cluster_in_tiles, needs_tiles

@@ -16,8 +16,14 @@ from bs4 import UnicodeDammit
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.points.files.layout import NUMBER, Layout, find_layout, remove_padding
-from napari_density.points.files.numbers import MISSING, decimal_mark, holds_numbers
-from napari_density.points.files.streaming import HEAD_ROWS, TEXT, TableStream
+from napari_density.points.files.streaming import (
+    HEAD_ROWS,
+    MISSING,
+    TEXT,
+    TableStream,
+    decimal_mark,
+    holds_numbers,
+)
 
 HEAD_LINES = 500
 """The header must lie within these."""

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from napari_density.model.errors import InputError
 from napari_density.points.files.columns import CAMERA_UNITS, guess_roles, known_unit, parse_heading
-from napari_density.points.files.numbers import MISSING
+from napari_density.points.files.streaming import MISSING
 
 NUMBER = re.compile(r"[+\-−]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 """Roughly a number, before the decimal mark is known."""

@@ -19,7 +19,7 @@ from napari_density.points.files.columns import (
     parse_heading,
 )
 from napari_density.points.files.formats import open_file, read_raw
-from napari_density.points.files.numbers import convert_to_numbers
+from napari_density.points.files.streaming import convert_to_numbers
 
 _PREVIEW_ROWS = 20
 _MOST_NAPARI_AXES = 4

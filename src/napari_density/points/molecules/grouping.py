@@ -1,4 +1,14 @@
-"""The molecule of each localisation: rows become events, and events become molecules."""
+"""The molecule of each localisation: rows become events, and events become molecules.
+
+Whatever the label, one molecule's events scatter only by the localisation error. So groups of
+events unite, closest first (by Ward's criterion), for as long as the union passes a χ² test of
+that, and rests no longer than lone molecules do.
+
+In a crowd that test cannot tell all molecules apart, so there a union with more events than lone
+molecules have is parted again. A lone one never is: some molecules blink very often.
+
+While events are merged, lengths are in localisation errors.
+"""
 
 from typing import NamedTuple
 
@@ -6,24 +16,207 @@ import numpy as np
 import pandas as pd
 
 from napari_density.model.point_options import PointOptions
+from napari_density.model.progress import aside, report
 from napari_density.model.units import round_digits
-from napari_density.points.molecules.beads import find_beads
-from napari_density.points.molecules.drift import Drift, estimate_drift, extent
+from napari_density.neighbours.balls import count_within
+from napari_density.neighbours.intrinsics import pop_lane
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
+from napari_density.points.molecules.drift import Drift, estimate_drift, extent, find_beads
 from napari_density.points.molecules.events import ERRORS_IN_REACH, link_events, localisation_error
-from napari_density.points.molecules.merging import (
-    EVENTS,
-    FIRST,
-    LAST,
-    WEIGHT,
-    Limits,
-    limits_of_lone,
-    merge_events,
-)
-from napari_density.points.sampling import time_order
+from napari_density.points.sampling import middle_rows, time_order
+
+# The columns of a group's state.
+WEIGHT, SCATTER, EVENTS, FIRST, LAST = range(5)
+
+_DEVIATIONS, _SLACK = 2.6, 1.05  # of the χ² test; errors have longer tails than a Gaussian
+_FARTHEST = 7.0
+_STUDIED = 20_000  # events
+_LONE_SHARE, _FEWEST_LONE = 0.3, 15
+_NEIGHBOURS = 6
+_COINCIDENCE_AREA = 120.0  # within which another molecule would be taken for the same
+_LONG_GAP = 0.25  # of the recording; a label that rests longer may return at any time
+_STRETCH, _SHORTEST_STRETCH = 3.0, 0.01  # times a gap, and of the recording
+_MISSED_SHARE, _DARK_MARGIN = 0.01, 2.0
+_BUSY_SHARE = 0.1  # of lone molecules, which in a crowd would be parted
+_CROWD_RADIUS = 5.0
 
 _FLICKER = 1  # frames for which an event may go unseen
 _WOBBLE = 0.35  # errors: what no number of rows averages out, such as residual drift
 _PRECISION_RANGE = 0.3, 3.0  # times the median, within which a stated precision is believed
+
+
+class Limits(NamedTuple):
+    """The most that one molecule does."""
+
+    dark_time: float = np.inf
+    events: float = np.inf
+
+
+def limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
+    """The limits as the molecules in the emptiest places show them, merged with no limit."""
+    from scipy.spatial import KDTree as SciPyTree
+
+    rows = middle_rows(centres, _STUDIED)
+    centres, states = centres[rows], states[rows]
+    molecule = merge_events(centres, states, Limits())
+    events = np.bincount(molecule)
+    if len(events) * _LONE_SHARE < _FEWEST_LONE:
+        return Limits()
+    places = np.column_stack([np.bincount(molecule, along) / events for along in centres.T[-2:]])
+    reach = SciPyTree(places).query(places, [3, _NEIGHBOURS + 1])[0]
+    lone = reach[:, 0] >= np.quantile(reach[:, 0], 1 - _LONE_SHARE)
+    order = np.lexsort((states[:, FIRST], molecule))
+    order = order[lone[molecule[order]]]
+    gaps = (states[order[1:], FIRST] - states[order[:-1], LAST])[np.diff(molecule[order]) == 0]
+    density = _NEIGHBOURS / (np.pi * np.maximum(reach[lone, 1], 1) ** 2)
+    span = states[:, LAST].max() - states[:, FIRST].min() + 1
+    dark_time = _longest_rest(np.maximum(gaps, 0) / span, _COINCIDENCE_AREA * density) * span
+    return Limits(dark_time, max(2.0, np.quantile(events[lone], 1 - _BUSY_SHARE)))
+
+
+def _longest_rest(gaps: np.ndarray, coincidences: np.ndarray) -> float:
+    """The gap, as a share of the recording, beyond which nearly all lie between two molecules.
+
+    Each lone place holds a second molecule with at most the chance in `coincidences`. A gap between
+    two molecules exceeds the share g with the chance (1 - g)², so the longest tell their number.
+    """
+    unrelated = np.count_nonzero(gaps > _LONG_GAP) / (1 - _LONG_GAP) ** 2
+    if unrelated > np.clip(coincidences, _MISSED_SHARE, 0.5).sum() + 2:
+        return np.inf
+    tried = np.r_[0, np.sort(gaps)]
+
+    def between(shortest: np.ndarray | float, longest: np.ndarray | float) -> np.ndarray:
+        return np.searchsorted(tried, longest, "right") - np.searchsorted(tried, shortest, "right")
+
+    ends = np.maximum(_STRETCH * tried, _SHORTEST_STRETCH)
+    by_chance = unrelated * 2 * (ends - tried)
+    void = between(tried, ends) <= 2 * by_chance + _MISSED_SHARE * len(coincidences) + 1
+    # A tail that only fades into chance, as a power law does, has no end.
+    steep = between(tried / _STRETCH, tried) >= _STRETCH * between(tried, ends)
+    longest = _DARK_MARGIN * tried[void & (steep | (tried == 0))].min(initial=np.inf)
+    return longest if longest < _LONG_GAP else np.inf
+
+
+@aside()
+def merge_events(centres: np.ndarray, states: np.ndarray, limits: Limits) -> np.ndarray:
+    """The molecule of each event, counted from 0 in the order of their first events."""
+    centres, states = centres.copy(), states.copy()
+    leader = active = np.arange(len(centres))
+    leader, unions, swept = leader.copy(), np.full((len(centres), 2), -1), 0
+    while len(active) != swept:
+        # A group that found no partner sits out, until a further sweep offers it the new unions.
+        swept = len(active)
+        while len(active) > 1:
+            report()
+            tree = build_tree(centres[active])
+            active = active[tree.order]
+            own, partners = states[active], np.empty(len(active), np.int64)
+            widest = 1 / own[:, WEIGHT].min()
+            run_chunks(_choose_partners, len(active), tree, own, widest, limits.dark_time, partners)
+            _unite(active, partners, centres, states, leader, unions)
+            active = active[(partners >= 0) & (leader[active] == active)]
+        active = np.flatnonzero(leader == np.arange(len(leader)))
+    if np.isfinite(limits.events):
+        neighbours = count_within(centres[active], _CROWD_RADIUS) - 1
+        _part_busy(active, neighbours, states[:, EVENTS], limits.events, leader, unions)
+    while (leader != leader[leader]).any():
+        leader = leader[leader]
+    return (np.cumsum(leader == np.arange(len(leader))) - 1)[leader]
+
+
+def _part_busy(
+    groups: np.ndarray,
+    neighbours: np.ndarray,
+    events: np.ndarray,
+    most: float,
+    leader: np.ndarray,
+    unions: np.ndarray,
+) -> None:
+    """Undo the last union of each group with too many events, once for each neighbour it has."""
+    while (busy := (events[groups] > most) & (neighbours > 0)).any():
+        groups, neighbours = groups[busy], neighbours[busy] - 1
+        parted = unions[groups, 0]
+        leader[parted], unions[groups, 0] = parted, unions[parted, 1]
+        events[groups] -= events[parted]
+        groups, neighbours = np.r_[groups, parted], np.r_[neighbours, neighbours]
+
+
+@inlined
+def _most_scatter(freedom: float) -> float:
+    """A high quantile of χ², by the formula of Wilson and Hilferty."""
+    variance = 2 / (9 * freedom)
+    root = 1 - variance + _DEVIATIONS * np.sqrt(variance)
+    return _SLACK * freedom * (root * root * root)
+
+
+@kernel
+def _choose_partners(
+    start: int,
+    stop: int,
+    tree: KDTree,
+    states: np.ndarray,
+    widest: float,
+    dark_time: float,
+    partners: np.ndarray,
+) -> None:
+    """The cheapest group to unite with, or -1. Costs are symmetric, so some choice is mutual."""
+    stack, squared = search_scratch()
+    dims = tree.points.shape[1]
+    for a in range(start, stop):
+        variance, query = 1 / states[a, WEIGHT], tree.points[a]
+        best, least, bound = -1, np.inf, _FARTHEST * _FARTHEST
+        top = start_search(leaf_of(tree, a), stack)
+        while top:
+            first, hits, top = next_hits(tree, query, bound, stack, top, squared)
+            while hits:
+                lane, hits = pop_lane(hits)
+                b = first + lane
+                cost = squared[lane] / (variance + 1 / states[b, WEIGHT])
+                # Ties go to the nearest in the tree, so that a pile halves in each round.
+                if b == a or cost > least or (cost == least and a ^ b > a ^ best):
+                    continue
+                events = states[a, EVENTS] + states[b, EVENTS]
+                gap = max(states[a, FIRST] - states[b, LAST], states[b, FIRST] - states[a, LAST])
+                scatter = states[a, SCATTER] + states[b, SCATTER] + cost
+                if gap - 1 > dark_time:
+                    continue
+                if scatter <= _most_scatter(dims * (events - 1)):
+                    best, least = b, cost
+                    bound = min(bound, cost * (variance + widest) * (1 + 1e-9))
+        partners[a] = best
+
+
+@kernel
+def _unite(
+    groups: np.ndarray,
+    partners: np.ndarray,
+    centres: np.ndarray,
+    states: np.ndarray,
+    leader: np.ndarray,
+    unions: np.ndarray,
+) -> None:
+    """Groups that chose each other become one, under the earlier.
+
+    `unions` holds the last group that each took in, and the one taken in before each.
+    """
+    for place in range(len(groups)):
+        a, b = groups[place], groups[partners[place]]
+        if partners[place] < 0 or partners[partners[place]] != place or a > b:
+            continue
+        share = states[b, WEIGHT] / (states[a, WEIGHT] + states[b, WEIGHT])
+        for axis in range(centres.shape[1]):
+            step = centres[b, axis] - centres[a, axis]
+            states[a, SCATTER] += states[a, WEIGHT] * share * (step * step)
+            centres[a, axis] += share * step
+        states[a, WEIGHT] += states[b, WEIGHT]
+        states[a, SCATTER] += states[b, SCATTER]
+        states[a, EVENTS] += states[b, EVENTS]
+        states[a, FIRST] = min(states[a, FIRST], states[b, FIRST])
+        states[a, LAST] = max(states[a, LAST], states[b, LAST])
+        leader[b], unions[b, 1], unions[a, 0] = a, unions[a, 0], b
 
 
 class Molecules(NamedTuple):

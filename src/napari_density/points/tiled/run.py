@@ -18,10 +18,10 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.model.point_options import PointOptions
+from napari_density.model.point_result import TiledPointResult
 from napari_density.model.point_table import PointsLike, PointTable
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.settings import Sampling, Settings
-from napari_density.model.tiled_point_result import TiledPointResult
 from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import OF_POINTS, FilePath, protect, written_together
 from napari_density.neighbours.arrays import invert, lexicographic_order
@@ -34,7 +34,6 @@ from napari_density.points.files.streaming import (
     make_writer,
     read_stored_labels,
 )
-from napari_density.points.partial_clusters import partial_clusters, whole_clusters
 from napari_density.points.tiled.source import (
     TASKS_AT_ONCE,
     TableParts,
@@ -43,8 +42,16 @@ from napari_density.points.tiled.source import (
     open_table,
     require_shared,
 )
-from napari_density.points.tiled.tiles import PointTile, Seams, sort_into_tiles, sorted_path
-from napari_density.points.tiling import Box, plan_tiling
+from napari_density.points.tiled.tiles import (
+    Box,
+    PointTile,
+    Seams,
+    partial_clusters,
+    plan_tiling,
+    sort_into_tiles,
+    sorted_path,
+    whole_clusters,
+)
 from napari_density.running.dask_tasks import cluster_client, compute
 from napari_density.running.plan import Plan, describe_parameters, load_settings, make_plan
 

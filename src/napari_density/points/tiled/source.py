@@ -18,9 +18,8 @@ from napari_density.model.progress import report
 from napari_density.model.units import canonical_unit
 from napari_density.points.files.columns import apply_conventions, name_all_columns
 from napari_density.points.files.formats import open_file, open_parquet
-from napari_density.points.files.numbers import convert_to_numbers
 from napari_density.points.files.reading import common_unit, find_roles
-from napari_density.points.files.streaming import TableStream, naming_errors
+from napari_density.points.files.streaming import TableStream, convert_to_numbers, naming_errors
 from napari_density.running.dask_tasks import cluster_client, compute
 
 TASKS_AT_ONCE = 4

@@ -1,4 +1,4 @@
-"""The work on one piece or one tile. It runs here or on a Dask worker, and may run twice.
+"""Tiles of about equally many points, and the work on one. It may run twice, or on a Dask worker.
 
 A tile's margin is two radii wide. Points in its inner half have all their neighbours at hand, so
 they are core just if they are in the whole. Those in the outer half may wrongly seem not to be
@@ -6,18 +6,170 @@ core, but never wrongly to be. So each of a tile's clusters is part of one true 
 link from one of the tile's own core points is found.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.points.partial_clusters import PartialClusters, partial_clusters
+from napari_density.points.members import members_of
+from napari_density.points.shapes import hull_measures
 from napari_density.points.tiled.source import TableParts, save_whole
-from napari_density.points.tiling import Box, PointTiling
+
+_CUTS_TRIED = 0.5, 0.25, 0.75  # quantiles; the median may lie in a bead
+_LEAST_GAIN = 0.9  # of a tile's points, which the fuller half must get below
+
+_FEW_POINTS = 256  # handing so many on is cheaper than finding their hull's corners
 
 _LABELLED = np.dtype([("row", np.int32), ("label", np.int32)])
+
+
+class Box(NamedTuple):
+    """Holds the points above `lower` and up to `upper`. Outer sides are infinite."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def holds(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
+        """Which points lie in the box, once it is widened by `margin`."""
+        inside = np.ones(len(points), bool)
+        for values, lower, upper in zip(points.T, self.lower, self.upper, strict=True):
+            inside &= (values > lower - margin) & (values <= upper + margin)
+        return inside
+
+
+class PointTiling(NamedTuple):
+    """A box, and unless it is a tile the cut that halves it."""
+
+    box: Box
+    axis: int = 0
+    halves: tuple["PointTiling", ...] = ()
+
+    def tiles(self) -> list[Box]:
+        return [box for half in self.halves for box in half.tiles()] or [self.box]
+
+    def members(self, columns: np.ndarray, rows: np.ndarray, margin: float) -> Iterator[np.ndarray]:
+        """For each tile, those `rows` of the (d, n) `columns` that lie in it or its margin."""
+        if not self.halves:
+            yield rows
+            return
+        low, high = self.halves
+        values, cut = columns[self.axis].take(rows), low.box.upper[self.axis]
+        yield from low.members(columns, rows.compress(values <= cut + margin), margin)
+        yield from high.members(columns, rows.compress(values > cut - margin), margin)
+
+
+def plan_tiling(
+    sample: np.ndarray, most: float, margin: float, box: Box | None = None
+) -> PointTiling:
+    """Halve space until each tile with its margin holds at `most` so many points of `sample`.
+
+    A tile stays fuller where its points lie so close that both halves would need nearly all.
+    """
+    dims = sample.shape[1]
+    box = box or Box(np.full(dims, -np.inf), np.full(dims, np.inf))
+    own = sample[box.holds(sample)]
+    if len(sample) <= most or not len(own):
+        return PointTiling(box)
+
+    def fuller_half(axis: int, cut: float) -> np.intp:
+        values = sample[:, axis]
+        return max(
+            np.count_nonzero(values <= cut + margin), np.count_nonzero(values > cut - margin)
+        )
+
+    # The longest axis has the least margin, so it goes first and wins a tie.
+    longest_first = np.argsort(-np.subtract(*np.quantile(own, [0.9, 0.1], axis=0)))
+    cuts = [(a, float(cut)) for a in longest_first for cut in np.quantile(own[:, a], _CUTS_TRIED)]
+    axis, cut = min(cuts, key=lambda each: fuller_half(*each))
+    if fuller_half(axis, cut) > _LEAST_GAIN * len(sample):
+        return PointTiling(box)
+    at_cut = np.arange(dims) == axis
+    halves = (
+        box._replace(upper=np.where(at_cut, cut, box.upper)),
+        box._replace(lower=np.where(at_cut, cut, box.lower)),
+    )
+    parts = (plan_tiling(sample[half.holds(sample, margin)], most, margin, half) for half in halves)
+    return PointTiling(box, int(axis), tuple(parts))
+
+
+class PartialClusters(NamedTuple):
+    """The part of each cluster that lies in one tile."""
+
+    labels: np.ndarray
+    counts: np.ndarray
+    centres: np.ndarray
+    variances: np.ndarray
+    extents: np.ndarray
+    """The area or volume of the part's convex hull."""
+    corners: np.ndarray
+    """Points that include the corners of the hulls of the spanning clusters' parts."""
+    corner_labels: np.ndarray
+
+
+def partial_clusters(
+    points: np.ndarray, labels: np.ndarray, spanning: np.ndarray
+) -> PartialClusters:
+    """For clustered points. `spanning` lists the labels that other tiles may have too."""
+    local, present = pd.factorize(labels)
+    if not len(present):
+        return PartialClusters(labels, labels, points, points, np.empty(0), points, labels)
+    members = members_of(local + 1)
+    centres, offsets = members.centred(points)
+    corners = [np.empty(0, np.int64)]
+    for cluster in np.flatnonzero(np.isin(present, spanning)):
+        own = slice(*members.starts[cluster : cluster + 2])
+        corners.append(members.rows[own][_corners(offsets[own])])
+    kept = np.concatenate(corners)
+    variances, extents = members.mean(offsets**2), hull_measures(offsets, members.starts)
+    return PartialClusters(
+        present, members.counts, centres, variances, extents, points[kept], labels[kept]
+    )
+
+
+def whole_clusters(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.DataFrame:
+    """The table of the clusters, whose labels count from 1 without gaps."""
+    all_parts = PartialClusters(*map(np.concatenate, zip(*parts, strict=True)))
+    cluster, size = all_parts.labels - 1, int(all_parts.labels.max(initial=0))
+    counts = np.bincount(cluster, all_parts.counts, size)
+    shares = all_parts.counts / counts[cluster]
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.bincount(cluster, shares * axis, size) for axis in values.T])
+
+    centres = mean(all_parts.centres)
+    variances = mean(all_parts.variances + (all_parts.centres - centres[cluster]) ** 2)
+    extents = np.zeros(size)
+    extents[cluster] = all_parts.extents
+    local, spanning = pd.factorize(all_parts.corner_labels)
+    if len(spanning):
+        members = members_of(local + 1)
+        extents[spanning - 1] = hull_measures(members.centred(all_parts.corners)[1], members.starts)
+    nearest = KDTree(centres).query(centres, [2])[0][:, 0] if size > 1 else np.full(size, np.nan)
+    columns = {
+        "label": np.arange(1, size + 1),
+        "count": counts.astype(np.int64),
+        **{f"centre_{axis}": centres[:, place] for place, axis in enumerate(axes)},
+        **{f"spread_{axis}": np.sqrt(variances[:, place]) for place, axis in enumerate(axes)},
+        "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
+        "area" if len(axes) == 2 else "volume": extents,
+        "density": counts / np.where(extents > 0, extents, np.nan),
+        "nearest_cluster_distance": nearest,
+    }
+    return pd.DataFrame(columns)
+
+
+def _corners(points: np.ndarray) -> np.ndarray:
+    if len(points) <= _FEW_POINTS:
+        return np.arange(len(points))
+    try:
+        return ConvexHull(points).vertices
+    except QhullError:  # they are flat
+        return np.unique(points, axis=0, return_index=True)[1]
 
 
 def sorted_path(folder: Path, piece: int) -> Path:
