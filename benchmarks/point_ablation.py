@@ -18,19 +18,19 @@ import napari_density as nd
 
 # A name in `points.choice`, and the value with which it does nothing.
 SWITCHED_OFF = {
-    "reference.islands": lambda *_: None,
-    "reference.basins": lambda *_, **__: None,
-    "reference.clumping": lambda _: 1.0,
+    "reference.find_islands": lambda *_: None,
+    "reference.find_basins": lambda *_, **__: None,
+    "reference.measure_clumping": lambda _: 1.0,
     "reference._beside_beads": lambda _: None,
-    "reference._without_chance": lambda view, memberships, blur: memberships,
+    "reference._drop_chance": lambda view, memberships, blur: memberships,
     "reference._could_be_molecules": lambda *_: True,
     "evidence._ball_within_box": lambda radius, sides: radius ** len(sides),
     "mixture._MOST_UNEVEN": 1.0,
     "mixture._SETTLING_STEPS": 0,
     "basins._DEEPER": 1.0,
-    "search._MISCOUNT_COST": 0.0,
-    "width._include_packed": lambda reference: reference,
-    "width._FEWEST_ALIKE": np.inf,
+    "scale._MISCOUNT_COST": 0.0,
+    "reference._include_packed": lambda reference: reference,
+    "reference._FEWEST_ALIKE": np.inf,
 }
 
 

@@ -6,7 +6,7 @@ from scipy.stats import binom, kstest
 
 import napari_density as nd
 from napari_density.points.members import Centred
-from napari_density.points.significance import strengths
+from napari_density.points.significance import measure_strengths
 from napari_density.points.window import StudyWindow
 
 
@@ -73,5 +73,7 @@ def test_strength_is_the_best_binomial_likelihood_ratio_of_a_ball_around_the_mid
         share = min(np.pi * max(radius, blur) ** 2 / 100**2, 2 * max(radius, blur) / 100, 1)
         if held > others * share:
             ratios.append(binom.logpmf(held, others, [held / others, share]) @ [1, -1])
-    found = strengths(Centred.of(points, np.ones(30, int)), window, np.array([others + 1]), blur)
+    found = measure_strengths(
+        Centred.of(points, np.ones(30, int)), window, np.array([others + 1]), blur
+    )
     assert found.tolist() == pytest.approx([max(ratios)])

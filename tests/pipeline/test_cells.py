@@ -7,7 +7,7 @@ from point_fields import clustered, uniform
 
 import napari_density as nd
 from napari_density.cli import main
-from napari_density.points.figures import result_figures
+from napari_density.points.figures import plot_result
 
 BOX = np.array([[0, 0], [0, 2000], [2000, 2000], [2000, 0]])
 CELLS = [BOX + np.array([0, 3000 * place]) for place in range(3)]
@@ -144,7 +144,7 @@ def test_association_stands_beside_the_share_that_chance_gives():
 def test_the_saved_plot_has_a_rendering_a_scale_bar_and_legends_clear_of_the_curves():
     points = clustered(0, clusters=5, members=40, loose=800)[0]
     result = nd.cluster(points, nd.DBSCAN(45, 4), unit="nm", pair_correlation=True)
-    figures = result_figures(result)
+    figures = plot_result(result)
     (axes,) = figures["plot"].axes
     assert axes.images[0].get_array().sum() == pytest.approx(len(points), rel=0.02)
     assert axes.artists[0].txt_label.get_text() == "500 nm"

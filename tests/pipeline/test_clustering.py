@@ -10,8 +10,8 @@ import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
 from napari_density.points.clustering import choose_point_settings
-from napari_density.points.clustering.choosing import rescaled_point_settings
-from napari_density.points.window import in_region, window_of
+from napari_density.points.clustering.choosing import rescale_point_settings
+from napari_density.points.window import find_window, in_region
 
 POINTS = clustered(0)[0]
 MAIN_METHODS = ["dbscan", "hdbscan", "meanshift", "dwgdpc"]
@@ -197,7 +197,7 @@ def test_a_placed_mask_and_overlapping_polygons_are_the_same_region():
         labels = nd.cluster(POINTS, method, region=region).labels
         assert np.array_equal(labels[inside], method.fit(POINTS[inside]).labels)
         assert not labels[~inside].any()
-        assert window_of(POINTS[inside], region).sides.prod() == pytest.approx(2e6, rel=0.01)
+        assert find_window(POINTS[inside], region).sides.prod() == pytest.approx(2e6, rel=0.01)
 
 
 def test_choosing_apart_agrees_with_the_whole_call():
@@ -221,7 +221,7 @@ def test_rescaling_to_more_rows_is_offered_and_not_silent():
     assert "rescale them for min_samples 11 in place of 6" in offered.summary
     taken = nd.cluster(doubled, settings=settings, rescale=True)
     assert "were rescaled" in taken.summary
-    assert taken.settings == rescaled_point_settings(settings, len(doubled))
+    assert taken.settings == rescale_point_settings(settings, len(doubled))
 
 
 def test_the_summary_says_when_blinking_could_not_be_allowed_for():

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.points.figures import feature_figure
+from napari_density.points.figures import plot_features
 
 COLUMNS = ["area", "roundness", "foci"]
 
@@ -77,11 +77,11 @@ def test_a_few_rows_are_divided_where_they_fall_into_plain_groups():
 
 def test_the_plot_shows_two_columns_or_the_principal_components():
     result = nd.cluster(objects(), columns=COLUMNS)
-    (axes,) = feature_figure(result).axes
+    (axes,) = plot_features(result).axes
     assert (axes.get_xlabel(), len(axes.lines)) == ("PC 1", 3)
     variances = np.linalg.eigvalsh(result.scaled.cov())[::-1]
     np.testing.assert_allclose(result.components.var(), variances[:2])
-    (axes,) = feature_figure(result, "area", "roundness").axes
+    (axes,) = plot_features(result, "area", "roundness").axes
     np.testing.assert_array_equal(axes.lines[0].get_xdata(), objects()["area"][result.labels == 1])
 
 

@@ -7,8 +7,8 @@ from scipy.ndimage import binary_closing
 from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
-from napari_density.points.sampling import spread_sample
-from napari_density.points.shapes import hull_measures, outline_areas
+from napari_density.points.sampling import draw_sample
+from napari_density.points.shapes import measure_hulls, measure_outlines
 from napari_density.points.significance import background_width
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
@@ -37,7 +37,7 @@ def test_hulls_equal_qhulls_on_lattices_too(dims, size, steps, seed):
         expected = ConvexHull(points).volume
     except QhullError:
         expected = 0
-    found = hull_measures(points - points.mean(axis=0), np.array([0, size]))
+    found = measure_hulls(points - points.mean(axis=0), np.array([0, size]))
     assert found[0] == pytest.approx(expected, rel=1e-7, abs=1e-14)
 
 
@@ -82,7 +82,7 @@ def test_outlines_equal_a_closing_by_scipy(size, width, seed):
     closed = binary_closing(image, np.hypot(*np.indices((17, 17)) - 8) <= 8.5).astype(int)
     corners = closed[1:, 1:] + closed[1:, :-1] + closed[:-1, 1:] + closed[:-1, :-1]
     expected = np.sum(corners == 4) + np.sum(corners == 3) / 2
-    assert outline_areas(points, np.array([0, size]), 8.0).tolist() == [expected]
+    assert measure_outlines(points, np.array([0, size]), 8.0).tolist() == [expected]
 
 
 @pytest.mark.parametrize("spreads", [(10, 30), (5, 10, 30)])
@@ -98,6 +98,6 @@ def test_elongation_is_length_over_width_at_any_angle(spreads):
 @pytest.mark.parametrize("size", [5, 3000])
 def test_the_background_is_wide_enough_for_thirty_neighbours_of_the_sparser_points(least, size):
     plane = np.vstack([np.random.default_rng(0).normal(0, 1000, (size, 2)), [[1e30, 0]]])
-    distances = np.linalg.norm(spread_sample(plane, 200)[:, None] - plane, axis=2)
+    distances = np.linalg.norm(draw_sample(plane, 200)[:, None] - plane, axis=2)
     reach = np.sort(distances)[:, min(30, len(plane)) - 1]
     assert background_width(plane, least) == pytest.approx(max(least, 2 * np.quantile(reach, 0.75)))

@@ -10,7 +10,7 @@ from point_recordings import cluster_f1, recording
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
-from napari_density.points.molecules.events import link_events, localisation_error
+from napari_density.points.molecules.events import estimate_error, link_events
 from napari_density.points.molecules.grouping import Limits, find_molecules, merge_events
 
 SEEN = ["frame", "x [nm]", "y [nm]"]
@@ -78,7 +78,7 @@ def test_molecules_are_recovered_with_nothing_given(kinetics):
 
 def test_the_error_is_measured_from_adjacent_frames():
     table = run("uniform", "paint")[0]
-    error = localisation_error(table[SEEN[1:]].to_numpy(), table["frame"].to_numpy())
+    error = estimate_error(table[SEEN[1:]].to_numpy(), table["frame"].to_numpy())
     assert error == pytest.approx(8, rel=0.06)
 
 

@@ -4,7 +4,7 @@ import pytest
 from point_recordings import binding
 
 import napari_density as nd
-from napari_density.points.tracks import dwell_times
+from napari_density.points.tracks import fit_dwell_times
 
 
 def visits_of(x, frames=None, tracks=None, **options):
@@ -68,7 +68,9 @@ def test_the_fit_allows_for_a_third_of_the_visits_being_cut_short(delay):
     stays, seen_for = delay + rng.geometric(1 / (20 - delay), 8000), rng.geometric(1 / 45, 8000)
     left = seen_for > stays
     visits = pd.DataFrame({"dwell_frames": np.minimum(stays, seen_for), "seen_leaving": left})
-    dwell = dwell_times(visits.assign(complete=left, label=1, count=visits["dwell_frames"]), 0.1, 8)
+    dwell = fit_dwell_times(
+        visits.assign(complete=left, label=1, count=visits["dwell_frames"]), 0.1, 8
+    )
     assert 0.28 < 1 - left.mean() < 0.38 and visits["dwell_frames"].mean() < 16
     assert dwell.time == pytest.approx(2, rel=0.03) and dwell.interval[0] < 2 < dwell.interval[1]
     curve = dwell.survival.iloc[:40]
@@ -110,6 +112,6 @@ def test_two_exponentials_are_fitted_only_where_one_leaves_the_band(means, expec
     frames, life = rng.geometric(1 / np.repeat(means, 2000)), rng.geometric(1 / 200, 4000)
     seen, ended = np.minimum(frames, life), frames < life
     visits = pd.DataFrame({"dwell_frames": seen, "count": seen, "seen_leaving": ended})
-    dwell = dwell_times(visits.assign(label=1, complete=ended), None)
+    dwell = fit_dwell_times(visits.assign(label=1, complete=ended), None)
     assert np.ravel(dwell.components).tolist() == pytest.approx(expected, rel=0.15)
     assert abs(dwell.survival["fitted"] - dwell.survival["survival"]).max() < 0.03

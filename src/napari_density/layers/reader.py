@@ -23,7 +23,7 @@ from napari_density.model.picture import SPACE, Picture
 from napari_density.model.point_table import PointTable
 from napari_density.model.whole_files import FilePath
 from napari_density.points.files import read_points
-from napari_density.points.tracks import track_numbers
+from napari_density.points.tracks import number_tracks
 
 MOST_SCENES = 24
 HEADER = "napari_density_header"
@@ -204,7 +204,7 @@ def size_markers(coordinates: np.ndarray) -> float:
 def _tracks(table: PointTable, name: str, unit: str) -> list[LayerData]:
     if table.tracks is None or table.frames is None or len(table) > _MOST_TRACK_ROWS:
         return []
-    ids = track_numbers(table.tracks)
+    ids = number_tracks(table.tracks)
     rows = np.column_stack([ids, table.frames, table.coordinates]).astype(float)
     rows = rows[np.isfinite(rows).all(axis=1) & (rows[:, :2] >= 0).all(axis=1)]
     if not len(rows):

@@ -22,7 +22,7 @@ from napari_density.model.picture import ALL_CHANNELS, nuclear_channel
 from napari_density.model.point_options import FeatureOptions, PointOptions
 from napari_density.model.settings import Options, Settings
 from napari_density.model.units import conversion, round_digits
-from napari_density.points.clustering.choosing import carried_over, rescaled_point_settings
+from napari_density.points.clustering.choosing import carry_counts_over, rescale_point_settings
 from napari_density.running.plan import Plan, make_plan
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -410,11 +410,13 @@ class PointSetup(Setup[PointOptions, PointSource]):
     def rescale(self) -> None:
         """Adapt the counts of the loaded settings to this many rows."""
         if self.loaded and self.source and (rows := len(self.source.data)):
-            rescaled = rescaled_point_settings(self.loaded.settings, rows)
+            rescaled = rescale_point_settings(self.loaded.settings, rows)
             self.load(rescaled, f"{self.loaded.name}, rescaled to {rows:,} rows")
 
     def _remark(self, plan: Plan[PointOptions]) -> tuple[str, ...]:
-        return carried_over(plan, len(self.source.data) if self.source else 0, rescale=False)[1]
+        return carry_counts_over(plan, len(self.source.data) if self.source else 0, rescale=False)[
+            1
+        ]
 
 
 class MeasureSetup(Setup[MeasureOptions, ImageSource]):

@@ -87,7 +87,7 @@ def find_centres(
     return Centred.of(points, parts).centres, parts
 
 
-def stable_levels(points: np.ndarray, narrowest: float, steps: int) -> list[Level]:
+def find_stable_levels(points: np.ndarray, narrowest: float, steps: int) -> list[Level]:
     """From narrow to wide, for points that are sorted along the first axis.
 
     A width is stable if most points keep their centre when it grows by a step and the centres are

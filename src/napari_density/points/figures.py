@@ -26,7 +26,7 @@ _DOT_SIZES = 0.5, 5.0  # typographic points
 _INK = 170  # a dot's width times the root of their number, in a plot of the full size
 
 
-def legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
+def put_legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
     """A legend under the axis title, however high the plot is."""
     from matplotlib.transforms import ScaledTranslation
 
@@ -38,7 +38,7 @@ def legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
         text.set_parse_math(False)
 
 
-def pair_figure(
+def plot_pairs(
     table: pd.DataFrame, unit: str | None, theme: Theme, figure: Figure | None = None
 ) -> Figure:
     """g and H, for each pair of channels that the table holds."""
@@ -58,12 +58,12 @@ def pair_figure(
             axes.fill_between(*band, color=colour, alpha=0.2, lw=0, label=label)
         axes.axhline(level, color=theme.text, lw=0.6, ls=":")
         axes.set_xlim(0, table["h_distance"].max())
-        legend_below(axes, theme)
+        put_legend_below(axes, theme)
     plots[0].set_ylim(bottom=0)
     return figure
 
 
-def survival_figure(dwell: Dwell, theme: Theme, figure: Figure | None = None) -> Figure:
+def plot_survival(dwell: Dwell, theme: Theme, figure: Figure | None = None) -> Figure:
     """The share of visits that last longer than each time, with its band and the fit."""
     figure, (axes,) = panels(theme, figure, 1, 1, _CURVE_INCHES)
     theme.style(axes, f"Dwell time\n{dwell}", f"time ({dwell.unit})", "share of visits still there")
@@ -78,24 +78,24 @@ def survival_figure(dwell: Dwell, theme: Theme, figure: Figure | None = None) ->
         label = f"cut short ({dwell.censored:,} of {dwell.visits:,})"
         axes.plot(times[cut], share[cut], "|", color=theme.text, ms=5, mew=0.7, label=label)
     axes.set(xlim=(0, None), ylim=(0, 1.03))
-    legend_below(axes, theme)
+    put_legend_below(axes, theme)
     return figure
 
 
-def result_figures(result: PointResult | FeatureResult) -> dict[str, Figure]:
+def plot_result(result: PointResult | FeatureResult) -> dict[str, Figure]:
     """The figures that are saved with a result, by their names."""
     if isinstance(result, FeatureResult):
-        return {"plot": feature_figure(result)}
-    figures = {"plot": cluster_figure(result)}
+        return {"plot": plot_features(result)}
+    figures = {"plot": plot_clusters(result)}
     if result.dwell:
-        figures["survival"] = survival_figure(result.dwell, Theme())
+        figures["survival"] = plot_survival(result.dwell, Theme())
     if result.pair_correlation is not None:
         unit = result.settings.unit
-        figures["pair_correlation"] = pair_figure(result.pair_correlation, unit, Theme())
+        figures["pair_correlation"] = plot_pairs(result.pair_correlation, unit, Theme())
     return figures
 
 
-def cluster_figure(result: PointResult) -> Figure:
+def plot_clusters(result: PointResult) -> Figure:
     """The clusters in their colours: over a rendered image for localisations, else among noise."""
     theme, points = Theme(), result.points
     figure, (axes,) = panels(theme, None, 1, 1, _FIELD_INCHES)
@@ -115,7 +115,7 @@ def cluster_figure(result: PointResult) -> Figure:
         size = float(np.clip(_INK / np.sqrt(result.n_clusters), 2, 11))
         label = f"cluster that is not significant (p > {SIGNIFICANCE})"
         axes.plot(x, y, "o", mfc="none", mec=GREY, mew=0.7, ms=size, label=label)
-        legend_below(axes, theme)
+        put_legend_below(axes, theme)
     return figure
 
 
@@ -171,7 +171,7 @@ def _draw_dots(axes: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, ink
     return size
 
 
-def feature_figure(
+def plot_features(
     result: FeatureResult,
     x: str | None = None,
     y: str | None = None,

@@ -11,8 +11,8 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import stage
-from napari_density.points.members import members_of
-from napari_density.points.tracks import track_numbers
+from napari_density.points.members import group_members
+from napari_density.points.tracks import number_tracks
 
 SPLIT_MOLECULES = 0.11
 """Where blinks were merged, the other items that are on average parts of an item's molecule."""
@@ -46,7 +46,7 @@ class Items:
 
     def merged(self, molecules: np.ndarray, positions: np.ndarray) -> Self:
         """One item for each molecule, in its first frame. Rows of molecule -1 are left out."""
-        members = members_of(molecules + 1)
+        members = group_members(molecules + 1)
         frames, regions = self.frames, self.regions
         return type(self)(
             positions,
@@ -92,7 +92,7 @@ def all_rows(points: PointTable, options: PointOptions) -> tuple[Items, np.ndarr
     if options.by_channel:
         channels = pd.factorize(points.channels, sort=True, use_na_sentinel=False)[0]
     if points.tracks is not None:
-        bodies = track_numbers(points.tracks)
+        bodies = number_tracks(points.tracks)
         alone = bodies < 0
         bodies[alone] = bodies.max(initial=0) + 1 + np.arange(alone.sum())
     stacked = np.column_stack(extras) if extras else np.empty((len(points), 0))

@@ -11,8 +11,8 @@ from napari_density.neighbours.balls import count_within
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_both, run_chunks
 from napari_density.points.members import Centred, Members
-from napari_density.points.shapes import hull_measures, outline_areas
-from napari_density.points.tracks import track_numbers
+from napari_density.points.shapes import measure_hulls, measure_outlines
+from napari_density.points.tracks import number_tracks
 from napari_density.points.window import StudyWindow
 
 _MEASURE_NAMES = {1: "length", 2: "area", 3: "volume"}
@@ -20,7 +20,7 @@ _ROLLING_DISC = 1.5  # radii of a neighbourhood
 _ROUNDING = 1e-12
 
 
-def cluster_table(
+def tabulate_clusters(
     points: PointTable,
     clusters: Centred,
     window: StudyWindow,
@@ -42,7 +42,8 @@ def cluster_table(
         }
 
     extent, others = run_both(
-        lambda: _extent(members, offsets[:, 1:] if flat else offsets), spreads_and_surroundings
+        lambda: _measure_extent(members, offsets[:, 1:] if flat else offsets),
+        spreads_and_surroundings,
     )
     covariances, surroundings = others
     variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
@@ -55,12 +56,12 @@ def cluster_table(
         **extent,
     }
     if covariances is not None:
-        columns |= _shape(members, offsets, covariances, radius, columns.get("area"))
+        columns |= _measure_shape(members, offsets, covariances, radius, columns.get("area"))
     columns |= surroundings
     if points.frames is not None:
-        columns |= _times(members, points.frames[members.rows])
+        columns |= _measure_times(members, points.frames[members.rows])
     if points.tracks is not None:
-        tracks = track_numbers(points.tracks)[members.rows]
+        tracks = number_tracks(points.tracks)[members.rows]
         columns["tracks"] = _count_distinct(members, tracks)
     table = pd.DataFrame(columns)
     table.attrs["unit"] = points.unit
@@ -79,14 +80,14 @@ def _count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
     return np.bincount(pairs // stride, minlength=len(members.counts))
 
 
-def _extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
+def _measure_extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
     name = _MEASURE_NAMES.get(offsets.shape[1])
     if name is None:
         return {}
     if name == "length":
         measure = (members.reduce(np.maximum, offsets) - members.reduce(np.minimum, offsets))[:, 0]
     else:
-        measure = hull_measures(offsets, members.starts)
+        measure = measure_hulls(offsets, members.starts)
     return {name: measure, "density": members.counts / np.where(measure > 0, measure, np.nan)}
 
 
@@ -98,7 +99,7 @@ def _covariances(members: Members, offsets: np.ndarray) -> np.ndarray:
     return covariances
 
 
-def _shape(
+def _measure_shape(
     members: Members,
     offsets: np.ndarray,
     covariances: np.ndarray,
@@ -106,7 +107,7 @@ def _shape(
     convex: np.ndarray | None,
 ) -> dict[str, np.ndarray]:
     *_, width, length = np.linalg.eigvalsh(covariances).T
-    outline = outline_areas(offsets, members.starts, _ROLLING_DISC * radius)
+    outline = measure_outlines(offsets, members.starts, _ROLLING_DISC * radius)
     return {
         "outline_area": outline if convex is None else np.minimum(outline, convex),
         "elongation": np.sqrt(length / np.where(width > _ROUNDING * length, width, np.nan)),
@@ -163,7 +164,7 @@ def _find_outermost(
             outermost[cluster, step], outermost[cluster, -1 - step] = highest, lowest
 
 
-def _times(members: Members, frames: np.ndarray) -> dict[str, np.ndarray]:
+def _measure_times(members: Members, frames: np.ndarray) -> dict[str, np.ndarray]:
     known = ~np.isnan(frames)
     counts = members.reduce(np.add, known.astype(np.int64))
     counts = np.where(counts, counts, np.nan)
@@ -191,7 +192,7 @@ class Clusters(NamedTuple):
         return cls(centres, radii, pd.factorize(table["channel"], use_na_sentinel=False)[0])
 
 
-def nearest_partners(
+def find_nearest_partners(
     clusters: Clusters, places: np.ndarray, channel: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each place, the distance to the nearest cluster not of `channel`, and its row or -1."""
@@ -215,7 +216,9 @@ def partner_columns(
     distances, partners = np.full(count, np.nan), np.full(count, -1)
     for channel in np.unique(clusters.channels):
         own = clusters.channels == channel
-        distances[own], partners[own] = nearest_partners(clusters, clusters.centres[own], channel)
+        distances[own], partners[own] = find_nearest_partners(
+            clusters, clusters.centres[own], channel
+        )
     points, rows = positions[labels > 0], labels[labels > 0] - 1
     touching = np.zeros(len(rows), bool)
     if len(rows):  # an axis of its own keeps all but the partner out of reach
@@ -236,7 +239,7 @@ def associated_by_chance(
     chances = np.full(len(regions), np.nan)
     in_region = pd.Series(probe_regions).groupby(probe_regions).indices
     for channel in np.unique(clusters.channels):
-        distances, partners = nearest_partners(clusters, probes, channel)
+        distances, partners = find_nearest_partners(clusters, probes, channel)
         gaps = np.nan_to_num(distances - clusters.radii[partners], nan=np.inf)
         own = np.flatnonzero(clusters.channels == channel)
         for region, rows in pd.Series(own).groupby(regions[own]):

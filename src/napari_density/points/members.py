@@ -60,11 +60,11 @@ class Centred(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray, labels: np.ndarray) -> "Centred":
-        members = members_of(labels)
+        members = group_members(labels)
         return cls(members, *members.centred(points))
 
 
-def members_of(labels: np.ndarray) -> Members:
+def group_members(labels: np.ndarray) -> Members:
     """Group the rows by labels that count from 1 without gaps. Label 0 is left out."""
     starts = np.r_[0, np.cumsum(np.bincount(labels, minlength=1)[1:])].astype(np.int64)
     rows = np.empty(starts[-1], dtype=np.int64)

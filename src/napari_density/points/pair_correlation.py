@@ -27,7 +27,7 @@ class Pattern(NamedTuple):
     """The area of the domain that each point lies in, numbered from 0."""
 
 
-def pair_table(
+def tabulate_pairs(
     one: Pattern, other: Pattern | None, domain: Domain, reach: float, merged_within: float = 0.0
 ) -> pd.DataFrame:
     """A row for each bin of distance. Pairs are counted within each area, never across two.

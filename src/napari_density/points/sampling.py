@@ -11,18 +11,18 @@ _COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pa
 _HALF = np.uint64(32)
 
 
-def in_fixed_order(points: np.ndarray) -> np.ndarray:
+def put_in_fixed_order(points: np.ndarray) -> np.ndarray:
     """The rows sorted by their coordinates, so that sums round alike however they came."""
     return points[np.lexsort(points.T[::-1])]
 
 
-def time_order(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def order_by_time(points: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """The rows by frame, and within a frame from the middle outwards. Those with none come last."""
     outwards = _squares_from_middle(points)
     return np.argsort(frames + outwards / (2 * outwards.max() or 1))
 
 
-def middle_rows(points: np.ndarray, size: int, step: int = 1) -> np.ndarray:
+def pick_middle_rows(points: np.ndarray, size: int, step: int = 1) -> np.ndarray:
     """In order, every `step`th row from the middle outwards, up to `size`, in any unit and pose."""
     if len(points) <= size:
         return np.arange(len(points))
@@ -35,13 +35,13 @@ def _squares_from_middle(points: np.ndarray) -> np.ndarray:
     return np.add.reduce([(along - along.mean()) ** 2 for along in points.T])
 
 
-def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
+def draw_sample(points: np.ndarray, size: int) -> np.ndarray:
     """About `size` of the points, picked as if at random, in a fixed order."""
     if len(points) > size:
         lots = draw_lots(points)
         # Coincident points draw the same lot, so the lowest is always taken.
         points = points.compress(lots <= max(size / len(points), lots.min()), axis=0)
-    return in_fixed_order(points)
+    return put_in_fixed_order(points)
 
 
 def draw_lots(points: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ def _hash_rows(start: int, stop: int, bits: np.ndarray, lots: np.ndarray) -> Non
         lots[row] = (state >> _HALF) / 2.0**32
 
 
-def nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:
+def find_nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:
     """The rows of the `size` points in the smallest cube around `centre`."""
     if len(points) <= size:
         return np.arange(len(points))

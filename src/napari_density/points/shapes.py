@@ -21,7 +21,7 @@ _HALF_WIDTHS = np.floor(np.sqrt((_DISC + 0.5) ** 2 - np.arange(_DISC + 1) ** 2))
 _ONE, _TOP = np.uint64(1), np.uint64(63)
 
 
-def hull_measures(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def measure_hulls(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For centred 2-D or 3-D clusters `offsets[starts[k]:starts[k + 1]]`. Flat ones give 0."""
     from scipy.spatial import ConvexHull, QhullError
 
@@ -217,7 +217,7 @@ def _set_face(
     planes[3, face] = n0 * points[a, 0] + n1 * points[a, 1] + n2 * points[a, 2]
 
 
-def outline_areas(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.ndarray:
+def measure_outlines(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.ndarray:
     """For the clusters `offsets[starts[k]:starts[k + 1]]`, as seen in their last two axes."""
     areas = np.zeros(len(starts) - 1)
     y, x = offsets[:, -2], offsets[:, -1]

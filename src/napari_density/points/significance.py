@@ -17,7 +17,7 @@ from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_chunks
 from napari_density.points.items import Items, labels_or_noise
 from napari_density.points.members import Centred
-from napari_density.points.sampling import spread_sample
+from napari_density.points.sampling import draw_sample
 from napari_density.points.stays import least_stay_chances, set_free
 from napari_density.points.window import StudyWindow
 
@@ -45,7 +45,7 @@ def background_width(plane: np.ndarray, least: float) -> float:
     """The side of the square: `least`, or more if it would hold too few of the sparser points."""
     from scipy.spatial import KDTree
 
-    sample, within = spread_sample(plane, _STUDIED), least / 2
+    sample, within = draw_sample(plane, _STUDIED), least / 2
     while True:  # a tree of only the points near the sample gives all distances up to `within`
         tree = KDTree(_around(sample, plane, within), balanced_tree=False, compact_nodes=False)
         reach = tree.query(sample, [min(_FEWEST_NEIGHBOURS, len(plane))])[0]
@@ -67,14 +67,14 @@ def _around(places: np.ndarray, plane: np.ndarray, distance: float) -> np.ndarra
     return plane.compress(near[cells(plane)], axis=0)
 
 
-def local_density(plane: np.ndarray, width: float, even: np.ndarray) -> np.ndarray:
+def estimate_background(plane: np.ndarray, width: float, even: np.ndarray) -> np.ndarray:
     """Points in a unit of area around each point: `even`, unless some square is too full for it."""
     from scipy.ndimage import maximum_filter, uniform_filter
     from scipy.special import gammainc
 
     side = width / _CELLS
     while True:
-        cells = tuple(_without_gaps(np.floor((v - v.min()) / side)) for v in plane.T)
+        cells = tuple(_fill_gaps(np.floor((v - v.min()) / side)) for v in plane.T)
         shape = tuple(int(along.max()) + 1 for along in cells)
         if max(shape) <= _MOST_CELLS:
             break
@@ -91,7 +91,7 @@ def local_density(plane: np.ndarray, width: float, even: np.ndarray) -> np.ndarr
     return np.maximum(even, (fullest - np.sqrt(fullest)) / area)
 
 
-def _without_gaps(cells: np.ndarray) -> np.ndarray:
+def _fill_gaps(cells: np.ndarray) -> np.ndarray:
     """Cell numbers in which no empty stretch is longer than a square, so that it costs nothing."""
     place, occupied = pd.factorize(cells, sort=True)
     return np.r_[0, np.cumsum(np.minimum(np.diff(occupied), _CELLS))].astype(np.intp)[place]
@@ -104,7 +104,7 @@ class Chance(NamedTuple):
     """For each cluster, the chance that random points hold any cluster as strong."""
 
 
-def against_chance(
+def compare_with_chance(
     items: Items,
     groups: list[Any],
     clusters: Centred,
@@ -126,7 +126,7 @@ def against_chance(
     own = np.full(len(members.counts), float(sizes[0]))
     if crowds is not None:
         own = members.reduce(np.maximum, crowds[members.rows])
-    observed = strengths(clusters, window, own, blur)
+    observed = measure_strengths(clusters, window, own, blur)
 
     # Neighbours are dearer to find in many dimensions, so the fields are smaller there.
     largest = int(_LARGEST_FIELD * np.clip(_CHEAP_AXES / items.positions.shape[1], 0.05, 1))
@@ -140,7 +140,7 @@ def against_chance(
         crowd, within = sizes[group], rank - starts[group]
         if crowds is not None:
             crowd = np.partition(crowds[groups[group]], within)[within]
-        field = _random_field(items.take(groups[group]), window, largest, crowd, rng)
+        field = _draw_random_field(items.take(groups[group]), window, largest, crowd, rng)
         drawn.append((field, crowd, sizes[group]))
 
     def strengths_and_weights(draw: tuple[Items, float, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -148,7 +148,7 @@ def against_chance(
         made = Centred.of(field.positions, labels_or_noise(method, field.vectors(radius, z_radius)))
         # A part has as many as the whole where it is told how many, or is all one cluster.
         fixed = (method.given_n_clusters is not None) | (made.members.counts > len(field) / 2)
-        found = strengths(made, window, np.full(len(made.centres), crowd), blur)
+        found = measure_strengths(made, window, np.full(len(made.centres), crowd), blur)
         return found, len(items) / np.where(fixed, whole, len(field)) / fields
 
     found, weights = zip(*map_threads(strengths_and_weights, drawn), strict=True)
@@ -177,7 +177,7 @@ def _crowds(
     return crowds
 
 
-def _random_field(
+def _draw_random_field(
     items: Items, window: StudyWindow, largest: int, crowd: float, rng: np.random.Generator
 ) -> Items:
     """Some or all of the bodies, each moved whole to a random place in a box.
@@ -192,7 +192,7 @@ def _random_field(
         lots = rng.random(items.bodies.max() + 1)[items.bodies]
         taken = items.take(lots <= max(share, lots.min()))
         bodies, shapes = items.bodies[lots <= max(share, lots.min())], set_free(taken, rng)
-    sides = _shrunk(window.sides, len(taken) / crowd)
+    sides = _shrink(window.sides, len(taken) / crowd)
     # The longest side goes to x, and the shortest to z.
     box = np.zeros(items.positions.shape[1])
     box[len(box) - len(sides) :] = sides[::-1]
@@ -200,7 +200,7 @@ def _random_field(
     return replace(taken, positions=np.mod(moved, box, out=np.zeros_like(moved), where=box > 0))
 
 
-def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
+def _shrink(sides: np.ndarray, share: float) -> np.ndarray:
     """A box of that share of the volume. Long sides shrink first, so a slab keeps its depth."""
     if share > 1:
         return np.r_[sides[:2] * share ** (1 / len(sides[:2])), sides[2:]]
@@ -212,7 +212,7 @@ def _shrunk(sides: np.ndarray, share: float) -> np.ndarray:
     return sides
 
 
-def strengths(
+def measure_strengths(
     clusters: Centred, window: StudyWindow, crowds: np.ndarray, blur: float = 0.0
 ) -> np.ndarray:
     """How far each cluster's densest ball exceeds an even spread of `crowds` points.

@@ -37,7 +37,7 @@ class TrackedItems(Items):
     """The deviation along one axis of a step of each item's track while it is free."""
 
 
-def with_stays(items: Items) -> TrackedItems:
+def add_stays(items: Items) -> TrackedItems:
     """Items that have tracks and frames, with their stays. Only x and y are judged."""
     size = len(items)
     none = {
@@ -133,7 +133,7 @@ def _surprises(
     squares = np.r_[0, (path**2).sum(axis=1).cumsum()]
     best, lengths = np.zeros(size), np.zeros(size, np.int64)
     first, length = np.arange(size), _SHORTEST_STAY
-    while len(first := _with_room(first, length, track)):
+    while len(first := _make_room(first, length, track)):
         last = first + length
         scatter = squares[last] - squares[first] - ((sums[last] - sums[first]) ** 2).sum(1) / length
         # Rows that were rounded to one place may have lain anywhere around it.
@@ -148,7 +148,7 @@ def _surprises(
     return best, lengths
 
 
-def _with_room(first: np.ndarray, length: int, track: np.ndarray) -> np.ndarray:
+def _make_room(first: np.ndarray, length: int, track: np.ndarray) -> np.ndarray:
     first = first[first + length <= len(track)]
     return first[track[first + length - 1] == track[first]]
 

@@ -17,7 +17,7 @@ from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import OF_POINTS
 from napari_density.points.clustering import cluster
 from napari_density.points.clustering.features import asks_for_columns
-from napari_density.points.figures import result_figures
+from napari_density.points.figures import plot_result
 from napari_density.points.files import TABLE_SUFFIXES, is_table, read_points
 from napari_density.points.files.formats import fits_in_memory
 from napari_density.points.files.regions import region_name, region_path
@@ -73,5 +73,5 @@ class Clustering(Task[Path]):
         with stage("Writing rows", 0.8, 0.9):
             write_csv(result.labelled_points(verbatim=True), drafts / files.POINTS)
         with stage("Drawing", 0.9, 1):
-            for name, figure in result_figures(result).items():
+            for name, figure in plot_result(result).items():
                 save_figure(figure, drafts / f"{name}.png")

@@ -22,7 +22,7 @@ _FEWEST_FOR_A_DELAY = 50
 _CLEAR_GAIN = 5.0  # in log likelihood; any curve strays from a pointwise band somewhere
 
 
-def track_numbers(tracks: np.ndarray) -> np.ndarray:
+def number_tracks(tracks: np.ndarray) -> np.ndarray:
     """Tracks numbered from 0 in the order of their names. A row with no track gets -1."""
     numbers, names = pd.factorize(tracks, sort=True)
     untracked = pd.to_numeric(pd.Series(names), errors="coerce").to_numpy(float, na_value=0) < 0
@@ -60,7 +60,7 @@ def refuse_two_places(points: PointTable) -> None:
     """A track that is in two places in one frame is several tracks under one id."""
     if points.tracks is None or points.frames is None:
         return
-    tracks = track_numbers(points.tracks)
+    tracks = number_tracks(points.tracks)
     keys = pd.DataFrame({"track": tracks, "frame": points.frames})[tracks >= 0].dropna()
     keys = keys[keys.duplicated(keep=False)]
     places = keys.join(pd.DataFrame(points.coordinates)).drop_duplicates()
@@ -73,7 +73,7 @@ def refuse_two_places(points: PointTable) -> None:
         )
 
 
-def visit_table(
+def tabulate_visits(
     points: PointTable,
     labels: np.ndarray,
     trusted: np.ndarray,
@@ -87,12 +87,12 @@ def visit_table(
     """
     if points.tracks is None or points.frames is None:
         return None
-    tracks = track_numbers(points.tracks)
+    tracks = number_tracks(points.tracks)
     rows = np.flatnonzero(trusted & (tracks >= 0) & np.isfinite(points.frames))
     rows = rows[np.lexsort((labels[rows], points.frames[rows], tracks[rows]))]
     new_track = np.diff(tracks[rows], prepend=-1, append=-1) != 0
-    sites = _without_strays(labels[rows], new_track, points.coordinates[rows], radius)
-    starts, stops = _runs(sites, new_track)
+    sites = _drop_strays(labels[rows], new_track, points.coordinates[rows], radius)
+    starts, stops = _find_runs(sites, new_track)
     arrived, left = ~new_track[starts], ~new_track[stops]
     stays = (sites[starts] > 0) & ((stops - starts >= SHORTEST_VISIT) | ~(arrived & left))
     starts, stops = starts[stays], stops[stays]
@@ -117,17 +117,17 @@ def visit_table(
     return visits.assign(complete=(arrived & left)[stays], seen_leaving=left[stays])
 
 
-def _runs(sites: np.ndarray, new_track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _find_runs(sites: np.ndarray, new_track: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each stretch of a track at one site, or at none, starts and stops."""
     bounds = np.flatnonzero(new_track | (np.diff(sites, prepend=-1, append=-1) != 0))
     return bounds[:-1], bounds[1:]
 
 
-def _without_strays(
+def _drop_strays(
     sites: np.ndarray, new_track: np.ndarray, path: np.ndarray, radius: float
 ) -> np.ndarray:
     """Each row's site, where a brief absence from one site counts as presence."""
-    starts, stops = _runs(sites, new_track)
+    starts, stops = _find_runs(sites, new_track)
     lengths, site = stops - starts, sites[starts]
     runs = np.flatnonzero(~new_track[starts] & ~new_track[stops] & (lengths <= _LONGEST_NEARBY))
     shortest_side = np.minimum(lengths[runs - 1], lengths[runs + 1])
@@ -142,7 +142,7 @@ def _without_strays(
     return np.repeat(site, lengths)
 
 
-def dwell_times(
+def fit_dwell_times(
     visits: pd.DataFrame, frame_interval: float | None, site_rows: float = 0
 ) -> Dwell | None:
     """The Kaplan-Meier curve and an exponential fit. None if no visit is seen to end.
@@ -160,7 +160,7 @@ def dwell_times(
     of_others = visits.groupby("label")["count"].transform("sum") - visits["count"]
     entry = (int(site_rows) + 1 - of_others.to_numpy()).clip(SHORTEST_VISIT, frames[ended].max())
     whole = visits["complete"].to_numpy() & (frames >= entry)
-    delay = _delay(frames[whole], entry[whole])
+    delay = _estimate_delay(frames[whole], entry[whole])
     entry = np.maximum(entry, delay + 1)
     # In the last frame of a censored visit, nothing tells whether it would have left.
     exposure = np.maximum(frames - entry + ended, 0).sum()
@@ -230,7 +230,7 @@ def _fit_two(
     return unpack(best.x) if cost(one) - best.fun > _CLEAR_GAIN else None
 
 
-def _delay(frames: np.ndarray, entry: np.ndarray) -> int:
+def _estimate_delay(frames: np.ndarray, entry: np.ndarray) -> int:
     """The frames before any visit ends, which are part of each.
 
     It is 0 unless far fewer are seen to end early than the rate of the longer ones implies.

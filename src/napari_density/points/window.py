@@ -12,7 +12,7 @@ from napari_density.model.region import Region
 from napari_density.model.units import round_digits
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
-from napari_density.points.sampling import spread_sample
+from napari_density.points.sampling import draw_sample
 
 _AREA_PROBES = 160  # along each axis of a polygon's bounding box
 
@@ -132,9 +132,9 @@ class StudyWindow:
         return share
 
 
-def window_of(points: np.ndarray, region: Region | None) -> StudyWindow:
+def find_window(points: np.ndarray, region: Region | None) -> StudyWindow:
     """The window of finite points that all lie in `region`, if there is one."""
-    sample = _without_strays(spread_sample(points, _HULL_POINTS))
+    sample = _drop_strays(draw_sample(points, _HULL_POINTS))
     if region is None or not len(sample):
         return _hull_window(sample)
     lateral = sample[:, -region.ndim :]
@@ -154,7 +154,7 @@ def _depths(points: np.ndarray, lateral: int) -> np.ndarray:
     return np.minimum(level, untilted) * (untilted > _FLAT * level)
 
 
-def _without_strays(points: np.ndarray) -> np.ndarray:
+def _drop_strays(points: np.ndarray) -> np.ndarray:
     """A failed fit far outside the field would make all the rest look like one cluster."""
     if not len(points):
         return points
@@ -258,12 +258,12 @@ class Domain:
         return self._drawn(min(_MOST_DRAWN, count * _FIRST_DRAW // max(len(areas), 1)))
 
     def _drawn(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        places = self.lower + _evenly_spread(count, len(self.lower)) * (self.upper - self.lower)
+        places = self.lower + _spread_evenly(count, len(self.lower)) * (self.upper - self.lower)
         areas = self.areas_at(places)
         return places[areas >= 0], areas[areas >= 0]
 
 
-def _evenly_spread(count: int, dims: int) -> np.ndarray:
+def _spread_evenly(count: int, dims: int) -> np.ndarray:
     """Places in the unit cube that leave no gaps: multiples of a generalised golden ratio."""
     ratio = np.roots([1, *[0] * (dims - 1), -1, -1]).real.max()
     return (0.5 + np.arange(1, count + 1)[:, None] * ratio ** -np.arange(1.0, dims + 1)) % 1

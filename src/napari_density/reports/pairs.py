@@ -17,13 +17,13 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.clustering.choosing import with_own_blinking
+from napari_density.points.clustering.choosing import drop_saved_blinking
 from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
 from napari_density.points.clustering.job import merge_rows
 from napari_density.points.clustering.tables import correlate
-from napari_density.points.figures import pair_figure
+from napari_density.points.figures import plot_pairs
 from napari_density.points.items import channel_names
-from napari_density.points.window import window_of
+from napari_density.points.window import find_window
 from napari_density.running.plan import make_plan
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class PairReport:
 
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """g and H over distance, each with the envelope of chance."""
-        return pair_figure(self.table, self.unit, theme or Theme(), figure)
+        return plot_pairs(self.table, self.unit, theme or Theme(), figure)
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_pair_correlation.png and NAME_pair_correlation.csv."""
@@ -122,7 +122,7 @@ def pair_correlation(
         with stage("Reading points", 0, 0.1):
             table = as_point_table(points, frames=frames, channels=channels, unit=unit)
         given = options | {"pair_distance": max_distance, "by_channel": between is not None}
-        chosen = with_own_blinking(make_plan(PointOptions, table.unit, None, given, settings))
+        chosen = drop_saved_blinking(make_plan(PointOptions, table.unit, None, given, settings))
         if between is not None and table.channels is None:
             raise InputError("between needs channels, and the points have none. Give channels=...")
         pair = None if between is None else _numbers_of(between, channel_names(table))
@@ -130,7 +130,7 @@ def pair_correlation(
         with stage("Merging blinks", 0.1, 0.3):
             merging, items = merge_rows(rows, items, chosen, needed=False)
         with stage("Counting pairs", 0.3, 1):
-            window = window_of(items.positions, rows.region)
+            window = find_window(items.positions, rows.region)
             found = correlate(items, rows.region, window, merging, pair)
     counted = f"{len(items):,} points were counted."
     if merging.blur:

@@ -31,7 +31,7 @@ from napari_density.model.point_table import PointsLike
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.figures import legend_below
+from napari_density.points.figures import put_legend_below
 from napari_density.reports.neighbourhoods import CORE, Neighbourhoods, implied_neighbourhoods
 from napari_density.reports.resampling import (
     SHARES,
@@ -256,7 +256,7 @@ def _draw_series(plots: list[Axes], theme: Theme, steps: pd.DataFrame, objects: 
     for axes, column in ((clusters, "clusters"), (agreement, "agreement")):
         for prefix, label, colour in _WAYS:
             _draw_line(axes, theme, steps, prefix + column, label, colour)
-        legend_below(axes, theme)
+        put_legend_below(axes, theme)
     clusters.set_ylim(0, 1.2 * np.nanmax([1, *steps["clusters"], *steps["equivalent_clusters"]]))
     clusters.locator_params("y", integer=True)
     agreement.set_ylim(-0.03, 1.19)
@@ -280,7 +280,7 @@ def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
     low, high = axes.get_ylim()
     axes.set_ylim(low, high * (high / low) ** 0.1)  # room for the word "predicted"
     set_plain_log_ticks(axes.yaxis)
-    legend_below(axes, theme)
+    put_legend_below(axes, theme)
 
 
 def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
@@ -292,7 +292,7 @@ def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
             axes.bar(x, share, _BAR_WIDTH, bottom, color=ROLE_COLOURS[role], label=label)
             bottom = bottom + share
     axes.set(ylim=(0, 1.15), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"])
-    legend_below(axes, theme, 3)
+    put_legend_below(axes, theme, 3)
     font = theme.font(fontsize=FONT_SIZE - 1.5)
     axes.text(-0.5, 1.04, "left bar: as is; right: equivalent", **font)
 

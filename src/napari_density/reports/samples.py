@@ -19,7 +19,7 @@ from napari_density.model.point_table import PointsLike, PointTable
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
 from napari_density.points.clustering.run import prepare as prepare_points
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.points.sampling import draw_lots, find_nearest_rows
 
 _DIAMETERS_ACROSS = 6
 _PLACES = 0.5, 0.2, 0.8
@@ -137,7 +137,7 @@ class PointSet:
         """About `size` vectors that lie together, and so are as dense as before."""
         if len(self.vectors) <= size or self.method.given_n_clusters:
             return self
-        kept = nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
+        kept = find_nearest_rows(self.vectors, size, self.vectors[draw_lots(self.vectors).argmin()])
         place = np.full(len(self.vectors) + 1, -1)
         place[kept] = np.arange(len(kept))
         note = f"Measured on a patch of {len(kept):,} of the {len(self.vectors):,} points."

@@ -69,9 +69,9 @@ class Scatter(NamedTuple):
     panels: int = 1
 
     def figure(self, **where: Any) -> Any:
-        from napari_density.points.figures import feature_figure
+        from napari_density.points.figures import plot_features
 
-        return feature_figure(self.result, self.x, self.y, **where)
+        return plot_features(self.result, self.x, self.y, **where)
 
 
 class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):

@@ -19,7 +19,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_result import Dwell, PointResult
 from napari_density.model.point_table import ROLES
 from napari_density.model.units import format_length
-from napari_density.points.figures import survival_figure
+from napari_density.points.figures import plot_survival
 from napari_density.points.files import TABLE_SUFFIXES, inspect_table
 from napari_density.reports.pairs import PairReport
 from napari_density.widgets.controls import (
@@ -231,7 +231,7 @@ class _Survival:
     dwell: Dwell
 
     def figure(self, theme: Theme | None = None, figure: Any = None) -> Any:
-        return survival_figure(self.dwell, theme or Theme(), figure)
+        return plot_survival(self.dwell, theme or Theme(), figure)
 
 
 class CurvesTab(QScrollArea):

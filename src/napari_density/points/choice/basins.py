@@ -56,7 +56,7 @@ class Basins(NamedTuple):
         return bool(np.mean(self.labels == 0) > _MOST_STRAYS)
 
 
-def basins(view: DensityView, most: float = np.inf, finer: bool = False) -> Basins | None:
+def find_basins(view: DensityView, most: float = np.inf, finer: bool = False) -> Basins | None:
     """None unless a field has several. Neighbourhoods hold at `most` so many points.
 
     `finer` halves them, which finds narrow gaps and misses shallow ones.
@@ -80,15 +80,15 @@ def basins(view: DensityView, most: float = np.inf, finer: bool = False) -> Basi
 
     radius = radii(distances)
     density = -dims * np.log(radius)
-    peak = _peaks(density, near[:, : max(4, k // 3)])
-    a, b = _crossings(peak, near, distances)
+    peak = _climb_to_peaks(density, near[:, : max(4, k // 3)])
+    a, b = _find_crossings(peak, near, distances)
     report()
     midway = radii(KDTree(points).query((points[a] + points[b]) / 2, k + 1)[0])
     levels = -dims * np.log(np.max([radius[a], radius[b], midway], axis=0))
 
     passes = pd.Series(levels).groupby([peak[a], peak[b]]).max()
     depth = _beyond_chance(dims * shares)
-    basin = _united(points, peak, density, passes, depth, k)
+    basin = _unite_peaks(points, peak, density, passes, depth, k)
     tops, groups = np.unique(basin, return_inverse=True)
     if len(tops) <= len(view.windows):
         return None
@@ -110,7 +110,7 @@ def _beyond_chance(log_shares: np.ndarray) -> float:
     return float(noise * (_DEPTH + _DEPTH_A_DOUBLING * max(0, np.log2(size / k / _FEW_PATCHES))))
 
 
-def _peaks(density: np.ndarray, near: np.ndarray) -> np.ndarray:
+def _climb_to_peaks(density: np.ndarray, near: np.ndarray) -> np.ndarray:
     """Where each point ends up by stepping to the nearest denser of its `near` points."""
     rows = np.arange(len(density))
     denser = density[near] > density[:, None]
@@ -120,7 +120,7 @@ def _peaks(density: np.ndarray, near: np.ndarray) -> np.ndarray:
     return peak
 
 
-def _crossings(peak: np.ndarray, near: np.ndarray, distances: np.ndarray) -> np.ndarray:
+def _find_crossings(peak: np.ndarray, near: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """The two ends of the shortest links from each peak's slopes to each other's."""
     a, column = np.nonzero(peak[near] != peak[:, None])
     ends = np.array([a, near[a, column]])[:, np.argsort(distances[a, column], kind="stable")]
@@ -128,7 +128,7 @@ def _crossings(peak: np.ndarray, near: np.ndarray, distances: np.ndarray) -> np.
     return ends[:, pairs.groupby(pairs).cumcount() < _CROSSINGS]
 
 
-def _united(
+def _unite_peaks(
     points: np.ndarray,
     peak: np.ndarray,
     density: np.ndarray,
@@ -155,14 +155,14 @@ def _united(
     return leader[peak]
 
 
-def islands(view: DensityView, expected: int) -> np.ndarray | None:
+def find_islands(view: DensityView, expected: int) -> np.ndarray | None:
     """Labels of the islands, if they are curves or at least as many as the `expected` clusters."""
     radius = float(np.quantile(view.reach(_COUNT), 1 - _STRAY_SHARE))
     if not 0 < radius < np.inf:
         return None
     ladder: list[tuple[float, np.ndarray]] = []
     for _ in range(_MOST_STEPS):
-        labels = _large_parts(view, radius)
+        labels = _find_large_parts(view, radius)
         if np.mean(labels == 0) <= _STRAY_SHARE:
             if not ladder and _covered_share(view, radius) > _MOST_COVERED:
                 return None
@@ -193,14 +193,14 @@ def _covered_share(view: DensityView, radius: float) -> float:
 
 
 @aside()
-def _large_parts(view: DensityView, radius: float) -> np.ndarray:
+def _find_large_parts(view: DensityView, radius: float) -> np.ndarray:
     labels = DBSCAN(eps=radius, min_samples=_COUNT).fit(view.points).labels
     large = np.bincount(labels) >= max(_SMALLEST_ISLAND, _SMALLEST_SHARE * len(labels))
     large[0] = False
     return (np.cumsum(large) * large)[labels]
 
 
-def _counts_within_islands(view: DensityView, labels: np.ndarray, radius: float) -> np.ndarray:
+def _count_within_islands(view: DensityView, labels: np.ndarray, radius: float) -> np.ndarray:
     apart = np.column_stack([view.points, labels * 2 * radius])
     return count_within(apart, radius)[labels > 0]
 
@@ -208,7 +208,7 @@ def _counts_within_islands(view: DensityView, labels: np.ndarray, radius: float)
 def _side_by_side(view: DensityView, labels: np.ndarray, gap: float) -> bool:
     """Two rings face each other all along, and two pieces of one filament only at their ends."""
     radius = _FACING_GAPS * gap
-    facing = count_within(view.points[labels > 0], radius) > _counts_within_islands(
+    facing = count_within(view.points[labels > 0], radius) > _count_within_islands(
         view, labels, radius
     )
     return bool(facing.mean() > _FACING_SHARE)
@@ -218,7 +218,7 @@ def _spacing_along_curves(view: DensityView, labels: np.ndarray, radius: float) 
     """None unless, around nearly every point, a wider ball holds more in step with its radius."""
     if view.points.shape[1] == 1:
         return None
-    near, far = (_counts_within_islands(view, labels, k * radius) for k in (1, _WIDER))
+    near, far = (_count_within_islands(view, labels, k * radius) for k in (1, _WIDER))
     dimensions = np.log(far / near) / np.log(_WIDER)
     low, high = _CURVE_DIMENSIONS
     on_curve = (low < dimensions) & (dimensions < high) & (far < _WIDEST_BALL * len(labels))

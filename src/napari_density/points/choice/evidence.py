@@ -37,7 +37,7 @@ _PILOT_COUNT, _PILOT_COUNT_A_CLUMP = 2.5, 3.5
 _BALL_PROBES = 8000
 
 
-def evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | None:
+def weigh_evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | None:
     """Whether there are more dense spots than by chance, or else a single one that is too dense.
 
     Each point's neighbourhood of each count has a chance of being so small on its background.
@@ -61,7 +61,7 @@ def evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | None:
     return "many" if not view.localised and _has_close_pairs(view, blur) else found
 
 
-def _radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
+def _list_radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
     """Rising radii, from below the distance between neighbours."""
     nearest = view.reach(2)
     first = float(np.median(nearest)) / 2
@@ -83,7 +83,7 @@ def _has_close_pairs(view: DensityView, blur: float) -> bool:
     # A pair of two queries is counted from both ends.
     independent = queries / (1 + queries / size)
     blurred = pairs(blur) if blur else np.zeros(2)
-    for radius in _radii(view, 1.5 * blur):
+    for radius in _list_radii(view, 1.5 * blur):
         found, expected = pairs(radius) - blurred
         excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_WINDOW_ERROR * expected))
         if excess > _CLEAR_PAIRS:
@@ -93,7 +93,7 @@ def _has_close_pairs(view: DensityView, blur: float) -> bool:
     return False
 
 
-def clumping(view: DensityView) -> float:
+def measure_clumping(view: DensityView) -> float:
     """How many points of the background come as one: 1, or more where molecules blink.
 
     Among independent points, whatever their density, the volumes that reach the nearest two
@@ -127,10 +127,10 @@ def _ball_within_box(radius: float, sides: np.ndarray) -> float:
     return float(kept.mean() * np.prod(radius / sides))
 
 
-def clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
-    """As `pilot_radius`, where the background is known: that at which pairs exceed it most."""
+def find_clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
+    """The pilot radius where the background is known: that at which pairs exceed it most."""
     excesses = {}
-    for radius in _radii(view, max(blur, grid_step(view.points[:, 0]))):
+    for radius in _list_radii(view, max(blur, grid_step(view.points[:, 0]))):
         found = view.neighbours_within(radius).mean()
         expected = view.by_chance(np.array(radius)).mean() + SPLIT_MOLECULES
         excesses[radius, found] = (found - expected) / np.sqrt(expected)
@@ -140,7 +140,7 @@ def clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
     return radius, bool(found < view.sizes.mean() / 2)
 
 
-def pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
+def choose_pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
     """About the radius of the smallest clear structure, and whether that is small in the view.
 
     That is where a ball first stands out most from the shell around it, out to twice the radius.
@@ -151,7 +151,7 @@ def pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
     fewest = min(_PILOT_COUNT + _PILOT_COUNT_A_CLUMP * (clump - 1), size / 8)
     radii, held, even = [], [], []
     contrasts: list[float] = []
-    for radius in _radii(view, grid_step(view.points[:, 0])):
+    for radius in _list_radii(view, grid_step(view.points[:, 0])):
         radii.append(radius)
         held.append(float(view.neighbours_within(radius).mean()))
         even.append(_ball_within_box(radius, sides))

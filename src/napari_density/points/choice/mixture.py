@@ -50,7 +50,7 @@ class Blobs(NamedTuple):
     covariances: np.ndarray
 
 
-def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
+def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
     """The cluster of each blob, from 1. `owner` is each point's blob, or -1.
 
     Two blobs are one cluster if a short step leads from one to the other, and the points midway
@@ -80,14 +80,14 @@ def joined(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
         for t in (0, 0.5, 1)
     )
     lesser = np.minimum(first, second)
-    stretch = _stretches(view.points, owner, count)
+    stretch = _find_stretches(view.points, owner, count)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
     dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
     links = coo_array((np.ones(len(a))[~dips], (a[~dips], b[~dips])), shape=(count, count))
     return csgraph.connected_components(links, directed=False)[1].astype(np.int64) + 1
 
 
-def _stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:
+def _find_stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:
     """How many times as long as wide each blob's own points lie."""
     if points.shape[1] == 1:
         return np.ones(count)
@@ -144,14 +144,14 @@ def fit_mixture(view: DensityView, radius: float, clump: float) -> Memberships:
     points = view.points / radius
     size, dims = points.shape
     volume = view.volume / radius**dims
-    blobs, smooth = _seeded(view, radius), _smoother(points, volume)
+    blobs, smooth = _seed_blobs(view, radius), _make_smoother(points, volume)
     loose = np.full(size, _FIRST_LOOSE)
     for step in range(_STEPS + 1):
         report(step / _STEPS / 2)
         if not 0 < step <= _SETTLING_STEPS:
             even = (loose.sum() + 0.5) / volume * view.crowding
             background = np.clip(smooth(loose), even, _MOST_UNEVEN * even)
-        rows, owners, density = _densities(points, blobs)
+        rows, owners, density = _sum_densities(points, blobs)
         total = background + np.bincount(rows, density, size)
         shares, loose = density / total[rows], background / total
         if step == _STEPS or not len(rows):
@@ -159,19 +159,19 @@ def fit_mixture(view: DensityView, radius: float, clump: float) -> Memberships:
         # What the log likelihood would lose without each blob.
         gains = np.bincount(owners, -np.log1p(-np.minimum(shares, 1 - 1e-9)), len(blobs.sizes))
         gains -= blobs.sizes
-        blobs = _refitted(points, blobs, rows, owners, shares, clump)
+        blobs = _refit(points, blobs, rows, owners, shares, clump)
         if step > 1:
             keep = _worth_keeping(gains, blobs.sizes, clump, min(1.0, 2 * (step - 1) / _STEPS))
             blobs = Blobs(*(values[keep] for values in blobs))
     owner, likeliest_last = np.full(size, -1), np.argsort(shares)
     owner[rows[likeliest_last]] = owners[likeliest_last]
     blobs = Blobs(blobs.sizes, blobs.centres * radius, blobs.covariances * radius**2)
-    clusters = joined(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
+    clusters = join_blobs(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
     none = np.zeros(size, np.int64)
     return Memberships.summed(np.r_[:size, rows], np.r_[none, clusters], np.r_[loose, shares])
 
 
-def _seeded(view: DensityView, radius: float) -> Blobs:
+def _seed_blobs(view: DensityView, radius: float) -> Blobs:
     """A round blob at each densest point that is not near a denser one."""
     counts = weight_within(view.tree, UNWEIGHTED, radius, view.points)
     even = view.by_chance(np.array(radius)).mean()
@@ -192,7 +192,7 @@ def _seeded(view: DensityView, radius: float) -> Blobs:
     )
 
 
-def _smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
+def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
     """A function from the points' weights to their density at each point, seen from afar."""
     from scipy.ndimage import gaussian_filter
 
@@ -215,7 +215,7 @@ def _smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.nd
     return smooth
 
 
-def _densities(points: np.ndarray, blobs: Blobs) -> tuple[np.ndarray, ...]:
+def _sum_densities(points: np.ndarray, blobs: Blobs) -> tuple[np.ndarray, ...]:
     """The point, the blob and its density there, for each pair within reach."""
     peaks = blobs.sizes / np.sqrt((2 * np.pi) ** points.shape[1] * np.linalg.det(blobs.covariances))
     reach = _REACH * np.sqrt(blobs.covariances[:, 0, 0])
@@ -252,7 +252,7 @@ def _list_in_reach(
     return used
 
 
-def _refitted(
+def _refit(
     points: np.ndarray,
     blobs: Blobs,
     rows: np.ndarray,

@@ -7,12 +7,17 @@ import numpy as np
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
-from napari_density.points.choice.basins import Basins, basins, islands
-from napari_density.points.choice.evidence import clearest_radius, clumping, evidence, pilot_radius
+from napari_density.points.choice.basins import Basins, find_basins, find_islands
+from napari_density.points.choice.evidence import (
+    choose_pilot_radius,
+    find_clearest_radius,
+    measure_clumping,
+    weigh_evidence,
+)
 from napari_density.points.choice.mixture import Memberships, fit_mixture
 from napari_density.points.choice.views import DensityView
-from napari_density.points.diameters import Level, find_centres, stable_levels
-from napari_density.points.sampling import middle_rows
+from napari_density.points.diameters import Level, find_centres, find_stable_levels
+from napari_density.points.sampling import pick_middle_rows
 
 SMALLEST_PILE = 4
 _MOST_HELD = 0.2  # of a patch, by a cluster that lies whole in it
@@ -39,28 +44,30 @@ class Reference(NamedTuple):
     """A radius to start the search from."""
 
 
-def reference_clusters(view: DensityView, blur: float, may_blink: bool) -> Reference | None:
+def make_reference(view: DensityView, blur: float, may_blink: bool) -> Reference | None:
     """For clustered points in up to three dimensions; None if the view shows no whole cluster."""
-    pilot, small = clearest_radius(view, blur) if view.localised else pilot_radius(view, 1.0)
+    pilot, small = (
+        find_clearest_radius(view, blur) if view.localised else choose_pilot_radius(view, 1.0)
+    )
     if not view.is_whole and not small:
         return None
     memberships = fit_mixture(view, pilot, 1.0)
     blinks = may_blink and _could_be_molecules(memberships.sizes, len(view.points))
-    clump = clumping(view) if blinks else 1.0
-    if view.is_whole and (bare := _without_background(view, memberships, pilot, clump > 1)):
+    clump = measure_clumping(view) if blinks else 1.0
+    if view.is_whole and (bare := _drop_background(view, memberships, pilot, clump > 1)):
         return bare
     if clump > 1:
-        wider = pilot_radius(view, clump)[0]
+        wider = choose_pilot_radius(view, clump)[0]
         if len((again := fit_mixture(view, wider, clump)).sizes):
             memberships, pilot = again, wider
     if not len(memberships.sizes):
         return None
     if not view.is_whole and np.median(memberships.sizes) > _MOST_HELD * view.sizes.mean():
         return None
-    reference = Reference(view, _without_chance(view, memberships, blur), pilot)
+    reference = Reference(view, _drop_chance(view, memberships, blur), pilot)
     rest = _beside_beads(reference)
-    if rest and evidence(rest, max(blur, pilot)):
-        return reference_clusters(rest, blur, may_blink) or reference
+    if rest and weigh_evidence(rest, max(blur, pilot)):
+        return make_reference(rest, blur, may_blink) or reference
     return reference
 
 
@@ -82,8 +89,8 @@ def reference_by_valleys(view: DensityView, blur: float) -> Reference | None:
     Points that come in pairs within a `blur` have deeper valleys by chance.
     """
     telling = view.is_whole and not (blur or view.localised or view.windows[0].is_drawn)
-    found = basins(view) if telling else None
-    return found and _by_basins(view, found)
+    found = find_basins(view) if telling else None
+    return found and _divide_by_basins(view, found)
 
 
 @aside()
@@ -93,11 +100,11 @@ def reference_in_many_axes(view: DensityView, scale: Scale) -> Reference | None:
     sizes = sizes[sizes >= scale.smallest]
     found = _basins_like(view, sizes)
     if found and (found.labels.max() > len(sizes) or not found.has_background):
-        return _by_basins(view, found)
+        return _divide_by_basins(view, found)
     return None
 
 
-def _without_background(
+def _drop_background(
     view: DensityView, memberships: Memberships, pilot: float, clumped: bool
 ) -> Reference | None:
     """Nearly every point in a cluster, unless the background of the mixture is real.
@@ -105,7 +112,7 @@ def _without_background(
     It is not where it is just the fringe of the blobs, or a flat cluster on which they are chance.
     """
     sizes = memberships.sizes
-    if (labels := islands(view, len(sizes))) is not None:
+    if (labels := find_islands(view, len(sizes))) is not None:
         return Reference(view, Memberships.certain(labels), pilot)
     if view.localised:
         return None
@@ -115,7 +122,7 @@ def _without_background(
         found = _basins_like(view, sizes)
         flat = found and found.flat and not view.windows[0].is_drawn
         if found and (fringe or flat) and not found.has_background:
-            return _by_basins(view, found)
+            return _divide_by_basins(view, found)
     if len(sizes) == 1 and pilot > _FILLING * view.windows[0].sides[0]:
         return Reference(view, Memberships.certain(np.ones(len(view.points), np.int64)), pilot)
     return None
@@ -124,12 +131,12 @@ def _without_background(
 def _basins_like(view: DensityView, sizes: np.ndarray) -> Basins | None:
     """The basins, unless they blur clusters of these `sizes` into far fewer."""
     most = np.median(sizes) / 2 if len(sizes) > _CHANCE_BLOBS else np.inf
-    found = basins(view, most) or basins(view, most, finer=True)
+    found = find_basins(view, most) or find_basins(view, most, finer=True)
     blurred = found and not found.flat and len(sizes) > found.labels.max() + _CHANCE_BLOBS
     return None if blurred else found
 
 
-def _by_basins(view: DensityView, found: Basins) -> Reference:
+def _divide_by_basins(view: DensityView, found: Basins) -> Reference:
     return Reference(view, Memberships.certain(found.labels), found.radius)
 
 
@@ -143,14 +150,14 @@ def _beside_beads(reference: Reference) -> DensityView | None:
     return rest if rest.sizes.min() > SMALLEST_PILE else None
 
 
-def _without_chance(view: DensityView, memberships: Memberships, blur: float) -> Memberships:
+def _drop_chance(view: DensityView, memberships: Memberships, blur: float) -> Memberships:
     """A few large clusters can be all that is not random, and the many small ones then chance."""
     sizes = memberships.sizes
     usual = _LARGE * np.median(sizes)
     for least in sorted({usual, max(usual, sizes.max() / 2)}, reverse=True):
         large = np.r_[False, sizes > least][memberships.clusters]
         rest = view.only(np.bincount(memberships.rows, memberships.shares * large) < 0.5)
-        if large.any() and rest.sizes.min() > SMALLEST_PILE and not evidence(rest, blur):
+        if large.any() and rest.sizes.min() > SMALLEST_PILE and not weigh_evidence(rest, blur):
             kept = np.unique(memberships.clusters * large, return_inverse=True)[1]
             return memberships._replace(clusters=kept)
     return memberships
@@ -233,6 +240,6 @@ def _sweep(reference: Reference, rows: np.ndarray, steps: int) -> tuple[list[Lev
         return [], 0
     most = _MOST_SWEPT if view.is_whole else _MOST_SWEPT // 2
     step = max(1, int(min(np.median(memberships.sizes) / _ENOUGH, len(rows) / most)))
-    rows = rows[middle_rows(view.points[rows], most, step)]
+    rows = rows[pick_middle_rows(view.points[rows], most, step)]
     own = memberships.clusters[np.isin(memberships.rows, rows) & (memberships.shares > 0.5)]
-    return stable_levels(view.points[rows], pilot / 2**0.5, steps), len(set(own) - {0}) or 1
+    return find_stable_levels(view.points[rows], pilot / 2**0.5, steps), len(set(own) - {0}) or 1

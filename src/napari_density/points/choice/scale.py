@@ -14,18 +14,18 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale, rim_scale
 from napari_density.model.progress import aside, stage
 from napari_density.model.units import round_digits
-from napari_density.points.choice.evidence import evidence
+from napari_density.points.choice.evidence import weigh_evidence
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.reference import (
     SMALLEST_PILE,
     Width,
     choose_width,
+    make_reference,
     reference_at_width,
     reference_by_valleys,
-    reference_clusters,
     reference_in_many_axes,
 )
-from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, views
+from napari_density.points.choice.views import MOST_SPATIAL_AXES, DensityView, Field, make_views
 from napari_density.points.diameters import find_centres
 from napari_density.points.items import labels_or_noise
 from napari_density.points.window import StudyWindow
@@ -57,7 +57,7 @@ _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.03  # in the whole field
 
 
-def best_scale(
+def find_best_scale(
     view: DensityView,
     memberships: Memberships,
     pilot: float,
@@ -82,7 +82,7 @@ def best_scale(
         part_of = KDTree(centres).query(view.points)[1]
         rows, clusters, chances = memberships
         memberships = Memberships.summed(rows, parted(rows, clusters), chances)
-    agreement = _scorer(memberships, memberships.is_certain or view.localised)
+    agreement = _make_scorer(memberships, memberships.is_certain or view.localised)
     alone = len(memberships.sizes) == 1
     small = _SMALLEST_SHARE * float(np.quantile(memberships.sizes, _SMALL_QUANTILE, method="lower"))
     clustered = float(memberships.sizes.sum() / memberships.shares.sum())
@@ -117,7 +117,7 @@ def best_scale(
         return best
 
     steps, shares = _WIDE_GUESSES if memberships.is_certain else _GUESSES
-    guesses = _first_guesses(view, memberships, scale_at, _ANY_RADII if count else steps, shares)
+    guesses = _list_guesses(view, memberships, scale_at, _ANY_RADII if count else steps, shares)
     place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
@@ -125,17 +125,17 @@ def best_scale(
         place = climb(
             method, [place, *guesses[1 :: len(shares)], *tiny], _WIDE_MOVES, _MOST_WIDE_MOVES
         )
-    return for_all_points(scale_at(place), view, count)
+    return scale_to_all_points(scale_at(place), view, count)
 
 
-def for_all_points(scale: Scale, view: DensityView, count: float | None) -> Scale:
+def scale_to_all_points(scale: Scale, view: DensityView, count: float | None) -> Scale:
     """A scale that was found in a view, with its thinning undone."""
     count = count or 1 + (scale.count - 1) / view.kept
     smallest = max(count, scale.smallest / view.kept)
     return Scale(scale.radius, count, smallest, scale.alone and view.is_whole, scale.on_background)
 
 
-def _first_guesses(
+def _list_guesses(
     view: DensityView,
     memberships: Memberships,
     scale_at: Callable[[Place], Scale],
@@ -152,28 +152,28 @@ def _first_guesses(
     return guesses
 
 
-def _scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
+def _make_scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
     """From labels to a score of at most 1. If `counted`, false and lost clusters cost extra."""
-    weighed = _large_damped(memberships)
+    weighed = _damp_large(memberships)
     likeliest = Memberships(*(column[memberships.shares > 0.5] for column in memberships))
 
     def score(labels: np.ndarray) -> float:
         if not labels.any():
             return -1.0
-        miscounted = _miscounted(likeliest, labels) if counted else 0.0
+        miscounted = _measure_miscount(likeliest, labels) if counted else 0.0
         return agreement(weighed, labels) - _MISCOUNT_COST * miscounted
 
     return score
 
 
-def _large_damped(memberships: Memberships) -> Memberships:
+def _damp_large(memberships: Memberships) -> Memberships:
     """Pairs grow as the square of a size, so one bright bead would outvote all other clusters."""
     sizes = memberships.sizes
     weights = np.r_[1.0, np.minimum(1.0, _LARGE * np.quantile(sizes, 0.5, method="lower") / sizes)]
     return memberships._replace(shares=memberships.shares * weights[memberships.clusters])
 
 
-def _miscounted(memberships: Memberships, labels: np.ndarray) -> float:
+def _measure_miscount(memberships: Memberships, labels: np.ndarray) -> float:
     """1 - F1 over clusters. Pairs of points hardly tell of small false or lost ones."""
     found = labels[memberships.rows]
     stride = memberships.clusters.max() + 1
@@ -245,22 +245,26 @@ def choose_scale(
         pile = count or SMALLEST_PILE
         return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
     localised = cell_scale is not None
-    for place, view in enumerate(replace(v, localised=localised) for v in views(fields, window)):
+    for place, view in enumerate(
+        replace(v, localised=localised) for v in make_views(fields, window)
+    ):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
-            sign = evidence(view, blur)
+            sign = weigh_evidence(view, blur)
             if sign and view.points.shape[1] > MOST_SPATIAL_AXES:
-                return ChosenScale(_in_many_axes(view, radius, count, method), True, diameter)
+                return ChosenScale(
+                    _choose_in_many_axes(view, radius, count, method), True, diameter
+                )
             if diameter:
                 reference = reference_at_width(view, diameter, blur)
             elif sign:
-                reference = reference_clusters(view, blur, may_blink)
+                reference = make_reference(view, blur, may_blink)
             else:
                 reference = reference_by_valleys(view, blur)
             if reference:
                 width = Width()
                 if diameter != 0:
                     reference, width = choose_width(reference, diameter, blur, cell_scale)
-                scale = best_scale(*reference, radius, count, method, width.diameter)
+                scale = find_best_scale(*reference, radius, count, method, width.diameter)
                 # Where clusters are rare, the reference has too few to tell them from chance.
                 rare = view.is_densest or (sign == "spot" and not blur and scale.on_background)
                 if rare and not count:
@@ -273,17 +277,19 @@ def choose_scale(
     return ChosenScale(_beyond_chance(crowd, window, radius, count), False, diameter)
 
 
-def _in_many_axes(
+def _choose_in_many_axes(
     view: DensityView, radius: float | None, count: float | None, method: Method | None
 ) -> Scale:
     """No even background fills so many dimensions, so the knee of the k-distances mostly serves."""
     scale = rim_scale(usable_rows(view.points, None).cloud, count and view.thinned(count))
     if reference := reference_in_many_axes(view, scale):
-        return best_scale(*reference, radius, count, method)
+        return find_best_scale(*reference, radius, count, method)
     if radius and not count:
         typical = float(np.median(view.neighbours_within(radius)))
         scale = scale._replace(count=max(SMALLEST_PILE, 1 + typical / 2))
-    return for_all_points(scale._replace(radius=radius or round_digits(scale.radius)), view, count)
+    return scale_to_all_points(
+        scale._replace(radius=radius or round_digits(scale.radius)), view, count
+    )
 
 
 def _beyond_chance(

@@ -18,11 +18,11 @@ from napari_density.model.progress import aside
 from napari_density.model.units import round_digits
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.scale import ChosenScale, best_scale, choose_scale
+from napari_density.points.choice.scale import ChosenScale, choose_scale, find_best_scale
 from napari_density.points.choice.views import DensityView, Field
-from napari_density.points.sampling import draw_lots, nearest_rows
+from napari_density.points.sampling import draw_lots, find_nearest_rows
 from napari_density.points.stays import TrackedItems, set_free
-from napari_density.points.window import StudyWindow, window_of
+from napari_density.points.window import StudyWindow, find_window
 
 # In the median distance of a stay's rows from its centre.
 _PILOT, _REACH = 1.7, 2.5
@@ -53,16 +53,18 @@ def choose_for_tracks(
 ) -> ChosenScale:
     """As `choose_scale`, for the `vectors` of items whose stays are known."""
     laid = _in_one_space(items, vectors, groups)
-    shifts = partial(_shifts, items, window)
-    if stays := _stays(laid):
+    shifts = partial(_draw_shifts, items, window)
+    if stays := _list_stays(laid):
         if by_frame or items.extras.size:  # with few rows at a time, it takes a site's whole width
             radius = radius or round_digits(_REACH * stays.width)
         if not by_frame:
-            view, memberships = _reference(laid, stays, window, shifts)
+            view, memberships = _make_reference(laid, stays, window, shifts)
             pilot = _PILOT * stays.width
-            return ChosenScale(best_scale(view, memberships, pilot, radius, count, method), True)
+            return ChosenScale(
+                find_best_scale(view, memberships, pilot, radius, count, method), True
+            )
     fields = [Field(vectors[rows]) for rows in groups]
-    own = window if vectors is items.positions else window_of(vectors, None)
+    own = window if vectors is items.positions else find_window(vectors, None)
     scale = choose_scale(
         fields, own, radius=radius, count=count, diameter=0.0, may_blink=not by_frame, method=method
     ).scale
@@ -90,7 +92,7 @@ class _Stays(NamedTuple):
     """The median distance of the rows from there."""
 
 
-def _stays(items: TrackedItems) -> _Stays | None:
+def _list_stays(items: TrackedItems) -> _Stays | None:
     if not len(rows := np.flatnonzero(items.stays)):
         return None
     positions, stay = items.positions[rows], items.stays[rows]
@@ -101,7 +103,7 @@ def _stays(items: TrackedItems) -> _Stays | None:
     return _Stays(rows[tight], np.column_stack([centres, items.extras[rows]])[tight], width or 1.0)
 
 
-def _reference(
+def _make_reference(
     items: TrackedItems, stays: _Stays, window: StudyWindow, shifts: Callable[[float], np.ndarray]
 ) -> tuple[DensityView, Memberships]:
     """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
@@ -113,7 +115,7 @@ def _reference(
     vectors = items.vectors(1.0, None)
     thinned = vectors[: round(kept * len(items))]
     seeds = np.vstack([stays.centres[:_PATCHES], thinned[:_PATCHES]])
-    rows = np.unique([nearest_rows(thinned, _PATCH, seed) for seed in seeds])
+    rows = np.unique([find_nearest_rows(thinned, _PATCH, seed) for seed in seeds])
     if len(thinned) <= len(seeds) * _PATCH:
         rows = np.arange(len(thinned))
     points = vectors[rows]
@@ -137,7 +139,7 @@ def _reference(
     return view, Memberships(*(column[away | (sites > 0)] for column in Memberships.certain(sites)))
 
 
-def _shifts(items: TrackedItems, window: StudyWindow, radius: float) -> np.ndarray:
+def _draw_shifts(items: TrackedItems, window: StudyWindow, radius: float) -> np.ndarray:
     """For each of several fields, a random shift of each track that keeps it in the window."""
     rng = np.random.default_rng(0)
     middles = pd.DataFrame(items.positions).groupby(items.bodies).median()

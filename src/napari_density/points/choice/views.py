@@ -10,8 +10,8 @@ import numpy as np
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, radius_holding, weight_within
 from napari_density.neighbours.kdtree import KDTree, build_tree
-from napari_density.points.sampling import draw_lots, in_fixed_order, nearest_rows
-from napari_density.points.window import StudyWindow, spanned, window_of
+from napari_density.points.sampling import draw_lots, find_nearest_rows, put_in_fixed_order
+from napari_density.points.window import StudyWindow, find_window, spanned
 
 MOST_SPATIAL_AXES = 3
 
@@ -106,60 +106,60 @@ class Field(NamedTuple):
         return Field(self.points[rows], None if self.background is None else self.background[rows])
 
 
-def views(fields: list[Field], window: StudyWindow) -> Iterator[DensityView]:
+def make_views(fields: list[Field], window: StudyWindow) -> Iterator[DensityView]:
     """Views in the order in which to try them. The last one shows whole fields."""
     fields = sorted(fields, key=lambda field: -len(field.points))[:_MOST_FIELDS]
     field, points = fields[0], fields[0].points
     if len(window.sides) > MOST_SPATIAL_AXES:
         step = len(points) // _LARGEST_IN_MANY_AXES + 1
         thinned = Field(points[np.argsort(draw_lots(points))[::step]])
-        yield _view([thinned], [window], 1 / step, len(thinned.points), True)
+        yield _make_view([thinned], [window], 1 / step, len(thinned.points), True)
         return
     if len(points) <= _LARGEST_WHOLE:
         totals = np.cumsum([len(each.points) for each in fields])
         fitting = int(np.searchsorted(totals, _LARGEST_WHOLE + 1))
-        yield _view(fields[:fitting], [window] * fitting, 1.0, totals[fitting - 1], True)
+        yield _make_view(fields[:fitting], [window] * fitting, 1.0, totals[fitting - 1], True)
         return
     lots = draw_lots(points)
-    yield from _patches(field, _seeds(points, lots), 1.0, window)
-    for view in _patches(field, _densest(points, lots), 1.0, window):
+    yield from _cut_patches(field, _pick_seeds(points, lots), 1.0, window)
+    for view in _cut_patches(field, _find_densest(points, lots), 1.0, window):
         yield replace(view, is_densest=True)
     # Taking every so many thins a pile of coincident points too, which all draw the same lot.
     shuffled, step = np.argsort(lots), _ZOOM
     while len((thinned := field.take(shuffled[::step])).points) > _LARGEST_WHOLE:
-        seeds = _seeds(thinned.points, draw_lots(thinned.points))
-        yield from _patches(thinned, seeds, 1 / step, window)
+        seeds = _pick_seeds(thinned.points, draw_lots(thinned.points))
+        yield from _cut_patches(thinned, seeds, 1 / step, window)
         step *= _ZOOM
-    yield _view([thinned], [window], 1 / step, len(thinned.points), True)
+    yield _make_view([thinned], [window], 1 / step, len(thinned.points), True)
 
 
-def _seeds(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    return in_fixed_order(points[np.argpartition(lots, _PATCHES)[:_PATCHES]])
+def _pick_seeds(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    return put_in_fixed_order(points[np.argpartition(lots, _PATCHES)[:_PATCHES]])
 
 
-def _densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
+def _find_densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
     """Seeds in the densest places, where the few clusters of a large field would be."""
     tree = build_tree(points)
     asked = np.flatnonzero(lots[tree.order] <= max(_HOT_QUERIES / len(points), lots.min()))
     asked = asked[np.argsort(lots[tree.order[asked]])[: 2 * _HOT_QUERIES]]
     radii = radius_holding(tree, np.ones(len(points)), _HOT_COUNT, np.sort(asked))
     places = tree.points[np.sort(asked)]
-    return in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
+    return put_in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
 
 
-def _patches(
+def _cut_patches(
     field: Field, seeds: np.ndarray, kept: float, window: StudyWindow
 ) -> Iterator[DensityView]:
     """The view around the seeds, unless no patch spans as many directions as the whole."""
-    patches = [field.take(nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
-    windows = [window_of(patch.points, None) for patch in patches]
+    patches = [field.take(find_nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
+    windows = [find_window(patch.points, None) for patch in patches]
     report()
     if full := [i for i, own in enumerate(windows) if len(own.sides) == len(window.sides)]:
         chosen = [patches[i] for i in full], [windows[i] for i in full]
-        yield _view(*chosen, kept, len(field.points), False)
+        yield _make_view(*chosen, kept, len(field.points), False)
 
 
-def _view(
+def _make_view(
     patches: list[Field], windows: list[StudyWindow], kept: float, drawn_from: int, is_whole: bool
 ) -> DensityView:
     patches = [patch.take(np.lexsort(patch.points.T[::-1])) for patch in patches]

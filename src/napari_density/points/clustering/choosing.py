@@ -19,7 +19,7 @@ from napari_density.points.choice.views import Field
 from napari_density.points.clustering.job import Merging
 from napari_density.points.items import Items
 from napari_density.points.stays import TrackedItems
-from napari_density.points.window import StudyWindow, window_of
+from napari_density.points.window import StudyWindow, find_window
 from napari_density.running.plan import Plan, counts_for_share
 
 _BANDWIDTH = 0.4  # diameters
@@ -60,7 +60,7 @@ def choose(
     count = method.own_count
     tried = method if unset else None
     choose_on = partial(
-        _choice, items, groups, window, merging, cell_scale, count=count, method=tried
+        _choose_scale, items, groups, window, merging, cell_scale, count=count, method=tried
     )
     # A width is estimated only where all else is, and for clusters in space alone.
     is_free = (
@@ -84,7 +84,7 @@ def choose(
     return Chosen(filled, radius, xy_radius, nothing, diameter, choice.stable, choice.scale.count)
 
 
-def _choice(
+def _choose_scale(
     items: Items,
     groups: list[Any],
     window: StudyWindow,
@@ -97,7 +97,7 @@ def _choice(
     if isinstance(items, TrackedItems):
         by_frame = merging.options.time == "frame"
         return choose_for_tracks(items, vectors, groups, window, by_frame=by_frame, **given)
-    own = window if vectors is items.positions else window_of(vectors, None)
+    own = window if vectors is items.positions else find_window(vectors, None)
     background = None if items.extras.size else items.background
     fields = [Field(vectors, background).take(rows) for rows in groups]
     # Frames that show no blinking, and blinks that are merged, leave none to allow for.
@@ -119,7 +119,7 @@ def is_open(method: Method) -> bool:
     return _is_unset(method) or any(getattr(method, name) is None for name in names)
 
 
-def rescaled_point_settings(settings: Settings, rows: int) -> Settings:
+def rescale_point_settings(settings: Settings, rows: int) -> Settings:
     """Settings whose counts mean on `rows` rows of the same field what they meant when made."""
     if not settings.sampling.rows:
         raise InputError("These settings do not say how many rows they were made on.")
@@ -127,19 +127,19 @@ def rescaled_point_settings(settings: Settings, rows: int) -> Settings:
     counts = counts_for_share(method, rows / settings.sampling.rows)
     return settings.model_copy(
         update={
-            "requested": _where_set(settings.requested, counts),
-            "resolved": _where_set(settings.resolved, counts),
+            "requested": _change_where_set(settings.requested, counts),
+            "resolved": _change_where_set(settings.resolved, counts),
             "sampling": settings.sampling.model_copy(update={"rows": rows}),
         }
     )
 
 
-def _where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _change_where_set(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """`values` with the changes, except where they are left to the data."""
     return values | {name: new for name, new in changes.items() if values.get(name) is not None}
 
 
-def with_own_blinking(plan: Plan[PointOptions]) -> PointOptions:
+def drop_saved_blinking(plan: Plan[PointOptions]) -> PointOptions:
     """The options, without what an earlier run measured of its own recording's blinks.
 
     Another recording has another precision, and merging it at the wrong one fakes clusters.
@@ -150,21 +150,21 @@ def with_own_blinking(plan: Plan[PointOptions]) -> PointOptions:
     return plan.options.replace(**{name: None for name in names if plan.requested[name] is None})
 
 
-def adapted_plan(
+def adapt_plan(
     plan: Plan[PointOptions], points: PointTable, rescale: bool
 ) -> tuple[Plan[PointOptions], tuple[str, ...]]:
     """The plan as it applies to these points, and the notes on settings that it reuses."""
-    counts, notes = carried_over(plan, len(points), rescale)
+    counts, notes = carry_counts_over(plan, len(points), rescale)
     adapted = replace(
         plan,
-        requested=_where_set(plan.requested, counts),
+        requested=_change_where_set(plan.requested, counts),
         method=plan.method.replace(**counts),
-        options=with_own_blinking(plan).filled(frame_interval=points.frame_interval),
+        options=drop_saved_blinking(plan).filled(frame_interval=points.frame_interval),
     )
     return adapted, (*notes, *(plan.saved.version_notes() if plan.saved else ()))
 
 
-def carried_over(
+def carry_counts_over(
     plan: Plan[PointOptions], rows: int, rescale: bool
 ) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The counts to change if `rescale`, and a note that says so, or else offers to."""

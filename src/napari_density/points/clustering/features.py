@@ -53,9 +53,9 @@ def cluster_columns(
     plan = make_plan(FeatureOptions, None, method, options, settings)
     with reporting(progress):
         with stage("Reading the table", 0, 0.2):
-            rows, verbatim = _rows_of(table)
-            values = _numbers_in(rows, plan.options.columns)
-            scaled = _scaled(values, plan.options.scaling)
+            rows, verbatim = _read_rows(table)
+            values = _read_numbers(rows, plan.options.columns)
+            scaled = _scale_columns(values, plan.options.scaling)
         with stage("Clustering", 0.2, 1):
             points = scaled.to_numpy()
             method = classes_method(points) if plan.method == CLASSES_BY_DEFAULT else plan.method
@@ -65,7 +65,7 @@ def cluster_columns(
     constant = [name for name in values if values[name].nunique() == 1 < len(values)]
     return FeatureResult(
         labels=fit.labels,
-        table=_medians(values, fit.labels),
+        table=_tabulate_medians(values, fit.labels),
         settings=plan.record(fit.method, plan.options, Sampling(rows=len(rows))),
         method=fit.method,
         noise_share=float(np.mean(fit.labels == 0)) if len(rows) else 0.0,
@@ -80,7 +80,7 @@ def cluster_columns(
     )
 
 
-def _rows_of(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read_rows(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table, and a text file's own spelling of its numbers."""
     if isinstance(table, PointTable):
         return table.to_frame(), table.verbatim
@@ -94,7 +94,7 @@ def _rows_of(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
 
 
-def _numbers_in(rows: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
+def _read_numbers(rows: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
     """The columns as floats, with NaN for whatever is missing or infinite."""
     listing = ", ".join(rows.columns[:_MOST_NAMES_SHOWN])
     if not columns:
@@ -108,7 +108,7 @@ def _numbers_in(rows: pd.DataFrame, columns: tuple[str, ...]) -> pd.DataFrame:
     return values
 
 
-def _scaled(values: pd.DataFrame, scaling: str) -> pd.DataFrame:
+def _scale_columns(values: pd.DataFrame, scaling: str) -> pd.DataFrame:
     """Only whole rows set the scale, so that a row which cannot be used changes no other."""
     whole = values.dropna()
     if scaling == "none" or whole.empty:
@@ -122,7 +122,7 @@ def _scaled(values: pd.DataFrame, scaling: str) -> pd.DataFrame:
     return (values - centre) / spread.where(whole.nunique() > 1, 1.0)
 
 
-def _medians(values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
+def _tabulate_medians(values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
     clusters = values[labels > 0].groupby(labels[labels > 0])
     medians = clusters.median().add_prefix("median_")
     sizes = {"label": medians.index.astype(np.int64), "count": clusters.size().to_numpy()}

@@ -14,7 +14,7 @@ from napari_density.model.settings import Settings
 from napari_density.points.clustering.inputs import Selection
 from napari_density.points.items import Items
 from napari_density.points.molecules.grouping import Molecules, find_molecules
-from napari_density.points.stays import with_stays
+from napari_density.points.stays import add_stays
 from napari_density.points.tracks import are_traces, refuse_two_places
 from napari_density.points.window import StudyWindow
 
@@ -52,7 +52,7 @@ def merge_rows(
         options = options.filled(blinking="merge")
     if tracked and items.frames is not None:
         refuse_two_places(points.take(rows.kept))
-        items = with_stays(items)
+        items = add_stays(items)
     if not len(items) or (items.frames is None and not traces):
         return Merging(options), items
     could_blink = not tracked and options.time != "frame" and len(points.axes) <= _MOST_AXES
@@ -61,7 +61,7 @@ def merge_rows(
     if options.blinking == "keep" and not (could_blink and needed):
         return Merging(options, None, traces), items
 
-    molecules = _in_each_channel(rows, items, options, traces)
+    molecules = _merge_by_channel(rows, items, options, traces)
     if molecules is None and options.blinking == "merge":
         raise InputError(
             "The frames show no blinking from which to judge how to merge it. Give "
@@ -82,7 +82,7 @@ def merge_rows(
     return Merging(options, molecules, traces), items.merged(molecules.of_row, molecules.positions)
 
 
-def item_of_rows(rows: Selection, merging: Merging) -> np.ndarray:
+def map_rows_to_items(rows: Selection, merging: Merging) -> np.ndarray:
     """For each row of the table its item, or -1."""
     own = merging.merged.of_row if merging.merged else np.arange(np.count_nonzero(rows.kept))
     if len(own) == len(rows.kept):
@@ -92,7 +92,7 @@ def item_of_rows(rows: Selection, merging: Merging) -> np.ndarray:
     return item_of
 
 
-def _in_each_channel(
+def _merge_by_channel(
     rows: Selection, items: Items, options: PointOptions, traces: bool
 ) -> Molecules | None:
     """A molecule has one colour, even where the channels are pooled."""

@@ -16,9 +16,9 @@ from napari_density.points.items import Items, label_groups
 from napari_density.points.members import Centred
 from napari_density.points.significance import (
     Chance,
-    against_chance,
     background_width,
-    local_density,
+    compare_with_chance,
+    estimate_background,
 )
 from napari_density.points.window import StudyWindow
 
@@ -31,17 +31,19 @@ _CELL_SCALE_IN_BLINKS = 20  # blink distances, where the unit is unknown
 _CELL_SCALE_IN_CLUSTERS = 3  # diameters, where one is set
 
 
-def lasting_ids(items: Items, vectors: np.ndarray, labels: np.ndarray, radius: float) -> np.ndarray:
+def make_ids_last(
+    items: Items, vectors: np.ndarray, labels: np.ndarray, radius: float
+) -> np.ndarray:
     """The lasting id of each label, 0 included, for items that were clustered frame by frame."""
     if items.frames is None or not labels.any():
         return np.arange(labels.max(initial=0) + 1, dtype=np.int32)
     steps = np.unique(items.frames, return_inverse=True)[1]
     if items.channels is not None:
         steps += items.channels * (steps.max() + 2)
-    return _inherited_ids(vectors, labels, steps, radius)
+    return _inherit_ids(vectors, labels, steps, radius)
 
 
-def _inherited_ids(
+def _inherit_ids(
     positions: np.ndarray, labels: np.ndarray, steps: np.ndarray, radius: float
 ) -> np.ndarray:
     """The lasting id of each label, 0 included, where every frame has labels of its own.
@@ -95,7 +97,7 @@ def label_items(job: PointJob) -> tuple[PointJob, Labelling]:
             found = part_clusters(space, found, job.diameter, weights)
     ids, item_labels = np.arange(found.max(initial=0) + 1, dtype=np.int32), found
     if job.options.time == "frame":
-        ids = lasting_ids(job.items, job.vectors(), found, job.radius)
+        ids = make_ids_last(job.items, job.vectors(), found, job.radius)
         item_labels = ids.take(found)
     clusters, row_labels = run_both(
         lambda: Centred.of(job.items.positions, found),
@@ -104,7 +106,7 @@ def label_items(job: PointJob) -> tuple[PointJob, Labelling]:
     return job, Labelling(clusters, ids, item_labels, row_labels)
 
 
-def cell_scale(rows: Selection, merging: Merging) -> float | None:
+def choose_cell_scale(rows: Selection, merging: Merging) -> float | None:
     """`CELL_SCALE_NM` in the points' unit; None unless they are pooled localisations."""
     points, molecules = rows.points, merging.molecules
     tracked = points.tracks is not None and not merging.traces
@@ -117,7 +119,7 @@ def cell_scale(rows: Selection, merging: Merging) -> float | None:
     return scale and max(scale, _CELL_SCALE_IN_CLUSTERS * (merging.options.diameter or 0))
 
 
-def with_background(
+def add_background(
     items: Items,
     groups: list[Any],
     window: StudyWindow,
@@ -146,7 +148,7 @@ def _local(
 ) -> np.ndarray:
     """The rows of one molecule are one piece of evidence for the density."""
     if bodies is None:
-        return local_density(plane, background_width(plane, scale), even)
+        return estimate_background(plane, background_width(plane, scale), even)
     _, firsts, body = np.unique(bodies, return_index=True, return_inverse=True)
     rows_each = len(plane) / len(firsts)
     return _local(plane[firsts], None, scale, even[firsts] / rows_each)[body] * rows_each
@@ -157,7 +159,7 @@ def judge_against_chance(job: PointJob, labelling: Labelling) -> Chance | None:
     if not job.options.chance_test or job.nothing_to_find:
         return None
     scales = job.xy_radius, job.options.z_radius, job.merging.blur
-    chance = against_chance(
+    chance = compare_with_chance(
         job.items, job.groups, labelling.clusters, job.window, job.method, *scales
     )
     least = np.ones(labelling.ids.max() + 1)

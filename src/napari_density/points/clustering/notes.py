@@ -11,7 +11,7 @@ from napari_density.points.stays import TrackedItems
 from napari_density.points.tracks import SHORTEST_VISIT
 
 
-def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
+def write_notes(job: PointJob, tables: Tables) -> tuple[str, ...]:
     """Why nothing was found, what was counted, and what could not be allowed for."""
     rows, options, found = job.rows, job.options, len(tables.table)
     points, notes = rows.points, []
@@ -25,10 +25,10 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
         )
         notes.append(f"No point {' and '.join(demands)}.")
     elif len(job.items) and job.nothing_to_find:
-        notes.append(f"{_why_none(job)} Set a parameter to cluster them all the same.")
+        notes.append(f"{_say_why_none(job)} Set a parameter to cluster them all the same.")
     if found:
-        notes += _on_dwelling(tables, options.frame_interval)
-    notes += _on_molecules(job)
+        notes += _note_dwelling(tables, options.frame_interval)
+    notes += _note_molecules(job)
     if rows.filtered:
         notes.append(f"The filters left {format_count(rows.filtered, 'row')} as noise.")
     if len(job.items) and (outside := np.count_nonzero(rows.trusted & ~rows.kept)):
@@ -48,7 +48,7 @@ def notes_on(job: PointJob, tables: Tables) -> tuple[str, ...]:
     return (*notes, *job.notes)
 
 
-def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
+def _note_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
     if dwell := tables.dwell:
         visits = f"{format_count(dwell.visits, 'visit')} of {SHORTEST_VISIT} frames or more"
         cut = f", {dwell.censored:,} of them cut short" if dwell.censored else ""
@@ -68,7 +68,7 @@ def _on_dwelling(tables: Tables, frame_interval: float | None) -> list[str]:
     return [note]
 
 
-def _on_molecules(job: PointJob) -> list[str]:
+def _note_molecules(job: PointJob) -> list[str]:
     molecules, unit = job.merging.molecules, job.rows.points.unit
     if molecules is None:
         return []
@@ -90,7 +90,7 @@ def _on_molecules(job: PointJob) -> list[str]:
     return notes
 
 
-def _why_none(job: PointJob) -> str:
+def _say_why_none(job: PointJob) -> str:
     if not isinstance(job.items, TrackedItems):
         radius = format_length(job.radius, job.rows.points.unit)
         least = format_count(round(job.least_count), "molecule" if job.merging.merged else "point")

@@ -17,21 +17,21 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.clustering.choosing import adapted_plan, choose, is_open
+from napari_density.points.clustering.choosing import adapt_plan, choose, is_open
 from napari_density.points.clustering.features import asks_for_columns, cluster_columns
 from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
-from napari_density.points.clustering.job import PointJob, item_of_rows, merge_rows
+from napari_density.points.clustering.job import PointJob, map_rows_to_items, merge_rows
 from napari_density.points.clustering.labelling import (
-    cell_scale,
+    add_background,
+    choose_cell_scale,
     judge_against_chance,
     label_items,
-    with_background,
 )
-from napari_density.points.clustering.notes import notes_on
+from napari_density.points.clustering.notes import write_notes
 from napari_density.points.clustering.tables import Tables, measure
 from napari_density.points.significance import Chance
 from napari_density.points.tiled import cluster_in_tiles, needs_tiles
-from napari_density.points.window import window_of
+from napari_density.points.window import find_window
 from napari_density.running.plan import describe_parameters, make_plan
 
 # Peak bytes, with some margin. A method that sees all points at once keeps a tree or graph of them.
@@ -118,7 +118,7 @@ def cluster(
             chance = judge_against_chance(job, labelling)
         with stage("Measuring clusters", 0.85, 1):
             tables = measure(job, labelling, chance)
-    return _result(job, labelling.row_labels, chance, tables, time.perf_counter() - began)
+    return _make_result(job, labelling.row_labels, chance, tables, time.perf_counter() - began)
 
 
 def prepare(
@@ -140,7 +140,7 @@ def prepare(
     if method is None and settings is None and region is None and _are_plain(table, given):
         method = partition_method(table.coordinates)
     plan = make_plan(PointOptions, table.unit, method, given, settings)
-    plan, notes = adapted_plan(plan, table, rescale)
+    plan, notes = adapt_plan(plan, table, rescale)
     method, options = plan.method, plan.options
     _require_room(table, method)
 
@@ -153,9 +153,9 @@ def prepare(
 
     with stage("Choosing parameters", 0.6, 1):
         groups = items.groups(by_frame=options.time == "frame")
-        window = window_of(items.positions, rows.region)
-        scale = cell_scale(rows, merging) if needs_chance else None
-        items = with_background(items, groups, window, rows.region_sizes, scale)
+        window = find_window(items.positions, rows.region)
+        scale = choose_cell_scale(rows, merging) if needs_chance else None
+        items = add_background(items, groups, window, rows.region_sizes, scale)
         chosen = choose(items, groups, window, method, merging, scale)
     if not chosen.nothing_to_find:
         method, options = chosen.method, options.filled(diameter=chosen.diameter)
@@ -166,7 +166,7 @@ def prepare(
         rows=rows,
         merging=merging,
         items=items,
-        item_of=item_of_rows(rows, merging),
+        item_of=map_rows_to_items(rows, merging),
         groups=groups,
         window=window,
         options=options,
@@ -176,7 +176,7 @@ def prepare(
     )
 
 
-def _result(
+def _make_result(
     job: PointJob, labels: np.ndarray, chance: Chance | None, tables: Tables, seconds: float
 ) -> PointResult:
     points, merged = job.rows.points, job.merging.merged
@@ -190,7 +190,7 @@ def _result(
         noise_share=1 - np.count_nonzero(labels) / within if within else float(len(labels) > 0),
         invalid=job.rows.invalid,
         chosen="" if job.nothing_to_find else ", ".join(filter(None, chosen)),
-        notes=notes_on(job, tables),
+        notes=write_notes(job, tables),
         seconds=seconds,
         points=points,
         radius=None if job.nothing_to_find else job.radius,

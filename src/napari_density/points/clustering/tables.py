@@ -17,13 +17,13 @@ from napari_density.points.items import Items, channel_names
 from napari_density.points.measurements import (
     Clusters,
     associated_by_chance,
-    cluster_table,
     partner_columns,
+    tabulate_clusters,
 )
-from napari_density.points.members import Centred, members_of
-from napari_density.points.pair_correlation import Pattern, pair_table
+from napari_density.points.members import Centred, group_members
+from napari_density.points.pair_correlation import Pattern, tabulate_pairs
 from napari_density.points.significance import Chance
-from napari_density.points.tracks import dwell_times, visit_table
+from napari_density.points.tracks import fit_dwell_times, tabulate_visits
 from napari_density.points.window import Domain, StudyWindow
 
 _SPACINGS, _OF_THE_FIELD = 8, 0.25
@@ -65,8 +65,8 @@ def correlate(
         side = (window.area / np.count_nonzero(np.bincount(areas))) ** 0.5
         reach = round_digits(min(_SPACINGS * spacing, _OF_THE_FIELD * side), 1)
     if len(patterns) > 1:  # molecules of two colours are never merged
-        return pair_table(patterns[0], patterns[1], domain, reach)
-    return pair_table(patterns[0], None, domain, reach, 2 * merging.blur)
+        return tabulate_pairs(patterns[0], patterns[1], domain, reach)
+    return tabulate_pairs(patterns[0], None, domain, reach, 2 * merging.blur)
 
 
 def correlate_all(
@@ -118,18 +118,20 @@ def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Table
             corrected = points.coordinates.copy()
             corrected[job.rows.kept] -= merged.shifts
     with stage("Measuring clusters", 0, 0.5):
-        table = _clusters(job, labelling, points.coordinates if corrected is None else corrected)
+        table = _tabulate_clusters(
+            job, labelling, points.coordinates if corrected is None else corrected
+        )
         if options.chance_test:
             table["p_value"] = chance.p_values if chance else np.empty(0)
         by_region = region is not None or "associated" in table or options.count_by is not None
-        regions = _regions(job, table, labelling.item_labels) if by_region else None
+        regions = _tabulate_regions(job, table, labelling.item_labels) if by_region else None
     visits = dwell = pairs = None
     if not job.merging.traces:
-        visits = visit_table(
+        visits = tabulate_visits(
             points, labelling.row_labels, job.rows.trusted, job.radius, options.frame_interval
         )
     if visits is not None:
-        dwell = dwell_times(visits, options.frame_interval, job.method.own_count or 0)
+        dwell = fit_dwell_times(visits, options.frame_interval, job.method.own_count or 0)
     if options.pair_correlation:
         with stage("Pair correlation", 0.5, 1):
             names = channel_names(points)
@@ -137,15 +139,17 @@ def measure(job: PointJob, labelling: Labelling, chance: Chance | None) -> Table
     return Tables(table, regions, visits, dwell, pairs, molecules, corrected)
 
 
-def _clusters(job: PointJob, labelling: Labelling, coordinates: np.ndarray) -> pd.DataFrame:
+def _tabulate_clusters(
+    job: PointJob, labelling: Labelling, coordinates: np.ndarray
+) -> pd.DataFrame:
     points, items, region = job.rows.points, job.items, job.rows.region
     clusters, item_labels = labelling.clusters, labelling.item_labels
     if items.positions is not points.coordinates or job.options.time == "frame":
         clusters = Centred.of(coordinates, labelling.row_labels)  # sizes are the rows'
     of_rows = clusters.members
-    members = of_rows if items.positions is points.coordinates else members_of(item_labels)
+    members = of_rows if items.positions is points.coordinates else group_members(item_labels)
     channels = None if items.channels is None else members.commonest(items.channels)
-    table = cluster_table(points, clusters, job.window, job.radius, channels)
+    table = tabulate_clusters(points, clusters, job.window, job.radius, channels)
     if job.merging.merged:
         table["molecules"] = members.counts
     if region is not None and items.regions is not None:
@@ -158,7 +162,9 @@ def _clusters(job: PointJob, labelling: Labelling, coordinates: np.ndarray) -> p
     return table
 
 
-def _regions(job: PointJob, clusters: pd.DataFrame, item_labels: np.ndarray) -> pd.DataFrame:
+def _tabulate_regions(
+    job: PointJob, clusters: pd.DataFrame, item_labels: np.ndarray
+) -> pd.DataFrame:
     """A row for each area of the region. With no region, the points' convex hull is region 1."""
     rows, items, region = job.rows, job.items, job.rows.region
     ids = pd.Index([1] if region is None else region.ids, name="region")
@@ -187,7 +193,7 @@ def _regions(job: PointJob, clusters: pd.DataFrame, item_labels: np.ndarray) -> 
     if "associated" in clusters:
         table = table.join(_association(job, clusters, own, ids))
     if (name := job.options.count_by) is not None:
-        table = table.join(_counts_by(rows.points.column(name), of_row, counted, ids))
+        table = table.join(_count_by(rows.points.column(name), of_row, counted, ids))
     return table.reset_index()
 
 
@@ -225,7 +231,7 @@ def _on_background(job: PointJob, probes: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).choice(probes, len(probes), p=weights / weights.sum())
 
 
-def _counts_by(
+def _count_by(
     column: pd.Series, of_row: np.ndarray, counted: np.ndarray, ids: pd.Index
 ) -> pd.DataFrame:
     """The points in each region for each value of a column, such as transcripts by gene."""

@@ -11,8 +11,8 @@ import pandas as pd
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import count_within
-from napari_density.points.molecules.events import link_events, localisation_error
-from napari_density.points.sampling import middle_rows
+from napari_density.points.molecules.events import estimate_error, link_events
+from napari_density.points.sampling import pick_middle_rows
 
 _KNOTS = 9
 _STUDIED, _FEWEST = 30_000, 200  # events
@@ -64,7 +64,7 @@ def estimate_drift(
 
     Only beads tell the drift in depth, since events alone would take a scan of the focus for it.
     """
-    rows = middle_rows(centres[:, -2:], _STUDIED)
+    rows = pick_middle_rows(centres[:, -2:], _STUDIED)
     centres, times = centres[rows], frames[rows]
     parts = np.array_split(np.argsort(centres[:, -1], kind="stable"), _PARTS)
 
@@ -83,9 +83,9 @@ def estimate_drift(
 
     least = _BEAD_DRIFT * errors[-1]
     moving = [bead for bead in beads if extent(bead.path) > least][:_BEADS_TRIED]
-    drift = sharpest(_common_path(moving, beads, least), moving) if moving else None
+    drift = sharpest(_find_common_path(moving, beads, least), moving) if moving else None
     steady = centres - drift.at(times) if drift else centres
-    if not (rest := _from_events(steady[:, -2:], times, errors[-1])):
+    if not (rest := _estimate_from_events(steady[:, -2:], times, errors[-1])):
         return drift
     moments = np.union1d(drift.frames, rest.frames) if drift else rest.frames
     path = drift.at(moments) if drift else np.zeros((_KNOTS, len(errors)))
@@ -93,7 +93,7 @@ def estimate_drift(
     return sharpest(drift, [Drift(moments, path)])
 
 
-def _common_path(moving: list[Drift], beads: list[Drift], within: float) -> Drift | None:
+def _find_common_path(moving: list[Drift], beads: list[Drift], within: float) -> Drift | None:
     """A path that makes points of most beads, and of two at least, needs no events to back it."""
     for one in moving:
         alike = sum(extent(bead.path - one.at(bead.frames)) <= within for bead in beads)
@@ -102,7 +102,7 @@ def _common_path(moving: list[Drift], beads: list[Drift], within: float) -> Drif
     return None
 
 
-def _from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:
+def _estimate_from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift | None:
     """None unless the parts of the field agree on a drift beyond the localisation error."""
     if len(plane) < _FEWEST or plane.shape[1] != 2 or np.ptp(frames) < _KNOTS:
         return None
@@ -112,7 +112,9 @@ def _from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift |
     for stiffness, widths in _STAGES:
         for rows, path in zip(parts, paths, strict=True):
             for width in widths:
-                path[:] = _shifted(plane[rows] / error, frames[rows], knots, path, width, stiffness)
+                path[:] = _shift_events(
+                    plane[rows] / error, frames[rows], knots, path, width, stiffness
+                )
         path = paths.mean(axis=0)
         doubt = np.sqrt(paths.var(axis=0, ddof=1).sum() / _PARTS)
         if extent(path) > _LEAST_DRIFT and np.linalg.norm(path) > _AGREEMENT * doubt:
@@ -120,7 +122,7 @@ def _from_events(plane: np.ndarray, frames: np.ndarray, error: float) -> Drift |
     return drift
 
 
-def _shifted(
+def _shift_events(
     plane: np.ndarray,
     frames: np.ndarray,
     knots: np.ndarray,
@@ -180,7 +182,7 @@ def _beads_of_typical_error(
     positions: np.ndarray, frames: np.ndarray, precision: np.ndarray
 ) -> Beads:
     beads = Beads(np.zeros(len(frames), bool), [])
-    if not (error := localisation_error(positions, frames, lasting=True)):
+    if not (error := estimate_error(positions, frames, lasting=True)):
         return beads
     plane, span = positions[:, -2:], frames[-1] - frames[0] + 1
     stride = max(1, span // _SAMPLED_FRAMES)
@@ -205,9 +207,9 @@ def _beads_of_typical_error(
     for rows, own_error in sorted(lasting, key=lambda each: -len(each[0])):
         if beads.rows[rows].mean() > 0.5:  # a stretch of a bead found before
             continue
-        times, path = _smoothed(frames[rows])[:, 0], _smoothed(positions[rows])
+        times, path = _smooth(frames[rows])[:, 0], _smooth(positions[rows])
         reach = _REACH * own_error
-        near, distances = _rows_along(Drift(times, path[:, -2:]), plane, frames, 2 * reach)
+        near, distances = _find_rows_along(Drift(times, path[:, -2:]), plane, frames, 2 * reach)
         # On a densely lit structure some emitter is always near, but so are all the others.
         if np.mean(distances <= reach / 2) >= _POINT_SHARE:
             beads.rows[near[distances <= reach]] = True
@@ -217,11 +219,11 @@ def _beads_of_typical_error(
     return beads
 
 
-def _smoothed(values: np.ndarray) -> np.ndarray:
+def _smooth(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).rolling(_SMOOTHED, 1, center=True).median().to_numpy()
 
 
-def _rows_along(
+def _find_rows_along(
     bead: Drift, plane: np.ndarray, frames: np.ndarray, reach: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows within reach of where the bead is in their frame, and their distances."""

@@ -19,7 +19,7 @@ _LEAST_ERROR = 1e-9  # of the field, for repeats that coincide exactly
 _CELL = 4  # distances
 
 
-def localisation_error(
+def estimate_error(
     positions: np.ndarray, frames: np.ndarray, *, lasting: bool = False
 ) -> float | None:
     """The deviation of a molecule's rows along x or y; None if no molecule is seen twice.

@@ -25,8 +25,8 @@ from napari_density.neighbours.kdtree import KDTree, build_tree
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
 from napari_density.points.molecules.drift import Drift, estimate_drift, extent, find_beads
-from napari_density.points.molecules.events import ERRORS_IN_REACH, link_events, localisation_error
-from napari_density.points.sampling import middle_rows, time_order
+from napari_density.points.molecules.events import ERRORS_IN_REACH, estimate_error, link_events
+from napari_density.points.sampling import order_by_time, pick_middle_rows
 
 # The columns of a group's state.
 WEIGHT, SCATTER, EVENTS, FIRST, LAST = range(5)
@@ -55,11 +55,11 @@ class Limits(NamedTuple):
     events: float = np.inf
 
 
-def limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
+def find_limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
     """The limits as the molecules in the emptiest places show them, merged with no limit."""
     from scipy.spatial import KDTree as SciPyTree
 
-    rows = middle_rows(centres, _STUDIED)
+    rows = pick_middle_rows(centres, _STUDIED)
     centres, states = centres[rows], states[rows]
     molecule = merge_events(centres, states, Limits())
     events = np.bincount(molecule)
@@ -253,7 +253,7 @@ def find_molecules(
     timed = np.count_nonzero(np.isfinite(frames))
     if not timed:
         return None
-    order = time_order(positions, frames)
+    order = order_by_time(positions, frames)
     rows, untimed = order[:timed], order[timed:]
     points, times = positions.take(rows, axis=0), frames[rows].astype(np.int64)
     # Where colours alternate, a channel has only every second or third frame.
@@ -267,12 +267,12 @@ def find_molecules(
         of_beads, beads = find_beads(points, times, precision[rows])
         if beads:
             rows, points, times = rows[~of_beads], points[~of_beads], times[~of_beads]
-    typical, weights = _weights(precision[rows])
+    typical, weights = _weigh_rows(precision[rows])
     if traces is not None:
         events = np.unique(traces[rows], return_inverse=True)[1]
         measured = _error_within(events, points[:, -1])
     else:
-        measured = None if distance or not len(rows) else localisation_error(points, times)
+        measured = None if distance or not len(rows) else estimate_error(points, times)
     if not (error := measured or typical) and not distance and not beads:
         return None
     distance = distance or (round_digits(ERRORS_IN_REACH * error) if error else None)
@@ -292,7 +292,7 @@ def find_molecules(
         middles = states[:, [FIRST, LAST]].mean(axis=1)
         if options.correct_drift and (drift := estimate_drift(centres, middles, errors, beads)):
             centres -= drift.at(middles)
-        limits = limits_of_lone(centres / errors, states)
+        limits = find_limits_of_lone(centres / errors, states)
         if dark_steps is not None:
             limits = limits._replace(dark_time=float(dark_steps))
         elif np.isfinite(limits.dark_time):
@@ -309,7 +309,7 @@ def find_molecules(
         np.arange(len(places) - len(untimed), len(places)),
     )
     states[:, [FIRST, LAST]] = states[:, [FIRST, LAST]] * stride + phase
-    histories = _histories(molecule, states, of_row, error, stride)
+    histories = _tabulate_histories(molecule, states, of_row, error, stride)
     shifts = np.nan_to_num(drift.at(frames // stride)) if drift else None
     length = extent(drift.path) if drift else 0.0
     return Molecules(of_row, places, distance, dark_time, len(beads), length, shifts, histories)
@@ -323,7 +323,7 @@ def _states(events: np.ndarray, frames: np.ndarray, weights: np.ndarray) -> np.n
     return states
 
 
-def _histories(
+def _tabulate_histories(
     molecule: np.ndarray, states: np.ndarray, of_row: np.ndarray, error: float, stride: int
 ) -> pd.DataFrame:
     """A molecule that is a row with no frame has only its count of rows."""
@@ -340,7 +340,7 @@ def _histories(
     return table
 
 
-def _weights(precision: np.ndarray) -> tuple[float | None, np.ndarray]:
+def _weigh_rows(precision: np.ndarray) -> tuple[float | None, np.ndarray]:
     """The typical stated precision, and each row's inverse variance relative to it."""
     if not (known := precision > 0).any():
         return None, np.ones(len(precision))

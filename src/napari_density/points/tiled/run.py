@@ -46,11 +46,11 @@ from napari_density.points.tiled.tiles import (
     Box,
     PointTile,
     Seams,
-    partial_clusters,
+    add_up_parts,
+    measure_parts,
     plan_tiling,
     sort_into_tiles,
     sorted_path,
-    whole_clusters,
 )
 from napari_density.running.dask_tasks import cluster_client, compute
 from napari_density.running.plan import Plan, describe_parameters, load_settings, make_plan
@@ -108,7 +108,7 @@ def cluster_in_tiles(
         with stage("Sorting points into tiles", 0.25, 0.35):
             tiles = _sort_into_tiles(pieces, sample, share, chosen(used.eps)) if used else []
         with stage("Clustering tiles", 0.35, 0.55):
-            ids = _final_ids(_run_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
+            ids = _assign_ids(_run_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
         with stage("Labelling tiles", 0.55, 0.8):
             labelled = _run_on_dask(
                 [partial(t.label, dbscan, *i) for t, i in zip(tiles, ids, strict=True)]
@@ -116,8 +116,8 @@ def cluster_in_tiles(
         with stage("Writing rows", 0.8, 0.95):
             _write_rows(stream, pieces, tiles, [starts for starts, _ in labelled], rows_draft)
         with stage("Measuring clusters", 0.95, 1):
-            none = partial_clusters(sample[:0], np.empty(0, np.int32), np.empty(0))
-            clusters = whole_clusters([none, *(part for _, part in labelled)], pieces.axes)
+            none = measure_parts(sample[:0], np.empty(0, np.int32), np.empty(0))
+            clusters = add_up_parts([none, *(part for _, part in labelled)], pieces.axes)
             unit_column = {"length_unit": ascii_unit(pieces.unit)} if pieces.unit else {}
             write_csv(clusters.assign(**unit_column), table_draft)
         rows = int(pieces.sizes.sum())
@@ -131,7 +131,7 @@ def cluster_in_tiles(
         noise_share=1 - int(clusters["count"].sum()) / rows if rows else 0.0,
         invalid=pieces.invalid,
         chosen=f"{used.title}, {describe_parameters(used, pieces.unit)}" if used else "",
-        notes=_notes(pieces, bool(used), plan.method.is_complete),
+        notes=_write_notes(pieces, bool(used), plan.method.is_complete),
         seconds=time.perf_counter() - began,
         output=paths[0],
     )
@@ -208,7 +208,7 @@ def _sort_into_tiles(
     ]
 
 
-def _final_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
+def _assign_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each tile the id of each of its clusters, and those ids that occur more than once.
 
     Clusters that share a core point are one. Ids follow the smallest core point, as in memory.
@@ -247,11 +247,11 @@ def _write_rows(
             write(batch, labels)
 
 
-def _notes(pieces: TableParts, clustered: bool, was_given: bool) -> tuple[str, ...]:
+def _write_notes(pieces: TableParts, clustered: bool, was_given: bool) -> tuple[str, ...]:
     if not clustered:
         return ("No patch is more clustered than chance. Set eps and min_samples to go on anyway.",)
     notes = [] if was_given else ["The parameters were chosen on patches."]
-    notes.append("Tiles are not tested against chance.")
+    notes.append("Tiles are not tested against chance, and clusters that touch are not parted.")
     pooled = [pieces.roles[role] for role in ("track", "channel") if role in pieces.roles]
     return (*notes, *(f"The rows were pooled, whatever their {name}." for name in pooled))
 

@@ -16,8 +16,8 @@ import pandas as pd
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.points.members import members_of
-from napari_density.points.shapes import hull_measures
+from napari_density.points.members import group_members
+from napari_density.points.shapes import measure_hulls
 from napari_density.points.tiled.source import TableParts, save_whole
 
 _CUTS_TRIED = 0.5, 0.25, 0.75  # quantiles; the median may lie in a bead
@@ -111,27 +111,25 @@ class PartialClusters(NamedTuple):
     corner_labels: np.ndarray
 
 
-def partial_clusters(
-    points: np.ndarray, labels: np.ndarray, spanning: np.ndarray
-) -> PartialClusters:
+def measure_parts(points: np.ndarray, labels: np.ndarray, spanning: np.ndarray) -> PartialClusters:
     """For clustered points. `spanning` lists the labels that other tiles may have too."""
     local, present = pd.factorize(labels)
     if not len(present):
         return PartialClusters(labels, labels, points, points, np.empty(0), points, labels)
-    members = members_of(local + 1)
+    members = group_members(local + 1)
     centres, offsets = members.centred(points)
     corners = [np.empty(0, np.int64)]
     for cluster in np.flatnonzero(np.isin(present, spanning)):
         own = slice(*members.starts[cluster : cluster + 2])
         corners.append(members.rows[own][_corners(offsets[own])])
     kept = np.concatenate(corners)
-    variances, extents = members.mean(offsets**2), hull_measures(offsets, members.starts)
+    variances, extents = members.mean(offsets**2), measure_hulls(offsets, members.starts)
     return PartialClusters(
         present, members.counts, centres, variances, extents, points[kept], labels[kept]
     )
 
 
-def whole_clusters(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.DataFrame:
+def add_up_parts(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.DataFrame:
     """The table of the clusters, whose labels count from 1 without gaps."""
     all_parts = PartialClusters(*map(np.concatenate, zip(*parts, strict=True)))
     cluster, size = all_parts.labels - 1, int(all_parts.labels.max(initial=0))
@@ -147,8 +145,8 @@ def whole_clusters(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.Da
     extents[cluster] = all_parts.extents
     local, spanning = pd.factorize(all_parts.corner_labels)
     if len(spanning):
-        members = members_of(local + 1)
-        extents[spanning - 1] = hull_measures(members.centred(all_parts.corners)[1], members.starts)
+        members = group_members(local + 1)
+        extents[spanning - 1] = measure_hulls(members.centred(all_parts.corners)[1], members.starts)
     nearest = KDTree(centres).query(centres, [2])[0][:, 0] if size > 1 else np.full(size, np.nan)
     columns = {
         "label": np.arange(1, size + 1),
@@ -241,7 +239,7 @@ class PointTile:
         records["row"], records["label"] = rows[kept], labels[kept]
         save_whole(self._labels_path, records.tofile)
         starts = np.searchsorted(piece_of[kept], np.arange(len(self.starts) + 1))
-        return starts, partial_clusters(points.take(kept, axis=0), labels[kept], spanning)
+        return starts, measure_parts(points.take(kept, axis=0), labels[kept], spanning)
 
     def copy_labels(self, start: int, stop: int, labels: np.ndarray) -> None:
         """Enter a stretch of what `label` wrote into the labels of its piece."""
