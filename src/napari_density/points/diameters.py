@@ -25,7 +25,7 @@ _TIE_BREAK = 1e-6  # the weight of each further axis in the order of the points
 _SMALLEST_SHARE = 0.25  # of the part that a typical point is in
 
 _WIDTH_STEP = 2 ** (1 / 4)
-_BY_CHANCE, _STABLE, _CERTAIN = 0.65, 0.8, 0.9  # shares of the points; the first is along a curve
+_BY_CHANCE, _STABLE, _CERTAIN = 0.65, 0.8, 0.95  # shares of the points; the first is along a curve
 _FEWEST_MEMBERS = 8
 _WITHIN_WIDTH = 0.8  # of the members: the rim of a blurred ring, or 1.8 deviations of a Gaussian
 _HOLE, _HOLLOW_GAIN = 0.4, 1.5  # of the radius, and times the stability

@@ -30,7 +30,7 @@ _MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3  # blobs, points, and of
 
 _MOST_SWEPT, _ENOUGH = 2500, 30  # points in all, and in a cluster
 _PACKED_STEPS, _MOST_STEPS, _LASTING = 10, 32, 3  # of the width
-_CLEAR, _OVERWHELMING = 2.0, 4.0  # deviations
+_CLEAR, _OVERWHELMING = 3.0, 4.0  # deviations
 _FEWEST_ALIKE = 6  # clusters; any square field is stable as four
 _HANDFUL, _DISTINCT = 2.5, 1.5  # times as many clusters
 _IN_PARTS = 6.0  # pilot radii; a reference that is finer still shows only parts of the clusters
