@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from napari_density.images.segment import segment
-from napari_density.io.figures import Theme, add_unit, panels
+from napari_density.io.figures import Theme, panels
 from napari_density.methods import as_method
-from napari_density.methods.base import ChartName, Method, chosen
-from napari_density.methods.peaks import DecisionGraph
+from napari_density.methods.base import ChartName, Method
 from napari_density.model.errors import InputError
 from napari_density.model.picture import ImageLike
 from napari_density.model.point_table import PointsLike
@@ -22,16 +20,9 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
-from napari_density.reports.neighbourhoods import (
-    POINT_STEPS,
-    Labeller,
-    k_distances,
-    map_stability,
-    pixel_steps,
-    sweep_radius,
-)
 from napari_density.reports.parameter_charts import (
     Chart,
+    ChartData,
     DecisionChart,
     KDistanceChart,
     RadiusChart,
@@ -195,73 +186,15 @@ def _prepare_image(
     return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)
 
 
-@dataclass(frozen=True, eq=False)
-class ChartData:
-    """The weighted points that the charts are measured on, and the method that they mark."""
-
-    points: np.ndarray
-    weights: np.ndarray | None
-    label: Labeller
-    method: Method
-    settings: Settings
-    notes: tuple[str, ...]
-
-    @cached_property
-    def fit(self) -> Any:
-        return self.method.fit(self.points, self.weights)
-
-    @property
-    def unit(self) -> str | None:
-        return self.settings.unit or ("px" if self.settings.task == "segment" else None)
-
-    @property
-    def radius_name(self) -> str:
-        return chosen(self.method.radius_parameter)
-
-    @property
-    def link_limit_name(self) -> str:
-        """The length, beside its radius, that bounds the method's links."""
-        lengths = (d.name for d in self.method.declarations() if d.quantity == "length")
-        return next(name for name in lengths if name != self.method.radius_parameter)
-
-    @property
-    def decision_graph(self) -> DecisionGraph:
-        graph = self.fit.decision_graph
-        if not self.method.radius_parameter:  # distances may be those of a graph, with no unit
-            return graph
-        return graph._replace(y_title=add_unit(graph.y_title, self.unit))
-
-
-def _k_distances(data: ChartData) -> Chart:
-    count = chosen(data.method.own_count)
-    distances = k_distances(data.points, data.weights, count)
-    return KDistanceChart(distances, count, data.radius_name, data.unit)
-
-
-def _stability(data: ChartData) -> Chart:
-    spacing = data.settings.sampling.spacing
-    steps = pixel_steps(len(spacing)) if spacing else POINT_STEPS
-    grid = map_stability(data.method, data.label, steps)
-    return StabilityChart(grid, data.radius_name, chosen(data.method.count_parameter), data.unit)
-
-
-def _reachability(data: ChartData) -> Chart:
-    fit, ceiling = data.fit, getattr(data.method, data.link_limit_name)
-    heights, labels = fit.reachability[fit.ordering], fit.labels[fit.ordering]
-    return ReachabilityChart(heights, labels, ceiling, data.radius_name, data.unit)
-
-
 _CHARTS: dict[ChartName, Callable[[ChartData], Chart]] = {
-    "k-distances": _k_distances,
-    "stability": _stability,
-    "clusters by radius": lambda d: RadiusChart(
-        *sweep_radius(d.method, d.label), d.radius_name, d.unit
-    ),
-    "condensed tree": lambda d: CondensedTreeChart(d.fit.tree, d.unit),
-    "cluster sizes": lambda d: SizeChart(d.fit.tree),
-    "decision graph": lambda d: DecisionChart(d.decision_graph, d.fit.n_clusters, None),
-    "scores": lambda d: ScoreChart(d.decision_graph, d.fit.n_clusters),
-    "link lengths": lambda d: DecisionChart(d.decision_graph, d.fit.n_clusters, d.link_limit_name),
-    "reachability": _reachability,
-    "dendrogram": lambda d: DendrogramChart(d.fit.linkage, d.fit.n_clusters, d.unit),
+    "k-distances": KDistanceChart,
+    "stability": StabilityChart,
+    "clusters by radius": RadiusChart,
+    "condensed tree": CondensedTreeChart,
+    "cluster sizes": SizeChart,
+    "decision graph": DecisionChart,
+    "scores": ScoreChart,
+    "link lengths": lambda data: DecisionChart(data, data.link_limit_name),
+    "reachability": ReachabilityChart,
+    "dendrogram": DendrogramChart,
 }

@@ -35,7 +35,7 @@ Labeller = Callable[[Method], np.ndarray]
 
 _CURVE_FACTORS = 2 ** np.linspace(-2, 2, 17)
 _MAP_STEPS = np.arange(-4, 5), np.arange(-3, 4)
-POINT_STEPS = 2 ** (1 / 3), 2 ** (1 / 2)
+_POINT_STEPS = 2 ** (1 / 3), 2 ** (1 / 2)
 """From one cell of the map to the next, the factors on the radius and on the count."""
 _PIXEL_COUNT_STEP = 1.15
 _MOST_COMPARED = 5000
@@ -148,13 +148,14 @@ def sweep_radius(method: Method, label: Labeller) -> tuple[np.ndarray, np.ndarra
     return radii, np.array([clusters for clusters, _ in found])
 
 
-def pixel_steps(dimensions: int) -> tuple[float, float]:
-    """Pixels are evenly spread, so all that happens lies close to a full neighbourhood."""
-    return _PIXEL_COUNT_STEP ** (1 / dimensions), _PIXEL_COUNT_STEP
+def map_stability(method: Method, label: Labeller, spacing: tuple[float, ...] | None) -> Stability:
+    """How little the result changes around each pair of radius and count near the method's.
 
-
-def map_stability(method: Method, label: Labeller, steps: tuple[float, float]) -> Stability:
-    """How little the result changes around each pair of radius and count near the method's."""
+    Pixels, which have a `spacing`, are evenly spread, so all happens close to a full neighbourhood.
+    """
+    steps = (
+        (_PIXEL_COUNT_STEP ** (1 / len(spacing)), _PIXEL_COUNT_STEP) if spacing else _POINT_STEPS
+    )
     radius_name, count_name = str(method.radius_parameter), str(method.count_parameter)
     radii = _as_shown(getattr(method, radius_name) * steps[0] ** _MAP_STEPS[0])
     counts = getattr(method, count_name) * steps[1] ** _MAP_STEPS[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -16,9 +17,11 @@ from napari_density.io.figures import (
     add_unit,
     set_plain_log_ticks,
 )
+from napari_density.methods.base import Method, chosen
 from napari_density.methods.peaks import DecisionGraph
+from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
-from napari_density.reports.neighbourhoods import Stability
+from napari_density.reports.neighbourhoods import Labeller, k_distances, map_stability, sweep_radius
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,10 +39,48 @@ _NEAR_MISS = 0.97  # a click on a dot takes that dot
 _FEWEST_RANKS = 25
 
 
-class Chart(Protocol):
+@dataclass(frozen=True, eq=False)
+class ChartData:
+    """The weighted points that the charts are measured on, and the method that they mark."""
+
+    points: np.ndarray
+    weights: np.ndarray | None
+    label: Labeller
+    method: Method
+    settings: Settings
+    notes: tuple[str, ...]
+
+    @cached_property
+    def fit(self) -> Any:
+        return self.method.fit(self.points, self.weights)
+
     @property
-    def hint(self) -> str:
-        """What a click does."""
+    def unit(self) -> str | None:
+        return self.settings.unit or ("px" if self.settings.task == "segment" else None)
+
+    @property
+    def radius_name(self) -> str:
+        return chosen(self.method.radius_parameter)
+
+    @property
+    def link_limit_name(self) -> str:
+        """The length, beside its radius, that bounds the method's links."""
+        lengths = (d.name for d in self.method.declarations() if d.quantity == "length")
+        return next(name for name in lengths if name != self.method.radius_parameter)
+
+    @property
+    def decision_graph(self) -> DecisionGraph:
+        graph = self.fit.decision_graph
+        if not self.method.radius_parameter:  # distances may be those of a graph, with no unit
+            return graph
+        return graph._replace(y_title=add_unit(graph.y_title, self.unit))
+
+
+class Chart(Protocol):
+    """It measures what it shows as it is made, so that drawing is quick."""
+
+    hint: str
+    """What a click does."""
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         """Draw the plot, and mark `values` in it."""
@@ -48,11 +89,9 @@ class Chart(Protocol):
         """The parameters that a click at this place stands for."""
 
 
-def mark_level(
-    axes: Axes, theme: Theme, name: str, value: float, height: float | None = None
-) -> None:
-    """A level line for a parameter's value, at `height` if that is not the value itself."""
-    axes.axhline(value if height is None else height, color=ORANGE, lw=1.2, zorder=5)
+def mark_level(axes: Axes, theme: Theme, name: str, value: float) -> None:
+    """A level line for a parameter's value."""
+    axes.axhline(value, color=ORANGE, lw=1.2, zorder=5)
     name_value(axes, theme, name, value)
 
 
@@ -62,16 +101,12 @@ def name_value(axes: Axes, theme: Theme, name: str, value: float) -> None:
     axes.set_title(f"{name} {text}", loc="right", **theme.font(color=ORANGE))
 
 
-@dataclass(frozen=True, eq=False)
 class KDistanceChart:
-    distances: np.ndarray
-    count: float
-    radius_name: str
-    unit: str | None
-
-    @property
-    def hint(self) -> str:
-        return f"Click at the knee of the k-distances to set {self.radius_name}."
+    def __init__(self, data: ChartData) -> None:
+        self.radius_name, self.unit = data.radius_name, data.unit
+        self.count = chosen(data.method.own_count)
+        self.distances = k_distances(data.points, data.weights, self.count)
+        self.hint = f"Click at the knee of the k-distances to set {self.radius_name}."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         y_title = add_unit(f"radius that holds {self.count:g}", self.unit)
@@ -86,18 +121,14 @@ class KDistanceChart:
         return {self.radius_name: y} if y > 0 else {}
 
 
-@dataclass(frozen=True, eq=False)
 class StabilityChart:
     """Its axes are in the parameters' own units, so that a click needs no look-up."""
 
-    grid: Stability
-    radius_name: str
-    count_name: str
-    unit: str | None
-
-    @property
-    def hint(self) -> str:
-        return (
+    def __init__(self, data: ChartData) -> None:
+        self.radius_name, self.unit = data.radius_name, data.unit
+        self.count_name = chosen(data.method.count_parameter)
+        self.grid = map_stability(data.method, data.label, data.settings.sampling.spacing)
+        self.hint = (
             f"Click in a bright patch of the map to set {self.radius_name} and {self.count_name}; "
             "its numbers are clusters."
         )
@@ -149,16 +180,11 @@ def _edges(middles: np.ndarray) -> np.ndarray:
     return np.exp((padded[:-1] + padded[1:]) / 2)
 
 
-@dataclass(frozen=True, eq=False)
 class RadiusChart:
-    radii: np.ndarray
-    clusters: np.ndarray
-    radius_name: str
-    unit: str | None
-
-    @property
-    def hint(self) -> str:
-        return f"Click where the curve is level to set {self.radius_name}."
+    def __init__(self, data: ChartData) -> None:
+        self.radius_name, self.unit = data.radius_name, data.unit
+        self.radii, self.clusters = sweep_radius(data.method, data.label)
+        self.hint = f"Click where the curve is level to set {self.radius_name}."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         name = self.radius_name
@@ -180,18 +206,13 @@ class RadiusChart:
         return {self.radius_name: x} if x > 0 else {}
 
 
-@dataclass(frozen=True, eq=False)
 class DecisionChart:
-    graph: DecisionGraph
-    found: int
-    """How many candidates the fit took."""
-    length_name: str | None
-    """The parameter that cuts by distance alone. With None, n_clusters cuts by score."""
+    """The parameter `length_name` cuts by distance alone. With None, n_clusters cuts by score."""
 
-    @property
-    def hint(self) -> str:
-        name = self.length_name or "n_clusters"
-        return f"Click in the gap below the dots that stand apart to set {name}."
+    def __init__(self, data: ChartData, length_name: str | None = None) -> None:
+        self.graph, self.found = data.decision_graph, data.fit.n_clusters
+        self.length_name, name = length_name, length_name or "n_clusters"
+        self.hint = f"Click in the gap below the dots that stand apart to set {name}."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         x, y = self.graph.x, self.graph.y
@@ -229,12 +250,11 @@ class DecisionChart:
         return {"n_clusters": max(1, above)}
 
 
-@dataclass(frozen=True, eq=False)
 class ScoreChart:
-    graph: DecisionGraph
-    found: int
-
     hint = "Or click the last score before a drop."
+
+    def __init__(self, data: ChartData) -> None:
+        self.graph, self.found = data.decision_graph, data.fit.n_clusters
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         theme.style(axes, "Candidates by score", "rank", "score (the product of both)")

@@ -16,7 +16,7 @@ from napari_density.model.units import format_length
 from napari_density.neighbours.lattice import lattice_count
 from napari_density.reports.agreement import object_f1, rand_index
 from napari_density.reports.neighbourhoods import Neighbourhoods, share_left
-from napari_density.reports.samples import ImagePart, PointSet
+from napari_density.reports.samples import ImagePart, PointSet, point_set
 from napari_density.running.plan import counts_for_share, counts_for_spacing, thin_count
 
 BINNINGS = 1, 2, 3, 4, 0.5, 0.25
@@ -44,7 +44,6 @@ class Step:
     sampling: Sampling
     scene: StepData
     """For a prediction, the present one."""
-    predicted: bool
     columns: dict[str, float]
     """What the table says of the sampling."""
     predicted_count: float
@@ -63,7 +62,7 @@ def row_of(step: Step, method: Method, threshold: float) -> dict[str, Any]:
     """The step with the threshold left alone, and with the equivalent one."""
     scene, changed = step.scene, method.replace(**step.changes)
     equivalent = changed.own_count or max(1, round(step.equivalent_threshold))
-    quartiles = np.full(3, np.nan) if step.predicted else scene.balls.quartiles()
+    quartiles = np.full(3, np.nan) if step.stand_in else scene.balls.quartiles()
     if step.stand_in:
         alone = _outcome(scene, *step.stand_in)
         # The equivalent threshold is defined as the one that keeps the present result.
@@ -76,7 +75,7 @@ def row_of(step: Step, method: Method, threshold: float) -> dict[str, Any]:
         "varied": step.varied,
         "factor": step.factor,
         "step": step.name,
-        "predicted": step.predicted,
+        "predicted": step.stand_in is not None,
         **step.columns,
         "radius": scene.balls.radius,
         "predicted_count": step.predicted_count,
@@ -136,7 +135,6 @@ def image_steps(part: ImagePart, balls: Neighbourhoods, threshold: float) -> Ite
             name=_binning_name(factor),
             sampling=Sampling(spacing=new),
             scene=scene(int(factor)) if factor > 1 else now,
-            predicted=factor < 1,
             columns={"pixel_size": new[-1], "lattice_count": full},
             predicted_count=median * ratio,
             counted="a neighbourhood" if on_lattice else "a typical neighbourhood",
@@ -232,7 +230,8 @@ def point_steps(
         left = 1 + (share - 1) * 2 * (1 - half) if share > 1 else share
         holds = thin_count(usual, left)
         if share < 1:
-            fewer = points.resampled(kept)
+            frozen = points.settings.reusing("all")  # but blinks are merged anew
+            fewer = point_set(points.table.take(kept), method, settings=frozen)
             here = scene(kept, fewer.vector_of, Neighbourhoods(fewer.vectors, None, balls.radius))
             counts = balls.counts[points.vector_of[kept]], here.balls.counts[fewer.vector_of]
             left = left if at_random else min(1, share_left(*counts, threshold) or left)
@@ -248,7 +247,6 @@ def point_steps(
             name=_share_name(share, varied),
             sampling=sampling,
             scene=here,
-            predicted=share > 1,
             columns={"rows": sampling.rows or 0} | ({"frames": frames} if frames else {}),
             predicted_count=thin_count(median, share),
             counted=f"a typical {'core ' * bool(core.any())}neighbourhood",
@@ -282,7 +280,7 @@ def advice_for(step: Step, now: Step, method: Method, settings: Settings) -> Adv
     changed = method.replace(**step.changes)
     noun = "pixel" if step.sampling.spacing else "point"
     holds, held = round(step.holds), round(now.holds)
-    verb = "would hold" if step.predicted else "holds"
+    verb = "would hold" if step.stand_in else "holds"
     finding = f"{_name_step(step)} {step.counted} {verb} {holds:,} {noun}{'s' * (holds != 1)}"
     finding += f", not {held:,}" if holds != held else ", as now"
     swaps = [f"{n} {v:g} in place of {getattr(method, n):.4g}" for n, v in step.changes.items()]

@@ -129,10 +129,6 @@ class PointSet:
     settings: Settings
     notes: tuple[str, ...]
 
-    def resampled(self, rows: np.ndarray) -> "PointSet":
-        """Some rows alone, prepared as these were: blinks are merged anew."""
-        return point_set(self.table.take(rows), self.method, settings=self.settings.reusing("all"))
-
     def patch(self, size: int) -> Self:
         """About `size` vectors that lie together, and so are as dense as before."""
         if len(self.vectors) <= size or self.method.given_n_clusters:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +16,7 @@ from napari_density.io.figures import (
     set_plain_log_ticks,
 )
 from napari_density.methods.condensed_tree import CondensedTree
-from napari_density.reports.parameter_charts import Values, mark_level, name_value
+from napari_density.reports.parameter_charts import ChartData, Values, mark_level, name_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,12 +31,11 @@ def _colour(label: int) -> str:
     return CLUSTER_COLOURS[(label - 1) % len(CLUSTER_COLOURS)] if label > 0 else GREY
 
 
-@dataclass(frozen=True, eq=False)
 class CondensedTreeChart:
-    tree: CondensedTree
-    unit: str | None
-
     hint = "Click in the tree to keep together what splits below that distance."
+
+    def __init__(self, data: ChartData) -> None:
+        self.tree, self.unit = data.fit.tree, data.unit
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         from matplotlib.collections import LineCollection, PolyCollection
@@ -91,16 +89,16 @@ def _selected_above(tree: CondensedTree) -> np.ndarray:
     return labels
 
 
-@dataclass(frozen=True, eq=False)
 class SizeChart:
-    tree: CondensedTree
-
     hint = "Click among the sizes to set min_cluster_size."
+
+    def __init__(self, data: ChartData) -> None:
+        tree = data.fit.tree
+        self.sizes = np.sort(tree.size[tree.label > 0])[::-1]
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         theme.style(axes, "Cluster sizes", "clusters, largest first", "size")
-        sizes = np.sort(self.tree.size[self.tree.label > 0])[::-1]
-        if not len(sizes):
+        if not len(sizes := self.sizes):
             theme.say(axes, "No clusters.")
             return
         axes.plot(np.arange(1, len(sizes) + 1), sizes, "o", color=BLUE, ms=4, mew=0)
@@ -111,21 +109,15 @@ class SizeChart:
         set_plain_log_ticks(axes.yaxis)
 
     def pick(self, x: float, y: float) -> Values:
-        return {"min_cluster_size": y} if self.tree.label.any() else {}
+        return {"min_cluster_size": y} if len(self.sizes) else {}
 
 
-@dataclass(frozen=True, eq=False)
 class ReachabilityChart:
-    reachability: np.ndarray
-    labels: np.ndarray
-    """Both in the order of the visits."""
-    ceiling: float
-    radius_name: str
-    unit: str | None
-
-    @property
-    def hint(self) -> str:
-        return f"Valleys are clusters. Click to set {self.radius_name}, at which they are cut."
+    def __init__(self, data: ChartData) -> None:
+        fit, self.radius_name, self.unit = data.fit, data.radius_name, data.unit
+        self.reachability, self.labels = fit.reachability[fit.ordering], fit.labels[fit.ordering]
+        self.ceiling = getattr(data.method, data.link_limit_name)
+        self.hint = f"Valleys are clusters. Click to set {self.radius_name}, at which they are cut."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         from matplotlib.collections import PolyCollection
@@ -148,18 +140,12 @@ class ReachabilityChart:
         return {self.radius_name: min(y, 0.99 * self.ceiling)} if y > 0 else {}
 
 
-@dataclass(frozen=True, eq=False)
 class DendrogramChart:
-    linkage: np.ndarray
-    found: int
-    unit: str | None
-
     hint = "Click at the height where the tree should be cut to set n_clusters."
 
-    @property
-    def _heights(self) -> np.ndarray:
-        """From the last merge down."""
-        return np.maximum.accumulate(self.linkage[:, 2])[::-1]
+    def __init__(self, data: ChartData) -> None:
+        self.linkage, self.found, self.unit = data.fit.linkage, data.fit.n_clusters, data.unit
+        self._heights = np.maximum.accumulate(self.linkage[:, 2])[::-1]  # from the last merge down
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
         from matplotlib.collections import LineCollection
