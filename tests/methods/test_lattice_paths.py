@@ -9,8 +9,13 @@ from sklearn.metrics import adjusted_rand_score
 from synthetic_images import nuclei
 
 import napari_density as nd
-from napari_density.methods.lattice import cluster_lattice, pixel_rows
+from napari_density.methods.cloud import pixel_rows
+from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.mean_shift.on_lattice import joint_mean_shift
+
+
+def cluster_lattice(method, weights, spacing):
+    return WeightedPixels(weights, spacing, method).clusters()
 
 
 def mean_shift(bandwidth, **changes):

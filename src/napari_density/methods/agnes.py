@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_density.methods.base import ChartName, Method
 from napari_density.methods.cloud import Rows
-from napari_density.methods.peaks import n_clusters_parameter, require_points
+from napari_density.methods.peaks import N_CLUSTERS, require_points
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
@@ -58,8 +58,9 @@ class AGNES(Method):
     citation: ClassVar[str] = (
         "Kaufman and Rousseeuw (1990). Finding Groups in Data: An Introduction to Cluster Analysis."
     )
+    charts: ClassVar[tuple[ChartName, ...]] = ("dendrogram",)
 
-    n_clusters: int | None = n_clusters_parameter()
+    n_clusters: int | None = N_CLUSTERS
     linkage: Literal["average", "single", "complete", "hausdorff"] = parameter(
         "average",
         "Linkage",
@@ -69,10 +70,6 @@ class AGNES(Method):
 
     def at_scale(self, scale: Scale) -> Self:
         return self.filled(n_clusters=1 if scale.alone else None)
-
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("dendrogram",)
 
     def _fit(self, rows: Rows) -> AGNESFit:
         from scipy.cluster.hierarchy import linkage

@@ -60,6 +60,8 @@ class Method(Parameters):
     """The parameter that sets a neighbourhood's radius, if one does."""
     count_parameter: ClassVar[str | None] = None
     """The parameter that counts a neighbourhood's points, if one does."""
+    is_global: ClassVar[bool] = True
+    """Whether far points can change a label, so that a tile cannot stand for the whole."""
     on_pixels: ClassVar[dict[str, Any]] = {}
     """The values that parameters always take on the pixels of an image."""
     pixel_breadth: ClassVar[float] = 1
@@ -192,11 +194,6 @@ class Method(Parameters):
         """`own_radius` over a neighbourhood's reach: 1 for a ball, about half for a Gaussian."""
         unset = self.replace(**{d.name: None for d in self.declarations() if d.optional})
         return unset.at_scale(ANY_SCALE).own_radius or 1.0
-
-    @property
-    def is_global(self) -> bool:
-        """Whether far points can change a label, so that a tile cannot stand for the whole."""
-        return True
 
     @property
     def is_complete(self) -> bool:

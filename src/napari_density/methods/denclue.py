@@ -11,13 +11,13 @@ from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
+    BANDWIDTH,
     FINE_CELL,
-    bandwidth_parameter,
+    MIN_CLUSTER_SIZE,
+    MIN_DENSITY,
     density_at_points,
     drop_small,
     gaussian_density,
-    min_cluster_size_parameter,
-    min_density_parameter,
 )
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -60,9 +60,9 @@ class DENCLUE(Method):
     )
     radius_parameter: ClassVar[str] = "bandwidth"
 
-    bandwidth: float | None = bandwidth_parameter()
-    min_density: float | None = min_density_parameter()
-    min_cluster_size: int | None = min_cluster_size_parameter()
+    bandwidth: float | None = BANDWIDTH
+    min_density: float | None = MIN_DENSITY
+    min_cluster_size: int | None = MIN_CLUSTER_SIZE
 
     def at_scale(self, scale: Scale) -> Self:
         bandwidth = self.bandwidth or scale.radius / 2
@@ -86,9 +86,7 @@ class DENCLUE(Method):
 
     def _fit(self, rows: Rows) -> DENCLUEFit:
         bandwidth = chosen(self.bandwidth)
-        min_cluster_size = chosen(self.min_cluster_size)
-        min_density = chosen(self.min_density)
-        cloud, level = rows.cloud, at_least(min_density)
+        cloud, level = rows.cloud, at_least(chosen(self.min_density))
         with stage("Climbing to the peaks", 0.0, 0.6):
             peak_of, peaks, heights = find_modes(
                 cloud, bandwidth, False, _SAME_ATTRACTOR, PATH_TOLERANCE
@@ -105,7 +103,7 @@ class DENCLUE(Method):
                 ]
             ]
             group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)
-        groups = drop_small(group_of_peak[peak_of], cloud.weights, min_cluster_size)
+        groups = drop_small(group_of_peak[peak_of], cloud.weights, chosen(self.min_cluster_size))
         labels, peak_labels = cloud.number(groups)[0], np.zeros(len(peaks), np.int32)
         peak_labels[peak_of] = labels
         return DENCLUEFit(

@@ -15,10 +15,10 @@ import numpy as np
 from napari_density.methods.base import ChartName, Method
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import (
+    N_CLUSTERS,
     DecisionGraph,
     count_peaks,
     density_ranks,
-    n_clusters_parameter,
     require_points,
     tree_roots,
 )
@@ -225,8 +225,9 @@ class DomainMethod(Method):
     """A method that finds domains and then merges them."""
 
     count_parameter: ClassVar[str] = "n_neighbors"
+    charts: ClassVar[tuple[ChartName, ...]] = ("decision graph", "scores")
 
-    n_clusters: int | None = n_clusters_parameter()
+    n_clusters: int | None = N_CLUSTERS
     n_neighbors: int | None = parameter(
         None,
         "Neighbours (k)",
@@ -240,10 +241,6 @@ class DomainMethod(Method):
         if self.n_clusters:
             return self
         return self.filled(n_clusters=1 if scale.alone else None, n_neighbors=usual_k(scale.count))
-
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("decision graph", "scores")
 
     def _chosen_for(self, rows: Rows) -> Self:
         return self  # k is chosen by trying, in `_fit`

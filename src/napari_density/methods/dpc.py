@@ -8,16 +8,16 @@ import numpy as np
 from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import (
+    N_CLUSTERS,
     DecisionGraph,
     count_peaks,
     density_ranks,
-    n_clusters_parameter,
     require_points,
     split_at_peaks,
     tree_roots,
 )
 from napari_density.methods.scale import Scale, smooth_scale
-from napari_density.methods.smoothing import density_at_points, kernel_parameter
+from napari_density.methods.smoothing import KERNEL, density_at_points
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -62,8 +62,9 @@ class DPC(Method):
     )
     radius_parameter: ClassVar[str] = "cutoff"
     on_pixels: ClassVar[dict[str, Any]] = {"halo": False}  # an outline comes from the image
+    charts: ClassVar[tuple[ChartName, ...]] = ("decision graph", "scores")
 
-    n_clusters: int | None = n_clusters_parameter()
+    n_clusters: int | None = N_CLUSTERS
     cutoff: float | None = parameter(
         None,
         "Cut-off",
@@ -71,7 +72,7 @@ class DPC(Method):
         quantity="length",
         gt=0,
     )
-    kernel: Literal["gaussian", "flat"] = kernel_parameter()
+    kernel: Literal["gaussian", "flat"] = KERNEL
     halo: bool = parameter(
         True,
         "Halo is noise",
@@ -80,10 +81,6 @@ class DPC(Method):
 
     def at_scale(self, scale: Scale) -> Self:
         return self.filled(n_clusters=1 if scale.alone else None, cutoff=scale.radius)
-
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("decision graph", "scores")
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         smooth = smooth_scale(cloud)

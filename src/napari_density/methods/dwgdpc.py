@@ -117,16 +117,12 @@ class _Links(NamedTuple):
 
 
 def merge_by_graph(
-    delegates: Delegates,
-    sizes: np.ndarray,
-    row_weight: float,
-    k: int,
-    mode: str,
-    n_clusters: int | None,
+    delegates: Delegates, cloud: Cloud, domains: Domains, mode: str, n_clusters: int | None
 ) -> tuple[np.ndarray, DecisionGraph]:
-    """Each domain's group, for domains of weights `sizes` in which a row has `row_weight`."""
+    """Each domain's group."""
+    sizes = np.bincount(domains.of_point, cloud.weights)
     with stage("Linking delegates", 0.0, 0.9):
-        links, mean_length = _links(delegates, len(sizes), k)
+        links, mean_length = _links(delegates, len(sizes), domains.k)
     a, b, distance = _distances(links, mean_length, len(sizes), mode)
     rising = np.argsort(distance, kind="stable")
     smaller_side = _unite_in_turn(a[rising], b[rising], sizes)
@@ -140,7 +136,7 @@ def merge_by_graph(
         "distance between the sides",
     )
     # No domain is much smaller than a neighbourhood, and no distance much below 1.
-    floor = max(k, 1) * row_weight
+    floor = max(domains.k, 1) * cloud.row_weight
     kept = unions[(n_clusters or clearest_gap(graph.x * graph.y, floor, _CLEAR * floor)) - 1 :]
     return components(len(sizes), a[kept], b[kept]), graph
 
@@ -208,10 +204,10 @@ def _unite_in_turn(a: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> np.ndarra
 
 
 def merge_as_published(
-    delegates: Delegates, tie_break: np.ndarray, mode: str, n_clusters: int | None
+    delegates: Delegates, cloud: Cloud, domains: Domains, mode: str, n_clusters: int | None
 ) -> tuple[np.ndarray, DecisionGraph]:
     """Each domain's group."""
-    count = len(tie_break)
+    count = len(domains.peaks)
     if count > MAX_DOMAINS:
         raise InputError(
             f"The published merge compares every pair of domains, and takes at most "
@@ -219,7 +215,7 @@ def merge_as_published(
         )
     distances = domain_distances(delegates, mode)
     density = domain_density(distances)
-    ranks = density_ranks(density, tie_break)
+    ranks = density_ranks(density, cloud.rank[domains.peaks])
     distances[ranks[None, :] >= ranks[:, None]] = np.inf
     parent = distances.argmin(axis=1)
     delta = distances[np.arange(count), parent]
@@ -372,10 +368,5 @@ class DWGDPC(DomainMethod):
 
     def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
         delegates = choose_delegates(cloud, domains, self.delegation_size, self.dense_share)
-        if self.merge == "published":
-            tie_break = cloud.rank[domains.peaks]
-            return merge_as_published(delegates, tie_break, self.mode, self.n_clusters)
-        sizes = np.bincount(domains.of_point, cloud.weights)
-        return merge_by_graph(
-            delegates, sizes, cloud.row_weight, domains.k, self.mode, self.n_clusters
-        )
+        merge = merge_as_published if self.merge == "published" else merge_by_graph
+        return merge(delegates, cloud, domains, self.mode, self.n_clusters)

@@ -60,6 +60,7 @@ class HDBSCAN(Method):
         "density estimates."
     )
     count_parameter: ClassVar[str] = "min_samples"
+    charts: ClassVar[tuple[ChartName, ...]] = ("condensed tree", "cluster sizes")
 
     min_cluster_size: int | None = parameter(
         None, "Min cluster size", "Smaller groups are no clusters.", quantity="count", ge=2
@@ -145,10 +146,6 @@ class HDBSCAN(Method):
         # An image of one object has no split to select clusters at.
         return self.replace(allow_single_cluster=True).label_lattice(weights, spacing, colours)
 
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("condensed tree", "cluster sizes")
-
     def _guess_scale(self, cloud: Cloud) -> Scale:
         return rim_scale(cloud, self.min_samples or self.min_cluster_size)
 
@@ -158,11 +155,10 @@ class HDBSCAN(Method):
         return self.filled(**{**dict(filled), "min_samples": fewest})
 
     def _fit(self, rows: Rows) -> HDBSCANFit:
-        min_samples = chosen(self.min_samples)
         min_cluster_size = chosen(self.min_cluster_size)
         with stage("Finding neighbours", 0.0, 0.4):
             cloud = rows.cloud
-            core, near = _core_distances(cloud, min_samples)
+            core, near = _core_distances(cloud, chosen(self.min_samples))
         with stage("Building the spanning tree", 0.4, 0.85):
             a, b, weight = spanning_tree(cloud.tree, core, near)
         with stage("Selecting clusters", 0.85, 1.0):

@@ -1,22 +1,12 @@
 """The pixels of a lattice as a method sees them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from napari_density.methods.base import Method
-from napari_density.methods.cloud import pixel_rows as pixel_rows
-
-
-def cluster_lattice(
-    method: Method, weights: np.ndarray, spacing: Sequence[float], colours: np.ndarray | None = None
-) -> np.ndarray:
-    """Cluster the pixels of a (Z, Y, X) array of weights. Noise and weightless pixels get 0."""
-    if not weights.any():
-        return np.zeros(weights.shape, np.int32)
-    return method.label_lattice(weights, spacing, colours)
+from napari_density.methods.cloud import pixel_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +32,9 @@ class WeightedPixels:
 
     def clusters(self) -> np.ndarray:
         """The method's label for each place on the lattice; 0 for noise."""
-        return cluster_lattice(self.method, self.lattice, self.spacing, self.colours)
+        if not self.lattice.any():
+            return np.zeros(self.lattice.shape, np.int32)
+        return self.method.label_lattice(self.lattice, self.spacing, self.colours)
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, put in its place on the lattice."""

@@ -60,6 +60,7 @@ class OPTICS(Method):
     )
     radius_parameter: ClassVar[str] = "eps"
     count_parameter: ClassVar[str] = "min_samples"
+    charts: ClassVar[tuple[ChartName, ...]] = ("reachability",)
 
     eps: float | None = parameter(
         None, "Radius (eps)", "The height at which the plot is cut.", quantity="length", gt=0
@@ -98,17 +99,12 @@ class OPTICS(Method):
         eps = self.eps or min(scale.radius, self.max_eps or np.inf)
         return self.filled(eps=eps, min_samples=max(1, round(scale.count)), max_eps=_HEADROOM * eps)
 
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("reachability",)
-
     def _fit(self, rows: Rows) -> OPTICSFit:
         eps = chosen(self.eps)
         min_samples = chosen(self.min_samples)
-        max_eps = chosen(self.max_eps)
         with stage("Ordering points", 0.0, 0.95):
             cloud = rows.cloud
-            walk, core = order_by_reachability(cloud, min_samples, max_eps)
+            walk, core = order_by_reachability(cloud, min_samples, chosen(self.max_eps))
         # A point's copies are visited after it, together. Give each of them a place in the plot.
         is_first = np.zeros(len(walk.points), bool)
         is_first[np.unique(walk.points, return_index=True)[1]] = True

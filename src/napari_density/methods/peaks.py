@@ -5,7 +5,7 @@ stands only if the density also dips deeply between two peaks.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,13 @@ _TINY = np.finfo(float).tiny
 _SAMPLE = 2000
 _MARGIN = 1.65  # over independent ripples: at most a few in 100 blobs and even fields dip deeper
 
+N_CLUSTERS = parameter(
+    None,
+    "Clusters (K)",
+    "How many clusters to make. Unset, the clearest gap between the candidates decides.",
+    ge=1,
+)
+
 
 class DecisionGraph(NamedTuple):
     """The candidates for a cluster, best first. Asking for K clusters takes the first K.
@@ -37,15 +44,6 @@ class DecisionGraph(NamedTuple):
     y: np.ndarray
     x_title: str = "density ρ"
     y_title: str = "distance to a denser point δ"
-
-
-def n_clusters_parameter() -> Any:
-    return parameter(
-        None,
-        "Clusters (K)",
-        "How many clusters to make. Unset, the clearest gap between the candidates decides.",
-        ge=1,
-    )
 
 
 def density_ranks(density: np.ndarray, tie_break: np.ndarray) -> np.ndarray:

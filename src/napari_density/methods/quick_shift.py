@@ -11,10 +11,10 @@ from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import DecisionGraph, density_ranks, tree_roots
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
-    bandwidth_parameter,
+    BANDWIDTH,
+    MIN_CLUSTER_SIZE,
     density_at_points,
     drop_small,
-    min_cluster_size_parameter,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
@@ -47,12 +47,14 @@ class QuickShift(Method):
         "Vedaldi and Soatto (2008). Quick shift and kernel methods for mode seeking."
     )
     radius_parameter: ClassVar[str] = "bandwidth"
+    is_global: ClassVar[bool] = False
+    charts: ClassVar[tuple[ChartName, ...]] = ("link lengths",)
 
-    bandwidth: float | None = bandwidth_parameter()
+    bandwidth: float | None = BANDWIDTH
     max_distance: float | None = parameter(
         None, "Longest link (τ)", "No link is longer. Larger merges more.", quantity="length", gt=0
     )
-    min_cluster_size: int | None = min_cluster_size_parameter()
+    min_cluster_size: int | None = MIN_CLUSTER_SIZE
 
     def at_scale(self, scale: Scale) -> Self:
         bandwidth = self.bandwidth or (self.max_distance or scale.radius) / _REACH
@@ -62,31 +64,21 @@ class QuickShift(Method):
             min_cluster_size=max(1, math.floor(scale.smallest)),
         )
 
-    @property
-    def is_global(self) -> bool:
-        return False
-
-    @property
-    def charts(self) -> tuple[ChartName, ...]:
-        return ("link lengths",)
-
     def _guess_scale(self, cloud: Cloud) -> Scale:
         return smooth_scale(cloud, self.bandwidth or self.max_distance)
 
     def _fit(self, rows: Rows) -> QuickShiftFit:
-        bandwidth = chosen(self.bandwidth)
         max_distance = chosen(self.max_distance)
-        min_cluster_size = chosen(self.min_cluster_size)
         with stage("Measuring density", 0.0, 0.7):
             cloud = rows.cloud
-            density = density_at_points(cloud, bandwidth)
+            density = density_at_points(cloud, chosen(self.bandwidth))
         with stage("Linking points", 0.7, 1.0):
             parent, delta = nearest_denser(cloud.tree, density_ranks(density, cloud.rank))
             roots = tree_roots(np.where(delta <= max_distance, parent, np.arange(len(cloud))))
         farthest_first = np.argsort(-delta)
         delta[farthest_first[0]] = delta[farthest_first[1:]].max(initial=max_distance)
         return QuickShiftFit(
-            labels=cloud.labels(drop_small(roots, cloud.weights, min_cluster_size)),
+            labels=cloud.labels(drop_small(roots, cloud.weights, chosen(self.min_cluster_size))),
             method=self,
             density=cloud.to_rows(density),
             decision_graph=DecisionGraph(density[farthest_first], delta[farthest_first]),

@@ -1,7 +1,5 @@
 """What the methods that smooth the points with a kernel share."""
 
-from typing import Any
-
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
@@ -16,40 +14,29 @@ FINE_CELL = 0.125
 _CROWD = 4  # points in a cell
 _FEW_SAVED = 2000  # points; fewer cost little, however crowded
 
-
-def bandwidth_parameter() -> Any:
-    return parameter(
-        None,
-        "Bandwidth",
-        "The kernel's width: a Gaussian's standard deviation, or a flat ball's radius. "
-        "Larger merges more.",
-        quantity="length",
-        gt=0,
-    )
-
-
-def kernel_parameter() -> Any:
-    return parameter(
-        "gaussian",
-        "Kernel",
-        "How points count by their distance: ever less, or alike up to an edge.",
-    )
-
-
-def min_cluster_size_parameter() -> Any:
-    return parameter(
-        None, "Min cluster size", "Smaller clusters are noise.", quantity="count", ge=1
-    )
-
-
-def min_density_parameter() -> Any:
-    return parameter(
-        None,
-        "Min density",
-        "A peak at which the kernel's terms sum to less is noise.",
-        quantity="count",
-        ge=0,
-    )
+BANDWIDTH = parameter(
+    None,
+    "Bandwidth",
+    "The kernel's width: a Gaussian's standard deviation, or a flat ball's radius. "
+    "Larger merges more.",
+    quantity="length",
+    gt=0,
+)
+KERNEL = parameter(
+    "gaussian",
+    "Kernel",
+    "How points count by their distance: ever less, or alike up to an edge.",
+)
+MIN_CLUSTER_SIZE = parameter(
+    None, "Min cluster size", "Smaller clusters are noise.", quantity="count", ge=1
+)
+MIN_DENSITY = parameter(
+    None,
+    "Min density",
+    "A peak at which the kernel's terms sum to less is noise.",
+    quantity="count",
+    ge=0,
+)
 
 
 def drop_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -> np.ndarray:

@@ -65,16 +65,8 @@ def weight_within(
     totals = node_totals(tree, weights, np.add, 0.0) if len(weights) else sizes
     centres = tree.points if queries is None else queries
     held = np.empty(len(centres))
-    arguments = (
-        tree,
-        weights,
-        totals,
-        centres,
-        queries is None,
-        float(radius) ** 2,
-        float(enough),
-        held,
-    )
+    own, bound = queries is None, float(radius) ** 2
+    arguments = tree, weights, totals, centres, own, bound, float(enough), held
     run_chunks(_weigh_balls, packet_count(len(centres)), *arguments, first=4)
     return held
 

@@ -239,15 +239,13 @@ def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.n
     _offer(found[j], squared[j], tree.order, i, gap)
 
 
-def nearest_denser(
-    tree: KDTree, ranks: np.ndarray, within: float = np.inf
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest_denser(tree: KDTree, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of the tree's points, the nearest of a lower rank and the distance to it.
 
-    Of two at one distance, the lower rank wins. A point with none `within` gets itself.
+    Of two at one distance, the lower rank wins. The point of the lowest gets itself.
     """
     best_rank = node_totals(tree, ranks, np.minimum, len(ranks))
-    parent, squared = np.empty(len(ranks), np.int32), np.full(len(ranks), float(within) ** 2)
+    parent, squared = np.empty(len(ranks), np.int32), np.empty(len(ranks))
     run_chunks(_search, len(ranks), tree, ranks, best_rank, parent, squared, first=64)
     return parent, np.sqrt(squared)
 
@@ -264,9 +262,7 @@ def _search(
 ) -> None:
     stack, gaps = search_scratch()
     for i in range(start, stop):
-        parent[i], squared[i] = _search_denser_from(
-            i, tree, ranks, best_rank, squared[i], stack, gaps
-        )
+        parent[i], squared[i] = _search_denser_from(i, tree, ranks, best_rank, stack, gaps)
 
 
 @inlined
@@ -275,11 +271,10 @@ def _search_denser_from(
     tree: KDTree,
     ranks: np.ndarray,
     best_rank: np.ndarray,
-    bound: float,
     stack: np.ndarray,
     gaps: np.ndarray,
 ) -> tuple[int, float]:
-    query, found, top = tree.points[i], i, start_search(leaf_of(tree, i), stack)
+    query, found, bound, top = tree.points[i], i, np.inf, start_search(leaf_of(tree, i), stack)
     while top:
         top -= 1
         node = stack[top]

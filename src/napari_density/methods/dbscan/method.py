@@ -51,6 +51,7 @@ class DBSCAN(Method):
     radius_parameter: ClassVar[str] = "eps"
     count_parameter: ClassVar[str] = "min_samples"
     on_pixels: ClassVar[dict[str, Any]] = {"border": "nearest"}  # favours no side of an object
+    is_global: ClassVar[bool] = False
 
     eps: float | None = parameter(
         None, "Radius (eps)", "Points this close or closer are neighbours.", quantity="length", gt=0
@@ -72,10 +73,6 @@ class DBSCAN(Method):
 
     def at_scale(self, scale: Scale) -> Self:
         return self.filled(eps=scale.radius, min_samples=max(1, round(scale.count)))
-
-    @property
-    def is_global(self) -> bool:
-        return False
 
     @property
     def has_lattice_path(self) -> bool:

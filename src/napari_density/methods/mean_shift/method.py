@@ -13,11 +13,11 @@ from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
 from napari_density.methods.mean_shift.on_lattice import PeakRules, mean_shift_basins
 from napari_density.methods.scale import Scale, smooth_scale
 from napari_density.methods.smoothing import (
-    bandwidth_parameter,
+    BANDWIDTH,
+    KERNEL,
+    MIN_CLUSTER_SIZE,
+    MIN_DENSITY,
     drop_small,
-    kernel_parameter,
-    min_cluster_size_parameter,
-    min_density_parameter,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.results import Fit
@@ -51,11 +51,12 @@ class MeanShift(Method):
     )
     radius_parameter: ClassVar[str] = "bandwidth"
     pixel_breadth: ClassVar[float] = 85  # a cluster is no wider than the basin of one peak
+    is_global: ClassVar[bool] = False
 
-    bandwidth: float | None = bandwidth_parameter()
-    kernel: Literal["gaussian", "flat"] = kernel_parameter()
-    min_cluster_size: int | None = min_cluster_size_parameter()
-    min_density: float | None = min_density_parameter()
+    bandwidth: float | None = BANDWIDTH
+    kernel: Literal["gaussian", "flat"] = KERNEL
+    min_cluster_size: int | None = MIN_CLUSTER_SIZE
+    min_density: float | None = MIN_DENSITY
     merge_tolerance: float | None = parameter(
         None,
         "Merge peaks within",
@@ -131,10 +132,6 @@ class MeanShift(Method):
             self.min_density or 0.0,
             self.min_cluster_size or 1,
         )
-
-    @property
-    def is_global(self) -> bool:
-        return False
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
         return smooth_scale(cloud, self.bandwidth)
