@@ -73,10 +73,7 @@ def _rings(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                     continue
                 corners.append((x, y))
             corners.append((left, top))
-    rows = np.empty((len(corners), 2), np.int64)
-    for row, corner in enumerate(corners):
-        rows[row, 0], rows[row, 1] = corner
-    return rows, np.array(starts)
+    return np.array(corners), np.array(starts)
 
 
 class Outline(NamedTuple):

@@ -21,6 +21,7 @@ from napari_density.images.measuring.spots import (
 )
 from napari_density.images.measuring.tables import check_gates, measure_labels
 from napari_density.images.targets import TARGETS
+from napari_density.images.targets.base import Weighed
 from napari_density.images.tiling import label_tiles, plan_tiles, stitch
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
@@ -256,7 +257,7 @@ def _weigh_frame(job: ImageJob, frame: int) -> WeightedPixels:
     chosen, block = job.options_for(frame), Block.read(job.image, job.mask, frame)
     if not job.target.is_ready(chosen):
         return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
-    return job.target.points(job.target.density(block, chosen), block, chosen, job.method)
+    return job.target.points(Weighed(job.target.density(block, chosen), block, chosen, job.method))
 
 
 def labels_of(job: ImageJob) -> np.ndarray:

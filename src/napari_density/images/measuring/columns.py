@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import ceil, prod
-from typing import NamedTuple
 
 import numpy as np
 
@@ -95,21 +94,23 @@ class Measurer:
             own = [objects.statistics(objects.values(each), median=True) for each in values]
             return objects, shape_columns(numbers, objects, spacing, self.solid), own
 
-        def of_surroundings() -> tuple[Surroundings, list[np.ndarray]]:
+        def of_surroundings() -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+            """Each free pixel belongs to the nearest object alone, if that is being measured."""
             occupied, reach = labels.reshape(shape) != 0, max(self.background_reach, self.ring or 0)
             squared, nearest = nearest_sites(occupied, spacing, reach)
             nearest = look_up(numbers.ravel(), nearest)
             nearest *= ~occupied if mask is None else (mask.reshape(shape) != 0) & ~occupied
-            around = Surroundings(nearest.ravel(), squared.ravel(), len(ids))
-            far = around.background(self.background_reach)
-            return around, [far.statistics(far.values(each), median=True).median for each in values]
+            far = _pick_background(nearest, squared, self.background_reach, len(ids))
+            levels = [far.statistics(far.values(each), median=True).median for each in values]
+            return nearest, squared, levels
 
-        (around, levels), (objects, columns, own) = run_both(of_surroundings, of_objects)
+        (nearest, squared, levels), (objects, columns, own) = run_both(of_surroundings, of_objects)
         columns |= self._by_channel([_intensity(*pair) for pair in zip(own, levels, strict=True)])
         if self.white:
             columns["dab_optical_density"] = _dab_density(values, objects, self.white)
         if self.ring:
-            columns |= self._part("ring", around.ring(self.ring), values)
+            ring = PixelGroups.of(nearest * (squared <= _ROUNDING * self.ring**2), len(ids))
+            columns |= self._part("ring", ring, values)
         if nuclei is not None:
             in_nucleus = nuclei.reshape(shape) != 0
             nucleus = PixelGroups.of(numbers * in_nucleus, len(ids))
@@ -151,26 +152,16 @@ def _dab_density(rgb: np.ndarray, objects: PixelGroups, white: float) -> np.ndar
     return objects.statistics(np.maximum(density, 0)).mean
 
 
-class Surroundings(NamedTuple):
-    """Each free pixel belongs to the object that is nearest to it, so no two share any."""
+def _pick_background(
+    nearest: np.ndarray, squared: np.ndarray, reach: float, count: int
+) -> PixelGroups:
+    """The farther half of the ring of this width, where least of the object's light falls.
 
-    nearest: np.ndarray
-    """That object's number; 0 where the pixel is not free, or the object is not being measured."""
-    squared: np.ndarray
-    """The squared distance to it."""
-    n_objects: int
-
-    def ring(self, width: float) -> PixelGroups:
-        return PixelGroups.of(self.nearest * (self.squared <= _ROUNDING * width**2), self.n_objects)
-
-    def background(self, reach: float) -> PixelGroups:
-        """The farther half of the ring of this width, where least of the object's light falls.
-
-        Between close neighbours the ring is narrower, and its farther half is taken all the same.
-        """
-        farthest, numbers = np.zeros(self.n_objects + 1), np.empty_like(self.nearest)
-        _farther_half(self.nearest, self.squared, _ROUNDING * reach**2, farthest, numbers)
-        return PixelGroups.of(numbers, self.n_objects)
+    Between close neighbours the ring is narrower, and its farther half is taken all the same.
+    """
+    farthest, numbers = np.zeros(count + 1), np.empty(nearest.size, nearest.dtype)
+    _farther_half(nearest.ravel(), squared.ravel(), _ROUNDING * reach**2, farthest, numbers)
+    return PixelGroups.of(numbers, count)
 
 
 @kernel

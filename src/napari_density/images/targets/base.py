@@ -29,6 +29,15 @@ class Estimate(NamedTuple):
     """Whether the levels rest on things that hardly look like objects, as in an empty well."""
 
 
+class Weighed(NamedTuple, Generic[DensityT]):
+    """A block's density, with all that the way on to its labels goes by."""
+
+    density: DensityT
+    block: Block
+    options: ImageOptions
+    method: Method
+
+
 class Target(ABC, Generic[DensityT]):
     """A kind of thing to find: how pixels become weights, and how clusters become objects."""
 
@@ -78,34 +87,25 @@ class Target(ABC, Generic[DensityT]):
         """What the pixels of a block weigh, in a form of the target's own."""
 
     @abstractmethod
-    def points(
-        self, density: DensityT, block: Block, options: ImageOptions, method: Method
-    ) -> WeightedPixels:
+    def points(self, weighed: Weighed[DensityT]) -> WeightedPixels:
         """The density as the points that the method clusters."""
 
     def cluster(self, pixels: WeightedPixels) -> np.ndarray:
         """A label for each of the points."""
         return pixels.clusters()
 
-    def objects(
-        self,
-        clusters: np.ndarray,
-        density: DensityT,
-        block: Block,
-        options: ImageOptions,
-        method: Method,
-    ) -> np.ndarray:
+    def objects(self, clusters: np.ndarray, weighed: Weighed[DensityT]) -> np.ndarray:
         """The block's labels, from the clusters of the points."""
         return clusters
 
     def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
         """The labels of a tile or an example. Their numbers may have gaps."""
         with stage("Finding the density", 0.0, 0.6):
-            density = self.density(block, options)
+            weighed = Weighed(self.density(block, options), block, options, method)
         with stage("Clustering pixels", 0.6, 0.8):
-            clusters = self.cluster(self.points(density, block, options, method))
+            clusters = self.cluster(self.points(weighed))
         with stage(f"Outlining {self.noun}s", 0.8, 1.0):
-            return self.objects(clusters, density, block, options, method)
+            return self.objects(clusters, weighed)
 
 
 class DensityTarget(Target[PixelDensity]):
@@ -127,17 +127,10 @@ class DensityTarget(Target[PixelDensity]):
         """The diameter of what the method clusters, or 0 while there is none."""
         return options.width
 
-    def points(
-        self, density: PixelDensity, block: Block, options: ImageOptions, method: Method
-    ) -> WeightedPixels:
+    def points(self, weighed: Weighed[PixelDensity]) -> WeightedPixels:
+        density, block, options, method = weighed
         return weigh_pixels(density.within(block), self.pick_width(options), block.spacing, method)
 
-    def objects(
-        self,
-        clusters: np.ndarray,
-        density: PixelDensity,
-        block: Block,
-        options: ImageOptions,
-        method: Method,
-    ) -> np.ndarray:
+    def objects(self, clusters: np.ndarray, weighed: Weighed[PixelDensity]) -> np.ndarray:
+        density, block, options, method = weighed
         return grow_objects(clusters, density.within(block), block, options, method)

@@ -12,7 +12,13 @@ from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.pieces import spread
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, fill_range
-from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
+from napari_density.images.targets.base import (
+    OBJECT_OPTIONS,
+    SMALLEST,
+    DensityTarget,
+    Estimate,
+    Weighed,
+)
 from napari_density.images.targets.objects import Objects
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
@@ -97,17 +103,11 @@ class Cells(DensityTarget):
     def pick_width(self, options: ImageOptions) -> float:
         return options.width if options.nuclei is None else options.nucleus_diameter or 0.0
 
-    def objects(
-        self,
-        clusters: np.ndarray,
-        density: PixelDensity,
-        block: Block,
-        options: ImageOptions,
-        method: Method,
-    ) -> np.ndarray:
+    def objects(self, clusters: np.ndarray, weighed: Weighed[PixelDensity]) -> np.ndarray:
+        block, options = weighed.block, weighed.options
         if options.nuclei is None:
-            return super().objects(clusters, density, block, options, method)
-        nuclei = _NUCLEI.objects(clusters, density, block, _suit_to_nuclei(options), method)
+            return super().objects(clusters, weighed)
+        nuclei = _NUCLEI.objects(clusters, weighed._replace(options=_suit_to_nuclei(options)))
         cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]

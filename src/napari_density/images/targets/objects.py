@@ -3,12 +3,7 @@
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import (
-    PixelDensity,
-    find_from_three_sides,
-    grow_objects,
-    pixels_in_ball,
-)
+from napari_density.images.density import PixelDensity, find_from_three_sides, pixels_in_ball
 from napari_density.images.filters import IN_PLANE, blur, box_maximum, depth_in
 from napari_density.images.learned import search
 from napari_density.images.learned.inputs import WIDTH
@@ -22,8 +17,13 @@ from napari_density.images.signal import (
     pool_values,
     signal_of,
 )
-from napari_density.images.targets.base import OBJECT_OPTIONS, SMALLEST, DensityTarget, Estimate
-from napari_density.methods.base import Method
+from napari_density.images.targets.base import (
+    OBJECT_OPTIONS,
+    SMALLEST,
+    DensityTarget,
+    Estimate,
+    Weighed,
+)
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
@@ -90,17 +90,18 @@ class Objects(DensityTarget):
             return find_from_three_sides(block, options.width, find)
         return find(block)
 
-    def objects(
-        self,
-        clusters: np.ndarray,
-        density: PixelDensity,
-        block: Block,
-        options: ImageOptions,
-        method: Method,
-    ) -> np.ndarray:
+    def objects(self, clusters: np.ndarray, weighed: Weighed[PixelDensity]) -> np.ndarray:
+        density, block, options, method = weighed
         if options.threshold is None:
-            return super().objects(clusters, density, block, options, method)
-        return _part_foreground(clusters, density.within(block), block, options, method)
+            return super().objects(clusters, weighed)
+        # The method only parts what touches. A piece in which it finds no core is an object too.
+        lenient = options.replace(sensitivity=1.0)
+        labels = super().objects(clusters, weighed._replace(options=lenient))
+        if method.given_n_clusters:
+            return labels
+        rest, sizes = find_pieces(density.within(block).foreground & (labels == 0))
+        is_large = sizes >= pixels_in_ball(options.min_diameter or 0, block)
+        return np.where(rest > 0, (rest + labels.max()) * is_large[rest], labels)
 
 
 def _is_glare(view: WorkingImage, contrast: float) -> np.ndarray:
@@ -190,18 +191,6 @@ def _weigh_foreground(block: Block, options: ImageOptions) -> PixelDensity:
     pieces = find_pieces(inside)[0]
     summits = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
     return PixelDensity(inside, distance / np.maximum(summits, 1e-9)[pieces])
-
-
-def _part_foreground(
-    clusters: np.ndarray, found: PixelDensity, block: Block, options: ImageOptions, method: Method
-) -> np.ndarray:
-    """The method only parts what touches. A piece in which it finds no core is an object too."""
-    labels = grow_objects(clusters, found, block, options.replace(sensitivity=1.0), method)
-    rest, sizes = find_pieces(found.foreground & (labels == 0))
-    if method.given_n_clusters:
-        return labels
-    is_large = sizes >= pixels_in_ball(options.min_diameter or 0, block)
-    return np.where(rest > 0, (rest + labels.max()) * is_large[rest], labels)
 
 
 def _foreground(block: Block, options: ImageOptions) -> np.ndarray:

@@ -16,7 +16,7 @@ from napari_density.images.signal import (
     used_channels,
     value_range,
 )
-from napari_density.images.targets.base import Estimate, Target
+from napari_density.images.targets.base import Estimate, Target, Weighed
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.lattice import WeightedPixels
@@ -117,9 +117,8 @@ class Pixels(Target[np.ndarray]):
         smooth = [blur(plane, options.smoothing or 0, block.spacing) for plane in colours]
         return np.moveaxis(np.array(smooth), 0, -1)
 
-    def points(
-        self, density: np.ndarray, block: Block, options: ImageOptions, method: Method
-    ) -> WeightedPixels:
+    def points(self, weighed: Weighed[np.ndarray]) -> WeightedPixels:
+        density, block, options, method = weighed
         weights = block.mark_usable().astype(np.float32)
         radius = np.float64(_choose_radius(method, options))
         colours = density * (radius / (options.colour_radius or 1))
@@ -239,7 +238,7 @@ class _Trials:
         report()
         options, found, count = self.options.replace(colour_radius=colour_radius), [], 0
         for colours, block in self.parts:
-            labels = self.target.points(colours, block, options, self.method).clusters()
+            labels = self.target.points(Weighed(colours, block, options, self.method)).clusters()
             found.append(np.where(labels > 0, labels + count, 0)[block.mark_usable()])
             count += labels.max(initial=0)
         return np.concatenate(found)

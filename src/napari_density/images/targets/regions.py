@@ -14,7 +14,7 @@ from napari_density.images.filters import blur, despeckle, enlarge, thin
 from napari_density.images.pieces import contacts, find_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, fill_range, normalise, pixel_noise
-from napari_density.images.targets.base import OBJECT_OPTIONS, Estimate, Target
+from napari_density.images.targets.base import OBJECT_OPTIONS, Estimate, Target, Weighed
 from napari_density.methods.base import Method
 from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.lattice import WeightedPixels
@@ -87,9 +87,8 @@ class Regions(Target["_Colours"]):
         """Every pixel weighs the same, and what is dense is a colour at a place."""
         return _Colours(block, options)
 
-    def points(
-        self, density: "_Colours", block: Block, options: ImageOptions, method: Method
-    ) -> WeightedPixels:
+    def points(self, weighed: Weighed["_Colours"]) -> WeightedPixels:
+        density, method = weighed.density, weighed.method
         steps, scale = density.point_steps, density.length_per_colour
         colours = np.stack([thin(despeckle(colour), steps) for colour in density.colours], -1)
         weights = thin(density.usable, steps) * np.float32(prod(steps) * prod(density.steps))
@@ -104,15 +103,9 @@ class Regions(Target["_Colours"]):
             return pixels.clusters()
         return joint_mean_shift(method.peak_rules, pixels.lattice, pixels.colours, pixels.spacing)
 
-    def objects(
-        self,
-        clusters: np.ndarray,
-        density: "_Colours",
-        block: Block,
-        options: ImageOptions,
-        method: Method,
-    ) -> np.ndarray:
+    def objects(self, clusters: np.ndarray, weighed: Weighed["_Colours"]) -> np.ndarray:
         """The regions cover every usable pixel."""
+        density, block, options, method = weighed
         if not clusters.any():
             return np.zeros(block.shape, np.int32)
         labels = _fill(clusters, density.point_spacing)
