@@ -43,13 +43,14 @@ from napari_density.reports.resampling import (
     point_steps,
     row_of,
 )
-from napari_density.reports.samples import image_part, point_set
+from napari_density.reports.samples import ImagePart, PointSet, image_part, point_set
 from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_Part = ImagePart | PointSet
 _MOST_PIXELS, _MOST_POINTS = 1100**2, 100_000
 
 _WAYS = (("", "threshold as is", ORANGE), ("equivalent_", "equivalent", GREEN))
@@ -168,8 +169,8 @@ def _report_on_image(
         counts = _paint_on_image(pixels, balls.counts.astype(np.float32), part.image)
         roles = _paint_on_image(pixels, balls.roles(threshold, own), part.image)
     steps = image_steps(part, balls, threshold)
-    settings = part.settings.reusing("sizes")
-    return _report(steps, part.method, settings, threshold, part.notes, counts, roles, part.offset)
+    unfrozen = replace(part, settings=part.settings.reusing("sizes"))
+    return _report(steps, unfrozen, threshold, counts, roles)
 
 
 def _paint_on_image(pixels: WeightedPixels, values: np.ndarray, image: Picture) -> np.ndarray:
@@ -198,20 +199,14 @@ def _report_on_points(
         around = balls if patch is points else Neighbourhoods(points.vectors, None, balls.radius)
         counts = np.append(around.counts, np.nan)[points.vector_of]
         roles = np.append(around.roles(threshold), np.uint8(0))[points.vector_of]
-    steps = point_steps(replace(patch, method=fit.method), labels, balls, threshold)
-    return _report(steps, fit.method, points.settings, threshold, patch.notes, counts, roles, ())
+    patch = replace(patch, method=fit.method)
+    return _report(point_steps(patch, labels, balls, threshold), patch, threshold, counts, roles)
 
 
 def _report(
-    pending: Iterator[Step],
-    method: Method,
-    settings: Settings,
-    threshold: float,
-    notes: tuple[str, ...],
-    counts: np.ndarray,
-    roles: np.ndarray,
-    offset: tuple[int, ...],
+    pending: Iterator[Step], part: _Part, threshold: float, counts: np.ndarray, roles: np.ndarray
 ) -> ResolutionReport:
+    method, settings = part.method, part.settings
     steps: list[Step] = []
     rows = []
     width = 0.8 / (len(SHARES) * (2 if settings.sampling.frames else 1))
@@ -233,13 +228,13 @@ def _report(
         table=table.iloc[order].reset_index(drop=True),
         advice=advices[lead.name],
         advices=advices,
-        notes=(*warned, *notes),
+        notes=(*warned, *part.notes),
         radius=now.scene.balls.radius,
         threshold=threshold,
         settings=settings,
         counts=counts,
         roles=roles,
-        offset=offset,
+        offset=part.offset if isinstance(part, ImagePart) else (),
     )
 
 
