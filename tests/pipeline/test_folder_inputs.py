@@ -192,7 +192,7 @@ def test_a_run_clears_the_drafts_of_killed_runs_but_not_of_living_ones():
     with drafting(draft_place(hidden, "busy")) as living:
         assert len(list(hidden.glob(".partial*"))) == 2
         nd.segment_files("plate", "out")
-        assert list(hidden.glob(".partial*/*")) == [living.folder]
+        assert list(hidden.glob(".partial*/*")) == [living]
 
 
 def test_results_without_their_receipts_are_still_no_inputs():

@@ -101,34 +101,29 @@ def _thumbnail(image: Image.Image) -> str:
     return b64encode(file.getvalue()).decode("ascii")
 
 
-class Flag(NamedTuple):
-    kind: str
-    reason: str
-
-
-def flags_of(entries: Sequence[FileEntry]) -> list[list[Flag]]:
-    """The flags of each file. Focus and likeness are judged against the files that have objects."""
+def flags_of(entries: Sequence[FileEntry]) -> list[dict[str, str]]:
+    """Each file's reasons by their kind. Focus and likeness go by the files that have objects."""
     blurred = _outliers(entries, "blur")
     unlike = {name: _outliers(entries, name) for name in _WORDS}
     found = []
     for index, (_, entry, error, _) in enumerate(entries):
         if entry is None:
-            found.append([Flag("failed", error)] if error else [])
+            found.append({"failed": error} if error else {})
             continue
-        flags = [] if entry["count"] else [Flag("empty", "")]
+        flags = {} if entry["count"] else {"empty": ""}
         if blurred.get(index, 0) > 1:
             reason = f"Its edges are {blurred[index]:.2g} times as wide as in the other files."
-            flags.append(Flag("out of focus", reason))
+            flags["out of focus"] = reason
         if entry.get("saturated", 0) > SATURATED_SHARE:
             whose = f"its {entry['noun']}s'" if entry["count"] else "its"
             reason = f"{entry['saturated']:.0%} of {whose} pixels are at the detector's limit."
-            flags.append(Flag("saturated", reason))
+            flags["saturated"] = reason
         reasons = [
             f"{_WORDS[name]} is {round_digits(ratios[index], 2):g} times that of the other files."
             for name, ratios in unlike.items()
             if index in ratios
         ]
-        found.append(flags + [Flag("unlike the rest", " ".join(reasons))] * bool(reasons))
+        found.append(flags | ({"unlike the rest": " ".join(reasons)} if reasons else {}))
     return found
 
 

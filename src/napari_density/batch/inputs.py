@@ -5,8 +5,7 @@ A file may hold several scenes, and the channels of an image may lie in several 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from os import PathLike
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from dask.utils import natural_sort_key
@@ -25,13 +24,9 @@ _FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
 
 
 def find_inputs(
-    inputs: FilePath | Iterable[FilePath],
-    accepts: Callable[[Path], bool],
-    suffixes: tuple[str, ...],
-    output: Path,
+    named: list[FilePath], accepts: Callable[[Path], bool], suffixes: tuple[str, ...], output: Path
 ) -> list[Input]:
     """The files that are named, and those that it `accepts` in or below a folder."""
-    named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     depths: dict[Path, int] = {}
     for given in map(full_path, named):
         if not is_folder(given):

@@ -39,7 +39,7 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
             f", {format_count(sum(counts), done[0]['noun']).lower()}: from {min(counts):,} to "
             f"{max(counts):,} in a file, with a median of {_number(median(counts))}"
         )
-    tally = Counter(flag.kind for own in flags for flag in own)
+    tally = Counter(kind for own in flags for kind in own)
     paragraph, references = methods_paragraph(done) if done else ("", [])
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

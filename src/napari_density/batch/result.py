@@ -133,7 +133,7 @@ class BatchResult:
         )
         flags = flags_of([each.report_entry for each in outcomes])
         values = values.convert_dtypes().assign(
-            flags=["; ".join(flag.kind for flag in own) for own in flags],
+            flags=["; ".join(own) for own in flags],
             version=[each.record.get("version") for each in outcomes],
             error=[each.error for each in outcomes],
         )
@@ -225,7 +225,7 @@ def write_overviews(
         receipts: dict[Path, Path | None] = {}
         files: dict[Path, Path | None] = {path: None for path in paths.values() if _is_ours(path)}
         for name, content in contents.items():
-            path, made, receipt = paths[name], draft.folder / name, draft.folder / f".{name}"
+            path, made, receipt = paths[name], draft / name, draft / f".{name}"
             if isinstance(content, str):
                 made.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:

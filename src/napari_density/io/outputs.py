@@ -16,12 +16,12 @@ from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, sort_end
 from napari_density.model.errors import InputError
 from napari_density.model.settings import UNRECORDED, Settings, package_version
 from napari_density.model.whole_files import (
-    Draft,
     draft_place,
     drafting,
     find_input,
     refuse_loss,
     replace_together,
+    require_own,
     short_name,
 )
 
@@ -82,9 +82,9 @@ class Outputs:
         What `record` holds by then is kept in the receipt.
         """
         with drafting_in(self.folder, self.name) as draft:
-            yield draft.folder
-            draft.require_own()
-            made = {ending: draft.folder / ending for ending in list_drafts(draft.folder)}
+            yield draft
+            require_own(draft)
+            made = {ending: draft / ending for ending in list_drafts(draft)}
             earlier = self.receipt
             old = {ending for ending in earlier.get("files", ()) if self.path(ending).exists()}
             kept = {e for e in old if self.is_edited(e) or find_input(self.path(e))}
@@ -100,14 +100,14 @@ class Outputs:
             for key, describe in ("files", stamp), ("digests", content_digest):
                 before = earlier.get(key, {})
                 known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
-            (receipt := draft.folder / ".receipt").write_text(json.dumps(known))
+            (receipt := draft / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
             moves = {self.path(e): own.get(e) for e in sort_endings((old | own.keys()) - kept)}
             publish(draft, {receipt_path(self.folder, self.name): receipt} | moves, self.name)
 
 
 @contextmanager
-def drafting_in(folder: Path, name: str) -> Iterator[Draft]:
+def drafting_in(folder: Path, name: str) -> Iterator[Path]:
     """A draft for the output `name` of a folder. A full disk raises `CannotWrite`."""
     require_writable(folder)
     try:
@@ -120,10 +120,10 @@ def drafting_in(folder: Path, name: str) -> Iterator[Draft]:
         raise
 
 
-def publish(draft: Draft, moves: Mapping[Path, Path | None], name: str) -> None:
+def publish(draft: Path, moves: Mapping[Path, Path | None], name: str) -> None:
     """Move the files of a draft to their places, all or none."""
-    draft.require_own()
-    replace_together(moves, draft.folder.parents[1] / f"earlier-{short_name(name)}")
+    require_own(draft)
+    replace_together(moves, draft.parents[1] / f"earlier-{short_name(name)}")
 
 
 def list_drafts(drafts: Path) -> list[str]:

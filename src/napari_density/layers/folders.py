@@ -15,7 +15,7 @@ from napari_density.layers.running import AnySource
 from napari_density.layers.setup import Setup
 from napari_density.model.errors import InputError
 from napari_density.model.gates import rename_channels
-from napari_density.model.picture import Picture
+from napari_density.model.picture import Picture, middle_window
 from napari_density.model.progress import report, stage
 from napari_density.model.settings import Reuse, Settings
 from napari_density.model.whole_files import stem
@@ -121,7 +121,7 @@ def _fit_to_files(
     asked = settings.requested.get("channel")
     alone = {"channel": 0} if own.n_channels == 1 else {}
     named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
-    files = find_inputs(inputs, is_image, IMAGE_SUFFIXES, output)
+    files = find_inputs([inputs], is_image, IMAGE_SUFFIXES, output)
     if pattern and all(named):
         counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
         if asked is None and not alone and max(counts, default=0) > own.n_channels:
@@ -213,6 +213,5 @@ def _find_likeliest_file(
 def _read_middle(image: Picture) -> np.ndarray:
     """Every channel of a part of the first frame's middle plane."""
     depth, *sides = image.shape_zyx
-    starts = (max(0, (side - _COMPARED) // 2) for side in sides)
     plane = slice(depth // 2, depth // 2 + 1)
-    return image.read(0, (plane, *(slice(start, start + _COMPARED) for start in starts)))
+    return image.read(0, (plane, *middle_window(sides, [_COMPARED] * 2)))

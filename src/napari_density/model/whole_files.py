@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from types import FrameType, FunctionType, ModuleType
@@ -177,36 +176,30 @@ def draft_place(folder: Path, name: str) -> Path:
     return folder / f".partial-{short_name(name)}"
 
 
-@dataclass(frozen=True)
-class Draft:
-    """A hidden folder in which one run builds its output."""
-
-    folder: Path
-
-    def require_own(self) -> None:
-        """Call before publishing. Writers make missing folders anew, so files may be missing."""
-        if not (self.folder / _OWNER).exists():
-            raise InputError(
-                "Another run began to write the same results, and has taken over. Let it finish, "
-                "or choose another place."
-            )
+def require_own(draft: Path) -> None:
+    """Call before publishing. Writers make missing folders anew, so files may be missing."""
+    if not (draft / _OWNER).exists():
+        raise InputError(
+            "Another run began to write the same results, and has taken over. Let it finish, "
+            "or choose another place."
+        )
 
 
 @contextmanager
-def drafting(place: Path) -> Iterator[Draft]:
-    """Yield a new draft in the hidden folder `place`, and discard the others there.
+def drafting(place: Path) -> Iterator[Path]:
+    """Yield a new folder in `place` for one run to build its output in, and discard the others.
 
     They are from a run that was killed, or from one that will now fail `require_own`.
     """
-    draft = Draft(place / secrets.token_hex(2))
+    draft = place / secrets.token_hex(2)
     try:
-        draft.folder.mkdir(parents=True)
-        (draft.folder / _OWNER).write_text(f"{platform.node()} {os.getpid()}", encoding="utf-8")
-        for other in set(place.iterdir()) - {draft.folder}:
+        draft.mkdir(parents=True)
+        (draft / _OWNER).write_text(f"{platform.node()} {os.getpid()}", encoding="utf-8")
+        for other in set(place.iterdir()) - {draft}:
             _discard(other)
         yield draft
     finally:
-        _discard(draft.folder)
+        _discard(draft)
 
 
 def discard_abandoned(folder: Path) -> None:
@@ -285,9 +278,9 @@ def written_together(kinds: Mapping[Path, str], overwrite: bool) -> Iterator[lis
             return
         with drafting(draft_place(paths[0].parent, paths[0].name)) as draft:
             # Libraries pick a format by the name's ending.
-            drafts = {path: draft.folder / path.name for path in paths}
+            drafts = {path: draft / path.name for path in paths}
             yield list(drafts.values())
-            draft.require_own()
+            require_own(draft)
             moves = {path: made for path, made in reversed(drafts.items()) if made.exists()}
             for path in () if overwrite else moves:
                 refuse_loss(path, False)  # it may have appeared meanwhile
