@@ -94,11 +94,11 @@ def preview() -> None:
     from napari.layers import Image, Points
 
     from napari_density.layers.preview import Previewer
-    from napari_density.layers.running import make_source
+    from napari_density.layers.running import Picked
     from napari_density.layers.view import View
 
     def follow(layer, side: float, moves: list[dict]) -> float:
-        previewer, times = Previewer(make_source(layer)), []
+        previewer, times = Previewer(Picked(layer).read()), []
         for keywords in moves:
             began = time.perf_counter()
             previewer.preview(View(np.full(2, side / 4), np.full(2, side * 1.25 - 1)), **keywords)

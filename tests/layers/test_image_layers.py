@@ -12,7 +12,7 @@ from napari.layers import Image, Labels, Layer, Shapes
 import napari_density as nd
 from napari_density.layers.axes import read_axes
 from napari_density.layers.reader import read_scenes
-from napari_density.layers.running import make_source
+from napari_density.layers.running import Picked
 from napari_density.layers.samples import sample_path
 
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:160, :192]
@@ -152,7 +152,7 @@ def _half_a_pixel_on(image):
 
 def test_an_ellipse_on_one_plane_holds_for_the_whole_stack():
     ellipse = Shapes([[(2, 0, 0), (2, 0, 100), (2, 60, 100), (2, 60, 0)]], shape_type="ellipse")
-    mask = make_source(Image(np.zeros((5, 70, 110))), region=ellipse).arguments()[1]["mask"]
+    mask = Picked(Image(np.zeros((5, 70, 110))), region=ellipse).read().arguments()[1]["mask"]
     assert mask.sum(axis=(1, 2)) == pytest.approx([np.pi * 30 * 50] * 5, rel=0.01)
     with pytest.raises(nd.InputError, match="encloses nothing"):
         nd.run(Image(NUCLEI), region=Shapes())

@@ -8,7 +8,7 @@ import napari_density as nd
 from napari_density.images.learned import network
 from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.preview import Previewer
-from napari_density.layers.running import make_source
+from napari_density.layers.running import Picked
 from napari_density.layers.samples import sample_path
 from napari_density.layers.view import View, read_view
 
@@ -24,7 +24,7 @@ def same_partition(ours, theirs):
 def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
     dim_corner = np.block([[NUCLEI // 3, NUCLEI], [NUCLEI, NUCLEI]])
     image = Image(dim_corner, scale=(0.5, 0.5), translate=(9, 0))
-    previewer = Previewer(make_source(image))
+    previewer = Previewer(Picked(image).read())
     view = View(np.array([40.0, 60]), np.array([199.0, 259]))
     for options in ({}, {"splitting": 0.9, "sensitivity": 0.3}, {"diameter": 20}):
         found = previewer.preview(view, method=method, **options)
@@ -38,7 +38,7 @@ def test_the_preview_of_a_part_is_that_part_of_the_full_run(method):
 def test_a_moving_slider_runs_no_network_but_another_view_does(monkeypatch):
     runs, run = [], network.run
     monkeypatch.setattr(network, "run", lambda *arguments: runs.append(1) or run(*arguments))
-    previewer = Previewer(make_source(Image(np.tile(NUCLEI, (3, 3)))))
+    previewer = Previewer(Picked(Image(np.tile(NUCLEI, (3, 3)))).read())
     view = View(np.zeros(2), np.full(2, 99.0))
     first = previewer.preview(view, method=nd.MeanShift())
     before = len(runs)
@@ -52,7 +52,7 @@ def test_a_moving_slider_runs_no_network_but_another_view_does(monkeypatch):
 def test_the_preview_of_a_time_lapse_is_of_the_frame_in_view():
     viewer = ViewerModel()
     film = np.stack([NUCLEI, NUCLEI.T // 2])
-    source = make_source(viewer.add_image(film, axis_labels="tyx", scale=(5, 1, 1)))
+    source = Picked(viewer.add_image(film, axis_labels="tyx", scale=(5, 1, 1))).read()
     viewer.dims.set_point(0, 5)
     found = Previewer(source).preview(read_view(viewer, source.place), method=nd.MeanShift())
     assert same_partition(found.layer[0], nd.segment(film, axes="TYX").labels[1])
@@ -61,7 +61,7 @@ def test_the_preview_of_a_time_lapse_is_of_the_frame_in_view():
 
 def test_points_are_previewed_with_the_parameters_of_all_and_global_methods_are_marked():
     table = nd.read_points(sample_path("localisations"))
-    previewer = Previewer(make_source(Points(table.coordinates)))
+    previewer = Previewer(Picked(Points(table.coordinates)).read())
     view = View(np.zeros(2), np.full(2, 900.0))
     found = previewer.preview(view, method=nd.DBSCAN(min_samples=20))
     full = nd.cluster(table.coordinates, nd.DBSCAN(min_samples=20), chance_test=False)

@@ -16,7 +16,7 @@ from napari_density.images.files import (
     read_image,
     read_stored,
 )
-from napari_density.images.files.labels import id_type, write_label_tiff
+from napari_density.images.files.labels import id_type, write_labels
 from napari_density.images.files.stored import is_large
 from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, infer_axes, load_image
 from napari_density.images.measure import measure
@@ -30,7 +30,7 @@ from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions, MeasureOptions
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Array, Picture
+from napari_density.model.picture import Picture
 from napari_density.model.progress import stage
 from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import OF_IMAGE, STORE, stem
@@ -100,13 +100,16 @@ class ImageTask(Task[Picture]):
         outlines: Collection[str],
         with_labels: bool = True,
     ) -> None:
+        calibration = result.spacing, result.unit, (), result.origin, result.time_step
+        dtype = id_type(result.table["label"].max() if result.n_clusters else 0)
         with stage("Writing labels", 0, 0.6):
             for labels, tiff, store in (
                 (result.labels, files.LABELS, files.LABEL_STORE),
                 (result.nuclei, files.NUCLEI, files.NUCLEI_STORE),
             ):
                 if with_labels and labels is not None and not (drafts / store).exists():
-                    _write_labels(result, labels, drafts / tiff, drafts / store)
+                    placed = Picture(labels, result.axes, *calibration)
+                    write_labels(placed, drafts / tiff, drafts / store, dtype)
         with stage("Writing outlines", 0.6, 0.7):
             for ending in outlines:
                 save_outlines(result, drafts / ending)
@@ -166,19 +169,6 @@ class Measuring(ImageTask):
         self, data: Picture, source: Input, method: Method | None, keywords: Keywords, drafts: Path
     ) -> ImageResult:
         return measure(image=data, **keywords)
-
-
-def _write_labels(result: ImageResult, labels: Array, tiff: Path, store: Path) -> None:
-    """Lazy labels go into the store."""
-    calibration = result.spacing, result.unit, (), result.origin, result.time_step
-    image = Picture(labels, result.axes, *calibration)
-    if isinstance(labels, np.ndarray):
-        write_label_tiff(image, tiff)
-    else:
-        from napari_density.images.files.label_store import write_label_store  # slow to import
-
-        greatest = result.table["label"].max() if result.n_clusters else 0
-        write_label_store(image, store, id_type(greatest))
 
 
 def _write_overlay(result: ImageResult, image: Picture, path: Path) -> None:

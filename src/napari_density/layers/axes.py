@@ -125,11 +125,9 @@ def set_pixel_size(
         for place, axis in zip(range(-1, -each.ndim - 1, -1), reversed(axes), strict=False):
             if axis in sizes:
                 factor = sizes[axis] / abs(layer.scale[place])
-                scale[place], start[place], units[place] = (
-                    scale[place] * factor,
-                    start[place] * factor,
-                    unit,
-                )
+                scale[place] *= factor
+                start[place] *= factor
+                units[place] = unit
         each.units, each.scale, each.translate = units, scale, start
     _SIZED_HERE.add(layer)
     viewer.reset_view()

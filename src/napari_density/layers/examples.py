@@ -31,7 +31,7 @@ class Examples(NamedTuple):
     boxes: Shapes
 
     @classmethod
-    def of(cls, viewer: ViewerModel, image: Layer) -> Self | None:
+    def of(cls, viewer: ViewerModel, image: Layer | ImageSource) -> Self | None:
         labels, boxes = (image.name + suffix for suffix in _SUFFIXES)
         if labels in viewer.layers and boxes in viewer.layers:
             found = viewer.layers[labels], viewer.layers[boxes]
@@ -52,10 +52,9 @@ class Examples(NamedTuple):
         if boxes not in viewer.layers:
             look = {"edge_color": _BOX_COLOUR, "face_color": "transparent", "edge_width": 2}
             viewer.add_layer(Shapes(ndim=data.ndim, name=boxes, **look, **place.keywords()))
-        found = viewer.layers[labels], viewer.layers[boxes]
-        if not (isinstance(found[0], Labels) and isinstance(found[1], Shapes)):
+        if (found := cls.of(viewer, source)) is None:
             raise InputError(f"Another layer is called {labels} or {boxes}. Rename it.")
-        return cls(*found)
+        return found
 
     def mask(self) -> np.ndarray:
         return boxes_mask(self.boxes.data, self.labels.data.shape)

@@ -1,6 +1,7 @@
 """What a run would give in the part of a layer that is in sight."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -40,33 +41,32 @@ class Previewer:
     """Previews of one source. It keeps what a moving control leaves valid."""
 
     source: AnySource
-    _arguments: tuple[Any, dict[str, Any]] | None = None
     _estimates: dict[str, Settings] = field(default_factory=dict)
     _answers: Answers = field(default_factory=dict)
 
     def preview(self, view: View, *, hide_noise: bool = False, **keywords: Any) -> Previewed:
         """`keywords` are those that the full run would get."""
-        self._arguments = self._arguments or self.source.arguments()
-        data: Any
-        data, where = self._arguments
         if isinstance(self.source, ImageSource):
-            found = self._of_image(self.source, data, where.get("mask"), view, keywords)
+            found = self._of_image(self.source, view, keywords)
         else:
-            found = self._of_points(self.source, data, where, view, keywords, hide_noise)
+            found = self._of_points(self.source, view, keywords, hide_noise)
         metadata = found.layer[1].get("metadata", {}) | {MADE_HERE: "preview"}
         found.layer[1].update(name=f"{self.source.name} preview", metadata=metadata)
         return found
 
-    def _estimate(self, data: Any, where: dict[str, Any], **asked: Any) -> Settings:
+    @cached_property
+    def _arguments(self) -> tuple[Any, dict[str, Any]]:
+        return self.source.arguments()
+
+    def _estimate(self, **asked: Any) -> Settings:
+        data, where = self._arguments
         key = repr(sorted(asked.items()))
         if key not in self._estimates:
             self._estimates = {key: type(self.source).estimate(data, **where, **asked)}
         return self._estimates[key]
 
-    def _of_image(
-        self, source: ImageSource, image: Picture, mask: Any, view: View, asked: dict[str, Any]
-    ) -> Previewed:
-        letters = source.axes.letters
+    def _of_image(self, source: ImageSource, view: View, asked: dict[str, Any]) -> Previewed:
+        (image, where), letters = self._arguments, source.axes.letters
         sliced = dict(zip(letters, np.rint(view.low), strict=True))
         frame = int(np.clip(sliced.get("T", 0), 0, image.n_frames - 1))
         quick = {name: asked[name] for name in ("method", *_NO_NEW_ESTIMATE) if name in asked}
@@ -76,14 +76,14 @@ class Previewer:
             slow = asked
         name = asked["method"].name if asked.get("method") else None
         slow = slow | {"method": slow.get("method", name), "frame": frame}
-        settings = self._estimate(image, {"mask": mask}, **slow)
+        settings = self._estimate(**slow)
 
         core, cut_down = _cut_window(view, letters, image.shape_zyx)
         pad = np.ceil(margin(settings) / np.array(image.spacing_zyx)).astype(int)
         low = np.maximum(core[0] - pad, 0)
         high = np.minimum(core[1] + pad, image.shape_zyx)
         window = tuple(map(slice, low, high))
-        if mask is not None:
+        if (mask := where.get("mask")) is not None:
             whole = np.ndim(mask) == len(image.label_axes)
             axes = image.label_axes if whole else image.label_axes.replace("T", "")
             mask = np.asarray(Picture(mask, axes).cut(frame, window).data)
@@ -110,22 +110,15 @@ class Previewer:
         return Previewed(layer, job.settings(), summary)
 
     def _of_points(
-        self,
-        source: PointSource,
-        table: Any,
-        where: dict[str, Any],
-        view: View,
-        asked: dict[str, Any],
-        hide_noise: bool,
+        self, source: PointSource, view: View, asked: dict[str, Any], hide_noise: bool
     ) -> Previewed:
-        settings = self._estimate(table, where, **asked)
+        (table, where), settings = self._arguments, self._estimate(**asked)
         radius = settings.resolved["xy_radius"]
         across = [i for i, axis in enumerate(source.spatial) if view.high[axis] > view.low[axis]]
         low, high = (end[source.spatial][across] * source.sizes[across] for end in view)
         half = (high - low) / 2 + _POINT_MARGIN * (radius or 0)
-        away = np.abs((table.coordinates[:, across] - (low + high) / 2) / half).max(
-            axis=1, initial=0
-        )
+        offsets = (table.coordinates[:, across] - (low + high) / 2) / half
+        away = np.abs(offsets).max(axis=1, initial=0)
         rows = np.flatnonzero(away <= 1)
         if cut_down := len(rows) > MOST_POINTS:
             rows = np.sort(rows[np.argpartition(away[rows], MOST_POINTS)[:MOST_POINTS]])

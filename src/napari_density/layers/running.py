@@ -1,6 +1,7 @@
 """The public call on napari layers, and the request that a dock makes of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pprint import pformat
 from textwrap import indent
 from typing import Any, NamedTuple
@@ -70,49 +71,44 @@ def run(
     >>> image = Image(nd.read_image("sample_images/nuclei_2d.tif").data, scale=(0.4, 0.4))
     >>> labels = Layer.create(*nd.run(image)[0])
     """
-    source = make_source(layer, axes=axes, level=level, channels=channels, region=region)
+    source = Picked(layer, axes, level, tuple(channels), region).read()
     if channels and settings is None and options.get("find") != "pixels":
         options.setdefault("channel", layer.name)
     with reporting(progress):
         return run_and_draw(source, method=method, settings=settings, **options)[1]
 
 
-def make_source(
-    layer: Layer,
-    *,
-    axes: str | None = None,
-    level: int = 0,
-    channels: Sequence[Image] = (),
-    region: Layer | None = None,
-) -> AnySource:
-    """What a layer holds now, for a run that may come later."""
-    if region is not None:
-        protect(region)
-    if isinstance(layer, Image):
-        return ImageSource.of(layer, axes=axes, level=level, channels=channels, region=region)
-    if not isinstance(layer, Points | Tracks):
-        raise InputError(f"Choose an Image, Points or Tracks layer, not {type(layer).__name__}.")
-    if level or channels:
-        raise InputError("level and channels are for Image layers.")
-    return PointSource.of(layer, axes=axes, region=region)
-
-
 def run_and_draw(source: Source, **keywords: Any) -> tuple[Result, list[LayerData]]:
     """The one way from a source to what the viewer shows."""
     with stage("Reading the layer", 0, 0.95):
-        result = source.run(**keywords)
+        result = source.ask(type(source).call, **keywords)
+        result = replace(result, notes=(*result.notes, *source.axes.notes()))
     with stage("Drawing", 0.95, 1):
         return result, source.layers(result)
 
 
 class Picked(NamedTuple):
-    """A layer and how it is to be read: the arguments of `make_source`."""
+    """A layer and how it is to be read."""
 
     layer: Layer = None
     axes: str | None = None
     level: int = 0
     channels: tuple[Image, ...] = ()
     region: Layer | None = None
+
+    def read(self) -> AnySource:
+        """What the layer holds now, for a run that may come later."""
+        layer, axes, level, channels, region = self
+        if region is not None:
+            protect(region)
+        if isinstance(layer, Image):
+            return ImageSource.of(layer, axes=axes, level=level, channels=channels, region=region)
+        if not isinstance(layer, Points | Tracks):
+            kind = type(layer).__name__
+            raise InputError(f"Choose an Image, Points or Tracks layer, not {kind}.")
+        if level or channels:
+            raise InputError("level and channels are for Image layers.")
+        return PointSource.of(layer, axes=axes, region=region)
 
 
 class Request(NamedTuple):

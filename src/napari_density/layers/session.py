@@ -11,7 +11,7 @@ from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points, Shapes
 from psygnal import Signal
 
-from napari_density.images.files.labels import write_label_tiff
+from napari_density.images.files.labels import write_labels
 from napari_density.images.inputs import load_image
 from napari_density.images.measure import WAS_MASK, measure, remeasure
 from napari_density.io.outputs import Outputs, list_drafts
@@ -32,7 +32,7 @@ from napari_density.layers.source import show_as_numbered_outlines
 from napari_density.layers.view import show_channel
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import Picture, as_picture
+from napari_density.model.picture import as_picture
 from napari_density.model.results import Result
 from napari_density.model.whole_files import reading
 from napari_density.points.files.regions import write_region
@@ -62,23 +62,15 @@ class Outcome(NamedTuple):
             image = load_image(source.image, None, None, None)
         with reading(result, image), outputs.drafted(None, overwrite) as drafts:
             if source.region is not None and image is not None:
-                _write_mask(image.lay(source.arguments()[1]["mask"], "mask", is_mask=True), drafts)
+                mask = image.lay(source.arguments()[1]["mask"], "mask", is_mask=True)
+                mask = as_picture(replace(mask, data=(mask.data != 0).astype(np.uint8)))
+                write_labels(mask, drafts / "mask.tif", drafts / "mask.ome.zarr", mask.data.dtype)
             elif source.region is not None:
                 ending = write_region(source.arguments()[1]["region"], drafts / "region").name
                 named = {"region_file": str(outputs.path(ending).absolute())}
                 result = replace(result, settings=result.settings.with_values(named))
             TASKS[result.settings.task].write(result, image, drafts, ())
             return [outputs.path(ending) for ending in list_drafts(drafts)]
-
-
-def _write_mask(mask: Picture, drafts: Path) -> None:
-    inside = as_picture(replace(mask, data=(mask.data != 0).astype(np.uint8)))
-    if inside.is_lazy:
-        from napari_density.images.files.label_store import write_label_store
-
-        write_label_store(inside, drafts / "mask.ome.zarr", np.dtype(np.uint8))
-    else:
-        write_label_tiff(inside, drafts / "mask.tif")
 
 
 class Session:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -173,11 +173,6 @@ class Source(ABC):
     """The file that holds exactly these data, if one is known to."""
     reading: dict[str, Any]
     """The keywords with which `path` is read as it was for this layer."""
-
-    def run(self, **keywords: Any) -> Result:
-        """Segment or cluster. `keywords` are those of the public call."""
-        result = self.ask(type(self).call, **keywords)
-        return replace(result, notes=(*result.notes, *self.axes.notes()))
 
     def ask(self, question: Callable[..., AnswerT], **keywords: Any) -> AnswerT:
         """Put these data to a public call that takes the arguments of `segment` or `cluster`."""

@@ -16,7 +16,6 @@ from napari_density.layers.measuring import (
     read_objects,
 )
 from napari_density.layers.running import Picked
-from napari_density.layers.session import Step
 from napari_density.layers.setup import FeatureSetup
 from napari_density.model.errors import InputError
 from napari_density.model.feature_result import FeatureResult
@@ -130,7 +129,7 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
             self._show(result)
 
         work = partial(cluster_columns, objects, columns=columns, **keywords)
-        self.start_on_layer(Step(work, show))
+        self.start_on_layer(work, show)
 
     def _show(self, result: FeatureResult | None) -> None:
         self.result = result

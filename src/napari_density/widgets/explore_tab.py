@@ -10,7 +10,6 @@ from qtpy.QtWidgets import QScrollArea, QStackedWidget, QWidget
 import napari_density as nd
 from napari_density.layers.appearance import MADE_HERE
 from napari_density.layers.running import AnySource, Request
-from napari_density.layers.session import Step
 from napari_density.layers.view import find_frame
 from napari_density.widgets.controls import Part, button, column, delay, page, plain, row, to_qt
 from napari_density.widgets.fields import Choice
@@ -54,7 +53,7 @@ class Page(QScrollArea):
                 self._set_report(report)
                 self.show_report()
 
-        self.panel.start_on_layer(Step(lambda: source.ask(getattr(nd, call), **keywords), show))
+        self.panel.start_on_layer(lambda: source.ask(getattr(nd, call), **keywords), show)
 
     def show_report(self) -> None:
         raise NotImplementedError

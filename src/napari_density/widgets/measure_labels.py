@@ -6,7 +6,6 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.session import Step
 from napari_density.layers.setup import MeasureSetup
 from napari_density.model.errors import InputError
 from napari_density.widgets.controls import Fold, Row, button, page
@@ -59,4 +58,4 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
         if self.labels.value is None or not isinstance(source, ImageSource):
             raise InputError("There are no labels to measure. Open or paint a Labels layer.")
         work, then = self.session.plan_measuring(source, self.labels.value, self.nuclei.value)
-        self.start_on_layer(Step(work, lambda result: (then(result), action())))
+        self.start_on_layer(work, lambda result: (then(result), action()))

@@ -13,7 +13,7 @@ from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QTabWidget, QWidget
 
 from napari_density.layers.reader import IMPORTED
-from napari_density.layers.session import Session, Step
+from napari_density.layers.session import Session
 from napari_density.layers.setup import Setup
 from napari_density.model.errors import InputError
 from napari_density.model.results import Result
@@ -176,10 +176,10 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
             files = [(layer.source.path, layer.metadata.get(IMPORTED)) for layer in layers]
             self.bar.start(reading(files)(work), then)
 
-    def start_on_layer(self, step: Step) -> None:
+    def start_on_layer(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
         """Do work on the picked layer, which ends if that layer is deleted."""
         if not self.bar.busy:
-            self.start(*step)
+            self.start(work, then)
             self._working_on = ref(self.picker.layer)
 
     def save_file(self, name: str, kinds: str, write: Callable[[Path], object], what: str) -> None:

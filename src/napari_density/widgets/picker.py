@@ -23,7 +23,7 @@ from napari_density.layers.image_source import (
     name_levels,
     read_sizes,
 )
-from napari_density.layers.running import AnySource, Picked, make_source
+from napari_density.layers.running import AnySource, Picked
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, nuclear_channel
 from napari_density.model.units import is_length
@@ -184,7 +184,7 @@ class SourcePicker(Picker):
         if picked.layer is None:
             what = "Open an image" if Image in self._kinds else "Import a table of points"
             raise InputError(f"{what}, or try File ▸ Open Sample ▸ Density Clustering.")
-        return make_source(**picked._asdict())
+        return picked.read()
 
     def list_layers(self, layers: list[Layer]) -> None:
         before = self.value

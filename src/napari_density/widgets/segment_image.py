@@ -93,11 +93,7 @@ class SegmentImage(Workbench[ImageSetup]):
             return
         shown = get_outputs(self.picker.layer, "preview").layers(self.viewer)
         tables = [(layer, layer.metadata.get("table")) for layer in shown]
-        if (
-            last
-            and last.layer is self.picker.layer
-            and getattr(last.result, "noun", "") == "cluster"
-        ):
+        if last and last.layer is self.picker.layer and last.result.noun == "cluster":
             tables += [(each, last.result.table) for each in last.output.layers(self.viewer)]
         for layer, table in tables:
             is_on = self.mean_colours.value and table is not None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,9 @@ from napari_density.widgets.controls import (
 from napari_density.widgets.fields import Choice, Number
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.table_view import FrameView
+
+Headings = dict[str, str]
+"""The heading of each column, in the order in which they are shown."""
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
@@ -68,7 +71,7 @@ class TableTab(QWidget):
         super().__init__()
         self._panel, self._viewer, self.bar = panel, panel.viewer, panel.bar
         self._outcome: Outcome | None = None
-        self._contents: dict[str, tuple[str, dict[str, str]]] = {}
+        self._contents: dict[str, tuple[str, Headings]] = {}
         """For each choice, the name of its table and the headings of the columns to show."""
         self._hide_noise, self._following = False, True
         self.which = Choice(tooltip="Which table, or which of its columns, to show.")
@@ -241,10 +244,8 @@ class TableTab(QWidget):
         table = self._table(result, verbatim=True)
         table = export_table(result) if self._name == _MAIN else table
         rows = table.iloc[self.view.model().rows]
-        write, what = (
-            partial(write_csv, rows, overwrite=True),
-            format_count(len(rows), "row").lower(),
-        )
+        write = partial(write_csv, rows, overwrite=True)
+        what = format_count(len(rows), "row").lower()
         self._panel.save_file(f"{stem}_{self._name}.csv", "CSV (*.csv)", write, what)
 
     @shows_errors
@@ -256,63 +257,52 @@ class TableTab(QWidget):
         self._panel.save_file(f"{stem}_rois.zip", _OUTLINE_KINDS, write, what)
 
 
-def _list_contents(outcome: Outcome) -> dict[str, tuple[str, dict[str, str]]]:
+def _list_contents(outcome: Outcome) -> dict[str, tuple[str, Headings]]:
     result, source = outcome.result, outcome.source
     if isinstance(result, ImageResult) and isinstance(source, ImageSource):
         classes = [gate.name for gate in result.gates]
         groups = group_columns(list(result.table), source.image.channel_names, classes)
-        contents = {group.name: (_MAIN, group.titles) for group in groups}
+        contents = {name: (_MAIN, titles) for name, titles in groups.items()}
     else:
-        contents = {"Clusters": (_MAIN, group_columns(list(result.table), (), ())[0].titles)}
+        contents = {"Clusters": (_MAIN, _title_all(result.table))}
     for name, table in result.extra_tables.items():
-        titles = group_columns(list(table), (), ())[0].titles
-        contents[_TITLES.get(name, name.capitalize())] = name, titles
+        contents[_TITLES.get(name, name.capitalize())] = name, _title_all(table)
     return contents | ({_TITLES[_POINTS]: (_POINTS, {})} if isinstance(result, PointResult) else {})
 
 
-class ColumnGroup(NamedTuple):
-    name: str
-    titles: dict[str, str]
-    """The heading of each column, in the order in which they are shown."""
+def _title_all(table: pd.DataFrame) -> Headings:
+    return {name: _shorten(name) for name in sorted(table, key=_rank)}
 
 
 def group_columns(
     columns: Sequence[str], channels: Sequence[str], classes: Sequence[str]
-) -> list[ColumnGroup]:
-    """For an image's table, an overview, the shape and each channel; for any table, all of it."""
+) -> dict[str, Headings]:
+    """Of an image's table: an overview, the shape, each channel, and all of it."""
     parts = {name: _split_name(name, channels, classes) for name in columns}
     keys = [name for name in ("label", "frame") if name in columns]
 
-    def group(title: str, names: list[str], named_channels: bool = True) -> ColumnGroup:
+    def group(names: list[str], named_channels: bool = True) -> Headings:
         titles = {}
-        for name in [*keys, *names] if channels else names:
+        for name in [*keys, *names]:
             measure, channel = parts[name]
             short = measure if name in classes else _shorten(measure)
             channel = f"ch.{channel}" if channel.isdecimal() else channel
             titles[name] = f"{short} {channel}" if named_channels and len(channels) > 1 else short
-        return ColumnGroup(title, titles)
+        return titles
 
-    everything = group("All columns", sorted(columns, key=_rank))
-    if not channels:
-        return [everything]
     main = [name for name in columns if name in _OVERVIEW]
     means = [name for name in columns if parts[name][0] in _OVERVIEW_OF_CHANNELS]
     shape = [
         name for name in columns if not parts[name][1] and name not in (*classes, *_OVERVIEW[2:])
     ]
-    return [
-        group("Overview", [*classes, *main, *means]),
-        group("Size and shape", sorted(shape, key=_rank)),
-        *(
-            group(
-                f"Intensity in {channel}" if len(channels) > 1 else "Intensity",
-                [name for name in columns if parts[name][1] == channel],
-                named_channels=False,
-            )
-            for channel in channels
-        ),
-        everything,
-    ]
+    groups = {
+        "Overview": group([*classes, *main, *means]),
+        "Size and shape": group(sorted(shape, key=_rank)),
+    }
+    for channel in channels:
+        title = f"Intensity in {channel}" if len(channels) > 1 else "Intensity"
+        groups[title] = group([n for n in columns if parts[n][1] == channel], named_channels=False)
+    return groups | {"All columns": group(sorted(columns, key=_rank))}
 
 
 def _split_name(name: str, channels: Sequence[str], classes: Sequence[str]) -> tuple[str, str]:

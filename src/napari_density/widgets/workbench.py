@@ -8,7 +8,6 @@ from napari.layers import Layer
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.layers.session import Step
 from napari_density.model.settings import Task
 from napari_density.widgets.controls import Fold, Group, button, delay, page, plain, switch
 from napari_density.widgets.explore_tab import ExploreTab, Page, PlotPage
@@ -96,7 +95,7 @@ class Workbench(Panel[SourcePicker, SetupT]):
             then(answer)
             self.preview.clear()  # new layers can move the view, which would ask for another
 
-        self.start_on_layer(Step(work, show))
+        self.start_on_layer(work, show)
 
     @shows_errors
     def after_edits(self, action: Callable[[], object]) -> None:

@@ -20,6 +20,16 @@ def id_type(greatest: float) -> np.dtype:
     return np.dtype(np.int32 if greatest <= np.iinfo(np.int32).max else np.int64)
 
 
+def write_labels(image: Picture, tiff: Path, store: Path, dtype: np.dtype) -> None:
+    """Lazy labels go into the store, as `dtype`, and others into the TIFF file."""
+    if isinstance(image.data, np.ndarray):
+        write_label_tiff(image, tiff)
+    else:
+        from napari_density.images.files.label_store import write_label_store  # slow to import
+
+        write_label_store(image, store, dtype)
+
+
 def write_label_tiff(image: Picture, path: Path) -> None:
     """Labels that lie on their image: for ImageJ in 16 bits, or past that as OME-TIFF."""
     import tifffile
