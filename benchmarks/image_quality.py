@@ -114,8 +114,8 @@ ABLATIONS = {
     "local maxima for the clustering": ("targets.base.Target.cluster", peaks),
     "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
     "no least peak": ("density._SUMMIT", (0, 0, 0)),
-    "no removal of lighting": ("learned.network.above_background", lambda planes, whole: planes),
-    "no clipping of hot pixels": ("learned.network.despeckled", lambda planes: planes),
+    "no removal of lighting": ("learned.network.remove_background", lambda planes, whole: planes),
+    "no clipping of hot pixels": ("learned.network.despeckle", lambda planes: planes),
     "diameter of the best octave": (
         "learned.search.diameter_of",
         lambda _, winner, __: winner.diameter,

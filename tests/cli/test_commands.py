@@ -124,7 +124,7 @@ def test_a_new_method_needs_no_code_here(monkeypatch):
         ("cluster locs.csv -o out --eps -1", "eps should be greater than 0"),
         ("cluster locs.csv -o out --settings locs.csv", "not a JSON settings file"),
         ("cluster locs.csv -o cells.tif", "Cannot write to"),
-        ("resolution locs.csv -o out --diameter 3", "is a table, so --diameter does not apply"),
+        ("resolution locs.csv -o out --ring 3", "is a table, so --ring does not apply"),
         ("compare cells.tif -o out --x-column a", "is an image, so --x-column does not apply"),
     ],
 )

@@ -71,10 +71,11 @@ def test_only_the_options_that_the_layer_has_a_use_for_are_shown(opened, model, 
     few = {"find", "diameter", "sensitivity", "splitting", "min_diameter", "exclude_border", "ring"}
     assert basic_in_sight(images.options) == few
     assert not in_sight(images.methods.form)
-    assert basic_in_sight(points.options) == {"chance_test", "pair_correlation"}
+    assert basic_in_sight(points.options) == {"diameter", "chance_test", "pair_correlation"}
     opened(SegmentImage, "colour", "tracks")
     assert basic_in_sight(images.options) == few | {"channel", "stain", "spots"}
     assert basic_in_sight(points.options) == {
+        "diameter",
         "chance_test",
         "pair_correlation",
         "time",

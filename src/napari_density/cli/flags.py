@@ -7,6 +7,7 @@ from argparse import (
     BooleanOptionalAction,
     _ArgumentGroup,
 )
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -49,7 +50,7 @@ def add_image_flags(parser: ArgumentParser, options: type[Options] = ImageOption
     return group
 
 
-def add_point_flags(parser: ArgumentParser) -> None:
+def add_point_flags(parser: ArgumentParser, existing: Collection[str] = ()) -> None:
     add = parser.add_argument_group(
         "columns", "Unset, each is found by its name. An empty name, '', uses none."
     ).add_argument
@@ -73,7 +74,7 @@ def add_point_flags(parser: ArgumentParser) -> None:
     group.add_argument(
         "--rescale", action="store_true", help="Adapt the settings' counts to each file's rows."
     )
-    add_options(group, PointOptions)
+    add_options(group, PointOptions, existing)
 
 
 def add_method_flags(parser: ArgumentParser, several: bool = False) -> None:
@@ -119,9 +120,10 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_options(group: _ArgumentGroup, options: type[Parameters]) -> None:
-    for declared in options.declarations():
-        _add(group, declared, declared.choices, "")
+def add_options(group: _ArgumentGroup, kind: type[Parameters], skip: Collection[str] = ()) -> None:
+    for declared in kind.declarations():
+        if declared.name not in skip:
+            _add(group, declared, declared.choices, "")
 
 
 def methods_from(kinds: list[type[Method]], given: dict[str, Any]) -> list[Method]:

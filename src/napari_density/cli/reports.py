@@ -43,7 +43,7 @@ def _add_flags(parser: ArgumentParser, several: bool = False) -> None:
     add_image_flags(parser).add_argument(
         "--frame", type=int, metavar="N", help="The frame of a time-lapse to use. Default: 0."
     )
-    add_point_flags(parser)
+    add_point_flags(parser, existing=SEGMENT.keywords)
     add_method_flags(parser, several)
 
 

@@ -153,6 +153,8 @@ def point_set(points: PointsLike, method: Method | str | None, **keywords: Any) 
         notes += ("Measured on the largest of the frames or channels that are clustered apart.",)
     if job.nothing_to_find:
         notes += ("A run with nothing set finds no clusters here, so these values are a guess.",)
+    if job.diameter:
+        notes += ("These are the method's own clusters, before a run parts those that touch.",)
     if job.options.blinking == "merge":
         notes += ("Blinks are merged, so counts are of molecules.",)
     return PointSet(
