@@ -12,14 +12,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from napari_density.batch.entries import FileEntry, flags_of
+from napari_density.io import outputs
 from napari_density.io.csv_files import write_csv
-from napari_density.io.outputs import (
-    content_digest,
-    drafting_in,
-    publish,
-    read_receipt,
-    receipt_path,
-)
 from napari_density.io.results import COMBINED, COMBINED_REGIONS, REPORT, SUMMARY, TABLE
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
@@ -210,8 +204,8 @@ def write_overviews(
     def is_free(name: str, path: Path) -> bool:
         if (overwrite and name in contents) or not path.exists():
             return not (find_input(path) or path.is_dir())
-        receipt = read_receipt(path.parent, path.name)
-        unedited = content_digest(path) in receipt.get("digests", ())
+        receipt = outputs.read_receipt(path.parent, path.name)
+        unedited = outputs.content_digest(path) in receipt.get("digests", ())
         return unedited and {*receipt["origins"]} <= {*covered} and not find_input(path)
 
     tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
@@ -221,7 +215,7 @@ def write_overviews(
         for paths in sets
         if all(is_free(n, path) for n, path in paths.items() if n in contents or _is_ours(path))
     )
-    with drafting_in(folder, COMBINED) as draft:
+    with outputs.drafting_in(folder, COMBINED) as draft:
         receipts: dict[Path, Path | None] = {}
         files: dict[Path, Path | None] = {path: None for path in paths.values() if _is_ours(path)}
         for name, content in contents.items():
@@ -230,11 +224,11 @@ def write_overviews(
                 made.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 write_csv(content, made)
-            receipt.write_text(json.dumps({**record, "digests": [content_digest(made)]}))
-            receipts[receipt_path(folder, path.name)], files[path] = receipt, made
-        publish(draft, receipts | files, COMBINED)
+            receipt.write_text(json.dumps({**record, "digests": [outputs.content_digest(made)]}))
+            receipts[outputs.receipt_path(folder, path.name)], files[path] = receipt, made
+        outputs.publish(draft, receipts | files, COMBINED)
     return {name: paths[name] for name in contents}
 
 
 def _is_ours(path: Path) -> bool:
-    return receipt_path(path.parent, path.name).exists()
+    return outputs.receipt_path(path.parent, path.name).exists()

@@ -23,38 +23,33 @@ from napari_density.batch.result import BatchResult, Outcome, join_tables, write
 from napari_density.images.files import is_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import RECEIPTS, Outputs, read_receipt, require_writable
+from napari_density.model import whole_files
 from napari_density.model.progress import report, stage
-from napari_density.model.whole_files import (
-    FilePath,
-    discard_abandoned,
-    find_input,
-    full_path,
-    reading,
-    refuse_loss,
-)
 from napari_density.points.files import is_table
 from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
 from napari_density.running.task import Input
 
-Inputs = FilePath | Iterable[FilePath]
+Inputs = whole_files.FilePath | Iterable[whole_files.FilePath]
 OnFile = Callable[[Outcome], object]
 
 
 def run_folder(
     recipe: Recipe,
     inputs: Inputs,
-    output: FilePath,
+    output: whole_files.FilePath,
     pattern: str | None,
     overwrite: bool,
     on_file: OnFile | None,
 ) -> BatchResult:
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    folder = full_path(output)
+    folder = whole_files.full_path(output)
     with stage("Listing the files", 0, 0.02):
         found = _inputs(recipe, named, folder, pattern)
     read = recipe.files, [(each.all_files, recipe.find_companions(each)) for each in found]
-    with reading(read):
-        refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)  # it may lie within an input
+    with whole_files.reading(read):
+        whole_files.refuse_loss(
+            folder / RECEIPTS / files.SUMMARY, overwrite
+        )  # it may lie within an input
         jobs = [_make_job(recipe, each, folder, overwrite) for each in found]
     require_writable(folder)
     arrived: dict[FileJob, Outcome] = {}
@@ -64,21 +59,21 @@ def run_folder(
             if on_file:
                 on_file(outcome)
     for place in {folder, *(job.outputs.folder for job in jobs)}:
-        discard_abandoned(place / RECEIPTS)
+        whole_files.discard_abandoned(place / RECEIPTS)
     # An ignored file has no results, and so no name of its own.
     own = {f"{j.input.title}/" if j.input.ignored else str(j.input.name): arrived[j] for j in jobs}
-    with stage("Combining tables", 0.98, 1), reading(read):
+    with stage("Combining tables", 0.98, 1), whole_files.reading(read):
         return BatchResult([arrived[job] for job in jobs], _sum_up(own, named, folder, overwrite))
 
 
 def _make_job(recipe: Recipe, source: Input, folder: Path, overwrite: bool) -> FileJob:
     outputs = Outputs(folder / source.name.parent, source.name.name)
-    at_risk = filter(None, map(find_input, map(outputs.path, files.ENDINGS)))
+    at_risk = filter(None, map(whole_files.find_input, map(outputs.path, files.ENDINGS)))
     return FileJob(recipe, source, outputs, overwrite, list(at_risk))
 
 
 def _sum_up(
-    outcomes: dict[str, Outcome], named: list[FilePath], folder: Path, overwrite: bool
+    outcomes: dict[str, Outcome], named: list[whole_files.FilePath], folder: Path, overwrite: bool
 ) -> dict[str, Path]:
     """Write the overviews. Files that are redone by name take their places in the earlier ones."""
     earlier = read_receipt(folder, files.SUMMARY)
@@ -88,7 +83,7 @@ def _sum_up(
         | {"message": each.error, "columns": dict(each.columns)}
         for name, each in outcomes.items()
     }
-    covered, by_name = [], not any(is_folder(full_path(each)) for each in named)
+    covered, by_name = [], not any(is_folder(whole_files.full_path(each)) for each in named)
     redone = [name for name, each in outcomes.items() if each.files and name in members]
     if by_name and redone:
         added = {name: about for name, about in listed.items() if name not in members}
@@ -118,7 +113,7 @@ def _recall(start: Path, about: dict[str, Any]) -> Outcome:
 
 
 def _inputs(
-    recipe: Recipe, named: list[FilePath], output: Path, pattern: str | None
+    recipe: Recipe, named: list[whole_files.FilePath], output: Path, pattern: str | None
 ) -> list[Input]:
     task = recipe.task
     found = _drop_companions(recipe, find_inputs(named, task.accepts, task.suffixes, output))

@@ -13,17 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, sort_endings
+from napari_density.model import whole_files
 from napari_density.model.errors import InputError
 from napari_density.model.settings import UNRECORDED, Settings, package_version
-from napari_density.model.whole_files import (
-    draft_place,
-    drafting,
-    find_input,
-    refuse_loss,
-    replace_together,
-    require_own,
-    short_name,
-)
 
 RECEIPTS = ".napari-density"
 """The hidden folder, beside the results, that holds receipts and work in progress."""
@@ -71,7 +63,7 @@ class Outputs:
         others = set() if overwrite else set(self.receipt.get("files", ()))
         own = [] if overwrite else self.endings_from(origin)
         for ending in sort_endings((others | kinds.keys()).difference(own)):
-            refuse_loss(self.path(ending), overwrite, kinds.get(ending, ""))
+            whole_files.refuse_loss(self.path(ending), overwrite, kinds.get(ending, ""))
 
     @contextmanager
     def drafted(
@@ -83,11 +75,11 @@ class Outputs:
         """
         with drafting_in(self.folder, self.name) as draft:
             yield draft
-            require_own(draft)
+            whole_files.require_own(draft)
             made = {ending: draft / ending for ending in list_drafts(draft)}
             earlier = self.receipt
             old = {ending for ending in earlier.get("files", ()) if self.path(ending).exists()}
-            kept = {e for e in old if self.is_edited(e) or find_input(self.path(e))}
+            kept = {e for e in old if self.is_edited(e) or whole_files.find_input(self.path(e))}
             if overwrite:  # of the files that it does not write, outdated ones of its kind go
                 is_alike = (POINTS in made) == (POINTS in earlier.get("files", ()))
                 kept = (kept if is_alike else old) - made.keys()
@@ -111,7 +103,7 @@ def drafting_in(folder: Path, name: str) -> Iterator[Path]:
     """A draft for the output `name` of a folder. A full disk raises `CannotWrite`."""
     require_writable(folder)
     try:
-        with drafting(draft_place(folder / RECEIPTS, name)) as draft:
+        with whole_files.drafting(whole_files.draft_place(folder / RECEIPTS, name)) as draft:
             yield draft
     except (OSError, InputError) as error:
         cause = error if isinstance(error, OSError) else error.__cause__
@@ -122,8 +114,10 @@ def drafting_in(folder: Path, name: str) -> Iterator[Path]:
 
 def publish(draft: Path, moves: Mapping[Path, Path | None], name: str) -> None:
     """Move the files of a draft to their places, all or none."""
-    require_own(draft)
-    replace_together(moves, draft.parents[1] / f"earlier-{short_name(name)}")
+    whole_files.require_own(draft)
+    whole_files.replace_together(
+        moves, draft.parents[1] / f"earlier-{whole_files.short_name(name)}"
+    )
 
 
 def list_drafts(drafts: Path) -> list[str]:

@@ -12,13 +12,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_density.images.inputs import channel_number
 from napari_density.io.figures import CLUSTER_COLOURS, GREY
-from napari_density.layers.appearance import (
-    MADE_HERE,
-    LayerData,
-    get_colouring,
-    make_features,
-    make_labels,
-)
+from napari_density.layers import appearance
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import OutputLayers, get_outputs, recolour
 from napari_density.layers.place import Place, transform
@@ -65,11 +59,11 @@ def read_spots(source: ImageSource, layer: Layer) -> Any:
 
 def describe_objects(layer: Labels, result: ImageResult) -> None:
     """Make the table the layer's features, unless it has features of the user's own."""
-    ours = MADE_HERE in layer.metadata or _OUR_FEATURES in layer.metadata
+    ours = appearance.MADE_HERE in layer.metadata or _OUR_FEATURES in layer.metadata
     if ours or layer.features.empty:
-        layer.features = make_features(result.table)
+        layer.features = appearance.make_features(result.table)
         layer.metadata[_OUR_FEATURES] = True
-    if MADE_HERE in layer.metadata and result.method:
+    if appearance.MADE_HERE in layer.metadata and result.method:
         layer.metadata.update(table=result.table, settings=result.settings, summary=result.summary)
 
 
@@ -87,15 +81,15 @@ def show_parts(viewer: ViewerModel, owner: Layer, source: ImageSource, result: I
         viewer.layers.selection.active = selected
 
 
-def _nuclei(source: ImageSource, result: ImageResult) -> list[LayerData]:
+def _nuclei(source: ImageSource, result: ImageResult) -> list[appearance.LayerData]:
     if result.nuclei is None or result.method is None:  # those given to measure have a layer
         return []
     own = result.nuclei.copy() if isinstance(result.nuclei, np.ndarray) else result.nuclei
     data, place = source.placed(own)
-    return [make_labels(data, f"{source.name} nuclei", place)]
+    return [appearance.make_labels(data, f"{source.name} nuclei", place)]
 
 
-def _spots(source: ImageSource, result: ImageResult) -> list[LayerData]:
+def _spots(source: ImageSource, result: ImageResult) -> list[appearance.LayerData]:
     if result.spots is None or result.settings.resolved.get("spots") is None:
         return []
     spots = result.spots[result.spots["label"] > 0]
@@ -112,7 +106,7 @@ def _spots(source: ImageSource, result: ImageResult) -> list[LayerData]:
         "face_color": "transparent",
         "border_color": "yellow",
         "border_width": 0.12,
-        "metadata": {MADE_HERE: "result"},
+        "metadata": {appearance.MADE_HERE: "result"},
         **place.keywords(),
     }
     return [(places / [sizes.get(role, 1) for role in roles], keywords, "points")]
@@ -127,7 +121,7 @@ class BorrowedLabels(OutputLayers):
 
     def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
         for layer in self.layers(viewer):
-            get_colouring(layer).hide(layer, hidden.astype(np.int64), self._ids)
+            appearance.get_colouring(layer).hide(layer, hidden.astype(np.int64), self._ids)
 
 
 def read_objects(layer: Layer) -> pd.DataFrame:
@@ -159,7 +153,7 @@ def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) ->
     shades = np.where(classes > 0, (classes - 1) % len(CLUSTER_COLOURS) + 1, 0)
     colours = transform_color([GREY, *CLUSTER_COLOURS])[shades]
     if isinstance(layer, Labels):
-        colouring = get_colouring(layer)
+        colouring = appearance.get_colouring(layer)
         colouring.by_class(layer, dict(zip(_ids(objects).tolist(), colours, strict=True)))
         return lambda: colouring.by_class(layer, None)
     face, border = layer.face_color.copy(), layer.border_color.copy()

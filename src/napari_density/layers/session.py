@@ -15,15 +15,9 @@ from napari_density.images.files.labels import write_labels
 from napari_density.images.inputs import load_image
 from napari_density.images.measure import WAS_MASK, measure, remeasure
 from napari_density.io.outputs import Outputs, list_drafts
+from napari_density.layers import measuring
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.measuring import (
-    BorrowedLabels,
-    describe_objects,
-    read_labels,
-    read_spots,
-    show_parts,
-)
 from napari_density.layers.output_layers import OutputLayers, get_outputs
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.running import AnySource, run_and_draw
@@ -108,7 +102,7 @@ class Session:
             output.show(viewer, layers, keep=is_kept, outlines=outlines)
             output.on_edit.connect(self._on_edit)
             if isinstance(source, ImageSource) and isinstance(result, ImageResult):
-                show_parts(viewer, layer, source, result)
+                measuring.show_parts(viewer, layer, source, result)
                 show_channel(viewer, source, [layer, *picked.channels], result.settings)
             if isinstance(picked.region, Shapes):
                 show_as_numbered_outlines(picked.region)
@@ -132,21 +126,21 @@ class Session:
 
     def plan_measuring(self, source: ImageSource, layer: Labels, nuclei: Labels | None) -> Step:
         """Measure the objects of any Labels layer."""
-        labels = read_labels(source, layer)
+        labels = measuring.read_labels(source, layer)
         keywords = self.setup.read_changes(self.setup.options_kind)
         if isinstance(keywords.get("spots"), Layer):
-            keywords["spots"] = read_spots(source, keywords["spots"])
+            keywords["spots"] = measuring.read_spots(source, keywords["spots"])
         if nuclei is not None:
-            keywords["nuclei"] = read_labels(source, nuclei)
+            keywords["nuclei"] = measuring.read_labels(source, nuclei)
 
         def show(result: ImageResult) -> None:
             if WAS_MASK in result.notes:  # its own pixels do not tell the objects apart
                 output = get_outputs(layer, "parts")
                 output.show(self.viewer, source.layers(result))
             else:
-                describe_objects(layer, result)
-                output = BorrowedLabels(layer, result.table["label"].unique())
-            show_parts(self.viewer, layer, source, result)
+                measuring.describe_objects(layer, result)
+                output = measuring.BorrowedLabels(layer, result.table["label"].unique())
+            measuring.show_parts(self.viewer, layer, source, result)
             self.set_outcome(Outcome(layer, source, result, output))
 
         return Step(lambda: source.ask(partial(measure, labels), **keywords), show)
@@ -165,7 +159,7 @@ class Session:
         def show(measured: ImageResult) -> None:
             if self.outcome and self.outcome.result is result:
                 self._replace_result(last, measured)
-                show_parts(self.viewer, last.layer, source, measured)
+                measuring.show_parts(self.viewer, last.layer, source, measured)
 
         return Step(work, show)
 
@@ -185,7 +179,7 @@ class Session:
 
     def _replace_result(self, last: Outcome, result: ImageResult) -> None:
         for layer in last.output.layers(self.viewer):
-            describe_objects(layer, result)
+            measuring.describe_objects(layer, result)
         self.set_outcome(last._replace(result=result))
 
     def _read_edits(self) -> np.ndarray | None:

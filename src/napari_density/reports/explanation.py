@@ -20,22 +20,8 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
-from napari_density.reports.parameter_charts import (
-    Chart,
-    ChartData,
-    DecisionChart,
-    KDistanceChart,
-    RadiusChart,
-    ScoreChart,
-    StabilityChart,
-)
+from napari_density.reports import parameter_charts, tree_charts
 from napari_density.reports.samples import image_part, point_set
-from napari_density.reports.tree_charts import (
-    CondensedTreeChart,
-    DendrogramChart,
-    ReachabilityChart,
-    SizeChart,
-)
 from napari_density.tasks import CLUSTER, find_task
 
 if TYPE_CHECKING:
@@ -51,7 +37,7 @@ _INCHES = 4.6, 3.5
 class Explanation:
     """The answer of `explain`."""
 
-    charts: tuple[Chart, ...]
+    charts: tuple[parameter_charts.Chart, ...]
     method: Method
     """With the values that the plots mark."""
     settings: Settings
@@ -144,7 +130,7 @@ def explain(
 
 def _prepare_points(
     data: ImageLike | PointsLike, method: Method | str | None, keywords: dict[str, Any]
-) -> ChartData:
+) -> parameter_charts.ChartData:
     points = point_set(data, method, **keywords)
     if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
         points = points.patch(_MOST_POINTS)
@@ -152,12 +138,14 @@ def _prepare_points(
     def label(other: Method) -> np.ndarray:
         return other.fit(points.vectors).labels
 
-    return ChartData(points.vectors, None, label, points.method, points.settings, points.notes)
+    return parameter_charts.ChartData(
+        points.vectors, None, label, points.method, points.settings, points.notes
+    )
 
 
 def _prepare_image(
     image: ImageLike, method: Method | str | None, frame: int, keywords: dict[str, Any]
-) -> ChartData:
+) -> parameter_charts.ChartData:
     asked = as_method(method)
     most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS
     part = image_part(image, method, frame, most, **keywords)
@@ -183,18 +171,20 @@ def _prepare_image(
         )
     settings = part.settings.reusing("sizes")
     notes = part.notes if part.target.labels_rows else (*part.notes, note)
-    return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)
+    return parameter_charts.ChartData(
+        pixels.coordinates, pixels.weights, label, marked, settings, notes
+    )
 
 
-_CHARTS: dict[ChartName, Callable[[ChartData], Chart]] = {
-    "k-distances": KDistanceChart,
-    "stability": StabilityChart,
-    "clusters by radius": RadiusChart,
-    "condensed tree": CondensedTreeChart,
-    "cluster sizes": SizeChart,
-    "decision graph": DecisionChart,
-    "scores": ScoreChart,
-    "link lengths": lambda data: DecisionChart(data, data.link_limit_name),
-    "reachability": ReachabilityChart,
-    "dendrogram": DendrogramChart,
+_CHARTS: dict[ChartName, Callable[[parameter_charts.ChartData], parameter_charts.Chart]] = {
+    "k-distances": parameter_charts.KDistanceChart,
+    "stability": parameter_charts.StabilityChart,
+    "clusters by radius": parameter_charts.RadiusChart,
+    "condensed tree": tree_charts.CondensedTreeChart,
+    "cluster sizes": tree_charts.SizeChart,
+    "decision graph": parameter_charts.DecisionChart,
+    "scores": parameter_charts.ScoreChart,
+    "link lengths": lambda data: parameter_charts.DecisionChart(data, data.link_limit_name),
+    "reachability": tree_charts.ReachabilityChart,
+    "dendrogram": tree_charts.DendrogramChart,
 }

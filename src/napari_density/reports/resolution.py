@@ -11,18 +11,7 @@ import numpy as np
 import pandas as pd
 
 from napari_density.images.targets import TARGETS
-from napari_density.io.figures import (
-    BLUE,
-    FONT_SIZE,
-    GREEN,
-    GREY,
-    ORANGE,
-    ROLE_COLOURS,
-    Theme,
-    panels,
-    save_report,
-    set_plain_log_ticks,
-)
+from napari_density.io import figures
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.model.errors import InputError
@@ -53,7 +42,7 @@ if TYPE_CHECKING:
 _Part = ImagePart | PointSet
 _MOST_PIXELS, _MOST_POINTS = 1100**2, 100_000
 
-_WAYS = (("", "threshold as is", ORANGE), ("equivalent_", "equivalent", GREEN))
+_WAYS = (("", "threshold as is", figures.ORANGE), ("equivalent_", "equivalent", figures.GREEN))
 _FRACTIONS = {0.5: "1/2", 0.25: "1/4", 0.125: "1/8"}
 _BAR_WIDTH = 0.38
 
@@ -92,21 +81,23 @@ class ResolutionReport:
     def panels(self) -> int:
         return 4 * self.table["varied"].nunique()
 
-    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
+    def figure(self, theme: figures.Theme | None = None, figure: Figure | None = None) -> Figure:
         """The table as plots, in a new figure under the leading sentence, or in the given one."""
         find = self.settings.resolved.get("find")
         objects = find is not None and TARGETS[find].finds_objects
-        theme, is_new = theme or Theme(), figure is None
-        figure, plots = panels(theme, figure, self.panels, self.panels // 2)
+        theme, is_new = theme or figures.Theme(), figure is None
+        figure, plots = figures.panels(theme, figure, self.panels, self.panels // 2)
         if is_new:
-            figure.suptitle(self.sentence, wrap=True, **theme.font(fontsize=FONT_SIZE + 1.5))
+            figure.suptitle(
+                self.sentence, wrap=True, **theme.font(fontsize=figures.FONT_SIZE + 1.5)
+            )
         for index, (_, steps) in enumerate(self.table.groupby("varied", sort=False)):
             _draw_series(plots[4 * index : 4 * index + 4], theme, steps, objects)
         return figure
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:
         """Write NAME_resolution.png and NAME_resolution.csv."""
-        return save_report(self, {"resolution": self.table}, folder, name, overwrite)
+        return figures.save_report(self, {"resolution": self.table}, folder, name, overwrite)
 
     def __repr__(self) -> str:
         return f"<ResolutionReport: {self.summary}>"
@@ -238,7 +229,9 @@ def _report(
     )
 
 
-def _draw_series(plots: list[Axes], theme: Theme, steps: pd.DataFrame, objects: bool) -> None:
+def _draw_series(
+    plots: list[Axes], theme: figures.Theme, steps: pd.DataFrame, objects: bool
+) -> None:
     """The four plots of one thing that was varied."""
     counts, shares, clusters, agreement = plots
     x = f"{steps['varied'].iloc[0]}, times the present"
@@ -259,41 +252,41 @@ def _draw_series(plots: list[Axes], theme: Theme, steps: pd.DataFrame, objects: 
         _mark_steps(axes, theme, steps)
 
 
-def _draw_counts(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+def _draw_counts(axes: Axes, theme: figures.Theme, steps: pd.DataFrame) -> None:
     x = np.arange(len(steps))
     median = steps["median_count"].to_numpy()
     spread = np.abs(steps[["count_q1", "count_q3"]].to_numpy().T - median)
     if "lattice_count" in steps:
         axes.plot(x, steps["lattice_count"], ":", color=theme.text, lw=1, label="pixels in reach")
     rule = "predicted" if "lattice_count" in steps else "random thinning"
-    axes.plot(x, steps["predicted_count"], "--", color=BLUE, lw=1, label=rule)
+    axes.plot(x, steps["predicted_count"], "--", color=figures.BLUE, lw=1, label=rule)
     for prefix, label, colour in _WAYS:
         axes.plot(x, steps[f"{prefix}threshold"], color=colour, lw=1.2, label=label)
-    look = {"color": BLUE, "ms": 4, "capsize": 2, "zorder": 3}
+    look = {"color": figures.BLUE, "ms": 4, "capsize": 2, "zorder": 3}
     axes.errorbar(x, median, spread, fmt="o", label="median, quartiles", **look)  # type: ignore[arg-type]
     axes.set_yscale("log")
     low, high = axes.get_ylim()
     axes.set_ylim(low, high * (high / low) ** 0.1)  # room for the word "predicted"
-    set_plain_log_ticks(axes.yaxis)
+    figures.set_plain_log_ticks(axes.yaxis)
     put_legend_below(axes, theme)
 
 
-def _draw_shares(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+def _draw_shares(axes: Axes, theme: figures.Theme, steps: pd.DataFrame) -> None:
     for side, (prefix, _, _) in zip((-1, 1), _WAYS, strict=True):
         x, bottom = np.arange(len(steps)) + side * _BAR_WIDTH * 0.54, np.zeros(len(steps))
         for role in ("core", "border", "noise"):
             share = steps[f"{prefix}{role}_share"].fillna(0).to_numpy()
             label = None if prefix else role
-            axes.bar(x, share, _BAR_WIDTH, bottom, color=ROLE_COLOURS[role], label=label)
+            axes.bar(x, share, _BAR_WIDTH, bottom, color=figures.ROLE_COLOURS[role], label=label)
             bottom = bottom + share
     axes.set(ylim=(0, 1.15), yticks=[0, 0.5, 1], yticklabels=["0", "50%", "100%"])
     put_legend_below(axes, theme, 3)
-    font = theme.font(fontsize=FONT_SIZE - 1.5)
+    font = theme.font(fontsize=figures.FONT_SIZE - 1.5)
     axes.text(-0.5, 1.04, "left bar: as is; right: equivalent", **font)
 
 
 def _draw_line(
-    axes: Axes, theme: Theme, steps: pd.DataFrame, column: str, label: str, colour: str
+    axes: Axes, theme: figures.Theme, steps: pd.DataFrame, column: str, label: str, colour: str
 ) -> None:
     """Measured values are filled dots, and predicted ones hollow."""
     x, y, predicted = np.arange(len(steps)), steps[column].to_numpy(), steps["predicted"].to_numpy()
@@ -304,11 +297,11 @@ def _draw_line(
     axes.plot(x[predicted], y[predicted], "o", color=colour, ms=size, mfc=theme.background)
 
 
-def _mark_steps(axes: Axes, theme: Theme, steps: pd.DataFrame) -> None:
+def _mark_steps(axes: Axes, theme: figures.Theme, steps: pd.DataFrame) -> None:
     names = ["now" if f == 1 else _FRACTIONS.get(f, f"{f:g}×") for f in steps["factor"]]
     axes.set_xticks(range(len(steps)), names)
     axes.set_xlim(-0.6, len(steps) - 0.4)
     start = np.count_nonzero(~steps["predicted"]) - 0.5
-    axes.axvspan(start, len(steps), color=GREY, alpha=0.15, lw=0, zorder=0)
-    font = theme.font(fontsize=FONT_SIZE - 1.5, style="italic")
+    axes.axvspan(start, len(steps), color=figures.GREY, alpha=0.15, lw=0, zorder=0)
+    font = theme.font(fontsize=figures.FONT_SIZE - 1.5, style="italic")
     axes.text(0.99, 0.985, "predicted", transform=axes.transAxes, ha="right", va="top", **font)

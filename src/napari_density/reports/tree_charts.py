@@ -6,15 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_density.io.figures import (
-    BLUE,
-    CLUSTER_COLOURS,
-    GREY,
-    ORANGE,
-    Theme,
-    add_unit,
-    set_plain_log_ticks,
-)
+from napari_density.io import figures
 from napari_density.methods.condensed_tree import CondensedTree
 from napari_density.reports.parameter_charts import ChartData, Values, mark_level, name_value
 
@@ -28,7 +20,11 @@ _LEAVES = 30, 200
 
 
 def _colour(label: int) -> str:
-    return CLUSTER_COLOURS[(label - 1) % len(CLUSTER_COLOURS)] if label > 0 else GREY
+    return (
+        figures.CLUSTER_COLOURS[(label - 1) % len(figures.CLUSTER_COLOURS)]
+        if label > 0
+        else figures.GREY
+    )
 
 
 class CondensedTreeChart:
@@ -37,11 +33,11 @@ class CondensedTreeChart:
     def __init__(self, data: ChartData) -> None:
         self.tree, self.unit = data.fit.tree, data.unit
 
-    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+    def draw(self, axes: Axes, theme: figures.Theme, values: Values) -> None:
         from matplotlib.collections import LineCollection, PolyCollection
 
         tree = self.tree
-        y_title = add_unit("distance", self.unit)
+        y_title = figures.add_unit("distance", self.unit)
         theme.style(axes, "Condensed tree", "width: points; colour: selected", y_title)
         levels = np.r_[tree.birth, tree.death]
         levels = levels[(levels > 0) & np.isfinite(levels)]
@@ -60,9 +56,9 @@ class CondensedTreeChart:
         axes.add_collection(PolyCollection(list(shapes), color=colours, lw=0.4))
         links = np.transpose([(middle, top), (middle[tree.parent], top)], (2, 0, 1))
         children = largest[tree.parent[largest] >= 0]
-        axes.add_collection(LineCollection(list(links[children]), color=GREY, lw=0.6))
+        axes.add_collection(LineCollection(list(links[children]), color=figures.GREY, lw=0.6))
         axes.set(yscale="log", ylim=(lowest, highest), xlim=(0, 1), xticks=[])
-        set_plain_log_ticks(axes.yaxis)
+        figures.set_plain_log_ticks(axes.yaxis)
         if values["selection_distance"]:
             mark_level(axes, theme, "no split below", values["selection_distance"])
 
@@ -96,17 +92,17 @@ class SizeChart:
         tree = data.fit.tree
         self.sizes = np.sort(tree.size[tree.label > 0])[::-1]
 
-    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+    def draw(self, axes: Axes, theme: figures.Theme, values: Values) -> None:
         theme.style(axes, "Cluster sizes", "clusters, largest first", "size")
         if not len(sizes := self.sizes):
             theme.say(axes, "No clusters.")
             return
-        axes.plot(np.arange(1, len(sizes) + 1), sizes, "o", color=BLUE, ms=4, mew=0)
+        axes.plot(np.arange(1, len(sizes) + 1), sizes, "o", color=figures.BLUE, ms=4, mew=0)
         least = values["min_cluster_size"]
         mark_level(axes, theme, "min_cluster_size", least)
         axes.set(yscale="log", ylim=(min(sizes[-1], least) / 2, 1.5 * sizes[0]))
         axes.locator_params("x", integer=True)
-        set_plain_log_ticks(axes.yaxis)
+        figures.set_plain_log_ticks(axes.yaxis)
 
     def pick(self, x: float, y: float) -> Values:
         return {"min_cluster_size": y} if len(self.sizes) else {}
@@ -119,10 +115,10 @@ class ReachabilityChart:
         self.ceiling = getattr(data.method, data.link_limit_name)
         self.hint = f"Valleys are clusters. Click to set {self.radius_name}, at which they are cut."
 
-    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+    def draw(self, axes: Axes, theme: figures.Theme, values: Values) -> None:
         from matplotlib.collections import PolyCollection
 
-        y_title = add_unit("reachability", self.unit)
+        y_title = figures.add_unit("reachability", self.unit)
         theme.style(axes, "Reachability", "points in the order of their visits", y_title)
         size = len(self.labels)
         edges = np.unique(np.linspace(0, size, _MOST_BARS + 1).astype(int))
@@ -147,13 +143,13 @@ class DendrogramChart:
         self.linkage, self.found, self.unit = data.fit.linkage, data.fit.n_clusters, data.unit
         self._heights = np.maximum.accumulate(self.linkage[:, 2])[::-1]  # from the last merge down
 
-    def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
+    def draw(self, axes: Axes, theme: figures.Theme, values: Values) -> None:
         from matplotlib.collections import LineCollection
         from scipy.cluster.hierarchy import dendrogram
 
         taken, heights = values["n_clusters"] or self.found, np.r_[self._heights, 0]
         leaves = int(min(np.clip(2 * self.found, *_LEAVES), len(heights)))
-        y_title = add_unit("distance", self.unit)
+        y_title = figures.add_unit("distance", self.unit)
         theme.style(axes, "Dendrogram", f"the last {leaves} groups", y_title)
         if not heights[0]:
             theme.say(axes, "The points never split.")
@@ -162,10 +158,10 @@ class DendrogramChart:
         cut = (above + heights[min(taken, len(heights)) - 1]) / 2
         tree = dendrogram(self.linkage, leaves, "lastp", no_plot=True, no_labels=True)
         links = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)
-        colours = [GREY if link[1, 1] > cut else BLUE for link in links]
+        colours = [figures.GREY if link[1, 1] > cut else figures.BLUE for link in links]
         axes.add_collection(LineCollection(list(links), colors=colours, lw=1))
         axes.set(xlim=(0, links[..., 0].max() + 5), ylim=(0, 1.1 * heights[0]), xticks=[])
-        axes.axhline(cut, color=ORANGE, lw=1.2)
+        axes.axhline(cut, color=figures.ORANGE, lw=1.2)
         name_value(axes, theme, "n_clusters", int(taken))
 
     def pick(self, x: float, y: float) -> Values:

@@ -9,12 +9,7 @@ from napari.layers import Labels, Layer, Points
 from napari.utils.events import Event
 
 from napari_density.io.csv_files import write_csv
-from napari_density.layers.measuring import (
-    add_classes,
-    colour_by_class,
-    list_measures,
-    read_objects,
-)
+from napari_density.layers import measuring
 from napari_density.layers.running import Picked
 from napari_density.layers.setup import FeatureSetup
 from napari_density.model.errors import InputError
@@ -40,7 +35,7 @@ class FeaturePicker(Picker):
         self.columns = Ticks(_TICK)
 
     def suits(self, layer: Layer) -> bool:
-        return isinstance(layer, Labels | Points) and bool(list_measures(layer))
+        return isinstance(layer, Labels | Points) and bool(measuring.list_measures(layer))
 
     def list_layers(self, layers: list[Layer]) -> None:
         """Those without features are listed too, since they may be measured later."""
@@ -49,7 +44,7 @@ class FeaturePicker(Picker):
 
     def refresh(self) -> None:
         self._watch([self.layer])
-        names = [] if self.layer is None else list_measures(self.layer)
+        names = [] if self.layer is None else measuring.list_measures(self.layer)
         self.columns.offer((name, name) for name in names)
         self.about.value = _TICK if names else _NO_FEATURES
         self.picked.emit(Picked(self.layer), None, False)
@@ -111,14 +106,14 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         layer, columns = self.picker.layer, self.picker.columns.value
         if layer is None or not columns:
             raise InputError(self.picker.about.value)
-        objects, keywords = read_objects(layer), self.setup.request().keywords()
+        objects, keywords = measuring.read_objects(layer), self.setup.request().keywords()
 
         def show(result: FeatureResult) -> None:
-            if layer is not self.picker.layer or not read_objects(layer).equals(objects):
+            if layer is not self.picker.layer or not measuring.read_objects(layer).equals(objects):
                 raise InputError(f"{layer.name} has changed meanwhile. Press Run again.")
-            add_classes(layer, objects, result.labels)
+            measuring.add_classes(layer, objects, result.labels)
             self._forget()
-            self._undo_colours = colour_by_class(layer, objects, result.labels)
+            self._undo_colours = measuring.colour_by_class(layer, objects, result.labels)
             names = [*result.scaled, *result.components]
             best = names[:2] if len(result.scaled.columns) <= 2 else names[-2:]
             for axis, name in zip((self.across, self.up), best, strict=True):

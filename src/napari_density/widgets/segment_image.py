@@ -22,17 +22,7 @@ from napari_density.layers.setup import ImageSetup
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.settings import Settings
-from napari_density.widgets.controls import (
-    BOLD,
-    Fold,
-    ask_file,
-    button,
-    heading,
-    page,
-    plain,
-    row,
-    switch,
-)
+from napari_density.widgets import controls
 from napari_density.widgets.gate_tab import GateTab
 from napari_density.widgets.panel import shows_errors
 from napari_density.widgets.picker import SourcePicker
@@ -58,10 +48,12 @@ class SegmentImage(Workbench[ImageSetup]):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Image,), "Image"), ImageSetup)
         self.teaching, self.gate, self._leads = TeachTab(self), GateTab(self), False
-        self.method_fold = Fold(
+        self.method_fold = controls.Fold(
             "Method and parameters", "Chosen unless set.", self.methods, self.methods.more
         )
-        self.mean_colours = switch("Mean colours", "Paint each cluster in its mean colour.")
+        self.mean_colours = controls.switch(
+            "Mean colours", "Paint each cluster in its mean colour."
+        )
         self.bar.switches.append(self.mean_colours)
         for signal in (self.mean_colours.changed, self.preview.shown, self.session.outcome_changed):
             signal.connect(self._paint)
@@ -110,29 +102,33 @@ class TeachTab(QScrollArea):
         super().__init__()
         self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
         self._sources: WeakKeyDictionary[Layer, ImageSource] = WeakKeyDictionary()
-        self.add_box = button("Draw a box", _BOX_HELP, self._draw_box)
+        self.add_box = controls.button("Draw a box", _BOX_HELP, self._draw_box)
         self.tools = {
-            name: button(name, f"{use} Ctrl+Z undoes it.", partial(self._take_tool, name))
+            name: controls.button(name, f"{use} Ctrl+Z undoes it.", partial(self._take_tool, name))
             for name, use in _TOOL_HELP.items()
         }
         for tool in self.tools.values():
             tool.native.setCheckable(True)
-        self.teach = button("Teach", "Learn from the boxes of all open images.", self._teach, BOLD)
-        self.verdict = plain()
-        self.save = button(
+        self.teach = controls.button(
+            "Teach", "Learn from the boxes of all open images.", self._teach, controls.BOLD
+        )
+        self.verdict = controls.plain()
+        self.save = controls.button(
             "Save examples…", "Write this image's labels and boxes as a TIFF file.", self._save
         )
-        self.load = button("Open examples…", "Add saved examples of this image.", self._load)
-        page(
-            heading("1. Choose a typical area"),
-            plain("The box starts with the objects of the last run."),
+        self.load = controls.button(
+            "Open examples…", "Add saved examples of this image.", self._load
+        )
+        controls.page(
+            controls.heading("1. Choose a typical area"),
+            controls.plain("The box starts with the objects of the last run."),
             self.add_box,
-            heading("2. Correct every object in the box"),
-            row(*self.tools.values()),
-            heading("3. Teach, and add boxes where it is wrong"),
+            controls.heading("2. Correct every object in the box"),
+            controls.row(*self.tools.values()),
+            controls.heading("3. Teach, and add boxes where it is wrong"),
             self.teach,
             self.verdict,
-            row(self.save, self.load),
+            controls.row(self.save, self.load),
             into=self,
         )
         bench.listen_to_mouse(self._on_drag)
@@ -237,7 +233,7 @@ class TeachTab(QScrollArea):
 
     @shows_errors
     def _load(self) -> None:
-        if path := ask_file(self, "Open examples", _FILES):
+        if path := controls.ask_file(self, "Open examples", _FILES):
             found = self._examples()
             with found.boxes.events.data.blocker(self._on_boxes):
                 found.load(path)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_density.images import signal
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity, find_from_three_sides, pixels_in_ball
 from napari_density.images.filters import IN_PLANE, blur, box_maximum, depth_in
@@ -10,13 +11,6 @@ from napari_density.images.learned.inputs import WIDTH
 from napari_density.images.learned.network import WorkingImage, view_of
 from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.sample import Sample
-from napari_density.images.signal import (
-    Appearance,
-    appearance_of,
-    fill_range,
-    pool_values,
-    signal_of,
-)
 from napari_density.images.targets.base import (
     OBJECT_OPTIONS,
     SMALLEST,
@@ -49,7 +43,7 @@ class Objects(DensityTarget):
                 "Use such an image with no channel chosen, or set the stain to none."
             )
         blocks = sample.holding(options.width)
-        if (ranged := fill_range(blocks, options)) is None:
+        if (ranged := signal.fill_range(blocks, options)) is None:
             return Estimate(options)
         options, tried = ranged, []
         appearances = _appearances(blocks, options)
@@ -79,7 +73,7 @@ class Objects(DensityTarget):
             return _weigh_foreground(block, options)
 
         def find(part: Block) -> PixelDensity:
-            view = view_of(part, appearance_of(part, options), options.width)
+            view = view_of(part, signal.appearance_of(part, options), options.width)
             maps = view.maps(options.contrast or 1.0)
             is_glare = _is_glare(view, options.contrast or 1.0)
             foreground = np.where(is_glare, -np.inf, maps.foreground)
@@ -113,35 +107,37 @@ def _is_glare(view: WorkingImage, contrast: float) -> np.ndarray:
     return is_bright & (box_maximum(is_wide, 2 * WIDTH, IN_PLANE) > 0)
 
 
-def _appearances(blocks: list[Block], options: ImageOptions) -> list[Appearance]:
+def _appearances(blocks: list[Block], options: ImageOptions) -> list[signal.Appearance]:
     """Those that the options leave open. In a colour image, dark objects are stained."""
-    given = appearance_of(blocks[0], options)
+    given = signal.appearance_of(blocks[0], options)
     if options.stain not in (None, "none"):
         return [given._replace(is_dark=options.polarity != "bright")]
     sides = [options.polarity == "dark"] if options.polarity else [False, True]
     found = [given._replace(is_dark=side) for side in sides]
     if options.stain is None and blocks[0].is_rgb and len(given.channels) == 3:
         usable = [block.usable() for block in blocks]
-        colours = [pool_values([block.values[c] for block in blocks], usable) for c in range(3)]
+        colours = [
+            signal.pool_values([block.values[c] for block in blocks], usable) for c in range(3)
+        ]
         spread = np.ptp(np.array(colours, float), axis=0).max(initial=0)
         if spread > _COLOURED * (given.white - given.black):
             return [each._replace(stain="any") if each.is_dark else each for each in found]
     return found
 
 
-def _rounding(block: Block, appearance: Appearance) -> float:
+def _rounding(block: Block, appearance: signal.Appearance) -> float:
     """The contrast of the blocks that compression leaves in an 8-bit image. A mask has none."""
     if block.values.dtype != np.uint8 or appearance.black <= 1:
         return 0.0
     return _ARTEFACT / (appearance.white - appearance.black)
 
 
-def _view_as_cells(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
+def _view_as_cells(block: Block, appearance: signal.Appearance, diameter: float) -> WorkingImage:
     return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
 
 
 def _advice(
-    blocks: list[Block], appearance: Appearance, seen: search.Sighting | None
+    blocks: list[Block], appearance: signal.Appearance, seen: search.Sighting | None
 ) -> tuple[str, ...]:
     """What to try, if the network was unsure of what it saw, or saw nothing."""
     clarity, is_stain = seen.clarity if seen else 0.0, appearance.stain != "none"
@@ -164,7 +160,7 @@ def _advice(
 
 def _settle_threshold(blocks: list[Block], options: ImageOptions) -> Estimate:
     """The options made ready, with the threshold as a pixel value, and that in words."""
-    appearance, level = appearance_of(blocks[0], options), options.threshold or 0.0
+    appearance, level = signal.appearance_of(blocks[0], options), options.threshold or 0.0
     words = f"whose optical density of {options.stain} is above {level:.6g}"
     if options.stain in ("none", "any"):
         if options.threshold_is_share or (0 < level < 1 and all(map(_is_whole, blocks))):
@@ -195,12 +191,12 @@ def _weigh_foreground(block: Block, options: ImageOptions) -> PixelDensity:
 
 def _foreground(block: Block, options: ImageOptions) -> np.ndarray:
     """The threshold is a pixel value, but for one stain an optical density."""
-    appearance, level = appearance_of(block, options), options.threshold or 0.0
+    appearance, level = signal.appearance_of(block, options), options.threshold or 0.0
     if options.stain in ("none", "any"):
         appearance = appearance._replace(stain="none")
         black, white = appearance.black, appearance.white
         level = (white - level if appearance.is_dark else level - black) / (white - black)
-    return signal_of(block, appearance)[0] > np.float32(level) + np.float32(2e-7)
+    return signal.signal_of(block, appearance)[0] > np.float32(level) + np.float32(2e-7)
 
 
 def _distance(inside: np.ndarray, block: Block) -> np.ndarray:

@@ -5,17 +5,10 @@ from math import pi, prod
 
 import numpy as np
 
+from napari_density.images import signal
 from napari_density.images.block import Block
 from napari_density.images.filters import blur
 from napari_density.images.sample import Sample
-from napari_density.images.signal import (
-    Appearance,
-    normalise,
-    override_range,
-    pixel_noise,
-    used_channels,
-    value_range,
-)
 from napari_density.images.targets.base import Estimate, Target, Weighed
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
@@ -102,14 +95,14 @@ class Pixels(Target[np.ndarray]):
         return 2 * _choose_radius(method, options) + blur
 
     def density(self, block: Block, options: ImageOptions) -> np.ndarray:
-        channels, levels = used_channels(block, options), options.channel_levels or ()
+        channels, levels = signal.used_channels(block, options), options.channel_levels or ()
         if len(levels) != len(channels):
             raise InputError(
                 f"The settings hold the levels of {len(levels)} channels, and this image has "
                 f"{len(channels)}. Reuse only their sizes, or choose the same channels."
             )
         planes = [
-            normalise(block, Appearance((channel,), black, white))[0]
+            signal.normalise(block, signal.Appearance((channel,), black, white))[0]
             for channel, (black, white, _) in zip(channels, levels, strict=True)
         ]
         is_rgb = _is_rgb(block, options)
@@ -165,20 +158,20 @@ def _order_levels(options: ImageOptions, names: Sequence[str]) -> Levels:
 def _estimate_levels(sample: Sample, options: ImageOptions) -> Levels:
     """The values that count as black and as white in each channel. RGB shares them."""
     blocks = sample.blocks
-    channels, kind = used_channels(blocks[0], options), blocks[0].values.dtype
+    channels, kind = signal.used_channels(blocks[0], options), blocks[0].values.dtype
     if _is_rgb(blocks[0], options):
-        white = 255.0 if kind == np.uint8 else (value_range(blocks, channels) or (0, 1))[1]
+        white = 255.0 if kind == np.uint8 else (signal.value_range(blocks, channels) or (0, 1))[1]
         ranges = [(0.0, max(white, 1.0))] * 3
     else:
         ranges = [_estimate_range(blocks, channel) for channel in channels]
-    return [(*override_range(found, options), 1.0) for found in ranges]
+    return [(*signal.override_range(found, options), 1.0) for found in ranges]
 
 
 def _estimate_range(blocks: list[Block], channel: int) -> tuple[float, float]:
-    if (ends := value_range(blocks, [channel])) is None:
+    if (ends := signal.value_range(blocks, [channel])) is None:
         return 0.0, 1.0
-    planes = [normalise(block, Appearance((channel,), *ends))[0] for block in blocks]
-    noise = pixel_noise(planes, [block.usable() for block in blocks])
+    planes = [signal.normalise(block, signal.Appearance((channel,), *ends))[0] for block in blocks]
+    noise = signal.pixel_noise(planes, [block.usable() for block in blocks])
     return ends[0], ends[0] + (ends[1] - ends[0]) * max(1.0, _LEAST_RANGE * noise)
 
 

@@ -26,14 +26,9 @@ from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import OF_POINTS, FilePath, protect, written_together
 from napari_density.neighbours.arrays import invert, lexicographic_order
 from napari_density.neighbours.disjoint_sets import components
+from napari_density.points.files import streaming
 from napari_density.points.files.columns import RawTable
 from napari_density.points.files.reading import frames_in
-from napari_density.points.files.streaming import (
-    PARQUET_SUFFIXES,
-    TableStream,
-    make_writer,
-    read_stored_labels,
-)
 from napari_density.points.tiled.source import (
     TASKS_AT_ONCE,
     TableParts,
@@ -124,7 +119,7 @@ def cluster_in_tiles(
         record = plan.record(dbscan, plan.options.replace(blinking="keep"), Sampling(rows=rows))
         record.save(settings_draft)
     return TiledPointResult(
-        labels=read_stored_labels(paths[0]),
+        labels=streaming.read_stored_labels(paths[0]),
         table=clusters,
         settings=record,
         method=dbscan,
@@ -145,7 +140,7 @@ def _check_outputs(output: FilePath | None) -> list[Path]:
             "the table first if it fits in memory."
         )
     path = Path(output).absolute()
-    if path.suffix.lower() not in (*PARQUET_SUFFIXES, ".csv"):
+    if path.suffix.lower() not in (*streaming.PARQUET_SUFFIXES, ".csv"):
         raise InputError(f"output must end in .parquet or .csv, and {path.name} does not.")
     return [path, *(path.with_name(f"{path.stem}_{e}") for e in ("table.csv", "settings.json"))]
 
@@ -228,14 +223,14 @@ def _assign_ids(seams: list[Seams]) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _write_rows(
-    stream: TableStream,
+    stream: streaming.TableStream,
     pieces: TableParts,
     tiles: list[PointTile],
     starts: list[np.ndarray],
     path: Path,
 ) -> None:
     sizes = iter(pieces.sizes)
-    with make_writer(path, stream) as write:
+    with streaming.make_writer(path, stream) as write:
         for piece, batch in enumerate(stream.batches()):
             report(piece / len(pieces.sizes))
             if len(batch) != next(sizes, None):
