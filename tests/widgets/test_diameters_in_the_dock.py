@@ -23,3 +23,5 @@ def test_each_stable_width_is_one_click_away(opened, model, user):
     wanted = nd.cluster(points, diameter=widths[-1])
     assert np.array_equal(panel.session.outcome.result.labels, wanted.labels)
     assert len(panel.widths) == len(widths)
+    panel.picker.layers.value = model.add_points(points / 2, name="others")
+    assert not panel.widths.native.isVisible()

@@ -78,12 +78,13 @@ class ClusterPoints(Workbench[PointSetup]):
         )
         self.tabs.insertTab(1, self._filter_tab, "Filter")
         self.tabs.setTabToolTip(1, "Keep only the rows within ranges, such as of precision.")
-        self.refresh()
         self._offer_tabs()
 
     def refresh(self) -> None:
         super().refresh()
         self.rescale.visible = bool(self.setup.loaded and self.setup.loaded.may_rescale)
+        is_picked = self.session.outcome and self.session.outcome.layer is self.setup.picked.layer
+        self._widths_row.visible = bool(is_picked and len(self.widths))
         held = bool(self.setup.held.filters)
         self.show_tab(self._filter_tab, held or len(self.filters.names) > 0)
         self.tabs.setTabText(self.tabs.indexOf(self._filter_tab), "Filter" + " •" * held)
@@ -103,7 +104,7 @@ class ClusterPoints(Workbench[PointSetup]):
         for width in result.stable_diameters if result else ():
             text = format_length(width, result.settings.unit if result else None)
             self.widths.append(button(text, "Run at this Diameter.", partial(self._run_at, width)))
-        self._widths_row.visible = len(self.widths) > 0
+        self.refresh()
 
     def _run_at(self, diameter: float) -> None:
         if not self.bar.busy:
@@ -174,7 +175,8 @@ class ImportDialog(QDialog):
             choice.select(self._guesses[role])
         own_unit = f"{preview.unit} (from the file)" if preview.unit else "Not given"
         self.unit.offer([(own_unit, None), *((u, u) for u in ("nm", "µm") if u != preview.unit)])
-        self.unit.value = self.pixel_size.value = self.z_step.value = None
+        self.unit.value = "nm" if preview.unit == "m" else None  # as MINFLUX writes them
+        self.pixel_size.value = self.z_step.value = None
         found = self._guesses["x"] and self._guesses["y"]
         self.problem.value = "" if found else "No x and y were recognised. Pick them."
         self.open()
