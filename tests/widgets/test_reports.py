@@ -16,14 +16,13 @@ from napari_density.widgets.segment_image import SegmentImage
 NUCLEI = tifffile.imread(sample_path("nuclei_2d"))[:128, :128]
 
 
-def test_a_click_on_the_plot_sets_the_parameter(opened, model, user, qtbot, tmp_path):
+def test_a_click_on_the_plot_sets_the_parameter(opened, model, user, tmp_path):
     panel = opened(ClusterPoints, "rings")
     panel.methods.choice.value = nd.DBSCAN
     user.tab(panel, "Explore")
     user.wait(panel)
     plot = panel.explain.plot
-    qtbot.wait(50)
-    qtbot.waitUntil(lambda: not plot._resized.isActive())  # a redraw would move the axes
+    user.until(lambda: not plot._resized.isActive())  # a redraw would move the axes
     plot.canvas.draw()
     axes = plot.canvas.figure.axes[0]
     eps = np.mean(axes.get_ylim())
