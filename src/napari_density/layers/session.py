@@ -36,7 +36,7 @@ from napari_density.tasks import TASKS
 class Step(NamedTuple):
     """Work for another thread, which holds no widget, and what to do with its answer on this."""
 
-    work: Callable[[], Any]
+    work: Callable[[], object]
     then: Callable[[Any], object]
 
 

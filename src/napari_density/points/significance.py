@@ -6,7 +6,7 @@ the density of the fullest square that holds the point, which is true right up t
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -106,7 +106,7 @@ class Chance(NamedTuple):
 
 def compare_with_chance(
     items: Items,
-    groups: list[Any],
+    groups: list[np.ndarray | slice],
     clusters: Centred,
     window: StudyWindow,
     method: Method,
@@ -161,7 +161,7 @@ def compare_with_chance(
 
 
 def _crowds(
-    items: Items, groups: list[Any], sizes: np.ndarray, window: StudyWindow
+    items: Items, groups: list[np.ndarray | slice], sizes: np.ndarray, window: StudyWindow
 ) -> np.ndarray | None:
     """For each item, how many the whole window would hold at the density of its background.
 

@@ -167,7 +167,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
     def sizeHint(self) -> QSize:
         return _DOCK_SIZE
 
-    def start(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
+    def start(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
         """Do work that leaves the files of the chosen layers alone."""
         chosen = [box.currentData() for box in self.findChildren(QComboBox)]
         layers = [*(one for one in chosen if isinstance(one, Layer)), *self.setup.picked.channels]
@@ -176,7 +176,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
             files = [(layer.source.path, layer.metadata.get(IMPORTED)) for layer in layers]
             self.bar.start(reading(files)(work), then)
 
-    def start_on_layer(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
+    def start_on_layer(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
         """Do work on the picked layer, which ends if that layer is deleted."""
         if not self.bar.busy:
             self.start(work, then)

@@ -40,7 +40,7 @@ class Job:
     cancelled it, or is gone, can harm nothing: it stops at its next report, unseen.
     """
 
-    def __init__(self, work: Callable[[], Any]) -> None:
+    def __init__(self, work: Callable[[], object]) -> None:
         self.share = 0.0
         self.answer: Any = None
         self.error: str | None = None
@@ -64,7 +64,7 @@ class Job:
         self.share, self._step, self._heard = share, step, time.monotonic()
         return not self._cancelled
 
-    def _run(self, work: Callable[[], Any]) -> None:
+    def _run(self, work: Callable[[], object]) -> None:
         try:
             with reporting(self._progress):
                 self.answer = work()
@@ -121,7 +121,7 @@ class Watcher(QTimer):
     def busy(self) -> bool:
         return bool(self._jobs)
 
-    def watch(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
+    def watch(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
         self.drop()
         self._jobs.append((Job(work), then))
         self.start()
@@ -230,7 +230,7 @@ class RunBar(QWidget):
     def busy(self) -> bool:
         return self._watcher.busy
 
-    def start(self, work: Callable[[], Any], then: Callable[[Any], object]) -> None:
+    def start(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
         """Do `work` off the GUI thread, and give its answer to `then`. Work in hand goes on."""
 
         def finish(answer: object) -> None:

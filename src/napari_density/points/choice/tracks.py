@@ -7,7 +7,7 @@ gather than the same tracks bring together once each is shifted at random.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ _QUERIES = 20_000
 def choose_for_tracks(
     items: TrackedItems,
     vectors: np.ndarray,
-    groups: list[Any],
+    groups: list[np.ndarray | slice],
     window: StudyWindow,
     *,
     by_frame: bool,
@@ -72,7 +72,9 @@ def choose_for_tracks(
     return ChosenScale(scale.holding(crowd) if crowd and not count else scale, bool(crowd))
 
 
-def _in_one_space(items: TrackedItems, vectors: np.ndarray, groups: list[Any]) -> TrackedItems:
+def _in_one_space(
+    items: TrackedItems, vectors: np.ndarray, groups: list[np.ndarray | slice]
+) -> TrackedItems:
     """The vectors as items, with the groups out of each other's reach, shuffled by their values."""
     positions, extras = np.hsplit(vectors, [items.positions.shape[1]])
     if len(groups) > 1:

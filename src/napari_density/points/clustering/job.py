@@ -1,7 +1,7 @@
 """What is settled before the method runs, such as whether rows are merged into molecules."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -144,7 +144,7 @@ class PointJob:
     items: Items
     item_of: np.ndarray
     """For each row its item, or -1."""
-    groups: list[Any]
+    groups: list[np.ndarray | slice]
     window: StudyWindow
     method: Method
     options: PointOptions

@@ -1,7 +1,7 @@
 """The method run on the items, and on random fields like them. Ids persist from frame to frame."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -121,7 +121,7 @@ def choose_cell_scale(rows: Selection, merging: Merging) -> float | None:
 
 def add_background(
     items: Items,
-    groups: list[Any],
+    groups: list[np.ndarray | slice],
     window: StudyWindow,
     region_sizes: np.ndarray,
     scale: float | None,

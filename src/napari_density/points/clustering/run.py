@@ -11,7 +11,7 @@ from napari_density.methods.partition import partition_method
 from napari_density.model.memory import require_memory
 from napari_density.model.parameters import takes_options
 from napari_density.model.point_options import FeatureOptions, PointOptions
-from napari_density.model.point_result import PointResult
+from napari_density.model.point_result import FeatureResult, PointResult, TiledPointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Sampling, Settings
@@ -56,7 +56,7 @@ def cluster(
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
     **options: Any,
-) -> PointResult:
+) -> PointResult | FeatureResult | TiledPointResult:
     """Find the clusters among points, measure them, and test them against chance.
 
     Parameters
@@ -104,10 +104,10 @@ def cluster(
     arguments: dict[str, Any] = options | {"frames": frames, "tracks": tracks, "channels": channels}
     arguments |= {"unit": unit, "region": region, "settings": settings, "rescale": rescale}
     if asks_for_columns(options, settings):
-        return cluster_columns(points, method, output=output, progress=progress, **arguments)  # type: ignore[return-value]
+        return cluster_columns(points, method, output=output, progress=progress, **arguments)
     if needs_tiles(points, output):
         arguments |= {"output": output, "overwrite": overwrite, "progress": progress}
-        return cluster_in_tiles(points, method, cluster, **arguments)  # type: ignore[return-value]
+        return cluster_in_tiles(points, method, cluster, **arguments)
 
     with reporting(progress):
         with stage("Preparing", 0, 0.4):
