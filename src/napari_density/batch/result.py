@@ -191,7 +191,7 @@ def _put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame
 def write_overviews(
     contents: Mapping[str, pd.DataFrame | str],
     folder: Path,
-    record: Mapping[str, Any],
+    record: Mapping[str, object],
     covered: Iterable[str],
     overwrite: bool,
 ) -> dict[str, Path]:

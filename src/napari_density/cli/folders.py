@@ -1,12 +1,11 @@
 """The commands `segment`, `measure` and `cluster`, which take any number of files and folders."""
 
 import glob
-from argparse import ArgumentParser
+from argparse import ArgumentParser, _ArgumentGroup
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import napari_density as nd
 from napari_density.batch.result import Outcome
@@ -50,7 +49,7 @@ def _measure_flags(parser: ArgumentParser) -> None:
     _add_images(parser, MeasureOptions)
 
 
-def _add_images(parser: ArgumentParser, options: type[Options]) -> Any:
+def _add_images(parser: ArgumentParser, options: type[Options]) -> _ArgumentGroup:
     _add_inputs(parser, "IMAGE", "TIFF, OME-Zarr, CZI, ND2, LIF, PNG or JPEG files, or folders")
     parser.add_argument(
         "--outlines",

@@ -67,7 +67,7 @@ class Outputs:
 
     @contextmanager
     def drafted(
-        self, origin: str | None, overwrite: bool, record: Mapping[str, Any] = {}
+        self, origin: str | None, overwrite: bool, record: Mapping[str, object] = {}
     ) -> Iterator[Path]:
         """Yield a hidden folder to fill with files named by their endings, then publish them.
 

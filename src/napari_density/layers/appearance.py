@@ -83,12 +83,12 @@ class Colouring:
         self._hidden: dict[int, Any] = {}
         self._ids = np.zeros(0, int)
 
-    def by_class(self, layer: Labels, colours: Mapping[int, Any] | None) -> None:
+    def by_class(self, layer: Labels, colours: Mapping[int, object] | None) -> None:
         """Give these ids these RGBA colours, and all others that of no class."""
         self._classes = colours
         self._apply(layer)
 
-    def by_mean(self, layer: Labels, colours: Mapping[int, Any] | None) -> None:
+    def by_mean(self, layer: Labels, colours: Mapping[int, object] | None) -> None:
         """Give these ids these RGBA colours, while no classes are shown."""
         self._means = colours
         self._apply(layer)

@@ -67,7 +67,7 @@ def plan_folder(
     layers = [] if picked.layer is None else [picked.layer, *picked.channels]
     opened_from = {layer.name: layer.source.path for layer in layers}
 
-    def work() -> Any:
+    def work() -> object:
         from napari_density import batch as folders
 
         with stage("Choosing the settings", 0, 0.02):

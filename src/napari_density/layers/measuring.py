@@ -1,7 +1,6 @@
 """Measurements in the viewer: the layers that are measured, and the features that they gain."""
 
 from collections.abc import Callable
-from typing import Any
 from weakref import ref
 
 import numpy as np
@@ -19,7 +18,7 @@ from napari_density.layers.place import Place, transform
 from napari_density.layers.source import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import SPACE
+from napari_density.model.picture import SPACE, Array
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6
@@ -28,7 +27,7 @@ _CLASS_COLUMN = "napari_density_class_column"
 _IDENTITIES = {"index", "label", "frame", "spot"}
 
 
-def read_labels(source: ImageSource, layer: Layer) -> Any:
+def read_labels(source: ImageSource, layer: Layer) -> Array:
     """A copy of a Labels layer's data, with the axes of the source's labels.
 
     A layer that was opened without a scale or position is taken to lie on the image's pixels.
@@ -45,7 +44,7 @@ def read_labels(source: ImageSource, layer: Layer) -> Any:
     return labels.copy() if isinstance(labels, np.ndarray) else labels
 
 
-def read_spots(source: ImageSource, layer: Layer) -> Any:
+def read_spots(source: ImageSource, layer: Layer) -> object:
     """A Points or Labels layer as the `spots` of `measure`."""
     if not isinstance(layer, Points):
         return read_labels(source, layer)

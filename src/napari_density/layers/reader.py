@@ -19,7 +19,7 @@ from napari_density.images.files.tiff_metadata import tabulate_values
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import spell_unit
 from napari_density.model.errors import InputError
-from napari_density.model.picture import SPACE, Picture
+from napari_density.model.picture import SPACE, Array, Picture
 from napari_density.model.point_table import PointTable
 from napari_density.model.whole_files import FilePath
 from napari_density.points.files import read_points
@@ -97,7 +97,7 @@ def _add_depth(image: Picture) -> Picture:
     )
 
 
-def _view_lazily(image: Picture) -> Any:
+def _view_lazily(image: Picture) -> Array:
     if not isinstance(image.data, LazyArray):
         return image.data
     chunks = [_VIEWED_SIDE if axis in "YXS" else 1 for axis in image.axes]

@@ -148,7 +148,7 @@ class Setup(Generic[OptionsT, SourceT]):
         """Options as settings keep them, from what their fields hold."""
         return options
 
-    def edit(self, kind: type[Parameters], values: Mapping[str, Any]) -> None:
+    def edit(self, kind: type[Parameters], values: Mapping[str, object]) -> None:
         before = self.held
         self.typed[kind].update(values)
         if self.held.default_method != before.default_method:
@@ -160,7 +160,7 @@ class Setup(Generic[OptionsT, SourceT]):
         self.method = method
         self.announce()
 
-    def set_parameters(self, method: type[Method], values: Mapping[str, Any]) -> None:
+    def set_parameters(self, method: type[Method], values: Mapping[str, object]) -> None:
         """Set some parameters of a method, and turn to it if another is in effect."""
         self.method = self.method if method is self.effective else method
         self.edit(method, values)

@@ -21,7 +21,7 @@ Outdated = tuple[str, ...]
 
 
 def parameter(
-    default: Any,
+    default: object,
     title: str,
     help: str,
     *,

@@ -152,7 +152,7 @@ class PointOptions(Options):
 
     @field_validator("filters", mode="before")
     @classmethod
-    def _infinity_is_open(cls, filters: object) -> Any:
+    def _infinity_is_open(cls, filters: object) -> object:
         if not isinstance(filters, dict):
             return filters
         return {
@@ -191,5 +191,5 @@ class FeatureOptions(Options):
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _listed(cls, names: Any) -> Any:
+    def _listed(cls, names: Any) -> object:
         return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))

@@ -86,7 +86,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrate(cls, saved: object) -> Any:
+    def _migrate(cls, saved: object) -> object:
         """Before format 3, a threshold up to 1 was always a share, and ratios included the
         background, so a gate on one holds for such ratios only. Format 1 names no version."""
         if not isinstance(saved, dict) or saved.get("format_version") not in (1, 2):
@@ -130,7 +130,7 @@ class Settings(BaseModel):
                 values[declared.name] *= conversion(self.unit, unit)
         return kind(**values)
 
-    def _kept(self, declared: Declaration) -> Any:
+    def _kept(self, declared: Declaration) -> object:
         asked = self.requested.get(declared.name, declared.default)
         afresh = self.reuse == "requested" or (self.reuse, declared.quantity) == ("sizes", "level")
         return asked if afresh or asked is not None else self.resolved.get(declared.name)

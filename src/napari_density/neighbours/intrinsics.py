@@ -37,16 +37,16 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _Vector("LanesOfFloat64")
 
 
-def _spread(builder: ir.IRBuilder, value: ir.Value, kind: ir.VectorType) -> Any:
+def _spread(builder: ir.IRBuilder, value: ir.Value, kind: ir.VectorType) -> ir.Value:
     first = builder.insert_element(kind(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, kind.count)(None))
 
 
-def _as_vector(builder: ir.IRBuilder, value: ir.Value) -> Any:
+def _as_vector(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return value if value.type == _FLOATS else _spread(builder, value, _FLOATS)
 
 
-def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> Any:
+def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
@@ -89,7 +89,7 @@ def _repeat(_: object, value: types.Type) -> Any:
 def _load(_: object, array: types.Array, start: types.Type) -> Any:
     def generate(
         context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> Any:
+    ) -> ir.Value:
         address = _element(context, builder, signature, values)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
 
@@ -100,7 +100,7 @@ def _load(_: object, array: types.Array, start: types.Type) -> Any:
 def _store(_: object, array: types.Array, start: types.Type, vector: types.Type) -> Any:
     def generate(
         context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> Any:
+    ) -> ir.Value:
         address = _element(context, builder, signature, values)
         builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=8)
         return context.get_dummy_value()
@@ -167,7 +167,7 @@ def _sum(_: object, vector: types.Type) -> Any:
 def _count_below(_: object, keys: types.Array, start: types.Type, limit: types.Type) -> Any:
     def generate(
         context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> Any:
+    ) -> ir.Value:
         kind = ir.VectorType(ir.IntType(64), KEY_LANES)
         address = builder.bitcast(_element(context, builder, signature, values), kind.as_pointer())
         below = builder.icmp_signed(
@@ -194,7 +194,7 @@ def _compare_and_swap(
 ) -> Any:
     def generate(
         context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> Any:
+    ) -> ir.Value:
         address = _element(context, builder, signature, values)
         return builder.extract_value(builder.cmpxchg(address, *values[2:], "seq_cst"), 1)
 

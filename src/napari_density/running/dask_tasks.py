@@ -38,7 +38,7 @@ def cluster_client() -> Any:
     return None
 
 
-def lazily_cut(image: Picture, frame: int, window: Window) -> Any:
+def lazily_cut(image: Picture, frame: int, window: Window) -> Array:
     """A window's pixels, read only by the task that needs them."""
     import dask
 
@@ -61,7 +61,7 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
     stopped = threading.Event()
     done: list[None] = []
 
-    def watched(function: Callable[..., Any], *arguments: Any) -> Any:
+    def watched(function: Callable[..., object], *arguments: Any) -> object:
         with reporting(lambda *_: not stopped.is_set()):
             answer = function(*arguments)
         done.append(None)
@@ -82,7 +82,7 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
     return list(running.result())
 
 
-def _local(argument: Any) -> Any:
+def _local(argument: Any) -> object:
     """An argument for this machine's threads. A persisted one lies on its cluster's workers."""
     import dask
 

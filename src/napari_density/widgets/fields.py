@@ -46,7 +46,7 @@ class Choice(ComboBox):
 
     null_value = object()  # or magicgui would not tell of a change to None
 
-    def __init__(self, choices: Iterable[tuple[str, Any]] = (), tooltip: str = "") -> None:
+    def __init__(self, choices: Iterable[tuple[str, object]] = (), tooltip: str = "") -> None:
         super().__init__()
         policy = self.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         self.native.setSizeAdjustPolicy(policy)
@@ -63,7 +63,7 @@ class Choice(ComboBox):
         """Choose this value if it is offered, and else the first."""
         self.set_value(value if value in self.choices else next(iter(self.choices), None))
 
-    def offer(self, choices: Iterable[tuple[str, Any]]) -> None:
+    def offer(self, choices: Iterable[tuple[str, object]]) -> None:
         """Replace the choices; `changed` is emitted only if the present one is not among them."""
         before, listed = self.value, list(choices)
         if listed != self._offered:
@@ -89,11 +89,11 @@ class Ticks(Group):
         return [value for (_, value), tick in zip(self.offered, self, strict=True) if tick.value]
 
     @value.setter
-    def value(self, values: Iterable[Any]) -> None:
+    def value(self, values: Iterable[object]) -> None:
         for (_, value), tick in zip(self.offered, self, strict=True):
             tick.value = value in values
 
-    def offer(self, choices: Iterable[tuple[str, Any]]) -> None:
+    def offer(self, choices: Iterable[tuple[str, object]]) -> None:
         """Replace the choices, and keep the ticks of those that stay."""
         ticked, listed = self.value, list(choices)
         if listed != self.offered:
@@ -216,7 +216,7 @@ class Scales(Group):
         return {n: each if len(each) > 1 else each[0] for n, each in self._held.items()} or None
 
     @value.setter
-    def value(self, values: Mapping[str, Any] | None) -> None:
+    def value(self, values: Mapping[str, object] | None) -> None:
         self._held = {n: v if isinstance(v, tuple) else (v,) for n, v in (values or {}).items()}
         self._show()
         self.changed.emit(self)

@@ -51,7 +51,7 @@ class Form(Group):
             (self if name in leading else self.more).append(self.rows[name])
             field.changed.connect(partial(self._take, name))
 
-    def set_values(self, values: Mapping[str, Any]) -> None:
+    def set_values(self, values: Mapping[str, object]) -> None:
         self._setup.edit(self._kind, values)
 
     def _take(self, name: str, *_: object) -> None:

@@ -253,7 +253,7 @@ class Plot(QWidget):
         self._resized = delay(self, _SETTLE_MILLISECONDS, self._draw)
         panel.listen(self._viewer.events.theme, self._draw)
 
-    def show_report(self, report: Any) -> None:
+    def show_report(self, report: object) -> None:
         self.report = report
         self.save.enabled = report is not None
         if self.canvas is None and report is not None:

@@ -67,7 +67,7 @@ class FrameModel(QAbstractTableModel):
     def columnCount(self, parent: QModelIndex | None = None) -> int:
         return len(self._columns)
 
-    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
+    def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> object:
         if role == Qt.ItemDataRole.DisplayRole:
             return _cell(self._columns[index.column()][self.rows[index.row()]])
         if role == Qt.ItemDataRole.TextAlignmentRole:
@@ -76,7 +76,7 @@ class FrameModel(QAbstractTableModel):
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole
-    ) -> Any:
+    ) -> object:
         if orientation == Qt.Orientation.Vertical:
             is_text = role == Qt.ItemDataRole.DisplayRole and self._columns
             return _cell(self._columns[0][self.rows[section]]) if is_text else None
@@ -154,7 +154,7 @@ def _wrap_heading(name: str, unit: str | None) -> str:
     return fill(words, _HEADING_WIDTH, break_long_words=False)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):

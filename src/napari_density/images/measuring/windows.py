@@ -150,7 +150,7 @@ def rows_alike(keys: np.ndarray) -> list[np.ndarray]:
     return np.split(order, changes) if len(keys) else []
 
 
-def _call(function: Callable[..., Any], window: Window, axes: list[Any], *cuts: Any) -> Any:
+def _call(function: Callable[..., object], window: Window, axes: list[Any], *cuts: Any) -> object:
     shape = window_shape(window)
     arrays = (own and Picture(cut, own).read() for cut, own in zip(cuts, axes, strict=True))
     return function(*(a if a is None else np.broadcast_to(a, (len(a), *shape)) for a in arrays))

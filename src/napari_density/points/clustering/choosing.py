@@ -23,7 +23,6 @@ from napari_density.points.window import StudyWindow, find_window
 from napari_density.running.plan import Plan, counts_for_share
 
 _BANDWIDTH = 0.4  # diameters
-
 _WORTH_A_NOTE = 1.25  # times as many rows, or as few
 
 

@@ -65,7 +65,7 @@ def needs_tiles(points: PointsLike, output: FilePath | None) -> bool:
 def cluster_in_tiles(
     table: Any,
     method: Method | str | None,
-    in_memory: Callable[..., Any],
+    in_memory: Callable[..., object],
     *,
     output: FilePath | None,
     overwrite: bool = False,
