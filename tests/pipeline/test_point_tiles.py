@@ -83,6 +83,10 @@ def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
     result = nd.cluster(source, output=tmp_path / "out.parquet")
     np.testing.assert_array_equal(result.labels, result.method.fit(rows).labels)
     assert result.n_clusters == pytest.approx(nd.cluster(rows, diameter=0).n_clusters, rel=0.1)
+    unparted = nd.cluster(source, output=tmp_path / "unparted.parquet", diameter=0)
+    np.testing.assert_array_equal(unparted.labels, result.labels)
+    with pytest.raises(nd.InputError, match="diameter=100"):
+        nd.cluster(source, output=tmp_path / "parted.parquet", diameter=100)
 
 
 @pytest.mark.parametrize("size", [0, 3000])

@@ -162,7 +162,8 @@ def _plan(
         raise _needs_all_rows("chance_test")
     for declared in plan.options.declarations():
         asked = plan.requested[declared.name]
-        if declared.name not in _HARMLESS_OPTIONS and asked not in (declared.default, None):
+        usual = 0 if declared.name == "diameter" else declared.default  # tiles part nothing
+        if declared.name not in _HARMLESS_OPTIONS and asked not in (usual, None):
             raise _needs_all_rows(f"{declared.name}={asked!r}")
     untested = plan.options.replace(chance_test=False, diameter=None)
     return replace(plan, options=untested)
