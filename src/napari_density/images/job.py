@@ -56,9 +56,10 @@ def plan_image(
     plan = make_plan(ImageOptions, image.unit, method, given, saved)
     if saved is None:
         return plan, ()
-    if TARGETS[plan.options.find].finds_objects:  # only a user chooses a plain threshold
+    target = TARGETS[plan.options.find]
+    if target.finds_objects:  # only a user chooses a plain threshold
         plan = plan.drop_estimates({"threshold"})
-    if plan.options.find == "pixels":  # these follow the number of pixels
+    if target.labels_rows:  # these follow the number of pixels
         counts = {d.name for d in plan.method.declarations() if d.quantity == "count"}
         plan = plan.drop_estimates({"n_clusters"} if plan.options.position else counts)
     if "threshold" not in plan.inherited:
@@ -123,7 +124,7 @@ def _rescale(plan: ImagePlan, saved: Settings, image: Picture) -> tuple[ImagePla
     new = image.long_spacing
     if _same_pixels(old, new):
         return plan, ()
-    counts = counts_for_spacing(plan.method, old, new, plan.options.find == "pixels")
+    counts = counts_for_spacing(plan.method, old, new, TARGETS[plan.options.find].labels_rows)
     typed = {n: count for n, count in counts.items() if n in plan.inherited and plan.requested[n]}
     plan = replace(plan, requested=plan.requested | typed).drop_estimates(dict(plan.method))
     return plan, (

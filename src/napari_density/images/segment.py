@@ -113,7 +113,7 @@ def segment(
         share = 0.25 if job.options.spots is None else 0.45
         with stage("Finding spots", 0.25, share):
             spots = spot_table(job.image, job.mask, job.options, given_spots, width, tile_size)
-        check_gates(job.image, job.options, spots, with_nuclei=job.options.nuclei is not None)
+        check_gates(job.image, job.options, spots, job.target.labels_rows)
 
         with open_destination(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):

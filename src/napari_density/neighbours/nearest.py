@@ -66,14 +66,14 @@ def distance_to(near: Neighbours, points: np.ndarray, i: int, column: int) -> fl
     """From the tree's point i to one of its neighbours: looked up, or else measured again."""
     if near.distances.shape[1]:
         return near.distances[i, column]
-    return np.sqrt(_squared_distance(points, i, near.points[i, column]))
+    return np.sqrt(squared_distance(points, i, points, near.points[i, column]))
 
 
 @inlined
-def _squared_distance(points: np.ndarray, i: int, j: int) -> float:
+def squared_distance(one: np.ndarray, i: int, other: np.ndarray, j: int) -> float:
     total = 0.0
-    for axis in range(points.shape[1]):
-        total += (points[np.uint32(i), axis] - points[np.uint32(j), axis]) ** 2
+    for axis in range(one.shape[1]):
+        total += (one[np.uint32(i), axis] - other[np.uint32(j), axis]) ** 2
     return total
 
 
@@ -234,7 +234,7 @@ def _sift_products(
 
 @inlined
 def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.ndarray) -> None:
-    gap = _squared_distance(tree.points, i, j)
+    gap = squared_distance(tree.points, i, tree.points, j)
     _offer(found[i], squared[i], tree.order, j, gap)
     _offer(found[j], squared[j], tree.order, i, gap)
 

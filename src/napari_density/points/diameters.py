@@ -12,6 +12,7 @@ import numpy as np
 from napari_density.model.progress import report
 from napari_density.model.units import round_digits
 from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.nearest import squared_distance
 from napari_density.neighbours.threads import run_chunks
 from napari_density.points.members import Centred
 
@@ -125,14 +126,6 @@ def _find_parts(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _squared_distance(one: np.ndarray, a: int, other: np.ndarray, b: int) -> float:
-    squared = 0.0
-    for axis in range(one.shape[1]):
-        squared += (one[a, axis] - other[b, axis]) ** 2
-    return squared
-
-
-@inlined
 def _first_from(points: np.ndarray, low: int, high: int, place: float) -> int:
     while low < high:
         middle = (low + high) // 2
@@ -175,7 +168,7 @@ def _part_groups(
                 count += 1
                 row = _first_from(points, first, end, centres[own, 0] - _REACH)
                 while row < end and points[row, 0] < centres[own, 0] + _REACH:
-                    squared = _squared_distance(points, row, centres, own)
+                    squared = squared_distance(points, row, centres, own)
                     if squared < nearest[row]:
                         nearest[row], parts[row] = squared, count
                     row += 1
@@ -194,7 +187,7 @@ def _unite_close(
     for a in range(first, end):
         b = a + 1
         while masses[a] and b < end and points[b, 0] < points[a, 0] + strip:
-            if masses[b] and _squared_distance(centres, a, centres, b) < spacing**2:
+            if masses[b] and squared_distance(centres, a, centres, b) < spacing**2:
                 share = masses[b] / (masses[a] + masses[b])
                 for axis in range(points.shape[1]):
                     centres[a, axis] += share * (centres[b, axis] - centres[a, axis])
@@ -221,7 +214,7 @@ def _share_points(
                 continue
             row, mass = _first_from(points, first, end, centres[own, 0] - _REACH), 0.0
             while row < end and points[row, 0] < centres[own, 0] + _REACH:
-                squared = _squared_distance(points, row, centres, own)
+                squared = squared_distance(points, row, centres, own)
                 if squared < _REACH**2:
                     term = masses[own] * (1 - squared / _SUPPORT**2) ** 3
                     if moving:

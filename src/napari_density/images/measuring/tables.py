@@ -17,7 +17,7 @@ from napari_density.images.measuring.objects import (
 from napari_density.images.measuring.spots import assign_spots
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.model.gates import add_classes, parse_gates
-from napari_density.model.image_options import MeasureOptions
+from napari_density.model.image_options import ImageOptions, MeasureOptions
 from napari_density.model.picture import Picture
 from napari_density.model.results import format_count
 
@@ -46,7 +46,7 @@ class Measured(NamedTuple):
 
 
 def check_gates(
-    image: Picture, options: MeasureOptions, spots: pd.DataFrame | None, *, with_nuclei: bool
+    image: Picture, options: ImageOptions, spots: pd.DataFrame | None, of_pixels: bool
 ) -> None:
     """Refuse a gate that the table cannot meet before a long run, by trying it on a blank image."""
     if options.gate:
@@ -56,8 +56,8 @@ def check_gates(
         ]
         blank = replace(image, data=np.zeros(shape, np.uint8))
         labels = Picture(np.zeros(blank.label_shape, np.int32), blank.label_axes)
-        scene = LabelledImage(blank, labels, nuclei=labels if with_nuclei else None)
-        measure_labels(scene, options, spots, dict(options).get("find") == "pixels")
+        scene = LabelledImage(blank, labels, nuclei=None if options.nuclei is None else labels)
+        measure_labels(scene, options, spots, of_pixels)
 
 
 def measure_labels(
