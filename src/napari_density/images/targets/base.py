@@ -50,6 +50,8 @@ class Target(ABC, Generic[DensityT]):
     """Whether the labels are things on a background, and not a division of the image."""
     labels_rows: ClassVar[bool] = False
     """Whether the labels are the method's own, of all the pixels, so that 0 is noise."""
+    may_divide: ClassVar[bool] = True
+    """Whether a track of these may end in two daughters."""
 
     @abstractmethod
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:

@@ -28,6 +28,7 @@ class Spots(DensityTarget):
     """No level is taken from the whole image, so a cell's count is free of all that is far away."""
 
     noun = "spot"
+    may_divide = False
     own_options = OBJECT_OPTIONS | {"polarity", "smoothing"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
