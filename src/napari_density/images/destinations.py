@@ -23,7 +23,7 @@ from napari_density.images.tiling import (
     labels_fit_in_memory,
     rename_pieces,
 )
-from napari_density.io.results import LABEL_STORE, NUCLEI_STORE, SPOTS, TABLE
+from napari_density.io.results import LABEL_STORE, NUCLEI_STORE, SPOTS, TABLE, TRACKS
 from napari_density.model.picture import Picture, reorder
 from napari_density.model.progress import report
 from napari_density.model.whole_files import OF_IMAGE, STORE, FilePath, full_path, written_together
@@ -79,6 +79,7 @@ def open_destination(
     path = full_path(output or Path(scratch.name if scratch else "", LABEL_STORE))
     stores = [path] if job.options.nuclei is None else [path, _name_beside(path, NUCLEI_STORE)]
     tables = {_name_beside(path, TABLE): OF_IMAGE, _name_beside(path, SPOTS): ""}
+    tables |= {_name_beside(path, TRACKS): ""} if job.options.track else {}
     with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
         yield InStore(job, tiling, stores, drafts[: len(stores)], scratch)
 
@@ -153,7 +154,8 @@ class InStore(Destination):
     def write_tables(self, measured: Measured) -> None:
         from napari_density.io.csv_files import write_csv
 
-        for ending, table in ((TABLE, measured.table), (SPOTS, measured.spots)):
+        tables = {TABLE: measured.table, SPOTS: measured.spots, TRACKS: measured.tracks}
+        for ending, table in tables.items():
             if table is not None:
                 write_csv(table, _name_beside(self._drafts[0], ending))
 

@@ -1,15 +1,28 @@
 """The forms in which a caller may give an image, a mask and a channel."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_density.images.files import read_image, read_pixels
+from napari_density.images.files import read_image, read_pixels, read_stored
+from napari_density.images.files.stored import UNNAMED
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import ALL_CHANNELS, ImageLike, Picture, Spacing, as_picture
+from napari_density.model.picture import (
+    ALL_CHANNELS,
+    ImageLike,
+    Picture,
+    Spacing,
+    as_picture,
+    guess_axes,
+)
+from napari_density.model.settings import Settings
+from napari_density.model.whole_files import FilePath
+from napari_density.running.plan import load_settings
 
 _ALPHA_SIDE = 4096
 IMAGE_KEYWORDS = "axes", "spacing", "unit"
@@ -21,6 +34,38 @@ def load_image(image: ImageLike, axes: str | None, spacing: Spacing, unit: str |
     if isinstance(image, str | PathLike):
         image = read_image(image, axes=axes)
     return _drop_alpha(as_picture(image, axes, spacing, unit))
+
+
+def guess_movie_axes(
+    image: ImageLike,
+    given: Mapping[str, object],
+    settings: Settings | FilePath | None,
+    series: int | None = None,
+) -> str | None:
+    """Where tracks are asked for and the image's first axis has no name, axes that start with T."""
+    track = given.get("track")
+    if track is None and settings is not None:
+        track = load_settings(settings).requested.get("track")
+    if not track or isinstance(image, Picture):
+        return None
+    if isinstance(image, str | PathLike):
+        image, axes, *_ = read_stored(Path(image), series, lazily=True)
+    else:
+        axes = UNNAMED * np.ndim(image)
+    shape = np.shape(image)
+    if "T" in axes or axes[0] != UNNAMED or len(shape) < 3 or shape[2:] in ((3,), (4,)):
+        return None
+    rest = guess_axes(shape[1:], has_depth=True) if UNNAMED in axes[1:] else axes[1:]
+    return None if "T" in rest else "T" + rest
+
+
+def require_time(image: Picture, given: Mapping[str, object]) -> None:
+    """Saved settings may serve a still image too, but a call that asks for tracks must get them."""
+    if given.get("track") and "T" not in image.axes:
+        raise InputError(
+            f"Only a time-lapse can be tracked, and this image has the axes {image.axes}. If its "
+            "planes are frames, name the axes, such as axes='TYX' (--axes TYX)."
+        )
 
 
 def _drop_alpha(image: Picture) -> Picture:

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images.inputs import channel_number, lay_mask, load_image
+from napari_density.images.inputs import (
+    channel_number,
+    guess_movie_axes,
+    lay_mask,
+    load_image,
+    require_time,
+)
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
 from napari_density.methods import method_named
@@ -196,8 +202,10 @@ def prepare(
 
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
+    axes = axes or guess_movie_axes(image, given, settings)
     is_described = axes or spacing is not None or isinstance(image, Picture)
     image = load_image(image, axes, spacing, unit)
+    require_time(image, given)
     region = lay_mask(mask, image)
     plan, notes = plan_image(image, method, given, settings)
     if by_name := _nuclear_choice(image, plan):

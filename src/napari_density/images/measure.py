@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images.inputs import infer_axes, lay_mask, load_image, read_labels
+from napari_density.images.inputs import (
+    guess_movie_axes,
+    infer_axes,
+    lay_mask,
+    load_image,
+    read_labels,
+    require_time,
+)
 from napari_density.images.measuring.spots import take_given_spots
 from napari_density.images.measuring.tables import measure_labels
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.segment import spot_table
+from napari_density.images.targets import TARGETS, Target
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.image_result import ImageResult, LabelsLike
@@ -88,7 +96,11 @@ def measure(
     if isinstance(labels, ImageResult):
         nuclei = labels.nuclei if nuclei is None else nuclei
     array = read_labels(labels)
-    image = _load_image_under(labels, array.shape, image, axes, spacing, unit)
+    if isinstance(image, str | PathLike):
+        axes = axes or guess_movie_axes(image, options, settings)
+    timed = guess_movie_axes(array, options, settings)
+    image = _load_image_under(labels, array.shape, timed, image, axes, spacing, unit)
+    require_time(image, options)
     given_spots = take_given_spots(options)
     saved = None if settings is None else load_settings(settings)
     asked = _options(options, saved, image.unit)
@@ -105,7 +117,7 @@ def measure(
             width = None if asked.spots is None else _usual_width(labelled)
             spots = spot_table(image, region, asked, given_spots, width)
         with stage("Measuring", share, 1.0):
-            measured = measure_labels(labelled, asked, spots, _is_of_pixels(saved))
+            measured = measure_labels(labelled, asked, spots, _find_target(saved))
     notes = (saved.version_notes() if saved else ()) + measured.notes
     notes += (WAS_MASK,) * (labelled.labels is not placed)
     values = asked.model_dump(mode="json")
@@ -137,12 +149,12 @@ def remeasure(
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
     labelled = LabelledImage(image, placed, lay_mask(mask, image), nuclei)
     options = _options({}, result.settings, image.unit)
-    measured = measure_labels(labelled, options, result.spots, _is_of_pixels(result.settings))
+    measured = measure_labels(labelled, options, result.spots, _find_target(result.settings))
     return replace(result, labels=placed.data, pyramid=(), **measured.fields())
 
 
-def _is_of_pixels(saved: Settings | None) -> bool:
-    return saved is not None and saved.resolved.get("find") == "pixels"
+def _find_target(saved: Settings | None) -> Target:
+    return TARGETS[(saved and saved.resolved.get("find")) or "objects"]
 
 
 def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:
@@ -165,6 +177,7 @@ def _usual_width(labelled: LabelledImage) -> float | None:
 def _load_image_under(
     labels: LabelsLike,
     shape: tuple[int, ...],
+    timed: str | None,
     image: ImageLike,
     axes: str | None,
     spacing: Spacing,
@@ -173,7 +186,7 @@ def _load_image_under(
     """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
     if isinstance(image, str | PathLike | Picture):
         return load_image(image, axes, spacing, unit)
-    known = "ZYX"[-len(shape) :] if len(shape) in (2, 3) else ""
+    known = timed or ("ZYX"[-len(shape) :] if len(shape) in (2, 3) else "")
     if isinstance(labels, ImageResult):
         known = labels.axes
         if spacing is None and unit is None:

@@ -65,7 +65,7 @@ def segment(
     axes
         A letter for each axis, from T, Z, Y, X, C (channels) and S (RGB or RGBA). Unless the file
         names them, 2-D is YX, a last axis of 3 or 4 is S, and other 3-D is ZYX if it has
-        four planes or more.
+        four planes or more. With `track`, the first axis is T.
     spacing, unit
         The pixel size along the axes of space, and its unit. Every length is in that unit.
     mask
@@ -113,7 +113,7 @@ def segment(
         share = 0.25 if job.options.spots is None else 0.45
         with stage("Finding spots", 0.25, share):
             spots = spot_table(job.image, job.mask, job.options, given_spots, width, tile_size)
-        check_gates(job.image, job.options, spots, job.target.labels_rows)
+        check_gates(job.image, job.options, spots, job.target)
 
         with open_destination(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):
@@ -121,7 +121,7 @@ def segment(
             with stage("Writing labels", 0.85, 0.9):
                 labelled = destination.write_labels(stitch(job, tiles))
             with stage("Measuring", 0.9, 1.0):
-                measured = measure_labels(labelled, job.options, spots, job.target.labels_rows)
+                measured = measure_labels(labelled, job.options, spots, job.target)
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()

@@ -18,7 +18,13 @@ from napari_density.images.files import (
 )
 from napari_density.images.files.labels import id_type, write_labels
 from napari_density.images.files.stored import is_large
-from napari_density.images.inputs import IMAGE_KEYWORDS, channel_number, infer_axes, load_image
+from napari_density.images.inputs import (
+    IMAGE_KEYWORDS,
+    channel_number,
+    guess_movie_axes,
+    infer_axes,
+    load_image,
+)
 from napari_density.images.measure import measure
 from napari_density.images.measuring.spots import take_given_spots
 from napari_density.images.outlines import save_outlines
@@ -59,6 +65,9 @@ class ImageTask(Task[Picture]):
 
     def read(self, source: Input, keywords: Keywords) -> Picture:
         axes, spacing, unit = (keywords.pop(name, None) for name in IMAGE_KEYWORDS)
+        axes = axes or guess_movie_axes(
+            source.path, keywords, keywords.get("settings"), source.series
+        )
         if source.channels:
             image = read_channels(source.channels, axes, source.series)
         else:

@@ -6,12 +6,12 @@ from napari_density.model.errors import InputError
 
 LABELS, LABEL_STORE, OVERLAY = "labels.tif", "labels.ome.zarr", "overlay.png"
 POINTS, VISITS, PLOT = "points.csv", "visits.csv", "plot.png"
-TABLE, SPOTS, SETTINGS = "table.csv", "spots.csv", "settings.json"
+TABLE, SPOTS, TRACKS, SETTINGS = "table.csv", "spots.csv", "tracks.csv", "settings.json"
 NUCLEI, NUCLEI_STORE, REGIONS = "nuclei.tif", "nuclei.ome.zarr", "regions.csv"
 OUTLINES = {"imagej": "rois.zip", "geojson": "outlines.geojson"}
 LEADING = (LABELS, LABEL_STORE, OVERLAY, POINTS, VISITS, PLOT)
 _CURVES = "survival.csv", "survival.png", "pair_correlation.csv", "pair_correlation.png"
-_EXTRA = SPOTS, "molecules.csv", *_CURVES
+_EXTRA = SPOTS, TRACKS, "molecules.csv", *_CURVES
 ENDINGS = (*LEADING, NUCLEI, NUCLEI_STORE, REGIONS, *_EXTRA, *OUTLINES.values(), TABLE, SETTINGS)
 """What follows NAME_ in a run's files."""
 

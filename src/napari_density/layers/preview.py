@@ -13,6 +13,7 @@ from napari_density.images.measuring.groups import ids_in
 from napari_density.images.measuring.objects import brief_table, measurer_for
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.segment import labels_of, margin
+from napari_density.images.targets import TARGETS
 from napari_density.layers.appearance import MADE_HERE, LayerData, colour_clusters, make_labels
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
@@ -72,7 +73,7 @@ class Previewer:
         quick = {name: asked[name] for name in ("method", *_NO_NEW_ESTIMATE) if name in asked}
         slow = {name: value for name, value in asked.items() if name not in quick}
         # How saved values carry over depends on all that was changed, and so does a colour radius.
-        if "settings" in asked or asked.get("find") == "pixels":
+        if "settings" in asked or TARGETS[asked.get("find", "objects")].labels_rows:
             slow = asked
         name = asked["method"].name if asked.get("method") else None
         slow = slow | {"method": slow.get("method", name), "frame": frame}

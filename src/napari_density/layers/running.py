@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from napari.layers import Image, Layer, Points, Tracks
 
+from napari_density.images.targets import TARGETS
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import protect
@@ -72,7 +73,8 @@ def run(
     >>> labels = Layer.create(*nd.run(image)[0])
     """
     source = Picked(layer, axes, level, tuple(channels), region).read()
-    if channels and settings is None and options.get("find") != "pixels":
+    target = TARGETS.get(options.get("find", ""))
+    if channels and settings is None and not (target and target.labels_rows):
         options.setdefault("channel", layer.name)
     with reporting(progress):
         return run_and_draw(source, method=method, settings=settings, **options)[1]

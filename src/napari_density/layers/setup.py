@@ -287,7 +287,7 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
     options_kind = ImageOptions
     leading = (
         *("find", "channel", "nuclei", "diameter"),
-        *("colour_radius", "position", "sensitivity", "splitting"),
+        *("colour_radius", "position", "sensitivity", "splitting", "track"),
     )
     fixed = frozenset(name for method in METHODS.values() for name in method.on_pixels)
     is_method_known = True
@@ -305,11 +305,11 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
             "nucleus_diameter": channels and held.nuclei is not None,
             "diameter": not (self.finds_pixels and self.effective.radius_parameter),
         }
-        used["spots"] &= held.find not in ("spots", "pixels")
+        used["spots"] &= held.find != "spots" and not self.finds_pixels
         used["ring"] = used["exclude_border"] = not self.finds_pixels
         used["spot_diameter"] = used["spot_sensitivity"] = used["spots"] and held.spots is not None
         of_others = TARGET_OPTIONS - TARGETS[held.find].own_options
-        return {*of_others, *(name for name in used if not used[name])}
+        return {*of_others, *_unused_in_time(self), *(name for name in used if not used[name])}
 
     def list_choices(self) -> dict[str, Choices]:
         channels = [(name, number) for number, name in enumerate(self._names)]
@@ -369,6 +369,12 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
             self._choose_channel()
 
 
+def _unused_in_time(setup: "ImageSetup | MeasureSetup") -> tuple[str, ...]:
+    if not (setup.source and setup.source.image.n_frames > 1):
+        return "track", "longest_step"
+    return () if setup.held.track else ("longest_step",)
+
+
 def _nuclear_field(options: ImageOptions) -> str:
     """Cells are found in another channel than their nuclei."""
     return "nuclei" if "nuclei" in TARGETS[options.find].own_options else "channel"
@@ -423,7 +429,10 @@ class MeasureSetup(Setup[MeasureOptions, ImageSource]):
     """Spots may be those of a channel, or of any Points or Labels layer."""
 
     options_kind = MeasureOptions
-    leading = ("ring", "spots")
+    leading = ("ring", "spots", "track")
+
+    def find_unused(self) -> Collection[str]:
+        return _unused_in_time(self)
 
     def list_choices(self) -> dict[str, Choices]:
         names = self.source.image.channel_names if self.source else ()

@@ -50,6 +50,21 @@ class MeasureOptions(Options):
     spot_sensitivity: float = parameter(
         0.5, "Spot sensitivity", "Higher counts fainter spots.", advanced=True, ge=0, le=1
     )
+    track: bool = parameter(
+        False,
+        "Track over time",
+        "Follow the objects of a time-lapse from frame to frame, through divisions and gaps of up "
+        "to two frames.",
+    )
+    longest_step: float | None = parameter(
+        None,
+        "Longest step",
+        "The farthest that a tracked object moves between frames. Unset, the movie shows what is "
+        "likely.",
+        quantity="length",
+        advanced=True,
+        gt=0,
+    )
     gate: str = parameter(
         "",
         "Gate",

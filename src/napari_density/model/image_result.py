@@ -39,6 +39,8 @@ class ImageResult(Result):
     """For lazy labels, the store's levels from the finest on, each half as wide as the last."""
     spots: pd.DataFrame | None = None
     """With `spots=`, a row for each spot. Its `label` is the object that it lies in, or 0."""
+    tracks: pd.DataFrame | None = None
+    """With `track=True`, a row for each track: its parent, duration, speed and displacement."""
     nuclei: Any = None
     """For cells with nuclei, the labels of the nuclei."""
 
@@ -90,12 +92,15 @@ class ImageResult(Result):
 
     @property
     def extra_tables(self) -> dict[str, pd.DataFrame]:
-        return {} if self.spots is None else {"spots": self.spots}
+        tables = {"spots": self.spots, "tracks": self.tracks}
+        return {name: table for name, table in tables.items() if table is not None}
 
     @property
     def totals(self) -> dict[str, Any]:
         """The spots in the objects, and each class's count and share. No objects have no mean."""
         totals: dict[str, Any] = {"frames": self.n_frames} if self.n_frames > 1 else {}
+        if self.tracks is not None:
+            totals |= {"tracks": len(self.tracks), "divisions": int(self.tracks["divisions"].sum())}
         sums = [(gate.name, f"{gate.name}_count", f"{gate.name}_share") for gate in self.gates]
         if self.spots is not None:
             sums.insert(0, ("spot_count", "spot_count", "mean_spot_count"))
@@ -110,6 +115,8 @@ class ImageResult(Result):
 
     def _found(self) -> str:
         parts = [self._count()]
+        if self.tracks is not None:
+            parts += [format_count(self.totals[f"{n}s"], n).lower() for n in ("track", "division")]
         if self.noun != "region":
             rest = "noise" if self.noun == "cluster" else "background"
             parts.append(f"{self.noise_share:.0%} {rest}")

@@ -109,7 +109,7 @@ class Task(ABC, Generic[DataT]):
         with stage("Writing tables", 0.7, 0.8):
             write_csv(export_table(result), drafts / files.TABLE)
             for name, table in result.extra_tables.items():
-                has_lengths = name in ("regions", "spots", "molecules")
+                has_lengths = name in ("regions", "spots", "tracks", "molecules")
                 with_unit = export_table(result, table) if has_lengths else table
                 write_csv(with_unit, drafts / f"{name}.csv")
             result.settings.save(drafts / files.SETTINGS)
