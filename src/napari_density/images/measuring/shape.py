@@ -1,7 +1,7 @@
 """The shape of each object, by the definitions of scikit-image.
 
 The convex hull is that of the midpoints of the pixels' faces. Coordinates are doubled to make those
-whole numbers, so that every test of a point against a line or a plane is exact.
+whole numbers, so that no test of a point against a line or a plane is left to rounding.
 """
 
 from functools import cache
@@ -9,6 +9,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
+from scipy.spatial import ConvexHull, SphericalVoronoi
 
 from napari_density.images.measuring.groups import PixelGroups
 from napari_density.neighbours.jit import inlined, kernel
@@ -16,18 +17,13 @@ from napari_density.neighbours.threads import run_chunks
 
 _NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 
-# A face is a row: its corners, anticlockwise from outside; its outward normal; its plane's offset.
-_NORMAL, _OFFSET, _FACE_LENGTH = 3, 6, 7
+_ON_A_FACE = 1e-9
 _NOWHERE = np.iinfo(np.int64).min
 # For each axis, the steps that are at right angles to it.
 _SIDEWAYS = np.array(
     [np.roll([[0, 1, 0], [0, 0, 1], [0, 1, 1], [0, 1, -1]], axis, axis=1) for axis in range(3)]
 )
 _STEPS = np.repeat(np.eye(3, dtype=np.int64), 2, axis=0) * np.tile([-1, 1], 3)[:, None]
-# The hull of one pixel, with corners in the order of _STEPS.
-_OCTAHEDRON = np.array(
-    [(z, y, x) if (z + y + x) % 2 else (z, x, y) for z in (0, 1) for y in (2, 3) for x in (4, 5)]
-)
 
 
 def shape_columns(
@@ -69,8 +65,6 @@ def _crofton_areas(spacing: tuple[float, ...]) -> np.ndarray:
     By the Crofton formula, a surface is proportional to the number of lines that cross it. Each
     direction counts for the part of the sphere that is nearest to it.
     """
-    from scipy.spatial import SphericalVoronoi
-
     steps = _NEIGHBOURS * spacing
     lengths = np.linalg.norm(steps, axis=1)
     solid_angles = SphericalVoronoi(steps / lengths[:, None], threshold=1e-12).calculate_areas()
@@ -175,7 +169,7 @@ def convex_pixels(numbers: np.ndarray, rims: PixelGroups) -> np.ndarray:
     if len(numbers) == 1:
         run_chunks(_flat_convex_pixels, len(counts), *numbers.shape[1:], *rims, counts)
     else:
-        run_chunks(_convex_pixels, len(counts), numbers, *rims, counts, first=8)
+        run_chunks(_convex_pixels, len(counts), numbers, rims, counts, first=8)
     return counts
 
 
@@ -237,20 +231,13 @@ def position(numbers: np.ndarray, pixel: int) -> tuple[int, int, int]:
     return row // numbers.shape[1], row % numbers.shape[1], x
 
 
-@kernel
 def _convex_pixels(
-    start: int,
-    stop: int,
-    numbers: np.ndarray,
-    pixels: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
+    start: int, stop: int, numbers: np.ndarray, rims: PixelGroups, counts: np.ndarray
 ) -> None:
     for group in range(start, stop):
-        rim = pixels[starts[group] : starts[group + 1]]
-        if len(rim):
+        if len(rim := rims.pixels[rims.starts[group] : rims.starts[group + 1]]):
             points = _possible_corners(numbers, rim, group + 1)
-            counts[group] = _pixels_within(points, _hull(points))
+            counts[group] = _pixels_within(points, ConvexHull(points).equations)
 
 
 @kernel
@@ -277,52 +264,6 @@ def _possible_corners(numbers: np.ndarray, rim: np.ndarray, number: int) -> np.n
 
 
 @kernel
-def _hull(points: np.ndarray) -> np.ndarray:
-    """The faces. Each point in turn replaces those that it sees by a cone on their outline."""
-    faces = np.empty((2 * len(points), _FACE_LENGTH), np.int64)  # enough, by Euler's formula
-    edges = np.empty((3 * len(faces), 2), np.int64)
-    count = len(_OCTAHEDRON)
-    for face in range(count):
-        corners = _OCTAHEDRON[face]
-        _set_face(faces[face], points, corners[0], corners[1], corners[2])
-    for new in range(6, len(points)):
-        seen = 0
-        for face in range(count - 1, -1, -1):
-            if _dot(faces[face, _NORMAL:], points[new]) > faces[face, _OFFSET]:
-                for corner in range(3):
-                    edges[seen, 0] = faces[face, corner]
-                    edges[seen, 1] = faces[face, (corner + 1) % 3]
-                    seen += 1
-                count -= 1
-                for column in range(_FACE_LENGTH):
-                    faces[face, column] = faces[count, column]
-        for edge in range(seen):
-            shared = False
-            for other in range(seen):
-                shared |= edges[other, 0] == edges[edge, 1] and edges[other, 1] == edges[edge, 0]
-            if not shared:
-                _set_face(faces[count], points, edges[edge, 0], edges[edge, 1], new)
-                count += 1
-    return faces[:count]
-
-
-@inlined
-def _dot(a: np.ndarray, b: np.ndarray) -> int:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inlined
-def _set_face(face: np.ndarray, points: np.ndarray, a: int, b: int, c: int) -> None:
-    face[0], face[1], face[2] = a, b, c
-    for axis in range(3):
-        i, j = (axis + 1) % 3, (axis + 2) % 3
-        forwards = (points[b, i] - points[a, i]) * (points[c, j] - points[a, j])
-        backwards = (points[b, j] - points[a, j]) * (points[c, i] - points[a, i])
-        face[_NORMAL + axis] = forwards - backwards
-    face[_OFFSET] = _dot(face[_NORMAL:], points[a])
-
-
-@kernel
 def _pixels_within(points: np.ndarray, faces: np.ndarray) -> int:
     """Row by row: each face bounds x from one side, or else rules the row in or out."""
     deepest = top = bottom = 0
@@ -333,8 +274,7 @@ def _pixels_within(points: np.ndarray, faces: np.ndarray) -> int:
         for y in range(top + top % 2, bottom + 1, 2):
             low, high = -np.inf, np.inf
             for face in faces:
-                room = face[_OFFSET] - face[_NORMAL] * z - face[_NORMAL + 1] * y
-                slope = 2 * face[_NORMAL + 2]
+                room, slope = _ON_A_FACE - face[3] - face[0] * z - face[1] * y, 2 * face[2]
                 if slope > 0:
                     high = min(high, room / slope)
                 elif slope < 0:
