@@ -84,7 +84,7 @@ def measure_labels(
         table, spots = assign_spots(table, spots, scene)
     if is_tracked:
         with stage("Tracking", 0.8, 1):
-            table = add_tracks(table, options.longest_step, target.may_divide)
+            add_tracks(table, options.longest_step, target.may_divide)
         tracks = tabulate_tracks(table, scene.image.unit, scene.image.time_step)
     table.attrs["units"] = units_of(table, scene.image.unit)
     table = add_classes(table, parse_gates(options.gate))
