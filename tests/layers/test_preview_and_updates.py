@@ -100,22 +100,25 @@ def test_a_result_is_not_written_over_once_it_is(how, shown_once):
         labels.paint((5, 5), 999)
     labels.locked = how == "locked"
     before = labels.data.copy()
-    shown.hide_clusters(viewer, np.array([1]))
+    shown.hide_clusters(viewer, [1], np.unique(before))
     shown.show(viewer, nd.run(image, exclude_border=True), keep=how == "kept")
     shown.show(viewer, nd.run(image))
     assert len(viewer.layers) == 3
     np.testing.assert_array_equal(labels.data, before)
+    assert labels.get_color(1)[3] == 1
 
 
 def test_hidden_objects_come_back_and_what_was_painted_meanwhile_stays(shown_once):
     viewer, _, shown = shown_once
     labels = viewer.layers[-1]
     expected = labels.data.copy()
-    shown.hide_clusters(viewer, np.array([2, 3]))
-    assert set(np.unique(expected)) - set(np.unique(labels.data)) == {2, 3}
+    ids = np.unique(expected)[1:]
+    shown.hide_clusters(viewer, [2, 3], ids)
+    assert ids[labels.colormap.map(ids)[:, 3] == 0].tolist() == [2, 3]
     spot = tuple(np.argwhere(expected == 2)[0])
     labels.data[spot] = expected[spot] = 77
-    shown.hide_clusters(viewer, np.zeros(0, int))
+    shown.hide_clusters(viewer)
+    assert labels.colormap.map(ids)[:, 3].all()
     np.testing.assert_array_equal(labels.data, expected)
 
 

@@ -62,7 +62,7 @@ def test_the_table_follows_an_edit_and_its_undoing(segmented, user):
 def test_objects_that_a_filter_hides_are_not_taken_as_erased(segmented, user, model, tmp_path):
     panel, layer = segmented
     hidden = layer.data[[36, 60], [36, 60]].copy()
-    panel.session.outcome.output.hide_clusters(model, hidden)
+    panel.session.outcome.output.hide_clusters(model, hidden, np.arange(1, 10))
     layer.fill((12, 12), 0)
     assert set(hidden) < set(saved(user, panel, tmp_path)[1]["label"])
     assert panel.session.outcome.result.n_clusters == 8

@@ -95,8 +95,9 @@ class Colouring:
 
     def hide(self, layer: Labels, hidden: np.ndarray, ids: np.ndarray) -> None:
         """Make some of the layer's `ids` clear."""
-        self._hidden, self._ids = dict.fromkeys(hidden.tolist(), _CLEAR), ids
-        self._apply(layer)
+        if self._hidden or len(hidden):
+            self._hidden, self._ids = dict.fromkeys(hidden.tolist(), _CLEAR), ids
+            self._apply(layer)
 
     def _apply(self, layer: Labels) -> None:
         colours = self._means if self._classes is None else self._classes

@@ -1,7 +1,6 @@
 """Measurements in the viewer: the layers that are measured, and the features that they gain."""
 
 from collections.abc import Callable
-from weakref import ref
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from napari_density.images.inputs import channel_number
 from napari_density.io.figures import CLUSTER_COLOURS, GREY
 from napari_density.layers import appearance
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.output_layers import OutputLayers, get_outputs, recolour
+from napari_density.layers.output_layers import get_outputs, recolour
 from napari_density.layers.place import Place, transform
 from napari_density.layers.source import Marked
 from napari_density.model.errors import InputError
@@ -109,18 +108,6 @@ def _spots(source: ImageSource, result: ImageResult) -> list[appearance.LayerDat
         **place.keywords(),
     }
     return [(places / [sizes.get(role, 1) for role in roles], keywords, "points")]
-
-
-class BorrowedLabels(OutputLayers):
-    """The user's Labels layer, in the place of a result's own. Its pixels stay as they are."""
-
-    def __init__(self, layer: Labels, ids: np.ndarray) -> None:
-        super().__init__()
-        self._layers, self._ids = [ref(layer)], ids
-
-    def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
-        for layer in self.layers(viewer):
-            appearance.get_colouring(layer).hide(layer, hidden.astype(np.int64), self._ids)
 
 
 def read_objects(layer: Layer) -> pd.DataFrame:

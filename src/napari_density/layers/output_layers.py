@@ -3,13 +3,13 @@
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet, ref
 
-import dask.array as da
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.events import EventEmitter
+from numpy.typing import ArrayLike
 
-from napari_density.layers.appearance import LayerData, colour_clusters
+from napari_density.layers.appearance import LayerData, colour_clusters, get_colouring
 
 _OUTLINE_PIXELS = 1
 _READ: WeakSet[Layer] = WeakSet()
@@ -25,14 +25,13 @@ def protect(layer: Layer) -> None:
 class OutputLayers:
     """The layers that show one thing about one source, such as its result or its preview."""
 
-    def __init__(self) -> None:
-        self._layers: list[ref[Layer]] = []
+    def __init__(self, *borrowed: Layer) -> None:
+        """`borrowed` are layers of the user's, which stand in for a result's own."""
+        self._layers = [ref(layer) for layer in borrowed]
         self._names: list[str] = []
-        self._hiders: list[Hider] = []
-        self._writing = False
-        self.edited = False
-        self.hidden = np.zeros(0, int)
-        """The ids that are out of sight."""
+        self._opacities = np.ones(0)
+        """Of the points, as they were made."""
+        self._writing = self.edited = False
         self.on_edit = EventEmitter(self, "edit")
 
     def layers(self, viewer: ViewerModel) -> list[Layer]:
@@ -58,7 +57,7 @@ class OutputLayers:
         """Update the earlier layers, or add new ones if those are kept, edited or read by a run."""
         earlier = dict(self._present(viewer))
         if keep or self.edited or any(each.locked or each in _READ for each in earlier.values()):
-            self.hide_clusters(viewer, np.zeros(0, int))
+            self.hide_clusters(viewer)
             for layer in earlier.values():
                 layer.visible = layer.visible and layer in _READ
             earlier = {}
@@ -72,13 +71,13 @@ class OutputLayers:
             if outlines and isinstance(layer, Labels) and layer not in earlier.values():
                 layer.contour, layer.opacity = _OUTLINE_PIXELS, 1
         self._layers, self.edited = [ref(layer) for layer in layers], False
-        self.hidden = np.zeros(0, int)
         self._names = [keywords["name"] for _, keywords, _ in made]
-        self._hiders = [Hider(each) for each in made]
 
     def _put(self, viewer: ViewerModel, old: Layer | None, index: int, made: LayerData) -> Layer:
         data, keywords, kind = made
         position = len(viewer.layers)
+        if isinstance(colours := keywords.get("face_color"), np.ndarray):
+            self._opacities = colours[:, -1].copy()
         if old is not None:
             if old.name != self._names[index]:
                 keywords = keywords | {"name": old.name}
@@ -119,14 +118,19 @@ class OutputLayers:
     def remove(self, viewer: ViewerModel) -> None:
         for layer in self.layers(viewer):
             viewer.layers.remove(layer)
-        self._layers, self._hiders, self.edited = [], [], False
+        self._layers, self.edited = [], False
 
-    def hide_clusters(self, viewer: ViewerModel, hidden: np.ndarray) -> None:
-        """Show all but the ids in `hidden`; 0 among them hides the noise among points."""
-        self._writing, self.hidden = True, hidden
+    def hide_clusters(
+        self, viewer: ViewerModel, hidden: ArrayLike = (), ids: ArrayLike = ()
+    ) -> None:
+        """Show all `ids` but those in `hidden`; 0 among them hides the noise among points."""
+        self._writing, hidden = True, np.asarray(hidden, int)
         try:
-            for index, layer in self._present(viewer):
-                self._hiders[index].hide(layer, hidden)
+            for layer in self.layers(viewer):
+                if isinstance(layer, Points):
+                    _hide_points(layer, hidden, self._opacities)
+                elif isinstance(layer, Labels):
+                    get_colouring(layer).hide(layer, hidden[hidden > 0], np.asarray(ids))
         finally:
             self._writing = False
 
@@ -151,67 +155,18 @@ def get_outputs(source: Layer, purpose: str) -> OutputLayers:
     return _OUTPUTS.setdefault(source, {}).setdefault(purpose, OutputLayers())
 
 
-class Hider:
-    """Remembers what one layer held before clusters were hidden in it."""
-
-    def __init__(self, made: LayerData) -> None:
-        data, keywords, _ = made
-        self._placed = keywords.get("shown", ())
-        """Of points, those that lie somewhere; the others are never shown."""
-        colours = keywords.get("face_color")
-        self._opacities = colours[:, -1].copy() if isinstance(colours, np.ndarray) else np.ones(0)
-        self._lazy = None if isinstance(data, np.ndarray) else data
-        self._hiding = False
-        self._covered: tuple[np.ndarray, np.ndarray] | None = None
-
-    def hide(self, layer: Layer, hidden: np.ndarray) -> None:
-        """Show all but the ids in `hidden`; 0 among them hides the noise among points."""
-        clusters = hidden[hidden > 0]
-        if isinstance(layer, Points):
-            self._hide_points(layer, hidden)
-        elif len(clusters) or self._hiding:
-            if self._lazy is None:
-                self._cover(layer, clusters)
-            else:
-                layer.data = _hide_lazily(self._lazy, clusters)
-        self._hiding = bool(len(clusters))
-
-    def _hide_points(self, points: Points, hidden: np.ndarray) -> None:
-        """napari 0.10 heeds `shown` only where it slices, so hidden points are made clear too."""
-        labels = points.features["label"].to_numpy()
-        shown = ~np.isin(labels, hidden)
-        if len(self._placed) == len(shown):  # the user may have added or deleted points
-            shown &= self._placed
-        if not np.array_equal(points.shown, shown):
-            colours = points.face_color.copy()
-            as_made = len(self._opacities) == len(shown)
-            colours[:, -1] = shown * (
-                self._opacities if as_made else colour_clusters(labels)[:, -1]
-            )
-            with points.events.set_data.blocker():  # the colours redraw them anyway
-                points.shown = shown
-            recolour(points, colours)
-
-    def _cover(self, layer: Labels, clusters: np.ndarray) -> None:
-        """Set pixels to 0 and remember them, so that what the user paints meanwhile stays."""
-        data = layer.data
-        if self._covered is not None:
-            (where, values), self._covered = self._covered, None
-            if where.shape == data.shape:
-                data[where] = np.where(data[where] == 0, values, data[where])
-        if len(clusters):
-            where = np.isin(data, clusters)
-            self._covered = where, data[where]
-            data[where] = 0
-        layer.refresh()
-
-
-def _hide_lazily(data: Any, hidden: np.ndarray) -> Any:
-    if isinstance(data, list):
-        return [_hide_lazily(level, hidden) for level in data]
-    if not len(hidden):
-        return data
-    return da.map_blocks(lambda block: np.where(np.isin(block, hidden), 0, block), data)
+def _hide_points(points: Points, hidden: np.ndarray, opacities: np.ndarray) -> None:
+    """napari 0.10 heeds `shown` only where it slices, so hidden points are made clear too."""
+    labels = points.features["label"].to_numpy()
+    if len(opacities) != len(labels):  # the user has added or deleted points
+        opacities = colour_clusters(labels)[:, -1]
+    shown = ~np.isin(labels, hidden) & (opacities > 0)  # rows that lie nowhere were made clear
+    if not np.array_equal(points.shown, shown):
+        colours = points.face_color.copy()
+        colours[:, -1] = shown * opacities
+        with points.events.set_data.blocker():  # the colours redraw them anyway
+            points.shown = shown
+        recolour(points, colours)
 
 
 def update_layer(layer: Layer, data: Any, keywords: dict[str, Any]) -> None:

@@ -139,7 +139,7 @@ class Session:
                 output.show(self.viewer, source.layers(result))
             else:
                 measuring.describe_objects(layer, result)
-                output = measuring.BorrowedLabels(layer, result.table["label"].unique())
+                output = OutputLayers(layer)
             measuring.show_parts(self.viewer, layer, source, result)
             self.set_outcome(Outcome(layer, source, result, output))
 
@@ -189,10 +189,7 @@ class Session:
         if last is None or layer is None or not isinstance(last.source, ImageSource):
             return None
         labels = last.source.labels_in(layer.data)
-        made, hidden = last.result.labels, last.output.hidden
-        if len(hidden) and labels.shape == made.shape:  # what a filter hides has not been erased
-            labels = np.where((labels == 0) & np.isin(made, hidden), made, labels)
-        return None if np.array_equal(labels, made) else labels.copy()
+        return None if np.array_equal(labels, last.result.labels) else labels.copy()
 
     def _on_edit(self, _event: object) -> None:
         self.painted.emit()

@@ -113,7 +113,7 @@ class TableTab(QWidget):
         """Show a new result, to which the filter applies as it stands if the layer is the same."""
         before, self._outcome, outcome = self._outcome, None, self._panel.session.outcome
         if before and not (outcome and outcome.layer is before.layer):
-            before.output.hide_clusters(self._viewer, np.zeros(0, int))  # nothing else could now
+            before.output.hide_clusters(self._viewer)  # nothing else could now
             self.measure.select(None)
         self._contents = _list_contents(outcome) if outcome else {}
         self.which.offer((name, name) for name in self._contents)
@@ -188,7 +188,8 @@ class TableTab(QWidget):
             model.keep(kept)
         elif "label" in model.frame:
             model.keep(~np.isin(model.frame["label"], hidden))
-        self._outcome.output.hide_clusters(self._viewer, np.r_[hidden, [0] * self._hide_noise])
+        hidden = np.r_[hidden, [0] * self._hide_noise]
+        self._outcome.output.hide_clusters(self._viewer, hidden, np.unique(labels))
         self._retitle("Table" if kept.all() else "Table (filtered)")
         total = format_count(len(model.frame), "row")
         self.count.value = total if kept.all() else f"{len(model.rows):,} of {total}"
