@@ -10,7 +10,7 @@ import tifffile
 from made_up import blobs, discs, files_in
 
 import napari_density as nd
-from napari_density.cli import folders, main
+from napari_density.cli import commands, main
 from napari_density.methods import METHODS
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.parameters import parameter
@@ -142,7 +142,7 @@ def test_wrong_flags_exit_with_2(line):
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch, capsys):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(folders, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(commands, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert run(f"segment cells.tif -o out --scheduler 127.0.0.1:{deaf.getsockname()[1]}") == 1

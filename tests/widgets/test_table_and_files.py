@@ -35,7 +35,8 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
         model.layers["localisations clusters"],
         model.layers["localisations footprints"],
     )
-    assert set(result.labels[points.shown]) == set(np.unique(prints.data)) == {0, *kept["label"]}
+    in_sight = prints.data * (prints.colormap.map(prints.data)[..., 3] > 0)
+    assert set(result.labels[points.shown]) == set(np.unique(in_sight)) == {0, *kept["label"]}
     user.click(panel.hide_noise)
     assert set(result.labels[points.shown]) == set(kept["label"])
     user.picks(tmp_path / "kept.csv")

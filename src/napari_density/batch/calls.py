@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from napari_density.batch.file_job import make_recipe
 from napari_density.batch.result import BatchResult
-from napari_density.batch.running import Inputs, OnFile, run_folder
+from napari_density.batch.running import Inputs, OnFile, make_recipe, run_folder
 from napari_density.io import results as files
 from napari_density.io.outputs import Outputs, list_drafts
 from napari_density.methods.base import Method

@@ -34,6 +34,11 @@ def add_common_flags(parser: ArgumentParser) -> None:
         help="What to take from the settings: their lengths and counts (sizes), their intensity "
         "levels too (all), or only what was set by hand (requested).",
     )
+    add_running_flags(parser)
+
+
+def add_running_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--unit", help="The unit of the spacing or coordinates and of all lengths, such as um.")
     add("--overwrite", action="store_true", help="Replace other results of the same name.")
     add("--threads", type=int, metavar="N", help="Default: as many as there are cores.")
@@ -42,12 +47,16 @@ def add_common_flags(parser: ArgumentParser) -> None:
 
 def add_image_flags(parser: ArgumentParser, options: type[Options] = ImageOptions) -> Any:
     group = parser.add_argument_group("images", "What is left unset is estimated.")
+    add_axes_flags(group)
+    group.add_argument("--mask", type=Path, metavar="IMAGE", help="Work only where this is not 0.")
+    add_options(group, options)
+    return group
+
+
+def add_axes_flags(group: ArgumentParser | _ArgumentGroup) -> None:
     add = group.add_argument
     add("--axes", help="A letter for each axis, from TZYXCS, in place of the file's own.")
     add("--spacing", nargs="+", type=float, metavar="SIZE", help="The pixel size: [Z] Y X, or one.")
-    add("--mask", type=Path, metavar="IMAGE", help="Work only where this image is not 0.")
-    add_options(group, options)
-    return group
 
 
 def add_point_flags(parser: ArgumentParser, existing: Collection[str] = ()) -> None:

@@ -1,6 +1,6 @@
 """From the arguments of `napari-density` to what the user sees, and to its exit status.
 
-Only the chosen command's module is imported.
+The commands are imported only once one is chosen, so that --help is quick.
 """
 
 import sys
@@ -10,7 +10,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any
 
 from tqdm import tqdm
 
@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):  # a console that lacks µ or × must not end the run
             stream.reconfigure(errors="replace")
     try:
-        command, flags = parse(list(sys.argv[1:] if argv is None else argv))
+        run, flags = parse(list(sys.argv[1:] if argv is None else argv))
         if "threads" in flags:
             nd.set_threads(flags.pop("threads"))
         flags = expand_home(flags)
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             saved = nd.Settings.load(flags["settings"])
             flags["settings"] = saved.reusing(flags.pop("reuse", saved.reuse))
         with reading(given), closing(Terminal(flags.pop("quiet", False))) as terminal:
-            return 0 if command.run(flags, terminal) else FAILED
+            return 0 if run(flags, terminal) else FAILED
     except InputError as error:
         print(f"napari-density: {error}", file=sys.stderr)
         return FAILED
@@ -77,28 +77,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
-class Command(NamedTuple):
-    """What a module of this package declares for each of its commands."""
+Run = Callable[[Flags, Terminal], bool]
+"""Returns whether all went well."""
+Command = tuple[Callable[[ArgumentParser], None], Run]
+"""What adds its flags, and what runs it."""
 
-    add_flags: Callable[[ArgumentParser], None]
-    run: Callable[[Flags, Terminal], bool]
-    """Returns whether all went well."""
-
-
-# Each name has the place of its `Command`, its usage and its summary.
-_COMMANDS = {
-    "segment": ("folders:SEGMENT", "IMAGE... -o DIR", "find and measure the objects in images"),
-    "measure": ("folders:MEASURE", "IMAGE... --labels FILE -o DIR", "measure any labels"),
-    "teach": ("teach:TEACH", "IMAGES LABELS -o FILE", "learn to find objects from examples"),
-    "cluster": ("folders:CLUSTER", "TABLE... -o DIR", "find and measure the clusters of points"),
-    "resolution": ("reports:RESOLUTION", "FILE -o DIR", "show how parameters depend on sampling"),
-    "explain": ("reports:EXPLAIN", "FILE -o DIR", "draw the plots from which to choose parameters"),
-    "compare": ("reports:COMPARE", "FILE -o DIR", "run several methods on one file, side by side"),
-    "demo": ("demo:DEMO", "[SAMPLE]", "open napari on a sample, or write the sample's results"),
+_USAGE = {
+    "segment": ("IMAGE... -o DIR", "find and measure the objects in images"),
+    "measure": ("IMAGE... --labels FILE -o DIR", "measure any labels"),
+    "teach": ("IMAGES LABELS -o FILE", "learn to find objects from examples"),
+    "cluster": ("TABLE... -o DIR", "find and measure the clusters of points"),
+    "resolution": ("FILE -o DIR", "show how parameters depend on sampling"),
+    "explain": ("FILE -o DIR", "draw the plots from which to choose parameters"),
+    "compare": ("FILE -o DIR", "run several methods on one file, side by side"),
+    "demo": ("[SAMPLE]", "open napari on a sample, or write the sample's results"),
 }
 
 
-def parse(argv: list[str]) -> tuple[Command, Flags]:
+def parse(argv: list[str]) -> tuple[Run, Flags]:
     """The command and its flags. Those not given are absent, so saved settings can fill them."""
     parser = ArgumentParser(
         prog="napari-density",
@@ -107,7 +103,7 @@ def parse(argv: list[str]) -> tuple[Command, Flags]:
     )
     parser.add_argument("--version", action="version", version=version("napari-density"))
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (_, usage, summary) in _COMMANDS.items():
+    for name, (usage, summary) in _USAGE.items():
         commands.add_parser(
             name,
             help=summary,
@@ -117,9 +113,9 @@ def parse(argv: list[str]) -> tuple[Command, Flags]:
             allow_abbrev=False,
         )
     name = parser.parse_args(argv[:1] or ["--help"]).command
-    command, own = resolve_name(f"{__package__}.{_COMMANDS[name][0]}"), commands.choices[name]
-    command.add_flags(own)
+    add_flags, run = resolve_name(f"{__package__}.commands:COMMANDS")[name]
+    add_flags(own := commands.choices[name])
     flags = vars(own.parse_intermixed_args(argv[1:]))
     if "reuse" in flags and "settings" not in flags:
         own.error("--reuse says what to take from saved settings, so it needs --settings")
-    return command, flags
+    return run, flags

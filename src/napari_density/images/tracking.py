@@ -37,7 +37,7 @@ class Spread:
         self.widths, self.shares = np.geomspace(least, most, 8), np.full(8, 1 / 8)
 
     def _parts(self, offsets: np.ndarray, frames: ArrayLike = 1, blur: ArrayLike = 0) -> np.ndarray:
-        variances = np.outer(frames, self.widths**2) + np.reshape(blur, (-1, 1)) ** 2
+        variances = np.reshape(frames, (-1, 1)) * self.widths**2 + np.reshape(blur, (-1, 1)) ** 2
         squared = (offsets**2).sum(axis=1, keepdims=True)
         logs = squared / variances + offsets.shape[1] * np.log(2 * np.pi * variances)
         return self.shares * np.exp(-logs / 2) + 1e-300

@@ -15,7 +15,7 @@ from tifffile import TiffFile, TiffFileError
 
 from napari_density.images.files import is_image, list_scenes, open_image, read_image
 from napari_density.images.files.stored import LazyArray
-from napari_density.images.files.tiff_metadata import tabulate_values
+from napari_density.images.files.tiff import tabulate_values
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import spell_unit
 from napari_density.model.errors import InputError

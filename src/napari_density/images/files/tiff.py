@@ -1,25 +1,52 @@
-"""TIFF files, among them OME-TIFF, and those of ImageJ, slide scanners and older microscopes."""
+"""TIFF files, and what OME-XML or the tags of ImageJ, scanners and microscopes say of them."""
 
 import re
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import tostring
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, fromstring, tostring
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPageSeries
+from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPageSeries
 
-from napari_density.images.files import stored, tiff_metadata
-from napari_density.images.files.tiff_metadata import COMPANION, OmeSet, read_ome_set
+from napari_density.images.files import stored
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
+from napari_density.model.units import canonical_unit, conversion, is_length, seconds_in
 
 # tifffile's further codes: I and Q are mere sequences, E is wavelength and H is lifetime.
 _AXES = {axis: axis for axis in "TZYXCS"} | {"I": stored.UNNAMED, "Q": stored.UNNAMED}
 _SPECTRAL_AXES = "EH"
 _NOT_RGB = {PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB}
 _DECODED_TO_RGB = {COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.APERIO_JP2000_YCBC}
+COMPANION = ".ome"
+"""The suffix of a file that holds only the description, of TIFF files beside it."""
+_PLANES = "{*}Pixels/{*}TiffData"
+_PLANE_NUMBER = re.compile(r"c:\d+/\d+")  # how Bio-Formats labels a plane, whatever its channel
+_MICROMETRES_IN: dict[int, int] = {RESUNIT.INCH: 25_400, RESUNIT.CENTIMETER: 10_000}
+_COARSEST_MICROMETRES = 20  # a coarser resolution, up to 1,200 dpi, is a screen's or a printer's
+# ImageJ's functions from a stored number to its value, by their code, with up to five coefficients.
+_VALUE_FUNCTIONS: dict[int, Any] = {
+    **dict.fromkeys(range(4), lambda x, *c: np.polyval(c[::-1], x)),
+    4: lambda x, a, b: a * np.exp(b * x),
+    5: lambda x, a, b: a * x**b * (x > 0),
+    6: lambda x, a, b: a * np.log(b * x.clip(0.5)),
+    7: lambda x, a, b, c, d: d + (a - d) / (1 + (x / c) ** b),
+    11: lambda x, a, b, c: a * np.exp(-b * x) + c,
+    21: lambda x: np.log10(255 / x.clip(0.5)),
+}
+
+
+class OmeSet(NamedTuple):
+    """The images of an OME description that have pixels in TIFF files."""
+
+    path: Path
+    """The file that holds the description."""
+    root: Element
+    images: list[Element]
+    files: list[list[Path]]
+    """Those that hold the planes of each image."""
 
 
 def scenes(path: Path) -> list[stored.Scene]:
@@ -52,14 +79,14 @@ def read(path: Path, series: int | None) -> stored.StoredImage:
         if stack.dataoffset is None:
             piece = prod(page.chunks) * stack.dtype.itemsize
             require_memory(piece, f"One strip of {path}", "Save it as a tiled TIFF or as OME-Zarr.")
-        values = tiff_metadata.tabulate_values(file)
+        values = tabulate_values(file)
         dtype = stack.dtype.newbyteorder("=") if values is None else values.dtype
         reader = partial(_read_box, opener, number, values)
         data = stored.LazyArray(path, stack.shape, dtype, reader)
         if stack.kind == "ome":
-            known = tiff_metadata.read_ome_calibration(ome.images[series or 0])
+            known = read_ome_calibration(ome.images[series or 0])
         else:
-            known = tiff_metadata.read_calibration(file)
+            known = read_calibration(file)
         return stored.StoredImage(data, _axes(stack.axes), **known)
 
 
@@ -141,3 +168,141 @@ def _axes(codes: str) -> str:
     if spectral and "C" not in codes:
         codes = codes.replace(spectral[0], "C")
     return "".join(_AXES.get(code, stored.FOREIGN) for code in codes)
+
+
+def read_ome_set(path: Path) -> OmeSet:
+    """The set that a file belongs to. It has no images if the file is no OME-TIFF."""
+    root = _read_xml(path)
+    if (pointer := root.find("{*}BinaryOnly")) is not None:
+        if not (other := path.parent / pointer.get("MetadataFile", "")).is_file():
+            raise InputError(
+                f"The axes and pixel size of {path} are in {other.name}, which is missing. "
+                "Put that file beside it."
+            )
+        path, root = other, _read_xml(other)
+    images = [image for image in root.iterfind("{*}Image") if image.findall(_PLANES)]
+    files = [_list_files(image, path, root.get("UUID")) for image in images]
+    return OmeSet(path, root, images, files)
+
+
+def _read_xml(path: Path) -> Element:
+    if path.suffix.lower() == COMPANION:
+        return fromstring(path.read_bytes())
+    with TiffFile(path) as file:
+        return fromstring(file.ome_metadata or "<OME/>")
+
+
+def _list_files(image: Element, described_in: Path, xml_id: str | None) -> list[Path]:
+    """A file knows itself by its id, even if renamed."""
+    owners = (plane.find("{*}UUID") for plane in image.iterfind(_PLANES))
+    paths = (
+        described_in
+        if owner is None or (owner.text == xml_id and described_in.suffix.lower() != COMPANION)
+        else described_in.parent / owner.get("FileName", described_in.name)
+        for owner in owners
+    )
+    return list(dict.fromkeys(paths))
+
+
+def read_ome_calibration(image: Element) -> dict[str, Any]:
+    """The fields of a `StoredImage` that an OME Image gives."""
+    pixels = image.findall("{*}Pixels")[0]
+    planes = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0']")
+    planes.sort(key=lambda plane: int(plane.get("TheT", 0)))
+    first = planes[0].attrib if planes else {}
+    moments = (_seconds(plane, "DeltaT") for plane in planes if "DeltaT" in plane.attrib)
+    sizes, origin = {}, {}
+    for axis in "ZYX":
+        if (size := float(pixels.get(f"PhysicalSize{axis}", 0))) > 0:
+            sizes[axis] = size, canonical_unit(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        if (start := first.get(f"Position{axis}")) is not None:
+            origin[axis] = float(start), canonical_unit(first.get(f"Position{axis}Unit"))
+    return {
+        "sizes": sizes,
+        "origin": origin,
+        "channel_names": tuple(each.get("Name", "") for each in pixels.iterfind("{*}Channel")),
+        "time_step": _seconds(pixels, "TimeIncrement") or stored.typical_step(moments),
+    }
+
+
+def _seconds(element: Element, name: str) -> float:
+    return float(element.get(name, 0)) * (seconds_in(element.get(f"{name}Unit", "s")) or 0)
+
+
+def read_calibration(file: TiffFile) -> dict[str, Any]:
+    """The fields of a `StoredImage` that a file without OME-XML gives."""
+    if file.is_lsm:
+        return _lsm(file.lsm_metadata or {})
+    if file.is_stk and (tags := file.stk_metadata or {}).get("SpatialCalibration"):
+        return _metamorph(tags)
+    if file.is_svs and (size := re.search(r"\|MPP = ([\d.]+)", file.pages.first.description)):
+        return {"sizes": dict.fromkeys("YX", (float(size[1]), "µm"))}
+    return _imagej(file) if file.is_imagej else {"sizes": _read_resolution(file)}
+
+
+def tabulate_values(file: TiffFile) -> np.ndarray | None:
+    """The value of each stored number, where ImageJ calibrated them, as it does signed pixels."""
+    tags, page = file.imagej_metadata or {}, file.pages.first
+    if tags.get("cf", 20) == 20 or page.dtype not in (np.uint8, np.uint16) or "S" in page.axes:
+        return None
+    if tags["cf"] not in _VALUE_FUNCTIONS:
+        raise InputError(
+            f"{file.filename} has an ImageJ calibration of its values that is not read. "
+            "Convert it to 32-bit in ImageJ, which applies it."
+        )
+    coefficients = [tags[f"c{n}"] for n in range(5) if f"c{n}" in tags]
+    with np.errstate(all="ignore"):
+        values = _VALUE_FUNCTIONS[tags["cf"]](np.arange(256.0**page.dtype.itemsize), *coefficients)
+        values = values.clip(0 if tags.get("zeroclip") else -np.inf)
+        return values.astype(np.int16 if (values == values.astype(np.int16)).all() else np.float32)
+
+
+def _read_resolution(file: TiffFile) -> stored.Lengths:
+    page = file.pages.first
+    span = _MICROMETRES_IN.get(page.resolutionunit, 0)
+    if not 0 < span < _COARSEST_MICROMETRES * min(page.resolution):
+        return {}
+    return {axis: (span / count, "µm") for axis, count in zip("XY", page.resolution, strict=True)}
+
+
+def _lsm(tags: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "sizes": stored.in_micrometres({axis: tags.get(f"VoxelSize{axis}") for axis in "ZYX"}),
+        "channel_names": tuple(tags.get("ChannelColors", {}).get("ColorNames", ())),
+        "time_step": tags.get("TimeIntervall") or None,
+    }
+
+
+def _metamorph(tags: dict[str, Any]) -> dict[str, Any]:
+    unit = canonical_unit(tags.get("CalibrationUnits"))
+    sizes = {axis: tags.get(f"{axis}Calibration", 0) for axis in "YX"}
+    sizes["Z"] = abs(tags["ZDistance"][0])
+    return {"sizes": {axis: (float(size), unit) for axis, size in sizes.items() if size > 0}}
+
+
+def _imagej(file: TiffFile) -> dict[str, Any]:
+    tags, page = file.imagej_metadata or {}, file.pages.first
+    labels = tags.get("Labels")
+    labels = labels[: tags.get("channels", 0)] if isinstance(labels, list) else []
+    names = tuple("" if _PLANE_NUMBER.match(label) else label.split("\n")[0] for label in labels)
+    seconds = seconds_in(_unescape(tags.get("tunit", "s"))) or 0
+    known = {"channel_names": names, "time_step": tags.get("finterval", 0) * seconds or None}
+    unit = canonical_unit(_unescape(tags.get("unit", "")))
+    if unit == "inch" or not (unit or "spacing" in tags) or min(page.resolution) <= 0:
+        return known | {"sizes": _read_resolution(file)}
+    per_centimetre = page.resolutionunit == RESUNIT.CENTIMETER and is_length(unit)
+    span = conversion("cm", unit) if per_centimetre else 1
+    steps = {axis: span / count for axis, count in zip("XY", page.resolution, strict=True)}
+    steps["Z"] = abs(float(tags.get("spacing", 1)))  # ImageJ leaves out a step of exactly 1
+    sizes, origin = {}, {}
+    for axis in filter(steps.get, steps):
+        own = canonical_unit(_unescape(tags.get(f"{axis.lower()}unit", unit or "")))
+        sizes[axis] = steps[axis], own
+        # ImageJ's origin is the pixel at which the coordinates are 0.
+        origin[axis] = -tags.get(f"{axis.lower()}origin", 0) * steps[axis], own
+    return known | {"sizes": sizes, "origin": origin}
+
+
+def _unescape(text: object) -> str:
+    """ImageJ writes each letter beyond ASCII as its code, in Java's manner."""
+    return re.sub(r"\\u([\dA-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(text))
