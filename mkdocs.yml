@@ -36,6 +36,7 @@ nav:
       - guide-translocation.md
       - guide-positive-cells.md
       - guide-teaching.md
+      - guide-time-lapse.md
       - guide-localisations.md
       - guide-tracks.md
       - scikit-learn.md

@@ -9,7 +9,7 @@ contributions:
       python_name: napari_density.widgets.segment_image:SegmentImage
     - id: napari-density.measure
       title: Measure the objects of a Labels layer
-      python_name: napari_density.widgets.measure_labels:MeasureLabels
+      python_name: napari_density.widgets.segment_image:MeasureLabels
     - id: napari-density.cluster
       title: Cluster points by density
       python_name: napari_density.widgets.cluster_points:ClusterPoints
@@ -23,7 +23,7 @@ contributions:
       title: Compare clustering methods on one layer
       python_name: napari_density.widgets.report_pages:CompareMethods
     - id: napari-density.read
-      title: Open a CZI, ND2 or LIF file
+      title: Open a CZI, ND2 or LIF file, or a slide
       python_name: napari_density.layers.reader:get_reader
     - id: napari-density.sample.nuclei_2d
       title: Touching nuclei (2-D)
@@ -66,7 +66,8 @@ contributions:
       python_name: napari_density.layers.samples:coffee
   readers:
     - command: napari-density.read
-      filename_patterns: ["*.czi", "*.nd2", "*.lif"]
+      filename_patterns:
+        ["*.czi", "*.nd2", "*.lif", "*.svs", "*.ndpi", "*.scn", "*.qptiff", "*.ome.tif", "*.ome.tiff", "*.ome.btf"]
   widgets:
     - command: napari-density.segment
       display_name: Segment Image

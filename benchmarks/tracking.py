@@ -155,7 +155,7 @@ def growth():
             own = usual * rng.uniform(0.8, 1.2, count) * rng.normal(1, 0.02, (frames, count))
             table[name] = own.ravel()
         began = time.process_time()
-        add_tracks(table, None, True)
+        add_tracks(table, True)
         print(f"{frames:,} frames of {count:,} objects: {time.process_time() - began:.1f} s")
 
 

@@ -31,7 +31,7 @@ CONSTANTS = {
     "the plots": "reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
     "a comparison": "reports.trials _MOST_PIXELS",
     "the overlay": "images.overlay _SIDES",
-    "Import": "layers.reader _MOST_TRACK_ROWS",
+    "Import": "layers.reader MOST_TRACK_ROWS",
     "opening a CZI": "layers.reader MOST_SCENES",
 }
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import napari_density as nd
 from napari_density.images.files import open_image, read_pixels
-from napari_density.images.files.label_store import write_label_store
 from napari_density.images.files.labels import write_label_tiff
+from napari_density.images.files.ome_zarr import write_label_store
 from napari_density.model.picture import as_picture
 from napari_density.model.units import canonical_unit, conversion
 

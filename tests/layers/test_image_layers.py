@@ -159,7 +159,7 @@ def test_an_ellipse_on_one_plane_holds_for_the_whole_stack():
 
 
 def test_labels_too_large_for_memory_become_a_lazy_pyramid(monkeypatch):
-    monkeypatch.setattr("napari_density.images.destinations.labels_fit_in_memory", lambda _: False)
+    monkeypatch.setattr("napari_density.images.tiling.labels_fit_in_memory", lambda _: False)
     field = np.tile(NUCLEI, (7, 1))
     labels = labels_of(Image(da.from_array(field, 256)))
     assert labels.multiscale

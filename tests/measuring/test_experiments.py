@@ -44,7 +44,7 @@ def test_cells_have_their_nuclei_in_memory_and_in_stores(tmp_path, monkeypatch):
 
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
-    monkeypatch.setattr("napari_density.images.destinations.labels_fit_in_memory", lambda _: False)
+    monkeypatch.setattr("napari_density.images.tiling.labels_fit_in_memory", lambda _: False)
     lazy = nd.segment(SAMPLE, settings=whole.settings).nuclei
     gc.collect()
     assert np.array_equal(lazy.compute(), whole.nuclei)

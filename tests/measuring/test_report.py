@@ -9,8 +9,7 @@ from label_images import discs
 from scipy import ndimage
 
 import napari_density as nd
-from napari_density.batch.entries import FileEntry, blur_width, saturated_share
-from napari_density.batch.page import plates_of
+from napari_density.batch.page import FileEntry, blur_width, plates_of, saturated_share
 
 HOSTILE = "B1 <img src=x onerror=alert(1)> &amp; {{ 7 }}"
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import napari_density as nd
 from napari_density.images.measure import remeasure
-from napari_density.images.measuring.spots import FOUND_IN
+from napari_density.images.measuring.tables import FOUND_IN
 from napari_density.model.gates import rename_channels
 
 LABELS = discs()

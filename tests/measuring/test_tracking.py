@@ -93,11 +93,6 @@ def test_a_jump_of_the_stage_breaks_no_track():
     assert table["track"].max() == 30
 
 
-def test_the_longest_step_breaks_a_track():
-    labels = movie_of(*([(60, x, 9)] for x in (20, 22, 24, 33, 35)))
-    assert [len(follow(labels, longest_step=step).tracks) for step in (None, 5)] == [1, 2]
-
-
 def test_volumes_are_tracked_by_their_spacing():
     labels = np.zeros((5, 12, 30, 30), int)
     for t, volume in enumerate(labels):

@@ -277,3 +277,45 @@ def test_corrected_labels_are_kept_and_counted(plate):
         assert Path("out/a_outlines.geojson").read_text().count('"Feature"') == left
     Path("out/a_labels.tif").write_bytes(original)
     assert run() == ("done", 16)
+
+
+def correct(name="a", left=15):
+    labels = tifffile.imread(f"out/{name}_labels.tif")
+    tifffile.imwrite(f"out/{name}_labels.tif", labels * (labels <= left))
+    return Path(f"out/{name}_labels.tif").read_bytes()
+
+
+def test_corrected_labels_outlast_overwriting_until_they_are_discarded(plate):
+    corrected = correct()
+    assert "overwrite" in nd.segment_files("plate", "out", ring=2).outcomes[0].error
+    for _ in range(2):
+        batch = nd.segment_files("plate", "out", ring=2, overwrite=True)
+        assert Path("out/a_labels.tif").read_bytes() == corrected
+    assert batch.summary_table["flags"].tolist() == ["corrected", "", "", "failed"]
+    assert pd.read_csv("out/summary.csv")["labels_corrected"].tolist() == [True, *[False] * 3]
+    combined = pd.read_csv("out/combined.csv")
+    assert combined.groupby("file")["labels_corrected"].sum().tolist() == [15, 0, 0]
+    assert combined["ring_area"].notna().all()
+    assert "The labels of 1 image were then corrected" in Path("out/report.html").read_text()
+
+    correct("b", 14)
+    assert (
+        main(["segment", "plate/a.tif", "-o", "out", "--ring", "2", "--discard-corrections"]) == 0
+    )
+    assert counts()["a.tif"] == 16 and tifffile.imread("out/b_labels.tif").max() == 14
+    assert "labels_corrected" not in pd.read_csv("out/combined.csv")
+
+
+def test_corrections_of_an_image_that_has_changed_are_neither_used_nor_lost(plate):
+    corrected = correct()
+    tifffile.imwrite("plate/a.tif", IMAGE[::-1])
+    assert "discard_corrections" in nd.segment_files("plate", "out", overwrite=True).failed[0].error
+    assert Path("out/a_labels.tif").read_bytes() == corrected
+
+
+def test_a_correction_that_is_saved_into_the_results_reaches_the_summary(plate):
+    fewer = nd.measure(LABELS * (LABELS <= 9), "plate/a.tif")
+    nd.save_results(fewer, "out", "a", overwrite=True)
+    for overwrite in False, True:
+        keywords = {"outlines": "geojson", "gate": "any: area > 1", "overwrite": overwrite}
+        assert nd.segment_files("plate", "out", **keywords).summary_table["any_count"][0] == 9

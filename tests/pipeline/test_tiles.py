@@ -15,7 +15,7 @@ from scores import object_f1
 from synthetic_images import nuclei, softened
 
 import napari_density as nd
-from napari_density.images import destinations, tiling
+from napari_density.images import tiling
 
 IMAGE = nuclei((300, 340), 170, 13)[0]
 
@@ -73,7 +73,7 @@ def test_frames_channels_and_a_mask_go_through_a_store(tmp_path):
 def test_the_store_is_valid_ome_zarr_with_a_pyramid(tmp_path, monkeypatch):
     from ome_zarr_models.v05 import ImageLabel
 
-    monkeypatch.setattr(destinations, "_COARSEST_SIDE", 100)
+    monkeypatch.setattr(tiling, "_COARSEST_SIDE", 100)
     result = nd.segment(IMAGE, spacing=0.5, unit="um", output=tmp_path / "a.zarr", tile_size=128)
     group = zarr.open_group(tmp_path / "a.zarr", mode="r")
     assert len(ImageLabel.from_zarr(group).ome_attributes.multiscales[0].datasets) == 3

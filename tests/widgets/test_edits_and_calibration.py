@@ -183,3 +183,41 @@ def test_an_import_leaves_nothing_of_the_previous_file(opened, user, tmp_path):
         fields = panel.methods.form.fields
         assert not any(map(str.isdigit, fields["min_samples"].box.lineEdit().placeholderText()))
         user.press(panel)
+
+
+@pytest.mark.parametrize("name", ["slide.ome.tif", "slide.svs"])
+def test_a_pyramid_opens_lazily_with_its_pixel_size(model, tmp_path, name):
+    pixels = np.random.default_rng(0).integers(0, 255, (512, 768, 3), np.uint8)
+    stored = {"tile": (128, 128), "compression": "zlib", "photometric": "rgb"}
+    with tifffile.TiffWriter(path := str(tmp_path / name)) as file:
+        if name.endswith("svs"):
+            stored |= {"description": "Aperio Image Library\n768x512|MPP = 0.25", "metadata": None}
+            file.write(pixels, **stored)
+            file.write(pixels[::16, ::16], **stored | {"tile": None})
+        else:
+            sizes = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25}
+            file.write(pixels, subifds=2, metadata=sizes, **stored)
+        for step in 2, 4:
+            file.write(pixels[::step, ::step], subfiletype=int("ome" in name), **stored)
+    layer = model.add_layer(Layer.create(*get_reader(path)(path)[0]))
+    assert layer.rgb and layer.level_shapes.tolist() == [[512, 768], [256, 384], [128, 192]]
+    assert (layer.scale.tolist(), str(layer.units[0])) == ([0.25, 0.25], "micrometer")
+    assert not isinstance(layer.data[0], np.ndarray)
+    assert np.array_equal(layer.data[1][100:150, 7:300], pixels[::2, ::2][100:150, 7:300])
+    assert nd.run(layer, level=1, diameter=20)[0][1]["scale"].tolist() == [0.5, 0.5]
+    tifffile.imwrite(tmp_path / "flat.ome.tif", pixels)
+    assert get_reader(str(tmp_path / "flat.ome.tif")) is None
+
+
+def test_edits_that_were_saved_outlast_a_run_that_overwrites(segmented, user, tmp_path):
+    panel, layer = segmented
+    layer.fill((12, 12), 0)
+    assert saved(user, panel, tmp_path)[1]["labels_corrected"].all()
+    tifffile.imwrite(tmp_path / "cells.tif", IMAGE)
+    panel.files.inputs.value = panel.files.output.value = tmp_path
+    panel.overwrite.value = True
+    for discard, count in (False, 8), (True, 9):
+        panel.files.discard.value = discard
+        user.press(panel, panel.files.run)
+        assert pd.read_csv(tmp_path / "summary.csv")["count"].tolist() == [count]
+    assert not panel.files.discard.value

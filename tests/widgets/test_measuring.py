@@ -12,8 +12,7 @@ from qtpy.QtCore import Qt
 
 import napari_density as nd
 from napari_density.layers.samples import sample_path
-from napari_density.widgets.measure_labels import MeasureLabels
-from napari_density.widgets.segment_image import SegmentImage
+from napari_density.widgets.segment_image import MeasureLabels, SegmentImage
 
 LABELS = discs()
 IMAGE = np.array([5, 10, 20, 100], np.uint16)[LABELS]

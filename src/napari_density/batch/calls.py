@@ -1,14 +1,15 @@
 """The public calls that write results: of whole folders, and of one run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from napari_density.batch.result import BatchResult
 from napari_density.batch.running import Inputs, OnFile, make_recipe, run_folder
 from napari_density.io import results as files
-from napari_density.io.outputs import Outputs, list_drafts
+from napari_density.io.outputs import Outputs, content_digest, list_drafts
 from napari_density.methods.base import Method
+from napari_density.model.image_result import CORRECTED
 from napari_density.model.picture import ImageLike
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import Result
@@ -23,6 +24,7 @@ def segment_files(
     *,
     pattern: str | None = None,
     overwrite: bool = False,
+    discard_corrections: bool = False,
     progress: ProgressCallback | None = None,
     on_file: OnFile | None = None,
     **keywords: Any,
@@ -45,7 +47,10 @@ def segment_files(
         How the files are named, such as ``"{well}_s{site}_w{channel}.tif"``. Files that differ
         only in ``{channel}`` are one image, and the other parts become columns of the tables.
     overwrite
-        Replace results that came from another input, other settings or another version.
+        Replace results that came from another input, other settings or another version. Labels
+        that were corrected stay all the same, and are measured anew.
+    discard_corrections
+        Replace the results of those inputs whose labels were corrected.
     progress
         Called with the share done and the present step. Return False to cancel.
     on_file
@@ -67,7 +72,7 @@ def segment_files(
     """
     with reporting(progress):
         recipe = make_recipe(SEGMENT, method, keywords)
-        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file, discard_corrections)
 
 
 def measure_files(
@@ -77,6 +82,7 @@ def measure_files(
     *,
     pattern: str | None = None,
     overwrite: bool = False,
+    discard_corrections: bool = False,
     progress: ProgressCallback | None = None,
     on_file: OnFile | None = None,
     **keywords: Any,
@@ -85,7 +91,7 @@ def measure_files(
 
     Parameters
     ----------
-    inputs, output, pattern, overwrite, progress, on_file
+    inputs, output, pattern, overwrite, discard_corrections, progress, on_file
         As for `segment_files`.
     labels
         The file of each image's labels, such as ``"masks/{name}_cp_masks.png"``. ``{name}`` is the
@@ -108,7 +114,7 @@ def measure_files(
     """
     with reporting(progress):
         recipe = make_recipe(MEASURE, None, keywords | {"labels": str(labels)})
-        return run_folder(recipe, inputs, output, pattern, overwrite, on_file)
+        return run_folder(recipe, inputs, output, pattern, overwrite, on_file, discard_corrections)
 
 
 def cluster_files(
@@ -170,7 +176,8 @@ def save_results(
     outlines
         Also write the objects' outlines: "imagej" for ROIs, "geojson" for QuPath, or both.
     overwrite
-        Replace earlier results of this name.
+        Replace earlier results of this name. Other labels than a folder run made there count as
+        a correction, which later runs keep and count.
     progress
         Called with the share done and the present step. Return False to cancel.
 
@@ -186,9 +193,28 @@ def save_results(
     'nuclei_labels.tif'
     """
     start, image = Path(folder, name).expanduser(), expand_home(image)
-    outputs = Outputs(start.parent, start.name)
     task, endings = TASKS[result.settings.task], files.outline_endings(outlines)
     matching = None if image is None else task.match(image, result)
-    with reading(result, image), reporting(progress), outputs.drafted(None, overwrite) as drafts:
-        task.write(result, matching, drafts, endings)
-        return [outputs.path(ending) for ending in list_drafts(drafts)]
+    with reading(result, image), reporting(progress):
+        return save(result, matching, start, overwrite, endings)
+
+
+def save(
+    result: Result,
+    data: object,
+    start: Path,
+    overwrite: bool,
+    outlines: Collection[str] = (),
+    add: Callable[[Result, Path], Result] = lambda result, _: result,
+) -> list[Path]:
+    """Write a result's files, all or none. `add` may put more among the drafts first."""
+    outputs, record = Outputs(start.parent, start.name), dict[str, object]()
+    with outputs.drafted(None, overwrite, record) as drafts:
+        TASKS[result.settings.task].write(add(result, drafts), data, drafts, outlines)
+        paths, earlier = list(map(outputs.path, list_drafts(drafts))), outputs.receipt
+        if (labels := drafts / files.LABELS).exists():
+            origin, made = earlier.get("origin"), earlier.get("digests", {}).get(files.LABELS)
+            differs = origin and (earlier.get("by_hand") or content_digest(labels) != made)
+            if differs or CORRECTED in result.table:
+                record |= {"origin": origin, "by_hand": True}
+    return paths

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from dask.utils import natural_sort_key
 
@@ -16,11 +17,30 @@ from napari_density.io.outputs import is_output
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.whole_files import FilePath, full_path, stem
-from napari_density.running.task import Input
+from napari_density.running.task import Input, Task
 
 _CHANNEL = "channel"
 _LONGEST_NAME = 40
 _FIELD = re.compile(r"\{([^{}]*)\}|(\*)")
+
+
+def list_inputs(
+    task: Task[Any],
+    named: list[FilePath],
+    output: Path,
+    pattern: str | None,
+    find_companions: Callable[[Input], dict[str, Path]],
+) -> list[Input]:
+    """Those of a run. A file that holds another input's labels or regions is none."""
+
+    def drop_companions(inputs: list[Input]) -> list[Input]:
+        others = {path.resolve() for each in inputs for path in find_companions(each).values()}
+        return [each for each in inputs if each.path.resolve() not in others] or inputs
+
+    found = drop_companions(find_inputs(named, task.accepts, task.suffixes, output))
+    found = split_scenes(found) if task.has_scenes else found
+    found = group_by_pattern(found, pattern, by_channel=task.has_scenes) if pattern else found
+    return drop_companions(name_apart(found))
 
 
 def find_inputs(

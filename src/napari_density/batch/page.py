@@ -1,29 +1,59 @@
-"""A folder's report: the map of its plate, and its settings as a table and as a paragraph.
+"""A folder's report: what it keeps of each file, the flags, the plate, and the settings in words.
 
-The page holds no script and loads nothing, and every text in it is escaped.
+An entry is plain data, so a later run can report a file that it skips. The page holds no script and
+loads nothing, and every text in it is escaped.
 """
 
 import re
+from base64 import b64encode
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from importlib.resources import files
+from collections.abc import Callable, Mapping, Sequence
+from importlib import resources
+from io import BytesIO
 from itertools import count, takewhile
+from pathlib import Path
 from statistics import median
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
+from jinja2 import Environment, StrictUndefined
+from PIL import Image
+from scipy import ndimage
 
-from napari_density.batch.entries import KINDS, Entry, FileEntry, flags_of
+from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.images.targets import TARGETS
+from napari_density.io.results import PLOT
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.model.gates import parse_gates
 from napari_density.model.image_options import MeasureOptions
+from napari_density.model.image_result import CORRECTED, ImageResult
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.model.results import format_count
+from napari_density.model.picture import Picture, middle_window
+from napari_density.model.results import Result, format_count
+from napari_density.model.units import round_digits
 from napari_density.tasks import TASKS
 
+Entry = dict[str, Any]
+
+_THUMBNAIL_SIDE = 320
+_TINT = 0.2  # so that objects which were missed stand out where outlines are too fine to see
+_JUDGED_SIDE = 1024  # pixels, in the middle of the plane
+
+KINDS = "failed", "empty", "out of focus", "saturated", "unlike the rest", "corrected"
+SATURATED_SHARE = 0.01
+_FEWEST_TO_COMPARE = 3
+_DEVIATIONS = 3.5
+_MAD_TO_DEVIATION = 1.4826
+_SHARPEST = 0.7  # pixels: below this, differences in blur are those of the pixel grid
+# How many times the median, or what fraction of it, a figure must be before it matters.
+_FACTORS = {"blur": 1.4, "count": 2.0, "diameter": 1.3, "brightness": 2.0}
+_WORDS = {"count": "Its count", "diameter": "Its median diameter", "brightness": "Its brightness"}
+
+_FINE, _COARSE = 1.0, 4.0  # pixels
+_STRONG_PERCENTILE = 99.5
+_PILE = 4  # times as many pixels at the greatest value as at the next
 # As in "B02", "WellB2", OME-Zarr's "B/2" and IN Cell's "B - 02", on plates of up to 384 wells.
 _WELL = re.compile(
     r"(?:(?<![^\W_])|(?<=[Ww]ell))(?P<row>[A-P])(?:/| - )?(?P<column>0?[1-9]|1\d|2[0-4])(?![\dA-Z])"
@@ -49,10 +79,160 @@ _MOST_LISTED = 4
 _LONGEST_VALUE = 200  # characters
 
 
+class FileEntry(NamedTuple):
+    """One input of the report. It has an `entry`, or else the `error` with which it failed."""
+
+    name: str
+    entry: Entry | None
+    error: str
+    columns: Mapping[str, str]
+    """The parts of its name that the pattern picks out."""
+
+
+def report_entry(result: Result, image: object, drafts: Path) -> Entry:
+    """A file's count, settings, thumbnail and the figures by which it is flagged."""
+    entry = {
+        "noun": result.noun,
+        "count": result.n_clusters,
+        "totals": result.totals,
+        "notes": list(result.notes),
+        "settings": result.settings.model_dump(mode="json"),
+    }
+    if isinstance(result, ImageResult) and isinstance(image, Picture):
+        return entry | _describe_image(result, image)
+    if (drafts / PLOT).exists():
+        with Image.open(drafts / PLOT) as plot:
+            entry["thumbnail"] = _thumbnail(plot)
+    return entry
+
+
+def _describe_image(result: ImageResult, image: Picture) -> Entry:
+    view, table = choose_view(image, result.labels), result.table
+    channels = image.read(0, view.window)[:, 0]
+    objects = Picture(result.labels, result.axes).read(0, view.window)[0, 0] != 0
+    channel = result.settings.resolved.get("channel")
+    used = channels if channel is None else channels[[channel]]
+    sides = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
+    thumbnail = draw_outlines(image, result.labels, view, sides, _TINT, result.spots, channel)
+    middle = middle_window(objects.shape, [_JUDGED_SIDE] * 2)
+    means = table.filter(regex="^mean_intensity")
+    means = means if channel is None else means.iloc[:, [channel]]
+    return {
+        "thumbnail": _thumbnail(Image.fromarray(thumbnail)),
+        "view": view.caption,
+        "channels": list(image.channel_names),
+        "blur": blur_width(used[:, *middle].mean(axis=0, dtype=float)),
+        "saturated": saturated_share(channels, objects),
+        "diameter": _finite(table["equivalent_diameter"].median()),
+        "brightness": _finite(means.mean(axis=1).median()),
+    }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _thumbnail(image: Image.Image) -> str:
+    small, file = image.convert("RGB"), BytesIO()
+    small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    small.save(file, "JPEG", quality=70, subsampling=0, optimize=True)  # thin outlines keep colour
+    return b64encode(file.getvalue()).decode("ascii")
+
+
+def flags_of(entries: Sequence[FileEntry]) -> list[dict[str, str]]:
+    """Each file's reasons by their kind. Focus and likeness go by the files that have objects."""
+    blurred = _outliers(entries, "blur")
+    unlike = {name: _outliers(entries, name) for name in _WORDS}
+    found = []
+    for index, (_, entry, error, _) in enumerate(entries):
+        if entry is None:
+            found.append({"failed": error} if error else {})
+            continue
+        flags = {} if entry["count"] else {"empty": ""}
+        if blurred.get(index, 0) > 1:
+            reason = f"Its edges are {blurred[index]:.2g} times as wide as in the other files."
+            flags["out of focus"] = reason
+        if entry.get("saturated", 0) > SATURATED_SHARE:
+            whose = f"its {entry['noun']}s'" if entry["count"] else "its"
+            reason = f"{entry['saturated']:.0%} of {whose} pixels are at the detector's limit."
+            flags["saturated"] = reason
+        if CORRECTED in entry["totals"]:
+            flags["corrected"] = ""
+        reasons = [
+            f"{_WORDS[name]} is {round_digits(ratios[index], 2):g} times that of the other files."
+            for name, ratios in unlike.items()
+            if index in ratios
+        ]
+        found.append(flags | ({"unlike the rest": " ".join(reasons)} if reasons else {}))
+    return found
+
+
+def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
+    """The ratio to the median, of the files whose figure is both far from it and rare."""
+    values, of_objects = {}, []
+    for index, (_, entry, *_) in enumerate(entries):
+        if entry and (value := entry.get(name)) is not None:
+            value = max(value, _SHARPEST) if name == "blur" else value
+            if value > 0:
+                values[index] = value
+                of_objects += [value] * bool(entry["count"])
+    usual = np.log(of_objects)
+    if len(usual) < _FEWEST_TO_COMPARE:
+        return {}
+    centre = np.median(usual)
+    spread = _MAD_TO_DEVIATION * np.median(abs(usual - centre))
+    if name == "count":  # which varies by chance, however alike the wells are
+        spread = max(spread, np.exp(-centre / 2))
+    least = max(_DEVIATIONS * spread, np.log(_FACTORS[name]))
+    ratios = {index: value / np.exp(centre) for index, value in values.items()}
+    return {index: ratio for index, ratio in ratios.items() if abs(np.log(ratio)) > least}
+
+
+def blur_width(plane: np.ndarray) -> float | None:
+    """The standard deviation of the blur on a plane's strong edges, in pixels. None without any.
+
+    Smoothing by s lowers the slope of an edge of blur b in proportion to 1 / sqrt(s² + b²), so the
+    ratio of the slopes at two scales gives b, whatever the contrast and the number of edges. Only
+    the part of the fine slope along the coarse one is taken, in which noise cancels.
+    """
+    finite = np.isfinite(plane)
+    if min(plane.shape) < 2 * _COARSE or not finite.any():
+        return None
+    values = np.where(finite, plane, plane[finite].mean()).astype(float)
+    values = ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
+    fine, coarse = (
+        np.array([ndimage.gaussian_filter(values, scale, order) for order in ((1, 0), (0, 1))])
+        for scale in (_FINE, _COARSE)
+    )
+    squared = (coarse**2).sum(axis=0)
+    strong = squared > np.percentile(squared, _STRONG_PERCENTILE) / 4
+    crest = strong & (squared >= 0.95 * ndimage.maximum_filter(squared, 3))
+    if not crest.any():
+        return None
+    ratio = max(float(np.median((fine * coarse).sum(axis=0)[crest] / squared[crest])), 1.01)
+    return float(np.sqrt(max(_COARSE**2 - (ratio * _FINE) ** 2, 0) / (ratio**2 - 1)))
+
+
+def saturated_share(channels: np.ndarray, objects: np.ndarray) -> float:
+    """The share of the objects' pixels at the detector's limit, in the channel where it is most.
+
+    A camera may fill any number of bits, so its limit is known by the pixels that pile up there.
+    Where there are no objects, all pixels count.
+    """
+    shares = [0.0]
+    for channel in channels:
+        values = channel[np.isfinite(channel)]
+        if not len(values) or (limit := values.max()) <= 0:
+            continue
+        lower = values[values < limit]
+        at_next = np.count_nonzero(lower == lower.max()) if len(lower) else 0
+        if len(values) - len(lower) > _PILE * at_next:
+            shares.append(float(np.mean((channel[objects] if objects.any() else channel) == limit)))
+    return max(shares)
+
+
 def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     """The HTML of a folder's report."""
-    from jinja2 import Environment, StrictUndefined
-
     flags = flags_of(entries)
     done = [file.entry for file in entries if file.entry]
     counts = [entry["count"] for entry in done]
@@ -68,14 +248,14 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"counted": format_count, "figures": _pick_figures, "number": _number}
-    template = (files(__package__) / "page.html").read_text(encoding="utf-8")
+    template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         title=title,
         overview=overview,
         files=[(file.name, file.entry, own) for file, own in zip(entries, flags, strict=True)],
         plates=plates_of(entries),
         kinds=[(kind, tally[kind]) for kind in KINDS if tally[kind]],
-        flagged={index for index, own in enumerate(flags) if own},
+        flagged={index for index, own in enumerate(flags) if own.keys() - {"corrected"}},
         notes=Counter(note for entry in done for note in entry["notes"]).most_common(),
         settings=settings_of(done) if done else [],
         paragraph=paragraph,
@@ -240,6 +420,10 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     own = (each for each in settings.values() if each.name not in MeasureOptions.model_fields)
     if listed := "; ".join(f"{each.name} = {each.value}" for each in own):
         sentences.append(f"The parameters were: {listed}.")
+    if corrected := sum(CORRECTED in entry["totals"] for entry in entries):
+        sentences.append(f"The labels of {format_count(corrected, 'image')} were then corrected.")
+    if first["settings"]["resolved"].get("track"):
+        sentences.append(f"The {nouns} were tracked by linear assignment from frame to frame.")
     if task != "cluster":
         sentences.append(
             f"Shapes were measured as defined in scikit-image {cite(_SHAPE_CITATION)}."

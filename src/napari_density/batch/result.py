@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from napari_density.batch.entries import FileEntry, flags_of
+from napari_density.batch.page import FileEntry, flags_of
 from napari_density.io import outputs
 from napari_density.io.csv_files import write_csv
 from napari_density.io.results import COMBINED, COMBINED_REGIONS, REPORT, SUMMARY, TABLE
 from napari_density.model.errors import InputError
+from napari_density.model.image_result import CORRECTED
 from napari_density.model.progress import report
 from napari_density.model.results import format_count
 from napari_density.model.settings import package_version
@@ -184,6 +185,8 @@ def join_tables(outcomes: Iterable[Outcome], ending: str, as_text: bool) -> pd.D
 
 def _put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """A column of `names` gets "name_" in front if `values` has a column of that name too."""
+    if CORRECTED in values:  # the others were not
+        values = values.assign(**{CORRECTED: values[CORRECTED].notna()})
     apart = names.rename(columns={name: f"name_{name}" for name in names if name in values})
     return pd.concat([apart, values], axis=1)
 
@@ -224,7 +227,8 @@ def write_overviews(
                 made.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 write_csv(content, made)
-            receipt.write_text(json.dumps({**record, "digests": [outputs.content_digest(made)]}))
+            digests = {"digests": [outputs.content_digest(made)]}
+            receipt.write_text(json.dumps({**record, **digests}, default=str))
             receipts[outputs.receipt_path(folder, path.name)], files[path] = receipt, made
         outputs.publish(draft, receipts | files, COMBINED)
     return {name: paths[name] for name in contents}

@@ -14,18 +14,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from napari_density.batch.entries import report_entry
-from napari_density.batch.inputs import (
-    find_inputs,
-    group_by_pattern,
-    name_apart,
-    readable,
-    split_scenes,
-)
-from napari_density.batch.page import report_page
+from napari_density.batch.inputs import list_inputs, readable
+from napari_density.batch.page import report_entry, report_page
 from napari_density.batch.result import BatchResult, Outcome, Status, join_tables, write_overviews
 from napari_density.images.files import is_folder, read_pixels
-from napari_density.images.task import ImageTask
+from napari_density.images.measure import mark_corrected
+from napari_density.images.task import DISCARD, ImageTask
 from napari_density.io import results as files
 from napari_density.io.outputs import (
     RECEIPTS,
@@ -35,8 +29,7 @@ from napari_density.io.outputs import (
     read_receipt,
     require_writable,
 )
-from napari_density.io.results import outline_endings
-from napari_density.methods import as_method
+from napari_density.methods import as_method, method_named
 from napari_density.methods.base import Method
 from napari_density.model import whole_files
 from napari_density.model.errors import Cancelled, InputError
@@ -44,14 +37,14 @@ from napari_density.model.progress import report, stage
 from napari_density.model.results import Result
 from napari_density.model.settings import Options, Settings, package_version
 from napari_density.model.units import ascii_unit, round_digits
-from napari_density.model.whole_files import expand_home, find_files, full_path, reading
+from napari_density.model.whole_files import FilePath, expand_home, find_files, full_path, reading
 from napari_density.points.files import is_table
 from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
 from napari_density.running.plan import Plan, load_settings, make_plan
 from napari_density.running.task import Input, Keywords, Task
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
-Inputs = whole_files.FilePath | Iterable[whole_files.FilePath]
+Inputs = FilePath | Iterable[FilePath]
 OnFile = Callable[[Outcome], object]
 
 
@@ -82,8 +75,8 @@ class Recipe:
 def make_recipe(task: Task[Any], method: Method | str | None, keywords: Keywords) -> Recipe:
     """A mistake that every file would meet is raised here, before the first."""
     keywords = {name: value for name, value in expand_home(keywords).items() if value is not None}
-    files = [path.absolute() for path in find_files(keywords)]
-    outlines = outline_endings(keywords.pop("outlines", ())) if task.has_scenes else ()
+    read = [path.absolute() for path in find_files(keywords)]
+    outlines = files.outline_endings(keywords.pop("outlines", ())) if task.has_scenes else ()
     if "settings" in keywords:
         keywords["settings"] = load_settings(keywords["settings"])
     method, settings = as_method(method), keywords.get("settings")
@@ -101,7 +94,7 @@ def make_recipe(task: Task[Any], method: Method | str | None, keywords: Keywords
     data = {name: value for name, value in keywords.items() if name not in given}
     described = json.dumps([*asked, data], default=_make_plain, sort_keys=True)
     digest = hashlib.sha256(described.encode()).hexdigest()
-    return Recipe(task, method, kind, keywords, digest, outlines, patterns, files)
+    return Recipe(task, method, kind, keywords, digest, outlines, patterns, read)
 
 
 def _describe(plan: Plan[Options]) -> list[object]:
@@ -135,6 +128,8 @@ class FileJob:
     overwrite: bool
     at_risk: list[Path]
     """Inputs of the run that lie where these outputs could go. A worker knows of no others."""
+    discards: bool = False
+    """Whether it has corrected labels that are to be replaced."""
 
     def outcome(self, status: Status, message: str, paths: Iterable[Path] = ()) -> Outcome:
         record = self.outputs.receipt if paths else {}
@@ -168,34 +163,32 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 
 def _run(job: FileJob, may_tile: bool) -> Outcome | None:
-    origin, outputs = _origin(job), job.outputs
-    endings, corrected, digest = set(outputs.endings_from(origin)), None, None
-    for ending in () if job.overwrite else endings & {files.LABELS, files.LABEL_STORE}:
-        if outputs.is_edited(ending) and not outputs.is_edited(files.SETTINGS):
-            with suppress(InputError):  # what is no image holds nothing to count
-                corrected, digest = read_pixels(path := outputs.path(ending)), content_digest(path)
-    if digest == outputs.receipt.get("correction") and (skipped := _skip_finished(job, origin)):
+    origin, outputs, task, source = _origin(job), job.outputs, job.recipe.task, job.input
+    corrected, digest, earlier = None, None, outputs.receipt
+    if isinstance(task, ImageTask) and not job.discards and (path := outputs.corrected):
+        with suppress(InputError):  # what is no image holds nothing to count
+            corrected, digest = read_pixels(path), content_digest(path)
+    is_measured = digest == earlier.get("correction") and not job.discards
+    if is_measured and (skipped := _skip_finished(job, origin)):
         return skipped
-    if corrected is None:
+    if digest and (earlier["origin"] or origin).split()[1:] != origin.split()[1:]:
+        raise InputError(f"{path} was corrected, but its input has changed since. {DISCARD}")
+    if not digest or earlier["origin"] != origin:
         _require_room(job, origin)
-    task, source = job.recipe.task, job.input
     keywords = job.recipe.keywords | job.recipe.find_companions(source)
     data = task.read(source, keywords)
     if task.is_large(data, source) and not may_tile:
         return None
-    record: dict[str, Any] = {"correction": digest}
-    outlines = {*job.recipe.outlines, *endings.intersection(files.OUTLINES.values())}
+    record = {"correction": digest, "by_hand": digest and earlier.get("by_hand")}
+    outlines = {*job.recipe.outlines, *{*outputs.endings_from(origin)} & {*files.OUTLINES.values()}}
     with outputs.drafted(origin, job.overwrite, record) as drafts:
-        result: Result
-        if corrected is not None and isinstance(task, ImageTask):
-            with stage(source.title, 0, 1):
-                result = task.measure_again(corrected, data, keywords, outputs)
-                task.write(result, data, drafts, outlines, with_labels=False)
-        else:
-            with stage(source.title, 0, 0.85):
+        with stage(source.title, 0, 0.85):
+            if corrected is None or not isinstance(task, ImageTask):
                 result = task.run(data, source, job.recipe.method, keywords, drafts)
-            with stage(source.title, 0.85, 1):
-                task.write(result, data, drafts, outlines)
+            else:
+                result = mark_corrected(task.measure_again(corrected, data, keywords, outputs))
+        with stage(source.title, 0.85, 1):
+            task.write(result, data, drafts, outlines)
         record["row"] = _summary_row(result, job.recipe)
         record["report"] = report_entry(result, data, drafts)
     return job.outcome("done", result.summary, job.outputs.files_from(origin, untouched=False))
@@ -234,7 +227,7 @@ def _require_room(job: FileJob, origin: str) -> None:
 
 def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
     """What was found, and the lengths and counts with which it was found."""
-    kinds = [recipe.options, *([type(result.method)] if result.method else [])]
+    kinds = [recipe.options, *map(method_named, filter(None, [result.settings.method]))]
     sizes = {
         declared.name: round_digits(value, _DIGITS) if isinstance(value, float) else value
         for kind in kinds
@@ -251,21 +244,21 @@ def _summary_row(result: Result, recipe: Recipe) -> dict[str, Any]:
 def run_folder(
     recipe: Recipe,
     inputs: Inputs,
-    output: whole_files.FilePath,
+    output: FilePath,
     pattern: str | None,
     overwrite: bool,
     on_file: OnFile | None,
+    discard_corrections: bool = False,
 ) -> BatchResult:
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-    folder = whole_files.full_path(output)
+    folder = full_path(output)
     with stage("Listing the files", 0, 0.02):
-        found = _inputs(recipe, named, folder, pattern)
+        found = list_inputs(recipe.task, named, folder, pattern, recipe.find_companions)
     read = recipe.files, [(each.all_files, recipe.find_companions(each)) for each in found]
-    with whole_files.reading(read):
-        whole_files.refuse_loss(
-            folder / RECEIPTS / files.SUMMARY, overwrite
-        )  # it may lie within an input
-        jobs = [_make_job(recipe, each, folder, overwrite) for each in found]
+    with reading(read):
+        # The output may lie within an input.
+        whole_files.refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)
+        jobs = [make_job(recipe, each, folder, overwrite, discard_corrections) for each in found]
     require_writable(folder)
     arrived: dict[FileJob, Outcome] = {}
     with stage("Working on files", 0.02, 0.98), closing(_outcomes(jobs)) as arriving:
@@ -275,35 +268,41 @@ def run_folder(
                 on_file(outcome)
     for place in {folder, *(job.outputs.folder for job in jobs)}:
         whole_files.discard_abandoned(place / RECEIPTS)
-    # An ignored file has no results, and so no name of its own.
-    own = {f"{j.input.title}/" if j.input.ignored else str(j.input.name): arrived[j] for j in jobs}
-    with stage("Combining tables", 0.98, 1), whole_files.reading(read):
-        return BatchResult([arrived[job] for job in jobs], _sum_up(own, named, folder, overwrite))
+    done = {job: arrived[job] for job in jobs}
+    with stage("Combining tables", 0.98, 1), reading(read):
+        return BatchResult(list(done.values()), sum_up(done, named, folder, overwrite))
 
 
-def _make_job(recipe: Recipe, source: Input, folder: Path, overwrite: bool) -> FileJob:
+def make_job(
+    recipe: Recipe, source: Input, folder: Path, overwrite: bool, discard: bool
+) -> FileJob:
     outputs = Outputs(folder / source.name.parent, source.name.name)
     at_risk = filter(None, map(whole_files.find_input, map(outputs.path, files.ENDINGS)))
-    return FileJob(recipe, source, outputs, overwrite, list(at_risk))
+    discards = discard and outputs.corrected is not None
+    return FileJob(recipe, source, outputs, overwrite or discards, list(at_risk), discards)
 
 
-def _sum_up(
-    outcomes: dict[str, Outcome], named: list[whole_files.FilePath], folder: Path, overwrite: bool
+def sum_up(
+    done: dict[FileJob, Outcome], named: list[FilePath], folder: Path, overwrite: bool
 ) -> dict[str, Path]:
     """Write the overviews. Files that are redone by name take their places in the earlier ones."""
     earlier = read_receipt(folder, files.SUMMARY)
     members = earlier.get("members", {})
+    # An ignored file has no results, and so no name of its own.
+    outcomes = {
+        f"{j.input.title}/" if j.input.ignored else str(j.input.name): done[j] for j in done
+    }
     listed: dict[str, Any] = {
-        name: {"path": str(each.path), "name": each.name, "status": each.status}
-        | {"message": each.error, "columns": dict(each.columns)}
+        name: {"path": each.path, "name": each.name, "status": each.status}
+        | {"message": each.error, "columns": each.columns}
         for name, each in outcomes.items()
     }
-    covered, by_name = [], not any(is_folder(whole_files.full_path(each)) for each in named)
+    covered, by_name = [], not any(is_folder(full_path(each)) for each in named)
     redone = [name for name, each in outcomes.items() if each.files and name in members]
     if by_name and redone:
         added = {name: about for name, about in listed.items() if name not in members}
         listed = members | added | {name: members[name] | {"message": ""} for name in redone}
-        outcomes = {name: _recall(folder / name, about) for name, about in listed.items()}
+        outcomes = {name: recall(folder / name, about) for name, about in listed.items()}
         covered, overwrite = earlier["origins"], False
     elif by_name and len(named) == len(outcomes) == 1:
         return {}
@@ -316,7 +315,7 @@ def _sum_up(
     return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
 
 
-def _recall(start: Path, about: dict[str, Any]) -> Outcome:
+def recall(start: Path, about: dict[str, Any]) -> Outcome:
     """A file that the overviews list, with the results that it has now."""
     outcome = replace(Outcome(**about), path=Path(about["path"]))
     outputs = Outputs(start.parent, start.name)
@@ -325,24 +324,6 @@ def _recall(start: Path, about: dict[str, Any]) -> Outcome:
     if paths := outputs.files_from(outputs.receipt.get("origin", ""), untouched=False):
         return replace(outcome, status="skipped", files=tuple(paths), record=outputs.receipt)
     return replace(outcome, status="failed", message="Some of its results are gone. Run it again.")
-
-
-def _inputs(
-    recipe: Recipe, named: list[whole_files.FilePath], output: Path, pattern: str | None
-) -> list[Input]:
-    task = recipe.task
-    found = _drop_companions(recipe, find_inputs(named, task.accepts, task.suffixes, output))
-    found = split_scenes(found) if task.has_scenes else found
-    found = group_by_pattern(found, pattern, by_channel=task.has_scenes) if pattern else found
-    return _drop_companions(recipe, name_apart(found))
-
-
-def _drop_companions(recipe: Recipe, inputs: list[Input]) -> list[Input]:
-    """A file that holds another input's labels or regions is no input."""
-    companions = {
-        path.resolve() for each in inputs for path in recipe.find_companions(each).values()
-    }
-    return [each for each in inputs if each.path.resolve() not in companions] or inputs
 
 
 def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:

@@ -10,18 +10,9 @@ import numpy as np
 
 from napari_density.images.files import read_image, read_pixels, read_stored
 from napari_density.images.files.stored import UNNAMED
+from napari_density.model import picture
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import (
-    ALL_CHANNELS,
-    ImageLike,
-    Picture,
-    Spacing,
-    as_picture,
-    guess_axes,
-)
-from napari_density.model.settings import Settings
-from napari_density.model.whole_files import FilePath
 from napari_density.running.plan import load_settings
 
 _ALPHA_SIDE = 4096
@@ -29,24 +20,23 @@ IMAGE_KEYWORDS = "axes", "spacing", "unit"
 """The keywords that say how an image is read, and that a `Picture` then holds."""
 
 
-def load_image(image: ImageLike, axes: str | None, spacing: Spacing, unit: str | None) -> Picture:
+def load_image(
+    image: picture.ImageLike, axes: str | None, spacing: picture.Spacing, unit: str | None
+) -> picture.Picture:
     """An array, a `Picture` or the path of a file as a checked image."""
     if isinstance(image, str | PathLike):
         image = read_image(image, axes=axes)
-    return _drop_alpha(as_picture(image, axes, spacing, unit))
+    return _drop_alpha(picture.as_picture(image, axes, spacing, unit))
 
 
 def guess_movie_axes(
-    image: ImageLike,
-    given: Mapping[str, object],
-    settings: Settings | FilePath | None,
-    series: int | None = None,
+    image: picture.ImageLike, given: Mapping[str, Any], series: int | None = None
 ) -> str | None:
     """Where tracks are asked for and the image's first axis has no name, axes that start with T."""
     track = given.get("track")
-    if track is None and settings is not None:
-        track = load_settings(settings).requested.get("track")
-    if not track or isinstance(image, Picture):
+    if track is None and given.get("settings") is not None:
+        track = load_settings(given["settings"]).requested.get("track")
+    if not track or isinstance(image, picture.Picture):
         return None
     if isinstance(image, str | PathLike):
         image, axes, *_ = read_stored(Path(image), series, lazily=True)
@@ -55,11 +45,11 @@ def guess_movie_axes(
     shape = np.shape(image)
     if "T" in axes or axes[0] != UNNAMED or len(shape) < 3 or shape[2:] in ((3,), (4,)):
         return None
-    rest = guess_axes(shape[1:], has_depth=True) if UNNAMED in axes[1:] else axes[1:]
+    rest = picture.guess_axes(shape[1:], has_depth=True) if UNNAMED in axes[1:] else axes[1:]
     return None if "T" in rest else "T" + rest
 
 
-def require_time(image: Picture, given: Mapping[str, object]) -> None:
+def require_time(image: picture.Picture, given: Mapping[str, object]) -> None:
     """Saved settings may serve a still image too, but a call that asks for tracks must get them."""
     if given.get("track") and "T" not in image.axes:
         raise InputError(
@@ -68,7 +58,7 @@ def require_time(image: Picture, given: Mapping[str, object]) -> None:
         )
 
 
-def _drop_alpha(image: Picture) -> Picture:
+def _drop_alpha(image: picture.Picture) -> picture.Picture:
     """A sample after grey or RGB that is constant, or nearly all 0 or 255, is no channel."""
     axis = image.axes.find("S")
     if axis < 0 or image.data.shape[axis] not in (2, 4):
@@ -85,22 +75,22 @@ def _drop_alpha(image: Picture) -> Picture:
     is_cut_out = alpha.dtype == np.uint8 and alpha.max() == 255 and (alpha % 255 == 0).mean() > 0.9
     if not (is_cut_out or alpha.min() == alpha.max()):
         return image
-    return as_picture(replace(image, data=data[*before, :-1]))
+    return picture.as_picture(replace(image, data=data[*before, :-1]))
 
 
 def read_labels(labels: object) -> Any:
     """The array of labels or a mask that is given as a file, a result, a `Picture` or an array."""
     if isinstance(labels, str | PathLike):
         return read_pixels(labels)
-    if isinstance(labels, ImageResult | Picture):
-        return labels.data if isinstance(labels, Picture) else labels.labels
+    if isinstance(labels, ImageResult | picture.Picture):
+        return labels.data if isinstance(labels, picture.Picture) else labels.labels
     array: Any = labels if hasattr(labels, "chunks") else np.asarray(labels)
     if array.dtype.kind not in "buif":
         raise InputError(f"Labels are an array of whole numbers, not of {array.dtype}.")
     return array
 
 
-def lay_mask(mask: object, image: Picture) -> Picture | None:
+def lay_mask(mask: object, image: picture.Picture) -> picture.Picture | None:
     return None if mask is None else image.lay(read_labels(mask), "mask", is_mask=True)
 
 
@@ -118,14 +108,14 @@ def infer_axes(shape: tuple[int, ...], of_labels: tuple[int, ...], axes: str, ow
     return ""
 
 
-def channel_number(channel: int | str | None, image: Picture) -> int | None:
+def channel_number(channel: int | str | None, image: picture.Picture) -> int | None:
     if channel is None:
         return None
     names = [name.casefold() for name in image.channel_names]
     text = str(channel).casefold()
     if isinstance(channel, str) and text in names:
         return names.index(text)
-    if text == ALL_CHANNELS:
+    if text == picture.ALL_CHANNELS:
         return None
     if text.isdecimal() and int(text) < len(names):
         return int(text)

@@ -202,7 +202,7 @@ def prepare(
 
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
-    axes = axes or guess_movie_axes(image, given, settings)
+    axes = axes or guess_movie_axes(image, given | {"settings": settings})
     is_described = axes or spacing is not None or isinstance(image, Picture)
     image = load_image(image, axes, spacing, unit)
     require_time(image, given)

@@ -7,26 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images.inputs import (
-    guess_movie_axes,
-    infer_axes,
-    lay_mask,
-    load_image,
-    read_labels,
-    require_time,
-)
-from napari_density.images.measuring.spots import take_given_spots
-from napari_density.images.measuring.tables import measure_labels
+from napari_density.images import inputs
+from napari_density.images.measuring.tables import measure_labels, take_given_spots
 from napari_density.images.measuring.windows import LabelledImage
 from napari_density.images.segment import spot_table
 from napari_density.images.targets import TARGETS, Target
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
-from napari_density.model.image_result import ImageResult, LabelsLike
+from napari_density.model.image_result import CORRECTED, ImageResult, LabelsLike
 from napari_density.model.parameters import takes_options
 from napari_density.model.picture import ImageLike, Picture, Spacing
 from napari_density.model.progress import ProgressCallback, aside, reporting, stage
-from napari_density.model.settings import Sampling, Settings
+from napari_density.model.settings import Settings
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.running.plan import load_settings
 
@@ -95,18 +87,24 @@ def measure(
     began = time.perf_counter()
     if isinstance(labels, ImageResult):
         nuclei = labels.nuclei if nuclei is None else nuclei
-    array = read_labels(labels)
-    if isinstance(image, str | PathLike):
-        axes = axes or guess_movie_axes(image, options, settings)
-    timed = guess_movie_axes(array, options, settings)
-    image = _load_image_under(labels, array.shape, timed, image, axes, spacing, unit)
-    require_time(image, options)
+    array, asking = inputs.read_labels(labels), options | {"settings": settings}
+    if isinstance(image, str | PathLike | Picture):
+        axes = axes or inputs.guess_movie_axes(image, asking)
+    else:  # of a bare array, the labels tell the axes, and a result the pixels
+        known = inputs.guess_movie_axes(array, asking) or {2: "YX", 3: "ZYX"}.get(len(array.shape))
+        if isinstance(labels, ImageResult):
+            known = labels.axes
+            if spacing is None and unit is None:
+                spacing, unit = labels.spacing, labels.unit
+        axes = axes or (known and inputs.infer_axes(np.shape(image), array.shape, known)) or None
+    image = inputs.load_image(image, axes, spacing, unit)
+    inputs.require_time(image, options)
     given_spots = take_given_spots(options)
     saved = None if settings is None else load_settings(settings)
-    asked = _options(options, saved, image.unit)
+    asked = resolve_options(options, saved, image.unit)
     placed = image.lay(array, "labels")
-    region = lay_mask(mask, image)
-    cores = None if nuclei is None else image.lay(read_labels(nuclei), "nuclei")
+    region = inputs.lay_mask(mask, image)
+    cores = None if nuclei is None else image.lay(inputs.read_labels(nuclei), "nuclei")
     labelled = LabelledImage(image, placed, region, cores)
     with reporting(progress):
         if not isinstance(labels, ImageResult):
@@ -120,25 +118,7 @@ def measure(
             measured = measure_labels(labelled, asked, spots, _find_target(saved))
     notes = (saved.version_notes() if saved else ()) + measured.notes
     notes += (WAS_MASK,) * (labelled.labels is not placed)
-    values = asked.model_dump(mode="json")
-    return ImageResult(
-        labels=labelled.labels.data,
-        nuclei=cores and cores.data,
-        invalid=0,
-        **measured.fields(),
-        settings=Settings(
-            task="measure",
-            method="",
-            unit=image.unit,
-            sampling=Sampling(spacing=image.long_spacing),
-            requested=values,
-            resolved=values,
-        ),
-        method=None,
-        chosen="",
-        notes=notes,
-        seconds=time.perf_counter() - began,
-    )
+    return replace(measured, notes=notes, seconds=time.perf_counter() - began)
 
 
 def remeasure(
@@ -147,17 +127,26 @@ def remeasure(
     """The result after its labels were edited. Its spots stay, and go to the new objects."""
     placed = image.lay(labels, "labels")
     nuclei = None if result.nuclei is None else image.lay(result.nuclei, "nuclei")
-    labelled = LabelledImage(image, placed, lay_mask(mask, image), nuclei)
-    options = _options({}, result.settings, image.unit)
+    labelled = LabelledImage(image, placed, inputs.lay_mask(mask, image), nuclei)
+    options = resolve_options({}, result.settings, image.unit)
     measured = measure_labels(labelled, options, result.spots, _find_target(result.settings))
-    return replace(result, labels=placed.data, pyramid=(), **measured.fields())
+    changed = {
+        name: getattr(measured, name) for name in ("table", "spots", "tracks", "noise_share")
+    }
+    return mark_corrected(replace(result, labels=placed.data, pyramid=(), **changed))
+
+
+def mark_corrected(result: ImageResult) -> ImageResult:
+    return replace(result, table=result.table.assign(**{CORRECTED: True}))
 
 
 def _find_target(saved: Settings | None) -> Target:
     return TARGETS[(saved and saved.resolved.get("find")) or "objects"]
 
 
-def _options(given: dict[str, Any], saved: Settings | None, unit: str | None) -> MeasureOptions:
+def resolve_options(
+    given: dict[str, Any], saved: Settings | None, unit: str | None
+) -> MeasureOptions:
     given = {name: value for name, value in given.items() if value is not None}
     if saved is None:
         return MeasureOptions(**given)
@@ -172,25 +161,3 @@ def _usual_width(labelled: LabelledImage) -> float | None:
     extents = labelled.extents
     sides = ((extents.last - extents.first + 1) * labelled.image.spacing_zyx)[:, 1:]
     return float(np.median(sides)) if sides.size else None
-
-
-def _load_image_under(
-    labels: LabelsLike,
-    shape: tuple[int, ...],
-    timed: str | None,
-    image: ImageLike,
-    axes: str | None,
-    spacing: Spacing,
-    unit: str | None,
-) -> Picture:
-    """The image. Where it is a bare array, the labels tell its axes, and a result its pixels."""
-    if isinstance(image, str | PathLike | Picture):
-        return load_image(image, axes, spacing, unit)
-    known = timed or ("ZYX"[-len(shape) :] if len(shape) in (2, 3) else "")
-    if isinstance(labels, ImageResult):
-        known = labels.axes
-        if spacing is None and unit is None:
-            spacing, unit = labels.spacing, labels.unit
-    if known and not axes:
-        axes = infer_axes(np.shape(image), shape, known) or None
-    return load_image(image, axes, spacing, unit)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from roifile import ROI_TYPE, ImagejRoi, roiwrite
+from skimage.measure import label
 
-from napari_density.images.measuring.groups import numbers_of
-from napari_density.images.measuring.windows import LabelledImage
+from napari_density.images.measuring.windows import LabelledImage, numbers_of
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
@@ -31,8 +32,6 @@ def _trace_polygons(plane: np.ndarray, origin: tuple[int, int]) -> dict[int, lis
     Coordinates count from a pixel's upper left corner, and the plane's own is at `origin`, given
     as x and y. No ring touches itself, as the simple features of GeoJSON demand.
     """
-    from skimage.measure import label
-
     parts = np.pad(label(plane, connectivity=1).astype(np.int32), 1)
     corners, starts = _rings(parts)
     by_part: dict[int, Polygon] = {}
@@ -90,8 +89,6 @@ class Outline(NamedTuple):
 
 def _write_imagej_rois(outlines: Iterable[Outline], path: Path) -> None:
     """A ZIP file with one ROI for each outline."""
-    from roifile import roiwrite
-
     roiwrite(path, map(_roi, outlines), mode="w")
 
 
@@ -105,9 +102,7 @@ def _write_geojson(outlines: Iterable[Outline], path: Path) -> None:
         file.write("\n]}\n")
 
 
-def _roi(outline: Outline) -> Any:
-    from roifile import ROI_TYPE, ImagejRoi
-
+def _roi(outline: Outline) -> ImagejRoi:
     rings = [ring for polygon in outline.polygons for ring in polygon]
     corners = np.vstack(rings)
     if corners.max() > _IMAGEJ_LIMIT:

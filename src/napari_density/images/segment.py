@@ -4,6 +4,7 @@ The first steps are also calls of their own, for previews and reports.
 """
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from napari_density.images.block import Block
-from napari_density.images.destinations import InMemory, open_destination
 from napari_density.images.inputs import channel_number
 from napari_density.images.job import ImageJob, prepare, require_whole_frame
-from napari_density.images.measuring.spots import (
+from napari_density.images.measuring.tables import (
+    check_gates,
     given_spot_table,
     make_spot_table,
+    measure_labels,
     take_given_spots,
 )
-from napari_density.images.measuring.tables import check_gates, measure_labels
 from napari_density.images.targets import TARGETS
 from napari_density.images.targets.base import Weighed
-from napari_density.images.tiling import label_tiles, plan_tiles, stitch
+from napari_density.images.tiling import InMemory, label_tiles, open_destination, plan_tiles, stitch
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import pixel_columns
@@ -125,7 +126,8 @@ def segment(
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()
-    return ImageResult(
+    return replace(
+        measured,
         labels=levels[0],
         pyramid=() if isinstance(levels[0], np.ndarray) else tuple(levels),
         nuclei=nuclei,
@@ -135,7 +137,6 @@ def segment(
         chosen=job.chosen,
         notes=job.notes + measured.notes,
         seconds=time.perf_counter() - began,
-        **measured.fields(),
     )
 
 

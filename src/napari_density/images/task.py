@@ -9,25 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from napari_density.images.files import (
-    IMAGE_SUFFIXES,
-    is_image,
-    read_channels,
-    read_image,
-    read_stored,
-)
+from napari_density.images import files as image_files
+from napari_density.images import inputs
 from napari_density.images.files.labels import id_type, write_labels
 from napari_density.images.files.stored import is_large
-from napari_density.images.inputs import (
-    IMAGE_KEYWORDS,
-    channel_number,
-    guess_movie_axes,
-    infer_axes,
-    load_image,
-)
-from napari_density.images.measure import measure
-from napari_density.images.measuring.spots import take_given_spots
+from napari_density.images.measure import measure, resolve_options
+from napari_density.images.measuring.tables import take_given_spots
 from napari_density.images.outlines import save_outlines
+from napari_density.images.overlay import overlay_image
 from napari_density.images.segment import segment
 from napari_density.images.targets import TARGETS
 from napari_density.io import results as files
@@ -43,11 +32,15 @@ from napari_density.model.whole_files import OF_IMAGE, STORE, stem
 from napari_density.running.plan import make_plan
 from napari_density.running.task import Input, Keywords, Task
 
+DISCARD = (
+    "To start anew, discard the corrections (discard_corrections=True, --discard-corrections)."
+)
+
 
 class ImageTask(Task[Picture]):
     noun = "an image"
-    reading_keywords = IMAGE_KEYWORDS
-    suffixes = IMAGE_SUFFIXES
+    reading_keywords = inputs.IMAGE_KEYWORDS
+    suffixes = image_files.IMAGE_SUFFIXES
     has_scenes = True
     own_files: ClassVar = {
         files.LABELS: "",
@@ -57,22 +50,20 @@ class ImageTask(Task[Picture]):
     }
 
     def accepts(self, path: Path) -> bool:
-        return is_image(path)
+        return image_files.is_image(path)
 
     def take_options(self, keywords: Keywords) -> Keywords:
         take_given_spots(given := super().take_options(keywords))
         return given
 
     def read(self, source: Input, keywords: Keywords) -> Picture:
-        axes, spacing, unit = (keywords.pop(name, None) for name in IMAGE_KEYWORDS)
-        axes = axes or guess_movie_axes(
-            source.path, keywords, keywords.get("settings"), source.series
-        )
+        axes, spacing, unit = (keywords.pop(name, None) for name in inputs.IMAGE_KEYWORDS)
+        axes = axes or inputs.guess_movie_axes(source.path, keywords, source.series)
         if source.channels:
-            image = read_channels(source.channels, axes, source.series)
+            image = image_files.read_channels(source.channels, axes, source.series)
         else:
-            image = read_image(source.path, axes=axes, series=source.series)
-        return load_image(image, None, spacing, unit)
+            image = image_files.read_image(source.path, axes=axes, series=source.series)
+        return inputs.load_image(image, None, spacing, unit)
 
     def is_large(self, data: Picture, source: Input) -> bool:
         return source.path.is_dir() or is_large(data.data)
@@ -80,34 +71,33 @@ class ImageTask(Task[Picture]):
     def match(self, data: Any, result: Any) -> Picture:
         known = ""
         if isinstance(data, str | PathLike):
-            data = read_stored(Path(data), None)
+            data = image_files.read_stored(Path(data), None)
         if hasattr(data, "axes"):
             data, known = data.data, data.axes
-        if not (axes := infer_axes(np.shape(data), result.labels.shape, result.axes, known)):
+        if not (axes := inputs.infer_axes(np.shape(data), result.labels.shape, result.axes, known)):
             raise InputError(
                 f"An image of shape {np.shape(data)} does not go with labels of shape "
                 f"{result.labels.shape}. Give the image that was segmented."
             )
-        return load_image(data, axes, result.spacing, result.unit)
+        return inputs.load_image(data, axes, result.spacing, result.unit)
 
     def measure_again(
         self, labels: np.ndarray, image: Picture, keywords: Keywords, outputs: Outputs
     ) -> ImageResult:
-        """The result of saved labels that were corrected in another program."""
-        settings = Settings.load(outputs.path(files.SETTINGS))
+        """The result of saved labels, with what `keywords` ask to have measured."""
+        given = {name: keywords.get(name) for name in ("mask", *MeasureOptions.model_fields)}
+        data = {"mask": given.pop("mask"), "spots": take_given_spots(given)}
+        asked = resolve_options(given, keywords.get("settings"), image.unit)
+        settings = Settings.load(outputs.path(files.SETTINGS)).with_values(dict(asked))
         own = {*outputs.receipt["files"]} & {files.NUCLEI, files.NUCLEI_STORE}
-        given = {name: keywords.get(name) for name in ("mask", "spots")}
-        nuclei = next(map(outputs.path, own), None)
-        result = measure(labels, image, settings=settings, nuclei=nuclei, **given)
-        return replace(result, settings=settings, notes=("The labels were edited.", *result.notes))
+        data["nuclei"] = next(map(outputs.path, own), None)
+        try:
+            return replace(measure(labels, image, settings=settings, **data), settings=settings)
+        except InputError as error:
+            raise InputError(f"Cannot measure the saved labels. {error} {DISCARD}") from error
 
     def write(
-        self,
-        result: Any,
-        data: Picture | None,
-        drafts: Path,
-        outlines: Collection[str],
-        with_labels: bool = True,
+        self, result: Any, data: Picture | None, drafts: Path, outlines: Collection[str]
     ) -> None:
         calibration = result.spacing, result.unit, (), result.origin, result.time_step
         dtype = id_type(result.table["label"].max() if result.n_clusters else 0)
@@ -116,7 +106,7 @@ class ImageTask(Task[Picture]):
                 (result.labels, files.LABELS, files.LABEL_STORE),
                 (result.nuclei, files.NUCLEI, files.NUCLEI_STORE),
             ):
-                if with_labels and labels is not None and not (drafts / store).exists():
+                if labels is not None and not (drafts / store).exists():
                     placed = Picture(labels, result.axes, *calibration)
                     write_labels(placed, drafts / tiff, drafts / store, dtype)
         with stage("Writing outlines", 0.6, 0.7):
@@ -181,10 +171,8 @@ class Measuring(ImageTask):
 
 
 def _write_overlay(result: ImageResult, image: Picture, path: Path) -> None:
-    from napari_density.images.overlay import overlay_image
-
     counted_in = None
     with suppress(InputError):  # the caller may give another image to draw on
-        counted_in = channel_number(result.settings.resolved.get("spots"), image)
+        counted_in = inputs.channel_number(result.settings.resolved.get("spots"), image)
     overlay = overlay_image(image, result.labels, result.caption, result.spots, counted_in)
     overlay.save(path, compress_level=1)

@@ -1,27 +1,38 @@
-"""Working in tiles: their size by the memory, their labels, and objects from their pieces."""
+"""Working in tiles: their size, their labels, and the memory or the store that those go into."""
 
+import shutil
+import tempfile
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil, prod
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_density.images.block import Block, axis_order
 from napari_density.images.job import LOCAL_WORK, ImageJob, bytes_for, seen_from
-from napari_density.images.measuring.groups import ids_in
+from napari_density.images.measuring.windows import LabelledImage, ids_in
 from napari_density.images.pieces import labels_on_border, renumber
 from napari_density.images.sample import box_shape, windows
 from napari_density.images.targets import TARGETS
+from napari_density.io.csv_files import write_csv
+from napari_density.io.results import LABEL_STORE, NUCLEI_STORE, SPOTS, TABLE, TRACKS
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.image_result import ImageResult
 from napari_density.model.memory import available_memory, require_memory
-from napari_density.model.picture import Picture, Window, pad_window, window_shape
+from napari_density.model.picture import Picture, Window, pad_window, reorder, window_shape
 from napari_density.model.progress import report, stage
+from napari_density.model.whole_files import OF_IMAGE, STORE, FilePath, full_path, written_together
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.lattice import ON_THE_SPHERE
-from napari_density.running.dask_tasks import compute, lazily_cut
+from napari_density.running.dask_tasks import cluster_client, compute, lazily_cut
 
 SIDE_MULTIPLE = 32
 """Tiles start at multiples of this in Y and X, so that each has its own part of coarser levels."""
@@ -30,6 +41,7 @@ _TILE_PIXELS = 2048**2
 _LARGEST_WHOLE = 2 * _TILE_PIXELS  # beyond this, tiles are quicker and cancel sooner
 _HALOS_ACROSS = 5  # in a narrower tile, most of the work is spent on the overlap
 _MEMORY_SHARE = 0.6
+_COARSEST_SIDE = 1024
 
 
 class Tile(NamedTuple):
@@ -134,13 +146,10 @@ def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> 
         return _one_by_one(job, tiles, out)
     with stage("Estimating levels", 0.0, 0.0):
         options = [job.options_for(frame) for frame in range(image.n_frames)]
-    mask_axes = job.mask.axes if job.mask else ""
-    task = partial(_one_tile, replace(image, data=None), mask_axes, job.method, out)
     calls = [
         (
-            partial(task, options[tile.frame], tile),
-            lazily_cut(image, tile.frame, tile.padded),
-            job.mask and lazily_cut(job.mask, tile.frame, tile.padded),
+            partial(_label_tile, job.method, out, options[tile.frame], tile),
+            *(each and lazily_cut(each, tile.frame, tile.padded) for each in (image, job.mask)),
         )
         for tile in tiles
     ]
@@ -155,35 +164,17 @@ def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Piece
         with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
             with stage("Estimating levels", 0.0, 0.0):
                 options = job.options_for(tile.frame)
-            block = Block.read(job.image, job.mask, tile.frame)
-            out[tile.frame], pieces = _label_tile(block, tile, options, job.method)
-        found.append(pieces)
+            cuts = job.image.cut(tile.frame), job.mask and job.mask.cut(tile.frame)
+            found.append(_label_tile(job.method, out, options, tile, *cuts))
     return found
 
 
-def _one_tile(
-    image: Picture,
-    mask_axes: str,
-    method: Method,
-    out: Any,
-    options: ImageOptions,
-    tile: Tile,
-    pixels: np.ndarray,
-    mask: np.ndarray | None,
-) -> Pieces:
-    region = None if mask is None else Picture(mask, mask_axes)
-    block = Block.read(replace(image, data=pixels), region)
-    out[tile.frame, *tile.core], pieces = _label_tile(block, tile, options, method)
-    return pieces
-
-
-def _label_tile(
-    block: Block, tile: Tile, options: ImageOptions, method: Method
-) -> tuple[np.ndarray, Pieces]:
-    """The labels of a tile's core, from the `block` around it.
+def _label_tile(method: Method, out: Any, options: ImageOptions, tile: Tile, *cuts: Any) -> Pieces:
+    """Put the labels of a tile's core into `out`, from the `cuts` of the image and mask around it.
 
     Here and in `rename_pieces`, the pixels of a cell's nucleus hold minus the cell's label.
     """
+    block = Block.read(*cuts)
     sides, core = window_shape(tile.padded), seen_from(tile.padded, tile.core)
     link = TARGETS[options.find].link_length(options, method)
     gaps = [int(link * ON_THE_SPHERE / size) for size in tile.spacing]
@@ -223,8 +214,9 @@ def _label_tile(
     valid = block.valid()
     invalid = 0 if valid is None else int(np.count_nonzero(~valid.reshape(sides)[core]))
     on_border = labels_on_border(around, inside, tile.padded, tile.shape)
-    pieces = Pieces(int(is_kept.sum()), on_border, seams, invalid)
-    return labels if options.nuclei is None else np.where(is_marked[core], -labels, labels), pieces
+    signed = labels if options.nuclei is None else np.where(is_marked[core], -labels, labels)
+    out[tile.frame, *tile.core] = signed
+    return Pieces(int(is_kept.sum()), on_border, seams, invalid)
 
 
 def _confine(block: Block, window: Window, sides: tuple[int, ...]) -> Block:
@@ -280,3 +272,152 @@ def stitch(job: ImageJob, found: list[Pieces]) -> list[np.ndarray]:
 def rename_pieces(pieces: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """A tile's pieces under their final labels."""
     return np.concatenate([ids, -ids[:0:-1]])[pieces]
+
+
+def _name_beside(output: FilePath, ending: str) -> Path:
+    """NAME_ending, for a store NAME.zarr, NAME.ome.zarr or NAME_labels.ome.zarr."""
+    path = Path(output)
+    name = path.name.removesuffix(".zarr").removesuffix(".ome").removesuffix("_labels")
+    return path.with_name(f"{name}_{ending}")
+
+
+class Destination(ABC):
+    """It holds the labels and, for cells that have them, the nuclei's."""
+
+    pieces: Any
+    """An array for each tile's own numbering, with the axes T, Z, Y and X."""
+    client: Any = None
+    """The Dask cluster that is to do the work, if any."""
+
+    def __init__(self, job: ImageJob, tiling: Tiling) -> None:
+        self.job, self.tiling = job, tiling
+        self.shape = (job.image.n_frames, *job.image.shape_zyx)
+
+    @abstractmethod
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        """Give each tile's pieces their final labels, and return what is to be measured."""
+
+    def write_tables(self, measured: ImageResult) -> None:  # noqa: B027
+        """Beside a store. In memory there is nothing to do."""
+
+    @abstractmethod
+    def arrays(self) -> tuple[list[Any], Any]:
+        """Once all is written: the labels with any coarser levels, and the nuclei or None."""
+
+    def _labelled_image(self, labels: Picture, nuclei: Picture | None = None) -> LabelledImage:
+        image, mask = self.job.image, self.job.mask
+        return LabelledImage(image, labels, mask, nuclei, self.client, prod(self.tiling.sides))
+
+
+@contextmanager
+def open_destination(
+    job: ImageJob, tiling: Tiling, output: FilePath | None, overwrite: bool
+) -> Iterator[Destination]:
+    """Memory, where the labels fit and no `output` is named. Without one, a store is temporary."""
+    if output is None and labels_fit_in_memory(job.image):
+        yield InMemory(job, tiling)
+        return
+    scratch = None if output else _Scratch()
+    path = full_path(output or Path(scratch.name if scratch else "", LABEL_STORE))
+    stores = [path] if job.options.nuclei is None else [path, _name_beside(path, NUCLEI_STORE)]
+    tables = {_name_beside(path, TABLE): OF_IMAGE, _name_beside(path, SPOTS): ""}
+    tables |= {_name_beside(path, TRACKS): ""} if job.options.track else {}
+    with written_together(dict.fromkeys(stores, STORE) | tables, overwrite) as drafts:
+        yield InStore(job, tiling, dict(zip(stores, drafts, strict=False)), scratch)
+
+
+class InMemory(Destination):
+    def __init__(self, job: ImageJob, tiling: Tiling) -> None:
+        super().__init__(job, tiling)
+        self.pieces = np.zeros(self.shape, np.int32)
+
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        for tile, own in zip(self.tiling.tiles, ids, strict=True):
+            report()
+            if np.any(own != np.arange(len(own))):
+                core = self.pieces[tile.frame][tile.core]
+                core[:] = rename_pieces(core, own)
+        self._parts = _parts(self.pieces, with_nuclei=self.job.options.nuclei is not None)
+        return self._labelled_image(*(Picture(part, "TZYX") for part in self._parts))
+
+    def arrays(self) -> tuple[list[Any], Any]:
+        axes = self.job.image.label_axes
+        labels, *nuclei = (np.ascontiguousarray(reorder(p, "TZYX", axes)) for p in self._parts)
+        return [labels], nuclei[0] if nuclei else None
+
+
+class _Scratch:
+    """A temporary folder that lasts as long as this object does."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="napari-density-")
+        weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
+
+
+class InStore(Destination):
+    """No task reads what it writes, and no two share a chunk, so any can be run again."""
+
+    def __init__(
+        self, job: ImageJob, tiling: Tiling, drafts: dict[Path, Path], scratch: _Scratch | None
+    ) -> None:
+        """`drafts` has the draft of each store."""
+        import zarr
+
+        from napari_density.images.files.ome_zarr import create_labels
+
+        super().__init__(job, tiling)
+        self._paths, self._drafts, self._scratch = list(drafts), list(drafts.values()), scratch
+        self.client = None if scratch else cluster_client()
+        steps = [1]
+        while max(self.shape[2:]) > _COARSEST_SIDE * steps[-1] and steps[-1] < SIDE_MULTIPLE:
+            steps.append(2 * steps[-1])
+        self._stores = [
+            dict(zip(steps, create_labels(draft, job.image, tiling.sides, steps), strict=True))
+            for draft in self._drafts
+        ]
+        self.pieces = zarr.create_array(
+            self._drafts[0] / "pieces", shape=self.shape, chunks=(1, *tiling.sides), dtype="i4"
+        )
+
+    def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
+        from napari_density.images.files.ome_zarr import open_labels
+
+        axes = self.job.image.stored_axes
+        write = partial(_write_tile, self.pieces, self._stores, axes)
+        calls = [(partial(write, *pair),) for pair in zip(self.tiling.tiles, ids, strict=True)]
+        compute(calls, self.tiling.at_once, self.client)
+        shutil.rmtree(self._drafts[0] / "pieces")
+        return self._labelled_image(*(Picture(open_labels(each)[0], axes) for each in self._drafts))
+
+    def write_tables(self, measured: ImageResult) -> None:
+        for name, table in {"table": measured.table, **measured.extra_tables}.items():
+            write_csv(table, _name_beside(self._drafts[0], f"{name}.csv"))
+
+    def arrays(self) -> tuple[list[Any], Any]:
+        import dask.array as da
+
+        from napari_density.images.files.ome_zarr import open_labels
+
+        axes, lazy = (self.job.image.stored_axes, self.job.image.label_axes), []
+        for stored in map(open_labels, self._paths):
+            if self._scratch:  # the folder goes with the last reference to it
+                weakref.finalize(stored[0].store, lambda _: None, self._scratch)
+            lazy.append([reorder(da.from_array(a, a.chunks, name=False), *axes) for a in stored])
+        return lazy[0], lazy[1][0] if len(lazy) > 1 else None
+
+
+def _parts(signed: np.ndarray, *, with_nuclei: bool) -> list[np.ndarray]:
+    """The labels, and after them any nuclei."""
+    return [abs(signed), np.maximum(-signed, 0)] if with_nuclei else [signed]
+
+
+def _write_tile(
+    pieces: Any, stores: list[dict[int, Any]], axes: str, tile: Tile, ids: np.ndarray
+) -> None:
+    parts = _parts(rename_pieces(pieces[tile.frame, *tile.core], ids), with_nuclei=len(stores) > 1)
+    depth, *across = tile.core
+    for labels, levels in zip(parts, stores, strict=True):
+        for step, level in levels.items():
+            window = (depth, *(slice(cut.start // step, -(-cut.stop // step)) for cut in across))
+            thinned = reorder(labels[:, ::step, ::step], "ZYX", axes)
+            level[Picture(level, axes).index(tile.frame, window)] = thinned

@@ -57,7 +57,7 @@ class Spread:
 class Tracker:
     """Of a table in the order of its frames. A track is its first row, and its head its last."""
 
-    def __init__(self, table: pd.DataFrame, longest_step: float, may_divide: bool) -> None:
+    def __init__(self, table: pd.DataFrame, may_divide: bool) -> None:
         self.frames, self.widths = (table[n].to_numpy() for n in ("frame", "equivalent_diameter"))
         self.places = table.filter(regex="^centroid_.$").to_numpy(float)
         self.is_cut = np.zeros(len(table), bool) | np.asarray(table.get("touches_border", False))
@@ -68,7 +68,7 @@ class Tracker:
         self.sizes, self.light = dims * np.log(self.widths), light.to_numpy()
         self.variety = np.sqrt(2 * np.pi) * np.maximum([self.sizes.std(), self.light.std()], 0.1)
         field = np.prod(np.ptp(self.places, axis=0) + 4 * width)
-        self.room, self.longest_step = field * len({*self.frames}) / len(table), longest_step
+        self.room = field * len({*self.frames}) / len(table)  # for each object
         # First guesses at what is learned. Any step is as likely, up to the objects' distance.
         self.steps = Spread(0.03 * width, max(0.4 * self.room ** (1 / dims), width))
         self.growth, self.cut_growth, self.fading = (Spread(0.03, 1) for _ in range(3))
@@ -188,9 +188,7 @@ class Tracker:
         grown, faded, is_cut = self._compare(old, young)
         alike = np.where(is_cut, self.cut_growth.score(grown), self.growth.score(grown))
         alike += self.fading.score(faded) + np.log(self.variety.prod())
-        moved = self._score_step(old, self.places[young] - self._expect(old), 0)
-        speeds = np.linalg.norm(self.places[young] - self.at[old], axis=1) / self._wait(old)
-        return (moved + alike) * (speeds <= self.longest_step)
+        return alike + self._score_step(old, self.places[young] - self._expect(old), 0)
 
     def _score_divisions(self, parent: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Daughters are alike, share their parent's size, and lie on either side of it."""
@@ -276,11 +274,11 @@ def _pick_triples(
     return taken
 
 
-def add_tracks(table: pd.DataFrame, longest_step: float | None, may_divide: bool) -> None:
+def add_tracks(table: pd.DataFrame, may_divide: bool) -> None:
     """Insert `track`, from 1, and `parent_track`, which is 0 but for a daughter."""
     tracks = parents = np.zeros(0, int)
     if len(table):
-        tracker = Tracker(table, longest_step or np.inf, may_divide)
+        tracker = Tracker(table, may_divide)
         for _ in range(_ROUNDS):
             with aside():
                 tracker.follow(_ROWS_TO_LEARN_FROM)

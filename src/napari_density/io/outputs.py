@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_density.io.results import ENDINGS, POINTS, SETTINGS, TABLE, sort_endings
+from napari_density.io import results as files
 from napari_density.model import whole_files
 from napari_density.model.errors import InputError
 from napari_density.model.settings import UNRECORDED, Settings, package_version
@@ -20,6 +20,7 @@ from napari_density.model.settings import UNRECORDED, Settings, package_version
 RECEIPTS = ".napari-density"
 """The hidden folder, beside the results, that holds receipts and work in progress."""
 _MOST_HASHED_BYTES = 2**27  # a larger file goes by its size and date
+_OF_LABELS = {files.LABELS, files.LABEL_STORE, files.NUCLEI, files.NUCLEI_STORE}
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 
 
@@ -58,11 +59,20 @@ class Outputs:
         made, digest = receipt["files"][ending], receipt.get("digests", {}).get(ending)
         return path.exists() and stamp(path) != made and content_digest(path) != digest
 
+    @property
+    def corrected(self) -> Path | None:
+        """The labels, if they were edited since they were written, or saved as a correction."""
+        receipt = self.receipt
+        for ending in {files.LABELS, files.LABEL_STORE}.intersection(receipt.get("files", ())):
+            if self.is_edited(ending) or (receipt.get("by_hand") and self.path(ending).exists()):
+                return self.path(ending)
+        return None
+
     def refuse_loss(self, kinds: Mapping[str, str], origin: str | None, overwrite: bool) -> None:
         """Stop if files of these endings and kinds would lose any that are not from `origin`."""
         others = set() if overwrite else set(self.receipt.get("files", ()))
         own = [] if overwrite else self.endings_from(origin)
-        for ending in sort_endings((others | kinds.keys()).difference(own)):
+        for ending in files.sort_endings((others | kinds.keys()).difference(own)):
             whole_files.refuse_loss(self.path(ending), overwrite, kinds.get(ending, ""))
 
     @contextmanager
@@ -71,7 +81,7 @@ class Outputs:
     ) -> Iterator[Path]:
         """Yield a hidden folder to fill with files named by their endings, then publish them.
 
-        What `record` holds by then is kept in the receipt.
+        What `record` holds by then is kept in the receipt. With a "correction", the labels stay.
         """
         with drafting_in(self.folder, self.name) as draft:
             yield draft
@@ -81,20 +91,23 @@ class Outputs:
             old = {ending for ending in earlier.get("files", ()) if self.path(ending).exists()}
             kept = {e for e in old if self.is_edited(e) or whole_files.find_input(self.path(e))}
             if overwrite:  # of the files that it does not write, outdated ones of its kind go
-                is_alike = (POINTS in made) == (POINTS in earlier.get("files", ()))
+                is_alike = (files.POINTS in made) == (files.POINTS in earlier.get("files", ()))
                 kept = (kept if is_alike else old) - made.keys()
             else:
                 self.refuse_loss(dict.fromkeys(made, ""), origin, overwrite)
                 kept |= old - made.keys()
+            kept |= (labels := old & _OF_LABELS if record.get("correction") else set())
             own = {ending: path for ending, path in made.items() if ending not in kept}
-            listed = sort_endings({*own} if overwrite else {*own, *kept})
+            listed = files.sort_endings({*own, *(labels if overwrite else kept)})
             known = {"origin": origin, "version": package_version(), **record}
             for key, describe in ("files", stamp), ("digests", content_digest):
                 before = earlier.get(key, {})
                 known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
             (receipt := draft / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
-            moves = {self.path(e): own.get(e) for e in sort_endings((old | own.keys()) - kept)}
+            moves = {
+                self.path(e): own.get(e) for e in files.sort_endings((old | own.keys()) - kept)
+            }
             publish(draft, {receipt_path(self.folder, self.name): receipt} | moves, self.name)
 
 
@@ -122,7 +135,9 @@ def publish(draft: Path, moves: Mapping[Path, Path | None], name: str) -> None:
 
 def list_drafts(drafts: Path) -> list[str]:
     """The files of a draft, the settings last."""
-    return sort_endings({path.name for path in drafts.iterdir() if not path.name.startswith(".")})
+    return files.sort_endings(
+        {path.name for path in drafts.iterdir() if not path.name.startswith(".")}
+    )
 
 
 def receipt_path(folder: Path, name: str) -> Path:
@@ -167,9 +182,11 @@ def is_output(path: Path) -> bool:
         if receipt := outputs.receipt:
             if ending in receipt.get("files", ()):
                 return True
-        elif ending in ENDINGS and outputs.path(TABLE).exists():  # the receipts were left behind
+        elif (
+            ending in files.ENDINGS and outputs.path(files.TABLE).exists()
+        ):  # the receipts were left behind
             with suppress(InputError):
-                return bool(Settings.load(outputs.path(SETTINGS)).resolved)
+                return bool(Settings.load(outputs.path(files.SETTINGS)).resolved)
     return False
 
 

@@ -84,9 +84,7 @@ class ImageSource(Source):
             reading=reading,
             image=as_picture(image),
             shape=shape,
-            fits_in_memory=all(
-                type(_get_level(e, level)) is np.ndarray for e in (layer, *channels)
-            ),
+            fits_in_memory={type(_get_level(e, level)) for e in (layer, *channels)} == {np.ndarray},
             sized_by_file=from_file,
         )
 

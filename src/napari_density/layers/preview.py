@@ -9,9 +9,8 @@ import numpy as np
 
 from napari_density.images.job import prepare, seen_from
 from napari_density.images.learned.network import Answers, remembering
-from napari_density.images.measuring.groups import ids_in
 from napari_density.images.measuring.objects import brief_table, measurer_for
-from napari_density.images.measuring.windows import LabelledImage
+from napari_density.images.measuring.windows import LabelledImage, ids_in
 from napari_density.images.segment import labels_of, margin
 from napari_density.images.targets import TARGETS
 from napari_density.layers.appearance import MADE_HERE, LayerData, colour_clusters, make_labels

@@ -14,7 +14,7 @@ from napari.utils.notifications import show_info, show_warning
 from tifffile import TiffFile, TiffFileError
 
 from napari_density.images.files import is_image, list_scenes, open_image, read_image
-from napari_density.images.files.stored import LazyArray
+from napari_density.images.files.stored import LazyArray, is_large
 from napari_density.images.files.tiff import tabulate_values
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.place import spell_unit
@@ -38,18 +38,25 @@ IMPORTED = "napari_density_import"
 _GREY = "#a0a0a0"  # seen on both themes
 _MARKERS_ACROSS = 250
 _MARKER_SHARE = 0.2  # of the mean gap between points
-_MOST_TRACK_ROWS = 500_000  # napari draws tracks too slowly beyond this
+MOST_TRACK_ROWS = 500_000  # napari draws tracks too slowly beyond this
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    return read_scenes if isinstance(path, str) else None
+    """Of TIFF files only pyramids are taken, which napari's own reader would load whole."""
+    if not isinstance(path, str):
+        return None
+    with suppress(TiffFileError, OSError), TiffFile(path) as file:
+        if not any(series.is_pyramidal for series in file.series):
+            return None
+    return read_scenes
 
 
 def read_scenes(path: str) -> list[LayerData]:
     """A layer for each scene. The first lies on top, and is the only one that is visible."""
     scenes = list_scenes(path)
     if len(scenes) < 2:
-        return open_picture(path)
+        is_pyramid = getattr((image := open_image(path)).data, "coarser", ())
+        return [make_layer(image, Path(path).stem)] if is_pyramid else open_picture(path)
     if len(scenes) > MOST_SCENES:
         show_info(
             f"Opened the first {MOST_SCENES} of {len(scenes)} scenes. "
@@ -67,7 +74,7 @@ def read_scenes(path: str) -> list[LayerData]:
             refusals.append(str(error))
     has_depth = any("Z" in image.axes for image in opened.values())
     for (name, series), image in opened.items():
-        data, keywords, kind = _make_layer(_add_depth(image) if has_depth else image, name)
+        data, keywords, kind = make_layer(_add_depth(image) if has_depth else image, name)
         keywords["metadata"][SERIES] = series
         layers.insert(0, (data, keywords | {"visible": not layers}, kind))
     if not layers:
@@ -79,7 +86,14 @@ def read_scenes(path: str) -> list[LayerData]:
 
 def open_picture(path: FilePath) -> list[LayerData]:
     """An image as an Image layer with its pixel size and the names of its axes."""
-    return [_make_layer(read_image(path), Path(path).stem)]
+    return [make_layer(read_image(path), Path(path).stem)]
+
+
+def _list_levels(image: Picture) -> list[Array]:
+    """Those of a pyramid, the finest first. napari reads the last again at every move."""
+    if not (levels := getattr(image.data, "coarser", ())):
+        return [_view_lazily(image)]
+    return [image.data, *levels[:-1], levels[-1] if is_large(levels[-1]) else levels[-1][...]]
 
 
 def _add_depth(image: Picture) -> Picture:
@@ -104,7 +118,7 @@ def _view_lazily(image: Picture) -> Array:
     return da.from_array(image.data, chunks, name=False, fancy=False)
 
 
-def _make_layer(image: Picture, name: str) -> LayerData:
+def make_layer(image: Picture, name: str) -> LayerData:
     axes = image.axes.removesuffix("S")
     # With no z step it stays in pixels, and the dock asks for one.
     unit = None if np.isnan(image.spacing_zyx).any() else image.unit
@@ -119,7 +133,8 @@ def _make_layer(image: Picture, name: str) -> LayerData:
         "axis_labels": tuple(axes.lower()),
         "metadata": {HEADER: _drop_pixels(image)},
     }
-    return _view_lazily(image), keywords, "image"
+    levels = _list_levels(image)
+    return levels if levels[1:] else levels[0], keywords, "image"
 
 
 def find_header(layer: Image) -> Picture | None:
@@ -202,7 +217,7 @@ def size_markers(coordinates: np.ndarray) -> float:
 
 
 def _tracks(table: PointTable, name: str, unit: str) -> list[LayerData]:
-    if table.tracks is None or table.frames is None or len(table) > _MOST_TRACK_ROWS:
+    if table.tracks is None or table.frames is None or len(table) > MOST_TRACK_ROWS:
         return []
     ids = number_tracks(table.tracks)
     rows = np.column_stack([ids, table.frames, table.coordinates]).astype(float)

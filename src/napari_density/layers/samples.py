@@ -1,5 +1,6 @@
 """The entries of napari's sample menu."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +16,7 @@ SAMPLES = {
     "tracks": "tracks.csv",
     "rings": "rings.csv",
 }
+_BUNDLED = "immunohistochemistry", "cell", "coins", "hubble_deep_field", "coffee"
 
 
 def sample_path(key: str) -> Path:
@@ -37,16 +39,8 @@ def _load_bundled(name: str) -> list[Any]:
     return [(getattr(data, name)(), {"name": name}, "image")]
 
 
-nuclei_2d = partial(sample_layers, "nuclei_2d")
-nuclei_3d = partial(sample_layers, "nuclei_3d")
-colour = partial(sample_layers, "colour")
-markers = partial(sample_layers, "markers")
-bacteria = partial(sample_layers, "bacteria")
-localisations = partial(sample_layers, "localisations")
-tracks = partial(sample_layers, "tracks")
-rings = partial(sample_layers, "rings")
-immunohistochemistry = partial(_load_bundled, "immunohistochemistry")
-cell = partial(_load_bundled, "cell")
-coins = partial(_load_bundled, "coins")
-hubble_deep_field = partial(_load_bundled, "hubble_deep_field")
-coffee = partial(_load_bundled, "coffee")
+def __getattr__(name: str) -> Callable[[], list[Any]]:
+    """napari's manifest names a function for each sample."""
+    if name not in (*SAMPLES, *_BUNDLED):
+        raise AttributeError(name)
+    return partial(sample_layers if name in SAMPLES else _load_bundled, name)

@@ -1,6 +1,10 @@
-"""A dock's state without Qt: its latest result, and the work that makes, follows and saves it."""
+"""A dock's state without Qt: its latest result, and the work that makes, follows and saves it.
 
-from collections.abc import Callable
+Its choices also carry over to a folder of files. What cannot be carried over is refused.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,10 +15,13 @@ from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points, Shapes
 from psygnal import Signal
 
+from napari_density.batch.calls import cluster_files, save, segment_files
+from napari_density.batch.inputs import channel_in, find_inputs, group_by_pattern
+from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
 from napari_density.images.files.labels import write_labels
 from napari_density.images.inputs import load_image
+from napari_density.images.job import calibrate_settings
 from napari_density.images.measure import WAS_MASK, measure, remeasure
-from napari_density.io.outputs import Outputs, list_drafts
 from napari_density.layers import measuring
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.image_source import ImageSource
@@ -25,12 +32,18 @@ from napari_density.layers.setup import Setup
 from napari_density.layers.source import show_as_numbered_outlines
 from napari_density.layers.view import show_channel
 from napari_density.model.errors import InputError
+from napari_density.model.gates import rename_channels
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import as_picture
+from napari_density.model.picture import Picture, as_picture, middle_window
+from napari_density.model.progress import report, stage
 from napari_density.model.results import Result
-from napari_density.model.whole_files import reading
+from napari_density.model.settings import Reuse, Settings
+from napari_density.model.whole_files import reading, stem
 from napari_density.points.files.regions import write_region
-from napari_density.tasks import TASKS
+from napari_density.running.task import Input
+
+_CHANNEL_OPTIONS = "channel", "nuclei", "spots"
+_COMPARED = 512  # pixels along Y and X, in the middle of the image
 
 
 class Step(NamedTuple):
@@ -50,21 +63,23 @@ class Outcome(NamedTuple):
 
     def save(self, folder: Path, name: str, *, overwrite: bool) -> list[Path]:
         """Write the files of `nd.save_results` and with them the region, all or none."""
-        result, source, outputs = self.result, self.source, Outputs(folder, name)
-        image = None
+        source, image = self.source, None
         if isinstance(source, ImageSource):
             image = load_image(source.image, None, None, None)
-        with reading(result, image), outputs.drafted(None, overwrite) as drafts:
+
+        def add_region(result: Result, drafts: Path) -> Result:
             if source.region is not None and image is not None:
                 mask = image.lay(source.arguments()[1]["mask"], "mask", is_mask=True)
                 mask = as_picture(replace(mask, data=(mask.data != 0).astype(np.uint8)))
                 write_labels(mask, drafts / "mask.tif", drafts / "mask.ome.zarr", mask.data.dtype)
             elif source.region is not None:
                 ending = write_region(source.arguments()[1]["region"], drafts / "region").name
-                named = {"region_file": str(outputs.path(ending).absolute())}
-                result = replace(result, settings=result.settings.with_values(named))
-            TASKS[result.settings.task].write(result, image, drafts, ())
-            return [outputs.path(ending) for ending in list_drafts(drafts)]
+                named = {"region_file": str((folder / f"{name}_{ending}").absolute())}
+                return replace(result, settings=result.settings.with_values(named))
+            return result
+
+        with reading(self.result, image):
+            return save(self.result, image, folder / name, overwrite, add=add_region)
 
 
 class Session:
@@ -193,3 +208,193 @@ class Session:
 
     def _on_edit(self, _event: object) -> None:
         self.painted.emit()
+
+
+def plan_settings(setup: Setup, source: AnySource | None, reuse: Reuse) -> Callable[[], Settings]:
+    """Work that gives the form's settings, with what is left open chosen on the source."""
+    request = setup.request()
+    saved, is_edited = request.settings, bool(request.parameters or request.options)
+    if saved and saved.method == setup.effective.name and not is_edited:
+        return lambda: saved.reusing(reuse)
+    if source is not None:
+        return lambda: source.ask(type(source).estimate, **request.keywords()).reusing(reuse)
+    if saved:
+        raise InputError("To change loaded settings, open a layer that they can be tried on.")
+    typed = _record_typed(setup, None)
+    return lambda: typed
+
+
+def plan_folder(
+    setup: Setup,
+    source: AnySource | None,
+    inputs: Path,
+    output: Path,
+    *,
+    share: bool,
+    reuse: Reuse,
+    pattern: str | None,
+    **passed: Any,
+) -> Callable[[], Any]:
+    """Work that runs a folder as the command line would, and gives its `BatchResult`.
+
+    With `share`, every file gets the sizes that were estimated on the source.
+    """
+    picked, request, task = setup.picked, setup.request(), setup.options_kind.task
+    if picked.level:
+        raise InputError("Files are segmented at their finest level. Choose that as the Level.")
+    typed = _record_typed(setup, source)
+    estimated = plan_settings(setup, source, reuse) if share or request.settings else None
+    declared = *setup.options_kind.declarations(), *setup.effective.declarations()
+    lengths = [typed.requested.get(each.name) for each in declared if each.quantity == "length"]
+    # Settings say which unit a length is in, so that it is converted or refused. But they must name
+    # the method, which for points only the run knows.
+    as_settings = estimated or (source and any(lengths) and (task == "segment" or request.method))
+    layers = [] if picked.layer is None else [picked.layer, *picked.channels]
+    opened_from = {layer.name: layer.source.path for layer in layers}
+
+    def work() -> object:
+        with stage("Choosing the settings", 0, 0.02):
+            settings, keywords = estimated() if estimated else typed, dict[str, Any]()
+            if isinstance(source, ImageSource):
+                settings, keywords = _fit_to_files(
+                    source, settings, inputs, output, opened_from, pattern
+                )
+            elif source is not None:
+                needs_unit = source.region or (any(lengths) and not as_settings)
+                keywords = source.reading | ({"unit": source.unit} if needs_unit else {})
+            if source is not None and source.region is not None:
+                keywords |= source.arguments()[1]
+        if as_settings:
+            keywords["settings"] = settings
+        else:
+            options = settings.requested.keys() - request.parameters.keys()
+            keywords |= {"method": request.method} | {n: settings.requested[n] for n in options}
+        call = segment_files if task == "segment" else cluster_files
+        with stage("Listing the files", 0.02, 1):
+            return call(inputs, output, pattern=pattern, **passed, **keywords)
+
+    return work
+
+
+def _record_typed(setup: Setup, source: AnySource | None) -> Settings:
+    request = setup.request()
+    return Settings(
+        task=setup.options_kind.task,
+        method=setup.effective.name,
+        unit=source.unit if source else None,
+        requested=request.options | request.parameters,
+    )
+
+
+def _fit_to_files(
+    source: ImageSource,
+    settings: Settings,
+    inputs: Path,
+    output: Path,
+    opened_from: Mapping[str, str | None],
+    pattern: str | None,
+) -> tuple[Settings, dict[str, Any]]:
+    """The settings with their channels named as the files do it, and the keywords to read them.
+
+    `opened_from` has the file of each layer by its name.
+    """
+    own, reading = source.image, dict(source.reading)
+    if "C" in source.axes.letters or "S" in own.axes or (source.path and not pattern):
+        return settings, reading
+    asked = settings.requested.get("channel")
+    alone = {"channel": 0} if own.n_channels == 1 else {}
+    named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
+    files = find_inputs([inputs], is_image, IMAGE_SUFFIXES, output)
+    if pattern and all(named):
+        counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
+        if asked is None and not alone and max(counts, default=0) > own.n_channels:
+            raise InputError(
+                "All channels count here, and the files have more. Open and tick them."
+            )
+        names = dict(zip(own.channel_names, named, strict=True))
+        return _rename_channels(settings.with_values(alone), own, names, {}), reading
+    found = _find_likeliest_file(source.name, files, opened_from[source.name])
+    if found is None or found[1].n_channels == own.n_channels == 1:
+        return settings.with_values({"channel": None} if asked == source.name else {}), reading
+    path, whole = found
+    if whole.n_channels == 1:
+        raise InputError(
+            f"{path.name} holds one channel, so the Other channels would be missing. Under Names, "
+            "say how each channel's files are named, such as {well}_w{channel}.tif, or untick them."
+        )
+    if alone and asked not in (None, source.name):  # settings that were made on files
+        if asked not in whole.channel_names:
+            return settings, reading
+    else:
+        numbers = _identify_channels(own, whole)
+        is_part = asked is None and 1 < own.n_channels != whole.n_channels
+        unknown = [name for name in own.channel_names if name not in numbers]
+        if is_part or unknown:
+            raise InputError(
+                f"{path.name} has {whole.n_channels} channels, and it is not clear which of them "
+                f"{(unknown or [source.name])[0]} stands for. Open one of the files without "
+                "splitting it, choose its Channel under Set up, and run the folder again."
+            )
+        names = {name: whole.channel_names[number] for name, number in numbers.items()}
+        settings = _rename_channels(settings.with_values(alone), own, names, numbers)
+    # Splitting also loses the unit. Unless the user gave the layer one, the files' own is used.
+    if own.unit or not whole.unit:
+        return settings, {"spacing": own.spacing, "unit": own.unit}
+    if not settings.unit:
+        settings = calibrate_settings(
+            settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1]
+        )
+    return settings, {}
+
+
+def _identify_channels(own: Picture, whole: Picture) -> dict[str, int]:
+    """The file's number for each layer that is clearly one of its channels.
+
+    napari keeps no record of a split layer's channel, so one without its name goes by its pixels.
+    """
+    names = whole.channel_names
+    numbers = {name: names.index(name) for name in own.channel_names if name in names}
+    if len(numbers) < own.n_channels and own.shape_zyx == whole.shape_zyx:
+        stored = _read_middle(whole)
+        for name, pixels in zip(own.channel_names, _read_middle(own), strict=True):
+            same = [i for i, channel in enumerate(stored) if np.array_equal(channel, pixels, True)]
+            if len(same) == 1:
+                numbers[name] = same[0]
+    return numbers
+
+
+def _rename_channels(
+    settings: Settings, own: Picture, names: dict[str, Any], numbers: dict[str, int]
+) -> Settings:
+    """Options take a channel's number where only its pixels told it, and gates its name."""
+    values: dict[str, Any] = {}
+    for option in _CHANNEL_OPTIONS:
+        if (asked := settings.requested.get(option)) is not None:
+            name = own.channel_names[asked] if isinstance(asked, int) else asked
+            values[option] = name if names.get(name, name) == name else (numbers or names)[name]
+    if gate := settings.requested.get("gate"):
+        values["gate"] = rename_channels(gate, names)
+    if levelled := settings.resolved.get("level_names"):
+        resolved = settings.resolved | {"level_names": [names.get(n, n) for n in levelled]}
+        settings = settings.model_copy(update={"resolved": resolved})
+    return settings.with_values(values)
+
+
+def _find_likeliest_file(
+    name: str, files: list[Input], opened_from: str | None
+) -> tuple[Path, Picture] | None:
+    """The layer's own file, else the one that it is named after, else the first that opens."""
+    paths = [each.path for each in files]
+    paths.sort(key=lambda path: -len(stem(path)) * name.startswith(stem(path)))
+    for path in [Path(opened_from), *paths] if opened_from else paths:
+        report()
+        with suppress(InputError, IndexError):
+            return path, read_image(path, series=list_scenes(path)[0].series)
+    return None
+
+
+def _read_middle(image: Picture) -> np.ndarray:
+    """Every channel of a part of the first frame's middle plane."""
+    depth, *sides = image.shape_zyx
+    plane = slice(depth // 2, depth // 2 + 1)
+    return image.read(0, (plane, *middle_window(sides, [_COMPARED] * 2)))

@@ -302,6 +302,7 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
         channels = image is not None and image.n_channels > 1
         used = dict.fromkeys(_CHANNEL_FIELDS, channels) | {
             "stain": image is not None and "S" in image.axes and held.channel is None,
+            "track": image is not None and image.n_frames > 1,
             "nucleus_diameter": channels and held.nuclei is not None,
             "diameter": not (self.finds_pixels and self.effective.radius_parameter),
         }
@@ -309,7 +310,7 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
         used["ring"] = used["exclude_border"] = not self.finds_pixels
         used["spot_diameter"] = used["spot_sensitivity"] = used["spots"] and held.spots is not None
         of_others = TARGET_OPTIONS - TARGETS[held.find].own_options
-        return {*of_others, *_unused_in_time(self), *(name for name in used if not used[name])}
+        return {*of_others, *(name for name in used if not used[name])}
 
     def list_choices(self) -> dict[str, Choices]:
         channels = [(name, number) for number, name in enumerate(self._names)]
@@ -369,12 +370,6 @@ class ImageSetup(Setup[ImageOptions, ImageSource]):
             self._choose_channel()
 
 
-def _unused_in_time(setup: "ImageSetup | MeasureSetup") -> tuple[str, ...]:
-    if not (setup.source and setup.source.image.n_frames > 1):
-        return "track", "longest_step"
-    return () if setup.held.track else ("longest_step",)
-
-
 def _nuclear_field(options: ImageOptions) -> str:
     """Cells are found in another channel than their nuclei."""
     return "nuclei" if "nuclei" in TARGETS[options.find].own_options else "channel"
@@ -420,9 +415,8 @@ class PointSetup(Setup[PointOptions, PointSource]):
             self.load(rescaled, f"{self.loaded.name}, rescaled to {rows:,} rows")
 
     def _remark(self, plan: Plan[PointOptions]) -> tuple[str, ...]:
-        return carry_counts_over(plan, len(self.source.data) if self.source else 0, rescale=False)[
-            1
-        ]
+        rows = len(self.source.data) if self.source else 0
+        return carry_counts_over(plan, rows, rescale=False)[1]
 
 
 class MeasureSetup(Setup[MeasureOptions, ImageSource]):
@@ -432,7 +426,7 @@ class MeasureSetup(Setup[MeasureOptions, ImageSource]):
     leading = ("ring", "spots", "track")
 
     def find_unused(self) -> Collection[str]:
-        return _unused_in_time(self)
+        return () if self.source and self.source.image.n_frames > 1 else ("track",)
 
     def list_choices(self) -> dict[str, Choices]:
         names = self.source.image.channel_names if self.source else ()

@@ -1,19 +1,16 @@
 """Gates: classes of objects, each named by a threshold on one column of their table."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from napari_density.model.errors import InputError
 from napari_density.model.units import conversion
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
 
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _POWERS = {"²": 2, "³": 3}

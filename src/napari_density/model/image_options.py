@@ -56,15 +56,6 @@ class MeasureOptions(Options):
         "Follow the objects of a time-lapse from frame to frame, through divisions and gaps of up "
         "to two frames.",
     )
-    longest_step: float | None = parameter(
-        None,
-        "Longest step",
-        "The farthest that a tracked object moves between frames. Unset, the movie shows what is "
-        "likely.",
-        quantity="length",
-        advanced=True,
-        gt=0,
-    )
     gate: str = parameter(
         "",
         "Gate",

@@ -1,16 +1,16 @@
 """What `segment` and `measure` give back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
+
+import pandas as pd
 
 from napari_density.model.gates import Gate, add_classes, parse_gates
 from napari_density.model.picture import ImageLike
 from napari_density.model.results import Result, format_count
 
-if TYPE_CHECKING:
-    import pandas as pd
+CORRECTED = "labels_corrected"
+"""A column of True in the table of labels that were corrected."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -99,6 +99,8 @@ class ImageResult(Result):
     def totals(self) -> dict[str, Any]:
         """The spots in the objects, and each class's count and share. No objects have no mean."""
         totals: dict[str, Any] = {"frames": self.n_frames} if self.n_frames > 1 else {}
+        if CORRECTED in self.table:
+            totals[CORRECTED] = True
         if self.tracks is not None:
             totals |= {"tracks": len(self.tracks), "divisions": int(self.tracks["divisions"].sum())}
         sums = [(gate.name, f"{gate.name}_count", f"{gate.name}_share") for gate in self.gates]

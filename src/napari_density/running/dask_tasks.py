@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.picture import Array, Picture, Window
+from napari_density.model.picture import Picture, Window
 from napari_density.model.progress import report, reporting
 from napari_density.neighbours.threads import thread_count
 
@@ -38,18 +39,14 @@ def cluster_client() -> Any:
     return None
 
 
-def lazily_cut(image: Picture, frame: int, window: Window) -> Array:
-    """A window's pixels, read only by the task that needs them."""
+def lazily_cut(image: Picture, frame: int, window: Window) -> object:
+    """`image.cut` as an argument for `compute`, read only by the task that needs it."""
     import dask
 
-    index = image.index(frame, window)
     if dask.is_dask_collection(image.data) or isinstance(image.data, np.ndarray):
-        return image.data[index]
-    return dask.delayed(partial(_read, image.data, index))()
-
-
-def _read(data: Array, index: tuple[slice, ...]) -> np.ndarray:
-    return np.asarray(data[index])
+        hold = partial(replace, replace(image, data=None))
+        return dask.delayed(hold)(data=image.cut(frame, window).data)
+    return dask.delayed(partial(image.cut, frame, window))()
 
 
 def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:

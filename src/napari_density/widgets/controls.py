@@ -2,27 +2,20 @@
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from magicgui.widgets import CheckBox, Container, Label, PushButton, Widget
 from qtpy.QtCore import QObject, Qt, QTimer
-from qtpy.QtWidgets import (
-    QBoxLayout,
-    QFileDialog,
-    QFrame,
-    QHBoxLayout,
-    QScrollArea,
-    QSizePolicy,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QBoxLayout, QFileDialog, QFrame, QScrollArea, QSizePolicy, QWidget
 
 Part: TypeAlias = Widget | QWidget
 PartT = TypeVar("PartT", bound=Part)
 BOLD = "font-weight: bold; padding: 6px"
 _GAP = 4
+_ACROSS, _DOWN = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
 _LABEL_WIDTH, _UNIT_WIDTH = 96, 46
 
 
@@ -108,26 +101,20 @@ def switch(text: str, tooltip: str) -> CheckBox:
     return tip(made, tooltip)
 
 
-def column(*parts: Part, into: QWidget | None = None, grow: Part | None = None) -> QWidget:
-    """Widgets one above the other, of which `grow` takes the spare room."""
-    widget = QWidget() if into is None else into
-    return _lay_out(QVBoxLayout(widget), parts, grow, _GAP)
-
-
-def row(*parts: Part, grow: Part | None = None) -> QWidget:
-    """Widgets side by side, of which `grow` takes the spare room."""
-    widget = QWidget()
-    return _lay_out(QHBoxLayout(widget), parts, grow, 0)
-
-
-def _lay_out(
-    layout: QBoxLayout, parts: tuple[Part, ...], grow: Part | None, margin: int
+def column(
+    *parts: Part, into: QWidget | None = None, grow: Part | None = None, across: bool = False
 ) -> QWidget:
-    layout.setContentsMargins(*[margin] * 4)
+    """Widgets one above the other or side by side, of which `grow` takes the spare room."""
+    widget = QWidget() if into is None else into
+    layout = QBoxLayout(_ACROSS if across else _DOWN, widget)
+    layout.setContentsMargins(*[0 if across else _GAP] * 4)
     layout.setSpacing(_GAP)
     for part in parts:
         layout.addWidget(to_qt(part), int(part is grow))
-    return layout.parentWidget()
+    return widget
+
+
+row = partial(column, across=True)
 
 
 def page(*parts: Part, into: QScrollArea | None = None, grow: Part | None = None) -> QScrollArea:

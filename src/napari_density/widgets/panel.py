@@ -12,6 +12,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QSize, Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QTabWidget, QWidget
 
+from napari_density.io.figures import Theme, save_figure
 from napari_density.layers.reader import IMPORTED
 from napari_density.layers.session import Session
 from napari_density.layers.setup import Setup
@@ -278,8 +279,6 @@ class Plot(QWidget):
         self._waits_to_draw = not self.isVisible()
         if self.report is None or self._waits_to_draw:
             return
-        from napari_density.io.figures import Theme
-
         colours = get_theme(self._viewer.theme)
         theme = Theme(background=colours.background.as_hex(), text=colours.text.as_hex())
         height = _PANEL_HEIGHT * self.report.panels
@@ -305,7 +304,5 @@ class Plot(QWidget):
             self.clicked.emit(event.inaxes, event.xdata, event.ydata)
 
     def _save(self) -> None:
-        from napari_density.io.figures import save_figure
-
         save = reading(self.report)(partial(save_figure, self.report.figure(), overwrite=True))
         self._panel.save_file(f"{self._name}.png", "Figures (*.png *.svg *.pdf)", save, "the plot")

@@ -20,6 +20,7 @@ COMPILING = "Still working. A first run compiles for this computer, which takes 
 _SILENT_SECONDS = 1.5  # work reports far more often, but the compiler cannot
 _CONTROLS = {
     "overwrite=": "tick Replace earlier files",
+    "discard_corrections=": "tick Discard corrections",
     "spacing=": "type it under Pixel size",
     "z_step=": "type the Z step",
     'find="cells"': "set What to find to Cells",

@@ -1,26 +1,74 @@
-"""What Segment Image and Cluster Points share: their tabs, above Run."""
+"""What Segment Image and Cluster Points share: the tabs above Run, the preview and the files."""
 
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 
-from magicgui.widgets import Widget
+from magicgui.types import FileDialogMode
+from magicgui.widgets import FileEdit, LineEdit, Widget
 from napari.layers import Layer
+from qtpy.QtCore import QObject, QTimer, QUrl, Signal
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QApplication, QScrollArea
 
 import napari_density as nd
+from napari_density.batch import BatchResult
+from napari_density.layers.output_layers import get_outputs
+from napari_density.layers.preview import Previewed, Previewer
+from napari_density.layers.running import AnySource
 from napari_density.layers.samples import sample_path
-from napari_density.model.settings import Task
-from napari_density.widgets.controls import Fold, Group, button, delay, page, plain, switch
+from napari_density.layers.session import plan_folder, plan_settings
+from napari_density.layers.view import read_view
+from napari_density.model.errors import InputError
+from napari_density.model.settings import Settings, Task
+from napari_density.widgets.controls import (
+    Fold,
+    Group,
+    Row,
+    ask_file,
+    button,
+    delay,
+    heading,
+    page,
+    plain,
+    row,
+    switch,
+)
 from napari_density.widgets.explore_tab import ExploreTab, Page, PlotPage
-from napari_density.widgets.files_tab import FilesTab
+from napari_density.widgets.fields import Choice
 from napari_density.widgets.forms import MethodForms
-from napari_density.widgets.live_preview import LivePreview
 from napari_density.widgets.panel import Panel, SetupT, shows_errors
 from napari_density.widgets.picker import SourcePicker
 from napari_density.widgets.report_pages import ComparePage, ResolutionPage
-from napari_density.widgets.run_bar import Job
+from napari_density.widgets.run_bar import COMPILING, Job, Watcher
 from napari_density.widgets.table_tab import TableTab
 
 _PAINTING_MILLISECONDS = 500
+_SETTLE_MILLISECONDS = 15
+_PATIENCE_MILLISECONDS = 600
+_JSON = "Settings (*.json)"
+_MOST_REASONS = 5
+_REUSE = [
+    ("Keep the sizes", "sizes"),
+    ("Keep sizes and levels", "all"),
+    ("Choose for each file", "requested"),
+]
+_REUSE_HELP = (
+    "What saved or shared settings keep of the values that were chosen for this layer. "
+    "Keeping the sizes measures a whole plate alike, and still adapts to its brightness."
+)
+_NAMES_HELP = (
+    "How the files are named, such as {well}_s{site}_w{channel}.tif. Images that differ "
+    "only in {channel} are joined, and the other parts become columns of the tables."
+)
+_SHARE_HELP = (
+    "Give every file the sizes that were chosen for this layer, as saved settings do. "
+    "Otherwise each file chooses what you have not typed."
+)
+_RUN_HELP = (
+    "Use what is typed under Set up, and its Region, on each file, and write a summary and a "
+    "combined table. Files that are done already are skipped."
+)
 
 
 class Workbench(Panel[SourcePicker, SetupT]):
@@ -133,3 +181,226 @@ def precompile(task: Task) -> Job:
     if task == "segment":
         return Job(lambda: nd.segment(sample_path("nuclei_2d")).n_clusters)
     return Job(lambda: nd.cluster(sample_path("localisations")).n_clusters)
+
+
+class LivePreview(QObject):
+    """While its switch is on, a preview stands in for the result until the next run."""
+
+    shown = Signal()
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self.switch = switch("Live preview", "Show what Run would give for the part in view.")
+        self._panel = panel
+        self._previewer: Previewer | None = None
+        self._on: Layer | None = None
+        """The layer whose preview is in the viewer."""
+        self._stale = self._hide_noise = False
+        self._covering = False
+        """Whether we hid that layer, through which the noise would show."""
+        self._watcher = Watcher(self)
+        self._watcher.failed.connect(panel.bar.fail)
+        self._watcher.progressed.connect(self._on_progress)
+        self._watcher.ended.connect(self._next)
+        self._settling = delay(self, _SETTLE_MILLISECONDS, self._next)
+        self._patience = delay(self, _PATIENCE_MILLISECONDS, self._next)
+        self.switch.changed.connect(self._on_toggle)
+        panel.picker.picked.connect(self._on_source)
+        panel.bar.busy_changed.connect(self._on_busy)
+        panel.closed.connect(self.clear)
+        panel.setup.changed.connect(self.ask)
+        camera, dims = panel.viewer.scene.camera.events, panel.viewer.dims.events
+        for emitter in (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay):
+            panel.listen(emitter, self._on_view)
+
+    @property
+    def pending(self) -> bool:
+        return self._stale or self._watcher.busy
+
+    def ask(self) -> None:
+        if self.switch.value and self._panel.picker.layer is not None:
+            self._stale = True
+            if not self._settling.isActive():
+                self._settling.start()
+
+    def hide_noise(self, hidden: bool) -> None:
+        self._hide_noise = hidden
+        if self._on is not None or self.pending:
+            self.ask()
+
+    def clear(self) -> None:
+        """Take the preview away, and show the result again."""
+        self._watcher.drop()
+        self._stale = False
+        layer, self._on = self._on, None
+        if layer is not None:
+            viewer = self._panel.viewer
+            self._cover(layer, False)
+            get_outputs(layer, "preview").remove(viewer)
+            get_outputs(layer, "result").set_visible(viewer, True)
+
+    def _cover(self, layer: Layer, covered: bool) -> None:
+        if layer.visible if covered else self._covering:
+            layer.visible, self._covering = not covered, covered
+
+    def _on_toggle(self, checked: bool) -> None:
+        self.ask() if checked else self.clear()
+
+    def _on_view(self, *_: object) -> None:
+        if self._on is not None:
+            self.ask()
+
+    def _on_source(self) -> None:
+        self._previewer = None
+        self._watcher.drop()
+        if self._on is not None and self._on is not self._panel.picker.layer:
+            # Not now: napari may be in the middle of changing its list of layers.
+            QTimer.singleShot(0, self._start_over)
+        self.ask()
+
+    def _start_over(self) -> None:
+        self.clear()
+        self.ask()
+
+    def _on_busy(self, busy: bool) -> None:
+        if busy:
+            self._stale |= self._watcher.busy
+            self._watcher.drop()
+        elif self._stale:
+            self._settling.start()
+
+    def _on_progress(self, _share: float, message: str) -> None:
+        if not self._patience.isActive():
+            self._panel.bar.say(message if message == COMPILING else "Previewing…")
+
+    def _next(self) -> None:
+        """A quick preview may finish, so that a dragged slider shows some; a slow one gives way."""
+        panel = self._panel
+        if not self._stale or panel.bar.busy or (self._watcher.busy and self._patience.isActive()):
+            return
+        self._stale = False
+        try:
+            previewer = self._previewer = self._previewer or Previewer(panel.picker.read_source())
+            keywords = panel.setup.request().keywords() | {"hide_noise": self._hide_noise}
+        except InputError as error:
+            self._watcher.drop()
+            panel.bar.fail(str(error))
+            return
+        view = read_view(panel.viewer, previewer.source.place)
+        self._watcher.watch(lambda: previewer.preview(view, **keywords), self._show)
+        self._patience.start()
+
+    def _show(self, previewed: Previewed) -> None:
+        viewer, layer = self._panel.viewer, self._panel.picker.layer
+        selected, stale = list(viewer.layers.selection), self._stale
+        get_outputs(layer, "result").set_visible(viewer, False)
+        self._cover(layer, self._hide_noise)
+        get_outputs(layer, "preview").show(viewer, [previewed.layer])
+        if list(viewer.layers.selection) != selected:  # the user may be drawing in that layer
+            viewer.layers.selection = selected
+        self._on, self._stale = layer, stale
+        self._panel.setup.note_chosen(previewed.settings)
+        self._panel.bar.say(previewed.summary)
+        self.shown.emit()
+
+
+class FilesTab(QScrollArea):
+    """Everything that goes to or comes from the disk."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__()
+        self._panel, self._setup, self.bar = panel, panel.setup, panel.bar
+        self._suggested, self._report_file = "", Path()
+        self.save_results = button(
+            "Save results…", "Write labels, table, settings, region and figure.", panel.save_results
+        )
+        self.load = button("Load…", "Use the settings of an earlier run.", self._load)
+        self.save = button("Save…", "Write the settings, to use them again.", self._save)
+        self.copy = button("Copy Python", "Copy the code that repeats this run.", self._copy)
+        self.reuse, self.pattern = Choice(_REUSE), LineEdit()
+        self.pattern.native.setPlaceholderText("any name")
+        self.inputs, self.output = (FileEdit(mode=FileDialogMode("d")) for _ in range(2))
+        for folder in self.inputs, self.output:
+            folder.choose_btn.text, folder.line_edit.value = " … ", ""
+        self.share = switch("Share this layer's sizes", _SHARE_HELP)
+        self.discard = switch("Discard corrections", "Segment anew where labels were corrected.")
+        self.discard.visible = panel.setup.options_kind.task == "segment"
+        self.run = button("Run on every file", _RUN_HELP, self._run_folder)
+        self.report = button("Open report", "Show every file in your browser.", self._open_report)
+        self.report.enabled = False
+        page(
+            *(heading("This result"), self.save_results, panel.overwrite),
+            *(heading("Settings"), row(self.load, self.save, self.copy)),
+            *(Row("On other data", self.reuse, _REUSE_HELP), heading("A whole folder")),
+            Row("Read from", self.inputs, "The folder to work through, with its subfolders."),
+            Row("Names", self.pattern, _NAMES_HELP),
+            Row("Write to", self.output, "The folder for the results."),
+            *(self.share, self.discard, self.run, self.report),
+            into=self,
+        )
+        panel.picker.picked.connect(self._suggest_folder)
+        for action in (self.save_results, self.save, self.run):
+            self.bar.busy_changed.connect(action.native.setDisabled)
+
+    def _suggest_folder(self) -> None:
+        """Offer the folder of the layer's file, until the user has chosen one."""
+        layer, edit = self._panel.picker.layer, self.inputs.line_edit
+        if layer is not None and layer.source.path and edit.value in ("", self._suggested):
+            edit.value = self._suggested = str(Path(layer.source.path).parent)
+
+    def _read_source(self) -> AnySource | None:
+        return None if self._panel.picker.layer is None else self._panel.picker.read_source()
+
+    @shows_errors
+    def _load(self) -> None:
+        if path := ask_file(self, "Load settings", _JSON):
+            settings = Settings.load(path)
+            self._setup.load(settings, path.name)
+            self.reuse.value = settings.reuse
+            self.bar.say(f"Loaded {path.name}. Press Run to use it.")
+
+    @shows_errors
+    def _save(self) -> None:
+        source = self._read_source()
+        settings = plan_settings(self._setup, source, self.reuse.value)
+        name = f"{source.name}_settings.json" if source else "settings.json"
+        what = "the settings" + " without the Region" * bool(source and source.region)
+        self._panel.save_file(name, _JSON, lambda path: settings().save(path, overwrite=True), what)
+
+    @shows_errors
+    def _copy(self) -> None:
+        source = self._panel.picker.read_source()
+        code = self._setup.request().write_python(source, self._setup.picked)
+        QApplication.clipboard().setText(code)
+        self.bar.say("The Python for this run is on the clipboard.")
+
+    @shows_errors
+    def _run_folder(self) -> None:
+        inputs, output = (each.line_edit.value.strip() for each in (self.inputs, self.output))
+        if not (inputs and output):
+            raise InputError(f"Choose the folder to {'write to' if inputs else 'read from'}.")
+        work = plan_folder(
+            self._setup,
+            self._read_source(),
+            Path(inputs).expanduser(),
+            Path(output).expanduser(),
+            share=self.share.value,
+            reuse=self.reuse.value,
+            pattern=self.pattern.value.strip() or None,
+            overwrite=self._panel.overwrite.value,
+            **{"discard_corrections": True} if self.discard.value else {},
+        )
+        self.discard.value = False  # it is asked for each time
+        self._panel.start(work, self._report_folder)
+
+    def _report_folder(self, done: BatchResult) -> None:
+        lines = [done.summary]
+        if report := done.report:
+            lines[0] += f" The tables and {report.name} are in {report.parent}."
+            self._report_file = report
+        self.report.enabled = report is not None
+        lines += [f"{each.name}: {each.message}" for each in done.failed[:_MOST_REASONS]]
+        self.bar.status.say("\n".join(lines), error=bool(done.failed))
+
+    def _open_report(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report_file)))

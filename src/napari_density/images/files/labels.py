@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
 from napari_density.model.picture import SPACE, Picture, Window
 from napari_density.model.progress import report
@@ -25,15 +26,13 @@ def write_labels(image: Picture, tiff: Path, store: Path, dtype: np.dtype) -> No
     if isinstance(image.data, np.ndarray):
         write_label_tiff(image, tiff)
     else:
-        from napari_density.images.files.label_store import write_label_store  # slow to import
+        from napari_density.images.files.ome_zarr import write_label_store  # slow to import
 
         write_label_store(image, store, dtype)
 
 
 def write_label_tiff(image: Picture, path: Path) -> None:
     """Labels that lie on their image: for ImageJ in 16 bits, or past that as OME-TIFF."""
-    import tifffile
-
     labels, axes = image.data, image.axes
     few = (most := labels.max(initial=0)) <= np.iinfo(np.uint16).max
     dtype = np.dtype(np.uint16) if few else id_type(most)
@@ -97,8 +96,6 @@ def _describe_for_ome(
 
 def write_examples(labels: np.ndarray, boxes: Sequence[np.ndarray], path: FilePath) -> None:
     """Each box is its corners, in pixels along the axes of `labels`."""
-    import tifffile
-
     listed = {"boxes": [box.tolist() for box in boxes]}
     with written_whole(path, overwrite=True) as draft:
         tifffile.imwrite(
@@ -108,8 +105,6 @@ def write_examples(labels: np.ndarray, boxes: Sequence[np.ndarray], path: FilePa
 
 def read_boxes(path: FilePath) -> list[np.ndarray]:
     """The boxes that `write_examples` listed. Any other file of labels has none."""
-    import tifffile
-
     if Path(path).is_dir():
         return []
     try:

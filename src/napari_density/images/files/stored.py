@@ -65,6 +65,8 @@ class LazyArray:
     dtype: np.dtype
     read: Callable[[tuple[slice, ...]], np.ndarray]
     """Takes a slice with a positive step for every axis."""
+    coarser: tuple["LazyArray", ...] = ()
+    """The other levels of its pyramid."""
 
     @property
     def ndim(self) -> int:

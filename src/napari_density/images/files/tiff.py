@@ -1,6 +1,7 @@
 """TIFF files, and what OME-XML or the tags of ImageJ, scanners and microscopes say of them."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -81,8 +82,13 @@ def read(path: Path, series: int | None) -> stored.StoredImage:
             require_memory(piece, f"One strip of {path}", "Save it as a tiled TIFF or as OME-Zarr.")
         values = tabulate_values(file)
         dtype = stack.dtype.newbyteorder("=") if values is None else values.dtype
-        reader = partial(_read_box, opener, number, values)
-        data = stored.LazyArray(path, stack.shape, dtype, reader)
+        finest, *coarser = (
+            stored.LazyArray(
+                path, own.shape, dtype, partial(_read_box, opener, number, level, values)
+            )
+            for level, own in enumerate(stack.levels)
+        )
+        data = replace(finest, coarser=tuple(each for each in coarser if each.ndim == finest.ndim))
         if stack.kind == "ome":
             known = read_ome_calibration(ome.images[series or 0])
         else:
@@ -104,9 +110,11 @@ def _opener(ome: OmeSet, number: int) -> tuple[partial[TiffFile], int]:
     return partial(TiffFile, own, omexml=xml, is_shaped=False, is_mmstack=False), 0
 
 
-def _read_box(opener: partial, number: int, values: np.ndarray | None, box: tuple) -> np.ndarray:
+def _read_box(
+    opener: partial, number: int, level: int, values: np.ndarray | None, box: tuple
+) -> np.ndarray:
     with opener() as file:
-        stack = file.series[number]
+        stack = file.series[number].levels[level]
         if box == tuple(slice(0, length, 1) for length in stack.shape):
             pixels = stack.asarray()
         elif stack.dataoffset is not None and not stack.is_multifile:
@@ -116,7 +124,7 @@ def _read_box(opener: partial, number: int, values: np.ndarray | None, box: tupl
         else:
             import zarr
 
-            with stack.aszarr(level=0) as store:
+            with file.series[number].aszarr(level=level) as store:
                 pixels = zarr.open_array(store, mode="r")[box]
     return pixels if values is None else values[pixels]
 

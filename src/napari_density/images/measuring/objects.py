@@ -11,11 +11,19 @@ from random import Random
 
 import numpy as np
 import pandas as pd
+from skimage.color import hed_from_rgb
 
 from napari_density.images.block import axis_order
-from napari_density.images.measuring.groups import Extents, PixelGroups, Statistics, numbers_of
 from napari_density.images.measuring.shape import shape_columns
-from napari_density.images.measuring.windows import LabelledImage, Reading, rows_alike
+from napari_density.images.measuring.windows import (
+    Extents,
+    LabelledImage,
+    PixelGroups,
+    Reading,
+    Statistics,
+    numbers_of,
+    rows_alike,
+)
 from napari_density.images.pieces import look_up
 from napari_density.images.sample import data_extent, windows
 from napari_density.model.picture import SPACE, Picture, window_shape
@@ -169,8 +177,6 @@ def _intensity(own: Statistics, background: np.ndarray) -> Columns:
 
 def _dab_density(rgb: np.ndarray, objects: PixelGroups, white: float) -> np.ndarray:
     """The mean optical density of DAB, unmixed with the vectors of Ruifrok and Johnston (2001)."""
-    from skimage.color import hed_from_rgb
-
     density = np.zeros(len(objects.pixels))
     for channel, weight in zip(rgb, hed_from_rgb[:, 2], strict=True):
         density -= weight * np.log10(np.maximum(objects.values(channel) / white, _DARKEST))

@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 from scipy.spatial import ConvexHull, SphericalVoronoi
 
-from napari_density.images.measuring.groups import PixelGroups
+from napari_density.images.measuring.windows import PixelGroups
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -39,19 +39,20 @@ def shape_columns(
     variances = np.linalg.eigvalsh(covariance * np.outer(spacing, spacing)).clip(0)
     shortest, middle, longest = np.sqrt((20 if solid else 16) * variances.T)
     minor = shortest if solid else middle
-    outline = np.zeros(count)
+    outline, hulls = np.zeros(count), np.zeros(count, np.int64)
+    fill_hulls = _convex_pixels if len(numbers) > 1 else _flat_convex_pixels
+    run_chunks(fill_hulls, count, numbers, rims, hulls, first=8)
     if solid:
         run_chunks(_surfaces, count, numbers, *objects, _crofton_areas(spacing), outline, first=8)
         volume = objects.sizes * prod(spacing)
         sphericity = np.cbrt(36 * np.pi * volume**2) / outline
         columns = {"surface_area": outline, "sphericity": np.minimum(sphericity, 1)}
     else:
-        run_chunks(_perimeters, count, on_rim, *rims, float(spacing[1]), float(spacing[2]), outline)
-        columns = {"perimeter": outline}
+        columns = {"perimeter": _perimeters(on_rim[0], float(spacing[1]), float(spacing[2]))}
     roundness = np.divide(minor, longest, out=np.ones(count), where=longest > 0)
     return columns | {
         "eccentricity": np.sqrt(1 - roundness**2),
-        "solidity": objects.sizes / convex_pixels(numbers, rims),
+        "solidity": objects.sizes / hulls,
         "axis_major_length": longest,
         **({"axis_middle_length": middle} if solid else {}),
         "axis_minor_length": minor,
@@ -113,35 +114,23 @@ def _rims_and_moments(
                     own[i, j] += length * middle[i] * middle[j]
 
 
-@kernel
-def _perimeters(
-    start: int,
-    stop: int,
-    on_rim: np.ndarray,
-    pixels: np.ndarray,
-    starts: np.ndarray,
-    height: float,
-    width: float,
-    perimeters: np.ndarray,
-) -> None:
+def _perimeters(on_rim: np.ndarray, height: float, width: float) -> np.ndarray:
     """A line through the centres of the rim's pixels. Each adds a length by its neighbours."""
-    slant = np.hypot(height, width)
-    for group in range(start, stop):
-        for pixel in pixels[starts[group] : starts[group + 1]]:
-            z, y, x = position(on_rim, pixel)
-            upright = level = diagonal = 0
-            for step in (-1, 1):
-                upright += holds(on_rim, z, y + step, x, group + 1)
-                level += holds(on_rim, z, y, x + step, group + 1)
-                diagonal += holds(on_rim, z, y + step, x - 1, group + 1)
-                diagonal += holds(on_rim, z, y + step, x + 1, group + 1)
-            straight, length = upright + level, upright * height + level * width
-            if 2 <= straight <= 3 and diagonal <= 2:
-                perimeters[group] += length / straight
-            elif straight == 1 and 1 <= diagonal <= 2:
-                perimeters[group] += (length + slant) / 2
-            elif straight <= 1 and diagonal == straight + 2:
-                perimeters[group] += slant
+    padded, slant = np.pad(on_rim, 1).ravel(), np.hypot(height, width)
+    pixels, row = np.flatnonzero(padded), on_rim.shape[1] + 2
+    own = padded[pixels]
+    upright, level, rising, falling = (
+        np.add(padded[pixels - step] == own, padded[pixels + step] == own, dtype=np.int8)
+        for step in (row, 1, row - 1, row + 1)
+    )
+    straight, diagonal, length = upright + level, rising + falling, upright * height + level * width
+    kinds = [
+        (straight >= 2) & (straight <= 3) & (diagonal <= 2),
+        (straight == 1) & (diagonal >= 1) & (diagonal <= 2),
+        (straight <= 1) & (diagonal == straight + 2),
+    ]
+    lengths = np.select(kinds, [length / np.maximum(straight, 1), (length + slant) / 2, slant])
+    return np.bincount(own, lengths)[1:]
 
 
 @kernel
@@ -163,30 +152,15 @@ def _surfaces(
                     surfaces[group] += areas[index]
 
 
-def convex_pixels(numbers: np.ndarray, rims: PixelGroups) -> np.ndarray:
-    """For each object, given the pixels on its rim. `numbers` holds the objects from 1."""
-    counts = np.zeros(len(rims.sizes), np.int64)
-    if len(numbers) == 1:
-        run_chunks(_flat_convex_pixels, len(counts), *numbers.shape[1:], *rims, counts)
-    else:
-        run_chunks(_convex_pixels, len(counts), numbers, rims, counts, first=8)
-    return counts
-
-
 @kernel
 def _flat_convex_pixels(
-    start: int,
-    stop: int,
-    height: int,
-    width: int,
-    pixels: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
+    start: int, stop: int, numbers: np.ndarray, rims: PixelGroups, counts: np.ndarray
 ) -> None:
     """The hull's right side, and its left side mirrored, each by Andrew's monotone chain."""
+    height, width = numbers.shape[1:]
     outermost, chain = np.empty(2 * height + 1, np.int64), np.empty(2 * height + 1, np.int64)
     for group in range(start, stop):
-        rim = pixels[starts[group] : starts[group + 1]]
+        rim = rims.pixels[rims.starts[group] : rims.starts[group + 1]]
         if not len(rim):
             continue
         # Level 2y + 1 is the middle of row y, and the even levels lie between the rows.
