@@ -41,3 +41,17 @@ def by_first_appearance(groups):
     """Labels from 1 in the order in which groups appear; -1 becomes 0."""
     names = {-1: 0}
     return np.array([names.setdefault(group, len(names)) for group in groups])
+
+
+def merged_by_links(links, volumes, groups, count):
+    """Merge the two groups with the most link weight over their volumes, down to `count`."""
+    groups = groups.copy()
+    while len(names := np.unique(groups)) > count:
+        members = 1.0 * (groups == names[:, None])
+        strengths = members @ links @ members.T / np.outer(members @ volumes, members @ volumes)
+        np.fill_diagonal(strengths, 0)
+        if not strengths.any():
+            break
+        a, b = np.unravel_index(strengths.argmax(), strengths.shape)
+        groups[groups == names[b]] = names[a]
+    return by_first_appearance(groups)

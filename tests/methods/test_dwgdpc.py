@@ -7,16 +7,18 @@ from point_sets import (
     by_first_appearance,
     distances,
     in_lexicographic_order,
+    merged_by_links,
     point_sets,
 )
-from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import normalized_mutual_info_score
 
 import napari_density as nd
 from napari_density.methods import dwgdpc as published_merge
+from napari_density.methods.cloud import usable_rows
+from napari_density.methods.domains import find_domains
 from napari_density.methods.dwgdpc import Delegates
+from napari_density.neighbours.nearest import nearest_neighbours
 
-MODES = st.sampled_from(["out-out", "out", "in"])
 # The number of clusters, the k tuned for the published merge, and the NMI that it reaches there.
 PAPER = {
     "R15": (15, 14, 0.994),
@@ -59,41 +61,22 @@ def delegation_by_definition(points, density, members):
     return sorted({*members[:6], *taken})
 
 
-def graph_merge_by_definition(points, k, mode, n_clusters):
+def graph_merge_by_definition(points, k, n_clusters):
     density, domain = domains_by_definition(points, k)
-    count = domain.max() + 1
-    members = [np.flatnonzero(domain == d) for d in range(count)]
-    delegates = np.concatenate([delegation_by_definition(points, density, m) for m in members])
-    home = domain[delegates]
-    near, gaps = nearest_others(points[delegates], k)
-    sums, links = np.zeros((2, count, count))
-
-    def link(i, j, gap):
-        if home[i] != home[j]:
-            sums[home[i], home[j]] += np.exp(-gap / (2 * gaps.mean()))
-            links[home[i], home[j]] += 1
-
-    for i, column in np.ndindex(near.shape):
-        link(i, near[i, column], gaps[i, column])
-    while (group := connected_components(links)[1][home]).any():
-        apart = np.where(group[:, None] != group, distances(points[delegates]), np.inf)
-        i, j = np.unravel_index(apart.argmin(), apart.shape)
-        link(i, j, apart[i, j])
-        link(j, i, apart[i, j])
-    ends = links.sum(axis=0) if mode == "in" else links.sum(axis=1, keepdims=True)
-    weights = sums / np.maximum(ends, 1)
-    weights = weights + weights.T if mode == "out-out" else weights
-
-    group, unions = np.arange(count), []
-    for a, b in sorted(zip(*np.nonzero(weights), strict=True), key=lambda pair: -weights[pair]):
-        if group[a] != group[b]:
-            smaller = min(np.sum(group[domain] == group[end]) for end in (a, b))
-            unions.append((smaller / weights[a, b], a, b))
-            group[group == group[b]] = group[a]
-    kept = np.zeros((count, count))
-    for _, a, b in sorted(unions, reverse=True)[n_clusters - 1 :]:
-        kept[a, b] = 1
-    return by_first_appearance(connected_components(kept)[1][domain])
+    near, gaps = nearest_others(points, k)
+    falloff, around = 0.5 / gaps.mean(), [{i, *row} for i, row in enumerate(near)]
+    links = np.zeros((len(points), len(points)))
+    for (i, column), j in np.ndenumerate(near):
+        jaccard = len(around[i] & around[j]) / len(around[i] | around[j])
+        links[i, j] = jaccard**3 * np.exp(-falloff * gaps[i, column])
+    peaks = [max(np.flatnonzero(domain == d), key=density.__getitem__) for d in set(domain)]
+    for peak in peaks:
+        higher = [
+            (distances(points[[peak, p]]).max(), p) for p in peaks if density[p] > density[peak]
+        ]
+        if higher:
+            links[peak, min(higher)[1]] += np.exp(-falloff * min(higher)[0]) / (2 * k)
+    return merged_by_links(links + links.T, density + 1, domain, n_clusters)
 
 
 @given(point_sets(fewest=20, ties=False), st.integers(2, 12), st.integers(1, 3))
@@ -105,12 +88,36 @@ def test_densities_and_domains_meet_the_definition(points, k, copies):
     np.testing.assert_array_equal(fit.domains, domain + 1)
 
 
-@given(point_sets(fewest=100, most=300, dims=(2, 3, 5), ties=False), st.integers(4, 20), MODES)
-def test_the_graph_merge_meets_the_definition(points, k, mode):
+@given(point_sets(fewest=100, most=200, dims=(2, 3, 5), ties=False), st.integers(4, 20))
+def test_the_graph_merge_meets_the_definition(points, k):
     points = in_lexicographic_order(points)
-    fit = nd.DWGDPC(3, k, mode=mode).fit(points)
-    expected = graph_merge_by_definition(points, fit.n_neighbors, mode, 3)
+    fit = nd.DWGDPC(3, k).fit(points)
+    expected = graph_merge_by_definition(points, fit.n_neighbors, 3)
     np.testing.assert_array_equal(fit.labels, expected)
+
+
+@given(point_sets(fewest=100, most=200, dims=(8,), ties=False), st.integers(10, 14))
+def test_in_many_dimensions_each_point_then_follows_its_random_walks(points, k):
+    points = in_lexicographic_order(points)
+    fit = nd.DWGDPC(5, k).fit(points)
+    groups = graph_merge_by_definition(points, fit.n_neighbors, 5) - 1
+    walk = np.eye(len(points))[nearest_others(points, 10)[0]].sum(axis=1)
+    walk = (walk + walk.T) / (walk + walk.T).sum(axis=1, keepdims=True)
+    for _ in range(4):
+        settled = (walk @ walk @ walk @ np.eye(5)[groups]).argmax(axis=1)
+        groups = settled if len(set(settled)) == 5 else groups
+    np.testing.assert_array_equal(fit.labels, by_first_appearance(groups))
+
+
+@given(point_sets(fewest=20, most=400, ties=False), st.integers(5, 60))
+def test_the_delegates_meet_the_definition(points, k):
+    cloud, k = usable_rows(points, None).cloud, min(k, len(points) - 1)
+    domains = find_domains(cloud, nearest_neighbours(cloud.tree, k), k, 1)
+    chosen = published_merge.choose_delegates(cloud, domains, 30, 0.2)
+    for domain in range(len(domains.peaks)):
+        members = np.flatnonzero(domains.of_point == domain)
+        expected = cloud.points[delegation_by_definition(cloud.points, domains.density, members)]
+        assert sorted(chosen.points[chosen.domain == domain].tolist()) == sorted(expected.tolist())
 
 
 def test_k_shrinks_until_there_are_enough_domains():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import wide_sets
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
@@ -83,6 +84,42 @@ def test_the_plot_shows_two_columns_or_the_principal_components():
     np.testing.assert_allclose(result.components.var(), variances[:2])
     (axes,) = plot_features(result, "area", "roundness").axes
     np.testing.assert_array_equal(axes.lines[0].get_xdata(), objects()["area"][result.labels == 1])
+
+
+def test_cell_types_are_found_among_skewed_counts_and_the_summary_names_the_scale():
+    counts, kind = wide_sets.markers(1500, 13, 5, seed=11)
+    rows = pd.DataFrame(counts).add_prefix("CD")
+    result, plain = (nd.cluster(rows, columns=list(rows), scaling=s) for s in (None, "robust"))
+    assert adjusted_rand_score(kind, result.labels) > 0.95
+    assert "got an arcsinh scale" in result.summary and "arcsinh" not in plain.summary
+    np.testing.assert_allclose(result.table.iloc[:, 2:], rows.groupby(result.labels).median())
+    assert "arcsinh" not in nd.cluster(rows - 1, columns=list(rows)).summary
+
+
+def test_tumour_comes_apart_from_stroma(reference_data):
+    rows = pd.read_csv(reference_data / "wide/tumour_markers.csv")
+    result = nd.cluster(rows, columns=list(rows))
+    is_tumour = (result.table["median_PanKRT"] > 0.5).to_numpy()[result.labels - 1]
+    assert is_tumour[(rows["PanKRT"] > 1) & (rows["VIM"] < 0.2)].mean() > 0.95
+    assert is_tumour[(rows["PanKRT"] < 0.2) & (rows["VIM"] > 1)].mean() < 0.05
+
+
+def test_a_wide_array_is_projected_unless_a_length_was_given():
+    rows, kind = wide_sets.embeddings(1200, 80, seed=3)
+    rows[0, 5] = np.nan
+    result = nd.cluster(rows)
+    assert "80 columns were projected on 50 principal components" in result.summary
+    assert result.labels[0] == 0 and adjusted_rand_score(kind[1:], result.labels[1:]) == 1
+    backwards = nd.cluster(rows[::-1], settings=result.settings)
+    np.testing.assert_array_equal(backwards.labels[::-1], result.labels)
+    exact = nd.cluster(rows, nd.DBSCAN(0.9, 5))
+    np.testing.assert_array_equal(exact.labels, nd.DBSCAN(0.9, 5).fit(rows).labels)
+    assert "projected" not in exact.summary + nd.cluster(rows, components=0).summary
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 30])
+def test_fewer_rows_than_components_get_a_label_each(size):
+    assert len(nd.cluster(np.random.default_rng(0).random((size, 60))).labels) == size
 
 
 @pytest.mark.parametrize(

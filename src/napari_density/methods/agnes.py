@@ -1,7 +1,7 @@
 """Agglomerative nesting (Kaufman and Rousseeuw, 1990)."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from napari_density.methods.peaks import N_CLUSTERS, require_points
 from napari_density.methods.scale import Scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
-from napari_density.model.progress import stage
+from napari_density.model.progress import report, stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.disjoint_sets import components
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_in_order
 
 MAX_POINTS = 10_000
 
@@ -25,22 +23,6 @@ MAX_POINTS = 10_000
 class AGNESFit(Fit):
     linkage: np.ndarray
     """The merges in SciPy's form, over the usable rows in lexicographic order."""
-
-
-class _Groups(NamedTuple):
-    """The state of the Hausdorff linkage. A group goes by its first point."""
-
-    of_point: np.ndarray
-    names: np.ndarray
-    """As SciPy numbers them."""
-    to_point: np.ndarray
-    """From each group to each point."""
-    directed: np.ndarray
-    """The farthest that a point of one group is from another group."""
-    closest: np.ndarray
-    """Among the later groups."""
-    gap: np.ndarray
-    """To the closest; -1 where that is unknown."""
 
 
 class AGNES(Method):
@@ -104,60 +86,25 @@ def _clearest_cut(merges: np.ndarray, distinct: int) -> int:
 
 
 def _hausdorff_linkage(points: np.ndarray) -> np.ndarray:
+    """A group goes by its first point."""
     from scipy.spatial.distance import cdist
 
-    size = len(points)
-    to_point = cdist(points, points)
-    groups = _Groups(
-        of_point=np.arange(size),
-        names=np.arange(size),
-        to_point=to_point,
-        directed=to_point.copy(),
-        closest=np.zeros(size, np.int64),
-        gap=np.full(size, -1.0),
-    )
-    merges = np.empty((size - 1, 4))
-    run_in_order(_merge_closest, size - 1, groups, merges, first=1)
+    size, to_point = len(points), cdist(points, points)  # from each group to each point
+    directed = to_point.copy()  # the farthest that a point of one group is from another group
+    np.fill_diagonal(directed, np.inf)
+    closest, gaps = directed.argmin(axis=1), directed.min(axis=1)
+    groups, names, merges = np.arange(size), np.arange(size), np.empty((size - 1, 4))
+    for step in range(size - 1):
+        report(step / size)
+        a, b = sorted([first := gaps.argmin(), closest[first]])
+        groups[groups == b], to_point[a] = a, np.minimum(to_point[a], to_point[b])
+        merges[step] = *sorted(names[[a, b]]), gaps[first], np.count_nonzero(groups == a)
+        names[a], gaps[b], towards = size + step, np.inf, np.zeros(size)
+        np.maximum.at(towards, groups, to_point[a])
+        live = np.flatnonzero(np.isfinite(gaps))
+        directed[live, a], directed[a] = towards[live], np.maximum(directed[a], directed[b])
+        is_nearer = np.maximum(towards, directed[a]) < gaps
+        for own in live[(is_nearer | (closest == a) | (closest == b) | (groups == a))[live]]:
+            apart = np.maximum(directed[own, live], directed[live, own])
+            closest[own], gaps[own] = live[apart.argmin()], apart.min()
     return merges
-
-
-@kernel
-def _merge_closest(start: int, stop: int, groups: _Groups, merges: np.ndarray) -> None:
-    of_point, names, to_point, directed, closest, gap = groups
-    size = len(of_point)
-    for step in range(start, stop):
-        a = _closest_pair(groups)
-        b, members = closest[a], 0
-        for g in range(size):
-            directed[a, g], directed[g, a] = max(directed[a, g], directed[b, g]), 0.0
-        for p in range(size):
-            g = of_point[p] = a if of_point[p] == b else of_point[p]
-            to_point[a, p] = min(to_point[a, p], to_point[b, p])
-            directed[g, a] = max(directed[g, a], to_point[a, p])
-            members += g == a
-        merges[step, 0], merges[step, 1] = min(names[a], names[b]), max(names[a], names[b])
-        merges[step, 2], merges[step, 3], names[a] = gap[a], members, size + step
-        for g in range(size):
-            nearer = g < a and max(directed[g, a], directed[a, g]) <= gap[g]
-            if nearer or closest[g] == a or closest[g] == b:
-                gap[g] = -1.0
-
-
-@kernel
-def _closest_pair(groups: _Groups) -> int:
-    """The first group of the closest pair. Looks again for the groups whose `gap` is unknown."""
-    of_point, _, _, directed, closest, gap = groups
-    best = 0
-    for g in range(len(gap)):
-        if of_point[g] != g:
-            continue
-        if gap[g] < 0:
-            gap[g] = np.inf
-            for other in range(g + 1, len(gap)):
-                if of_point[other] == other and directed[g, other] < gap[g]:
-                    distance = max(directed[g, other], directed[other, g])
-                    if distance < gap[g]:
-                        closest[g], gap[g] = other, distance
-        if gap[g] < gap[best]:
-            best = g
-    return best

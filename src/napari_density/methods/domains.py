@@ -27,10 +27,12 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import report, stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import gather
+from napari_density.neighbours.balls import UNWEIGHTED
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import (
     Neighbours,
     distance_to,
+    nearest_denser_among,
     nearest_neighbours,
     neighbours_without_distances,
 )
@@ -65,13 +67,12 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
     size = len(cloud)
     while True:
         report()
-        lengths, density, parent = np.empty(size), np.empty(size), np.empty(size, np.int32)
-        run_chunks(_sum_lengths, size, near, cloud.points, cloud.copies, k, lengths, first=4096)
-        mean = lengths.sum() / max(1, k * cloud.copies.sum())
-        falloff = 0.5 / mean if mean else 0.0
-        arguments = near, cloud.points, cloud.copies, k, cloud.weights / cloud.copies, falloff
-        run_chunks(_sum_terms, size, *arguments, density, first=4096)
-        del lengths, arguments
+        density, parent = np.empty(size), np.empty(size, np.int32)
+        arguments = near, cloud.points, cloud.copies, k
+        run_chunks(_sum_terms, size, *arguments, UNWEIGHTED, 0.0, density, first=4096)
+        mean = (density * cloud.copies).sum() / max(1, k * cloud.copies.sum())
+        falloff, row_weights = 0.5 / mean if mean else 0.0, cloud.weights / cloud.copies
+        run_chunks(_sum_terms, size, *arguments, row_weights, falloff, density, first=4096)
         ranks = density_ranks(density, cloud.rank)
         run_chunks(_find_parents, size, near, cloud.copies, k, ranks, parent, first=4096)
         is_peak = parent == np.arange(size)
@@ -81,27 +82,8 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
         k = int(_SHRINK * k)
 
 
-# In all three kernels, a point's k nearest others are its own copies first, and then as many
+# In both kernels, a point's k nearest others are its own copies first, and then as many
 # copies of each neighbour as there is room for.
-
-
-@kernel
-def _sum_lengths(
-    start: int,
-    stop: int,
-    near: Neighbours,
-    places: np.ndarray,
-    copies: np.ndarray,
-    k: int,
-    lengths: np.ndarray,
-) -> None:
-    points = near.points
-    for i in range(start, stop):
-        room, total = max(0, k - (copies[i] - 1)), 0.0
-        for column in range(min(k, points.shape[1])):
-            taken = min(room, copies[points[i, column]])
-            room, total = room - taken, total + taken * distance_to(near, places, i, column)
-        lengths[i] = total * copies[i]
 
 
 @kernel
@@ -114,21 +96,21 @@ def _sum_terms(
     k: int,
     row_weights: np.ndarray,
     falloff: float,
-    density: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    points = near.points
+    """The density of each point; or with no weights, the sum of its neighbours' distances."""
+    points, is_density = near.points, len(row_weights) > 0
     for i in range(start, stop):
         twins = min(k, copies[i] - 1)
         # A weight above 1 stands for coincident others, whose terms are exp(0).
-        room, total = k - twins, twins * row_weights[i] + max(row_weights[i] - 1, 0.0)
+        total = twins * row_weights[i] + max(row_weights[i] - 1, 0.0) if is_density else 0.0
+        room = k - twins
         for column in range(min(k, points.shape[1])):
-            j = points[i, column]
+            j, length = points[i, column], distance_to(near, places, i, column)
             taken = min(room, copies[j])
             room -= taken
-            total += (
-                taken * row_weights[j] * np.exp(-falloff * distance_to(near, places, i, column))
-            )
-        density[i] = total
+            total += taken * (row_weights[j] * np.exp(-falloff * length) if is_density else length)
+        sums[i] = total
 
 
 @kernel
@@ -152,6 +134,11 @@ def _find_parents(
                 parent[i] = j
                 break
             room -= copies[j]
+
+
+def link_peaks(cloud: Cloud, domains: Domains) -> tuple[np.ndarray, np.ndarray]:
+    """For each domain, the one with the nearest denser peak, and the distance to that peak."""
+    return nearest_denser_among(cloud.points[domains.peaks], domains.ranks[domains.peaks])
 
 
 def usual_k(count: float) -> int:
@@ -214,13 +201,6 @@ class DomainFit(Fit):
     decision_graph: DecisionGraph
 
 
-class _Division(NamedTuple):
-    groups: np.ndarray
-    """Of each point, from 0."""
-    domains: Domains
-    graph: DecisionGraph
-
-
 class DomainMethod(Method):
     """A method that finds domains and then merges them."""
 
@@ -249,49 +229,37 @@ class DomainMethod(Method):
         cloud, size = rows.cloud, len(rows.points)
         require_points(cloud, self.n_clusters)
         ladder = [self.n_neighbors] if self.n_neighbors else ks_to_try(size, self.n_clusters)
-        if self.n_clusters and len(ladder) == 1:
-            k = ladder[0]
-            groups, domains, graph = self._with_one_k(cloud, min(k, size - 1), self.n_clusters)
-        else:
-            k, (groups, domains, graph) = self._with_best_k(cloud, ladder)
+        with stage("Finding neighbours", 0.0, 0.4):
+            is_judged = len(ladder) > 1 or not self.n_clusters
+            find = nearest_neighbours if is_judged else neighbours_without_distances
+            near = find(cloud.tree, min(ladder[-1], len(cloud) - 1))
+        answers, details, width = [], [], 0.6 / len(ladder)
+        for rung, k in enumerate(ladder):
+            with stage("Merging domains", 0.4 + rung * width, 0.4 + (rung + 1) * width):
+                domains = find_domains(cloud, near, min(k, size - 1), self.n_clusters or 1)
+                groups, graph = self._merge(cloud, near, domains)
+            if not self.n_clusters and count_peaks(cloud, near, domains.of_point) == 1:
+                groups[:] = 0
+            answers.append(np.unique(groups, return_inverse=True)[1][domains.of_point])
+            details.append((domains, graph))
+            if domains.k < k:  # a larger k would only be lowered again
+                break
+        domains, graph = details[best := vote(answers, near)]
         return DomainFit(
-            labels=cloud.labels(groups),
-            method=self.filled(n_neighbors=k),
+            labels=cloud.labels(self._settle(cloud, near, answers[best])),
+            method=self.filled(n_neighbors=ladder[best]),
             density=cloud.to_rows(domains.density),
             domains=cloud.labels(domains.of_point),
             n_neighbors=domains.k,
             decision_graph=graph,
         )
 
-    def _with_one_k(self, cloud: Cloud, k: int, n_clusters: int) -> _Division:
-        """Needs the neighbours only for the domains, and so takes the least memory."""
-        with stage("Finding neighbours", 0.0, 0.4):
-            near = neighbours_without_distances(cloud.tree, min(k, len(cloud) - 1))
-        with stage("Merging domains", 0.4, 1.0):
-            domains = find_domains(cloud, near, k, n_clusters)
-            del near
-            return self._divided(cloud, domains)
-
-    def _with_best_k(self, cloud: Cloud, ladder: list[int]) -> tuple[int, _Division]:
-        with stage("Finding neighbours", 0.0, 0.4):
-            near = nearest_neighbours(cloud.tree, min(ladder[-1], len(cloud) - 1))
-        tried, width, most = [], 0.6 / len(ladder), int(cloud.copies.sum()) - 1
-        for rung, k in enumerate(ladder):
-            with stage("Merging domains", 0.4 + rung * width, 0.4 + (rung + 1) * width):
-                domains = find_domains(cloud, near, min(k, most), self.n_clusters or 1)
-                tried.append(self._divided(cloud, domains))
-            if not self.n_clusters and count_peaks(cloud, near, domains.of_point) == 1:
-                tried[-1].groups[:] = 0
-            if domains.k < k:  # a larger k would only be lowered again
-                break
-        best = vote([each.groups for each in tried], near)
-        return ladder[best], tried[best]
-
-    def _divided(self, cloud: Cloud, domains: Domains) -> _Division:
-        groups, graph = self._merge(cloud, domains)
-        numbered = np.unique(groups, return_inverse=True)[1].astype(np.int32)
-        return _Division(numbered[domains.of_point], domains, graph)
-
     @abstractmethod
-    def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
+    def _merge(
+        self, cloud: Cloud, near: Neighbours, domains: Domains
+    ) -> tuple[np.ndarray, DecisionGraph]:
         """Each domain's group, and the candidates from which the groups were chosen."""
+
+    def _settle(self, cloud: Cloud, near: Neighbours, groups: np.ndarray) -> np.ndarray:
+        """The points' final groups, where they need not follow the domains."""
+        return groups

@@ -5,11 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
-from napari_density.methods.domains import DomainMethod, Domains
+from napari_density.methods.domains import DomainMethod, Domains, link_peaks
 from napari_density.methods.peaks import DecisionGraph, split_at_peaks
-from napari_density.neighbours.arrays import invert
-from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.nearest import nearest_denser
+from napari_density.neighbours.nearest import Neighbours
 
 _REACH = 1.5  # of the k-th neighbour, in mean distances to the k
 
@@ -30,13 +28,11 @@ class FastDEC(DomainMethod):
         "Yang and others (2022). FastDEC: clustering by fast dominance estimation."
     )
 
-    def _merge(self, cloud: Cloud, domains: Domains) -> tuple[np.ndarray, DecisionGraph]:
-        tree = build_tree(cloud.points[domains.peaks])
-        peaks = domains.peaks[tree.order]
-        ranks = invert(np.argsort(domains.ranks[peaks]))
-        parent, delta = nearest_denser(tree, ranks)
+    def _merge(
+        self, cloud: Cloud, near: Neighbours, domains: Domains
+    ) -> tuple[np.ndarray, DecisionGraph]:
+        parent, delta = link_peaks(cloud, domains)
+        density, ranks = domains.density[domains.peaks], domains.ranks[domains.peaks]
         # A peak has no denser point among its neighbours, so its δ is at least their reach.
         floor = float(np.median(domains.density)) * domains.mean_length * _REACH
-        density = domains.density[peaks]
-        centres, graph = split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)
-        return centres[invert(tree.order)], graph
+        return split_at_peaks(density, ranks, parent, delta, self.n_clusters, floor)

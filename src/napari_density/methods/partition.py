@@ -31,6 +31,7 @@ _CLEAR_JUMP = 1.9  # from one merge's height to the next; a single blob rarely h
 _WEAKEST_LINK, _ZERO_EIGENVALUE = 1e-3, 2e-5
 # Random points along a line have a gap of 2.0 and around a ring one of 2.4; in an area, less.
 _CLEAR_GAP = 2.45
+_MOST_JUMPS = 0.85
 _FULL = 0.95  # of the points' box
 _MOST_SPARE_PEAKS = 20  # more, at the finest smoothing, are the clumps of blinking molecules
 _LARGEST_SHARE = 0.9  # a class that holds more is a background
@@ -47,6 +48,8 @@ class _Signs(NamedTuple):
     """The clearest among the eigenvalues."""
     parts: int
     """The number of eigenvalues below that gap."""
+    finest_parts: int
+    """The number of eigenvalues after which they rise evenly, with few jumps left."""
     fills_box: bool
 
     @property
@@ -93,7 +96,10 @@ def classes_method(X: ArrayLike) -> Method:
         sample = np.random.default_rng(0).choice(len(cloud), _MOST_POINTS, replace=False)
         cloud = usable_rows(cloud.points[sample], None).cloud
     signs = _signs(cloud)
-    return DWGDPC(n_clusters=max(signs.clusters, int(np.median(signs.peaks))))
+    count = max(signs.clusters, int(np.median(signs.peaks)))
+    if count > 1 and cloud.points.shape[1] > _MOST_SPATIAL_AXES:  # where most classes touch
+        count = max(count, signs.finest_parts)
+    return DWGDPC(n_clusters=count)
 
 
 def _choose_for_few_rows(cloud: Cloud, rows: int) -> Method:
@@ -113,8 +119,12 @@ def _signs(cloud: Cloud) -> _Signs:
     near = nearest_neighbours(cloud.tree, smoothings[-1])
     peaks = [_peaks_at(cloud, near, k) for k in smoothings]
     # Far more parts than peaks would be the chance gaps along a thin curve.
-    gaps = _eigenvalue_gaps(cloud, near)[: min(2 * max(peaks) + 1, len(cloud) // _SMALLEST_CLUSTER)]
-    return _Signs(near, peaks, float(gaps.max()), int(gaps.argmax()) + 1, _fills_box(cloud, near))
+    gaps = _eigenvalue_gaps(cloud, near)[: len(cloud) // _SMALLEST_CLUSTER]
+    few, more = (gaps[: times * max(peaks) + 1] for times in (2, 4))
+    squares = np.cumsum(more**2 / np.arange(1, len(more) + 1))  # of the plain jumps
+    finest = int(np.searchsorted(squares, _MOST_JUMPS * squares[-1])) + 1
+    parts, fills_box = int(few.argmax()) + 1, _fills_box(cloud, near)
+    return _Signs(near, peaks, float(few.max()), parts, finest, fills_box)
 
 
 def _fills_box(cloud: Cloud, near: Neighbours) -> bool:

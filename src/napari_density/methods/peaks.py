@@ -79,7 +79,7 @@ def split_at_peaks(
     `parent` is each item's nearest denser one, and `delta` the distance to it. `floor` is for
     `clearest_gap`.
     """
-    top = ranks == 0
+    top = ranks == ranks.min()
     delta = np.where(top, delta[~top].max(initial=0), delta)
     best_first = lexicographic_order(
         np.column_stack([np.where(top, -np.inf, -density * delta), ranks])
@@ -112,8 +112,9 @@ def count_peaks(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> int:
     size, k = near.points.shape
     if k < 2:
         return len(np.unique(hills))
-    height, way_out, beyond = np.empty(size), np.empty(size), np.empty(size, np.int32)
-    run_chunks(_log_densities, size, near, cloud.weights, _dimension(cloud, near), height)
+    held = cloud.weights + gather(cloud.weights, near.points.ravel()).reshape(size, k).sum(axis=1)
+    height = np.log(held) - _dimension(cloud, near) * np.log(near.distances.sum(axis=1) + 1e-300)
+    way_out, beyond = np.empty(size), np.empty(size, np.int32)
     run_chunks(_highest_ways_out, size, near, hills, height, way_out, beyond)
     peaks = np.full(hills.max() + 1, -np.inf)
     np.maximum.at(peaks, hills, height)
@@ -130,18 +131,6 @@ def _dimension(cloud: Cloud, near: Neighbours) -> float:
     distances = near.distances[:: 1 + len(cloud) // _SAMPLE] + np.finfo(float).tiny
     growth = (np.log(distances[:, -1:]) - np.log(distances[:, :-1])).mean()
     return 1 / max(float(growth), 1 / cloud.points.shape[1])
-
-
-@kernel
-def _log_densities(
-    start: int, stop: int, near: Neighbours, weights: np.ndarray, dims: float, height: np.ndarray
-) -> None:
-    points, distances = near
-    for i in range(start, stop):
-        held, reach = weights[i], 1e-300
-        for column in range(points.shape[1]):
-            held, reach = held + weights[points[i, column]], reach + distances[i, column]
-        height[i] = np.log(held) - dims * np.log(reach)
 
 
 @kernel

@@ -181,12 +181,20 @@ class FeatureOptions(Options):
         "Columns",
         "Cluster the rows by these columns of measurements, in place of a position.",
     )
-    scaling: Literal["robust", "standard", "none"] = parameter(
-        "robust",
+    scaling: Literal["arcsinh", "robust", "standard", "none"] = parameter(
+        "arcsinh",
         "Scaling",
         "How columns in different units are made comparable. robust: by the median and the "
-        "middle 80% of the rows, which outliers do not move. standard: by the mean and the "
-        "standard deviation.",
+        "middle 80% of the rows, which outliers do not move. arcsinh: likewise, after skewed "
+        "columns such as intensities are compressed. standard: by the mean and the standard "
+        "deviation.",
+    )
+    components: int | None = parameter(
+        None,
+        "Components",
+        "Cluster this many principal components in place of more columns; 0 keeps the columns. "
+        "Unset, it is 50, unless the method was given a length.",
+        ge=0,
     )
 
     @field_validator("columns", mode="before")

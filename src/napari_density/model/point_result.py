@@ -1,7 +1,6 @@
 """What `cluster` gives back: for points, for a table in tiles, and for rows by their columns."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -199,20 +198,9 @@ class FeatureResult(Result):
     values: pd.DataFrame
     """The chosen columns, as numbers."""
     scaled: pd.DataFrame
-    """Those columns as the method saw them."""
-
-    @cached_property
-    def components(self) -> pd.DataFrame:
-        """The first two principal components of `scaled`; NaN in rows that lack a value."""
-        usable = np.isfinite(self.scaled).all(axis=1).to_numpy()
-        places = np.where(usable[:, None], np.zeros(2), np.nan)
-        if usable.any():
-            centred = self.scaled.to_numpy()[usable]
-            centred = centred - centred.mean(axis=0)
-            axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :2]
-            axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
-            places[usable, : axes.shape[1]] = centred @ axes
-        return pd.DataFrame(places, columns=["PC 1", "PC 2"])
+    """Those columns as the method saw them, unless they were then projected."""
+    components: pd.DataFrame
+    """Their first two principal components; NaN in rows that lack a value."""
 
     def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
         """Every row and column of the input, and its cluster as `class`.

@@ -19,7 +19,7 @@ from napari_density.neighbours.intrinsics import (
     store_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, node_totals
+from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
 from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     STACK_SIZE,
@@ -239,12 +239,19 @@ def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.n
     _offer(found[j], squared[j], tree.order, i, gap)
 
 
+def nearest_denser_among(points: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `nearest_denser`, for a few points that have no tree yet, and in their order."""
+    tree = build_tree(points)
+    parent, delta = nearest_denser(tree, ranks[tree.order])
+    return tree.order[parent][invert(tree.order)], delta[invert(tree.order)]
+
+
 def nearest_denser(tree: KDTree, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of the tree's points, the nearest of a lower rank and the distance to it.
 
     Of two at one distance, the lower rank wins. The point of the lowest gets itself.
     """
-    best_rank = node_totals(tree, ranks, np.minimum, len(ranks))
+    best_rank = node_totals(tree, ranks, np.minimum, ranks.max())
     parent, squared = np.empty(len(ranks), np.int32), np.empty(len(ranks))
     run_chunks(_search, len(ranks), tree, ranks, best_rank, parent, squared, first=64)
     return parent, np.sqrt(squared)

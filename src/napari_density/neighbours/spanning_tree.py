@@ -23,7 +23,7 @@ from napari_density.neighbours.intrinsics import (
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.kdtree import KDTree, node_totals
 from napari_density.neighbours.nearest import Neighbours
-from napari_density.neighbours.threads import run_chunks, run_in_order
+from napari_density.neighbours.threads import run_chunks
 from napari_density.neighbours.tree_search import (
     CLOSED,
     fill_packet,
@@ -63,20 +63,12 @@ class _Forest(NamedTuple):
     """For each component, the weight of some edge out of it. Threads race to lower it."""
 
 
-def spanning_tree(
-    tree: KDTree, core: np.ndarray, near: Neighbours, parent: np.ndarray | None = None
-) -> Edges:
-    """The edges that join the tree's points, or the disjoint sets in `parent`, in no order.
-
-    The table of `near` points may have any width; it only saves searches. Sets are joined on one
-    thread, so that the same one of several equal edges is found every time.
-    """
-    size, run = len(core), run_chunks if parent is None else run_in_order
-    parent = singletons(size) if parent is None else flatten(parent.copy())
-    wanted = int(np.count_nonzero(parent == np.arange(size))) - 1
+def spanning_tree(tree: KDTree, core: np.ndarray, near: Neighbours) -> Edges:
+    """The edges, in no order. The table of `near` points, of any width, only saves searches."""
+    size, wanted = len(core), len(core) - 1
     edges = Edges(np.empty(wanted, np.int32), np.empty(wanted, np.int32), np.empty(wanted))
     forest = _Forest(
-        component=parent,
+        component=singletons(size),
         node_component=np.empty(len(tree.runs), np.int32),
         core=core,
         least_core=node_totals(tree, core, np.minimum, np.inf),
@@ -88,8 +80,8 @@ def spanning_tree(
     while count < wanted:
         with stage("Building the spanning tree", done, done := done + (1 - done) / 4):
             _label_nodes(tree, forest)
-            run(_look_in_table, size, forest, near, first=4096)
-            run(_search_tree, packet_count(size), tree, forest, first=4)
+            run_chunks(_look_in_table, size, forest, near, first=4096)
+            run_chunks(_search_tree, packet_count(size), tree, forest, first=4)
             count = _add_lightest(forest, edges, count)
     return edges
 

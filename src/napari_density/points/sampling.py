@@ -8,6 +8,7 @@ from napari_density.neighbours.threads import run_chunks
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FOUND_IN_SAMPLE = 100
 _COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pattern
+_ENOUGH_FOR_AXES = 10_000  # rows
 _HALF = np.uint64(32)
 
 
@@ -42,6 +43,20 @@ def draw_sample(points: np.ndarray, size: int) -> np.ndarray:
         # Coincident points draw the same lot, so the lowest is always taken.
         points = points.compress(lots <= max(size / len(points), lots.min()), axis=0)
     return put_in_fixed_order(points)
+
+
+def project(points: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` principal components; NaN in a row that holds one."""
+    from sklearn.decomposition import PCA
+
+    usable = np.flatnonzero(np.isfinite(points.sum(axis=1)))
+    sample = points[usable[np.argsort(draw_lots(points)[usable])[:_ENOUGH_FOR_AXES]]]
+    axes, centre = np.zeros((count, points.shape[1])), np.zeros(points.shape[1])
+    if (sample != sample[:1]).any():
+        model = PCA(min(count, *sample.shape), random_state=0).fit(sample)
+        axes[: model.n_components_], centre = model.components_, model.mean_
+    # Single precision, so that equal rows stay equal however the product rounds.
+    return (points @ axes.T - centre @ axes.T).astype(np.float32).astype(float)
 
 
 def draw_lots(points: np.ndarray) -> np.ndarray:

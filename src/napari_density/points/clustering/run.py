@@ -18,7 +18,7 @@ from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.clustering.choosing import adapt_plan, choose, is_open
-from napari_density.points.clustering.features import asks_for_columns, cluster_columns
+from napari_density.points.clustering.features import asks_for_columns, cluster_columns, is_wide
 from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
 from napari_density.points.clustering.job import PointJob, map_rows_to_items, merge_rows
 from napari_density.points.clustering.labelling import (
@@ -103,7 +103,7 @@ def cluster(
     began = time.perf_counter()
     arguments: dict[str, Any] = options | {"frames": frames, "tracks": tracks, "channels": channels}
     arguments |= {"unit": unit, "region": region, "settings": settings, "rescale": rescale}
-    if asks_for_columns(options, settings):
+    if asks_for_columns(options, settings) or is_wide(points, arguments | {"output": output}):
         return cluster_columns(points, method, output=output, progress=progress, **arguments)
     if needs_tiles(points, output):
         arguments |= {"output": output, "overwrite": overwrite, "progress": progress}
