@@ -19,9 +19,9 @@ CONSTANTS = {
     "DWG-DPC's published merge": "methods.dwgdpc MAX_DOMAINS",
     "AGNES": "methods.agnes MAX_POINTS",
     "DBSCAN on pixels": "methods.dbscan.on_lattice MOST_OFFSETS",
-    "k-means": "reports.trials _MOST_DISTANCES",
+    "k-means": "reports.comparison _MOST_DISTANCES",
     "reading a table": "points.files formats.MEMORY_PER_BYTE "
-    "delimited.HEAD_LINES layout._LONGEST_LINE",
+    "delimited.HEAD_LINES delimited._LONGEST_LINE",
     "reading a PNG": "images.files.plain _COPIES",
     "`cluster`": "points.clustering.run _BYTES_A_ROW _BYTES_A_VALUE "
     "_BYTES_A_GLOBAL_ROW _BYTES_A_VALUE",
@@ -29,7 +29,7 @@ CONSTANTS = {
     "a napari layer": "layers.axes MOST_AXES",
     "the resolution report": "reports.resolution _MOST_POINTS _MOST_PIXELS",
     "the plots": "reports.explanation _MOST_POINTS _MOST_PIXELS _MOST_PIXELS_FOR_K",
-    "a comparison": "reports.trials _MOST_PIXELS",
+    "a comparison": "reports.comparison _MOST_PIXELS",
     "the overlay": "images.overlay _SIDES",
     "Import": "layers.reader MOST_TRACK_ROWS",
     "opening a CZI": "layers.reader MOST_SCENES",

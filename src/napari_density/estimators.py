@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from napari_density.methods import dbscan, dwgdpc, hdbscan
 from napari_density.methods.cloud import usable_rows
-from napari_density.methods.condensed_tree import select_clusters
 from napari_density.methods.dbscan.on_tree import border_labels
+from napari_density.methods.hdbscan import select_clusters
 from napari_density.methods.mean_shift.modes import STOP_TOLERANCE, merge_ends
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory

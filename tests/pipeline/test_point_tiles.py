@@ -15,15 +15,15 @@ from point_sets import point_sets
 from workloads import localisations
 
 import napari_density as nd
+from napari_density.points import tiled
 from napari_density.points.files import streaming
-from napari_density.points.tiled import run
 
 METHOD = nd.DBSCAN(25, 10)
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(run, "TILE_ROWS", 700)
+    monkeypatch.setattr(tiled, "TILE_ROWS", 700)
     monkeypatch.setattr(streaming, "_BATCH_ROWS", 1500)
 
 
@@ -55,7 +55,7 @@ def test_rows_labels_and_table_equal_those_in_memory(dims, tmp_path):
 @given(points=point_sets(dims=(2, 3)))
 @pytest.mark.parametrize("border", ["first", "nearest"])
 def test_points_on_the_seams_get_the_labels_of_the_whole(points, border, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "TILE_ROWS", 5)
+    monkeypatch.setattr(tiled, "TILE_ROWS", 5)
     rows, method = pd.DataFrame(points, columns=[*"zyx"][-len(points.T) :]), nd.DBSCAN(1, 4, border)
     result = nd.cluster(rows, method, output=tmp_path / "out.parquet", overwrite=True)
     np.testing.assert_array_equal(result.labels, method.fit(points).labels)
@@ -77,7 +77,7 @@ def test_a_text_files_columns_come_out_as_they_went_in(tmp_path):
 
 
 def test_unset_parameters_are_chosen_on_patches(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_density.points.tiled.run._PATCH_ROWS", 4000)
+    monkeypatch.setattr("napari_density.points.tiled._PATCH_ROWS", 4000)
     rows = pd.DataFrame(localisations(14_000), columns=["y", "x"])
     rows.to_parquet(source := tmp_path / "in.parquet")
     result = nd.cluster(source, output=tmp_path / "out.parquet")

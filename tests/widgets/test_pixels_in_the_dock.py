@@ -7,7 +7,7 @@ import workloads
 from skimage import data
 
 import napari_density as nd
-from napari_density.widgets.explore_tab import PlotPage
+from napari_density.widgets.report_pages import PlotPage
 from napari_density.widgets.segment_image import SegmentImage
 
 TISSUE = data.immunohistochemistry()[200:290, 60:170]

@@ -22,16 +22,18 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.intrinsics import pop_lane
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import (
+from napari_density.neighbours.jit import loop
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    Scratch,
     leaf_of,
+    node_totals,
     open_node,
     search_scratch,
     start_search,
 )
+from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
+from napari_density.neighbours.threads import run_chunks
 
 _VALLEY_NEIGHBOURS = 20
 
@@ -141,33 +143,29 @@ def _border_densities(
     densest = node_totals(tree, density, np.maximum, 0.0)
     known, found, border = np.zeros((3, len(groups)))
     contacts = _Contacts(groups, density, np.where(least == most, least, -1), densest, known, found)
-    run_chunks(_find_contacts, len(groups), tree, cutoff**2, contacts, first=16)
+    room = search_scratch(tree)
+    run_chunks(_find_contacts, len(groups), tree, cutoff**2, contacts, first=16, scratch=room)
     np.maximum.at(border, groups, found)
     return border
 
 
-@kernel
-def _find_contacts(start: int, stop: int, tree: KDTree, bound: float, contacts: _Contacts) -> None:
-    stack, gaps = search_scratch()
-    for i in range(start, stop):
-        _find_contact(i, tree, bound, contacts, stack, gaps)
-
-
-@inlined
-def _find_contact(
-    i: int, tree: KDTree, bound: float, contacts: _Contacts, stack: np.ndarray, gaps: np.ndarray
+@loop
+def _find_contacts(
+    start: int, stop: int, tree: KDTree, bound: float, contacts: _Contacts, scratch: Scratch
 ) -> None:
+    stack, gaps, _, _ = scratch
     groups, density, node_group, node_density, known, found = contacts
-    query, own, top = tree.points[i], groups[i], start_search(leaf_of(tree, i), stack)
-    while top:
-        top -= 1
-        node = stack[top]
-        if node_group[node] == own or (density[i] + node_density[node]) / 2 <= known[own]:
-            continue
-        hits, top = open_node(tree, node, query, bound, stack, top, gaps)
-        while hits:
-            lane, hits = pop_lane(hits)
-            j = tree.runs[node, 0] + lane
-            if groups[j] != own:
-                found[i] = max(found[i], (density[i] + density[j]) / 2)
-                known[own] = max(known[own], found[i])
+    for i in range(start, stop):
+        query, own, top = tree.points[i], groups[i], start_search(leaf_of(tree, i), stack)
+        while top:
+            top -= 1
+            node = stack[top]
+            if node_group[node] == own or (density[i] + node_density[node]) / 2 <= known[own]:
+                continue
+            hits, top = open_node(tree, node, query, bound, stack, top, gaps)
+            while hits:
+                lane, hits = pop_lane(hits)
+                j = tree.runs[node, 0] + lane
+                if groups[j] != own:
+                    found[i] = max(found[i], (density[i] + density[j]) / 2)
+                    known[own] = max(known[own], found[i])

@@ -18,16 +18,17 @@ from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.balls import radius_holding
 from napari_density.neighbours.intrinsics import pop_lane
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.threads import run_in_order
-from napari_density.neighbours.tree_search import (
+from napari_density.neighbours.jit import inlined, loop
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    Scratch,
     box_gap,
     is_leaf,
     leaf_of,
     leaf_within,
     search_scratch,
 )
+from napari_density.neighbours.threads import run_in_order
 
 _HEADROOM = 3  # of the plot above the cut, for a largest radius that is unset
 
@@ -144,6 +145,8 @@ class Walk(NamedTuple):
 class _Frontier(NamedTuple):
     """The k-d tree doubles as the priority queue: every node knows its best waiting point."""
 
+    core: np.ndarray
+    bound: float
     visits_left: np.ndarray
     reach: np.ndarray
     source: np.ndarray
@@ -163,27 +166,22 @@ def order_by_reachability(
     total = int(visits.sum())
     walk = Walk(np.empty(total, np.int32), np.empty(total), np.empty(total, np.int32))
     frontier = _Frontier(
+        core,
+        max_eps**2,
         visits,
         np.full(len(cloud), np.inf),
         np.full(len(cloud), -1, np.int32),
         np.full(nodes, -1, np.int32),
         np.empty(nodes),
     )
-    run_in_order(_walk, total, cloud.tree, core, max_eps**2, frontier, walk)
+    run_in_order(_walk, total, cloud.tree, frontier, walk, scratch=search_scratch(cloud.tree))
     return walk, core
 
 
-@kernel
+@loop
 def _walk(
-    start: int,
-    stop: int,
-    tree: KDTree,
-    core: np.ndarray,
-    bound: float,
-    frontier: _Frontier,
-    walk: Walk,
+    start: int, stop: int, tree: KDTree, frontier: _Frontier, walk: Walk, scratch: Scratch
 ) -> None:
-    stack, gaps = search_scratch()
     for leaf in range(len(tree.axes), 2 * len(tree.axes) if start == 0 else 0):
         _refresh(tree, frontier, leaf)
     for step in range(start, stop):
@@ -191,19 +189,14 @@ def _walk(
         walk.reach[step], walk.source[step] = frontier.reach[i], frontier.source[i]
         frontier.visits_left[i] -= 1
         _refresh(tree, frontier, leaf_of(tree, i))
-        _reach_out(i, tree, core[i], bound, frontier, stack, gaps)
+        _reach_out(i, tree, frontier, scratch.stack, scratch.gaps)
 
 
 @inlined
 def _reach_out(
-    i: int,
-    tree: KDTree,
-    core: float,
-    bound: float,
-    frontier: _Frontier,
-    stack: np.ndarray,
-    gaps: np.ndarray,
+    i: int, tree: KDTree, frontier: _Frontier, stack: np.ndarray, gaps: np.ndarray
 ) -> None:
+    core, bound = frontier.core[i], frontier.bound
     query, top, stack[0] = tree.points[i], 1, 1
     while top:
         top -= 1

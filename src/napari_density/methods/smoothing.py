@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud
 from napari_density.model.parameters import parameter
+from napari_density.neighbours.arrays import group_means
 from napari_density.neighbours.balls import at_least, weight_within
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.grid import first_in_cell
@@ -76,9 +77,8 @@ def _stand_ins(cloud: Cloud, cell: float) -> tuple[np.ndarray, np.ndarray]:
     if np.count_nonzero(~kept) < _FEW_SAVED:
         return cloud.points, own
     stand_in = (np.cumsum(kept) - 1)[firsts]
-    offsets = (cloud.points - cloud.points[firsts]).T * cloud.weights
-    moments = np.column_stack([np.bincount(stand_in, axis) for axis in offsets])
-    return cloud.points[kept] + moments / np.bincount(stand_in, cloud.weights)[:, None], stand_in
+    offsets = group_means(stand_in, cloud.points - cloud.points[firsts], cloud.weights)
+    return cloud.points[kept] + offsets, stand_in
 
 
 def _density_of_stand_ins(

@@ -41,6 +41,12 @@ def invert(order: np.ndarray) -> np.ndarray:
     return places
 
 
+def group_means(groups: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each group of points. The groups count from 0 without gaps."""
+    totals = np.bincount(groups, weights)
+    return np.column_stack([np.bincount(groups, weights * along) / totals for along in points.T])
+
+
 @aside()
 def sort_keys(keys: np.ndarray, row_bits: int) -> np.ndarray:
     """Int64 keys in order, given that their lowest `row_bits` are so already. They are used up.

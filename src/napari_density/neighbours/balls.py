@@ -3,11 +3,12 @@
 import numpy as np
 
 from napari_density.neighbours.intrinsics import LANES, count_lanes, pop_lane
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import (
+from napari_density.neighbours.jit import inlined, kernel, loop
+from napari_density.neighbours.kdtree import (
     STACK_SIZE,
+    KDTree,
+    Scratch,
+    build_tree,
     fill_packet,
     is_leaf,
     lanes_around_box,
@@ -16,11 +17,13 @@ from napari_density.neighbours.tree_search import (
     leaf_within,
     nearer_child,
     next_hits,
+    node_totals,
     packet_count,
     search_scratch,
     start_at_own_leaf,
     start_search,
 )
+from napari_density.neighbours.threads import run_chunks
 
 UNWEIGHTED = np.empty(0)
 """Stands in a kernel's arguments for weights that are all 1."""
@@ -64,10 +67,12 @@ def weight_within(
     sizes = np.diff(tree.runs)[:, 0].astype(np.float64)
     totals = node_totals(tree, weights, np.add, 0.0) if len(weights) else sizes
     centres = tree.points if queries is None else queries
-    held = np.empty(len(centres))
+    held = np.zeros(len(centres))
     own, bound = queries is None, float(radius) ** 2
     arguments = tree, weights, totals, centres, own, bound, float(enough), held
-    run_chunks(_weigh_balls, packet_count(len(centres)), *arguments, first=4)
+    run_chunks(
+        _weigh_balls, packet_count(len(centres)), *arguments, first=4, scratch=search_scratch(tree)
+    )
     return held
 
 
@@ -83,7 +88,7 @@ def weigh_lanes(hits: int, first: int, weights: np.ndarray) -> float:
     return total
 
 
-@kernel
+@loop
 def _weigh_balls(
     start: int,
     stop: int,
@@ -95,51 +100,32 @@ def _weigh_balls(
     bound: float,
     enough: float,
     held: np.ndarray,
+    scratch: Scratch,
 ) -> None:
-    stack, gaps = search_scratch()
-    packet = np.empty((queries.shape[1] + 1, LANES))
+    """Above a node's number, the stack names the lanes that have counted all its points already."""
+    stack, gaps, packet, _ = scratch
     for first in range(start * LANES, stop * LANES, LANES):
         count = fill_packet(packet, queries, first, bound)
         top = start_at_own_leaf(tree, first, count, stack) if own else start_search(1, stack)
-        _weigh_packet(tree, weights, totals, queries, first, enough, held, packet, stack, top, gaps)
-
-
-@inlined
-def _weigh_packet(
-    tree: KDTree,
-    weights: np.ndarray,
-    totals: np.ndarray,
-    queries: np.ndarray,
-    first: int,
-    enough: float,
-    held: np.ndarray,
-    packet: np.ndarray,
-    stack: np.ndarray,
-    top: int,
-    gaps: np.ndarray,
-) -> None:
-    """Above a node's number, the stack names the lanes that have counted all its points already."""
-    bound, unfinished = packet[-1, 0], (1 << min(LANES, len(queries) - first)) - 1
-    for i in range(first, min(first + LANES, len(queries))):
-        held[i] = 0.0
-    while top and unfinished:
-        top -= 1
-        node, counted = stack[top] & 0xFFFFFFFF, stack[top] >> 32
-        lanes = lanes_near_box(packet, tree.boxes[node]) & unfinished & ~counted
-        at_leaf = is_leaf(tree, node)
-        if lanes and not at_leaf:
-            whole = lanes_around_box(packet, tree.boxes[node]) & lanes
-            nearer = nearer_child(tree, node, packet) | (counted | whole) << 32
-            stack[top], stack[top + 1] = nearer ^ 1, nearer
-            top, lanes = top + 2 * (whole != lanes), whole
-        while lanes:
-            lane, lanes = pop_lane(lanes)
-            if at_leaf:
-                hits = leaf_within(tree, node, queries[first + lane], bound, gaps)
-                held[first + lane] += weigh_lanes(hits, tree.runs[node, 0], weights)
-            else:
-                held[first + lane] += totals[node]
-            unfinished &= ~(int(held[first + lane] >= enough) << lane)
+        unfinished = (1 << count) - 1
+        while top and unfinished:
+            top -= 1
+            node, counted = stack[top] & 0xFFFFFFFF, stack[top] >> 32
+            lanes = lanes_near_box(packet, tree.boxes[node]) & unfinished & ~counted
+            at_leaf = is_leaf(tree, node)
+            if lanes and not at_leaf:
+                whole = lanes_around_box(packet, tree.boxes[node]) & lanes
+                nearer = nearer_child(tree, node, packet) | (counted | whole) << 32
+                stack[top], stack[top + 1] = nearer ^ 1, nearer
+                top, lanes = top + 2 * (whole != lanes), whole
+            while lanes:
+                lane, lanes = pop_lane(lanes)
+                if at_leaf:
+                    hits = leaf_within(tree, node, queries[first + lane], bound, gaps)
+                    held[first + lane] += weigh_lanes(hits, tree.runs[node, 0], weights)
+                else:
+                    held[first + lane] += totals[node]
+                unfinished &= ~(int(held[first + lane] >= enough) << lane)
 
 
 def radius_holding(
@@ -152,12 +138,14 @@ def radius_holding(
     points = np.arange(len(weights)) if points is None else points.astype(np.int64)
     capacity = int(min(len(weights), weight / weights.min() + 1)) + 2
     squared = np.empty(len(points))
-    arguments = (tree, weights, points, at_least(weight), capacity, squared)
-    run_chunks(_grow_balls, len(points), *arguments, first=16)
+    arguments = (tree, weights, points, at_least(weight), squared)
+    run_chunks(
+        _grow_balls, len(points), *arguments, first=16, scratch=search_scratch(tree, capacity, 2)
+    )
     return np.sqrt(squared, out=squared)
 
 
-@kernel
+@loop
 def _grow_balls(
     start: int,
     stop: int,
@@ -165,46 +153,32 @@ def _grow_balls(
     weights: np.ndarray,
     points: np.ndarray,
     wanted: float,
-    capacity: int,
     squared: np.ndarray,
+    scratch: Scratch,
 ) -> None:
-    stack, gaps = search_scratch()
-    heap = np.empty((capacity, 2))
-    for i in range(start, stop):
-        squared[i] = _grow_ball(tree, weights, points[i], wanted, heap, stack, gaps)
-
-
-@inlined
-def _grow_ball(
-    tree: KDTree,
-    weights: np.ndarray,
-    point: int,
-    wanted: float,
-    heap: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> float:
     """Invariant: the heap has the nearest points seen, and no more of them than `wanted` needs."""
-    query, size, held, bound = tree.points[point], 0, 0.0, np.inf
-    top = start_search(leaf_of(tree, point), stack)
-    while top:
-        first, hits, top = next_hits(tree, query, bound, stack, top, gaps)
-        while hits:
-            lane, hits = pop_lane(hits)
-            if gaps[lane] >= bound:
-                continue
-            # No point counts for more than is wanted, which keeps the running sum accurate.
-            weight = min(weights[first + lane], 2 * wanted)
-            _push(heap, size, gaps[lane], weight)
-            size, held = size + 1, held + weight
-            while held - heap[0, 1] >= wanted:
-                size, held = size - 1, held - heap[0, 1]
-                _pop(heap, size)
-            if held >= wanted:
-                bound = heap[0, 0]
-        if bound == 0:
-            break
-    return bound
+    stack, gaps, _, heap = scratch
+    for i in range(start, stop):
+        query, size, held, bound = tree.points[points[i]], 0, 0.0, np.inf
+        top = start_search(leaf_of(tree, points[i]), stack)
+        while top:
+            first, hits, top = next_hits(tree, query, bound, stack, top, gaps)
+            while hits:
+                lane, hits = pop_lane(hits)
+                if gaps[lane] >= bound:
+                    continue
+                # No point counts for more than is wanted, which keeps the running sum accurate.
+                weight = min(weights[first + lane], 2 * wanted)
+                _push(heap, size, gaps[lane], weight)
+                size, held = size + 1, held + weight
+                while held - heap[0, 1] >= wanted:
+                    size, held = size - 1, held - heap[0, 1]
+                    _pop(heap, size)
+                if held >= wanted:
+                    bound = heap[0, 0]
+            if bound == 0:
+                break
+        squared[i] = bound
 
 
 @inlined

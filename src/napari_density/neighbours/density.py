@@ -16,11 +16,11 @@ from napari_density.neighbours.intrinsics import (
     store_lanes,
     sum_lanes,
 )
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import (
+from napari_density.neighbours.jit import inlined, loop
+from napari_density.neighbours.kdtree import (
     CLOSED,
+    KDTree,
+    Scratch,
     fill_packet,
     leaf_within,
     next_hits,
@@ -30,6 +30,7 @@ from napari_density.neighbours.tree_search import (
     start_search,
     start_search_around,
 )
+from napari_density.neighbours.threads import run_chunks
 
 _TAIL = 3.0  # bandwidths beyond √d, which leaves out under 0.01% of a Gaussian's mass
 _SMALL_EXPONENT = 0.16
@@ -79,18 +80,19 @@ def climb(density: Density, places: np.ndarray, steps: int, shortest: float) -> 
     """
     slope = Slope(np.empty(len(places)), np.zeros(places.shape), np.empty(len(places)))
     arguments = density, places, steps, float(shortest) ** 2, slope
-    run_chunks(_climb, packet_count(len(places)), *arguments, first=1)
+    room = search_scratch(density.tree, LANES, (places.shape[1] + 2) * LANES)
+    run_chunks(_climb, packet_count(len(places)), *arguments, first=1, scratch=room)
     return slope
 
 
 def covariance_at(density: Density, places: np.ndarray) -> np.ndarray:
     """(n, d, d): the kernel-weighted mean outer product of the points' offsets from each place."""
-    moments = np.zeros((*places.shape, places.shape[1]))
-    run_chunks(_sum_outer_products, len(places), density, places, moments, first=1)
+    moments, room = np.zeros((*places.shape, places.shape[1])), search_scratch(density.tree)
+    run_chunks(_sum_outer_products, len(places), density, places, moments, first=1, scratch=room)
     return moments
 
 
-@kernel
+@loop
 def _climb(
     start: int,
     stop: int,
@@ -99,31 +101,22 @@ def _climb(
     steps: int,
     still: float,
     slope: Slope,
+    scratch: Scratch,
 ) -> None:
-    stack, gaps = search_scratch()
-    packet = np.empty((places.shape[1] + 1, LANES))
-    sums = np.empty((LANES, (places.shape[1] + 2) * LANES))
     for first in range(start * LANES, stop * LANES, LANES):
-        moving = (1 << fill_packet(packet, places, first, density.bound)) - 1
+        moving = (1 << fill_packet(scratch.packet, places, first, density.bound)) - 1
         for _ in range(steps):
-            on_edge = _sum_terms(density, places, first, packet, sums, stack, gaps)
-            moving = _step(density, places, first, moving, on_edge, still, slope, packet, sums)
+            on_edge = _sum_terms(density, places, first, scratch)
+            moving = _step(density, places, first, moving, on_edge, still, slope, scratch)
 
 
 @inlined
-def _sum_terms(
-    density: Density,
-    places: np.ndarray,
-    first: int,
-    packet: np.ndarray,
-    sums: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> int:
+def _sum_terms(density: Density, places: np.ndarray, first: int, scratch: Scratch) -> int:
     """A place's row of `sums` gets vectors of its terms: plain, by the square, by each offset.
 
     Returns the lanes that have a point on the edge of a flat kernel.
     """
+    stack, gaps, packet, sums = scratch
     tree, dims = density.tree, places.shape[1]
     for lane in range(LANES):
         for vector in range(dims + 2):
@@ -157,11 +150,10 @@ def _step(
     on_edge: int,
     still: float,
     slope: Slope,
-    packet: np.ndarray,
-    sums: np.ndarray,
+    scratch: Scratch,
 ) -> int:
     """Move the places in the lanes `moving` to their means, and return those that are to go on."""
-    lanes = moving
+    lanes, packet, sums = moving, scratch.packet, scratch.more
     while lanes:
         lane, lanes = pop_lane(lanes)
         i, own, squared = first + lane, sums[lane], 0.0
@@ -203,29 +195,24 @@ def _terms(density: Density, first: int, hits: int, squared: Vector) -> Vector:
     return weights * power
 
 
-@kernel
+@loop
 def _sum_outer_products(
-    start: int, stop: int, density: Density, places: np.ndarray, moments: np.ndarray
+    start: int, stop: int, density: Density, places: np.ndarray, out: np.ndarray, scratch: Scratch
 ) -> None:
-    stack, gaps = search_scratch()
+    stack, gaps, _, _ = scratch
     for i in range(start, stop):
-        _sum_outer_products_at(density, places[i], moments[i], stack, gaps)
-
-
-@inlined
-def _sum_outer_products_at(
-    density: Density, place: np.ndarray, moments: np.ndarray, stack: np.ndarray, gaps: np.ndarray
-) -> None:
-    tree, total = density.tree, 0.0
-    top = start_search_around(tree, place, np.sqrt(density.bound), stack)
-    while top:
-        first, hits, top = next_hits(tree, place, density.bound, stack, top, gaps)
-        terms = _terms(density, first, hits, choose_lanes(hits, load_lanes(gaps, 0), 0.0))
-        total += sum_lanes(terms)
+        tree, total, place, moments = density.tree, 0.0, places[i], out[i]
+        top = start_search_around(tree, place, np.sqrt(density.bound), stack)
+        while top:
+            first, hits, top = next_hits(tree, place, density.bound, stack, top, gaps)
+            terms = _terms(density, first, hits, choose_lanes(hits, load_lanes(gaps, 0), 0.0))
+            total += sum_lanes(terms)
+            for a in range(len(place)):
+                along = terms * (load_lanes(tree.columns[a], first) - place[a])
+                for b in range(len(place)):
+                    moments[a, b] += sum_lanes(
+                        along * (load_lanes(tree.columns[b], first) - place[b])
+                    )
         for a in range(len(place)):
-            along = terms * (load_lanes(tree.columns[a], first) - place[a])
             for b in range(len(place)):
-                moments[a, b] += sum_lanes(along * (load_lanes(tree.columns[b], first) - place[b]))
-    for a in range(len(place)):
-        for b in range(len(place)):
-            moments[a, b] /= total
+                moments[a, b] /= total

@@ -8,6 +8,7 @@ a stretch of a row is one run of points.
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_keys
-from napari_density.neighbours.intrinsics import KEY_LANES, count_below, empty_columns
+from napari_density.neighbours.intrinsics import KEY_LANES, LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_both, run_chunks, run_in_order
 
@@ -218,13 +219,27 @@ def first_cell_from(grid: CellGrid, key: int) -> int:
     return low
 
 
-@kernel
-def start_sweep(grid: CellGrid, key: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cursors and the room for spans that `cells_around` needs, from `key` on."""
-    cursors = np.empty(len(grid.rows), np.int64)
+class Sweep(NamedTuple):
+    """Scratch for a walk through the cells in order."""
+
+    cursors: np.ndarray
+    spans: np.ndarray
+    query: np.ndarray
+    gaps: np.ndarray
+    box: np.ndarray
+
+
+def sweep_scratch(grid: CellGrid) -> Callable[[], Sweep]:
+    rows, dims = len(grid.rows), len(grid.columns)
+    floats = dims, LANES, (2, dims)
+    return lambda: Sweep(np.empty(rows, int), np.empty((rows + 1, 2), int), *map(np.empty, floats))
+
+
+@inlined
+def start_sweep(grid: CellGrid, key: int, cursors: np.ndarray) -> None:
+    """Set the cursors for `cells_around` from `key` on."""
     for row in range(len(cursors)):
         cursors[row] = first_cell_from(grid, key + grid.rows[row] - REACH)
-    return cursors, np.empty((len(cursors) + 1, 2), np.int64)
 
 
 @inlined

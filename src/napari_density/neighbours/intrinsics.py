@@ -7,16 +7,15 @@ is an integer whose bit j stands for lane j.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from napari_density.neighbours.jit import inlined
-
-intrinsic: Any = extending.intrinsic  # its annotation keeps the argument that callers leave out
 
 LANES = 16
 KEY_LANES = 8
@@ -68,137 +67,105 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
 
-def _element(
-    context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-) -> Any:
-    """The address that a call's first two arguments, an array and an index, name."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(array.data, [values[1]])
+def _operation(result: types.Type, *wanted: types.Type) -> Callable[[Callable[..., ir.Value]], Any]:
+    """Let kernels call a function that is given a builder and writes the instructions of the call.
+
+    Numbers are cast to the `wanted` types, and a flat array comes as the address of its start.
+    """
+
+    def define(write: Callable[..., ir.Value]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, call: Any, values: list[ir.Value]) -> Any:
+            first, *others = values
+            if isinstance(call.args[0], types.Array):
+                first = context.make_array(call.args[0])(context, builder, first).data
+            return write(builder, first, *others) or context.get_dummy_value()
+
+        @wraps(write)
+        def match(_: object, *given: types.Type) -> Any:
+            if isinstance(wanted[0], types.Array) and given[0] != wanted[0]:
+                return None
+            kinds = (g if g == _VECTOR else w for g, w in zip(given, wanted, strict=True))
+            return result(*kinds), generate
+
+        return intrinsic(match)
+
+    return define
 
 
-def _holds_lanes(array: types.Array) -> bool:
-    return (array.ndim, array.layout, array.dtype) == (1, "C", types.float64)
+def _address(builder: ir.IRBuilder, array: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
+    return builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
 
 
-@intrinsic
-def _repeat(_: object, value: types.Type) -> Any:
-    return _VECTOR(types.float64), lambda _, builder, __, values: _as_vector(builder, values[0])
+@_operation(_VECTOR, types.float64)
+def _repeat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _as_vector(builder, value)
 
 
-@intrinsic
-def _load(_: object, array: types.Array, start: types.Type) -> Any:
-    def generate(
-        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = _element(context, builder, signature, values)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
-
-    return (_VECTOR(array, types.intp), generate) if _holds_lanes(array) else None
+@_operation(_VECTOR, types.float64[::1], types.intp)
+def _load(builder: ir.IRBuilder, array: ir.Value, start: ir.Value) -> ir.Value:
+    return builder.load(_address(builder, array, start, _FLOATS), align=8)
 
 
-@intrinsic
-def _store(_: object, array: types.Array, start: types.Type, vector: types.Type) -> Any:
-    def generate(
-        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = _element(context, builder, signature, values)
-        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=8)
-        return context.get_dummy_value()
-
-    return (types.none(array, types.intp, _VECTOR), generate) if _holds_lanes(array) else None
+@_operation(types.none, types.float64[::1], types.intp, _VECTOR)
+def _store(builder: ir.IRBuilder, array: ir.Value, start: ir.Value, vector: ir.Value) -> None:
+    builder.store(vector, _address(builder, array, start, _FLOATS), align=8)
 
 
-@intrinsic
-def _at_most(_: object, vector: types.Type, bound: types.Type) -> Any:
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
-        return _as_bits(
-            builder, builder.fcmp_ordered("<=", values[0], _as_vector(builder, values[1]))
-        )
-
-    return types.int64(_VECTOR, _VECTOR if bound == _VECTOR else types.float64), generate
+@_operation(types.int64, _VECTOR, types.float64)
+def _at_most(builder: ir.IRBuilder, vector: ir.Value, bound: ir.Value) -> ir.Value:
+    return _as_bits(builder, builder.fcmp_ordered("<=", vector, _as_vector(builder, bound)))
 
 
-@intrinsic
-def _before(_: object, a: types.Type, a_ties: types.Type, b: types.Type, b_ties: types.Type) -> Any:
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
-        a, a_ties, b, b_ties = values
-        wins_tie = builder.and_(
-            *(builder.fcmp_ordered(*c) for c in (("==", a, b), ("<", a_ties, b_ties)))
-        )
-        return _as_bits(builder, builder.or_(builder.fcmp_ordered("<", a, b), wins_tie))
-
-    return types.int64(_VECTOR, _VECTOR, _VECTOR, _VECTOR), generate
+@_operation(types.int64, _VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def _before(builder: ir.IRBuilder, a: ir.Value, x: ir.Value, b: ir.Value, y: ir.Value) -> ir.Value:
+    wins_tie = builder.and_(builder.fcmp_ordered("==", a, b), builder.fcmp_ordered("<", x, y))
+    return _as_bits(builder, builder.or_(builder.fcmp_ordered("<", a, b), wins_tie))
 
 
-@intrinsic
-def _choose(_: object, lanes: types.Type, vector: types.Type, other: types.Type) -> Any:
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
-        bits = builder.trunc(values[0], ir.IntType(LANES))
-        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
-        return builder.select(flags, values[1], _as_vector(builder, values[2]))
-
-    return _VECTOR(types.int64, _VECTOR, _VECTOR if other == _VECTOR else types.float64), generate
+@_operation(_VECTOR, types.int64, _VECTOR, types.float64)
+def _choose(builder: ir.IRBuilder, lanes: ir.Value, vector: ir.Value, other: ir.Value) -> ir.Value:
+    bits = builder.trunc(lanes, ir.IntType(LANES))
+    flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(flags, vector, _as_vector(builder, other))
 
 
-@intrinsic
-def _larger(_: object, a: types.Type, b: types.Type) -> Any:
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *values), *values)
-
-    return _VECTOR(_VECTOR, _VECTOR), generate
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def _larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@intrinsic
-def _sum(_: object, vector: types.Type) -> Any:
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
-        total, half = values[0], LANES // 2
-        while half:
-            partners = ir.VectorType(_INDEX, LANES)([lane ^ half for lane in range(LANES)])
-            total, half = (
-                builder.fadd(total, builder.shuffle_vector(total, total, partners)),
-                half // 2,
-            )
-        return builder.extract_element(total, _INDEX(0))
-
-    return types.float64(_VECTOR), generate
+@_operation(types.float64, _VECTOR)
+def _sum(builder: ir.IRBuilder, total: ir.Value) -> ir.Value:
+    for step in range(1, LANES.bit_length()):
+        partners = ir.VectorType(_INDEX, LANES)([lane ^ LANES >> step for lane in range(LANES)])
+        total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
+    return builder.extract_element(total, _INDEX(0))
 
 
-@intrinsic
-def _count_below(_: object, keys: types.Array, start: types.Type, limit: types.Type) -> Any:
-    def generate(
-        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> ir.Value:
-        kind = ir.VectorType(ir.IntType(64), KEY_LANES)
-        address = builder.bitcast(_element(context, builder, signature, values), kind.as_pointer())
-        below = builder.icmp_signed(
-            "<", builder.load(address, align=8), _spread(builder, values[2], kind)
-        )
-        return builder.ctpop(_as_bits(builder, below))
-
-    return types.int64(keys, types.intp, types.int64), generate
+@_operation(types.int64, types.int64[::1], types.intp, types.int64)
+def _count_below(builder: ir.IRBuilder, keys: ir.Value, at: ir.Value, limit: ir.Value) -> ir.Value:
+    kind = ir.VectorType(ir.IntType(64), KEY_LANES)
+    loaded = builder.load(_address(builder, keys, at, kind), align=8)
+    below = builder.icmp_signed("<", loaded, _spread(builder, limit, kind))
+    return builder.ctpop(_as_bits(builder, below))
 
 
-@intrinsic
-def _trailing_zeros(_: object, bits: types.Type) -> Any:
-    return types.int64(types.int64), lambda _, b, __, v: b.cttz(v[0], ir.IntType(1)(1))
+@_operation(types.int64, types.int64)
+def _trailing_zeros(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    return builder.cttz(bits, ir.IntType(1)(1))
 
 
-@intrinsic
-def _population(_: object, bits: types.Type) -> Any:
-    return types.int64(types.int64), lambda _, b, __, v: b.ctpop(v[0])
+@_operation(types.int64, types.int64)
+def _population(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+    return builder.ctpop(bits)
 
 
-@intrinsic
+@_operation(types.boolean, types.int32[::1], types.intp, types.int32, types.int32)
 def _compare_and_swap(
-    _: object, array: types.Array, index: types.Type, old: types.Type, new: types.Type
-) -> Any:
-    def generate(
-        context: Any, builder: ir.IRBuilder, signature: Any, values: Sequence[ir.Value]
-    ) -> ir.Value:
-        address = _element(context, builder, signature, values)
-        return builder.extract_value(builder.cmpxchg(address, *values[2:], "seq_cst"), 1)
-
-    return types.boolean(array, types.intp, array.dtype, array.dtype), generate
+    builder: ir.IRBuilder, array: ir.Value, index: ir.Value, old: ir.Value, new: ir.Value
+) -> ir.Value:
+    swap = builder.cmpxchg(builder.gep(array, [index]), old, new, "seq_cst")
+    return builder.extract_value(swap, 1)
 
 
 class Vector(Protocol):

@@ -16,7 +16,7 @@ _SOURCES: dict[int, tuple[str, str, str]] = {}
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
-def kernel(function: FunctionT) -> FunctionT:
+def kernel(function: FunctionT, **options: bool) -> FunctionT:
     """Compile on first use, cache on disk, and run without the GIL.
 
     Never `parallel=True`: under Numba's workqueue layer it aborts the process when napari's own
@@ -24,9 +24,14 @@ def kernel(function: FunctionT) -> FunctionT:
     """
     _name_by_callees(function)
     try:
-        return _register(njit(cache=True, **_OPTIONS)(function), function)
+        return _register(njit(cache=True, **_OPTIONS, **options)(function), function)
     except RuntimeError:  # no cache folder is writable
-        return _register(njit(**_OPTIONS)(function), function)
+        return _register(njit(**_OPTIONS, **options)(function), function)
+
+
+def loop(function: FunctionT) -> FunctionT:
+    """A kernel that counts no references, as an `inlined` helper. `run_chunks` gives it scratch."""
+    return kernel(function, _nrt=False)
 
 
 def inlined(function: FunctionT) -> FunctionT:

@@ -18,21 +18,23 @@ from napari_density.neighbours.intrinsics import (
     repeat_in_lanes,
     store_lanes,
 )
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, build_tree, node_totals
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import (
-    STACK_SIZE,
+from napari_density.neighbours.jit import inlined, kernel, loop
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    Scratch,
+    build_tree,
     fill_packet,
     gaps_to_point,
     leaf_of,
     next_leaf,
+    node_totals,
     open_node,
     packet_count,
     search_scratch,
     start_at_own_leaf,
     start_search,
 )
+from napari_density.neighbours.threads import run_chunks
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
@@ -103,52 +105,43 @@ def neighbour_blocks(
         rows = min(step, size - first)
         near = Neighbours(np.empty((rows, k), np.int32), np.empty((rows, k)))
         with stage("Finding neighbours", first / size, (first + rows) / size):
-            run_chunks(_search_tree, packet_count(rows), tree, positions, first, *near, first=4)
+            arguments, room = (tree, positions, first, near), search_scratch(tree, 2 * k)
+            run_chunks(_search_tree, packet_count(rows), *arguments, first=4, scratch=room)
         yield slice(first, first + rows), near
 
 
-@kernel
+@loop
 def _search_tree(
     start: int,
     stop: int,
     tree: KDTree,
     positions: np.ndarray,
     first_row: int,
-    found: np.ndarray,
-    distances: np.ndarray,
+    near: Neighbours,
+    scratch: Scratch,
 ) -> None:
-    stack, packet = np.empty(STACK_SIZE, np.int64), np.empty((tree.points.shape[1] + 1, LANES))
-    squared, rows = np.empty((found.shape[1], LANES)), np.empty((found.shape[1], LANES))
-    for first in range(start * LANES, stop * LANES, LANES):
-        for lane in range(_search_from(tree, first_row + first, packet, squared, rows, stack)):
+    """Each lane of `squared` and `rows` is the sorted list of one point's nearest."""
+    stack, _, packet, lists = scratch
+    squared, rows = lists[: len(lists) // 2], lists[len(lists) // 2 :]
+    for first in range(first_row + start * LANES, first_row + stop * LANES, LANES):
+        count = fill_packet(packet, tree.points, first, np.inf)
+        for place in range(len(rows)):
+            store_lanes(squared[place], 0, load_lanes(packet[-1], 0))
+            store_lanes(rows[place], 0, repeat_in_lanes(-1.0))
+        top = start_at_own_leaf(tree, first, count, stack)
+        while top:
+            leaf, lanes, top = next_leaf(tree, packet, stack, top)
+            for j in range(tree.runs[leaf, 0], tree.runs[leaf, 1] if lanes else 0):
+                others = ~(1 << (j - first)) if first <= j < first + LANES else -1
+                gaps = choose_lanes(others, gaps_to_point(packet, tree.points[j]), np.inf)
+                _insert(squared, rows, gaps, repeat_in_lanes(tree.order[j]))
+            store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
+        for lane in range(count):
             for place in range(len(rows)):
-                found[first + lane, place] = positions[np.uint32(rows[place, lane])]
-                distances[first + lane, place] = np.sqrt(squared[place, lane])
-
-
-@inlined
-def _search_from(
-    tree: KDTree,
-    first: int,
-    packet: np.ndarray,
-    squared: np.ndarray,
-    rows: np.ndarray,
-    stack: np.ndarray,
-) -> int:
-    """Fill each lane of `squared` and `rows` with a point's nearest, and say how many lanes."""
-    count = fill_packet(packet, tree.points, first, np.inf)
-    for place in range(len(rows)):
-        store_lanes(squared[place], 0, load_lanes(packet[-1], 0))
-        store_lanes(rows[place], 0, repeat_in_lanes(-1.0))
-    top = start_at_own_leaf(tree, first, count, stack)
-    while top:
-        leaf, lanes, top = next_leaf(tree, packet, stack, top)
-        for j in range(tree.runs[leaf, 0], tree.runs[leaf, 1] if lanes else 0):
-            others = ~(1 << (j - first)) if first <= j < first + LANES else -1
-            gaps = choose_lanes(others, gaps_to_point(packet, tree.points[j]), np.inf)
-            _insert(squared, rows, gaps, repeat_in_lanes(tree.order[j]))
-        store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
-    return count
+                near.points[first - first_row + lane, place] = positions[
+                    np.uint32(rows[place, lane])
+                ]
+                near.distances[first - first_row + lane, place] = np.sqrt(squared[place, lane])
 
 
 @inlined
@@ -252,45 +245,35 @@ def nearest_denser(tree: KDTree, ranks: np.ndarray) -> tuple[np.ndarray, np.ndar
     Of two at one distance, the lower rank wins. The point of the lowest gets itself.
     """
     best_rank = node_totals(tree, ranks, np.minimum, ranks.max())
-    parent, squared = np.empty(len(ranks), np.int32), np.empty(len(ranks))
-    run_chunks(_search, len(ranks), tree, ranks, best_rank, parent, squared, first=64)
-    return parent, np.sqrt(squared)
+    near = Neighbours(np.empty(len(ranks), np.int32), np.empty(len(ranks)))
+    run_chunks(_search, len(ranks), tree, ranks, best_rank, near, scratch=search_scratch(tree))
+    return near
 
 
-@kernel
+@loop
 def _search(
     start: int,
     stop: int,
     tree: KDTree,
     ranks: np.ndarray,
     best_rank: np.ndarray,
-    parent: np.ndarray,
-    squared: np.ndarray,
+    near: Neighbours,
+    scratch: Scratch,
 ) -> None:
-    stack, gaps = search_scratch()
+    stack, gaps, _, _ = scratch
     for i in range(start, stop):
-        parent[i], squared[i] = _search_denser_from(i, tree, ranks, best_rank, stack, gaps)
-
-
-@inlined
-def _search_denser_from(
-    i: int,
-    tree: KDTree,
-    ranks: np.ndarray,
-    best_rank: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> tuple[int, float]:
-    query, found, bound, top = tree.points[i], i, np.inf, start_search(leaf_of(tree, i), stack)
-    while top:
-        top -= 1
-        node = stack[top]
-        if best_rank[node] >= ranks[i]:
-            continue
-        hits, top = open_node(tree, node, query, bound, stack, top, gaps)
-        while hits:
-            lane, hits = pop_lane(hits)
-            j, gap = tree.runs[node, 0] + lane, gaps[lane]
-            if ranks[j] < ranks[i] and (gap < bound or (gap == bound and ranks[j] < ranks[found])):
-                found, bound = j, gap
-    return found, bound
+        query, found, bound, top = tree.points[i], i, np.inf, start_search(leaf_of(tree, i), stack)
+        while top:
+            top -= 1
+            node = stack[top]
+            if best_rank[node] >= ranks[i]:
+                continue
+            hits, top = open_node(tree, node, query, bound, stack, top, gaps)
+            while hits:
+                lane, hits = pop_lane(hits)
+                j, gap = tree.runs[node, 0] + lane, gaps[lane]
+                if ranks[j] < ranks[i] and (
+                    gap < bound or (gap == bound and ranks[j] < ranks[found])
+                ):
+                    found, bound = j, gap
+        near.points[i], near.distances[i] = found, np.sqrt(bound)

@@ -20,21 +20,23 @@ from napari_density.neighbours.intrinsics import (
     repeat_in_lanes,
     store_lanes,
 )
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, node_totals
-from napari_density.neighbours.nearest import Neighbours
-from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import (
+from napari_density.neighbours.jit import inlined, kernel, loop
+from napari_density.neighbours.kdtree import (
     CLOSED,
+    KDTree,
+    Scratch,
     fill_packet,
     is_leaf,
     lanes_near_box,
     leaf_within,
     nearer_child,
+    node_totals,
     packet_count,
     search_scratch,
     start_at_own_leaf,
 )
+from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.threads import run_chunks
 
 _MIXED = -1
 _SLACK = 1 + 1e-15  # a squared bound must not fall short by rounding
@@ -76,12 +78,12 @@ def spanning_tree(tree: KDTree, core: np.ndarray, near: Neighbours) -> Edges:
         partner=np.full(size, -1, np.int32),
         lightest=np.full(size, np.inf),
     )
-    count, done = 0, 0.0
+    count, done, room = 0, 0.0, search_scratch(tree, 3)
     while count < wanted:
         with stage("Building the spanning tree", done, done := done + (1 - done) / 4):
             _label_nodes(tree, forest)
             run_chunks(_look_in_table, size, forest, near, first=4096)
-            run_chunks(_search_tree, packet_count(size), tree, forest, first=4)
+            run_chunks(_search_tree, packet_count(size), tree, forest, first=4, scratch=room)
             count = _add_lightest(forest, edges, count)
     return edges
 
@@ -99,103 +101,84 @@ def _label_nodes(tree: KDTree, forest: _Forest) -> None:
         labels[node] = label if same else _MIXED
 
 
-@kernel
+@loop
 def _look_in_table(start: int, stop: int, forest: _Forest, near: Neighbours) -> None:
-    for i in range(start, stop):
-        _look_in_row(i, forest, near)
-
-
-@inlined
-def _look_in_row(i: int, forest: _Forest, near: Neighbours) -> None:
     """Settle a point from its row where that suffices, and bound its component's lightest edge."""
-    own, floor = forest.component[i], forest.floor[i]
-    if forest.partner[i] >= 0 and forest.component[forest.partner[i]] != own:
-        forest.lightest[own] = min(forest.lightest[own], floor)
-        return
-    forest.partner[i] = -1
-    width = near.points.shape[1]
-    beyond_row = max(forest.core[i], near.distances[i, width - 1]) if width else 0.0
-    if floor > beyond_row:
-        return
-    best, partner = np.inf, -1
-    for column in range(width):
-        j = near.points[i, column]
-        weight = max(max(floor, near.distances[i, column]), forest.core[j])
-        if weight < best and forest.component[j] != own:
-            best, partner = weight, j
-    if best <= beyond_row:
-        forest.floor[i], forest.partner[i] = best, partner
-        forest.lightest[own] = min(forest.lightest[own], best)
-    else:
-        forest.floor[i] = beyond_row
+    for i in range(start, stop):
+        own, floor = forest.component[i], forest.floor[i]
+        if forest.partner[i] >= 0 and forest.component[forest.partner[i]] != own:
+            forest.lightest[own] = min(forest.lightest[own], floor)
+            continue
+        forest.partner[i] = -1
+        width = near.points.shape[1]
+        beyond_row = max(forest.core[i], near.distances[i, width - 1]) if width else 0.0
+        if floor > beyond_row:
+            continue
+        best, partner = np.inf, -1
+        for column in range(width):
+            j = near.points[i, column]
+            weight = max(max(floor, near.distances[i, column]), forest.core[j])
+            if weight < best and forest.component[j] != own:
+                best, partner = weight, j
+        if best <= beyond_row:
+            forest.floor[i], forest.partner[i] = best, partner
+            forest.lightest[own] = min(forest.lightest[own], best)
+        else:
+            forest.floor[i] = beyond_row
 
 
-@kernel
-def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest) -> None:
-    stack, gaps = search_scratch()
-    packet, state = np.empty((tree.points.shape[1] + 1, LANES)), np.empty((3, LANES))
-    for first in range(start * LANES, stop * LANES, LANES):
-        _search_from(first, tree, forest, packet, state, stack, gaps)
-
-
-@inlined
-def _search_from(
-    first: int,
-    tree: KDTree,
-    forest: _Forest,
-    packet: np.ndarray,
-    state: np.ndarray,
-    stack: np.ndarray,
-    gaps: np.ndarray,
-) -> None:
+@loop
+def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: Scratch) -> None:
     """Look for edges from a packet's points that are lighter than any their components know."""
+    stack, gaps, packet, state = scratch
     owners, floors, best = state[0], state[1], state[2]
-    count, searching = min(LANES, len(tree.points) - first), 0
-    for lane in range(LANES):
-        i = first + min(lane, count - 1)
-        own = owners[lane] = forest.component[i]
-        floors[lane], best[lane] = forest.floor[i], forest.lightest[own]
-        searching |= (
-            int((floors[lane] < best[lane]) & (forest.partner[i] < 0) & (lane < count)) << lane
-        )
-    if not searching:
-        return
-    fill_packet(packet, tree.points, first, CLOSED)
-    lanes_open, top = searching, start_at_own_leaf(tree, first, count, stack)
-    while top and lanes_open:
-        top -= 1
-        node, bests = stack[top], load_lanes(best, 0)
-        lanes = lanes_open & ~_lanes_equal(owners, forest.node_component[node])
-        lanes &= ~lanes_at_most(bests, forest.least_core[node])
-        if not lanes:
+    for first in range(start * LANES, stop * LANES, LANES):
+        count, searching = min(LANES, len(tree.points) - first), 0
+        for lane in range(LANES):
+            i = first + min(lane, count - 1)
+            own = owners[lane] = forest.component[i]
+            floors[lane], best[lane] = forest.floor[i], forest.lightest[own]
+            searching |= (
+                int((floors[lane] < best[lane]) & (forest.partner[i] < 0) & (lane < count)) << lane
+            )
+        if not searching:
             continue
-        store_lanes(packet[-1], 0, bests * bests * _SLACK)
-        lanes &= lanes_near_box(packet, tree.boxes[node])
-        if lanes and not is_leaf(tree, node):
-            nearer = nearer_child(tree, node, packet)
-            stack[top], stack[top + 1] = nearer ^ 1, nearer
-            top += 2
-            continue
-        while lanes:
-            lane, lanes = pop_lane(lanes)
-            i = first + lane
-            weight, partner = _lightest_in_leaf(i, node, best[lane], tree, forest, gaps)
-            if partner >= 0:  # the component's other points need only beat this edge too
-                forest.floor[i], forest.partner[i] = weight, partner
-                same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(
-                    load_lanes(best, 0), weight
-                )
-                store_lanes(
-                    best, 0, choose_lanes(same, repeat_in_lanes(weight), load_lanes(best, 0))
-                )
-                lanes_open &= ~lanes_at_most(load_lanes(best, 0), load_lanes(floors, 0))
-                lanes &= lanes_open
-    while searching:
-        lane, searching = pop_lane(searching)
-        i, own = first + lane, forest.component[first + lane]
-        if forest.floor[i] != best[lane]:  # its own edge, if any, may not be its lightest
-            forest.floor[i], forest.partner[i] = max(floors[lane], best[lane]), -1
-        forest.lightest[own] = min(forest.lightest[own], best[lane])
+        fill_packet(packet, tree.points, first, CLOSED)
+        lanes_open, top = searching, start_at_own_leaf(tree, first, count, stack)
+        while top and lanes_open:
+            top -= 1
+            node, bests = stack[top], load_lanes(best, 0)
+            lanes = lanes_open & ~_lanes_equal(owners, forest.node_component[node])
+            lanes &= ~lanes_at_most(bests, forest.least_core[node])
+            if not lanes:
+                continue
+            store_lanes(packet[-1], 0, bests * bests * _SLACK)
+            lanes &= lanes_near_box(packet, tree.boxes[node])
+            if lanes and not is_leaf(tree, node):
+                nearer = nearer_child(tree, node, packet)
+                stack[top], stack[top + 1] = nearer ^ 1, nearer
+                top += 2
+                continue
+            while lanes:
+                lane, lanes = pop_lane(lanes)
+                i = first + lane
+                weight, partner = _lightest_in_leaf(i, node, best[lane], tree, forest, gaps)
+                if partner >= 0:  # the component's other points need only beat this edge too
+                    forest.floor[i], forest.partner[i] = weight, partner
+                    same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(
+                        load_lanes(best, 0), weight
+                    )
+                    store_lanes(
+                        best, 0, choose_lanes(same, repeat_in_lanes(weight), load_lanes(best, 0))
+                    )
+                    lanes_open &= ~lanes_at_most(load_lanes(best, 0), load_lanes(floors, 0))
+                    lanes &= lanes_open
+        while searching:
+            lane, searching = pop_lane(searching)
+            i, own = first + lane, forest.component[first + lane]
+            if forest.floor[i] != best[lane]:  # its own edge, if any, may not be its lightest
+                forest.floor[i], forest.partner[i] = max(floors[lane], best[lane]), -1
+            forest.lightest[own] = min(forest.lightest[own], best[lane])
 
 
 @inlined
@@ -222,12 +205,7 @@ def _lightest_in_leaf(
 @kernel
 def _add_lightest(forest: _Forest, edges: Edges, count: int) -> int:
     """Add each component's lightest edge. A cycle among them has equal weights: drop any one."""
-    component, floor, partner, lightest = (
-        forest.component,
-        forest.floor,
-        forest.partner,
-        forest.lightest,
-    )
+    component, floor, partner = forest.component, forest.floor, forest.partner
     source = np.full(len(component), -1, np.int32)
     for i in range(len(component)):
         own = component[i]
@@ -236,7 +214,7 @@ def _add_lightest(forest: _Forest, edges: Edges, count: int) -> int:
     for own in range(len(component)):
         i = source[own]
         if i >= 0:
-            lightest[own] = np.inf
+            forest.lightest[own] = np.inf
             if unite(component, i, partner[i]):
                 edges.a[count], edges.b[count], edges.weight[count] = i, partner[i], floor[i]
                 count += 1

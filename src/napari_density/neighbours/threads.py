@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from napari_density.model.errors import InputError
@@ -88,16 +88,24 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "napari-density")
 
 
-def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256) -> None:
-    """Call `kernel(start, stop, *arguments)` over the range 0..size on all cores.
+def run_chunks(
+    kernel: Callable[..., object],
+    size: int,
+    *arguments: Any,
+    first: int = 256,
+    scratch: Callable[[], object] | None = None,
+    in_order: bool = False,
+) -> None:
+    """Call `kernel(start, stop, *arguments)` over the range 0..size on all cores, or `in_order`.
 
     Where the pieces are cut varies from run to run, so a kernel's answer must not depend on it.
-    `first` is the length of the first piece: lower it where one item is a lot of work.
+    `first` is the length of the first piece: lower it where one item is a lot of work. `scratch`
+    makes a last argument, which is each call's own.
     """
-    pieces = _Pieces(size, first, min(thread_count(), -(-size // first)) or 1)
+    pieces = _Pieces(size, first, min(1 if in_order else thread_count(), -(-size // first)) or 1)
 
     def call(start: int, stop: int) -> None:
-        kernel(start, stop, *arguments)
+        kernel(start, stop, *arguments, *([scratch()] if scratch else []))
 
     if pieces.threads == 1:
         pieces.work(call, pieces.report)
@@ -118,12 +126,8 @@ def run_chunks(kernel: Callable[..., object], size: int, *arguments: Any, first:
         helper.result()
 
 
-def run_in_order(
-    kernel: Callable[..., object], size: int, *arguments: Any, first: int = 256
-) -> None:
-    """As `run_chunks`, for a kernel whose pieces must follow one another."""
-    pieces = _Pieces(size, first, 1)
-    pieces.work(lambda start, stop: kernel(start, stop, *arguments), pieces.report)
+run_in_order = partial(run_chunks, in_order=True)
+"""For a kernel whose pieces must follow one another."""
 
 
 def run_both(one: Callable[[], ItemT], other: Callable[[], AnswerT]) -> tuple[ItemT, AnswerT]:

@@ -80,25 +80,17 @@ def _hash_rows(start: int, stop: int, bits: np.ndarray, lots: np.ndarray) -> Non
 
 def find_nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:
     """The rows of the `size` points in the smallest cube around `centre`."""
+    from scipy.spatial.distance import cdist
+
     if len(points) <= size:
         return np.arange(len(points))
-    distances = np.empty(len(points))
-    _cube_distances(points, centre, distances)
+    distances = cdist([centre], points, "chebyshev")[0]
     # Partitioning an even sample first spares moving a million numbers about.
     step = max(1, size // _FOUND_IN_SAMPLE)
     rank = min(2 * size // step, len(distances[::step]) - 1)
     near = np.flatnonzero(distances <= np.partition(distances[::step], rank)[rank])
     near = near if len(near) >= size else np.arange(len(points))
     return near[np.lexsort((draw_lots(points[near]), distances[near]))[:size]]
-
-
-@kernel
-def _cube_distances(points: np.ndarray, centre: np.ndarray, distances: np.ndarray) -> None:
-    for row in range(len(points)):
-        farthest = 0.0
-        for axis in range(len(centre)):
-            farthest = max(farthest, abs(points[row, axis] - centre[axis]))
-        distances[row] = farthest
 
 
 def grid_step(values: np.ndarray) -> float:

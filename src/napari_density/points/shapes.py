@@ -7,7 +7,9 @@ It is found on a small image of each cluster, with 64 pixels to a word.
 import numpy as np
 
 from napari_density.model.progress import report
+from napari_density.neighbours.intrinsics import count_lanes
 from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.nearest import squared_distance
 from napari_density.neighbours.threads import run_chunks
 
 # The kernels take up to n² steps for n points, and a call of Qhull costs as much as a few hundred.
@@ -93,29 +95,21 @@ def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: 
 
 
 @inlined
+def _step(at: np.ndarray, a: int, b: int) -> tuple[float, float, float]:
+    return at[b, 0] - at[a, 0], at[b, 1] - at[a, 1], at[b, 2] - at[a, 2]
+
+
+@inlined
 def _normal(points: np.ndarray, a: int, b: int, c: int) -> tuple[float, float, float]:
-    u0, u1, u2 = (
-        points[b, 0] - points[a, 0],
-        points[b, 1] - points[a, 1],
-        points[b, 2] - points[a, 2],
-    )
-    v0, v1, v2 = (
-        points[c, 0] - points[a, 0],
-        points[c, 1] - points[a, 1],
-        points[c, 2] - points[a, 2],
-    )
+    (u0, u1, u2), (v0, v1, v2) = _step(points, a, b), _step(points, a, c)
     return u1 * v2 - u2 * v1, u2 * v0 - u0 * v2, u0 * v1 - u1 * v0
 
 
 @inlined
 def _tetrahedron(points: np.ndarray, a: int, b: int, c: int, apex: int) -> float:
     """Six times the volume, positive if the apex is on the outer side of the face a, b, c."""
-    n0, n1, n2 = _normal(points, a, b, c)
-    return (
-        n0 * (points[apex, 0] - points[a, 0])
-        + n1 * (points[apex, 1] - points[a, 1])
-        + n2 * (points[apex, 2] - points[a, 2])
-    )
+    (n0, n1, n2), (u, v, w) = _normal(points, a, b, c), _step(points, a, apex)
+    return n0 * u + n1 * v + n2 * w
 
 
 @kernel
@@ -124,9 +118,7 @@ def _widest_corners(points: np.ndarray) -> tuple[int, int, int, int]:
     a = b = c = d = 0
     length = area = volume = 0.0
     for row in range(len(points)):
-        squared = 0.0
-        for axis in range(3):
-            squared += (points[row, axis] - points[a, axis]) ** 2
+        squared = squared_distance(points, row, points, a)
         if squared > length:
             b, length = row, squared
     for row in range(len(points)):
@@ -180,12 +172,8 @@ def _volumes(
                 continue
             u, v, w, visible = own[apex, 0], own[apex, 1], own[apex, 2], 0
             for face in range(count):
-                heights[face] = (
-                    planes[0, face] * u
-                    + planes[1, face] * v
-                    + planes[2, face] * w
-                    - planes[3, face]
-                )
+                along = planes[0, face] * u + planes[1, face] * v + planes[2, face] * w
+                heights[face] = along - planes[3, face]
                 visible += heights[face] > tolerance
             listed, stamp = 0, stamp + 1
             for face in range(count - 1 if visible else -1, -1, -1):
@@ -264,15 +252,6 @@ def _dilate(image: np.ndarray, spare: np.ndarray, out: np.ndarray, words: int) -
             out_lower[i] |= image[i]
 
 
-@inlined
-def _count(bits: np.uint64) -> int:
-    count = 0
-    while bits:
-        bits &= bits - _ONE
-        count += 1
-    return count
-
-
 @kernel
 def _close(
     start: int,
@@ -306,5 +285,6 @@ def _close(
         for i in range(_DISC * words, (rows - _DISC) * words):
             a, c = image[i], image[i + words]
             b, d = a >> _ONE | image[i + 1] << _TOP, c >> _ONE | image[i + words + 1] << _TOP
-            halves += 2 * _count(a & b & c & d) + _count((a & b & (c ^ d)) | (c & d & (a ^ b)))
+            halves += 2 * count_lanes(a & b & c & d)
+            halves += count_lanes((a & b & (c ^ d)) | (c & d & (a ^ b)))
         areas[cluster] = halves * (pixel * pixel) / 2

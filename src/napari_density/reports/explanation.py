@@ -20,7 +20,8 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
 from napari_density.model.whole_files import reads_arguments
 from napari_density.neighbours.lattice import nearest_sites
-from napari_density.reports import parameter_charts, tree_charts
+from napari_density.reports import charts
+from napari_density.reports.charts import Chart, ChartData
 from napari_density.reports.samples import image_part, point_set
 from napari_density.tasks import CLUSTER, find_task
 
@@ -37,7 +38,7 @@ _INCHES = 4.6, 3.5
 class Explanation:
     """The answer of `explain`."""
 
-    charts: tuple[parameter_charts.Chart, ...]
+    charts: tuple[Chart, ...]
     method: Method
     """With the values that the plots mark."""
     settings: Settings
@@ -63,8 +64,8 @@ class Explanation:
 
     def click(self, axes: Axes | None, x: float | None, y: float | None) -> dict[str, Any]:
         """The parameters that a click stands for: pass its `inaxes`, `xdata` and `ydata`."""
-        charts = {f"chart-{index}": chart for index, chart in enumerate(self.charts)}
-        chart = charts.get(str(axes and axes.get_gid()))
+        by_id = {f"chart-{index}": chart for index, chart in enumerate(self.charts)}
+        chart = by_id.get(str(axes and axes.get_gid()))
         if chart is None or x is None or y is None or not np.isfinite([x, y]).all():
             return {}
         picked, changes = chart.pick(x, y), {}
@@ -122,15 +123,15 @@ def explain(
         if not material.method.charts:
             raise InputError(f"{material.method.title} has no radius and no hierarchy to plot.")
         with stage("Measuring", 0.2, 1):
-            charts = tuple(_CHARTS[name](material) for name in material.method.charts)
+            made = tuple(_CHARTS[name](material) for name in material.method.charts)
     return Explanation(
-        charts=charts, method=material.method, settings=material.settings, notes=material.notes
+        charts=made, method=material.method, settings=material.settings, notes=material.notes
     )
 
 
 def _prepare_points(
     data: ImageLike | PointsLike, method: Method | str | None, keywords: dict[str, Any]
-) -> parameter_charts.ChartData:
+) -> ChartData:
     points = point_set(data, method, **keywords)
     if not points.method.takes_n_clusters:  # a number read off a patch would not hold for all
         points = points.patch(_MOST_POINTS)
@@ -138,14 +139,12 @@ def _prepare_points(
     def label(other: Method) -> np.ndarray:
         return other.fit(points.vectors).labels
 
-    return parameter_charts.ChartData(
-        points.vectors, None, label, points.method, points.settings, points.notes
-    )
+    return ChartData(points.vectors, None, label, points.method, points.settings, points.notes)
 
 
 def _prepare_image(
     image: ImageLike, method: Method | str | None, frame: int, keywords: dict[str, Any]
-) -> parameter_charts.ChartData:
+) -> ChartData:
     asked = as_method(method)
     most = _MOST_PIXELS_FOR_K if asked and asked.takes_n_clusters else _MOST_PIXELS
     part = image_part(image, method, frame, most, **keywords)
@@ -171,20 +170,18 @@ def _prepare_image(
         )
     settings = part.settings.reusing("sizes")
     notes = part.notes if part.target.labels_rows else (*part.notes, note)
-    return parameter_charts.ChartData(
-        pixels.coordinates, pixels.weights, label, marked, settings, notes
-    )
+    return ChartData(pixels.coordinates, pixels.weights, label, marked, settings, notes)
 
 
-_CHARTS: dict[ChartName, Callable[[parameter_charts.ChartData], parameter_charts.Chart]] = {
-    "k-distances": parameter_charts.KDistanceChart,
-    "stability": parameter_charts.StabilityChart,
-    "clusters by radius": parameter_charts.RadiusChart,
-    "condensed tree": tree_charts.CondensedTreeChart,
-    "cluster sizes": tree_charts.SizeChart,
-    "decision graph": parameter_charts.DecisionChart,
-    "scores": parameter_charts.ScoreChart,
-    "link lengths": lambda data: parameter_charts.DecisionChart(data, data.link_limit_name),
-    "reachability": tree_charts.ReachabilityChart,
-    "dendrogram": tree_charts.DendrogramChart,
+_CHARTS: dict[ChartName, Callable[[ChartData], Chart]] = {
+    "k-distances": charts.KDistanceChart,
+    "stability": charts.StabilityChart,
+    "clusters by radius": charts.RadiusChart,
+    "condensed tree": charts.CondensedTreeChart,
+    "cluster sizes": charts.SizeChart,
+    "decision graph": charts.DecisionChart,
+    "scores": charts.ScoreChart,
+    "link lengths": lambda data: charts.DecisionChart(data, data.link_limit_name),
+    "reachability": charts.ReachabilityChart,
+    "dendrogram": charts.DendrogramChart,
 }

@@ -18,8 +18,7 @@ from napari_density.model.settings import Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.clustering.choosing import drop_saved_blinking
-from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
-from napari_density.points.clustering.job import merge_rows
+from napari_density.points.clustering.job import as_point_table, as_region, merge_rows, select_rows
 from napari_density.points.clustering.tables import correlate
 from napari_density.points.figures import plot_pairs
 from napari_density.points.items import channel_names

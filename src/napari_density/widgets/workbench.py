@@ -34,7 +34,7 @@ from napari_density.widgets.controls import (
     row,
     switch,
 )
-from napari_density.widgets.explore_tab import ExploreTab, Page, PlotPage
+from napari_density.widgets.report_pages import ExploreTab, Page, PlotPage
 from napari_density.widgets.fields import Choice
 from napari_density.widgets.forms import MethodForms
 from napari_density.widgets.panel import Panel, SetupT, shows_errors

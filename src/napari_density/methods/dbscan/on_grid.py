@@ -2,23 +2,28 @@
 
 import numpy as np
 
-from napari_density.methods.dbscan.naming import Renumber, number_cores, prefer_core
-from napari_density.methods.dbscan.on_tree import dbscan_on_tree
+from napari_density.methods.dbscan.on_tree import (
+    Renumber,
+    dbscan_on_tree,
+    number_cores,
+    prefer_core,
+)
 from napari_density.model.progress import aside, stage
 from napari_density.neighbours.balls import UNWEIGHTED, weigh_lanes
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite, unite_pairs
 from napari_density.neighbours.grid import (
     CellGrid,
+    Sweep,
     cells_around,
     first_cell_from,
     start_sweep,
     subgrid,
+    sweep_scratch,
 )
 from napari_density.neighbours.intrinsics import LANES, lanes_within
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import build_tree
+from napari_density.neighbours.jit import inlined, loop
+from napari_density.neighbours.kdtree import box_gap, build_tree
 from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import box_gap
 
 _ALONE, _NEAR_OTHERS, _CORE = 0, 1, 2
 _APART, _TOUCH, _UNDECIDED = 0, 1, 2
@@ -35,9 +40,9 @@ def dbscan_on_grid(
     renumber: Renumber | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The label of each of the grid's points, and whether it is core."""
-    kinds = np.empty(grid.starts[-1], np.uint8)
+    kinds, room = np.empty(grid.starts[-1], np.uint8), sweep_scratch(grid)
     with stage("Finding core points", 0.2, 0.6):
-        run_chunks(_classify, grid.n_cells, grid, weights, eps**2, enough, kinds)
+        run_chunks(_classify, grid.n_cells, grid, weights, eps**2, enough, kinds, scratch=room)
     is_core = kinds == _CORE
     labels = np.zeros(len(kinds), np.int32)
     if not is_core.any():
@@ -47,14 +52,23 @@ def dbscan_on_grid(
         parent = singletons(cores.n_cells)
         forwards = cores._replace(rows=cores.rows[cores.rows >= 0])
         undecided = np.zeros(cores.n_cells, bool)
-        run_chunks(_link, cores.n_cells, forwards, eps**2, parent, undecided)
+        run_chunks(
+            _link,
+            cores.n_cells,
+            forwards,
+            eps**2,
+            parent,
+            undecided,
+            scratch=sweep_scratch(forwards),
+        )
         if undecided.any():
             _link_by_tree(cores, undecided, eps, parent)
         core_labels = number_cores(cores.columns, cores.starts, flatten(parent))
         if renumber:
             core_labels = renumber(core_labels, is_core)
     with stage("Adding border points", 0.85, 1.0):
-        run_chunks(_attach, grid.n_cells, grid, kinds, cores, core_labels, eps**2, nearest, labels)
+        arguments = grid, kinds, cores, core_labels, eps**2, nearest, labels
+        run_chunks(_attach, grid.n_cells, *arguments, scratch=room)
     return labels, is_core
 
 
@@ -76,7 +90,7 @@ def _load(grid: CellGrid, point: int, query: np.ndarray) -> None:
         query[axis] = grid.columns[axis, point]
 
 
-@kernel
+@loop
 def _classify(
     start: int,
     stop: int,
@@ -85,105 +99,71 @@ def _classify(
     bound: float,
     enough: float,
     kinds: np.ndarray,
-) -> None:
-    cursors, spans = start_sweep(grid, grid.keys[start])
-    query, gaps = np.empty(len(grid.columns)), np.empty(LANES)
-    for cell in range(start, stop):
-        _classify_cell(grid, cell, weights, bound, enough, kinds, cursors, spans, query, gaps)
-
-
-@inlined
-def _classify_cell(
-    grid: CellGrid,
-    cell: int,
-    weights: np.ndarray,
-    bound: float,
-    enough: float,
-    kinds: np.ndarray,
-    cursors: np.ndarray,
-    spans: np.ndarray,
-    query: np.ndarray,
-    gaps: np.ndarray,
+    sweep: Sweep,
 ) -> None:
     """A full cell is core at once. Other counts stop as soon as they have enough."""
-    members = range(grid.starts[cell], grid.starts[cell + 1])
-    own = 0.0 if len(weights) else float(len(members))
-    if len(weights):
-        for i in members:
-            own += weights[i]
-    if own >= enough:
-        for i in members:
-            kinds[i] = _CORE
-        return
-    count = cells_around(grid, grid.keys[cell], cursors, spans)
-    for i in members:
-        _load(grid, i, query)
-        held = 0.0
-        for span in range(count):
-            first, last = grid.starts[spans[span, 0]], grid.starts[spans[span, 1]]
-            while True:
-                hits = lanes_within(grid.columns, first, last, query, bound, gaps)
-                held += weigh_lanes(hits, first, weights)
-                first += LANES
-                if first >= last or held >= enough:
-                    break
-            if held >= enough:
-                break
-        alone = held == 1 and not len(weights)
-        kinds[i] = _CORE if held >= enough else _ALONE if alone else _NEAR_OTHERS
-
-
-@kernel
-def _link(
-    start: int, stop: int, cores: CellGrid, bound: float, parent: np.ndarray, undecided: np.ndarray
-) -> None:
-    cursors, spans = start_sweep(cores, cores.keys[start])
-    query, gaps = np.empty(len(cores.columns)), np.empty(LANES)
-    box = np.empty((2, len(query)))
+    cursors, spans, query, gaps, _ = sweep
+    start_sweep(grid, grid.keys[start], cursors)
     for cell in range(start, stop):
-        _link_cell(cores, cell, bound, parent, undecided, cursors, spans, query, gaps, box)
+        members = range(grid.starts[cell], grid.starts[cell + 1])
+        own = 0.0 if len(weights) else float(len(members))
+        if len(weights):
+            for i in members:
+                own += weights[i]
+        if own >= enough:
+            for i in members:
+                kinds[i] = _CORE
+            continue
+        count = cells_around(grid, grid.keys[cell], cursors, spans)
+        for i in members:
+            _load(grid, i, query)
+            held = 0.0
+            for span in range(count):
+                first, last = grid.starts[spans[span, 0]], grid.starts[spans[span, 1]]
+                while True:
+                    hits = lanes_within(grid.columns, first, last, query, bound, gaps)
+                    held += weigh_lanes(hits, first, weights)
+                    first += LANES
+                    if first >= last or held >= enough:
+                        break
+                if held >= enough:
+                    break
+            alone = held == 1 and not len(weights)
+            kinds[i] = _CORE if held >= enough else _ALONE if alone else _NEAR_OTHERS
 
 
-@inlined
-def _link_cell(
+@loop
+def _link(
+    start: int,
+    stop: int,
     cores: CellGrid,
-    cell: int,
     bound: float,
     parent: np.ndarray,
     undecided: np.ndarray,
-    cursors: np.ndarray,
-    spans: np.ndarray,
-    query: np.ndarray,
-    gaps: np.ndarray,
-    box: np.ndarray,
+    sweep: Sweep,
 ) -> None:
     """Each pair of cells is looked at once, from the earlier, and only while they are apart."""
-    root = find(parent, cell)
-    for span in range(cells_around(cores, cores.keys[cell], cursors, spans)):
-        for other in range(max(spans[span, 0], cell + 1), spans[span, 1]):
-            if find(parent, other) == root:
-                continue
-            contact = _contact(cores, cell, other, bound, query, gaps, box)
-            if contact == _TOUCH:
-                unite(parent, root, other)
-                root = find(parent, cell)
-            elif contact == _UNDECIDED:
-                undecided[cell] = undecided[other] = True
+    cursors, spans = sweep.cursors, sweep.spans
+    start_sweep(cores, cores.keys[start], cursors)
+    for cell in range(start, stop):
+        root = find(parent, cell)
+        for span in range(cells_around(cores, cores.keys[cell], cursors, spans)):
+            for other in range(max(spans[span, 0], cell + 1), spans[span, 1]):
+                if find(parent, other) == root:
+                    continue
+                contact = _contact(cores, cell, other, bound, sweep)
+                if contact == _TOUCH:
+                    unite(parent, root, other)
+                    root = find(parent, cell)
+                elif contact == _UNDECIDED:
+                    undecided[cell] = undecided[other] = True
 
 
 @inlined
-def _contact(
-    cores: CellGrid,
-    cell: int,
-    other: int,
-    bound: float,
-    query: np.ndarray,
-    gaps: np.ndarray,
-    box: np.ndarray,
-) -> int:
+def _contact(cores: CellGrid, cell: int, other: int, bound: float, sweep: Sweep) -> int:
     """Whether some point of one cell is a neighbour of some point of the other."""
     first, last = cores.starts[other], cores.starts[other + 1]
-    crowded = last - first >= _CROWDED
+    query, gaps, box, crowded = sweep.query, sweep.gaps, sweep.box, last - first >= _CROWDED
     if crowded:
         for axis in range(len(query)):
             least = most = cores.columns[axis, first]
@@ -204,7 +184,7 @@ def _contact(
     return _APART
 
 
-@kernel
+@loop
 def _attach(
     start: int,
     stop: int,
@@ -215,9 +195,10 @@ def _attach(
     bound: float,
     nearest: bool,
     labels: np.ndarray,
+    sweep: Sweep,
 ) -> None:
-    cursors, spans = start_sweep(cores, grid.keys[start])
-    query, gaps = np.empty(len(grid.columns)), np.empty(LANES)
+    cursors, spans, query, gaps, _ = sweep
+    start_sweep(cores, grid.keys[start], cursors)
     keys, starts = grid.keys, grid.starts
     cell, looked_up, count = start, -1, 0
     next_core = cores.starts[first_cell_from(cores, keys[start])]
@@ -229,24 +210,10 @@ def _attach(
             if looked_up != cell:
                 looked_up, count = cell, cells_around(cores, keys[cell], cursors, spans)
             _load(grid, i, query)
-            labels[i] = _adopter(cores, core_labels, spans, count, query, bound, nearest, gaps)
-
-
-@inlined
-def _adopter(
-    cores: CellGrid,
-    core_labels: np.ndarray,
-    spans: np.ndarray,
-    count: int,
-    query: np.ndarray,
-    bound: float,
-    nearest: bool,
-    gaps: np.ndarray,
-) -> int:
-    label = 0
-    for span in range(count):
-        last = cores.starts[spans[span, 1]]
-        for first in range(cores.starts[spans[span, 0]], last, LANES):
-            hits = lanes_within(cores.columns, first, last, query, bound, gaps)
-            label, bound = prefer_core(hits, first, gaps, core_labels, nearest, label, bound)
-    return label
+            label, far = 0, bound
+            for span in range(count):
+                last = cores.starts[spans[span, 1]]
+                for first in range(cores.starts[spans[span, 0]], last, LANES):
+                    hits = lanes_within(cores.columns, first, last, query, far, gaps)
+                    label, far = prefer_core(hits, first, gaps, core_labels, nearest, label, far)
+            labels[i] = label

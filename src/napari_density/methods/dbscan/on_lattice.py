@@ -26,7 +26,7 @@ from napari_density.neighbours.intrinsics import (
     repeat_in_lanes,
     store_lanes,
 )
-from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.jit import inlined, kernel, loop
 from napari_density.neighbours.lattice import ON_THE_SPHERE, ball_rows, ball_sums, nearest_sites
 from napari_density.neighbours.threads import run_chunks
 
@@ -118,8 +118,9 @@ def dbscan_in_colour(
     lengths = np.square(offsets * np.asarray(spacing) / ON_THE_SPHERE).sum(axis=1)
     order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
     pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
-    core = np.empty(size, bool)
-    run_chunks(_find_cores, lines, pixels, _pad(weights), at_least(min_samples), core, first=4)
+    held = np.zeros((lines, shape[2] + LANES))
+    run_chunks(_weigh_pixels, lines, pixels, _pad(weights), at_least(min_samples), held, first=4)
+    core = (held[:, : shape[2]] >= at_least(min_samples)).ravel()
 
     # Adjacent pixels make most of the unions, and then few farther ones need measuring.
     earlier, parent = offsets[: len(offsets) // 2], singletons(size)
@@ -130,8 +131,8 @@ def dbscan_in_colour(
         flatten(parent)
     # A root is its cluster's first core pixel, and so the lexicographically smallest.
     labels = np.cumsum(core & (parent == singletons(size)), dtype=np.int32)[parent] * core
-    groups = _pad(np.where(core, labels, np.nan))
-    run_chunks(_attach_borders, lines, pixels, groups, nearest, labels, first=4)
+    groups, room = _pad(np.where(core, labels, np.nan)), lambda: np.empty((2, shape[2] + LANES))
+    run_chunks(_attach_borders, lines, pixels, groups, nearest, labels, first=4, scratch=room)
     return labels.reshape(shape), core.reshape(shape)
 
 
@@ -163,95 +164,72 @@ def _measure(pixels: _Lattice, first: int, step: int, count: int) -> tuple[int, 
     return lanes_at_most(total, pixels.bound) & ((1 << min(count, LANES)) - 1), total
 
 
-@kernel
-def _find_cores(
-    start: int, stop: int, pixels: _Lattice, weights: np.ndarray, enough: float, core: np.ndarray
+@loop
+def _weigh_pixels(
+    start: int, stop: int, pixels: _Lattice, weights: np.ndarray, enough: float, sums: np.ndarray
 ) -> None:
-    width = pixels.shape[2]
-    held = np.empty(width + LANES)
+    """Each line of `sums` has a margin of its own, which no other thread writes."""
     for line in range(start, stop):
-        for x in range(len(held)):
-            held[x] = 0.0
-        _weigh_line(pixels, line, weights, enough, held)
-        for x in range(width):
-            core[line * width + x] = held[x] >= enough
+        held = sums[line]
+        for offset in range(len(pixels.offsets)):
+            left, right, step = _overlap(pixels, line, offset)
+            for x in range(left, right, LANES):
+                first, so_far = line * pixels.shape[2] + x, load_lanes(held, x)
+                if lanes_at_most(so_far, enough):
+                    near = _measure(pixels, first, step, right - x)[0]
+                    added = choose_lanes(near, load_lanes(weights, first + step), 0.0)
+                    store_lanes(held, x, so_far + added)
 
 
-@inlined
-def _weigh_line(
-    pixels: _Lattice, line: int, weights: np.ndarray, enough: float, held: np.ndarray
-) -> None:
-    for offset in range(len(pixels.offsets)):
-        left, right, step = _overlap(pixels, line, offset)
-        for x in range(left, right, LANES):
-            first, so_far = line * pixels.shape[2] + x, load_lanes(held, x)
-            if lanes_at_most(so_far, enough):
-                near = _measure(pixels, first, step, right - x)[0]
-                store_lanes(
-                    held, x, so_far + choose_lanes(near, load_lanes(weights, first + step), 0.0)
-                )
-
-
-@kernel
+@loop
 def _link_cores(
     start: int, stop: int, pixels: _Lattice, groups: np.ndarray, parent: np.ndarray
 ) -> None:
     """`groups` names a set that each core pixel is known to be in, and is NaN for the others."""
     for line in range(start, stop):
-        _link_line(pixels, line, groups, parent)
+        for offset in range(len(pixels.offsets)):
+            left, right, step = _overlap(pixels, line, offset)
+            for x in range(left, right, LANES):
+                first = line * pixels.shape[2] + x
+                own, other = load_lanes(groups, first), load_lanes(groups, first + step)
+                apart = lanes_at_most(own, other) ^ lanes_at_most(other, own)
+                links = apart and apart & _measure(pixels, first, step, right - x)[0]
+                while links:
+                    lane, links = pop_lane(links)
+                    unite(parent, first + lane, first + lane + step)
 
 
-@inlined
-def _link_line(pixels: _Lattice, line: int, groups: np.ndarray, parent: np.ndarray) -> None:
-    for offset in range(len(pixels.offsets)):
-        left, right, step = _overlap(pixels, line, offset)
-        for x in range(left, right, LANES):
-            first = line * pixels.shape[2] + x
-            own, other = load_lanes(groups, first), load_lanes(groups, first + step)
-            apart = lanes_at_most(own, other) ^ lanes_at_most(other, own)
-            links = apart and apart & _measure(pixels, first, step, right - x)[0]
-            while links:
-                lane, links = pop_lane(links)
-                unite(parent, first + lane, first + lane + step)
-
-
-@kernel
+@loop
 def _attach_borders(
-    start: int, stop: int, pixels: _Lattice, cores: np.ndarray, nearest: bool, labels: np.ndarray
+    start: int,
+    stop: int,
+    pixels: _Lattice,
+    cores: np.ndarray,
+    nearest: bool,
+    labels: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """`cores` holds the labels of the core pixels, and NaN for the others."""
-    width = pixels.shape[2]
-    gaps, best = np.empty(width + LANES), np.empty(width + LANES)
+    """The `best` label so far is that of the nearest core pixel, or else the smallest.
+
+    `cores` holds the labels of the core pixels, and NaN for the others.
+    """
+    width, gaps, best = pixels.shape[2], scratch[0], scratch[1]
     for line in range(start, stop):
         for x in range(len(gaps)):
             gaps[x], best[x] = np.inf if np.isnan(cores[line * width + x]) else -1.0, 0.0
-        _attach_line(pixels, line, cores, nearest, gaps, best)
+        for offset in range(len(pixels.offsets)):
+            left, right, step = _overlap(pixels, line, offset)
+            least = pixels.lengths[offset] if nearest else 0.0
+            for x in range(left, right, LANES):
+                first = line * pixels.shape[2] + x
+                offered, old_gap = load_lanes(cores, first + step), load_lanes(gaps, x)
+                is_open = lanes_at_most(offered, np.inf)
+                is_open &= lanes_at_most(repeat_in_lanes(least), old_gap)
+                if is_open:
+                    near, squared = _measure(pixels, first, step, right - x)
+                    gap, old = choose_lanes(-1 if nearest else 0, squared, 0.0), load_lanes(best, x)
+                    taken = is_open & near & lanes_before(gap, offered, old_gap, old)
+                    store_lanes(gaps, x, choose_lanes(taken, gap, old_gap))
+                    store_lanes(best, x, choose_lanes(taken, offered, old))
         for x in range(width):
             labels[line * width + x] = labels[line * width + x] or best[x]
-
-
-@inlined
-def _attach_line(
-    pixels: _Lattice,
-    line: int,
-    cores: np.ndarray,
-    nearest: bool,
-    gaps: np.ndarray,
-    best: np.ndarray,
-) -> None:
-    """The `best` label so far is that of the nearest core pixel, or else the smallest."""
-    for offset in range(len(pixels.offsets)):
-        left, right, step = _overlap(pixels, line, offset)
-        least = pixels.lengths[offset] if nearest else 0.0
-        for x in range(left, right, LANES):
-            first = line * pixels.shape[2] + x
-            offered, old_gap = load_lanes(cores, first + step), load_lanes(gaps, x)
-            is_open = lanes_at_most(offered, np.inf) & lanes_at_most(
-                repeat_in_lanes(least), old_gap
-            )
-            if is_open:
-                near, squared = _measure(pixels, first, step, right - x)
-                gap, old = choose_lanes(-1 if nearest else 0, squared, 0.0), load_lanes(best, x)
-                taken = is_open & near & lanes_before(gap, offered, old_gap, old)
-                store_lanes(gaps, x, choose_lanes(taken, gap, old_gap))
-                store_lanes(best, x, choose_lanes(taken, offered, old))

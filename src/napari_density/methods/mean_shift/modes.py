@@ -10,10 +10,17 @@ from napari_density.neighbours.density import Density, climb, covariance_at, ker
 from napari_density.neighbours.disjoint_sets import flatten, singletons
 from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.intrinsics import pop_lane
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.neighbours.jit import loop
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    Scratch,
+    build_tree,
+    leaf_of,
+    next_hits,
+    search_scratch,
+    start_search,
+)
 from napari_density.neighbours.threads import run_in_order
-from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
 
 PATH_TOLERANCE = 0.25
 STOP_TOLERANCE = 1e-3
@@ -144,18 +151,26 @@ def merge_ends(
     tree = build_tree(ends)
     densest_first = lexicographic_order(np.column_stack([-values[tree.order], tree.points]))[0]
     owner = np.full(len(ends), -1, np.int32)
-    run_in_order(_claim, len(ends), tree, densest_first, radius**2, owner)
+    run_in_order(
+        _claim, len(ends), tree, densest_first, radius**2, owner, scratch=search_scratch(tree)
+    )
     is_mode = owner == np.arange(len(ends))
     mode_of_end = np.empty(len(ends), np.int32)
     mode_of_end[tree.order] = (np.cumsum(is_mode) - 1)[owner]
     return mode_of_end, tree.order[is_mode]
 
 
-@kernel
+@loop
 def _claim(
-    start: int, stop: int, tree: KDTree, turns: np.ndarray, bound: float, owner: np.ndarray
+    start: int,
+    stop: int,
+    tree: KDTree,
+    turns: np.ndarray,
+    bound: float,
+    owner: np.ndarray,
+    scratch: Scratch,
 ) -> None:
-    stack, gaps = search_scratch()
+    stack, gaps, _, _ = scratch
     for i in turns[start:stop]:
         top = start_search(leaf_of(tree, i), stack) if owner[i] < 0 else 0
         while top:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from napari_density.methods.dbscan import DBSCAN
+from napari_density.methods.peaks import tree_roots
 from napari_density.model.progress import aside, report
 from napari_density.neighbours.balls import count_within
 from napari_density.neighbours.nearest import nearest_neighbours
@@ -114,10 +115,7 @@ def _climb_to_peaks(density: np.ndarray, near: np.ndarray) -> np.ndarray:
     """Where each point ends up by stepping to the nearest denser of its `near` points."""
     rows = np.arange(len(density))
     denser = density[near] > density[:, None]
-    peak = np.where(denser.any(axis=1), near[rows, denser.argmax(axis=1)], rows)
-    while (peak != peak[peak]).any():
-        peak = peak[peak]
-    return peak
+    return tree_roots(np.where(denser.any(axis=1), near[rows, denser.argmax(axis=1)], rows))
 
 
 def _find_crossings(peak: np.ndarray, near: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, weight_within
+from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.points.choice.views import DensityView
 
@@ -56,7 +57,6 @@ def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray
     Two blobs are one cluster if a short step leads from one to the other, and the points midway
     between their centres are not clearly sparser.
     """
-    from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
     count = len(blobs.sizes)
@@ -83,8 +83,7 @@ def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray
     stretch = _find_stretches(view.points, owner, count)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
     dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
-    links = coo_array((np.ones(len(a))[~dips], (a[~dips], b[~dips])), shape=(count, count))
-    return csgraph.connected_components(links, directed=False)[1].astype(np.int64) + 1
+    return components(count, a[~dips], b[~dips]).astype(np.int64) + 1
 
 
 def _find_stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:

@@ -8,14 +8,14 @@ from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.scale import Scale
 from napari_density.model.progress import aside
 from napari_density.points.choice.basins import Basins, find_basins, find_islands
-from napari_density.points.choice.evidence import (
+from napari_density.points.choice.mixture import Memberships, fit_mixture
+from napari_density.points.choice.views import (
+    DensityView,
     choose_pilot_radius,
     find_clearest_radius,
     measure_clumping,
     weigh_evidence,
 )
-from napari_density.points.choice.mixture import Memberships, fit_mixture
-from napari_density.points.choice.views import DensityView
 from napari_density.points.diameters import Level, find_centres, find_stable_levels
 from napari_density.points.sampling import pick_middle_rows
 

@@ -13,8 +13,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
 from napari_density.model.settings import Settings
-from napari_density.points.choice.scale import ChosenScale, choose_scale
-from napari_density.points.choice.tracks import choose_for_tracks
+from napari_density.points.choice.scale import ChosenScale, choose_for_tracks, choose_scale
 from napari_density.points.choice.views import Field
 from napari_density.points.clustering.job import Merging
 from napari_density.points.items import Items

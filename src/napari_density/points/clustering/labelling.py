@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from napari_density.methods.peaks import tree_roots
 from napari_density.model.progress import report
 from napari_density.model.units import conversion, is_length
 from napari_density.neighbours.threads import run_both
-from napari_density.points.clustering.inputs import Selection
-from napari_density.points.clustering.job import Merging, PointJob
+from napari_density.points.clustering.job import Merging, PointJob, Selection
 from napari_density.points.diameters import part_clusters
 from napari_density.points.items import Items, label_groups
 from napari_density.points.members import Centred
@@ -70,9 +70,7 @@ def _inherit_ids(
     heirs = pairs.drop_duplicates("own").drop_duplicates("earlier")
     origin = np.arange(labels.max(initial=0) + 1)
     origin[heirs["own"]] = heirs["earlier"]
-    while (origin != origin[origin]).any():
-        origin = origin[origin]
-    return np.unique(origin, return_inverse=True)[1].astype(labels.dtype)
+    return np.unique(tree_roots(origin), return_inverse=True)[1].astype(labels.dtype)
 
 
 class Labelling(NamedTuple):

@@ -19,16 +19,22 @@ from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.points.clustering.choosing import adapt_plan, choose, is_open
 from napari_density.points.clustering.features import asks_for_columns, cluster_columns, is_wide
-from napari_density.points.clustering.inputs import as_point_table, as_region, select_rows
-from napari_density.points.clustering.job import PointJob, map_rows_to_items, merge_rows
+from napari_density.points.clustering.job import (
+    READ_WITH,
+    PointJob,
+    as_point_table,
+    as_region,
+    map_rows_to_items,
+    merge_rows,
+    select_rows,
+)
 from napari_density.points.clustering.labelling import (
     add_background,
     choose_cell_scale,
     judge_against_chance,
     label_items,
 )
-from napari_density.points.clustering.notes import write_notes
-from napari_density.points.clustering.tables import Tables, measure
+from napari_density.points.clustering.tables import Tables, measure, write_notes
 from napari_density.points.significance import Chance
 from napari_density.points.tiled import cluster_in_tiles, needs_tiles
 from napari_density.points.window import find_window
@@ -125,10 +131,6 @@ def prepare(
     points: Any,
     method: Method | str | None = None,
     *,
-    frames: Any = None,
-    unit: str | None = None,
-    tracks: Any = None,
-    channels: Any = None,
     region: Any = None,
     settings: Any = None,
     rescale: bool = False,
@@ -136,7 +138,7 @@ def prepare(
 ) -> PointJob:
     """The steps of `cluster` before the method runs, which the preview and the reports share."""
     with stage("Reading points", 0, 0.3):
-        table = as_point_table(points, frames=frames, tracks=tracks, channels=channels, unit=unit)
+        table = as_point_table(points, **{name: given.pop(name, None) for name in READ_WITH})
     if method is None and settings is None and region is None and _are_plain(table, given):
         method = partition_method(table.coordinates)
     plan = make_plan(PointOptions, table.unit, method, given, settings)

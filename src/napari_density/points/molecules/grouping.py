@@ -15,17 +15,33 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from napari_density.methods.peaks import tree_roots
 from napari_density.model.point_options import PointOptions
 from napari_density.model.progress import aside, report
 from napari_density.model.units import round_digits
+from napari_density.neighbours.arrays import group_means
 from napari_density.neighbours.balls import count_within
 from napari_density.neighbours.intrinsics import pop_lane
-from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.neighbours.jit import inlined, kernel, loop
+from napari_density.neighbours.kdtree import (
+    KDTree,
+    Scratch,
+    build_tree,
+    leaf_of,
+    next_hits,
+    search_scratch,
+    start_search,
+)
 from napari_density.neighbours.threads import run_chunks
-from napari_density.neighbours.tree_search import leaf_of, next_hits, search_scratch, start_search
-from napari_density.points.molecules.drift import Drift, estimate_drift, extent, find_beads
-from napari_density.points.molecules.events import ERRORS_IN_REACH, estimate_error, link_events
+from napari_density.points.molecules.events import (
+    ERRORS_IN_REACH,
+    Drift,
+    estimate_drift,
+    estimate_error,
+    extent,
+    find_beads,
+    link_events,
+)
 from napari_density.points.sampling import order_by_time, pick_middle_rows
 
 # The columns of a group's state.
@@ -114,17 +130,15 @@ def merge_events(centres: np.ndarray, states: np.ndarray, limits: Limits) -> np.
             tree = build_tree(centres[active])
             active = active[tree.order]
             own, partners = states[active], np.empty(len(active), np.int64)
-            widest = 1 / own[:, WEIGHT].min()
-            run_chunks(_choose_partners, len(active), tree, own, widest, limits.dark_time, partners)
+            arguments = tree, own, 1 / own[:, WEIGHT].min(), limits.dark_time, partners
+            run_chunks(_choose_partners, len(active), *arguments, scratch=search_scratch(tree))
             _unite(active, partners, centres, states, leader, unions)
             active = active[(partners >= 0) & (leader[active] == active)]
         active = np.flatnonzero(leader == np.arange(len(leader)))
     if np.isfinite(limits.events):
         neighbours = count_within(centres[active], _CROWD_RADIUS) - 1
         _part_busy(active, neighbours, states[:, EVENTS], limits.events, leader, unions)
-    while (leader != leader[leader]).any():
-        leader = leader[leader]
-    return (np.cumsum(leader == np.arange(len(leader))) - 1)[leader]
+    return (np.cumsum(leader == np.arange(len(leader))) - 1)[tree_roots(leader)]
 
 
 def _part_busy(
@@ -152,7 +166,7 @@ def _most_scatter(freedom: float) -> float:
     return _SLACK * freedom * (root * root * root)
 
 
-@kernel
+@loop
 def _choose_partners(
     start: int,
     stop: int,
@@ -161,10 +175,10 @@ def _choose_partners(
     widest: float,
     dark_time: float,
     partners: np.ndarray,
+    scratch: Scratch,
 ) -> None:
     """The cheapest group to unite with, or -1. Costs are symmetric, so some choice is mutual."""
-    stack, squared = search_scratch()
-    dims = tree.points.shape[1]
+    stack, squared, dims = scratch.stack, scratch.gaps, tree.points.shape[1]
     for a in range(start, stop):
         variance, query = 1 / states[a, WEIGHT], tree.points[a]
         best, least, bound = -1, np.inf, _FARTHEST * _FARTHEST
@@ -283,7 +297,7 @@ def find_molecules(
         events = link_events(points, times, distance, flicker)
     elif not distance or not len(rows):
         events = np.arange(len(rows))
-    centres, states = _means(events, points, weights), _states(events, times, weights)
+    centres, states = group_means(events, points, weights), _states(events, times, weights)
     molecule, drift = np.arange(len(states)), None
     if distance and len(rows):
         errors = np.full(points.shape[1], error)
@@ -302,7 +316,7 @@ def find_molecules(
         limits = Limits(limits.dark_time) if options.blinking == "keep" else limits
         molecule = merge_events(centres / errors, states, limits)
 
-    places = np.vstack([_means(molecule, centres, states[:, WEIGHT]), positions[untimed]])
+    places = np.vstack([group_means(molecule, centres, states[:, WEIGHT]), positions[untimed]])
     of_row = np.full(len(frames), -1)
     of_row[rows], of_row[untimed] = (
         molecule[events],
@@ -346,11 +360,6 @@ def _weigh_rows(precision: np.ndarray) -> tuple[float | None, np.ndarray]:
         return None, np.ones(len(precision))
     typical = float(np.median(precision[known]))
     return typical, np.clip(np.where(known, precision / typical, 1), *_PRECISION_RANGE) ** -2.0
-
-
-def _means(groups: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = np.bincount(groups, weights)
-    return np.column_stack([np.bincount(groups, weights * along) / totals for along in points.T])
 
 
 def _error_within(events: np.ndarray, values: np.ndarray) -> float | None:
