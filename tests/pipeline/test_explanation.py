@@ -19,7 +19,12 @@ PICTURES = {
     "denclue": ("Clusters against bandwidth", "bandwidth"),
     "optics": ("Reachability", "eps"),
     "agnes": ("Dendrogram", "n_clusters"),
+    "medoidshift": ("Clusters against bandwidth", "bandwidth"),
+    **dict.fromkeys(
+        ["quickdsc", "finch", "snndpc", "diana", "birch", "rock"], ("Decision graph", "n_clusters")
+    ),
 }
+PLOTTED = [name for name, kind in METHODS.items() if kind().charts]
 
 
 def at(axes, across, up):
@@ -27,7 +32,7 @@ def at(axes, across, up):
     return axes, *axes.transData.inverted().transform(axes.transAxes.transform((across, up)))
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", PLOTTED)
 def test_each_method_has_its_image_and_any_click_gives_valid_parameters(name):
     explained = nd.explain(blobs(noise=40), name)
     figure, (title, parameter) = explained.figure(), PICTURES[name]
@@ -107,7 +112,7 @@ def test_many_points_are_explained_by_a_patch_as_dense_as_they_are(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", PLOTTED)
 def test_a_pile_of_equal_points_is_drawn(name):
     assert nd.explain(np.ones((30, 2)), name).figure().axes
 

@@ -4,21 +4,30 @@ from typing import TypeVar
 
 from napari_density.methods.agnes import AGNES
 from napari_density.methods.base import Method
+from napari_density.methods.birch import BIRCH
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.denclue import DENCLUE
+from napari_density.methods.diana import DIANA
 from napari_density.methods.dpc import DPC
 from napari_density.methods.dwgdpc import DWGDPC
 from napari_density.methods.fastdec import FastDEC
+from napari_density.methods.finch import FINCH
 from napari_density.methods.hdbscan import HDBSCAN
 from napari_density.methods.mean_shift import MeanShift
+from napari_density.methods.medoid_shift import MedoidShift
 from napari_density.methods.optics import OPTICS
+from napari_density.methods.quick_dsc import QuickDSC
 from napari_density.methods.quick_shift import QuickShift
+from napari_density.methods.quick_shift_pp import QuickShiftPP
+from napari_density.methods.rock import ROCK
+from napari_density.methods.snndpc import SNNDPC
 from napari_density.model.errors import InputError
 
 MethodTypeT = TypeVar("MethodTypeT", bound=type[Method])
 
 MAIN_METHODS: tuple[type[Method], ...] = (MeanShift, DBSCAN, HDBSCAN, DWGDPC)
 _RELATIVES: tuple[type[Method], ...] = (DPC, QuickShift, FastDEC, DENCLUE, OPTICS, AGNES)
+_RELATIVES += QuickShiftPP, QuickDSC, FINCH, SNNDPC, MedoidShift, DIANA, BIRCH, ROCK
 
 METHODS = {method.name: method for method in (*MAIN_METHODS, *_RELATIVES)}
 """Every method by its name, in the order in which menus list them."""

@@ -17,6 +17,7 @@ from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.disjoint_sets import components
 
 MAX_POINTS = 10_000
+_SCALES = "DWG-DPC also gives a chosen number of clusters, and takes millions."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,11 +58,7 @@ class AGNES(Method):
         from scipy.cluster.hierarchy import linkage
 
         size = len(rows.points)
-        if size > MAX_POINTS:
-            raise InputError(
-                f"AGNES compares every pair of points and takes at most {MAX_POINTS:,}, not "
-                f"{size:,}. DWG-DPC also gives a chosen number of clusters, and takes millions."
-            )
+        refuse_many(self.title, size, "points")
         cloud = rows.cloud
         require_points(cloud, self.n_clusters)
         in_order = invert(cloud.rank)
@@ -76,6 +73,12 @@ class AGNES(Method):
         groups = np.empty(len(cloud), np.int32)
         groups[point_of_leaf] = roots[:size]
         return AGNESFit(labels=cloud.labels(groups), method=self, linkage=merges)
+
+
+def refuse_many(title: str, count: int, what: str, way_out: str = _SCALES) -> None:
+    if count > MAX_POINTS:
+        limit = f"takes at most {MAX_POINTS:,}, not {count:,}"
+        raise InputError(f"{title} compares every pair of {what} and {limit}. {way_out}")
 
 
 def _clearest_cut(merges: np.ndarray, distinct: int) -> int:

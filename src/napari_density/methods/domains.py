@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from napari_density.methods.base import ChartName, Method
+from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import (
     N_CLUSTERS,
@@ -47,6 +47,13 @@ _OF_A_CLUSTER = 0.6  # the largest k to try, as a share of the mean cluster
 _TRIED_ENTRIES = 1_500_000  # the largest n × k to try
 _RUNGS_PER_DOUBLING = 4
 _CLEAN_CUT = 1e-3  # of a cluster's links; cutting still fewer is no better
+_NEIGHBOURS = parameter(
+    None,
+    "Neighbours (k)",
+    "How many nearest points make a point's density. More makes fewer, larger domains.",
+    quantity="count",
+    ge=1,
+)
 
 
 class Domains(NamedTuple):
@@ -201,6 +208,23 @@ class DomainFit(Fit):
     decision_graph: DecisionGraph
 
 
+class NeighbourMethod(Method):
+    """A method whose only scale is a number of neighbours."""
+
+    count_parameter: ClassVar[str] = "n_neighbors"
+
+    n_neighbors: int | None = _NEIGHBOURS
+
+    def at_scale(self, scale: Scale) -> Self:
+        return self.filled(n_neighbors=usual_k(scale.count))
+
+    def _chosen_for(self, rows: Rows) -> Self:
+        return self.filled(n_neighbors=ks_to_try(len(rows.points), None)[0])
+
+    def count_neighbours(self, cloud: Cloud) -> int:
+        return min(chosen(self.n_neighbors), len(cloud) - 1)
+
+
 class DomainMethod(Method):
     """A method that finds domains and then merges them."""
 
@@ -208,13 +232,7 @@ class DomainMethod(Method):
     charts: ClassVar[tuple[ChartName, ...]] = ("decision graph", "scores")
 
     n_clusters: int | None = N_CLUSTERS
-    n_neighbors: int | None = parameter(
-        None,
-        "Neighbours (k)",
-        "How many nearest points make a point's density. More makes fewer, larger domains.",
-        quantity="count",
-        ge=1,
-    )
+    n_neighbors: int | None = _NEIGHBOURS
 
     def at_scale(self, scale: Scale) -> Self:
         """With `n_clusters` given, k stays unset: the fit finds a better one than a scale could."""

@@ -14,7 +14,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import gather, invert, lexicographic_order
-from napari_density.neighbours.disjoint_sets import find, unite
+from napari_density.neighbours.disjoint_sets import find, singletons, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import run_chunks
@@ -118,9 +118,10 @@ def count_peaks(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> int:
     run_chunks(_highest_ways_out, size, near, hills, height, way_out, beyond)
     peaks = np.full(hills.max() + 1, -np.inf)
     np.maximum.at(peaks, hills, height)
-    passes = np.flatnonzero(np.isfinite(way_out))
-    passes = passes[np.argsort(-way_out[passes])]
-    dips = _dips(peaks, hills[passes].astype(np.int32), beyond[passes], way_out[passes])
+    ranks, passes = invert(np.argsort(-peaks)), np.flatnonzero(np.isfinite(way_out))
+    ends = ranks[hills[passes]], ranks[beyond[passes]]
+    saddles, is_hill = find_saddles(len(peaks), *ends, way_out[passes])[1][ranks], peaks > -np.inf
+    dips = peaks[is_hill] - saddles[is_hill]
     # The logarithm of a density from k neighbours varies by 1/√k, and ripples every 2k points.
     by_chance = _MARGIN * math.sqrt(2 * math.log(max(2, size / (2 * k))) / k)
     return int(np.count_nonzero(dips > by_chance))
@@ -154,18 +155,28 @@ def _highest_ways_out(
         way_out[i] = min(highest, height[i])
 
 
-@kernel
-def _dips(peaks: np.ndarray, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Join hills across their passes, the highest first, and give each its dip to a higher one.
+def find_saddles(
+    count: int, a: np.ndarray, b: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join hills, which are numbered from the highest, across passes from the highest level down.
 
-    That is infinite for the highest of those that passes connect.
+    Gives each the highest hill of those that it joins and the level there; or itself and -∞.
     """
-    parent, dips = np.empty(len(peaks), np.int32), np.empty(len(peaks))
-    for hill in range(len(peaks)):
-        parent[hill], dips[hill] = hill, np.inf if peaks[hill] > -np.inf else 0.0
+    higher, saddle, order = singletons(count), np.full(count, -np.inf), np.argsort(-levels)
+    _join_hills(a[order], b[order], levels[order], singletons(count), higher, saddle)
+    return higher, saddle
+
+
+@kernel
+def _join_hills(
+    a: np.ndarray,
+    b: np.ndarray,
+    levels: np.ndarray,
+    sets: np.ndarray,
+    higher: np.ndarray,
+    saddle: np.ndarray,
+) -> None:
     for link in range(len(levels)):
-        one, other = find(parent, a[link]), find(parent, b[link])
-        if unite(parent, one, other):
-            dips[max(one, other)] = min(peaks[one], peaks[other]) - levels[link]
-            peaks[min(one, other)] = max(peaks[one], peaks[other])
-    return dips
+        one, other = find(sets, a[link]), find(sets, b[link])
+        if unite(sets, one, other):
+            higher[max(one, other)], saddle[max(one, other)] = min(one, other), levels[link]

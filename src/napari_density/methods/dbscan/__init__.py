@@ -24,6 +24,10 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.threads import run_chunks
 
+EPS = parameter(
+    None, "Radius (eps)", "Points this close or closer are neighbours.", quantity="length", gt=0
+)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DBSCANFit(Fit):
@@ -52,9 +56,7 @@ class DBSCAN(Method):
     on_pixels: ClassVar[dict[str, Any]] = {"border": "nearest"}  # favours no side of an object
     is_global: ClassVar[bool] = False
 
-    eps: float | None = parameter(
-        None, "Radius (eps)", "Points this close or closer are neighbours.", quantity="length", gt=0
-    )
+    eps: float | None = EPS
     min_samples: int | None = parameter(
         None,
         "Min samples",
