@@ -24,7 +24,7 @@ SWITCHED_OFF = {
     "reference._beside_beads": lambda _: None,
     "reference._drop_chance": lambda view, memberships, blur: memberships,
     "reference._could_be_molecules": lambda *_: True,
-    "evidence._ball_within_box": lambda radius, sides: radius ** len(sides),
+    "views._ball_within_box": lambda radius, sides: radius ** len(sides),
     "mixture._MOST_UNEVEN": 1.0,
     "mixture._SETTLING_STEPS": 0,
     "basins._DEEPER": 1.0,

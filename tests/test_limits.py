@@ -23,8 +23,7 @@ CONSTANTS = {
     "reading a table": "points.files formats.MEMORY_PER_BYTE "
     "delimited.HEAD_LINES delimited._LONGEST_LINE",
     "reading a PNG": "images.files.plain _COPIES",
-    "`cluster`": "points.clustering.run _BYTES_A_ROW _BYTES_A_VALUE "
-    "_BYTES_A_GLOBAL_ROW _BYTES_A_VALUE",
+    "`cluster`": "points.clustering _BYTES_A_ROW _BYTES_A_VALUE _BYTES_A_GLOBAL_ROW _BYTES_A_VALUE",
     "`segment`": "images.job _BYTES_PER_PIXEL _BYTES_PER_SAMPLE _BYTES_FOR_SEARCH _BYTES_FOR_ROWS",
     "a napari layer": "layers.axes MOST_AXES",
     "the resolution report": "reports.resolution _MOST_POINTS _MOST_PIXELS",

@@ -9,16 +9,18 @@ from scipy.spatial import KDTree
 from sklearn import cluster
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import pairwise_distances_chunked
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from napari_density.methods import dbscan, dwgdpc, hdbscan
-from napari_density.methods.cloud import usable_rows
-from napari_density.methods.dbscan.on_tree import border_labels
+from napari_density.methods.cloud import by_metric, usable_rows
+from napari_density.methods.dbscan.on_points import Rules, border_labels
 from napari_density.methods.hdbscan import select_clusters
-from napari_density.methods.mean_shift.modes import STOP_TOLERANCE, merge_ends
+from napari_density.methods.mean_shift import STOP_TOLERANCE, merge_ends
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.neighbours.arrays import invert
+from napari_density.neighbours.balls import UNWEIGHTED
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.grid import first_in_cell
@@ -40,6 +42,8 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) -> n
     if not reset:
         check_is_fitted(estimator)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, **rules)
+    if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
+        return X
     if issparse(X):
         require_memory(
             X.shape[0] * X.shape[1] * _BYTES_A_VALUE,
@@ -61,34 +65,13 @@ def check_weights(sample_weight: ArrayLike, size: int) -> np.ndarray | None:
     return np.where(weights == 0, np.finfo(float).tiny, weights)
 
 
-def require_euclidean(metric: object, metric_params: dict | None, p: float | None = None) -> None:
-    """Refuse, by its name, any distance that the kernels do not measure."""
-    others = dict(metric_params or {})
-    power = others.pop("p", 2 if p is None else p)
-    if metric in ("minkowski", "p") and power != 2:
-        raise_unsupported(f"metric={metric!r} with p={power}")
-    if metric not in ("euclidean", "l2", "minkowski", "p"):
-        raise_unsupported(f"metric={metric!r}")
-    if others:
-        raise_unsupported(f"metric_params={metric_params!r}")
-
-
-def raise_unsupported(what: str) -> None:
-    raise InputError(
-        f"{what} is not supported, as napari-density measures only plain Euclidean distances. "
-        "Leave it at its default, or use the class of sklearn.cluster."
-    )
-
-
 class DBSCAN(cluster.DBSCAN):
     """`sklearn.cluster.DBSCAN` on our kernels, with the same labels, and with `predict`.
 
     Parameters
     ----------
-    eps, min_samples
+    eps, min_samples, metric, metric_params, p
         As in scikit-learn.
-    metric, metric_params, p
-        Any distance but the Euclidean one is refused.
     algorithm, leaf_size, n_jobs
         Accepted, and without effect. `set_threads` sets the number of threads.
 
@@ -108,10 +91,11 @@ class DBSCAN(cluster.DBSCAN):
     def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored, and no weight may be negative."""
         self._validate_params()
-        require_euclidean(self.metric, self.metric_params, self.p)
         X = check_rows(self, X)
+        points, self._metric = by_metric(X, self.metric, **_metric_keywords(self))
+        rows = usable_rows(points, check_weights(sample_weight, len(points)), self._metric)
         method = dbscan.DBSCAN(eps=self.eps, min_samples=self.min_samples)
-        fit = method.fit_renumbered(X, _number_by_first_row, check_weights(sample_weight, len(X)))
+        fit = method.fit_renumbered(rows, _number_by_first_row)
         self.labels_ = fit.labels.astype(np.intp) - 1
         self.core_sample_indices_ = np.flatnonzero(fit.core)
         self.components_ = X[self.core_sample_indices_]
@@ -122,9 +106,27 @@ class DBSCAN(cluster.DBSCAN):
         X = check_rows(self, X, reset=False)
         if not len(self.components_):
             return np.full(len(X), -1, np.intp)
-        cores = build_tree(self.components_)
-        labels = self.labels_[self.core_sample_indices_[cores.order]].astype(np.int32) + 1
-        return border_labels(cores, labels, X.copy(), float(self.eps), False).astype(np.intp) - 1
+        labels = self.labels_[self.core_sample_indices_]
+        if self._metric:
+            distances, near = _find_nearest(self, self.components_, X, 1)
+            return np.where(distances[:, 0] <= self.eps, labels[near[:, 0]], _NOISE)
+        cores, rules = build_tree(self.components_), Rules(UNWEIGHTED, float(self.eps), 0.0, False)
+        return border_labels(cores, labels[cores.order].astype(np.int32) + 1, X.copy(), rules) - 1
+
+
+def _metric_keywords(estimator: BaseEstimator) -> dict[str, Any]:
+    has_power = estimator.metric in ("minkowski", "p") and getattr(estimator, "p", None)
+    return ({"p": estimator.p} if has_power else {}) | (estimator.metric_params or {})
+
+
+def _find_nearest(
+    estimator: BaseEstimator, fitted: np.ndarray, X: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    if estimator.metric == "precomputed":
+        raise InputError("predict needs the rows themselves, and not precomputed distances.")
+    given = _metric_keywords(estimator)
+    search = NearestNeighbors(metric=estimator.metric, p=given.pop("p", 2), metric_params=given)
+    return search.fit(fitted).kneighbors(X, count)
 
 
 def _number_by_first_row(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -144,10 +146,10 @@ class HDBSCAN(cluster.HDBSCAN):
     ----------
     min_cluster_size, min_samples, cluster_selection_epsilon, max_cluster_size
         As in scikit-learn.
-    cluster_selection_method, allow_single_cluster, store_centers
+    cluster_selection_method, allow_single_cluster, store_centers, metric, metric_params
         As in scikit-learn.
-    metric, metric_params, alpha
-        Any distance but the plain Euclidean one is refused.
+    alpha
+        Only 1.
     algorithm, leaf_size, n_jobs, copy
         Accepted, and without effect. The input is never changed.
 
@@ -155,6 +157,8 @@ class HDBSCAN(cluster.HDBSCAN):
     ----------
     labels_, probabilities_, centroids_, medoids_
         As in scikit-learn. A row that holds infinity has the label -2, and one with NaN -3.
+    outlier_scores_
+        From 0 in the middle of a cluster to nearly 1 far from any (GLOSH).
 
     Examples
     --------
@@ -166,27 +170,31 @@ class HDBSCAN(cluster.HDBSCAN):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        require_euclidean(self.metric, self.metric_params)
         if self.alpha != 1:
-            raise_unsupported(f"alpha={self.alpha}")
+            raise InputError(f"alpha={self.alpha} is not supported. Leave it at 1.")
+        if self.metric == "precomputed" and self.store_centers:
+            raise InputError("Cannot store centers when using a precomputed distance matrix.")
         X = check_rows(self, X, ensure_all_finite=False)
-        finite = np.isfinite(X).all(axis=1)
+        points, metric = by_metric(X, self.metric, **_metric_keywords(self))
+        X = points if self.metric == "precomputed" else X
+        finite = np.isfinite(points).all(axis=1)
         rows, min_samples = X[finite], self.min_samples or self.min_cluster_size
         if len(rows) < max(2, min_samples):
             raise InputError(
                 f"min_samples ({min_samples}) must be at most the number of finite samples, of "
                 f"which there must be more than one, but n_samples={len(rows)}."
             )
-        fit: Any = hdbscan.HDBSCAN(
-            min_cluster_size=self.min_cluster_size, min_samples=min_samples, noise_distance=0
-        ).fit(rows)
-        labels, probabilities, self._reaches = self._selected(fit, rows)
+        counts = {"min_cluster_size": self.min_cluster_size, "min_samples": min_samples}
+        method = hdbscan.HDBSCAN(**counts, noise_distance=0)
+        fit: Any = method.fit(points[finite], metric=metric)
         self._rows, self._finite, self._hierarchy = rows, finite, fit
+        labels, strength, self._reaches = self._select(fit)
+        if self.store_centers:
+            self._store_centres(rows, labels, strength)
         self.labels_ = _mark_unusable(X, finite, labels)
         self.probabilities_ = np.where(self.labels_ == _MISSING, np.nan, 0.0)
-        self.probabilities_[finite] = probabilities
-        if self.store_centers:
-            self._store_centres(rows, labels, probabilities)
+        self.outlier_scores_ = np.full(len(X), np.nan)
+        self.probabilities_[finite], self.outlier_scores_[finite] = strength, fit.outlier_scores
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -197,9 +205,9 @@ class HDBSCAN(cluster.HDBSCAN):
         X = check_rows(self, X, reset=False, ensure_all_finite=False)
         finite = np.isfinite(X).all(axis=1)
         others = max(1, self._hierarchy.method.min_samples - 1)  # the new row counts itself
-        distances, near = KDTree(self._rows).query(X[finite], [1, others])
+        distances, near = _find_nearest(self, self._rows, X[finite], others)
         labels = self.labels_[self._finite][near[:, 0]]
-        attached = distances[:, 1] <= np.append(self._reaches, 0)[labels]
+        attached = distances[:, -1] <= np.append(self._reaches, 0)[labels]
         return _mark_unusable(X, finite, np.where(attached, labels, _NOISE))
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> np.ndarray:
@@ -213,18 +221,12 @@ class HDBSCAN(cluster.HDBSCAN):
         labels[self._finite] = np.where(large, np.cumsum(large) - 1, _NOISE)[groups]
         return labels
 
-    def _selected(self, fit: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _select(self, fit: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The labels, the probabilities, and the longest edge that attaches to each cluster."""
         tree, level, epsilon = fit.tree, fit.level, self.cluster_selection_epsilon
-        branches, _ = select_clusters(
-            tree,
-            fit.branch,
-            level,
-            self.cluster_selection_method,
-            epsilon,
-            self.allow_single_cluster,
-            self.max_cluster_size or np.inf,
-        )
+        rules = self.cluster_selection_method, epsilon, self.allow_single_cluster
+        largest = self.max_cluster_size or np.inf
+        branches, _ = select_clusters(tree, fit.branch, level, *rules, largest)
         floors = tree.birth.copy()
         if len(floors):  # a single cluster keeps the rows that last until it splits or ends
             floors[-1] = 1 / epsilon if epsilon else tree.death[-1]
@@ -246,17 +248,17 @@ class HDBSCAN(cluster.HDBSCAN):
             centroids = [np.average(rows[own], axis=0, weights=strength[own]) for own in clusters]
             self.centroids_ = np.reshape(centroids, shape)
         if self.store_centers in ("medoid", "both"):
-            self.medoids_ = np.reshape([_medoid(rows[m], strength[m]) for m in clusters], shape)
+            medoids = [self._medoid(rows[own], strength[own]) for own in clusters]
+            self.medoids_ = np.reshape(medoids, shape)
 
-
-def _medoid(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sums = pairwise_distances_chunked(rows, reduce_func=lambda distances, _: distances @ weights)
-    return rows[np.concatenate(list(sums)).argmin()]
+    def _medoid(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        blocks = pairwise_distances_chunked(rows, metric=self.metric, **_metric_keywords(self))
+        return rows[np.concatenate([block @ weights for block in blocks]).argmin()]
 
 
 def _mark_unusable(X: np.ndarray, finite: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The finite rows' labels, among scikit-learn's marks for the other rows."""
-    marked = np.where(np.isnan(X).any(axis=1), _MISSING, _INFINITE).astype(np.intp)
+    marked = np.select([np.isnan(X).any(1), np.isinf(X).any(1)], [_MISSING, _INFINITE], _NOISE)
     marked[finite] = labels
     return marked
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from point_sets import blobs, point_sets
 from scipy.sparse import csr_array
 from sklearn import cluster
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -112,19 +112,57 @@ def test_a_grid_search_over_a_pipeline_finds_the_number_of_blobs():
     assert (search.best_params_, search.best_score_) == ({"dwgdpc__n_clusters": 3}, 1)
 
 
+def measured(metric):
+    """Rows for this metric, a radius that leaves some noise, and the matrix of distances."""
+    points = blobs(400, 4)[0] / [1, 2, 3, 4] - 4
+    matrix = pairwise_distances(points, metric="manhattan" if metric in PRECOMPUTED else metric)
+    eps = np.quantile(matrix, 0.02) * 1.001
+    graph = csr_array(matrix * (matrix < np.quantile(matrix, 0.7)))
+    return {"precomputed": matrix, "sparse": graph}.get(metric, points), eps
+
+
+PRECOMPUTED = ["precomputed", "sparse"]
+
+
+@pytest.mark.filterwarnings("ignore:Precomputed sparse input")
+@pytest.mark.parametrize("name", ["cosine", "manhattan", "chebyshev", "correlation", *PRECOMPUTED])
+def test_other_metrics_give_scikit_learns_clusters_as_estimators_and_through_cluster(name):
+    (X, eps), metric = measured(name), "precomputed" if name in PRECOMPUTED else name
+    ours, theirs = (kind(eps, metric=metric).fit(X) for kind in (estimators.DBSCAN, cluster.DBSCAN))
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    cores, through = ours.core_sample_indices_, nd.cluster(X, nd.DBSCAN(eps, 5), metric=metric)
+    assert adjusted_rand_score(through.labels[cores], theirs.labels_[cores]) == 1
+    if name not in PRECOMPUTED:
+        np.testing.assert_array_equal(ours.predict(X[cores]), ours.labels_[cores])
+
+    given = {"min_cluster_size": 10, "min_samples": 1, "metric": metric, "copy": True}
+    ours, theirs = (kind(**given).fit(X) for kind in (estimators.HDBSCAN, cluster.HDBSCAN))
+    through = nd.cluster(X, nd.HDBSCAN(10, 1), metric=metric)
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+    assert adjusted_rand_score(through.labels, theirs.labels_) == 1
+    np.testing.assert_allclose(ours.probabilities_, theirs.probabilities_, rtol=1e-6)
+    assert nd.cluster(X, metric=metric).n_clusters > 1
+
+
+def test_outlier_scores_compare_each_row_with_the_densest_that_it_joins():
+    points = np.array([0, 1, 2, 5, 20, 20.5, 21, 23, np.nan])[:, None]
+    scores = estimators.HDBSCAN(3, 1).fit(points).outlier_scores_
+    np.testing.assert_allclose(scores, [0, 0, 0, 1 - 1 / 3, 0, 0, 0, 1 - 0.5 / 2, np.nan])
+
+
 @pytest.mark.parametrize(
-    ("model", "named"),
+    ("call", "named"),
     [
-        (estimators.DBSCAN(metric="cosine"), "metric='cosine'"),
-        (estimators.DBSCAN(metric="precomputed"), "metric='precomputed'"),
-        (estimators.DBSCAN(metric="minkowski", p=1), "p=1"),
-        (estimators.HDBSCAN(metric="minkowski", metric_params={"w": [1, 2]}), "metric_params"),
-        (estimators.HDBSCAN(alpha=2.0), "alpha=2"),
+        (estimators.HDBSCAN(alpha=2.0).fit, "alpha=2"),
+        (estimators.DBSCAN(metric="precomputed").fit, "must be square"),
+        (lambda X: estimators.DBSCAN(metric="precomputed").fit(np.triu(X[:2] ** 2)), "symmetric"),
+        (lambda X: nd.cluster(X, "dbscan", metric="nearness"), "metric 'nearness'"),
+        (lambda X: nd.cluster(X, "meanshift", metric="manhattan"), "Use DBSCAN or HDBSCAN"),
     ],
 )
-def test_what_is_not_supported_is_refused_by_name(model, named):
+def test_what_is_not_supported_is_refused_by_name(call, named):
     with pytest.raises(nd.InputError, match=named):
-        model.fit(blobs()[0])
+        call(blobs()[0])
 
 
 def test_a_methods_fit_predict_takes_weights_only_by_name():

@@ -18,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.methods.cloud import usable_rows
-from napari_density.methods.smoothing import density_at_points
+from napari_density.methods.scale import density_at_points
 
 sorted_points = point_sets(fewest=20, ties=False).map(in_lexicographic_order)
 

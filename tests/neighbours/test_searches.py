@@ -37,17 +37,6 @@ def test_nearest_neighbours_are_exact_and_ties_go_to_the_earlier_row(points, k):
     np.testing.assert_array_equal(near.distances, np.sqrt(gaps[tree.order[:, None], expected]))
 
 
-@given(point_sets(), st.integers(1, 20))
-def test_the_table_in_blocks_is_the_whole_table(points, k):
-    tree, k = build_tree(points), min(k, len(points) - 1)
-    whole, seen = nearest_neighbours(tree, k), []
-    for rows, near in nearest.neighbour_blocks(tree, k, entries=20 * k):
-        np.testing.assert_array_equal(near.points, whole.points[rows])
-        np.testing.assert_array_equal(near.distances, whole.distances[rows])
-        seen += range(len(points))[rows]
-    assert seen == list(range(len(points)))
-
-
 @pytest.mark.parametrize("dims", [2, 60])
 def test_nearest_neighbours_match_scipy_beside_a_far_outlier(dims):
     points = np.random.default_rng(0).normal(size=(2500, dims)) + 1e6

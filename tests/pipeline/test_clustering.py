@@ -10,7 +10,7 @@ import napari_density as nd
 from napari_density.methods import METHODS
 from napari_density.model import memory
 from napari_density.points.clustering import choose_point_settings
-from napari_density.points.clustering.choosing import rescale_point_settings
+from napari_density.points.clustering.labelling import rescale_point_settings
 from napari_density.points.window import find_window, in_region
 
 POINTS = clustered(0)[0]

@@ -7,8 +7,8 @@ from scipy.ndimage import binary_closing
 from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
+from napari_density.points.measurements import measure_hulls, measure_outlines
 from napari_density.points.sampling import draw_sample
-from napari_density.points.shapes import measure_hulls, measure_outlines
 from napari_density.points.significance import background_width
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])

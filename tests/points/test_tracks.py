@@ -7,7 +7,7 @@ from point_fields import tracked, walks
 from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
-from napari_density.points.stays import _surprise_table
+from napari_density.points.items import _surprise_table
 
 SAMPLE = Path(nd.__file__).with_name("sample_images") / "tracks.csv"
 WINDOW = {"time": "window", "time_window": 20}

@@ -28,9 +28,9 @@ from napari_density.model.results import format_count
 from napari_density.model.settings import Task
 from napari_density.model.units import is_length
 from napari_density.points.clustering import choose_point_settings, cluster
+from napari_density.points.figures import render
 from napari_density.points.files import read_points
 from napari_density.points.files.columns import guess_roles
-from napari_density.points.rendering import render
 
 _AXIS_OF_ROLE = {"frame": "T", "channel": "C"}
 _FOOTPRINT_REACH = 0.5  # radii: the discs of two neighbours then just meet

@@ -39,21 +39,14 @@ def draw_resolution(source: ImageSource | PointSource, report: Any) -> list[Laye
             keywords["features"] = features
         return layers
     counts, place = source.placed(report.counts, report.offset)
-    image = {
-        "name": names[0],
-        "colormap": _COUNT_COLOURS,
-        "contrast_limits": (0, top),
-        "rgb": False,
-    }
+    image = {"name": names[0], "colormap": _COUNT_COLOURS, "contrast_limits": (0, top)}
+    image |= place.keywords() | {"rgb": False, "metadata": {MADE_HERE: "result"}}
     roles = make_labels(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
     roles[1]["features"] = {"index": np.arange(len(_ROLES)), "role": list(_ROLES)}
     colours = dict(enumerate(_ROLE_RGBA)) | {None: _ROLE_RGBA[0]}
     roles[1]["opacity"] = 1.0
     roles[1]["colormap"] = DirectLabelColormap(color_dict=colours)
-    return [
-        (counts, image | place.keywords() | {"metadata": {MADE_HERE: "result"}}, "image"),
-        roles,
-    ]
+    return [(counts, image, "image"), roles]
 
 
 def draw_comparison(source: ImageSource | PointSource, comparison: Any) -> dict[str, LayerData]:
@@ -66,7 +59,6 @@ def draw_comparison(source: ImageSource | PointSource, comparison: Any) -> dict[
             layers[title] = make_labels(labels, name, place, result, opacity=1.0)
         elif isinstance(source, PointSource):
             layers[title] = source.points_layer(name, colour_clusters(result.labels))
-            layers[title][1].update(
-                features={"label": result.labels}, metadata=make_metadata(result)
-            )
+            keywords = {"features": {"label": result.labels}, "metadata": make_metadata(result)}
+            layers[title][1].update(keywords)
     return layers

@@ -22,7 +22,7 @@ from napari_density.model.picture import ALL_CHANNELS, nuclear_channel
 from napari_density.model.point_options import FeatureOptions, PointOptions
 from napari_density.model.settings import Options, Settings
 from napari_density.model.units import conversion, round_digits
-from napari_density.points.clustering.choosing import carry_counts_over, rescale_point_settings
+from napari_density.points.clustering.labelling import carry_counts_over, rescale_point_settings
 from napari_density.running.plan import Plan, make_plan
 
 OptionsT = TypeVar("OptionsT", bound=Options)

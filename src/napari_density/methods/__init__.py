@@ -49,7 +49,6 @@ def register_method(kind: MethodTypeT) -> MethodTypeT:
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> @nd.register_method
     ... class Links(nd.DBSCAN):
     ...     name = "links"

@@ -31,7 +31,6 @@ class AGNES(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.AGNES(n_clusters=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """

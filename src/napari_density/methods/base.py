@@ -13,6 +13,7 @@ from napari_density.methods.scale import ANY_SCALE, Scale, rim_scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.results import Fit
+from napari_density.neighbours.blocks import Metric, cosine
 
 ValueT = TypeVar("ValueT")
 
@@ -62,6 +63,8 @@ class Method(Parameters):
     """The parameter that counts a neighbourhood's points, if one does."""
     is_global: ClassVar[bool] = True
     """Whether far points can change a label, so that a tile cannot stand for the whole."""
+    takes_metric: ClassVar[bool] = False
+    """Whether it measures by `Rows.metric`. Else it takes the cosine as the chord."""
     on_pixels: ClassVar[dict[str, Any]] = {}
     """The values that parameters always take on the pixels of an image."""
     pixel_breadth: ClassVar[float] = 1
@@ -73,11 +76,12 @@ class Method(Parameters):
         summary, marker, examples = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExamples\n")
         entries = "\n".join(f"{d.name}\n    {d.help}" for d in cls.declarations())
         references = f"\n\nReferences\n----------\n{cls.citation}" if cls.citation else ""
-        cls.__doc__ = (
-            f"{summary}\n\nParameters\n----------\n{entries}{references}{marker}{examples}"
-        )
+        parameters = f"\n\nParameters\n----------\n{entries}"
+        cls.__doc__ = summary + parameters + references + marker + examples
 
-    def fit(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Fit:
+    def fit(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None, *, metric: Metric | None = None
+    ) -> Fit:
         """Cluster the rows of an (n, d) array.
 
         Parameters
@@ -87,6 +91,8 @@ class Method(Parameters):
         sample_weight
             A weight of 2 adds to the density as two coincident points would. Rows of weight 0 are
             noise.
+        metric
+            For DBSCAN and HDBSCAN, a function from two arrays of points to their distances.
 
         Returns
         -------
@@ -96,11 +102,14 @@ class Method(Parameters):
 
         Examples
         --------
-        >>> import napari_density as nd
         >>> nd.DBSCAN(eps=0.5, min_samples=3).fit([0, 0.4, 0.8, 3]).labels.tolist()
         [1, 1, 1, 0]
         """
-        rows = usable_rows(X, sample_weight)
+        if metric not in (None, cosine) and not self.takes_metric:
+            raise InputError(
+                f"{self.title} takes only Euclidean and cosine distances. Use DBSCAN or HDBSCAN."
+            )
+        rows = usable_rows(X, sample_weight, metric if self.takes_metric else None)
         if not len(rows.points):
             return Fit(labels=rows.to_rows(np.zeros(0, np.int32)), method=self)
         return self._chosen_for(rows)._fit(rows)
@@ -119,7 +128,6 @@ class Method(Parameters):
 
         Examples
         --------
-        >>> import napari_density as nd
         >>> nd.DBSCAN(eps=0.5, min_samples=3).fit_predict([0, 0.4, 0.8, 3]).tolist()
         [0, 0, 0, -1]
         """

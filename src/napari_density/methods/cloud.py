@@ -1,16 +1,20 @@
 """The caller's rows, checked and put in a form on which no answer can depend on their order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.model.errors import InputError
 from napari_density.neighbours.arrays import gather, invert, lexicographic_order
+from napari_density.neighbours.balls import at_least, radius_holding
+from napari_density.neighbours.blocks import FAR, MOST_TREE_DIMS, Blocks, Metric, cosine
 from napari_density.neighbours.intrinsics import empty_columns
 from napari_density.neighbours.kdtree import KDTree, build_tree
+from napari_density.neighbours.nearest import search_blocks
 
 MAX_ROWS = 500_000_000
 MAX_COORDINATE = 1e150  # squared distances stay finite
@@ -26,6 +30,26 @@ class Cloud:
     """How many rows each point stands for."""
     point_of_row: np.ndarray
     """For each of the caller's rows; -1 where the row was left out."""
+    metric: Metric | None = None
+    """None for the Euclidean. The tree knows no other."""
+
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        """None where the tree serves."""
+        is_wide = len(self.points.T) > MOST_TREE_DIMS
+        return Blocks(self.points, self.metric) if self.metric or is_wide else None
+
+    def radii_holding(self, weight: float, among: np.ndarray) -> np.ndarray:
+        """As `radius_holding`, by any metric, for no more than all points weigh."""
+        if not self.blocks or len(self) == 1:
+            return radius_holding(self.tree, self.weights, weight, among)
+        bounds = np.full(
+            (len(among), min(len(self) - 1, int(weight / self.weights.min()) + 1)), np.inf
+        )
+        near = search_blocks(self.blocks, self.rank, among, bounds)
+        held = np.cumsum(self.weights[np.column_stack([among, near.points])], axis=1)
+        reached = (held >= at_least(weight)).argmax(axis=1)
+        return near.distances[np.arange(len(among)), reached - 1] * (reached > 0)
 
     @property
     def points(self) -> np.ndarray:
@@ -75,6 +99,7 @@ class Rows:
     weights: np.ndarray | None
     usable: np.ndarray | None
     """Which of the caller's rows these are; None for all."""
+    metric: Metric | None = None
 
     def to_rows(self, values: np.ndarray, left_out: float = 0) -> np.ndarray:
         """A value for each usable row as a value for each of the caller's rows."""
@@ -104,10 +129,13 @@ class Rows:
             weights = np.add.reduceat(weights, firsts)
         tree = build_tree(gather(self.points, distinct))
         point_of_row = self.to_rows(gather(invert(tree.order), rank_of_row), -1)
-        return Cloud(tree, gather(weights, tree.order), gather(copies, tree.order), point_of_row)
+        weights, copies = gather(weights, tree.order), gather(copies, tree.order)
+        return Cloud(tree, weights, copies, point_of_row, self.metric)
 
 
-def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
+def usable_rows(
+    X: ArrayLike, sample_weight: ArrayLike | None, metric: Metric | None = None
+) -> Rows:
     """Check an (n, d) array and its weights. A flat array is n points in one dimension."""
     points = _convert_to_numbers(X, "The points")
     points = points[:, None] if points.ndim == 1 else points
@@ -128,8 +156,48 @@ def usable_rows(X: ArrayLike, sample_weight: ArrayLike | None) -> Rows:
     if weights is not None and not weights.all():
         usable = weights > 0 if usable is None else usable & (weights > 0)
     if usable is None:
-        return Rows(points, weights, None)
-    return Rows(points[usable], None if weights is None else weights[usable], usable)
+        return Rows(points, weights, None, metric)
+    return Rows(points[usable], None if weights is None else weights[usable], usable, metric)
+
+
+def by_metric(
+    X: Any, name: str | Callable[..., float], **keywords: Any
+) -> tuple[np.ndarray, Metric | None]:
+    """The points and `Metric` for one of scikit-learn's metrics. A precomputed point is its row."""
+    from scipy.sparse import issparse
+
+    def compute(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        from sklearn.metrics import pairwise_distances
+
+        try:
+            return pairwise_distances(a, b, name, **keywords)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Cannot measure by the metric {name!r}. {error}") from None
+
+    def look_up(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        block = X[np.ix_(a[:, 0].astype(int), b[:, 0].astype(int))]
+        return np.where((block := block.toarray()) > 0, block, FAR) if issparse(X) else block
+
+    if name == "precomputed":
+        X = X.tocsr().astype(float) if issparse(X) else np.asarray(X)
+        if X.shape != (X.shape[0],) * 2 or X.min() < 0:
+            raise InputError(
+                f"The precomputed distance matrix has shape {X.shape}, and {X.min()} as its least "
+                "value. It must be square, with none below 0."
+            )
+        if issparse(X):  # a stored zero is a distance, and one direction stands for both
+            X.data = np.maximum(X.data, 1 / FAR)
+            X = X.maximum(X.T)
+        elif not np.allclose(X[:: 1 + len(X) // 100], X.T[:: 1 + len(X) // 100], equal_nan=True):
+            raise InputError(
+                "A precomputed distance matrix must be symmetric. Average it with its transpose."
+            )
+        return np.arange(X.shape[0], dtype=float)[:, None], look_up
+    if name == "cosine":  # a row of zeros has no direction, and is noise
+        with np.errstate(invalid="ignore"):
+            return X / np.sqrt(np.einsum("ij,ij->i", X, X))[:, None], cosine
+    is_plain = name in ("euclidean", "l2", "minkowski", "p") and keywords in ({}, {"p": 2})
+    return X, None if is_plain else compute
 
 
 def pixel_columns(

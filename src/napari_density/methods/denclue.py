@@ -2,22 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
-from napari_density.methods.mean_shift.modes import PATH_TOLERANCE, find_modes
-from napari_density.methods.scale import Scale, smooth_scale
-from napari_density.methods.smoothing import (
+from napari_density.methods.mean_shift import PATH_TOLERANCE, find_modes
+from napari_density.methods.scale import (
     BANDWIDTH,
     FINE_CELL,
     MIN_CLUSTER_SIZE,
     MIN_DENSITY,
+    Scale,
     density_at_points,
     drop_small,
     gaussian_density,
+    smooth_scale,
 )
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -47,7 +49,6 @@ class DENCLUE(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.DENCLUE(bandwidth=2, min_density=1).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """
@@ -88,20 +89,14 @@ class DENCLUE(Method):
         bandwidth = chosen(self.bandwidth)
         cloud, level = rows.cloud, at_least(chosen(self.min_density))
         with stage("Climbing to the peaks", 0.0, 0.6):
-            peak_of, peaks, heights = find_modes(
-                cloud, bandwidth, False, _SAME_ATTRACTOR, PATH_TOLERANCE
-            )
+            tolerances = _SAME_ATTRACTOR, PATH_TOLERANCE
+            peak_of, peaks, heights = find_modes(cloud, bandwidth, False, *tolerances)
         with stage("Joining peaks", 0.6, 1.0):
             # Each point climbs to its peak, so a dense segment between two basins completes a path.
             dense, high = density_at_points(cloud, bandwidth) >= level, heights >= level
             density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
-            joins = [
-                _dense_segments(places, basins, density, level, _STEP * bandwidth)
-                for places, basins in [
-                    (cloud.points[dense], peak_of[dense]),
-                    (peaks[high], np.flatnonzero(high)),
-                ]
-            ]
+            join = partial(_dense_segments, density=density, level=level, step=_STEP * bandwidth)
+            joins = join(cloud.points[dense], peak_of[dense]), join(peaks[high], *np.nonzero(high))
             group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)
         groups = drop_small(group_of_peak[peak_of], cloud.weights, chosen(self.min_cluster_size))
         labels, peak_labels = cloud.number(groups)[0], np.zeros(len(peaks), np.int32)

@@ -29,13 +29,7 @@ from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import gather
 from napari_density.neighbours.balls import UNWEIGHTED
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.nearest import (
-    Neighbours,
-    distance_to,
-    nearest_denser_among,
-    nearest_neighbours,
-    neighbours_without_distances,
-)
+from napari_density.neighbours.nearest import Neighbours, nearest_denser_among, nearest_neighbours
 from napari_density.neighbours.threads import run_chunks
 
 _SHRINK = 0.7  # of k, while there are fewer domains than clusters
@@ -75,7 +69,7 @@ def find_domains(cloud: Cloud, near: Neighbours, k: int, at_least: int) -> Domai
     while True:
         report()
         density, parent = np.empty(size), np.empty(size, np.int32)
-        arguments = near, cloud.points, cloud.copies, k
+        arguments = near, cloud.copies, k
         run_chunks(_sum_terms, size, *arguments, UNWEIGHTED, 0.0, density, first=4096)
         mean = (density * cloud.copies).sum() / max(1, k * cloud.copies.sum())
         falloff, row_weights = 0.5 / mean if mean else 0.0, cloud.weights / cloud.copies
@@ -98,7 +92,6 @@ def _sum_terms(
     start: int,
     stop: int,
     near: Neighbours,
-    places: np.ndarray,
     copies: np.ndarray,
     k: int,
     row_weights: np.ndarray,
@@ -113,7 +106,7 @@ def _sum_terms(
         total = twins * row_weights[i] + max(row_weights[i] - 1, 0.0) if is_density else 0.0
         room = k - twins
         for column in range(min(k, points.shape[1])):
-            j, length = points[i, column], distance_to(near, places, i, column)
+            j, length = points[i, column], near.distances[i, column]
             taken = min(room, copies[j])
             room -= taken
             total += taken * (row_weights[j] * np.exp(-falloff * length) if is_density else length)
@@ -248,9 +241,7 @@ class DomainMethod(Method):
         require_points(cloud, self.n_clusters)
         ladder = [self.n_neighbors] if self.n_neighbors else ks_to_try(size, self.n_clusters)
         with stage("Finding neighbours", 0.0, 0.4):
-            is_judged = len(ladder) > 1 or not self.n_clusters
-            find = nearest_neighbours if is_judged else neighbours_without_distances
-            near = find(cloud.tree, min(ladder[-1], len(cloud) - 1))
+            near = nearest_neighbours(cloud.tree, min(ladder[-1], len(cloud) - 1))
         answers, details, width = [], [], 0.6 / len(ladder)
         for rung, k in enumerate(ladder):
             with stage("Merging domains", 0.4 + rung * width, 0.4 + (rung + 1) * width):

@@ -16,8 +16,7 @@ from napari_density.methods.peaks import (
     split_at_peaks,
     tree_roots,
 )
-from napari_density.methods.scale import Scale, smooth_scale
-from napari_density.methods.smoothing import KERNEL, density_at_points
+from napari_density.methods.scale import KERNEL, Scale, density_at_points, smooth_scale
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -52,7 +51,6 @@ class DPC(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.DPC(n_clusters=2, cutoff=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """

@@ -13,13 +13,7 @@ import numpy as np
 
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.dbscan import DBSCAN
-from napari_density.methods.domains import (
-    DomainFit,
-    DomainMethod,
-    Domains,
-    link_peaks,
-    usual_k,
-)
+from napari_density.methods.domains import DomainFit, DomainMethod, Domains, link_peaks, usual_k
 from napari_density.methods.links import Links, link_groups, merge_linked, settle_rims, sum_links
 from napari_density.methods.peaks import DecisionGraph, clearest_gap, density_ranks, split_at_peaks
 from napari_density.methods.scale import Scale
@@ -27,12 +21,8 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import report, stage
 from napari_density.neighbours.disjoint_sets import components
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.nearest import (
-    Neighbours,
-    squared_distance,
-)
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.threads import map_threads
 
 _ALL_GO = 4  # from a domain of up to this many
 _FLOOR, _CLEAR = 10.0, 1500.0  # the score of a chance union over k, and a clear one over that
@@ -122,9 +112,19 @@ def merge_as_published(
 
 def similarities(delegates: Delegates) -> np.ndarray:
     """S(i, j): exp(-d / 2m) summed over two domains' links, m being their mean length."""
-    starts = np.append(0, np.cumsum(np.bincount(delegates.domain)))
-    matrix = np.zeros((len(starts) - 1, len(starts) - 1))
-    run_chunks(_sum_links, len(matrix), delegates.points, starts, matrix, first=1)
+    from scipy.spatial.distance import cdist
+
+    sizes = np.bincount(delegates.domain)
+    starts, matrix = np.cumsum(sizes) - sizes, np.zeros((len(sizes), len(sizes)))
+
+    def fill(a: int) -> None:
+        earlier, own = np.split(delegates.points[: starts[a] + sizes[a]], [starts[a]])
+        lengths = cdist(own, earlier)
+        means = np.add.reduceat(lengths.sum(axis=0), starts[:a]) / (sizes[a] * sizes[:a])
+        terms = np.exp(lengths / np.repeat(-2 * means, sizes[:a]))
+        matrix[a, :a] = matrix[:a, a] = np.add.reduceat(terms.sum(axis=0), starts[:a])
+
+    map_threads(fill, range(1, len(sizes)))
     return matrix
 
 
@@ -144,30 +144,11 @@ def domain_density(distances: np.ndarray) -> np.ndarray:
     return np.exp(distances / (-2 * (distances.mean() or 1))).sum(axis=1)
 
 
-@kernel
-def _sum_links(
-    start: int, stop: int, points: np.ndarray, starts: np.ndarray, out: np.ndarray
-) -> None:
-    lengths = np.empty(np.diff(starts).max() ** 2)
-    for a in range(start, stop):
-        for b in range(a):
-            count = 0
-            for i in range(starts[a], starts[a + 1]):
-                for j in range(starts[b], starts[b + 1]):
-                    lengths[count] = np.sqrt(squared_distance(points, i, points, j))
-                    count += 1
-            falloff, total = 0.5 * count / max(lengths[:count].sum(), 1e-300), 0.0
-            for link in range(count):
-                total += np.exp(-falloff * lengths[link])
-            out[a, b] = out[b, a] = total
-
-
 class DWGDPC(DomainMethod):
     """Points gather in domains around density peaks, which merge by how closely their rims meet.
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.DWGDPC(n_clusters=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """
@@ -242,9 +223,8 @@ class DWGDPC(DomainMethod):
             return super()._fit(rows)
         count = self.noise_count or self.n_neighbors or usual_k(0)
         with stage("Finding the noise", 0.0, 0.2):
-            floor = DBSCAN(eps=self.noise_distance, min_samples=count).fit(
-                rows.points, rows.weights
-            )
+            dbscan = DBSCAN(eps=self.noise_distance, min_samples=count)
+            floor = dbscan.fit(rows.points, rows.weights)
         dense = rows.among(floor.labels > 0)
         if not len(dense.points):
             nothing, graph = dense.to_rows(floor.labels[:0]), DecisionGraph(*np.zeros((2, 0)))

@@ -23,7 +23,6 @@ class FastDEC(DomainMethod):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.FastDEC(n_clusters=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """

@@ -14,7 +14,7 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import report, stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import gather, lexicographic_order
-from napari_density.neighbours.balls import at_least, radius_holding
+from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import find, singletons
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
@@ -86,14 +86,9 @@ def condense(
 
     size = len(cloud)
     most = 2 * int(min(size, cloud.weights.sum() / enough)) + 1
-    sets = _Sets(
-        singletons(size),
-        cloud.weights.copy(),
-        singletons(size),
-        singletons(size),
-        np.full(size, _NONE, np.int32),
-        singletons(most),
-    )
+    roots, loose, next_point = (singletons(size) for _ in range(3))
+    none_open = np.full(size, _NONE, np.int32)
+    sets = _Sets(roots, cloud.weights.copy(), loose, next_point, none_open, singletons(most))
     parent, death = np.full(most, _NONE, np.int32), np.empty(most)
     node, level = np.full(size, _NONE, np.int32), np.zeros(size)
     edge, count, draft = 0, 0, _Draft(parent, death, node, level)
@@ -267,13 +262,20 @@ class HDBSCANFit(Fit):
     Where weights tie, this is one of the equally light trees, all of which give the same clusters.
     """
 
+    @property
+    def outlier_scores(self) -> np.ndarray:
+        """GLOSH: 1 less each row's λ over the highest in its branch; NaN if it is in none."""
+        highest = np.append(-self.tree.death, np.nan)
+        _pass_up_least(self.tree.parent, highest)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(self.level), 0.0, 1 + self.level / highest[self.branch])
+
 
 class HDBSCAN(Method):
     """Clusters are the stretches that last longest as the density threshold rises.
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.HDBSCAN(min_cluster_size=3, min_samples=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """
@@ -285,6 +287,7 @@ class HDBSCAN(Method):
         "density estimates."
     )
     count_parameter: ClassVar[str] = "min_samples"
+    takes_metric: ClassVar[bool] = True
     charts: ClassVar[tuple[ChartName, ...]] = ("condensed tree", "cluster sizes")
 
     min_cluster_size: int | None = parameter(
@@ -385,7 +388,7 @@ class HDBSCAN(Method):
             cloud = rows.cloud
             core, near = _core_distances(cloud, chosen(self.min_samples))
         with stage("Building the spanning tree", 0.4, 0.85):
-            a, b, weight = spanning_tree(cloud.tree, core, near)
+            a, b, weight = spanning_tree(cloud.tree, core, near, cloud.blocks)
         with stage("Selecting clusters", 0.85, 1.0):
             rising = lexicographic_order(weight[:, None])[0]
             a, b, weight = (gather(column, rising) for column in (a, b, weight))
@@ -396,14 +399,8 @@ class HDBSCAN(Method):
                 lambda: _link_rows(cloud, core, a, b, weight),
             )
             tree, node, level = condensed
-            groups, strength = select_clusters(
-                tree,
-                node,
-                level,
-                chosen(self.selection),
-                chosen(self.selection_distance),
-                bool(self.allow_single_cluster),
-            )
+            rules = chosen(self.selection), chosen(self.selection_distance)
+            groups, strength = select_clusters(*condensed, *rules, bool(self.allow_single_cluster))
             if self.noise_distance:  # a single cluster has no birth that would bound it
                 beyond = level <= 1 / limit
                 groups[beyond], strength[beyond] = -1, 0.0
@@ -432,10 +429,10 @@ def _core_distances(cloud: Cloud, min_samples: int) -> tuple[np.ndarray, Neighbo
     needed = min_samples * len(cloud) / total
     narrow, wide = _TABLE_WIDTHS
     width = min(int(max(narrow, needed if needed <= 2 * wide else wide)), len(cloud) - 1)
-    near = nearest_neighbours(cloud.tree, width)
+    near = nearest_neighbours(cloud.tree, width, cloud.blocks)
     core = _radius_in_table(near, cloud.weights, at_least(min_samples))
     if len(beyond := np.flatnonzero(np.isnan(core))):
-        core[beyond] = radius_holding(cloud.tree, cloud.weights, min_samples, beyond)
+        core[beyond] = cloud.radii_holding(min_samples, beyond)
     return core, near
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from napari_density.methods.cloud import Cloud
 from napari_density.model.progress import report
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.nearest import Neighbours, distance_to
+from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import map_threads
 
 _LINKS_AT_ONCE = 2**18
@@ -41,7 +41,7 @@ def link_groups(
     """
     k = min(k, near.points.shape[1])
     step = 1 + _LINKS_AT_ONCE // max(k, 1)
-    weigh = partial(_weigh_links, step, near, k, cloud.points, cloud.weights, groups, falloff)
+    weigh = partial(_weigh_links, step, near, k, cloud.weights, groups, falloff)
     return map_threads(lambda first: sum_links(Links(*weigh(first))), range(0, len(cloud), step))
 
 
@@ -50,7 +50,6 @@ def _weigh_links(
     step: int,
     near: Neighbours,
     k: int,
-    places: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray,
     falloff: float,
@@ -68,8 +67,7 @@ def _weigh_links(
                 shared = 1
                 for other in range(k):
                     shared += inside[np.uint32(points[j, other])]
-                jaccard = shared / (2 * k + 2 - shared)
-                length = distance_to(near, places, i, column)
+                jaccard, length = shared / (2 * k + 2 - shared), near.distances[i, column]
                 a[count], b[count] = groups[i], groups[j]
                 weight[count] = weights[i] * weights[j] * jaccard**3 * np.exp(-falloff * length)
                 count += 1

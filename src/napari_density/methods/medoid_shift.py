@@ -7,10 +7,15 @@ import numpy as np
 
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
-from napari_density.methods.mean_shift.modes import merge_ends
+from napari_density.methods.mean_shift import merge_ends
 from napari_density.methods.peaks import tree_roots
-from napari_density.methods.scale import Scale, smooth_scale
-from napari_density.methods.smoothing import BANDWIDTH, MIN_CLUSTER_SIZE, drop_small
+from napari_density.methods.scale import (
+    BANDWIDTH,
+    MIN_CLUSTER_SIZE,
+    Scale,
+    drop_small,
+    smooth_scale,
+)
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -58,7 +63,7 @@ class MedoidShift(Method):
         from scipy.spatial import KDTree
 
         cloud, bandwidth, done = rows.cloud, chosen(self.bandwidth), 0.0
-        groups, before = np.arange(len(cloud)), None
+        groups, before = np.arange(len(cloud)), np.empty(0, int)
         while not np.array_equal(groups, before):
             roots, weights = np.unique(groups), np.bincount(groups, cloud.weights)
             roots = roots[(tree := build_tree(cloud.points[roots])).order]

@@ -47,7 +47,6 @@ class OPTICS(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.OPTICS(eps=1.5, min_samples=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """
@@ -100,8 +99,7 @@ class OPTICS(Method):
         return self.filled(eps=eps, min_samples=max(1, round(scale.count)), max_eps=_HEADROOM * eps)
 
     def _fit(self, rows: Rows) -> OPTICSFit:
-        eps = chosen(self.eps)
-        min_samples = chosen(self.min_samples)
+        eps, min_samples = chosen(self.eps), chosen(self.min_samples)
         with stage("Ordering points", 0.0, 0.95):
             cloud = rows.cloud
             walk, core = order_by_reachability(cloud, min_samples, chosen(self.max_eps))

@@ -81,9 +81,7 @@ def split_at_peaks(
     """
     top = ranks == ranks.min()
     delta = np.where(top, delta[~top].max(initial=0), delta)
-    best_first = lexicographic_order(
-        np.column_stack([np.where(top, -np.inf, -density * delta), ranks])
-    )[0]
+    best_first = invert(density_ranks(np.where(top, np.inf, density * delta), ranks))
     graph = DecisionGraph(density[best_first], delta[best_first])
     centres = best_first[: n_clusters or clearest_gap(graph.x * graph.y, floor)]
     parent = parent.copy()
@@ -115,7 +113,15 @@ def count_peaks(cloud: Cloud, near: Neighbours, hills: np.ndarray) -> int:
     held = cloud.weights + gather(cloud.weights, near.points.ravel()).reshape(size, k).sum(axis=1)
     height = np.log(held) - _dimension(cloud, near) * np.log(near.distances.sum(axis=1) + 1e-300)
     way_out, beyond = np.empty(size), np.empty(size, np.int32)
-    run_chunks(_highest_ways_out, size, near, hills, height, way_out, beyond)
+
+    def find_ways_out(start: int, stop: int) -> None:
+        """Each point's best link to another hill, which is as high as its lower end."""
+        own, ends = slice(start, stop), near.points[start:stop].astype(np.intp)
+        heights = np.where(hills.take(ends) != hills[own, None], height.take(ends), -np.inf)
+        best = np.arange(len(ends)), heights.argmax(axis=1)
+        way_out[own], beyond[own] = np.minimum(heights[best], height[own]), hills[ends[best]]
+
+    run_chunks(find_ways_out, size)
     peaks = np.full(hills.max() + 1, -np.inf)
     np.maximum.at(peaks, hills, height)
     ranks, passes = invert(np.argsort(-peaks)), np.flatnonzero(np.isfinite(way_out))
@@ -132,27 +138,6 @@ def _dimension(cloud: Cloud, near: Neighbours) -> float:
     distances = near.distances[:: 1 + len(cloud) // _SAMPLE] + np.finfo(float).tiny
     growth = (np.log(distances[:, -1:]) - np.log(distances[:, :-1])).mean()
     return 1 / max(float(growth), 1 / cloud.points.shape[1])
-
-
-@kernel
-def _highest_ways_out(
-    start: int,
-    stop: int,
-    near: Neighbours,
-    hills: np.ndarray,
-    height: np.ndarray,
-    way_out: np.ndarray,
-    beyond: np.ndarray,
-) -> None:
-    """Each point's best link to another hill, which is as high as its lower end."""
-    points = near.points
-    for i in range(start, stop):
-        highest = -np.inf
-        for column in range(points.shape[1]):
-            j = points[i, column]
-            if hills[j] != hills[i] and height[j] > highest:
-                highest, beyond[i] = height[j], hills[j]
-        way_out[i] = min(highest, height[i])
 
 
 def find_saddles(

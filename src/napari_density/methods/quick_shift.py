@@ -9,12 +9,13 @@ import numpy as np
 from napari_density.methods.base import ChartName, Method, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import DecisionGraph, density_ranks, tree_roots
-from napari_density.methods.scale import Scale, smooth_scale
-from napari_density.methods.smoothing import (
+from napari_density.methods.scale import (
     BANDWIDTH,
     MIN_CLUSTER_SIZE,
+    Scale,
     density_at_points,
     drop_small,
+    smooth_scale,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
@@ -36,7 +37,6 @@ class QuickShift(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.QuickShift(bandwidth=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """

@@ -8,7 +8,7 @@ from napari_density.methods.base import chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.domains import NeighbourMethod
 from napari_density.methods.peaks import density_ranks, find_saddles, tree_roots
-from napari_density.methods.smoothing import MIN_CLUSTER_SIZE, drop_small
+from napari_density.methods.scale import MIN_CLUSTER_SIZE, drop_small
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit

@@ -50,10 +50,10 @@ class ROCK(CountedMethod):
         i, j = pairs["i"], pairs["j"]
         near = csr_array((weights[i] * np.sqrt(weights[j]), (i, j)))
         common = (near @ near.T).tocoo()
-        a, b, *_ = merge_linked(sum_links(Links(*common.coords, common.data)), weights)
+        a, b, *_ = merge_linked(sum_links(Links(common.row, common.col, common.data)), weights)
         island = components(len(cloud), a, b)
         held = np.bincount(island, weights)
-        large = np.count_nonzero(held >= _OUTLYING * weights.sum() / count)
+        large = int(np.sum(held >= _OUTLYING * weights.sum() / count))
         is_kept = np.isin(island, np.argsort(-held, kind="stable")[: np.clip(large, 1, count)])
         made = np.flatnonzero(is_kept[a])[max(0, count - max(large, 1)) :]
         return np.where(is_kept, components(len(cloud), a[made], b[made]), -1)

@@ -1,14 +1,19 @@
-"""The scale of the clusters sought, from which every method derives its unset parameters."""
+"""The scale of the clusters sought, from which methods derive what is unset, and kernels at it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_density.methods.cloud import Cloud
+from napari_density.model.parameters import parameter
 from napari_density.model.progress import aside
-from napari_density.neighbours.balls import radius_holding
-from napari_density.neighbours.density import kernel_density, slope_at
+from napari_density.neighbours.arrays import group_means
+from napari_density.neighbours.balls import at_least, weight_within
+from napari_density.neighbours.density import Density, kernel_density, slope_at
+from napari_density.neighbours.grid import first_in_cell
+from napari_density.neighbours.kdtree import build_tree
 
 _SAMPLE = 2000
 _MOST_NEIGHBOURS = 20
@@ -18,6 +23,33 @@ _OVERSMOOTHING = 2.0  # peaks need more smoothing than the density itself does
 _OUTLIER_SHARE = 0.05
 _LARGEST_SMALLEST = 50
 _KNEE_SHARE = 0.99  # of the k-distances; the rest are outliers that would bend the chord
+
+FINE_CELL = 0.125
+"""In bandwidths: a cell across which a Gaussian density is as good as linear."""
+_CROWD = 4  # points in a cell
+_FEW_SAVED = 2000  # points; fewer cost little, however crowded
+
+BANDWIDTH = parameter(
+    None,
+    "Bandwidth",
+    "The kernel's width: a Gaussian's standard deviation, or a flat ball's radius. "
+    "Larger merges more.",
+    quantity="length",
+    gt=0,
+)
+KERNEL = parameter(
+    "gaussian", "Kernel", "How points count by their distance: ever less, or alike up to an edge."
+)
+MIN_CLUSTER_SIZE = parameter(
+    None, "Min cluster size", "Smaller clusters are noise.", quantity="count", ge=1
+)
+MIN_DENSITY = parameter(
+    None,
+    "Min density",
+    "A peak at which the kernel's terms sum to less is noise.",
+    quantity="count",
+    ge=0,
+)
 
 
 class Scale(NamedTuple):
@@ -99,10 +131,62 @@ def _spread_evenly(cloud: Cloud, count: int) -> np.ndarray:
 def _sample_radii(cloud: Cloud, count: float) -> np.ndarray:
     """The sorted radii that hold `count` around evenly spread points; all finite and positive."""
     sample = _spread_evenly(cloud, _SAMPLE)
-    radii = radius_holding(cloud.tree, cloud.weights, min(count, cloud.weights.sum()), sample)
+    radii = cloud.radii_holding(min(count, cloud.weights.sum()), sample)
     if radii.any():
         return np.sort(radii[radii > 0])
     if len(cloud) == 1:
         return np.ones(1)
     # Every point is a pile that holds the count by itself, so stay well short of the next pile.
-    return radius_holding(cloud.tree, np.ones(len(cloud)), 2, sample).min(keepdims=True) / 4
+    return (
+        replace(cloud, weights=np.ones(len(cloud))).radii_holding(2, sample).min(keepdims=True) / 4
+    )
+
+
+def drop_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -> np.ndarray:
+    """The groups, with -1 for those that weigh too little. A size of 1 keeps all."""
+    if min_cluster_size <= 1:
+        return groups
+    heavy = np.bincount(groups + 1, weights) >= at_least(min_cluster_size)
+    return np.where(heavy[groups + 1], groups, -1)
+
+
+def gaussian_density(cloud: Cloud, bandwidth: float, cell: float) -> Density:
+    """The cloud's density, in which each crowded cell of this side counts as its centroid.
+
+    That bounds the work for one place however dense the data, and changes the terms only in the
+    second order of the cell's side. With a side of 0 all points count for themselves.
+    """
+    return _density_of_stand_ins(cloud, bandwidth, *_stand_ins(cloud, cell))
+
+
+def density_at_points(cloud: Cloud, bandwidth: float, flat: bool = False) -> np.ndarray:
+    """The sum of the kernel's terms at each point, its own included."""
+    if flat:
+        return weight_within(cloud.tree, cloud.weights, bandwidth)
+    places, stand_in = _stand_ins(cloud, FINE_CELL * bandwidth)
+    slope = slope_at(_density_of_stand_ins(cloud, bandwidth, places, stand_in), places)
+    # The shift towards the mean is h² times the gradient of the density's logarithm.
+    rise = np.einsum("ij,ij->i", cloud.points - places[stand_in], slope.shift[stand_in])
+    return slope.value[stand_in] * np.exp(rise / bandwidth**2)
+
+
+def _stand_ins(cloud: Cloud, cell: float) -> tuple[np.ndarray, np.ndarray]:
+    """The places that stand in for the points, and which of them stands for each point."""
+    own = np.arange(len(cloud))
+    firsts = first_in_cell(cloud.points, cell) if cell else own
+    firsts = np.where(np.bincount(firsts)[firsts] >= _CROWD, firsts, own)
+    kept = firsts == own
+    if np.count_nonzero(~kept) < _FEW_SAVED:
+        return cloud.points, own
+    stand_in = (np.cumsum(kept) - 1)[firsts]
+    offsets = group_means(stand_in, cloud.points - cloud.points[firsts], cloud.weights)
+    return cloud.points[kept] + offsets, stand_in
+
+
+def _density_of_stand_ins(
+    cloud: Cloud, bandwidth: float, places: np.ndarray, stand_in: np.ndarray
+) -> Density:
+    if places is cloud.points:
+        return kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False)
+    tree, weights = build_tree(places), np.bincount(stand_in, cloud.weights)
+    return kernel_density(tree, weights[tree.order], bandwidth, flat=False)

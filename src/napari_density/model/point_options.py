@@ -109,11 +109,7 @@ class PointOptions(Options):
         False, "Pair correlation", "Add the pair correlation and Ripley's function to the result."
     )
     pair_distance: float | None = parameter(
-        None,
-        "Longest distance",
-        "How far out the pair correlation goes.",
-        quantity="length",
-        gt=0,
+        None, "Longest distance", "How far out the pair correlation goes.", quantity="length", gt=0
     )
     count_by: str | int | None = parameter(
         None,
@@ -177,9 +173,7 @@ class FeatureOptions(Options):
     task: ClassVar[Task] = "cluster"
 
     columns: tuple[str, ...] = parameter(
-        (),
-        "Columns",
-        "Cluster the rows by these columns of measurements, in place of a position.",
+        (), "Columns", "Cluster the rows by these columns of measurements, in place of a position."
     )
     scaling: Literal["arcsinh", "robust", "standard", "none"] = parameter(
         "arcsinh",
@@ -195,6 +189,13 @@ class FeatureOptions(Options):
         "Cluster this many principal components in place of more columns; 0 keeps the columns. "
         "Unset, it is 50, unless the method was given a length.",
         ge=0,
+    )
+
+    metric: str | None = parameter(
+        None,
+        "Metric",
+        "cosine; for DBSCAN and HDBSCAN also manhattan, precomputed or another of scikit-learn's.",
+        unset="euclidean",
     )
 
     @field_validator("columns", mode="before")

@@ -201,6 +201,8 @@ class FeatureResult(Result):
     """Those columns as the method saw them, unless they were then projected."""
     components: pd.DataFrame
     """Their first two principal components; NaN in rows that lack a value."""
+    names: dict[int, str] = field(default_factory=dict)
+    """What the user calls some of the classes. It is exported as `class_name`."""
 
     def labelled_points(self, verbatim: bool = False) -> pd.DataFrame:
         """Every row and column of the input, and its cluster as `class`.
@@ -209,5 +211,7 @@ class FeatureResult(Result):
         `verbatim`, numbers from a text file are given as it spelled them.
         """
         rows = self.rows.assign(**self.verbatim) if verbatim else self.rows
-        rows = rows.rename(columns={"class": name_aside("class", rows)})
-        return rows.assign(**{"class": self.labels})
+        added = {"class": self.labels}
+        if self.names:
+            added["class_name"] = pd.Series(self.labels).map(self.names).to_numpy()
+        return rows.rename(columns={name: name_aside(name, rows) for name in added}).assign(**added)

@@ -12,15 +12,14 @@ from napari_density.neighbours.threads import run_chunks, thread_count
 LIGHT_CHUNK = 32768
 """The first chunk of work that does very little for each item."""
 _DIGIT_BITS = 13
+_MIXER, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 @aside()
 def gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`values[rows]`, for rows that are known to exist."""
-    values, picked = (
-        np.ascontiguousarray(values),
-        np.empty((len(rows), *values.shape[1:]), values.dtype),
-    )
+    values = np.ascontiguousarray(values)
+    picked = np.empty((len(rows), *values.shape[1:]), values.dtype)
 
     def gather(start: int, stop: int) -> None:
         values.take(rows[start:stop], axis=0, out=picked[start:stop], mode="wrap")
@@ -39,6 +38,17 @@ def invert(order: np.ndarray) -> np.ndarray:
 
     run_chunks(scatter, len(order), first=LIGHT_CHUNK)
     return places
+
+
+@kernel
+def hash_rows(points: np.ndarray) -> np.ndarray:
+    """For each row of floats, 64 bits that look random and follow from its values."""
+    codes = np.full(len(points), _MIXER)
+    for row in range(len(points)):
+        for axis in range(points.shape[1]):
+            state = (codes[row] ^ np.float64(points[row, axis]).view(np.uint64)) * _MIXER
+            codes[row] = (state ^ (state >> _HALF)) * _MIXER
+    return codes
 
 
 def group_means(groups: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -70,9 +70,8 @@ def weight_within(
     held = np.zeros(len(centres))
     own, bound = queries is None, float(radius) ** 2
     arguments = tree, weights, totals, centres, own, bound, float(enough), held
-    run_chunks(
-        _weigh_balls, packet_count(len(centres)), *arguments, first=4, scratch=search_scratch(tree)
-    )
+    packets = packet_count(len(centres))
+    run_chunks(_weigh_balls, packets, *arguments, first=4, scratch=search_scratch(tree))
     return held
 
 
@@ -138,10 +137,9 @@ def radius_holding(
     points = np.arange(len(weights)) if points is None else points.astype(np.int64)
     capacity = int(min(len(weights), weight / weights.min() + 1)) + 2
     squared = np.empty(len(points))
-    arguments = (tree, weights, points, at_least(weight), squared)
-    run_chunks(
-        _grow_balls, len(points), *arguments, first=16, scratch=search_scratch(tree, capacity, 2)
-    )
+    arguments = tree, weights, points, at_least(weight), squared
+    room = search_scratch(tree, capacity, 2)
+    run_chunks(_grow_balls, len(points), *arguments, first=16, scratch=room)
     return np.sqrt(squared, out=squared)
 
 

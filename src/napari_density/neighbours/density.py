@@ -133,9 +133,8 @@ def _sum_terms(density: Density, places: np.ndarray, first: int, scratch: Scratc
             _add_to(own, 0, terms)
             _add_to(own, 1, terms * squared)
             for axis in range(dims):
-                _add_to(
-                    own, 2 + axis, terms * (load_lanes(tree.columns[axis], points) - place[axis])
-                )
+                offsets = load_lanes(tree.columns[axis], points) - place[axis]
+                _add_to(own, 2 + axis, terms * offsets)
             if not density.falloff and lanes_at_most(repeat_in_lanes(density.bound), squared):
                 on_edge |= 1 << lane
     return on_edge
@@ -210,9 +209,8 @@ def _sum_outer_products(
             for a in range(len(place)):
                 along = terms * (load_lanes(tree.columns[a], first) - place[a])
                 for b in range(len(place)):
-                    moments[a, b] += sum_lanes(
-                        along * (load_lanes(tree.columns[b], first) - place[b])
-                    )
+                    offsets = load_lanes(tree.columns[b], first) - place[b]
+                    moments[a, b] += sum_lanes(along * offsets)
         for a in range(len(place)):
             for b in range(len(place)):
                 moments[a, b] /= total

@@ -13,12 +13,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from napari_density.model.progress import aside
-from napari_density.neighbours.arrays import LIGHT_CHUNK, sort_keys
+from napari_density.neighbours.arrays import LIGHT_CHUNK, hash_rows, sort_keys
 from napari_density.neighbours.intrinsics import KEY_LANES, LANES, count_below, empty_columns
 from napari_density.neighbours.jit import inlined, kernel
-from napari_density.neighbours.threads import map_threads, run_both, run_chunks, run_in_order
+from napari_density.neighbours.threads import map_threads, run_chunks
 
 MOST_GRID_DIMS = 3
 REACH = 2
@@ -27,8 +28,6 @@ _MOST_CELLS_ALONG = 2**28  # few enough for that margin to hold
 _GATHERED_AT_ONCE = 512
 _SPAN = 2 * REACH + 1
 _END = np.iinfo(np.int64).max
-
-_FREE = -1
 
 
 class CellGrid(NamedTuple):
@@ -65,7 +64,8 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     by_length = np.argsort(counts, kind="stable")
     strides = np.empty(dims, np.int64)
     strides[by_length] = np.cumprod([1, *counts[by_length][:-1].astype(np.int64)])
-    steps = sorted(itertools.product(range(-REACH, REACH + 1), repeat=dims - 1), key=_length)
+    around = itertools.product(range(-REACH, REACH + 1), repeat=dims - 1)
+    steps = sorted(around, key=lambda step: math.hypot(*step))
     rows = np.array([np.dot(step, strides[by_length[1:]]) for step in steps], np.int64)
 
     # Where a row's number fits below its key, one plain sort orders both.
@@ -88,17 +88,10 @@ def subgrid(grid: CellGrid, keep: np.ndarray) -> CellGrid:
     """The grid of only the points to keep."""
     kept = np.flatnonzero(keep)
     columns = empty_columns(len(kept), len(grid.columns))
-
-    def copy_points() -> None:
-        for source, target in zip(grid.columns, columns, strict=True):
-            source.take(kept, out=target[: len(kept)], mode="wrap")
-
-    cells, _ = run_both(lambda: _cells_of_kept(grid, keep), copy_points)
-    return CellGrid(columns, cells[0], cells[1], grid.rows)
-
-
-def _length(step: tuple[int, ...]) -> float:
-    return math.hypot(*step)
+    for source, target in zip(grid.columns, columns, strict=True):
+        source.take(kept, out=target[: len(kept)], mode="wrap")
+    keys = np.repeat(grid.keys[: grid.n_cells], np.diff(grid.starts)).take(kept)
+    return CellGrid(columns, *_occupied_cells(keys), grid.rows)
 
 
 def _close_gaps(points: np.ndarray, radius: float) -> np.ndarray:
@@ -182,41 +175,14 @@ def _occupied_cells(of_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys[cell], starts[cell] = of_points[i], i  # written over unless a cell starts here
         cell += of_points[i] != previous
         previous = of_points[i]
-    _close_cells(keys, starts, count, len(of_points))
+    keys[count:], starts[count] = _END, len(of_points)
     return keys, starts
-
-
-@kernel
-def _cells_of_kept(grid: CellGrid, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    old_keys, old_starts = grid.keys, grid.starts
-    keys, starts = np.empty(len(old_keys), np.int64), np.empty(len(old_starts), np.int32)
-    old_cell, count, kept, last_key = -1, 0, 0, -1
-    for i in range(len(keep)):
-        old_cell += i == old_starts[old_cell + 1]
-        key = keys[count] = old_keys[old_cell]
-        starts[count] = kept
-        count += keep[i] & (key != last_key)
-        last_key = key if keep[i] else last_key
-        kept += keep[i]
-    _close_cells(keys, starts, count, kept)
-    return keys[: count + KEY_LANES], starts[: count + 1]
-
-
-@inlined
-def _close_cells(keys: np.ndarray, starts: np.ndarray, count: int, size: int) -> None:
-    starts[count] = size
-    for cell in range(count, count + KEY_LANES):
-        keys[cell] = _END
 
 
 @inlined
 def first_cell_from(grid: CellGrid, key: int) -> int:
     """The first cell whose key is at least `key`."""
-    low, high = 0, len(grid.starts) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if grid.keys[middle] < key else (low, middle)
-    return low
+    return np.searchsorted(grid.keys, key)  # type: ignore[return-value]
 
 
 class Sweep(NamedTuple):
@@ -231,7 +197,7 @@ class Sweep(NamedTuple):
 
 def sweep_scratch(grid: CellGrid) -> Callable[[], Sweep]:
     rows, dims = len(grid.rows), len(grid.columns)
-    floats = dims, LANES, (2, dims)
+    floats = (dims,), (LANES,), (2, dims)
     return lambda: Sweep(np.empty(rows, int), np.empty((rows + 1, 2), int), *map(np.empty, floats))
 
 
@@ -261,45 +227,7 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
     return count
 
 
-@aside()
 def first_in_cell(points: np.ndarray, side: float) -> np.ndarray:
     """For each point, the first one in its cell of a grid with this side."""
-    slots = np.full(1 << (2 * len(points)).bit_length(), _FREE, np.int32)
-    firsts = np.empty(len(points), np.int32)
-    run_in_order(_hash_cells, len(points), points, 1 / side, slots, firsts)
-    return firsts
-
-
-@kernel
-def _hash_cells(
-    start: int,
-    stop: int,
-    points: np.ndarray,
-    per_unit: float,
-    slots: np.ndarray,
-    firsts: np.ndarray,
-) -> None:
-    mask = len(slots) - 1
-    # Hashing comes first and apart, so that the look-ups' cache misses overlap.
-    for i in range(start, stop):
-        code = np.uint64(0)
-        for axis in range(points.shape[1]):
-            cell = np.float64(np.floor(points[i, axis] * per_unit) + 0.0).view(np.uint64)
-            code = (code ^ cell ^ (cell >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-            code ^= code >> np.uint64(29)
-        firsts[i] = np.int64(code >> np.uint64(20)) & mask
-    for i in range(start, stop):
-        slot = firsts[i]
-        while slots[slot] != _FREE and not _same_cell(points, i, slots[slot], per_unit):
-            slot = (slot + 1) & mask
-        if slots[slot] == _FREE:
-            slots[slot] = i
-        firsts[i] = slots[slot]
-
-
-@inlined
-def _same_cell(points: np.ndarray, i: int, j: int, per_unit: float) -> bool:
-    same = True
-    for axis in range(points.shape[1]):
-        same &= np.floor(points[i, axis] * per_unit) == np.floor(points[j, axis] * per_unit)
-    return same
+    cells = pd.factorize(hash_rows(np.floor(points * (1 / side)) + 0.0))[0]  # no -0.0
+    return np.flatnonzero(np.diff(np.maximum.accumulate(cells), prepend=-1))[cells]

@@ -16,7 +16,7 @@ _SOURCES: dict[int, tuple[str, str, str]] = {}
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
-def kernel(function: FunctionT, **options: bool) -> FunctionT:
+def kernel(function: FunctionT, **options: Any) -> FunctionT:
     """Compile on first use, cache on disk, and run without the GIL.
 
     Never `parallel=True`: under Numba's workqueue layer it aborts the process when napari's own
@@ -45,11 +45,8 @@ def inlined(function: FunctionT) -> FunctionT:
 
 
 def _register(compiled: Any, function: Any) -> Any:
-    _SOURCES[id(compiled)] = (
-        function.__module__,
-        function.__qualname__,
-        function.__code__.co_filename,
-    )
+    file = function.__code__.co_filename
+    _SOURCES[id(compiled)] = function.__module__, function.__qualname__, file
     return compiled
 
 

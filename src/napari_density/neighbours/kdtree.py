@@ -302,8 +302,8 @@ class Scratch(NamedTuple):
 
 def search_scratch(tree: KDTree, rows: int = 0, width: int = LANES) -> Callable[[], Scratch]:
     """For `run_chunks`, with `more` of this shape."""
-    shapes = LANES, (len(tree.columns) + 1, LANES), (rows, width)
-    return lambda: Scratch(np.empty(STACK_SIZE, np.int64), *map(np.empty, shapes))
+    shapes = (LANES,), (len(tree.columns) + 1, LANES), (rows, width)
+    return lambda: Scratch(np.empty(STACK_SIZE, np.int64), *(np.empty(s) for s in shapes))
 
 
 def packet_count(queries: int) -> int:

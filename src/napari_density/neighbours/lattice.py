@@ -167,11 +167,9 @@ def nearest_sites(
     squared, nearest = np.empty(sites.shape, np.float32), np.empty(sites.shape, np.int32)
     arguments = (np.ascontiguousarray(sites), np.float32(spacing[1]), squared, nearest)
     run_chunks(_sweep_columns, depth * -(-width // _COLUMNS), *arguments, first=1)
-    for along_rows, length, stride, size in (
-        (True, width, 1, spacing[2]),
-        (False, depth, height * width, spacing[0]),
-    ):
-        if along_rows and reach <= _MOST_SHIFTS * size:
+    for axis, stride in (2, 1), (0, height * width):
+        length, size = sites.shape[axis], spacing[axis]
+        if axis == 2 and reach <= _MOST_SHIFTS * size:
             rows = squared.reshape(-1, width), nearest.reshape(-1, width)
             costs = (np.arange(min(int(reach / size) + 2, width)) * size).astype(np.float32) ** 2
             run_chunks(_try_shifts, depth * height, costs, *rows, first=_FIRST_ROWS)
@@ -248,10 +246,8 @@ def _lower_envelope(
     nearest: np.ndarray,
 ) -> None:
     """Along each line, parabola k of the stack is the lowest from `begins[k]` to the next one's."""
-    apex = np.empty(length, np.int64)
-    height = np.empty(length)
-    site = np.empty(length, np.int32)
-    begins = np.empty(length)
+    apex, site = np.empty(length, np.int64), np.empty(length, np.int32)
+    height, begins = np.empty(length), np.empty(length)
     for line in range(start, stop):
         origin = line // stride * stride * length + line % stride
         top = -1

@@ -1,13 +1,14 @@
 """The k nearest neighbours of every point, and the nearest that outranks it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_density.model.errors import InputError
-from napari_density.model.progress import report, stage
 from napari_density.neighbours.arrays import invert
+from napari_density.neighbours.blocks import MOST_TREE_DIMS, Blocks
 from napari_density.neighbours.intrinsics import (
     LANES,
     Vector,
@@ -38,9 +39,7 @@ from napari_density.neighbours.threads import run_chunks
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
-_MOST_TREE_DIMS = 24  # beyond, a tree prunes next to nothing
-_BLOCK = 2048
-_ENTRIES_AT_ONCE = 2**21
+_RUN = 64  # values of a block that are compared at once
 
 
 class Neighbours(NamedTuple):
@@ -52,23 +51,6 @@ class Neighbours(NamedTuple):
     points: np.ndarray
     """(n, k) positions in the tree."""
     distances: np.ndarray
-    """(n, k), or (n, 0) in a table from `neighbours_without_distances`."""
-
-
-def neighbours_without_distances(tree: KDTree, k: int) -> Neighbours:
-    """A third of the memory, for kernels that go by `distance_to`."""
-    points = np.empty((len(tree.points), k), np.int32)
-    for rows, near in neighbour_blocks(tree, k):
-        points[rows] = near.points
-    return Neighbours(points, np.empty((len(points), 0)))
-
-
-@inlined
-def distance_to(near: Neighbours, points: np.ndarray, i: int, column: int) -> float:
-    """From the tree's point i to one of its neighbours: looked up, or else measured again."""
-    if near.distances.shape[1]:
-        return near.distances[i, column]
-    return np.sqrt(squared_distance(points, i, points, near.points[i, column]))
 
 
 @inlined
@@ -79,51 +61,31 @@ def squared_distance(one: np.ndarray, i: int, other: np.ndarray, j: int) -> floa
     return total
 
 
-def nearest_neighbours(tree: KDTree, k: int) -> Neighbours:
-    """The exact table for k below the number of points."""
-    return next(neighbour_blocks(tree, k, len(tree.points) * k))[1]
-
-
-def neighbour_blocks(
-    tree: KDTree, k: int, entries: int = _ENTRIES_AT_ONCE
-) -> Iterator[tuple[slice, Neighbours]]:
-    """The table in runs of rows, of about so many `entries`, for a caller that keeps little."""
+def nearest_neighbours(tree: KDTree, k: int, blocks: Blocks | None = None) -> Neighbours:
+    """The exact table for k below the number of points; by the metric of their `blocks`, if any."""
     size, dims = tree.points.shape
     if size * k > MAX_TABLE_ENTRIES:
         raise InputError(
             f"{k:,} neighbours for each of {size:,} points would take {size * k * 12e-9:.0f} GB. "
             f"Use at most {MAX_TABLE_ENTRIES // size} neighbours, or fewer points."
         )
-    if not k or dims > _MOST_TREE_DIMS:
-        found, squared = np.zeros((size, k), np.int32), np.full((size, k), np.inf)
-        if k:
-            _search_products(tree, found, squared)
-        yield slice(0, size), Neighbours(found, np.sqrt(squared, out=squared))
-        return
-    step, positions = packet_count(max(1, entries // k)) * LANES, invert(tree.order)
-    for first in range(0, size, step):
-        rows = min(step, size - first)
-        near = Neighbours(np.empty((rows, k), np.int32), np.empty((rows, k)))
-        with stage("Finding neighbours", first / size, (first + rows) / size):
-            arguments, room = (tree, positions, first, near), search_scratch(tree, 2 * k)
-            run_chunks(_search_tree, packet_count(rows), *arguments, first=4, scratch=room)
-        yield slice(first, first + rows), near
+    if k and (blocks or dims > MOST_TREE_DIMS):
+        bounds = np.full((size, k), np.inf)
+        return search_blocks(blocks or Blocks(tree.points), tree.order, np.arange(size), bounds)
+    near = Neighbours(np.empty((size, k), np.int32), np.empty((size, k)))
+    packets, room = packet_count(size) if k else 0, search_scratch(tree, 2 * k)
+    run_chunks(_search_tree, packets, tree, invert(tree.order), near, first=4, scratch=room)
+    return near
 
 
 @loop
 def _search_tree(
-    start: int,
-    stop: int,
-    tree: KDTree,
-    positions: np.ndarray,
-    first_row: int,
-    near: Neighbours,
-    scratch: Scratch,
+    start: int, stop: int, tree: KDTree, positions: np.ndarray, near: Neighbours, scratch: Scratch
 ) -> None:
     """Each lane of `squared` and `rows` is the sorted list of one point's nearest."""
     stack, _, packet, lists = scratch
     squared, rows = lists[: len(lists) // 2], lists[len(lists) // 2 :]
-    for first in range(first_row + start * LANES, first_row + stop * LANES, LANES):
+    for first in range(start * LANES, stop * LANES, LANES):
         count = fill_packet(packet, tree.points, first, np.inf)
         for place in range(len(rows)):
             store_lanes(squared[place], 0, load_lanes(packet[-1], 0))
@@ -138,10 +100,8 @@ def _search_tree(
             store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
         for lane in range(count):
             for place in range(len(rows)):
-                near.points[first - first_row + lane, place] = positions[
-                    np.uint32(rows[place, lane])
-                ]
-                near.distances[first - first_row + lane, place] = np.sqrt(squared[place, lane])
+                near.points[first + lane, place] = positions[np.uint32(rows[place, lane])]
+                near.distances[first + lane, place] = np.sqrt(squared[place, lane])
 
 
 @inlined
@@ -151,10 +111,8 @@ def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Vector, row: Vector) ->
     gap_here, row_here = load_lanes(squared[place], 0), load_lanes(rows[place], 0)
     moving = lanes_before(gaps, row, gap_here, row_here)
     while moving:
-        gap_here, row_here = (
-            choose_lanes(moving, gaps, gap_here),
-            choose_lanes(moving, row, row_here),
-        )
+        gap_here = choose_lanes(moving, gaps, gap_here)
+        row_here = choose_lanes(moving, row, row_here)
         above = max(place - 1, 0)
         gap_above, row_above = load_lanes(squared[above], 0), load_lanes(rows[above], 0)
         moving = lanes_before(gaps, row, gap_above, row_above) if place else 0
@@ -163,73 +121,90 @@ def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Vector, row: Vector) ->
         place, gap_here, row_here = above, gap_above, row_above
 
 
-@inlined
-def _offer(found: np.ndarray, squared: np.ndarray, order: np.ndarray, j: int, gap: float) -> None:
-    """Insert point j into one sorted row, if it belongs there."""
-    place = len(found) - 1
-    if gap > squared[place] or (gap == squared[place] and order[j] > order[found[place]]):
-        return
-    while place > 0 and squared[place - 1] > gap:
-        found[place], squared[place] = found[place - 1], squared[place - 1]
-        place -= 1
-    while place > 0 and squared[place - 1] == gap and order[found[place - 1]] > order[j]:
-        found[place], squared[place] = found[place - 1], gap
-        place -= 1
-    found[place], squared[place] = j, gap
+def search_blocks(
+    blocks: Blocks,
+    order: np.ndarray,
+    queries: np.ndarray,
+    bounds: np.ndarray,
+    groups: np.ndarray | None = None,
+    floors: np.ndarray | None = None,
+) -> Neighbours:
+    """For each query, the nearest points of other groups; -1 where none is within its `bounds`.
 
-
-def _search_products(tree: KDTree, found: np.ndarray, squared: np.ndarray) -> None:
-    """Compare all pairs, block by block.
-
-    Single-precision products only rule pairs out, with a margin for their worst rounding. Every
-    pair that remains is measured exactly.
+    Those are a row of k equal distances. No point counts as nearer than its floor, and ties go by
+    `order`. With no groups, each point is one.
     """
-    size, dims = tree.points.shape
-    centred = tree.points - np.median(tree.points[:: size // 256 + 1], axis=0)
-    unit = np.abs(centred).max() or 1.0
-    rough = np.divide(centred, unit, out=centred).astype(np.float32)
-    single = np.finfo(np.float32)
-    margin = (dims + 8) * float(single.eps)
-    norms = np.einsum("ij,ij->i", centred, centred) * (1 - margin) - dims * float(single.tiny)
-    del centred
-    starts = range(0, size, _BLOCK)
-    # Blocks on the diagonal come first: they hold near points, which tighten the bounds.
-    pairs = sorted(((a, b) for a in starts for b in starts if a <= b), key=lambda p: p[1] - p[0])
-    for done, (a, b) in enumerate(pairs):
-        report(done / len(pairs))
-        products = rough[a : a + _BLOCK] @ rough[b : b + _BLOCK].T
-        _sift_products(products, a, b, norms, unit**-2, tree, found, squared)
+    near = Neighbours(np.full(bounds.shape, -1, np.int32), blocks.to_squares(bounds))
+    groups = order if groups is None else groups
+    floors = np.zeros(len(order)) if floors is None else blocks.to_squares(floors)
+    points = blocks.points[:0] if blocks.metric else blocks.points
+    sift = partial(_sift, _Sifted(points, blocks.scale, order, groups, floors, queries), near)
+    blocks.sweep(queries, near.distances[:, -1], sift, groups)
+    return near._replace(distances=blocks.to_distances(near.distances))
+
+
+def pairs_within(blocks: Blocks, radius: float, exact: bool, take: Callable[..., None]) -> None:
+    """Give `take` each pair once, as arrays of ends and of squares that are rough or `exact`."""
+    size, bound = len(blocks.points), blocks.to_squares(np.array(radius))
+
+    def visit(rows: np.ndarray, others: np.ndarray, block: np.ndarray) -> None:
+        hits = np.flatnonzero(block <= float(bound * blocks.scale))
+        a, b = rows[hits // len(others)], others[hits % len(others)]
+        squares = block.take(hits).astype(float)
+        if not blocks.metric:
+            unsure = exact | (squares + blocks.doubt[a] + blocks.doubt[b] > bound * blocks.scale)
+            squares /= blocks.scale
+            squares[unsure] = _measure_pairs(blocks.points, a[unsure], b[unsure])
+        kept = (squares <= bound) & (blocks.place[a] < blocks.place[b])
+        take(a[kept], b[kept], squares[kept])
+
+    blocks.sweep(np.arange(size), np.full(size, bound), visit)
 
 
 @kernel
-def _sift_products(
-    products: np.ndarray,
-    first_row: int,
-    first_column: int,
-    norms: np.ndarray,
-    scale: float,
-    tree: KDTree,
-    found: np.ndarray,
-    squared: np.ndarray,
+def _measure_pairs(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.array([squared_distance(points, a[k], points, b[k]) for k in range(len(a))])
+
+
+class _Sifted(NamedTuple):
+    points: np.ndarray
+    """Empty if the blocks are exact."""
+    scale: float
+    order: np.ndarray
+    groups: np.ndarray
+    floors: np.ndarray
+    queries: np.ndarray
+
+
+@loop
+def _sift(
+    known: _Sifted, near: Neighbours, rows: np.ndarray, others: np.ndarray, block: np.ndarray
 ) -> None:
-    bounds = np.empty(products.shape[1])
-    for column in range(len(bounds)):
-        bounds[column] = squared[first_column + column, -1] * scale
-    for row in range(len(products)):
-        i = first_row + row
-        bound = squared[i, -1] * scale
-        for column in range(max(0, i + 1 - first_column), len(bounds)):
-            j = first_column + column
-            if norms[i] + norms[j] - 2.0 * products[row, column] <= max(bound, bounds[column]):
-                _measure_pair(tree, i, j, found, squared)
-                bound, bounds[column] = squared[i, -1] * scale, squared[j, -1] * scale
+    points, scale, order, groups, floors, queries = known
+    for row in range(len(rows)):
+        i, found, squares = queries[rows[row]], near.points[rows[row]], near.distances[rows[row]]
+        for first in range(0, len(others), _RUN):
+            run, bound, hits = block[row, first : first + _RUN], squares[-1] * scale, 0
+            for column in range(len(run)):  # a loop of its own, which is vectorised
+                hits |= int(run[column] <= bound) << column
+            while hits:
+                column, hits = pop_lane(hits)
+                j = others[first + column]
+                if groups[j] != groups[i] and run[column] <= squares[-1] * scale:
+                    square = squared_distance(points, i, points, j) if len(points) else run[column]
+                    _offer(found, squares, order, j, max(square, floors[j]))
 
 
 @inlined
-def _measure_pair(tree: KDTree, i: int, j: int, found: np.ndarray, squared: np.ndarray) -> None:
-    gap = squared_distance(tree.points, i, tree.points, j)
-    _offer(found[i], squared[i], tree.order, j, gap)
-    _offer(found[j], squared[j], tree.order, i, gap)
+def _offer(found: np.ndarray, squares: np.ndarray, order: np.ndarray, j: int, gap: float) -> None:
+    """Insert point j into one sorted row, if it belongs there."""
+    place = len(found)
+    while place and (gap, order[j]) < (squares[place - 1], order[found[place - 1]]):
+        if place < len(found):
+            found[place], squares[place] = found[place - 1], squares[place - 1]
+        place -= 1
+    if place < len(found):
+        found[place], squares[place] = j, gap
 
 
 def nearest_denser_among(points: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

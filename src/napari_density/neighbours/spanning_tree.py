@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_density.model.progress import stage
+from napari_density.neighbours.blocks import Blocks
 from napari_density.neighbours.disjoint_sets import flatten, singletons, unite
 from napari_density.neighbours.intrinsics import (
     LANES,
@@ -35,7 +36,7 @@ from napari_density.neighbours.kdtree import (
     search_scratch,
     start_at_own_leaf,
 )
-from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.nearest import Neighbours, search_blocks
 from napari_density.neighbours.threads import run_chunks
 
 _MIXED = -1
@@ -65,7 +66,9 @@ class _Forest(NamedTuple):
     """For each component, the weight of some edge out of it. Threads race to lower it."""
 
 
-def spanning_tree(tree: KDTree, core: np.ndarray, near: Neighbours) -> Edges:
+def spanning_tree(
+    tree: KDTree, core: np.ndarray, near: Neighbours, blocks: Blocks | None = None
+) -> Edges:
     """The edges, in no order. The table of `near` points, of any width, only saves searches."""
     size, wanted = len(core), len(core) - 1
     edges = Edges(np.empty(wanted, np.int32), np.empty(wanted, np.int32), np.empty(wanted))
@@ -81,11 +84,24 @@ def spanning_tree(tree: KDTree, core: np.ndarray, near: Neighbours) -> Edges:
     count, done, room = 0, 0.0, search_scratch(tree, 3)
     while count < wanted:
         with stage("Building the spanning tree", done, done := done + (1 - done) / 4):
-            _label_nodes(tree, forest)
             run_chunks(_look_in_table, size, forest, near, first=4096)
-            run_chunks(_search_tree, packet_count(size), tree, forest, first=4, scratch=room)
+            if blocks:
+                _search_in_blocks(blocks, tree.order, forest)
+            else:
+                _label_nodes(tree, forest)
+                run_chunks(_search_tree, packet_count(size), tree, forest, first=4, scratch=room)
             count = _add_lightest(forest, edges, count)
     return edges
+
+
+def _search_in_blocks(blocks: Blocks, order: np.ndarray, forest: _Forest) -> None:
+    """Find the lightest edge of each point that could beat the one that its component knows."""
+    bounds = forest.lightest[forest.component]
+    if len(asking := np.flatnonzero((forest.partner < 0) & (forest.floor < bounds))):
+        known = bounds[asking, None], forest.component, forest.core
+        partners, weights = search_blocks(blocks, order, asking, *known)
+        forest.partner[asking] = partners[:, 0]
+        forest.floor[asking] = np.maximum(weights[:, 0], forest.core[asking])
 
 
 @kernel
@@ -138,9 +154,8 @@ def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: 
             i = first + min(lane, count - 1)
             own = owners[lane] = forest.component[i]
             floors[lane], best[lane] = forest.floor[i], forest.lightest[own]
-            searching |= (
-                int((floors[lane] < best[lane]) & (forest.partner[i] < 0) & (lane < count)) << lane
-            )
+            could_win = (floors[lane] < best[lane]) & (forest.partner[i] < 0)
+            searching |= int(could_win & (lane < count)) << lane
         if not searching:
             continue
         fill_packet(packet, tree.points, first, CLOSED)
@@ -165,12 +180,9 @@ def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: 
                 weight, partner = _lightest_in_leaf(i, node, best[lane], tree, forest, gaps)
                 if partner >= 0:  # the component's other points need only beat this edge too
                     forest.floor[i], forest.partner[i] = weight, partner
-                    same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(
-                        load_lanes(best, 0), weight
-                    )
-                    store_lanes(
-                        best, 0, choose_lanes(same, repeat_in_lanes(weight), load_lanes(best, 0))
-                    )
+                    bests = load_lanes(best, 0)
+                    same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(bests, weight)
+                    store_lanes(best, 0, choose_lanes(same, repeat_in_lanes(weight), bests))
                     lanes_open &= ~lanes_at_most(load_lanes(best, 0), load_lanes(floors, 0))
                     lanes &= lanes_open
         while searching:

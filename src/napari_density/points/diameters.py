@@ -57,10 +57,8 @@ def part_clusters(
     if not (is_wide := squares > (_WIDEST_SINGLE * diameter) ** 2).any():
         return labels
     own, sizes = members.spread_out(is_wide), members.counts[is_wide]
-    offsets, group = (
-        offsets.compress(own, axis=0) / diameter,
-        np.repeat(np.arange(len(sizes)), sizes),
-    )
+    offsets = offsets.compress(own, axis=0) / diameter
+    group = np.repeat(np.arange(len(sizes)), sizes)
     along = offsets @ _TIE_BREAK ** np.arange(points.shape[1])
     order, starts = np.argsort(along + 2 * np.ptp(along) * group), np.r_[0, np.cumsum(sizes)]
     rows, parts = members.rows[own][order], _find_parts(offsets.take(order, axis=0), starts)
@@ -125,14 +123,6 @@ def _find_parts(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return parts
 
 
-@inlined
-def _first_from(points: np.ndarray, low: int, high: int, place: float) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if points[middle, 0] < place else (low, middle)
-    return low
-
-
 @kernel
 def _part_groups(
     start: int,
@@ -166,7 +156,7 @@ def _part_groups(
         for own in range(first, end):
             if masses[own] >= _SMALLEST_SHARE * typical:
                 count += 1
-                row = _first_from(points, first, end, centres[own, 0] - _REACH)
+                row = first + np.searchsorted(points[first:end, 0], centres[own, 0] - _REACH)
                 while row < end and points[row, 0] < centres[own, 0] + _REACH:
                     squared = squared_distance(points, row, centres, own)
                     if squared < nearest[row]:
@@ -206,13 +196,12 @@ def _share_points(
     sums: np.ndarray,
 ) -> None:
     """One step of expectation maximisation: sum each point's terms, then move to its shares."""
-    for row in range(first, end):
-        totals[row] = 0.0
+    along, totals[first:end] = points[first:end, 0], 0.0
     for moving in range(2):
         for own in range(first, end):
             if not masses[own]:
                 continue
-            row, mass = _first_from(points, first, end, centres[own, 0] - _REACH), 0.0
+            row, mass = first + np.searchsorted(along, centres[own, 0] - _REACH), 0.0
             while row < end and points[row, 0] < centres[own, 0] + _REACH:
                 squared = squared_distance(points, row, centres, own)
                 if squared < _REACH**2:

@@ -1,8 +1,8 @@
-"""The figures of a result: points or rows coloured by their cluster, and the curves."""
+"""The figures of a result: points or rows in their colours, a rendered image, and the curves."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_result import SIGNIFICANCE, Dwell, FeatureResult, PointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.units import format_length, is_length
-from napari_density.points.rendering import Rendering, render
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,11 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CURVE_INCHES, _FIELD_INCHES, _SCATTER_INCHES = (4.4, 3.6), (7.0, 7.0), (5.5, 4.5)
-_MOST_DRAWN = 500_000
+_MOST_DRAWN, _MOST_SHOWN = 500_000, 24  # dots, and rows or columns of a heat map
 _RENDERED_SIDE = 1600
 _OVER_IMAGE = 0.4  # of the ink, so that the image shows between the dots
 _DOT_SIZES = 0.5, 5.0  # typographic points
 _INK = 170  # a dot's width times the root of their number, in a plot of the full size
+
+_STRAY_SHARE = 0.001
+_LEAST_BLUR, _MOST_BLUR = 0.7, 4.0  # pixels
+_WHITE_QUANTILE = 0.9  # of the pixels that hold a point
 
 
 def put_legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
@@ -124,20 +127,15 @@ def _draw_rendering(axes: Axes, rendering: Rendering, unit: str | None) -> None:
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
     image, origin, pixel, white = rendering
-    (top, left), (bottom, right) = (
-        origin - pixel / 2,
-        origin + pixel * (np.array(image.shape) - 0.5),
-    )
+    top, left = origin - pixel / 2
+    bottom, right = origin + pixel * (np.array(image.shape) - 0.5)
     axes.imshow(image, "gray", vmin=0, vmax=white, extent=(left, right, bottom, top), zorder=0)
     axes.set_aspect("equal", "box")
     axes.set(xlim=(left, right), ylim=(bottom, top))
     decade = 10 ** np.floor(np.log10((right - left) / 4))
     length = max(step * decade for step in (1, 2, 5) if step * decade <= (right - left) / 4)
-    text = (
-        format_length(length / 1000, "µm")
-        if unit == "nm" and length >= 1000
-        else format_length(length, unit)
-    )
+    is_long = unit == "nm" and length >= 1000
+    text = format_length(length / 1000, "µm") if is_long else format_length(length, unit)
     thickness = max(right - left, bottom - top) / 150
     look = {"color": "white", "size_vertical": thickness, "label_top": True, "sep": 3, "pad": 0.3}
     bar = AnchoredSizeBar(axes.transData, length, text, "lower right", borderpad=0.6, **look)
@@ -192,6 +190,69 @@ def plot_features(
     size = _draw_dots(axes, columns[x].to_numpy(), columns[y].to_numpy(), result.labels, 1.0)
     if 0 < result.n_clusters <= len(CLUSTER_COLOURS):
         for dots, label in zip(axes.lines, np.unique(result.labels), strict=False):
-            dots.set_label(f"class {label}" if label else "noise")
+            dots.set_label(
+                f"class {label} {result.names.get(label, '')}".strip() if label else "noise"
+            )
         theme.legend(axes, markerscale=5 / size, loc="upper left", bbox_to_anchor=(1, 1))
+        for text in axes.get_legend().get_texts():  # type: ignore[union-attr]
+            text.set_parse_math(False)
     return figure
+
+
+def plot_profiles(result: FeatureResult, theme: Theme, figure: Figure | None = None) -> Figure:
+    """A heat map of the first classes' means, in the columns that tell them apart most."""
+    scores = (result.scaled - result.scaled.mean()) / result.scaled.std()
+    means = scores.groupby(result.labels).mean().loc[1:_MOST_SHOWN].fillna(0)
+    means = means.loc[:, means.std(ddof=0).rank(method="first", ascending=False) <= _MOST_SHOWN]
+    figure, (axes,) = panels(theme, figure, 1, 1, _SCATTER_INCHES)
+    theme.style(axes, x="class")
+    if not means.empty:
+        image = axes.imshow(means.T, "RdBu_r", vmin=-2, vmax=2, aspect="auto")
+        names = [result.names.get(label, label) for label in means.index]
+        axes.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
+        axes.set_yticks(range(means.shape[1]), means.columns, parse_math=False)
+        theme.style(figure.colorbar(image, location="top").ax, x="deviations from the mean")
+    return figure
+
+
+class Rendering(NamedTuple):
+    """Pixel (i, j) is centred on `origin + pixel * (i, j)`, and holds a number of points."""
+
+    image: np.ndarray
+    origin: np.ndarray
+    pixel: float
+    white: float
+    """A value to show at full brightness, which beads and the densest spots exceed."""
+
+
+def render(points: PointTable, longest_side: int) -> Rendering | None:
+    """None unless the points spread over a plane. Rows far outside the field are left out."""
+    from scipy.ndimage import gaussian_filter
+
+    plane = np.ascontiguousarray(points.coordinates[:, -2:].T)  # rows of y and x are far quicker
+    plane = _where(plane, np.isfinite(plane))
+    if len(plane) < 2 or not plane.size:
+        return None
+    ends = [_STRAY_SHARE, 1 - _STRAY_SHARE]
+    low, high = np.quantile(plane, ends, axis=1, method="nearest", keepdims=True)
+    if not (margin := (high - low).max() / 2):
+        return None
+    plane = _where(plane, (plane >= low - margin) & (plane <= high + margin))
+    origin = plane.min(axis=1)
+    span = plane.max(axis=1) - origin
+    known = np.empty(0) if points.precision is None else points.precision[points.precision > 0]
+    precision = float(np.median(known)) if len(known) else 0.0
+    # Without a precision, a share of the spacing keeps single points visible.
+    blur = precision or span.max() / plane.shape[1] ** 0.5 / 8
+    pixel = float(max(span.max() / (longest_side - 1), min(blur, span.max() / 20) / _MOST_BLUR))
+    cells = tuple(np.rint((plane - origin[:, None]) / pixel).astype(np.intp))
+    shape = tuple(int(along.max()) + 1 for along in cells)
+    counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape))
+    counts = counts.reshape(shape).astype(np.float32)
+    image = gaussian_filter(counts, np.clip(blur / pixel, _LEAST_BLUR, _MOST_BLUR), mode="constant")
+    return Rendering(image, origin, pixel, float(np.quantile(image[counts > 0], _WHITE_QUANTILE)))
+
+
+def _where(plane: np.ndarray, passes: np.ndarray) -> np.ndarray:
+    """The points whose y and x both pass."""
+    return plane if passes.all() else plane.compress(passes.all(axis=0), axis=1)

@@ -1,6 +1,11 @@
-"""The table with one row for each cluster, and how those of two channels lie to each other."""
+"""The table with one row for each cluster, and how those of two channels lie to each other.
+
+The outline is what a disc cannot enter as it rolls around the points: their morphological closing.
+It is found on a small image of each cluster, with 64 pixels to a word.
+"""
 
 import itertools
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +13,25 @@ import pandas as pd
 
 from napari_density.model.point_table import PointTable
 from napari_density.neighbours.balls import count_within
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_both, run_chunks
+from napari_density.neighbours.intrinsics import count_lanes
+from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.threads import map_threads, run_both, run_chunks
 from napari_density.points.members import Centred, Members
-from napari_density.points.shapes import measure_hulls, measure_outlines
 from napari_density.points.tracks import number_tracks
 from napari_density.points.window import StudyWindow
 
 _MEASURE_NAMES = {1: "length", 2: "area", 3: "volume"}
 _ROLLING_DISC = 1.5  # radii of a neighbourhood
-_ROUNDING = 1e-12
+_THINNEST = 1e-12  # of two variances; below it the smaller is rounding
+
+# The kernel takes up to n² steps for n points, and a call of Qhull costs as much as a few hundred.
+_LARGEST_FOR_KERNELS = 1500
+_ROUNDING = 1e-10
+
+_DISC = 8  # its radius in pixels
+_MOST_PIXELS = 4000  # along a side; a longer cluster gets larger pixels, and so a larger disc
+_HALF_WIDTHS = np.floor(np.sqrt((_DISC + 0.5) ** 2 - np.arange(_DISC + 1) ** 2)).astype(np.int64)
+_ONE, _TOP = np.uint64(1), np.uint64(63)
 
 
 def tabulate_clusters(
@@ -110,7 +124,7 @@ def _measure_shape(
     outline = measure_outlines(offsets, members.starts, _ROLLING_DISC * radius)
     return {
         "outline_area": outline if convex is None else np.minimum(outline, convex),
-        "elongation": np.sqrt(length / np.where(width > _ROUNDING * length, width, np.nan)),
+        "elongation": np.sqrt(length / np.where(width > _THINNEST * length, width, np.nan)),
     }
 
 
@@ -216,9 +230,8 @@ def partner_columns(
     distances, partners = np.full(count, np.nan), np.full(count, -1)
     for channel in np.unique(clusters.channels):
         own = clusters.channels == channel
-        distances[own], partners[own] = find_nearest_partners(
-            clusters, clusters.centres[own], channel
-        )
+        places = clusters.centres[own]
+        distances[own], partners[own] = find_nearest_partners(clusters, places, channel)
     points, rows = positions[labels > 0], labels[labels > 0] - 1
     touching = np.zeros(len(rows), bool)
     if len(rows):  # an axis of its own keeps all but the partner out of reach
@@ -248,3 +261,158 @@ def associated_by_chance(
                 reached = np.searchsorted(sorted_gaps, clusters.radii[rows], "right")
                 chances[rows] = reached / len(sorted_gaps)
     return chances
+
+
+def measure_hulls(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For centred 2-D or 3-D clusters `offsets[starts[k]:starts[k + 1]]`. Flat ones give 0."""
+    from scipy.spatial import ConvexHull, QhullError
+
+    def by_qhull(cluster: int) -> None:
+        with suppress(QhullError):
+            measures[cluster] = ConvexHull(offsets[starts[cluster] : starts[cluster + 1]]).volume
+
+    measures, dims = np.zeros(len(starts) - 1), offsets.shape[1]
+    if dims == 2:
+        run_chunks(_areas, len(measures), np.ascontiguousarray(offsets), starts, measures, first=32)
+    is_left = np.diff(starts) > (_LARGEST_FOR_KERNELS if dims == 2 else dims)
+    map_threads(by_qhull, np.flatnonzero(is_left).tolist())
+    reach = np.maximum.reduceat(np.abs(offsets).ravel(), dims * starts[:-1])
+    return np.where(measures > _ROUNDING * reach**dims, measures, 0.0)
+
+
+@inlined
+def _outer_points(own: np.ndarray, outer: np.ndarray) -> int:
+    """Copy all but the points strictly between the four extreme ones, and say how many."""
+    top = left = bottom = right = 0
+    for row in range(len(own)):
+        top = row if own[row, 0] < own[top, 0] else top
+        left = row if own[row, 1] < own[left, 1] else left
+        bottom = row if own[row, 0] > own[bottom, 0] else bottom
+        right = row if own[row, 1] > own[right, 1] else right
+    count = 0
+    for row in range(len(own)):
+        y, x, inside = own[row, 0], own[row, 1], True
+        a, b, c, d = top, left, bottom, right
+        for _ in range(4):
+            dy, dx = own[b, 0] - own[a, 0], own[b, 1] - own[a, 1]
+            inside &= dy * (x - own[a, 1]) > dx * (y - own[a, 0])
+            a, b, c, d = b, c, d, a
+        outer[count, 0], outer[count, 1] = y, x
+        count += not inside
+    return count
+
+
+@kernel
+def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    """Walk round each hull: from a corner, the next is the one with all others on its left."""
+    points = np.empty((_LARGEST_FOR_KERNELS, 2))
+    for cluster in range(start, stop):
+        if starts[cluster + 1] - starts[cluster] > _LARGEST_FOR_KERNELS:
+            continue
+        count = _outer_points(offsets[starts[cluster] : starts[cluster + 1]], points)
+        here, reach = 0, 0.0
+        for row in range(count):
+            squared = points[row, 0] * points[row, 0] + points[row, 1] * points[row, 1]
+            if squared > reach:
+                here, reach = row, squared  # the farthest from the centre is a corner
+        y0, x0 = points[here, 0], points[here, 1]
+        y, x, twice = y0, x0, 0.0
+        for _ in range(count):
+            best, dy, dx = here, 0.0, 0.0
+            for row in range(count):
+                ey, ex = points[row, 0] - y, points[row, 1] - x
+                turn = dy * ex - dx * ey
+                in_line = abs(turn) <= _ROUNDING * abs(dy * ey + dx * ex)
+                farther = ey * ey + ex * ex > dy * dy + dx * dx
+                if (in_line and farther) or (not in_line and turn < 0):
+                    best, dy, dx = row, ey, ex
+            twice += (y - y0) * dx - (x - x0) * dy
+            here, y, x = best, points[best, 0], points[best, 1]
+            if y == y0 and x == x0:
+                break
+        out[cluster] = abs(twice) / 2
+
+
+def measure_outlines(offsets: np.ndarray, starts: np.ndarray, radius: float) -> np.ndarray:
+    """For the clusters `offsets[starts[k]:starts[k + 1]]`, as seen in their last two axes."""
+    areas = np.zeros(len(starts) - 1)
+    y, x = offsets[:, -2], offsets[:, -1]
+    low, high = (
+        np.column_stack([end.reduceat(along, starts[:-1]) for along in (y, x)])
+        for end in (np.minimum, np.maximum)
+    )
+    pixels = np.maximum(radius / _DISC, (high - low).max(axis=1) / _MOST_PIXELS)
+    shapes = ((high - low) / pixels[:, None]).astype(np.int64) + 2 * _DISC + 4
+    shapes[:, 1] = shapes[:, 1] // 64 + 1  # in words
+
+    def close(start: int, stop: int) -> None:
+        image, spare, grown = np.empty((3, shapes[start:stop].prod(axis=1).max()), np.uint64)
+        _close(start, stop, offsets, starts, low, pixels, shapes, image, spare, grown, areas)
+
+    run_chunks(close, len(areas), first=32)
+    return areas
+
+
+@inlined
+def _dilate(image: np.ndarray, spare: np.ndarray, out: np.ndarray, words: int) -> None:
+    """Set in `out` all pixels within the disc's radius of one in `image`, which is used up.
+
+    The rows of `words` words lie end to end; margins keep one row's pixels from the next one's.
+    """
+    size, width = len(image), 0
+    for i in range(size):
+        out[i] = 0
+    for rise in range(_DISC, -1, -1):
+        while width < _HALF_WIDTHS[rise]:
+            width += 1
+            before, middle, after, wider = image[:-2], image[1:-1], image[2:], spare[1:-1]
+            for i in range(size - 2):
+                bits = middle[i]
+                carried = (before[i] >> _TOP) | (after[i] << _TOP)
+                wider[i] = bits | (bits << _ONE) | (bits >> _ONE) | carried
+            spare[0], spare[-1] = image[0], image[-1]
+            image, spare = spare, image
+        shift = rise * words
+        lower, out_lower = image[shift:], out[shift:]
+        for i in range(size - shift):
+            out[i] |= lower[i]
+        for i in range(size - shift):
+            out_lower[i] |= image[i]
+
+
+@kernel
+def _close(
+    start: int,
+    stop: int,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    low: np.ndarray,
+    pixels: np.ndarray,
+    shapes: np.ndarray,
+    image: np.ndarray,
+    spare: np.ndarray,
+    grown: np.ndarray,
+    areas: np.ndarray,
+) -> None:
+    """Each cluster's image has its corner `low`, its size of pixel, and its rows and words."""
+    for cluster in range(start, stop):
+        rows, words, pixel = shapes[cluster, 0], shapes[cluster, 1], pixels[cluster]
+        size, per_pixel = rows * words, 1 / pixel
+        for i in range(size):
+            image[i] = 0
+        for row in range(starts[cluster], starts[cluster + 1]):
+            y = int((offsets[row, -2] - low[cluster, 0]) * per_pixel + 0.5) + _DISC + 1
+            x = int((offsets[row, -1] - low[cluster, 1]) * per_pixel + 0.5) + _DISC + 1
+            image[y * words + (x >> 6)] |= _ONE << np.uint64(x & 63)
+        for _ in range(2):  # an erosion is the dilation of the complement
+            _dilate(image[:size], spare[:size], grown[:size], words)
+            for i in range(size):
+                image[i] = ~grown[i]
+        # The outline runs through the pixels' centres: count the squares and half squares between.
+        halves = 0
+        for i in range(_DISC * words, (rows - _DISC) * words):
+            a, c = image[i], image[i + words]
+            b, d = a >> _ONE | image[i + 1] << _TOP, c >> _ONE | image[i + words + 1] << _TOP
+            halves += 2 * count_lanes(a & b & c & d)
+            halves += count_lanes((a & b & (c ^ d)) | (c & d & (a ^ b)))
+        areas[cluster] = halves * (pixel * pixel) / 2

@@ -31,24 +31,14 @@ class Members(NamedTuple):
         own = values[self.rows]
         found = self.reduce(np.minimum, own)
         for mixed in np.flatnonzero(found != self.reduce(np.maximum, own)):
-            distinct, counts = np.unique(
-                own[slice(*self.starts[mixed : mixed + 2])], return_counts=True
-            )
+            start, stop = self.starts[mixed : mixed + 2]
+            distinct, counts = np.unique(own[start:stop], return_counts=True)
             found[mixed] = distinct[counts.argmax()]
         return found
 
     def spread_out(self, values: np.ndarray) -> np.ndarray:
         """Each cluster's value, once for each of its members."""
         return np.repeat(values, self.counts, axis=0)
-
-    def centred(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's centre, and each member's offset from it."""
-        centres, offsets = (
-            np.empty((len(self.counts), points.shape[1])),
-            gather(points, self.rows),
-        )
-        run_chunks(_centre, len(centres), self.starts, centres, offsets)
-        return centres, offsets
 
 
 class Centred(NamedTuple):
@@ -61,7 +51,10 @@ class Centred(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray, labels: np.ndarray) -> "Centred":
         members = group_members(labels)
-        return cls(members, *members.centred(points))
+        offsets = gather(points, members.rows)
+        centres = np.empty((len(members.counts), points.shape[1]))
+        run_chunks(_centre, len(centres), members.starts, centres, offsets)
+        return cls(members, centres, offsets)
 
 
 def group_members(labels: np.ndarray) -> Members:

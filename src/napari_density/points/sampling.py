@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks
+from napari_density.neighbours.arrays import hash_rows
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _FOUND_IN_SAMPLE = 100
 _COARSE_GRID = 20  # values along an axis; with fewer, the grid itself is the pattern
 _ENOUGH_FOR_AXES = 10_000  # rows
-_HALF = np.uint64(32)
 
 
 def put_in_fixed_order(points: np.ndarray) -> np.ndarray:
@@ -61,21 +58,7 @@ def project(points: np.ndarray, count: int) -> np.ndarray:
 
 def draw_lots(points: np.ndarray) -> np.ndarray:
     """For each point a number from 0 to 1 that looks random, and follows from its coordinates."""
-    lots = np.empty(len(points))
-    run_chunks(
-        _hash_rows, len(lots), np.ascontiguousarray(points).view(np.uint64), lots, first=2**15
-    )
-    return lots
-
-
-@kernel
-def _hash_rows(start: int, stop: int, bits: np.ndarray, lots: np.ndarray) -> None:
-    for row in range(start, stop):
-        state = _MIXER
-        for axis in range(bits.shape[1]):
-            state = (state ^ bits[row, axis]) * _MIXER
-            state = (state ^ (state >> _HALF)) * _MIXER
-        lots[row] = (state >> _HALF) / 2.0**32
+    return (hash_rows(points) >> np.uint64(32)) / 2.0**32
 
 
 def find_nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:

@@ -15,10 +15,9 @@ from napari_density.methods.base import Method
 from napari_density.model.progress import report
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_chunks
-from napari_density.points.items import Items, labels_or_noise
+from napari_density.points.items import Items, labels_or_noise, least_stay_chances, set_free
 from napari_density.points.members import Centred
 from napari_density.points.sampling import draw_sample
-from napari_density.points.stays import least_stay_chances, set_free
 from napari_density.points.window import StudyWindow
 
 _CELLS = 4  # along a side of the square

@@ -15,8 +15,7 @@ from napari_density.model.progress import stage
 from napari_density.model.results import Result
 from napari_density.model.settings import Options, Settings
 from napari_density.model.whole_files import OF_POINTS
-from napari_density.points.clustering import cluster
-from napari_density.points.clustering.features import asks_for_columns
+from napari_density.points.clustering import asks_for_columns, cluster
 from napari_density.points.figures import plot_result
 from napari_density.points.files import TABLE_SUFFIXES, is_table, read_points
 from napari_density.points.files.formats import fits_in_memory

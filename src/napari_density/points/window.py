@@ -8,10 +8,9 @@ from functools import partial
 import numpy as np
 
 from napari_density.model.errors import InputError
+from napari_density.model.progress import report
 from napari_density.model.region import Region
 from napari_density.model.units import round_digits
-from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import run_chunks
 from napari_density.points.sampling import draw_sample
 
 _AREA_PROBES = 160  # along each axis of a polygon's bounding box
@@ -30,6 +29,8 @@ _FIRST_DRAW, _MOST_DRAWN = 4096, 2_000_000
 
 def region_ids(region: Region, points: np.ndarray) -> np.ndarray:
     """The id of the area that each point lies in, or 0."""
+    from matplotlib.path import Path
+
     if points.shape[1] < region.ndim:
         raise InputError(
             f"The region is {region.ndim}-D, and the points are {points.shape[1]}-D. "
@@ -38,9 +39,13 @@ def region_ids(region: Region, points: np.ndarray) -> np.ndarray:
     own = np.ascontiguousarray(points[:, -region.ndim :])
     ids = np.zeros(len(own), np.int64)
     if region.mask is None or region.affine is None:
+        y, x = own.T.copy()
         for number, corners in enumerate(region.polygons, 1):
-            box = corners.min(axis=0), corners.max(axis=0)
-            run_chunks(_mark_inside, len(own), own, corners, *box, number, ids, first=4096)
+            report()
+            (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
+            rows = np.flatnonzero((top <= y) & (y <= bottom) & (left <= x) & (x <= right))
+            rows = rows[ids[rows] == 0]
+            ids[rows] = number * Path(corners).contains_points(own[rows])
         return ids
     inverse = np.linalg.inv(region.affine)
     with np.errstate(invalid="ignore"):  # a point at infinity lies nowhere
@@ -53,30 +58,6 @@ def region_ids(region: Region, points: np.ndarray) -> np.ndarray:
 def in_region(region: Region, points: np.ndarray) -> np.ndarray:
     """Which of the points lie in any area of a region."""
     return region_ids(region, points) > 0
-
-
-@kernel
-def _mark_inside(
-    start: int,
-    stop: int,
-    points: np.ndarray,
-    corners: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    number: int,
-    ids: np.ndarray,
-) -> None:
-    """A point is inside if a ray from it crosses the outline an odd number of times."""
-    for row in range(start, stop):
-        y, x = points[row, 0], points[row, 1]
-        if ids[row] or not (lower[0] <= y <= upper[0] and lower[1] <= x <= upper[1]):
-            continue
-        y0, x0 = corners[-1, 0], corners[-1, 1]
-        for corner in range(len(corners)):
-            y1, x1 = corners[corner, 0], corners[corner, 1]
-            if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
-                ids[row] = number - ids[row]
-            y0, x0 = y1, x1
 
 
 def region_sizes(region: Region) -> np.ndarray:

@@ -152,7 +152,6 @@ def compare(
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> compared = nd.compare("sample_images/rings.csv", ["dbscan", "hdbscan"], truth="truth")
     >>> compared.table["method"].tolist()
     ['DBSCAN', 'HDBSCAN', 'k-means']

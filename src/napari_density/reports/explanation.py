@@ -107,7 +107,6 @@ def explain(
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> explanation = nd.explain("sample_images/rings.csv", nd.HDBSCAN(30))
     >>> len(explanation.figure().axes)
     2

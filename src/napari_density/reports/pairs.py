@@ -17,8 +17,8 @@ from napari_density.model.progress import ProgressCallback, reporting, stage
 from napari_density.model.settings import Settings
 from napari_density.model.units import format_length
 from napari_density.model.whole_files import FilePath, reads_arguments
-from napari_density.points.clustering.choosing import drop_saved_blinking
 from napari_density.points.clustering.job import as_point_table, as_region, merge_rows, select_rows
+from napari_density.points.clustering.labelling import drop_saved_blinking
 from napari_density.points.clustering.tables import correlate
 from napari_density.points.figures import plot_pairs
 from napari_density.points.items import channel_names
@@ -111,7 +111,6 @@ def pair_correlation(
     Examples
     --------
     >>> import numpy as np
-    >>> import napari_density as nd
     >>> points = np.random.default_rng(0).uniform(0, 1000, (5000, 2))
     >>> report = nd.pair_correlation(points, max_distance=100)
     >>> round(float(report.table["g"].median()), 1)

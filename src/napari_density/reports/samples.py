@@ -18,7 +18,7 @@ from napari_density.model.picture import SPACE, ImageLike, Picture, Window, reor
 from napari_density.model.point_table import PointsLike, PointTable
 from napari_density.model.progress import report
 from napari_density.model.settings import Settings
-from napari_density.points.clustering.run import prepare as prepare_points
+from napari_density.points.clustering import prepare as prepare_points
 from napari_density.points.sampling import draw_lots, find_nearest_rows
 
 _DIAMETERS_ACROSS = 6

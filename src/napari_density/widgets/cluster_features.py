@@ -1,22 +1,25 @@
 """The Cluster Objects widget."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from magicgui.widgets import LineEdit, Widget
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.events import Event
 
 from napari_density.io.csv_files import write_csv
+from napari_density.io.figures import Theme
 from napari_density.layers import measuring
 from napari_density.layers.running import Picked
 from napari_density.layers.setup import FeatureSetup
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import FeatureResult
 from napari_density.model.results import format_count
-from napari_density.points.clustering.features import cluster_columns
-from napari_density.widgets.controls import Fold, button, column, page, row
+from napari_density.points.clustering import cluster_columns
+from napari_density.widgets.controls import Fold, button, column, page, row, tip
 from napari_density.widgets.fields import Choice, Ticks
 from napari_density.widgets.forms import MethodForms
 from napari_density.widgets.panel import Panel, Plot, shows_errors
@@ -25,6 +28,8 @@ from napari_density.widgets.table_view import FrameView
 
 _NO_FEATURES = "Choose a layer that has measurements. Measure Labels gives them to any labels."
 _TICK = "Tick the columns in which the classes should differ."
+_NAME = "A name for the selected class, in the plots and in the export."
+_SEARCH = "List only the columns with these words in their names, such as a channel or 'mean'."
 
 
 class FeaturePicker(Picker):
@@ -32,7 +37,23 @@ class FeaturePicker(Picker):
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(viewer, (Labels, Points), "Objects")
-        self.columns = Ticks(_TICK)
+        self.columns, self.search = Ticks(_TICK), tip(LineEdit(), _SEARCH)
+        self.search.native.setPlaceholderText("Search columns")
+        self.search.changed.connect(self._filter)
+        self.tick_found = button("Tick all", "Tick or untick all that are listed.", self._tick)
+
+    def _filter(self) -> list[Widget]:
+        """List only the columns whose names hold all words of the search, and give their ticks."""
+        words, found = self.search.value.lower().split(), []
+        for (name, _), tick in zip(self.columns.offered, self.columns, strict=True):
+            tick.visible = matches = all(word in name.lower() for word in words)
+            found += [tick] * matches
+        return found
+
+    def _tick(self) -> None:
+        wanted = not all(tick.value for tick in self._filter())
+        for tick in self._filter():
+            tick.value = wanted
 
     def suits(self, layer: Layer) -> bool:
         return isinstance(layer, Labels | Points) and bool(measuring.list_measures(layer))
@@ -46,6 +67,7 @@ class FeaturePicker(Picker):
         self._watch([self.layer])
         names = [] if self.layer is None else measuring.list_measures(self.layer)
         self.columns.offer((name, name) for name in names)
+        self._filter()
         self.about.value = _TICK if names else _NO_FEATURES
         self.picked.emit(Picked(self.layer), None, False)
 
@@ -54,18 +76,19 @@ class FeaturePicker(Picker):
             self.refresh()
 
 
-class Scatter(NamedTuple):
-    """A result along two of its features or principal components, as a `Plot` takes it."""
+class Drawing(NamedTuple):
+    """A result along two of its columns, or else as a heat map, as a `Plot` takes it."""
 
     result: FeatureResult
-    x: str
-    y: str
+    along: tuple[str, str] | None = None
     panels: int = 1
 
-    def figure(self, **where: Any) -> Any:
-        from napari_density.points.figures import plot_features
+    def figure(self, theme: Theme | None = None, **where: Any) -> Any:
+        from napari_density.points.figures import plot_features, plot_profiles
 
-        return plot_features(self.result, self.x, self.y, **where)
+        if self.along:
+            return plot_features(self.result, *self.along, theme, **where)
+        return plot_profiles(self.result, theme or Theme(), **where)
 
 
 class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
@@ -82,14 +105,21 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         self.across = Choice(tooltip="The feature or principal component along x.")
         self.up = Choice(tooltip="The feature or principal component along y.")
         self.classes = FrameView("Each class's size, and its median of each column.")
+        self.heat_map, self.class_name = Plot(self, "heat map"), tip(LineEdit(), _NAME)
+        self.class_name.native.setPlaceholderText("Select a class, type its name, press Enter")
+        self.class_name.native.returnPressed.connect(self._name_class)
         self.export = button("Export…", "Write each object's row with its class.", self._export)
         how = self.options, self.methods, self.methods.more
         fold = Fold("Scaling and method", "How to cluster.", *how)
-        first = page(self.picker, fold, self.picker.columns)
+        search = row(self.picker.search, self.picker.tick_found, grow=self.picker.search)
+        first = page(self.picker, fold, search, self.picker.columns)
         self.add_tab(first, "Set up", "The objects, and the columns to cluster them by.")
         plot = page(row(self.across, self.up), self.plot, self.plot.save, grow=self.plot)
         self.add_tab(plot, "Plot", "The classes along any two columns.")
-        self.add_tab(column(self.classes, self.export), "Classes", "A row for each class.")
+        classes = column(self.classes, self.class_name, self.export)
+        self.add_tab(classes, "Classes", "A row for each class.")
+        heat_map = page(self.heat_map, self.heat_map.save, grow=self.heat_map)
+        self.add_tab(heat_map, "Heat map", "Which columns are high or low in each class.")
         for axis in (self.across, self.up):
             axis.changed.connect(self._draw)
         self.picker.picked.connect(self._forget)
@@ -119,7 +149,6 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
             for axis, name in zip((self.across, self.up), best, strict=True):
                 axis.offer((each, each) for each in names)
                 axis.value = name
-            self.classes.show_frame(result.table.rename(columns={"label": "class"}))
             self.setup.note_chosen(result.settings)
             self._show(result)
 
@@ -128,15 +157,31 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
 
     def _show(self, result: FeatureResult | None) -> None:
         self.result = result
-        for index in (2, 1):
+        for index in (3, 2, 1):
             self.tabs.setTabEnabled(index, result is not None)
         self.tabs.setCurrentIndex(int(result is not None))
         self.show_summary(result)
+        self._list_classes()
+
+    def _name_class(self) -> None:
+        if self.result and (rows := self.classes.selectionModel().selectedRows()):
+            label = int(self.classes.model().rows[rows[0].row()]) + 1
+            names = self.result.names | {label: self.class_name.value.strip()}
+            self.result = replace(self.result, names={k: name for k, name in names.items() if name})
+            self.class_name.value = ""
+            self._list_classes()
+
+    def _list_classes(self) -> None:
+        if self.result:
+            table = self.result.table.rename(columns={"label": "class"})
+            table.insert(1, "name", table["class"].map(self.result.names))
+            self.classes.show_frame(table)
+        self.heat_map.show_report(self.result and Drawing(self.result, panels=2))
         self._draw()
 
     def _draw(self) -> None:
         along = self.across.value, self.up.value
-        self.plot.show_report(self.result and Scatter(self.result, *along))
+        self.plot.show_report(self.result and Drawing(self.result, along))
 
     def _forget(self) -> None:
         """The classes were those of other objects, or of other measurements."""

@@ -1,4 +1,4 @@
-"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996), on a cell grid, a k-d tree or a pixel lattice."""
+"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996), on a grid, a tree, blocks or a pixel lattice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,21 +6,26 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from napari_density.methods.base import Method, chosen
-from napari_density.methods.cloud import Rows, usable_rows
-from napari_density.methods.dbscan.on_grid import dbscan_on_grid
+from napari_density.methods.cloud import Rows
 from napari_density.methods.dbscan.on_lattice import dbscan_by_stencil, dbscan_in_colour
-from napari_density.methods.dbscan.on_tree import Renumber, dbscan_on_tree
+from napari_density.methods.dbscan.on_points import (
+    Renumber,
+    Rules,
+    dbscan_in_blocks,
+    dbscan_on_grid,
+    dbscan_on_tree,
+)
 from napari_density.methods.scale import Scale
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import LIGHT_CHUNK
 from napari_density.neighbours.balls import UNWEIGHTED, at_least
+from napari_density.neighbours.blocks import MOST_TREE_DIMS, Blocks
+from napari_density.neighbours.disjoint_sets import singletons
 from napari_density.neighbours.grid import MOST_GRID_DIMS, build_grid
-from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.threads import run_chunks
 
@@ -40,7 +45,6 @@ class DBSCAN(Method):
 
     Examples
     --------
-    >>> import napari_density as nd
     >>> nd.DBSCAN(eps=1.5, min_samples=2).fit([0, 1, 2, 10, 11, 12]).labels.tolist()
     [1, 1, 1, 2, 2, 2]
     """
@@ -55,6 +59,7 @@ class DBSCAN(Method):
     count_parameter: ClassVar[str] = "min_samples"
     on_pixels: ClassVar[dict[str, Any]] = {"border": "nearest"}  # favours no side of an object
     is_global: ClassVar[bool] = False
+    takes_metric: ClassVar[bool] = True
 
     eps: float | None = EPS
     min_samples: int | None = parameter(
@@ -95,45 +100,31 @@ class DBSCAN(Method):
         eps, count, nearest = chosen(self.eps), chosen(self.min_samples), self.border == "nearest"
         return dbscan_in_colour(weights, spacing, colours, eps, count, nearest)
 
-    def fit_renumbered(
-        self, X: ArrayLike, renumber: Renumber, sample_weight: ArrayLike | None = None
-    ) -> DBSCANFit:
-        """As `fit` on one or more finite rows, with ids that the caller gives the clusters.
+    def _fit(self, rows: Rows) -> DBSCANFit:
+        return self.fit_renumbered(rows, None)
 
-        The ids decide which of two clusters takes a border point, so they cannot be changed
-        afterwards.
-        """
-        return self._fit(usable_rows(X, sample_weight), renumber)
-
-    def _fit(self, rows: Rows, renumber: Renumber | None = None) -> DBSCANFit:
+    def fit_renumbered(self, rows: Rows, renumber: Renumber | None) -> DBSCANFit:
+        """With ids that the caller gives as it goes, since they decide who takes a border point."""
         eps, enough = chosen(self.eps), at_least(chosen(self.min_samples))
         with stage("Sorting points", 0.0, 0.2):
-            few_dims = rows.points.shape[1] <= MOST_GRID_DIMS
-            gridded = build_grid(rows.points, eps) if few_dims else None
+            dims = np.inf if rows.metric else rows.points.shape[1]
+            gridded = build_grid(rows.points, eps) if dims <= MOST_GRID_DIMS else None
             if gridded:
                 run, order = partial(dbscan_on_grid, gridded[0]), gridded[1]
+            elif dims > MOST_TREE_DIMS:
+                blocks = Blocks(rows.points, rows.metric)
+                run, order = partial(dbscan_in_blocks, blocks), singletons(len(rows.points))
             else:
                 tree = build_tree(rows.points)
                 run, order = partial(dbscan_on_tree, tree), tree.order
         weights = UNWEIGHTED if rows.weights is None else rows.weights[order]
         by_row = renumber and (lambda labels, is_core: renumber(labels, order[is_core]))
-        found, is_core = run(weights, eps, enough, self.border == "nearest", by_row)
+        found, is_core = run(Rules(weights, eps, enough, self.border == "nearest"), by_row)
         labels, core = np.empty_like(found), np.empty_like(is_core)
-        run_chunks(
-            _restore_input_order, len(order), order, found, is_core, labels, core, first=LIGHT_CHUNK
-        )
+
+        def restore_input_order(start: int, stop: int) -> None:
+            own = order[start:stop].astype(np.intp)
+            labels[own], core[own] = found[start:stop], is_core[start:stop]
+
+        run_chunks(restore_input_order, len(order), first=LIGHT_CHUNK)
         return DBSCANFit(labels=rows.to_rows(labels), core=rows.to_rows(core), method=self)
-
-
-@kernel
-def _restore_input_order(
-    start: int,
-    stop: int,
-    order: np.ndarray,
-    found: np.ndarray,
-    is_core: np.ndarray,
-    labels: np.ndarray,
-    core: np.ndarray,
-) -> None:
-    for i in range(start, stop):
-        labels[order[i]], core[order[i]] = found[i], is_core[i]

@@ -109,9 +109,9 @@ def dbscan_in_colour(
     """The labels of a (Z, Y, X) array of weights, and which pixels are core."""
     shape, size, lines = weights.shape, weights.size, weights[..., 0].size
     rows = ball_rows(eps, spacing, shape)
-    if (held := int(np.sum(2 * rows[:, 2] + 1))) > MOST_OFFSETS:
+    if (taken := int(np.sum(2 * rows[:, 2] + 1))) > MOST_OFFSETS:
         raise InputError(
-            f"A radius of {eps:g} takes in {held:,} pixels, and the limit is {MOST_OFFSETS:,}. "
+            f"A radius of {eps:g} takes in {taken:,} pixels, and the limit is {MOST_OFFSETS:,}. "
             "Give it in the image's unit, or work on a coarser level."
         )
     offsets = np.array([(z, y, x) for z, y, half in rows.tolist() for x in range(-half, half + 1)])

@@ -206,12 +206,8 @@ def _shift(
                             squared += (colours[z, y, x, c] - at[3 + c]) ** 2
                         if squared < _NEGLIGIBLE:
                             term = weights[z, y, x] * np.exp(np.float32(-squared / 2))
-                            total += term
-                            sum_z, sum_y, sum_x = (
-                                sum_z + term * z,
-                                sum_y + term * y,
-                                sum_x + term * x,
-                            )
+                            total, sum_z = total + term, sum_z + term * z
+                            sum_y, sum_x = sum_y + term * y, sum_x + term * x
                             for c in range(channels):
                                 sums[3 + c] += term * colours[z, y, x, c]
             if total == 0:

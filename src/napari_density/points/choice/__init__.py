@@ -3,7 +3,7 @@
 1. `views` offers a few thousand points that show the data, from close up to far away.
 2. `views` also asks whether they are clustered at all, and at roughly what radius.
 3. `reference` says which cluster each point is probably in: by a `mixture` of Gaussians on a
-   background, or where there is no background by the islands or `basins` of the points. It also
+   background, or where there is no background by the islands or basins of the points. It also
    finds the diameter that those clusters share, if they do.
 4. `scale` finds the radius and count at which the method agrees best with that reference.
 

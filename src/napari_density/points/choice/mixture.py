@@ -94,10 +94,8 @@ def _find_stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.nda
     sizes = np.maximum(np.bincount(owner, minlength=count), 1)
     offsets = [c - (np.bincount(owner, c, count) / sizes)[owner] for c in columns]
     scatter = np.array([[np.bincount(owner, a * b, count) for a in offsets] for b in offsets]).T
-    variances = np.linalg.eigvalsh(scatter)
-    return np.sqrt(
-        variances[:, -1] / np.maximum(variances[:, -2], 1e-6 * variances[:, -1] + 1e-300)
-    )
+    *_, width, length = np.linalg.eigvalsh(scatter).T
+    return np.sqrt(length / np.maximum(width, 1e-6 * length + 1e-300))
 
 
 class Memberships(NamedTuple):
@@ -181,14 +179,11 @@ def _seed_blobs(view: DensityView, radius: float) -> Blobs:
     for row in densest_first.tolist():
         if free[row]:
             seeds.append(row)
-            strip = slice(
-                *np.searchsorted(points[:, 0], points[row, 0] + _SEED_SPACING * np.array([-1, 1]))
-            )
+            ends = points[row, 0] - _SEED_SPACING, points[row, 0] + _SEED_SPACING
+            strip = slice(*np.searchsorted(points[:, 0], ends))
             free[strip] &= ((points[strip] - points[row]) ** 2).sum(axis=1) > _SEED_SPACING**2
-    round_shape = np.eye(points.shape[1]) * _FIRST_SPREAD**2
-    return Blobs(
-        counts[seeds] * _FIRST_LOOSE, points[seeds], np.tile(round_shape, (len(seeds), 1, 1))
-    )
+    shapes = np.tile(np.eye(points.shape[1]) * _FIRST_SPREAD**2, (len(seeds), 1, 1))
+    return Blobs(counts[seeds] * _FIRST_LOOSE, points[seeds], shapes)
 
 
 def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -219,25 +214,18 @@ def _sum_densities(points: np.ndarray, blobs: Blobs) -> tuple[np.ndarray, ...]:
     peaks = blobs.sizes / np.sqrt((2 * np.pi) ** points.shape[1] * np.linalg.det(blobs.covariances))
     reach = _REACH * np.sqrt(blobs.covariances[:, 0, 0])
     strips = np.searchsorted(points[:, 0], blobs.centres[:, 0] + [-reach, reach])
-    room = int((strips[1] - strips[0]).sum())
-    rows, owners, squared = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     precisions = np.linalg.inv(blobs.covariances)
-    used = _list_in_reach(points, blobs.centres, precisions, strips, rows, owners, squared)
-    return rows[:used], owners[:used], peaks[owners[:used]] * np.exp(-squared[:used] / 2)
+    rows, owners, squared = _list_in_reach(points, blobs.centres, precisions, strips)
+    return rows, owners, peaks[owners] * np.exp(-squared / 2)
 
 
 @kernel
 def _list_in_reach(
-    points: np.ndarray,
-    centres: np.ndarray,
-    precisions: np.ndarray,
-    strips: np.ndarray,
-    rows: np.ndarray,
-    owners: np.ndarray,
-    distances: np.ndarray,
-) -> int:
+    points: np.ndarray, centres: np.ndarray, precisions: np.ndarray, strips: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Squared Mahalanobis distances. A blob reaches only the rows of its strip."""
-    used = 0
+    used, room = 0, strips[1].sum() - strips[0].sum()
+    rows, owners, distances = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     for blob in range(len(centres)):
         for row in range(strips[0, blob], strips[1, blob]):
             squared = 0.0
@@ -248,7 +236,7 @@ def _list_in_reach(
             if squared < _REACH * _REACH:
                 rows[used], owners[used], distances[used] = row, blob, squared
                 used += 1
-    return used
+    return rows[:used], owners[:used], distances[:used]
 
 
 def _refit(

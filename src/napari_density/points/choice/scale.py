@@ -37,9 +37,8 @@ from napari_density.points.choice.views import (
     weigh_evidence,
 )
 from napari_density.points.diameters import find_centres
-from napari_density.points.items import labels_or_noise
+from napari_density.points.items import TrackedItems, labels_or_noise, set_free
 from napari_density.points.sampling import draw_lots, find_nearest_rows
-from napari_density.points.stays import TrackedItems, set_free
 from napari_density.points.window import StudyWindow, find_window
 
 Place = tuple[int, int, int]

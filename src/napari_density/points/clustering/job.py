@@ -18,9 +18,8 @@ from napari_density.model.settings import Settings
 from napari_density.model.whole_files import protect
 from napari_density.points.files import read_points
 from napari_density.points.files.regions import read_region, region_path
-from napari_density.points.items import Items, all_rows, numbers_in
+from napari_density.points.items import Items, add_stays, all_rows, numbers_in
 from napari_density.points.molecules.grouping import Molecules, find_molecules
-from napari_density.points.stays import add_stays
 from napari_density.points.tracks import are_traces, refuse_two_places
 from napari_density.points.window import StudyWindow, region_ids, region_sizes
 
@@ -206,13 +205,10 @@ def _merge_by_channel(
         return None
 
     def among(own: np.ndarray | slice) -> Molecules | None:
-        return find_molecules(
-            items.positions[own],
-            frames[own],
-            options,
-            precision=None if precision is None else precision[own],
-            traces=items.bodies[own] if traces and items.bodies is not None else None,
-        )
+        errors = None if precision is None else precision[own]
+        ids = items.bodies[own] if traces and items.bodies is not None else None
+        positions = items.positions[own]
+        return find_molecules(positions, frames[own], options, precision=errors, traces=ids)
 
     if points.channels is None:
         return among(slice(None))

@@ -14,7 +14,7 @@ from napari_density.model.results import format_count
 from napari_density.model.units import format_length, round_digits
 from napari_density.points.clustering.job import Merging, PointJob
 from napari_density.points.clustering.labelling import Labelling
-from napari_density.points.items import Items, channel_names
+from napari_density.points.items import Items, TrackedItems, channel_names
 from napari_density.points.measurements import (
     Clusters,
     associated_by_chance,
@@ -24,7 +24,6 @@ from napari_density.points.measurements import (
 from napari_density.points.members import Centred, group_members
 from napari_density.points.pair_correlation import Pattern, tabulate_pairs
 from napari_density.points.significance import Chance
-from napari_density.points.stays import TrackedItems
 from napari_density.points.tracks import SHORTEST_VISIT, fit_dwell_times, tabulate_visits
 from napari_density.points.window import Domain, StudyWindow
 

@@ -318,10 +318,8 @@ def find_molecules(
 
     places = np.vstack([group_means(molecule, centres, states[:, WEIGHT]), positions[untimed]])
     of_row = np.full(len(frames), -1)
-    of_row[rows], of_row[untimed] = (
-        molecule[events],
-        np.arange(len(places) - len(untimed), len(places)),
-    )
+    of_row[rows] = molecule[events]
+    of_row[untimed] = np.arange(len(places) - len(untimed), len(places))
     states[:, [FIRST, LAST]] = states[:, [FIRST, LAST]] * stride + phase
     histories = _tabulate_histories(molecule, states, of_row, error, stride)
     shifts = np.nan_to_num(drift.at(frames // stride)) if drift else None

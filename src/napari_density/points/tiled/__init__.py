@@ -1,7 +1,7 @@
 """A table beyond memory, from top to bottom: read, choose, sort, cluster, join, label, write."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -88,9 +88,8 @@ def cluster_in_tiles(
         with stage("Reading points", 0, 0.1):
             stream = open_table(table, scratch)
         with stage("Reading points", 0.1, 0.2):
-            pieces = copy_positions(
-                stream, scratch, unit, frame=frames, track=options.get("tracks")
-            )
+            tracks = options.get("tracks")
+            pieces = copy_positions(stream, scratch, unit, frame=frames, track=tracks)
             sample, share = pieces.sample()
         plan = plan_in(pieces.unit)
         with stage("Choosing parameters", 0.2, 0.25):
@@ -103,9 +102,8 @@ def cluster_in_tiles(
         with stage("Clustering tiles", 0.35, 0.55):
             ids = _assign_ids(_run_on_dask([partial(tile.find_seams, dbscan) for tile in tiles]))
         with stage("Labelling tiles", 0.55, 0.8):
-            labelled = _run_on_dask(
-                [partial(t.label, dbscan, *i) for t, i in zip(tiles, ids, strict=True)]
-            )
+            calls = [partial(t.label, dbscan, *i) for t, i in zip(tiles, ids, strict=True)]
+            labelled = _run_on_dask(calls)
         with stage("Writing rows", 0.8, 0.95):
             _write_rows(stream, pieces, tiles, [starts for starts, _ in labelled], rows_draft)
         with stage("Measuring clusters", 0.95, 1):
@@ -175,7 +173,7 @@ def _needs_all_rows(what: str, way_out: str = "Unset it, or leave out output.") 
     return InputError(f"{what} needs all rows at once, so it cannot work in tiles. {way_out}")
 
 
-def _run_on_dask(calls: list[Callable[[], Any]]) -> list[Any]:
+def _run_on_dask(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     return compute([(call,) for call in calls], TASKS_AT_ONCE, cluster_client()) if calls else []
 
 
@@ -184,9 +182,7 @@ def _sort_into_tiles(
 ) -> list[PointTile]:
     margin = 2 * eps * (1 + 1e-9) + 8 * np.spacing(pieces.farthest)  # beyond all rounding
     tiling, numbers = plan_tiling(sample, TILE_ROWS * share, margin), range(len(pieces.sizes))
-    starts = np.array(
-        _run_on_dask([partial(sort_into_tiles, pieces, n, tiling, margin) for n in numbers])
-    )
+    starts = _run_on_dask([partial(sort_into_tiles, pieces, n, tiling, margin) for n in numbers])
     require_shared([sorted_path(pieces.folder, number) for number in numbers])
     fullest = np.diff(starts).sum(axis=0).max()
     if cluster_client() is None:
@@ -195,7 +191,7 @@ def _sort_into_tiles(
             f"The fullest tile, of {fullest:,} points within a few radii of one another,",
             "Use a smaller eps.",
         )
-    ends = starts.T.copy()  # a row for each tile, and one more
+    ends = np.transpose(starts).copy()  # a row for each tile, and one more
     return [
         PointTile(number, box, margin, pieces, ends[number], ends[number + 1])
         for number, box in enumerate(tiling.tiles())
@@ -279,9 +275,7 @@ def choose_on_patches(
         patches = _read_patches(pieces, [boxes[place] for place in picked], may_blink)
     found, blinks = [], 0
     for place, patch in enumerate(patches):
-        with stage(
-            "Choosing parameters", *(0.3 + 0.7 * np.array([place, place + 1]) / len(patches))
-        ):
+        with stage("Choosing parameters", *np.linspace(0.3, 1, len(patches) + 1)[place:][:2]):
             result = in_memory(patch, method, chance_test=False, diameter=0, blinking=blinking)
         blinks += result.settings.resolved["blinking"] == "merge"
         found += [result.method] * bool(result.n_clusters)

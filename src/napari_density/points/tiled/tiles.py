@@ -21,16 +21,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
+from napari_density.methods.cloud import Rows
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.units import canonical_unit
+from napari_density.neighbours.arrays import group_means
 from napari_density.points.files.columns import apply_conventions, name_all_columns
 from napari_density.points.files.formats import open_file, open_parquet
 from napari_density.points.files.reading import common_unit, find_roles
 from napari_density.points.files.streaming import TableStream, convert_to_numbers, naming_errors
-from napari_density.points.members import group_members
-from napari_density.points.shapes import measure_hulls
+from napari_density.points.measurements import measure_hulls
+from napari_density.points.members import Centred
 from napari_density.running.dask_tasks import cluster_client, compute
 
 TASKS_AT_ONCE = 4
@@ -134,9 +136,8 @@ def copy_positions(
         highest = np.fmax(highest, np.fmax.reduce(columns, axis=1, initial=-np.inf))
         np.save(folder / f"positions-{piece}.npy", columns)
         if "frame" in roles:
-            np.save(
-                folder / f"frames-{piece}.npy", convert_to_numbers(rows[roles["frame"]], before)
-            )
+            frames = convert_to_numbers(rows[roles["frame"]], before)
+            np.save(folder / f"frames-{piece}.npy", frames)
         sizes.append(len(batch))
         invalid += unusable.sum(axis=1)
     first = int(axes[0] == "z" and lowest[0] >= highest[0])
@@ -221,9 +222,7 @@ def plan_tiling(
 
     def fuller_half(axis: int, cut: float) -> np.intp:
         values = sample[:, axis]
-        return max(
-            np.count_nonzero(values <= cut + margin), np.count_nonzero(values > cut - margin)
-        )
+        return max(np.sum(values <= cut + margin), np.sum(values > cut - margin))
 
     # The longest axis has the least margin, so it goes first and wins a tie.
     longest_first = np.argsort(-np.subtract(*np.quantile(own, [0.9, 0.1], axis=0)))
@@ -232,10 +231,8 @@ def plan_tiling(
     if fuller_half(axis, cut) > _LEAST_GAIN * len(sample):
         return PointTiling(box)
     at_cut = np.arange(dims) == axis
-    halves = (
-        box._replace(upper=np.where(at_cut, cut, box.upper)),
-        box._replace(lower=np.where(at_cut, cut, box.lower)),
-    )
+    ends, starts = np.where(at_cut, cut, box.upper), np.where(at_cut, cut, box.lower)
+    halves = Box(box.lower, ends), Box(starts, box.upper)
     parts = (plan_tiling(sample[half.holds(sample, margin)], most, margin, half) for half in halves)
     return PointTiling(box, int(axis), tuple(parts))
 
@@ -259,8 +256,7 @@ def measure_parts(points: np.ndarray, labels: np.ndarray, spanning: np.ndarray) 
     local, present = pd.factorize(labels)
     if not len(present):
         return PartialClusters(labels, labels, points, points, np.empty(0), points, labels)
-    members = group_members(local + 1)
-    centres, offsets = members.centred(points)
+    members, centres, offsets = Centred.of(points, local + 1)
     corners = [np.empty(0, np.int64)]
     for cluster in np.flatnonzero(np.isin(present, spanning)):
         own = slice(*members.starts[cluster : cluster + 2])
@@ -277,19 +273,15 @@ def add_up_parts(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.Data
     all_parts = PartialClusters(*map(np.concatenate, zip(*parts, strict=True)))
     cluster, size = all_parts.labels - 1, int(all_parts.labels.max(initial=0))
     counts = np.bincount(cluster, all_parts.counts, size)
-    shares = all_parts.counts / counts[cluster]
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.bincount(cluster, shares * axis, size) for axis in values.T])
-
+    mean = partial(group_means, cluster, weights=all_parts.counts)
     centres = mean(all_parts.centres)
     variances = mean(all_parts.variances + (all_parts.centres - centres[cluster]) ** 2)
     extents = np.zeros(size)
     extents[cluster] = all_parts.extents
     local, spanning = pd.factorize(all_parts.corner_labels)
     if len(spanning):
-        members = group_members(local + 1)
-        extents[spanning - 1] = measure_hulls(members.centred(all_parts.corners)[1], members.starts)
+        members, _, offsets = Centred.of(all_parts.corners, local + 1)
+        extents[spanning - 1] = measure_hulls(offsets, members.starts)
     nearest = KDTree(centres).query(centres, [2])[0][:, 0] if size > 1 else np.full(size, np.nan)
     columns = {
         "label": np.arange(1, size + 1),
@@ -376,7 +368,8 @@ class PointTile:
         points, rows, piece_of = self._read()
         labels = np.zeros(len(points), np.int32)
         if len(ids):
-            labels = method.fit_renumbered(points, lambda local, _: ids[local - 1]).labels
+            usable = Rows(points, None, None)
+            labels = method.fit_renumbered(usable, lambda local, _: ids[local - 1]).labels
         kept = np.flatnonzero(self.box.holds(points) & (labels > 0))
         records = np.empty(len(kept), _LABELLED)
         records["row"], records["label"] = rows[kept], labels[kept]

@@ -1,0 +1,115 @@
+"""Searches where a tree does not help, in many dimensions or by any metric: block against block.
+
+Points gather in cells around centres, and a query skips a cell that lies too far away along the
+line between the two centres. The other blocks are matrix products in single precision. Those only
+rule pairs out, with a margin for their worst rounding. What is in doubt is measured exactly.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from napari_density.neighbours.arrays import group_means, invert
+from napari_density.neighbours.threads import map_threads
+
+MOST_TREE_DIMS = 15
+FAR = 1e150
+"""The distance between points that have none."""
+_CELL, _MOST_CELLS, _BLOCK = 256, 4096, 1024  # points
+
+Metric = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From two arrays of points to the matrix of their distances."""
+
+
+def cosine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The `Metric` for points of length 1, which is half their squared Euclidean distance."""
+    return 1 - a @ b.T
+
+
+class Blocks:
+    """What is compared are *squares*: of the Euclidean distance for the cosine, else of its own."""
+
+    def __init__(self, points: np.ndarray, metric: Metric | None = None) -> None:
+        from scipy.spatial.distance import cdist
+
+        self.points, self.is_cosine, (size, dims) = points, metric is cosine, points.shape
+        self.metric = None if self.is_cosine else metric
+        rough = points - np.median(points[:: size // _CELL + 1], axis=0)
+        unit = 1.0 if self.metric else max(rough.max(), -rough.min(), 1 / FAR)
+        rough, self.scale = np.divide(rough, unit, out=rough).astype(np.float32), unit**-2
+        seeds = rough[:: size if self.metric else max(_CELL, size // _MOST_CELLS + 1)]
+        few = rough[::8]
+        centres = group_means(_find_cells(few, seeds)[1], few, np.ones(len(few))).astype(np.float32)
+        self._centres, cell = _find_cells(rough, centres)
+        self._order = np.argsort(cell, kind="stable")
+        self.place, self._cell, rough = invert(self._order), cell[self._order], rough[self._order]
+        self._starts = np.searchsorted(self._cell, np.arange(len(self._centres) + 1))
+
+        margin, norms = (dims + 8) * np.finfo(np.float32).eps, np.einsum("ij,ij->i", rough, rough)
+        self.doubt = (3 * margin * norms[self.place] + 1e-30) * (not self.metric)
+        """For each point. A block's value is below the scaled square by at most that of both."""
+        norms, ones = norms * (1 - margin) - 1e-32, np.ones_like(norms)
+        self._left = np.column_stack([rough, norms, ones])
+        self._right = np.column_stack([-2 * rough, ones, norms])
+        cells = np.split(np.arange(size), self._starts[1:-1])
+        insets = [self._along(own).min(axis=0) for own in cells]
+        self._insets = np.transpose(insets) - 4 * self.doubt.max()
+        self._apart = (cdist(self._centres, self._centres) + 1e-15).astype(np.float32)
+
+    def _along(self, places: np.ndarray) -> np.ndarray:
+        """Each point's product with the step from each centre to its own."""
+        products = self._left[places, :-2] @ self._centres.T
+        return products[np.arange(len(places)), self._cell[places], None] - products
+
+    def to_squares(self, distances: np.ndarray) -> np.ndarray:
+        return 2 * distances if self.is_cosine else distances**2
+
+    def to_distances(self, squares: np.ndarray) -> np.ndarray:
+        return squares / 2 if self.is_cosine else np.sqrt(squares)
+
+    def sweep(
+        self,
+        queries: np.ndarray,
+        reach: np.ndarray,
+        visit: Callable[[np.ndarray, np.ndarray, np.ndarray], object],
+        groups: np.ndarray | None = None,
+    ) -> None:
+        """Show `visit` some of the queries by their index, other points, and the block of both.
+
+        A query meets all points within its `reach`, a square that `visit` may lower, but can miss
+        those of its own group. With no `groups`, it can miss those that come before it in `place`.
+        """
+
+        def work(rows: np.ndarray) -> None:
+            places = self.place[queries[rows]]
+            left, own = self._left[places], self._cell[places]
+            gaps = (np.maximum(self._along(places) + self._insets[own], 0) / self._apart[own]) ** 2
+            first, least = places[0] if groups is None else 0, gaps.min(axis=0)
+            for cell in np.argsort(least, kind="stable"):
+                if least[cell] > reach[rows].max() * self.scale:
+                    break
+                for start in range(max(first, self._starts[cell]), self._starts[cell + 1], _BLOCK):
+                    part = slice(start, min(start + _BLOCK, self._starts[cell + 1]))
+                    others, asks = self._order[part], gaps[:, cell] <= reach[rows] * self.scale
+                    if groups is not None and not np.ptp(groups[others]):
+                        asks &= groups[queries[rows]] != groups[others[0]]
+                    if self.metric and asks.any():
+                        found = self.metric(self.points[queries[rows[asks]]], self.points[others])
+                        visit(rows[asks], others, np.fmin(found, FAR, dtype=float) ** 2)
+                    elif asks.any():
+                        asking = left if asks.all() else left[asks]
+                        visit(rows[asks], others, asking @ self._right[part].T)
+
+        by_place = np.argsort(self.place[queries])
+        with threadpool_limits(1, "blas"):
+            map_threads(work, np.array_split(by_place, -(-len(queries) // _BLOCK)))
+
+
+def _find_cells(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centres that are the nearest to some point, and which of them is to each."""
+    halves = np.einsum("ij,ij->i", centres, centres) / 2
+    parts = np.array_split(points, len(points) // _BLOCK + 1)
+    nearest = np.concatenate([(halves - part @ centres.T).argmin(axis=1) for part in parts])
+    used, cell = np.unique(nearest, return_inverse=True)
+    return centres[used], cell

@@ -1,0 +1,63 @@
+"""Searches in blocks, with cells so small that a few points have many to skip."""
+
+import numpy as np
+import pytest
+import wide_sets
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from point_sets import distances, point_sets, squared_distances, weights_for
+from scipy.sparse.csgraph import minimum_spanning_tree
+from sklearn import cluster
+
+import napari_density as nd
+from napari_density.neighbours import blocks
+from napari_density.neighbours.kdtree import build_tree
+from napari_density.neighbours.nearest import nearest_neighbours
+
+# Few dimensions among many, so that bounds rule cells out, and whole numbers often tie.
+WIDE = point_sets(fewest=10).map(lambda points: np.pad(points, [(0, 0), (0, 20)]))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_blocks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "_CELL", 8)
+        patch.setattr(blocks, "_BLOCK", 12)
+        yield
+
+
+@given(WIDE, st.integers(1, 9), st.sampled_from([1, 2.0**-60, 2.0**60]))
+def test_neighbours_are_exact(points, k, unit):
+    tree, gaps = build_tree(points * unit), squared_distances(points, points)
+    np.fill_diagonal(gaps, np.inf)
+    expected = np.argsort(gaps, axis=1, kind="stable")[tree.order, :k]
+    np.testing.assert_array_equal(tree.order[nearest_neighbours(tree, k).points], expected)
+
+
+@given(WIDE, st.sampled_from([1.0, 2.0]), st.integers(1, 9), st.sampled_from(["first", "nearest"]))
+def test_dbscan_is_that_of_the_same_points_in_few_dimensions(points, eps, count, border):
+    method, weights = nd.DBSCAN(eps, count, border), weights_for(points, count % 2)
+    wide, narrow = (method.fit(each, weights) for each in (points, points[:, :5]))
+    np.testing.assert_array_equal(wide.labels, narrow.labels)
+    np.testing.assert_array_equal(wide.core, narrow.core)
+
+
+@settings(max_examples=40)
+@given(WIDE, st.sampled_from([1, 3, 9, 60]))
+def test_the_spanning_tree_is_the_lightest(points, count):
+    fit = nd.HDBSCAN(5, count := min(count, len(points))).fit(points)
+    gaps = distances(points)
+    core = np.sort(gaps)[:, count - 1]
+    lightest = minimum_spanning_tree(np.maximum(gaps, np.maximum.outer(core, core)) + 1)
+    np.testing.assert_array_equal(fit.core_distances, core)
+    np.testing.assert_allclose(fit.spanning_tree[:, 2], np.sort(lightest.data) - 1, atol=1e-12)
+
+
+def test_embeddings_get_scikit_learns_cores_and_most_blocks_are_skipped(monkeypatch):
+    monkeypatch.setattr(blocks, "_BLOCK", 64)
+    points, seen = wide_sets.embeddings(2000, 64)[0].astype(float), []
+    ours, theirs = nd.DBSCAN(0.8, 8).fit(points), cluster.DBSCAN(0.8, min_samples=8).fit(points)
+    np.testing.assert_array_equal(np.flatnonzero(ours.core), theirs.core_sample_indices_)
+    reach = np.full(2000, 0.64)
+    blocks.Blocks(points).sweep(np.arange(2000), reach, lambda *given: seen.append(given[2].size))
+    assert 0 < sum(seen) < 0.1 * 2000**2
