@@ -101,16 +101,8 @@ def tabulate_visits(
     ids = points.tracks[rows[starts]]
     if ids.dtype.kind == "f" and (ids == ids.round()).all() and (ids < 2**53).all():
         ids = ids.astype(np.int64)  # they were floats only to let other rows have no track
-    visits = pd.DataFrame(
-        {
-            "track": ids,
-            "label": sites[starts],
-            "first_frame": first,
-            "last_frame": last,
-            "count": stops - starts,
-            "dwell_frames": last - first + 1,
-        }
-    )
+    visits = pd.DataFrame({"track": ids, "label": sites[starts], "first_frame": first})
+    visits = visits.assign(last_frame=last, count=stops - starts, dwell_frames=last - first + 1)
     if frame_interval:
         visits["dwell_seconds"] = visits["dwell_frames"] * frame_interval
     # A stay that the track's start or end cuts short may have been longer.

@@ -34,12 +34,17 @@ from napari_density.widgets.controls import (
     row,
     switch,
 )
-from napari_density.widgets.report_pages import ExploreTab, Page, PlotPage
 from napari_density.widgets.fields import Choice
 from napari_density.widgets.forms import MethodForms
 from napari_density.widgets.panel import Panel, SetupT, shows_errors
 from napari_density.widgets.picker import SourcePicker
-from napari_density.widgets.report_pages import ComparePage, ResolutionPage
+from napari_density.widgets.report_pages import (
+    ComparePage,
+    ExploreTab,
+    Page,
+    PlotPage,
+    ResolutionPage,
+)
 from napari_density.widgets.run_bar import COMPILING, Job, Watcher
 from napari_density.widgets.table_tab import TableTab
 
