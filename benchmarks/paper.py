@@ -1,16 +1,20 @@
 """Every method on the eight data sets of the DWG-DPC paper, with features scaled to 0–1.
 
-    NAPARI_DENSITY_DATA=FOLDER python benchmarks/paper.py
+    NAPARI_DENSITY_DATA=FOLDER python benchmarks/paper.py [--only-k] [--mnist]
 
 "Only K" sets `n_clusters` where a method takes it, and nothing else. "Tuned" is the best NMI over
 a grid of the method's other parameters, judged on the answers. Noise counts as one cluster.
+--only-k skips the tuning. --mnist gives the paper's last table instead, through `cluster`, for the
+methods that count neighbours; those with a radius would compare nearly all pairs there.
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import wide_sets
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
@@ -51,6 +55,8 @@ def grid(asked: Method, chosen: Method, best_k: int) -> Iterator[Method]:
     if isinstance(asked, nd.AGNES):
         yield from (asked.replace(linkage=name) for name in ("single", "complete", "hausdorff"))
         return
+    if isinstance(asked, nd.BIRCH | nd.ROCK):
+        radius = "leaf_radius" if isinstance(asked, nd.BIRCH) else "eps"
     radii = (
         [{radius: getattr(chosen, radius) * f} for f in (1, *RADIUS_FACTORS)] if radius else [{}]
     )
@@ -60,7 +66,36 @@ def grid(asked: Method, chosen: Method, best_k: int) -> Iterator[Method]:
     yield from (asked.replace(**one, **other) for one in radii for other in counts)
 
 
-def main() -> None:
+def labels_of(method: Method, points: np.ndarray) -> np.ndarray:
+    """All noise where a variation is refused, as past a limit."""
+    try:
+        return method.fit(points).labels
+    except nd.InputError:
+        return np.zeros(len(points), int)
+
+
+def on_mnist() -> None:
+    rows, truth = wide_sets.mnist()
+    kinds = nd.DWGDPC, nd.FastDEC, nd.QuickDSC, nd.FINCH, nd.SNNDPC
+    contenders = {kind.title: kind(n_clusters=10) for kind in kinds} | {
+        "DWG-DPC, published merge": nd.DWGDPC(10, merge="published"),
+        "QuickShift++, K unknown": nd.QuickShiftPP(),
+        "HDBSCAN, K unknown": nd.HDBSCAN(),
+        "nothing set": None,
+    }
+    print(f"| MNIST | {' | '.join(SCORES)} |\n" + "|---" * (len(SCORES) + 1) + "|")
+
+    def show(title: str, labels: np.ndarray) -> None:
+        values = " | ".join(f"{score(truth, labels):.3f}" for score in SCORES.values())
+        print(f"| {title} | {values} |", flush=True)
+
+    for title, method in contenders.items():
+        show(title, nd.cluster(rows, method).labels)
+    show("k-means", KMeans(10, n_init=1, random_state=0).fit_predict(rows.astype(np.float32)))
+    print("| DWG-DPC, as its authors report | 0.735 | | |")
+
+
+def on_small_sets(tune: bool) -> None:
     contenders = {kind.title: kind() for kind in METHODS.values()}
     contenders["DWG-DPC, published merge"] = nd.DWGDPC(merge="published")
     results: dict[str, list[dict[str, float]]] = {}
@@ -74,11 +109,11 @@ def main() -> None:
         for title, method in contenders.items():
             asked = method.replace(n_clusters=classes) if "n_clusters" in dict(method) else method
             fit = asked.fit(points)
-            tried = [fit.labels, *(m.fit(points).labels for m in grid(asked, fit.method, best_k))]
             record(f"{title}, only K", truth, fit.labels)
-            record(
-                f"{title}, tuned", truth, max(tried, key=lambda found: SCORES["NMI"](truth, found))
-            )
+            if tune:
+                tried = [labels_of(each, points) for each in grid(asked, fit.method, best_k)]
+                best = max([fit.labels, *tried], key=lambda found: SCORES["NMI"](truth, found))
+                record(f"{title}, tuned", truth, best)
         record("k-means", truth, KMeans(classes, n_init=10, random_state=0).fit_predict(points))
 
     for score in SCORES:
@@ -92,4 +127,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if "--mnist" in sys.argv:
+        on_mnist()
+    else:
+        on_small_sets(tune="--only-k" not in sys.argv)

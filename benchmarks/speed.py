@@ -5,6 +5,7 @@
 Words pick the rows whose names contain them. Each side runs in a process of its own, warm, and its
 best time counts. Memory is that process's peak above what it held with the input loaded.
 --one-thread gives both sides one thread and counts CPU time, for a machine that is busy.
+The row for MNIST needs NAPARI_DENSITY_DATA.
 """
 
 import os
@@ -12,11 +13,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import wide_sets
 import workloads
 from measuring import Measurement, in_fresh_process, measure
 
@@ -52,6 +54,18 @@ def rust_hdbscan(points):
     from hdbscan_rs import HDBSCAN
 
     return HDBSCAN(min_cluster_size=20, min_samples=10).fit_predict(points)
+
+
+def scikit_dbscan(eps: float, points):
+    from sklearn.cluster import DBSCAN
+
+    return DBSCAN(eps, min_samples=10, n_jobs=thread_count()).fit_predict(points)
+
+
+def evoc(points):
+    from evoc import EVoC
+
+    return EVoC().fit_predict(points)
 
 
 def binned_mean_shift(points):
@@ -143,6 +157,22 @@ def million(dims: int = 2):
     return workloads.localisations(10**6, dims)
 
 
+def wide(kind: str, dims: int):
+    if kind == "embeddings":
+        return wide_sets.embeddings(20_000, dims)[0]
+    return np.random.default_rng(0).normal(size=(20_000, dims)).astype(np.float32)
+
+
+def mnist():
+    return wide_sets.mnist()[0].astype(np.float32)
+
+
+# The radii that hold ten rows around a typical one.
+WIDE_RADII = {
+    "embeddings": {32: 0.595, 128: 0.648, 384: 0.643},
+    "Gaussian rows": {32: 5.2, 128: 13.1, 384: 24.8},
+}
+
 ROWS = {
     "DBSCAN, 1M points, 2-D": Row(
         million, fit(nd.DBSCAN(25, 10)), "dbscan", parallel_dbscan(25, 10), 10
@@ -183,6 +213,27 @@ ROWS = {
         "scikit-learn, 20 neighbours",
         brute_force_neighbours,
         1,
+    ),
+    **{
+        f"wide DBSCAN, {kind}, 20,000 × {dims}": Row(
+            partial(wide, kind, dims),
+            fit(nd.DBSCAN(eps, 10)),
+            "scikit-learn",
+            partial(scikit_dbscan, eps),
+            3,
+        )
+        for kind, radii in WIDE_RADII.items()
+        for dims, eps in radii.items()
+    },
+    **{
+        f"wide HDBSCAN, {kind}, 20,000 × {dims}": Row(
+            partial(wide, kind, dims), fit(nd.HDBSCAN(20, 10)), "hdbscan-rs", rust_hdbscan, 20
+        )
+        for kind in WIDE_RADII
+        for dims in (128, 384)
+    },
+    "MNIST, the whole `cluster` call with DWG-DPC": Row(
+        mnist, lambda rows: nd.cluster(rows, nd.DWGDPC(10)).labels, "evoc", evoc, 2
     ),
     "pixels of a 512² colour image, the whole call with DBSCAN": Row(
         tissue,
@@ -228,7 +279,7 @@ def main(words: list[str]) -> None:
     clock = time.perf_counter
     if "--one-thread" in words:
         words.remove("--one-thread")
-        peers = ("PARLAY_NUM_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS")
+        peers = ("PARLAY_NUM_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
         os.environ |= dict.fromkeys((THREADS_VARIABLE, *peers), "1")
         clock = time.process_time
     print("| work | peer | ours, s | peer, s | ratio | target | ours, MB | peer, MB | ARI |")

@@ -1,4 +1,7 @@
-"""Seeded tables of many columns, with each row's class."""
+"""Tables of many columns, with each row's class."""
+
+import os
+from pathlib import Path
 
 import numpy as np
 
@@ -23,3 +26,9 @@ def markers(n: int, dims: int, kinds: int, seed: int = 0) -> tuple[np.ndarray, n
     )
     level = rng.normal(3.5 * is_on[which], 0.7) + rng.normal(0, 0.3, (n, 1))
     return rng.poisson(np.exp(level)) * rng.uniform(0.8, 1.2, (n, dims)), which
+
+
+def mnist() -> tuple[np.ndarray, np.ndarray]:
+    """The 70,000 digits, from the folder that NAPARI_DENSITY_DATA names."""
+    with np.load(Path(os.environ["NAPARI_DENSITY_DATA"], "wide", "mnist.npz")) as file:
+        return file["rows"], file["classes"]
