@@ -40,13 +40,13 @@ def draw_resolution(source: ImageSource | PointSource, report: Any) -> list[Laye
         return layers
     counts, place = source.placed(report.counts, report.offset)
     image = {"name": names[0], "colormap": _COUNT_COLOURS, "contrast_limits": (0, top)}
-    image |= place.keywords() | {"rgb": False, "metadata": {MADE_HERE: "result"}}
+    look = place.keywords() | {"rgb": False, "metadata": {MADE_HERE: "result"}}
     roles = make_labels(source.placed(report.roles.copy(), report.offset)[0], names[1], place)
     roles[1]["features"] = {"index": np.arange(len(_ROLES)), "role": list(_ROLES)}
     colours = dict(enumerate(_ROLE_RGBA)) | {None: _ROLE_RGBA[0]}
     roles[1]["opacity"] = 1.0
     roles[1]["colormap"] = DirectLabelColormap(color_dict=colours)
-    return [(counts, image, "image"), roles]
+    return [(counts, image | look, "image"), roles]
 
 
 def draw_comparison(source: ImageSource | PointSource, comparison: Any) -> dict[str, LayerData]:

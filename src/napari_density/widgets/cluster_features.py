@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from magicgui.widgets import LineEdit, Widget
+from magicgui.widgets import CheckBox, LineEdit
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.events import Event
@@ -42,7 +42,7 @@ class FeaturePicker(Picker):
         self.search.changed.connect(self._filter)
         self.tick_found = button("Tick all", "Tick or untick all that are listed.", self._tick)
 
-    def _filter(self) -> list[Widget]:
+    def _filter(self) -> list[CheckBox]:
         """List only the columns whose names hold all words of the search, and give their ticks."""
         words, found = self.search.value.lower().split(), []
         for (name, _), tick in zip(self.columns.offered, self.columns, strict=True):

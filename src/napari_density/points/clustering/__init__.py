@@ -258,7 +258,7 @@ def is_wide(points: PointsLike, arguments: dict[str, Any]) -> bool:
     """Whether these are far too many coordinates for positions, and nothing says that they are."""
     others = (value for name, value in arguments.items() if name != "settings")
     is_bare = all(value is None or value is False for value in others)
-    return is_bare and _is_array(points) and getattr(points, "shape", ())[-1] > _COMPONENTS
+    return is_bare and _is_array(points) and getattr(points, "shape", [0])[-1] > _COMPONENTS
 
 
 def _is_array(table: object) -> bool:
