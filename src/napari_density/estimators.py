@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sklearn import cluster
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.metrics import pairwise_distances_chunked
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from napari_density.methods import dbscan, dwgdpc, hdbscan
@@ -27,11 +27,8 @@ from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.kdtree import build_tree
 
 _BYTES_A_VALUE = 8 * 5  # the dense array, and the tree's copies of it
-
 _NOISE, _INFINITE, _MISSING = -1, -2, -3
-
 _ROUNDING = 1e-9  # bandwidths; seeds that see the same rows land this close, and go on as one
-
 _DEFAULTS = dwgdpc.DWGDPC()
 
 __all__ = ["DBSCAN", "DWGDPC", "HDBSCAN", "MeanShift"]
@@ -45,11 +42,8 @@ def check_rows(estimator: Any, X: Any, *, reset: bool = True, **rules: Any) -> n
     if issparse(X) and getattr(estimator, "metric", None) == "precomputed":
         return X
     if issparse(X):
-        require_memory(
-            X.shape[0] * X.shape[1] * _BYTES_A_VALUE,
-            "Making the sparse matrix dense",
-            "Reduce its columns first, such as with TruncatedSVD.",
-        )
+        way_out = "Reduce its columns first, such as with TruncatedSVD."
+        require_memory(np.prod(X.shape) * _BYTES_A_VALUE, "Making the sparse matrix dense", way_out)
         X = X.toarray()
     return np.ascontiguousarray(X)
 
@@ -116,7 +110,10 @@ class DBSCAN(cluster.DBSCAN):
 
 def _metric_keywords(estimator: BaseEstimator) -> dict[str, Any]:
     has_power = estimator.metric in ("minkowski", "p") and getattr(estimator, "p", None)
-    return ({"p": estimator.p} if has_power else {}) | (estimator.metric_params or {})
+    given = ({"p": estimator.p} if has_power else {}) | (estimator.metric_params or {})
+    if estimator.metric == "mahalanobis" and "V" in given:  # as scikit-learn's trees take it
+        given["VI"] = np.linalg.inv(given.pop("V"))
+    return given
 
 
 def _find_nearest(
@@ -172,6 +169,8 @@ class HDBSCAN(cluster.HDBSCAN):
         self._validate_params()
         if self.alpha != 1:
             raise InputError(f"alpha={self.alpha} is not supported. Leave it at 1.")
+        if self.algorithm.endswith("tree") and self.metric not in VALID_METRICS[self.algorithm]:
+            raise InputError(f"{self.metric} is not a valid metric for a tree. Unset algorithm.")
         if self.metric == "precomputed" and self.store_centers:
             raise InputError("Cannot store centers when using a precomputed distance matrix.")
         X = check_rows(self, X, ensure_all_finite=False)

@@ -155,6 +155,7 @@ def test_outlier_scores_compare_each_row_with_the_densest_that_it_joins():
     [
         (estimators.HDBSCAN(alpha=2.0).fit, "alpha=2"),
         (estimators.DBSCAN(metric="precomputed").fit, "must be square"),
+        (estimators.HDBSCAN(metric="cosine", algorithm="kd_tree").fit, "Unset algorithm"),
         (lambda X: estimators.DBSCAN(metric="precomputed").fit(np.triu(X[:2] ** 2)), "symmetric"),
         (lambda X: nd.cluster(X, "dbscan", metric="nearness"), "metric 'nearness'"),
         (lambda X: nd.cluster(X, "meanshift", metric="manhattan"), "Use DBSCAN or HDBSCAN"),
@@ -170,3 +171,10 @@ def test_a_methods_fit_predict_takes_weights_only_by_name():
     assert method.fit_predict(points, None, sample_weight=[2, 1]).tolist() == [0, -1]
     with pytest.raises(nd.InputError, match="sample_weight"):
         method.fit_predict(points, [2, 1])
+
+
+def test_mahalanobis_takes_the_covariance_as_in_scikit_learn():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    given = {"eps": 0.2, "metric": "mahalanobis", "metric_params": {"V": np.diag([4.0, 0.5])}}
+    expected = cluster.DBSCAN(**given, algorithm="ball_tree").fit_predict(X)
+    np.testing.assert_array_equal(estimators.DBSCAN(**given).fit_predict(X), expected)
