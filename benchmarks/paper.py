@@ -5,7 +5,8 @@
 "Only K" sets `n_clusters` where a method takes it, and nothing else. "Tuned" is the best NMI over
 a grid of the method's other parameters, judged on the answers. Noise counts as one cluster.
 --only-k skips the tuning. --mnist gives the paper's last table instead, through `cluster`, for the
-methods that count neighbours; those with a radius would compare nearly all pairs there.
+methods that count neighbours; those with a radius would compare nearly all pairs there. QuickDSC,
+QuickShift++ and SNN-DPC search a tree even so, and take many minutes.
 """
 
 import os
