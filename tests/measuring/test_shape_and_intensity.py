@@ -127,6 +127,13 @@ def test_dab_is_unmixed_from_haematoxylin_as_scikit_image_does_it():
     np.testing.assert_allclose(deeper, found)
 
 
+def test_dab_tells_the_darkest_stains_apart():
+    labels = discs()
+    rgb = np.repeat(np.array([255, 2, 1, 0], np.uint8)[labels, None], 3, axis=-1)
+    dark, darkest, black = measure(labels, rgb).table["dab_optical_density"]
+    assert dark < darkest == pytest.approx(black)
+
+
 def test_missing_pixels_are_left_out():
     labels = discs()
     image = np.where(labels, 7.0, 2.0)

@@ -21,20 +21,19 @@ from napari_density.images.measuring.windows import (
     PixelGroups,
     Reading,
     Statistics,
+    ids_in,
     numbers_of,
-    rows_alike,
 )
 from napari_density.images.pieces import look_up
 from napari_density.images.sample import data_extent, windows
 from napari_density.model.picture import SPACE, Picture, window_shape
 from napari_density.model.progress import aside, stage
-from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import nearest_sites
 from napari_density.neighbours.threads import run_both
 
 Columns = dict[str, np.ndarray]
 
-_DARKEST = 1 / 255  # of white: the optical density of a black pixel is finite
+_BLACK = 1 / 255  # of white: the optical density of a black pixel is finite
 BACKGROUND_PIXELS = 8
 """How far from an object its local background is taken, in the finest pixel size."""
 _ROUNDING = 1 + 1e-6  # distances are in single precision
@@ -101,12 +100,13 @@ class Measurer:
         several = len(self.channel_names) > 1
         return [f"{name}_{channel}" if several else name for channel in self.channel_names]
 
-    def brief(self, ids: np.ndarray, labels: np.ndarray, values: np.ndarray) -> Columns:
-        """The total and greatest intensity of those parts of the objects `ids` that are here."""
+    def brief(self, frame: int, labels: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+        """The total and greatest intensity of those parts of objects that are here."""
+        ids = ids_in(labels)
         objects = PixelGroups.of(numbers_of(ids, labels[0]), len(ids))
         found = [objects.statistics(objects.values(channel)) for channel in values]
         sums = [{"total_intensity": own.total, "max_intensity": own.max} for own in found]
-        return self._by_channel(sums)
+        return pd.DataFrame({"frame": frame, "label": ids} | self._by_channel(sums))
 
     def full(
         self,
@@ -179,7 +179,7 @@ def _dab_density(rgb: np.ndarray, objects: PixelGroups, white: float) -> np.ndar
     """The mean optical density of DAB, unmixed with the vectors of Ruifrok and Johnston (2001)."""
     density = np.zeros(len(objects.pixels))
     for channel, weight in zip(rgb, hed_from_rgb[:, 2], strict=True):
-        density -= weight * np.log10(np.maximum(objects.values(channel) / white, _DARKEST))
+        density -= weight * np.log10(np.maximum(objects.values(channel) / white, _BLACK))
     return objects.statistics(np.maximum(density, 0)).mean
 
 
@@ -190,22 +190,10 @@ def _pick_background(
 
     Between close neighbours the ring is narrower, and its farther half is taken all the same.
     """
-    farthest, numbers = np.zeros(count + 1), np.empty(nearest.size, nearest.dtype)
-    _farther_half(nearest.ravel(), squared.ravel(), _ROUNDING * reach**2, farthest, numbers)
-    return PixelGroups.of(numbers, count)
-
-
-@kernel
-def _farther_half(
-    nearest: np.ndarray, squared: np.ndarray, most: float, farthest: np.ndarray, numbers: np.ndarray
-) -> None:
-    for pixel in range(len(nearest)):
-        number, gap = np.uint32(nearest[pixel]), squared[pixel]
-        if gap * (gap <= most) > farthest[number]:
-            farthest[number] = gap
-    for pixel in range(len(nearest)):
-        number, gap = np.uint32(nearest[pixel]), squared[pixel]
-        numbers[pixel] = number * ((farthest[number] <= 4 * _ROUNDING * gap) & (gap <= most))
+    ring = nearest * (squared <= _ROUNDING * reach**2)
+    farthest = np.zeros(count + 1, squared.dtype)
+    np.maximum.at(farthest, ring.ravel(), squared.ravel())
+    return PixelGroups.of(ring * (farthest[ring] <= 4 * _ROUNDING * squared), count)
 
 
 def measurer_for(image: Picture, ring: float | None = None) -> Measurer:
@@ -238,9 +226,8 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
             for name in columns:
                 columns[name][rows] = some[name]
         if too_large.any():
-            large = Extents(*(column[too_large] for column in extents))
-            for name, column in _sum_over_tiles(scene, measurer, large).items():
-                columns[name][too_large] = column
+            for name, column in _sum_over_tiles(scene, measurer).items():
+                columns[name][too_large] = column[too_large]
     columns = _places(scene.image, measurer, extents) | columns
     return pd.DataFrame(columns | {"touches_border": extents.on_border}), int(too_large.sum())
 
@@ -248,7 +235,7 @@ def object_table(scene: LabelledImage, measurer: Measurer) -> tuple[pd.DataFrame
 def brief_table(scene: LabelledImage, measurer: Measurer) -> pd.DataFrame:
     """Each object's place, size and brightness."""
     places = _places(scene.image, measurer, scene.extents)
-    return pd.DataFrame(places | _sum_over_tiles(scene, measurer, scene.extents))
+    return pd.DataFrame(places | _sum_over_tiles(scene, measurer))
 
 
 def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
@@ -257,25 +244,15 @@ def _names(scene: LabelledImage, measurer: Measurer) -> list[str]:
     return list(measurer.full(np.ones(1), pixel, values, None, pixel if scene.nuclei else None))
 
 
-def _sum_over_tiles(scene: LabelledImage, measurer: Measurer, extents: Extents) -> Columns:
+def _sum_over_tiles(scene: LabelledImage, measurer: Measurer) -> Columns:
     """The intensities that add up over tiles, so that no object need be in memory whole."""
-    parts, readings = [], []
-    for tile in scene.tiles():
-        corners = [cut.start for cut in tile], [cut.stop for cut in tile]
-        met = np.flatnonzero(((extents.last >= corners[0]) & (extents.first < corners[1])).all(1))
-        for rows in (met[some] for some in rows_alike(extents.frames[met, None])):
-            parts.append(rows)
-            measure = partial(measurer.brief, extents.ids[rows])
-            readings.append(Reading(measure, extents.frames[rows[0]], tile))
-    found = scene.read(readings, scene.labels, scene.image)
+    readings = [Reading(partial(measurer.brief, t), t, tile) for t, tile in scene.tiles()]
+    parts = pd.concat(scene.read(readings, scene.labels, scene.image)).groupby(["frame", "label"])
     columns: Columns = {}
     names = (measurer.of_channels(f"{name}_intensity") for name in ("mean", "total", "max"))
     for mean, total, greatest in zip(*names, strict=True):
-        totals, maxima = np.zeros(len(extents.ids)), np.full(len(extents.ids), np.nan)
-        for rows, some in zip(parts, found, strict=True):
-            totals[rows] += some[total]
-            maxima[rows] = np.fmax(maxima[rows], some[greatest])
-        columns |= {mean: totals / extents.pixels, total: totals, greatest: maxima}
+        totals, maxima = parts[total].sum().to_numpy(), parts[greatest].max().to_numpy()
+        columns |= {mean: totals / scene.extents.pixels, total: totals, greatest: maxima}
     return columns
 
 

@@ -4,19 +4,18 @@ The convex hull is that of the midpoints of the pixels' faces. Coordinates are d
 whole numbers, so that no test of a point against a line or a plane is left to rounding.
 """
 
-from functools import cache
 from itertools import product
 from math import prod
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial import ConvexHull, SphericalVoronoi
 
-from napari_density.images.measuring.windows import PixelGroups
+from napari_density.images.measuring.windows import PixelGroups, object_runs
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
 _NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
-
 _ON_A_FACE = 1e-9
 _NOWHERE = np.iinfo(np.int64).min
 # For each axis, the steps that are at right angles to it.
@@ -30,23 +29,18 @@ def shape_columns(
     numbers: np.ndarray, objects: PixelGroups, spacing: tuple[float, ...], solid: bool
 ) -> dict[str, np.ndarray]:
     """The columns for the `objects`, which `numbers` holds from 1. A flat image is one plane."""
-    count = len(objects.sizes)
-    on_rim, sums, products = np.zeros_like(numbers), np.zeros((count, 3)), np.zeros((count, 3, 3))
-    run_chunks(_rims_and_moments, count, numbers, *objects, solid, on_rim, sums, products, first=8)
-    sizes = objects.sizes[:, None, None]
-    covariance = (products - sums[:, :, None] * sums[:, None] / sizes) / sizes
-    rims = PixelGroups.of(on_rim, count)
-    variances = np.linalg.eigvalsh(covariance * np.outer(spacing, spacing)).clip(0)
+    count, on_rim = len(objects.sizes), _rims(numbers, solid)
+    covariances = _covariances(numbers, objects.sizes)
+    variances = np.linalg.eigvalsh(covariances * np.outer(spacing, spacing)).clip(0)
     shortest, middle, longest = np.sqrt((20 if solid else 16) * variances.T)
     minor = shortest if solid else middle
-    outline, hulls = np.zeros(count), np.zeros(count, np.int64)
+    hulls = np.zeros(count, np.int64)
     fill_hulls = _convex_pixels if len(numbers) > 1 else _flat_convex_pixels
-    run_chunks(fill_hulls, count, numbers, rims, hulls, first=8)
+    run_chunks(fill_hulls, count, numbers, PixelGroups.of(on_rim, count), hulls, first=8)
     if solid:
-        run_chunks(_surfaces, count, numbers, *objects, _crofton_areas(spacing), outline, first=8)
-        volume = objects.sizes * prod(spacing)
-        sphericity = np.cbrt(36 * np.pi * volume**2) / outline
-        columns = {"surface_area": outline, "sphericity": np.minimum(sphericity, 1)}
+        surface, volume = _surfaces(numbers, count, spacing), objects.sizes * prod(spacing)
+        sphericity = np.cbrt(36 * np.pi * volume**2) / surface
+        columns = {"surface_area": surface, "sphericity": np.minimum(sphericity, 1)}
     else:
         columns = {"perimeter": _perimeters(on_rim[0], float(spacing[1]), float(spacing[2]))}
     roundness = np.divide(minor, longest, out=np.ones(count), where=longest > 0)
@@ -59,59 +53,27 @@ def shape_columns(
     }
 
 
-@cache
-def _crofton_areas(spacing: tuple[float, ...]) -> np.ndarray:
-    """The surface that a step out of the object stands for, for each of the 26 neighbours.
-
-    By the Crofton formula, a surface is proportional to the number of lines that cross it. Each
-    direction counts for the part of the sphere that is nearest to it.
-    """
-    steps = _NEIGHBOURS * spacing
-    lengths = np.linalg.norm(steps, axis=1)
-    solid_angles = SphericalVoronoi(steps / lengths[:, None], threshold=1e-12).calculate_areas()
-    return solid_angles / np.pi * prod(spacing) / lengths
+def _rims(numbers: np.ndarray, solid: bool) -> np.ndarray:
+    """The objects less their insides: the pixels with a face on anything else."""
+    is_rim = np.zeros(numbers.shape, bool)
+    for axis in range(0 if solid else 1, 3):
+        planes, rim = np.moveaxis(numbers, axis, 0), np.moveaxis(is_rim, axis, 0)
+        rim[0] = rim[-1] = True
+        rim[1:-1] |= (planes[1:-1] != planes[:-2]) | (planes[1:-1] != planes[2:])
+    return numbers * is_rim
 
 
-@kernel
-def _rims_and_moments(
-    start: int,
-    stop: int,
-    numbers: np.ndarray,
-    pixels: np.ndarray,
-    starts: np.ndarray,
-    solid: bool,
-    on_rim: np.ndarray,
-    sums: np.ndarray,
-    products: np.ndarray,
-) -> None:
-    """Run by run. The sums are taken from the object's first pixel, so they are exact anywhere."""
-    depth, height, width = numbers.shape
-    for group in range(start, stop):
-        at, number = starts[group], group + 1
-        origin, own = position(numbers, pixels[at]), products[group]
-        while at < starts[group + 1]:
-            z, y, x = position(numbers, pixels[at])
-            length = 1
-            while x + length < width and numbers[z, y, x + length] == number:
-                length += 1
-            at += length
-            is_edge = y == 0 or y == height - 1 or (solid and (z == 0 or z == depth - 1))
-            for i in range(x, x + length):
-                if (
-                    is_edge
-                    or not x < i < x + length - 1
-                    or numbers[z, y - 1, i] != number
-                    or numbers[z, y + 1, i] != number
-                    or numbers[z - solid, y, i] != number
-                    or numbers[z + solid, y, i] != number
-                ):
-                    on_rim[z, y, i] = number
-            middle = float(z - origin[0]), float(y - origin[1]), x - origin[2] + (length - 1) / 2
-            own[2, 2] += length * (length * length - 1.0) / 12
-            for i in range(3):
-                sums[group, i] += length * middle[i]
-                for j in range(3):
-                    own[i, j] += length * middle[i] * middle[j]
+def _covariances(numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Run by run. The sums are taken from a pixel of the object, so they are exact anywhere."""
+    firsts, lengths, ids = object_runs(numbers)
+    origins, owners, count = np.zeros((len(sizes), 3)), ids - 1, len(sizes)
+    origins[owners] = firsts
+    middles = firsts - origins[owners] + np.outer(lengths - 1, (0, 0, 0.5))
+    add_up = csr_array((lengths, (owners, np.arange(len(ids)))), (count, len(ids)))
+    sums, sizes = add_up @ middles, sizes[:, None, None]
+    products = np.stack([add_up @ (middles * along[:, None]) for along in middles.T], axis=1)
+    products[:, 2, 2] += add_up @ (lengths**2 - 1.0) / 12  # the spread within the runs
+    return (products - sums[:, :, None] * sums[:, None] / sizes) / sizes
 
 
 def _perimeters(on_rim: np.ndarray, height: float, width: float) -> np.ndarray:
@@ -133,23 +95,21 @@ def _perimeters(on_rim: np.ndarray, height: float, width: float) -> np.ndarray:
     return np.bincount(own, lengths)[1:]
 
 
-@kernel
-def _surfaces(
-    start: int,
-    stop: int,
-    numbers: np.ndarray,
-    pixels: np.ndarray,
-    starts: np.ndarray,
-    areas: np.ndarray,
-    surfaces: np.ndarray,
-) -> None:
-    for group in range(start, stop):
-        for pixel in pixels[starts[group] : starts[group + 1]]:
-            z, y, x = position(numbers, pixel)
-            for index in range(len(areas)):
-                step = _NEIGHBOURS[index]
-                if not holds(numbers, z + step[0], y + step[1], x + step[2], group + 1):
-                    surfaces[group] += areas[index]
+def _surfaces(numbers: np.ndarray, count: int, spacing: tuple[float, ...]) -> np.ndarray:
+    """By the Crofton formula, a surface is proportional to the number of lines that cross it.
+
+    Each of the 26 directions counts for the part of the sphere that is nearest to it.
+    """
+    lengths = np.linalg.norm(steps := _NEIGHBOURS * spacing, axis=1)
+    solid_angles = SphericalVoronoi(steps / lengths[:, None], threshold=1e-12).calculate_areas()
+    areas = solid_angles / np.pi * prod(spacing) / lengths
+    padded, surfaces = np.pad(numbers, 1), np.zeros(count)
+    flat, offsets = padded.ravel(), _NEIGHBOURS @ (padded[0].size, padded.shape[2], 1)
+    for offset, area in zip(offsets, areas, strict=True):
+        if offset > 0:  # a line enters an object as often as it leaves it
+            leaving = flat[:-offset][flat[:-offset] != flat[offset:]]
+            surfaces += 2 * area * np.bincount(leaving, minlength=count + 1)[1:]
+    return surfaces
 
 
 @kernel

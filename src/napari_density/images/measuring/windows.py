@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from math import inf, prod
 from typing import Any, NamedTuple, Self
 
@@ -27,40 +28,35 @@ _MEMORY_SHARE = 0.5
 _MASK_VALUES = {1}, {2**8 - 1}, {2**16 - 1}
 
 
-def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each run of equal pixels starts, and its value."""
-    flat = labels.ravel()
-    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
-    return starts, flat[starts]
+def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The flat index, the length and the value of each run of equal pixels within a row."""
+    is_first = np.ones(labels.shape, bool)
+    np.not_equal(labels[..., 1:], labels[..., :-1], out=is_first[..., 1:])
+    starts = np.flatnonzero(is_first)
+    return starts, np.diff(starts, append=labels.size), labels.ravel()[starts]
+
+
+def object_runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The runs other than 0: the Z, Y and X of their first pixels, their lengths and their ids."""
+    starts, lengths, ids = _runs(labels)
+    own = np.flatnonzero(ids)
+    return np.column_stack(np.unravel_index(starts[own], labels.shape)), lengths[own], ids[own]
 
 
 def ids_in(labels: np.ndarray) -> np.ndarray:
     """The ids other than 0 that occur, in order."""
-    values = _runs(labels)[1]
+    values = _runs(labels)[2]
     return np.unique(values[values != 0])
 
 
-def number_from_one(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids that occur, and the labels with 1, 2, 3... in their place, perhaps as they are.
+def numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others.
 
     It works on runs of equal pixels, so neither time nor memory depends on how large the ids are.
     """
-    starts, values = _runs(labels)
-    ids = ids_in(values)
-    if labels.dtype == np.int32 and np.array_equal(ids, np.arange(1, len(ids) + 1)):
-        return ids, np.require(labels, requirements=["C", "W"])
-    numbers = (np.searchsorted(ids, values) + 1) * (values != 0)
-    lengths = np.diff(starts, append=labels.size)
-    return ids, np.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape)
-
-
-def numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The labels with 1, 2, 3... in place of the sorted `ids`, and 0 in place of the others."""
-    present, numbers = number_from_one(labels)
-    if np.array_equal(present, ids):
-        return numbers
-    places = (np.searchsorted(ids, present) + 1) * np.isin(present, ids)
-    return np.append(0, places).astype(np.int32)[numbers]
+    _, lengths, values = _runs(labels)
+    numbers = (np.searchsorted(ids, values) + 1) * np.isin(values, ids)
+    return np.repeat(numbers.astype(np.int32), lengths).reshape(labels.shape)
 
 
 class Statistics(NamedTuple):
@@ -82,12 +78,11 @@ class PixelGroups(NamedTuple):
     @classmethod
     def of(cls, numbers: np.ndarray, count: int) -> Self:
         """The groups of the pixels that are numbered from 1 to `count`."""
-        firsts, values = _runs(numbers)
+        firsts, lengths, values = _runs(numbers)
         order = np.flatnonzero(values)
         order = order[np.argsort(values[order], kind="stable")]
-        lengths = np.diff(firsts, append=numbers.size)[order]
-        before = np.append(0, np.cumsum(lengths))
-        pixels = np.repeat(firsts[order] - before[:-1], lengths)
+        before = np.append(0, np.cumsum(lengths[order]))
+        pixels = np.repeat(firsts[order] - before[:-1], lengths[order])
         pixels += np.arange(len(pixels))
         return cls(pixels, before[np.searchsorted(values[order], np.arange(1, count + 2))])
 
@@ -158,54 +153,14 @@ class Extents(NamedTuple):
     """With `first`, the corners of the bounding box. Both lie within it."""
     on_border: np.ndarray
 
-    @classmethod
-    def of(
-        cls,
-        numbers: np.ndarray,
-        ids: np.ndarray,
-        on_border: np.ndarray,
-        frame: int,
-        origin: tuple[int, ...],
-    ) -> Self:
-        """Of a tile at `origin`, whose `numbers` 1, 2, 3... stand for `ids`."""
-        pixels, sums = np.zeros(len(ids), np.int64), np.zeros((len(ids), 3), np.int64)
-        first, last = np.full_like(sums, numbers.size), np.zeros_like(sums)
-        _add_up(np.ascontiguousarray(numbers), pixels, sums, first, last)
-        positions = sums + np.outer(pixels, origin), first + origin, last + origin
-        whole = cls(np.full(len(ids), frame), ids.astype(np.int64), pixels, *positions, on_border)
-        return cls(*(column[pixels > 0] for column in whole))
-
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """One row for each frame and id, in that order."""
-        rows = cls(*map(np.concatenate, zip(*parts, strict=True)))
-        order = np.lexsort((rows.ids, rows.frames))
-        is_new = np.diff(rows.ids[order], prepend=0) | np.diff(rows.frames[order], prepend=0)
+    def joined(self) -> "Extents":
+        """Where rows are parts of objects, one row for each frame and id, in that order."""
+        order = np.lexsort((self.ids, self.frames))
+        is_new = np.diff(self.ids[order], prepend=0) | np.diff(self.frames[order], prepend=0)
         starts = np.flatnonzero(is_new)
         joins = np.minimum, np.minimum, np.add, np.add, np.minimum, np.maximum, np.logical_or
-        pairs = zip(joins, rows, strict=True)
-        return cls(*(join.reduceat(column[order], starts) for join, column in pairs))
-
-
-@kernel
-def _add_up(
-    numbers: np.ndarray, pixels: np.ndarray, sums: np.ndarray, first: np.ndarray, last: np.ndarray
-) -> None:
-    depth, height, width = numbers.shape
-    for z in range(depth):
-        for y in range(height):
-            start = 0
-            for x in range(width):
-                if x + 1 < width and numbers[z, y, x + 1] == numbers[z, y, x]:
-                    continue
-                row, length = numbers[z, y, x] - 1, x + 1 - start
-                if row >= 0:
-                    pixels[row] += length
-                    for axis, (low, high) in enumerate(((z, z), (y, y), (start, x))):
-                        sums[row, axis] += (low + high) * length // 2
-                        first[row, axis] = min(first[row, axis], low)
-                        last[row, axis] = max(last[row, axis], high)
-                start = x + 1
+        pairs = zip(joins, self, strict=True)
+        return Extents(*(join.reduceat(column[order], starts) for join, column in pairs))
 
 
 class Reading(NamedTuple):
@@ -240,8 +195,9 @@ class LabelledImage:
         own = self.image.n_channels * self.image.data.dtype.itemsize
         return _MEMORY_SHARE * available_memory() / (_BYTES_PER_PIXEL + 2 * own)
 
-    def tiles(self) -> list[Window]:
-        return windows(self.image.shape_zyx, self.tile_sides)
+    def tiles(self) -> Iterable[tuple[int, Window]]:
+        """Each frame with each of its tiles."""
+        return product(range(self.image.n_frames), windows(self.image.shape_zyx, self.tile_sides))
 
     def around(self, first: Iterable[int], last: Iterable[int], margin: Sequence[int]) -> Window:
         """The box between two corners, both included, and as much of a margin as there is."""
@@ -267,17 +223,17 @@ class LabelledImage:
     @cached_property
     def extents(self) -> Extents:
         """Where every object lies, from the labels alone."""
-        readings = []
-        for core in self.tiles():
-            window = pad_window(core, [1] * 3, self.image.shape_zyx)
-            find = partial(_extents_in, self.image.shape_zyx, core, window)
-            readings += [Reading(partial(find, t), t, window) for t in range(self.image.n_frames)]
-        return Extents.joined(self.read(readings, self.labels, self.mask))
+        shape, readings = self.image.shape_zyx, []
+        for frame, core in self.tiles():
+            window = pad_window(core, [1] * 3, shape)
+            find = partial(_extents_in, shape, core, window, frame)
+            readings.append(Reading(find, frame, window))
+        parts = self.read(readings, self.labels, self.mask)
+        return Extents(*map(np.concatenate, zip(*parts, strict=True))).joined()
 
     def count_inside(self) -> int:
         """The pixels of the mask, in all frames."""
-        frames = range(self.image.n_frames)
-        readings = [Reading(np.count_nonzero, t, tile) for t in frames for tile in self.tiles()]
+        readings = [Reading(np.count_nonzero, *each) for each in self.tiles()]
         return int(sum(self.read(readings, self.mask)))
 
     def split_mask(self) -> "LabelledImage":
@@ -350,14 +306,16 @@ def _extents_in(
     mask: np.ndarray | None,
 ) -> Extents:
     """Of the tile `core`. The window is a pixel wider, to see whether the mask ends there."""
-    ids, numbers = number_from_one(labels[0])
+    own = (slice(c.start - w.start, c.stop - w.start) for c, w in zip(core, window, strict=True))
+    first, lengths, ids = object_runs(labels[0, *own])
     if len(wrong := ids[~((ids > 0) & (ids < 2**63) & (ids == ids.round()))]):
         raise InputError(
             f"Labels are whole numbers from 1, with 0 for the background, but these hold "
             f"{wrong[0]:g}. Check that the labels are given first and the image second."
         )
-    inside = None if mask is None else mask[0] != 0
-    on_border = np.zeros(len(ids), bool)
-    on_border[labels_on_border(numbers, inside, window, shape) - 1] = True
-    own = (slice(c.start - w.start, c.stop - w.start) for c, w in zip(core, window, strict=True))
-    return Extents.of(numbers[*own], ids, on_border, frame, tuple(cut.start for cut in core))
+    first += [cut.start for cut in core]
+    last = first + np.outer(lengths - 1, (0, 0, 1))
+    sums = (first + last) * lengths[:, None] // 2
+    touching = labels_on_border(labels[0], None if mask is None else mask[0] != 0, window, shape)
+    frames, on_border = np.full(len(ids), frame), np.isin(ids, touching)
+    return Extents(frames, ids.astype(np.int64), lengths, sums, first, last, on_border).joined()
