@@ -165,14 +165,8 @@ class Measurer:
 
 
 def _intensity(own: Statistics, background: np.ndarray) -> Columns:
-    return {
-        "mean_intensity": own.mean,
-        "total_intensity": own.total,
-        "median_intensity": own.median,
-        "std_intensity": own.std,
-        "max_intensity": own.max,
-        "mean_above_background": own.mean - background,
-    }
+    columns = {f"{name}_intensity": column for name, column in own._asdict().items()}
+    return columns | {"mean_above_background": own.mean - background}
 
 
 def _dab_density(rgb: np.ndarray, objects: PixelGroups, white: float) -> np.ndarray:

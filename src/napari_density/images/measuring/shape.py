@@ -12,16 +12,12 @@ from scipy.sparse import csr_array
 from scipy.spatial import ConvexHull, SphericalVoronoi
 
 from napari_density.images.measuring.windows import PixelGroups, object_runs
-from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_chunks
 
 _NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 _ON_A_FACE = 1e-9
 _NOWHERE = np.iinfo(np.int64).min
-# For each axis, the steps that are at right angles to it.
-_SIDEWAYS = np.array(
-    [np.roll([[0, 1, 0], [0, 0, 1], [0, 1, 1], [0, 1, -1]], axis, axis=1) for axis in range(3)]
-)
 _STEPS = np.repeat(np.eye(3, dtype=np.int64), 2, axis=0) * np.tile([-1, 1], 3)[:, None]
 
 
@@ -29,20 +25,25 @@ def shape_columns(
     numbers: np.ndarray, objects: PixelGroups, spacing: tuple[float, ...], solid: bool
 ) -> dict[str, np.ndarray]:
     """The columns for the `objects`, which `numbers` holds from 1. A flat image is one plane."""
-    count, on_rim = len(objects.sizes), _rims(numbers, solid)
+    count = len(objects.sizes)
     covariances = _covariances(numbers, objects.sizes)
     variances = np.linalg.eigvalsh(covariances * np.outer(spacing, spacing)).clip(0)
     shortest, middle, longest = np.sqrt((20 if solid else 16) * variances.T)
     minor = shortest if solid else middle
     hulls = np.zeros(count, np.int64)
-    fill_hulls = _convex_pixels if len(numbers) > 1 else _flat_convex_pixels
-    run_chunks(fill_hulls, count, numbers, PixelGroups.of(on_rim, count), hulls, first=8)
     if solid:
-        surface, volume = _surfaces(numbers, count, spacing), objects.sizes * prod(spacing)
+        padded = np.pad(numbers, 1)
+        corners = PixelGroups.of(_possible_corners(padded), count)
+        run_chunks(_convex_pixels, count, padded, corners, hulls, first=8)
+        surface, volume = _surfaces(padded, count, spacing), objects.sizes * prod(spacing)
         sphericity = np.cbrt(36 * np.pi * volume**2) / surface
         columns = {"surface_area": surface, "sphericity": np.minimum(sphericity, 1)}
     else:
-        columns = {"perimeter": _perimeters(on_rim[0], float(spacing[1]), float(spacing[2]))}
+        on_rim = _rims(numbers[0])
+        run_chunks(
+            _flat_convex_pixels, count, on_rim, PixelGroups.of(on_rim, count), hulls, first=8
+        )
+        columns = {"perimeter": _perimeters(on_rim, float(spacing[1]), float(spacing[2]))}
     roundness = np.divide(minor, longest, out=np.ones(count), where=longest > 0)
     return columns | {
         "eccentricity": np.sqrt(1 - roundness**2),
@@ -51,16 +52,6 @@ def shape_columns(
         **({"axis_middle_length": middle} if solid else {}),
         "axis_minor_length": minor,
     }
-
-
-def _rims(numbers: np.ndarray, solid: bool) -> np.ndarray:
-    """The objects less their insides: the pixels with a face on anything else."""
-    is_rim = np.zeros(numbers.shape, bool)
-    for axis in range(0 if solid else 1, 3):
-        planes, rim = np.moveaxis(numbers, axis, 0), np.moveaxis(is_rim, axis, 0)
-        rim[0] = rim[-1] = True
-        rim[1:-1] |= (planes[1:-1] != planes[:-2]) | (planes[1:-1] != planes[2:])
-    return numbers * is_rim
 
 
 def _covariances(numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -74,6 +65,13 @@ def _covariances(numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     products = np.stack([add_up @ (middles * along[:, None]) for along in middles.T], axis=1)
     products[:, 2, 2] += add_up @ (lengths**2 - 1.0) / 12  # the spread within the runs
     return (products - sums[:, :, None] * sums[:, None] / sizes) / sizes
+
+
+def _rims(plane: np.ndarray) -> np.ndarray:
+    """The objects less their insides: the pixels with a side on anything else."""
+    padded = np.pad(plane, 1)
+    beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    return plane * np.any([plane != other for other in beside], axis=0)
 
 
 def _perimeters(on_rim: np.ndarray, height: float, width: float) -> np.ndarray:
@@ -95,7 +93,12 @@ def _perimeters(on_rim: np.ndarray, height: float, width: float) -> np.ndarray:
     return np.bincount(own, lengths)[1:]
 
 
-def _surfaces(numbers: np.ndarray, count: int, spacing: tuple[float, ...]) -> np.ndarray:
+def _offsets(volume: np.ndarray) -> np.ndarray:
+    """From a pixel to each of its neighbours, in the flattened volume."""
+    return _NEIGHBOURS @ (volume[0].size, volume.shape[2], 1)
+
+
+def _surfaces(padded: np.ndarray, count: int, spacing: tuple[float, ...]) -> np.ndarray:
     """By the Crofton formula, a surface is proportional to the number of lines that cross it.
 
     Each of the 26 directions counts for the part of the sphere that is nearest to it.
@@ -103,9 +106,8 @@ def _surfaces(numbers: np.ndarray, count: int, spacing: tuple[float, ...]) -> np
     lengths = np.linalg.norm(steps := _NEIGHBOURS * spacing, axis=1)
     solid_angles = SphericalVoronoi(steps / lengths[:, None], threshold=1e-12).calculate_areas()
     areas = solid_angles / np.pi * prod(spacing) / lengths
-    padded, surfaces = np.pad(numbers, 1), np.zeros(count)
-    flat, offsets = padded.ravel(), _NEIGHBOURS @ (padded[0].size, padded.shape[2], 1)
-    for offset, area in zip(offsets, areas, strict=True):
+    flat, surfaces = padded.ravel(), np.zeros(count)
+    for offset, area in zip(_offsets(padded), areas, strict=True):
         if offset > 0:  # a line enters an object as often as it leaves it
             leaving = flat[:-offset][flat[:-offset] != flat[offset:]]
             surfaces += 2 * area * np.bincount(leaving, minlength=count + 1)[1:]
@@ -117,7 +119,7 @@ def _flat_convex_pixels(
     start: int, stop: int, numbers: np.ndarray, rims: PixelGroups, counts: np.ndarray
 ) -> None:
     """The hull's right side, and its left side mirrored, each by Andrew's monotone chain."""
-    height, width = numbers.shape[1:]
+    height, width = numbers.shape
     outermost, chain = np.empty(2 * height + 1, np.int64), np.empty(2 * height + 1, np.int64)
     for group in range(start, stop):
         rim = rims.pixels[rims.starts[group] : rims.starts[group + 1]]
@@ -152,49 +154,25 @@ def _flat_convex_pixels(
                     counts[group] += edge // (2 * (b - a))
 
 
-@inlined
-def holds(numbers: np.ndarray, z: int, y: int, x: int, number: int) -> bool:
-    """Whether the pixel exists and belongs to the object."""
-    depth, height, width = numbers.shape
-    return 0 <= z < depth and 0 <= y < height and 0 <= x < width and numbers[z, y, x] == number
-
-
-@inlined
-def position(numbers: np.ndarray, pixel: int) -> tuple[int, int, int]:
-    row, x = divmod(pixel, numbers.shape[2])
-    return row // numbers.shape[1], row % numbers.shape[1], x
+def _possible_corners(padded: np.ndarray) -> np.ndarray:
+    """The objects less the pixels that lie between two of their own, as no hull's corner does."""
+    flat, offsets = padded.ravel(), _offsets(padded)
+    pixels, corners = np.flatnonzero(flat), np.zeros_like(padded)
+    for offset in offsets[offsets > 0]:
+        own = flat[pixels]
+        pixels = pixels[(flat[pixels - offset] != own) | (flat[pixels + offset] != own)]
+    corners.flat[pixels] = flat[pixels]
+    return corners
 
 
 def _convex_pixels(
-    start: int, stop: int, numbers: np.ndarray, rims: PixelGroups, counts: np.ndarray
+    start: int, stop: int, numbers: np.ndarray, corners: PixelGroups, counts: np.ndarray
 ) -> None:
     for group in range(start, stop):
-        if len(rim := rims.pixels[rims.starts[group] : rims.starts[group + 1]]):
-            points = _possible_corners(numbers, rim, group + 1)
+        if len(pixels := corners.pixels[corners.starts[group] : corners.starts[group + 1]]):
+            centres = 2 * np.column_stack(np.unravel_index(pixels, numbers.shape))
+            points = (centres[:, None] - centres[0] + _STEPS).reshape(-1, 3)
             counts[group] = _pixels_within(points, ConvexHull(points).equations)
-
-
-@kernel
-def _possible_corners(numbers: np.ndarray, rim: np.ndarray, number: int) -> np.ndarray:
-    """All six midpoints of the first pixel, and those others that lie between no two more."""
-    points, count = np.empty((6 * len(rim), 3), np.int64), 0
-    origin = position(numbers, rim[0])
-    for pixel in rim:
-        z, y, x = position(numbers, pixel)
-        for side in range(6):
-            dz, dy, dx = _STEPS[side, 0], _STEPS[side, 1], _STEPS[side, 2]
-            between = holds(numbers, z + dz, y + dy, x + dx, number)
-            for step in _SIDEWAYS[side // 2]:
-                between = between or (
-                    holds(numbers, z + step[0], y + step[1], x + step[2], number)
-                    and holds(numbers, z - step[0], y - step[1], x - step[2], number)
-                )
-            if count < 6 or not between:
-                points[count, 0] = 2 * (z - origin[0]) + dz
-                points[count, 1] = 2 * (y - origin[1]) + dy
-                points[count, 2] = 2 * (x - origin[2]) + dx
-                count += 1
-    return points[:count]
 
 
 @kernel

@@ -62,8 +62,8 @@ def numbers_of(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
 class Statistics(NamedTuple):
     """Of the finite values of each group. All but `total` are NaN where it has none."""
 
-    total: np.ndarray
     mean: np.ndarray
+    total: np.ndarray
     median: np.ndarray
     std: np.ndarray
     max: np.ndarray
@@ -119,12 +119,12 @@ def _statistics(
                 values[low + count] = value
                 count, total = count + 1, total + value
                 greatest = value if value > greatest else greatest
-        found[0, group] = total
+        found[1, group] = total
         if count:
             high, mean, squares = low + count, total / count, 0.0
             for value in values[low:high]:
                 squares += (value - mean) * (value - mean)
-            found[1, group] = mean
+            found[0, group] = mean
             found[2, group] = _median(values, scratch, low, high) if median else np.nan
             found[3, group] = np.sqrt(squares / count)
             found[4, group] = greatest
