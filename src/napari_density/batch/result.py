@@ -20,7 +20,7 @@ from napari_density.model.image_result import CORRECTED
 from napari_density.model.progress import report
 from napari_density.model.results import format_count
 from napari_density.model.settings import package_version
-from napari_density.model.whole_files import find_input
+from napari_density.model.whole_files import find_input, publish
 
 _NAMES = COMBINED, COMBINED_REGIONS, REPORT, SUMMARY
 
@@ -230,7 +230,7 @@ def write_overviews(
             digests = {"digests": [outputs.content_digest(made)]}
             receipt.write_text(json.dumps({**record, **digests}, default=str))
             receipts[outputs.receipt_path(folder, path.name)], files[path] = receipt, made
-        outputs.publish(draft, receipts | files, COMBINED)
+        publish(draft, receipts | files)
     return {name: paths[name] for name in contents}
 
 

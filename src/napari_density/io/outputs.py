@@ -108,7 +108,7 @@ class Outputs:
             moves = {
                 self.path(e): own.get(e) for e in files.sort_endings((old | own.keys()) - kept)
             }
-            publish(draft, {receipt_path(self.folder, self.name): receipt} | moves, self.name)
+            whole_files.publish(draft, {receipt_path(self.folder, self.name): receipt} | moves)
 
 
 @contextmanager
@@ -123,14 +123,6 @@ def drafting_in(folder: Path, name: str) -> Iterator[Path]:
         if isinstance(cause, OSError) and _is_out_of_room(cause, folder):
             raise _cannot_write(folder, cause) from error
         raise
-
-
-def publish(draft: Path, moves: Mapping[Path, Path | None], name: str) -> None:
-    """Move the files of a draft to their places, all or none."""
-    whole_files.require_own(draft)
-    whole_files.replace_together(
-        moves, draft.parents[1] / f"earlier-{whole_files.short_name(name)}"
-    )
 
 
 def list_drafts(drafts: Path) -> list[str]:
@@ -182,9 +174,7 @@ def is_output(path: Path) -> bool:
         if receipt := outputs.receipt:
             if ending in receipt.get("files", ()):
                 return True
-        elif (
-            ending in files.ENDINGS and outputs.path(files.TABLE).exists()
-        ):  # the receipts were left behind
+        elif ending in files.ENDINGS and outputs.path(files.TABLE).exists():  # but no receipt
             with suppress(InputError):
                 return bool(Settings.load(outputs.path(files.SETTINGS)).resolved)
     return False

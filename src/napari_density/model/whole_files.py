@@ -166,14 +166,9 @@ def _kind_of(path: Path) -> str:
     return OF_IMAGE if b"touches_border" in names else OF_POINTS if b"count" in names else ""
 
 
-def short_name(name: str) -> str:
-    """Eight characters that stand for a name in hidden paths, since Windows allows only 260."""
-    return f"{zlib.crc32(os.fsencode(name)):08x}"
-
-
 def draft_place(folder: Path, name: str) -> Path:
-    """The hidden folder for the drafts of the output `name`."""
-    return folder / f".partial-{short_name(name)}"
+    """The hidden folder for the drafts of the output `name`. Windows needs paths to be short."""
+    return folder / f".partial-{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def require_own(draft: Path) -> None:
@@ -221,15 +216,17 @@ def _discard(draft: Path) -> None:
         draft.parent.rmdir()
 
 
-def replace_together(drafts: Mapping[Path, Path | None], aside: Path) -> None:
-    """Put each draft in the place of its target, or on failure put everything back.
+def publish(folder: Path, drafts: Mapping[Path, Path | None]) -> None:
+    """Put each draft of a `drafting` folder in its target's place, or put everything back.
 
     A target with no draft is removed. Earlier files leave in reverse order and new ones arrive in
     order, so wherever this is killed, the last target is present only with all of its set.
-    The earlier files wait in the folder `aside`, where they stay if they cannot be put back.
+    The earlier files wait in a folder aside, where they stay if they cannot be put back.
     """
+    require_own(folder)
     for target, draft in drafts.items():
         refuse_loss(target, True, _kind_of(draft) if draft else STORE * target.is_dir())
+    aside = folder.parent.with_name(folder.parent.name.replace("partial", "earlier"))
     waiting = aside / secrets.token_hex(2)
     leaving = [(target, waiting / target.name) for target in reversed(list(drafts))]
     is_one_step = len(drafts) == 1 and all(each and each.is_file() for each in drafts.values())
@@ -280,11 +277,10 @@ def written_together(kinds: Mapping[Path, str], overwrite: bool) -> Iterator[lis
             # Libraries pick a format by the name's ending.
             drafts = {path: draft / path.name for path in paths}
             yield list(drafts.values())
-            require_own(draft)
             moves = {path: made for path, made in reversed(drafts.items()) if made.exists()}
             for path in () if overwrite else moves:
                 refuse_loss(path, False)  # it may have appeared meanwhile
-            replace_together(moves, paths[0].with_name(f".earlier-{short_name(paths[0].name)}"))
+            publish(draft, moves)
     except OSError as error:
         raise InputError(
             f"Cannot write {paths[0]}: {error.strerror or error}. Choose a folder that is writable "
