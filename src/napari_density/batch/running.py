@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -260,15 +260,10 @@ def run_folder(
         whole_files.refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)
         jobs = [make_job(recipe, each, folder, overwrite, discard_corrections) for each in found]
     require_writable(folder)
-    arrived: dict[FileJob, Outcome] = {}
-    with stage("Working on files", 0.02, 0.98), closing(_outcomes(jobs)) as arriving:
-        for job, outcome in arriving:
-            arrived[job] = outcome
-            if on_file:
-                on_file(outcome)
+    with stage("Working on files", 0.02, 0.98):
+        done = _run_jobs(jobs, on_file)
     for place in {folder, *(job.outputs.folder for job in jobs)}:
         whole_files.discard_abandoned(place / RECEIPTS)
-    done = {job: arrived[job] for job in jobs}
     with stage("Combining tables", 0.98, 1), reading(read):
         return BatchResult(list(done.values()), sum_up(done, named, folder, overwrite))
 
@@ -337,32 +332,28 @@ def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
     return contents | {files.REPORT: report_page(readable(title), entries)}
 
 
-def _outcomes(jobs: list[FileJob]) -> Generator[tuple[FileJob, Any], None, None]:
-    """Each job's outcome as it arrives. Tiled files run from here, and send out their tiles."""
-    left = jobs
+def _run_jobs(jobs: list[FileJob], on_file: OnFile | None) -> dict[FileJob, Outcome]:
+    """On a cluster's workers, if there are any. Tiled files run from here, and send out tiles."""
+    done: dict[FileJob, Outcome] = {}
+
+    def finish(job: FileJob, outcome: Outcome | None) -> None:
+        if outcome:
+            done[job] = outcome
+            report(len(done) / len(jobs))
+            if on_file:
+                on_file(outcome)
+
     if (client := cluster_client()) is not None:
-        left = yield from _run_on_workers(client, jobs)
-    for done, job in enumerate(left, len(jobs) - len(left)):
-        with stage(job.input.title, done / len(jobs), (done + 1) / len(jobs)):
+        futures = client.map(run_file, jobs, may_tile=False, pure=False)
+        job_of = dict(zip(futures, jobs, strict=True))
+        with closing(as_they_finish(client, futures)) as finishing:
+            for future in finishing:
+                try:
+                    finish(job_of[future], answer_of(future))
+                except WorkersDied as error:
+                    finish(job_of[future], job_of[future].failure(error))
+    for job in [job for job in jobs if job not in done]:
+        with stage(job.input.title, len(done) / len(jobs), (len(done) + 1) / len(jobs)):
             outcome = run_file(job)
-        yield job, outcome
-
-
-def _run_on_workers(
-    client: Any, jobs: list[FileJob]
-) -> Generator[tuple[FileJob, Outcome], None, list[FileJob]]:
-    """Returns the jobs that are too large for one worker."""
-    futures = client.map(run_file, jobs, may_tile=False, pure=False)
-    job_of, too_large, done = dict(zip(futures, jobs, strict=True)), [], 0
-    with closing(as_they_finish(client, futures)) as finishing:
-        for future in finishing:
-            try:
-                outcome = answer_of(future)
-            except WorkersDied as error:
-                outcome = job_of[future].failure(error)
-            if outcome is None:
-                too_large.append(job_of[future])
-            else:
-                report((done := done + 1) / len(jobs))
-                yield job_of[future], outcome
-    return too_large
+        finish(job, outcome)
+    return {job: done[job] for job in jobs}
