@@ -87,11 +87,6 @@ class Outline(NamedTuple):
     nucleus: list[Polygon]
 
 
-def _write_imagej_rois(outlines: Iterable[Outline], path: Path) -> None:
-    """A ZIP file with one ROI for each outline."""
-    roiwrite(path, map(_roi, outlines), mode="w")
-
-
 def _write_geojson(outlines: Iterable[Outline], path: Path) -> None:
     """A collection of QuPath's detections, written one at a time since a slide has millions."""
     with path.open("w", encoding="utf-8") as file:
@@ -156,9 +151,6 @@ def _geometry(polygons: list[Polygon], outline: Outline) -> dict[str, Any]:
     return geometry
 
 
-_WRITERS = {".zip": _write_imagej_rois, ".geojson": _write_geojson, ".json": _write_geojson}
-
-
 def save_outlines(
     result: ImageResult,
     path: FilePath,
@@ -197,10 +189,13 @@ def save_outlines(
     """
     if not isinstance(result, ImageResult):
         raise InputError("Outlines are saved from a result of segment or measure.")
-    if (write := _WRITERS.get(Path(path).suffix.lower())) is None:
+    if (suffix := Path(path).suffix.lower()) not in (".zip", ".geojson", ".json"):
         raise InputError(f"End the name {path} in .zip for ImageJ, or in .geojson for QuPath.")
     with reading(result), reporting(progress), written_whole(path, overwrite=overwrite) as draft:
-        write(_outlines(result), draft)
+        if suffix == ".zip":
+            roiwrite(draft, map(_roi, _outlines(result)), mode="w")
+        else:
+            _write_geojson(_outlines(result), draft)
     return Path(path).expanduser()
 
 

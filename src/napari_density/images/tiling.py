@@ -142,8 +142,8 @@ def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> 
     """Put each tile's own numbering into `out`, which has the axes T, Z, Y and X."""
     image, tiles = job.image, tiling.tiles
     are_frames = len(tiles) == image.n_frames and not (image.is_lazy and len(tiles) > 1)
-    if are_frames and isinstance(out, np.ndarray):
-        return _one_by_one(job, tiles, out)
+    if are_frames and isinstance(out, np.ndarray):  # whole frames need not wait for Dask to start
+        return [_label_frame(job, tile, out) for tile in tiles]
     with stage("Estimating levels", 0.0, 0.0):
         options = [job.options_for(frame) for frame in range(image.n_frames)]
     calls = [
@@ -157,16 +157,12 @@ def label_tiles(job: ImageJob, tiling: Tiling, out: Any, client: Any = None) -> 
         return compute(calls, tiling.at_once, client)
 
 
-def _one_by_one(job: ImageJob, tiles: list[Tile], out: np.ndarray) -> list[Pieces]:
-    """Whole frames, without the cost of starting Dask."""
-    found = []
-    for tile in tiles:
-        with stage("Segmenting", tile.frame / len(tiles), (tile.frame + 1) / len(tiles)):
-            with stage("Estimating levels", 0.0, 0.0):
-                options = job.options_for(tile.frame)
-            cuts = job.image.cut(tile.frame), job.mask and job.mask.cut(tile.frame)
-            found.append(_label_tile(job.method, out, options, tile, *cuts))
-    return found
+def _label_frame(job: ImageJob, tile: Tile, out: np.ndarray) -> Pieces:
+    with stage("Segmenting", tile.frame / len(out), (tile.frame + 1) / len(out)):
+        with stage("Estimating levels", 0.0, 0.0):
+            options = job.options_for(tile.frame)
+        cuts = job.image.cut(tile.frame), job.mask and job.mask.cut(tile.frame)
+        return _label_tile(job.method, out, options, tile, *cuts)
 
 
 def _label_tile(method: Method, out: Any, options: ImageOptions, tile: Tile, *cuts: Any) -> Pieces:
@@ -380,14 +376,12 @@ class InStore(Destination):
         )
 
     def write_labels(self, ids: list[np.ndarray]) -> LabelledImage:
-        from napari_density.images.files.ome_zarr import open_labels
-
         axes = self.job.image.stored_axes
         write = partial(_write_tile, self.pieces, self._stores, axes)
         calls = [(partial(write, *pair),) for pair in zip(self.tiling.tiles, ids, strict=True)]
         compute(calls, self.tiling.at_once, self.client)
         shutil.rmtree(self._drafts[0] / "pieces")
-        return self._labelled_image(*(Picture(open_labels(each)[0], axes) for each in self._drafts))
+        return self._labelled_image(*(Picture(levels[1], axes) for levels in self._stores))
 
     def write_tables(self, measured: ImageResult) -> None:
         for name, table in {"table": measured.table, **measured.extra_tables}.items():

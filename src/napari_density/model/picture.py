@@ -114,10 +114,14 @@ class Picture:
     def shape_zyx(self) -> tuple[int, ...]:
         return tuple(map(self._length, SPACE))
 
+    def by_axis(self, values: Iterable[float] | None) -> dict[str, float]:
+        """A spacing or an origin under the letters of its axes."""
+        return dict(zip(_spatial(self.axes), values or (), strict=False))
+
     @property
     def spacing_zyx(self) -> tuple[float, ...]:
         """The pixel size along Z, Y and X; that of X stands in for a missing axis."""
-        known = dict(zip(_spatial(self.axes), self.spacing or (), strict=False))
+        known = self.by_axis(self.spacing)
         return tuple(known.get(axis, known.get("X", 1.0)) for axis in SPACE)
 
     @property
@@ -225,7 +229,6 @@ def as_picture(
     axes: str | None = None,
     spacing: Spacing = None,
     unit: str | None = None,
-    channel_names: Sequence[str] | None = None,
     *,
     complete: bool = True,
 ) -> Picture:
@@ -245,7 +248,7 @@ def as_picture(
     own_sizes = _check_spacing(known.spacing, known.axes, data.shape, unknown_allowed=True)
     spatial = [(old, new) for old, new in zip(known.axes, axes, strict=True) if new in SPACE]
     # Renamed axes keep their sizes. A new axis takes that of X, unless that makes up a z step.
-    sizes = dict(zip(_spatial(known.axes), own_sizes, strict=True))
+    sizes = known.by_axis(own_sizes)
     deep = bool(own_unit) and "Z" in axes and data.shape[axes.index("Z")] > 1
     own = np.array([sizes.get(a, nan if deep and b == "Z" else sizes["X"]) for a, b in spatial])
     if spacing is not None:
@@ -264,7 +267,7 @@ def as_picture(
         )
     origin = None
     if known.origin:
-        starts = dict(zip(_spatial(known.axes), known.origin, strict=True))
+        starts = known.by_axis(known.origin)
         factors = np.nan_to_num(used / own, nan=used[-1] / own[-1])
         origin = tuple((factors * [starts.get(old, 0) for old, _ in spatial]).tolist())
     image = Picture(
@@ -275,8 +278,7 @@ def as_picture(
         origin=origin,
         time_step=known.time_step if "T" in axes else None,
     )
-    names = tuple(channel_names or known.channel_names)
-    return replace(image, channel_names=_channel_names(names, image))
+    return replace(image, channel_names=_channel_names(tuple(known.channel_names), image))
 
 
 def _spatial(axes: str) -> list[str]:

@@ -59,8 +59,6 @@ class Format(NamedTuple):
     suffixes: str
     signatures: tuple[bytes, ...] = ()
     """How its files begin. That counts for more than their suffix."""
-    extra: str | None = None
-    """The extra of this package that installs its library, if that is optional."""
 
 
 _ZARR = Format("ome_zarr", ".zarr")
@@ -71,7 +69,7 @@ FORMATS = (
         ".tif .tiff .btf .tf2 .tf8 .stk .lsm .svs .ndpi .scn .qptiff .flex .ome",
         (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     ),
-    Format("czi", ".czi", (b"ZISRAWFILE",), extra="czi"),
+    Format("czi", ".czi", (b"ZISRAWFILE",)),
     Format("nd2", ".nd2", (b"\xda\xce\xbe\x0a",)),
     Format("lif", ".lif .lof"),
     Format("npy", ".npy"),
@@ -106,15 +104,7 @@ def _import_reader(path: Path) -> ModuleType:
             "Export it as OME-TIFF, for example with Bio-Formats in Fiji."
         )
     found = _format_of(path) or (_ZARR if path.is_dir() else _PLAIN)
-    try:
-        return import_module(f"{__package__}.{found.module}")
-    except ImportError as error:
-        if found.extra is None:
-            raise
-        raise InputError(
-            f"Reading {path} needs a further library. "
-            f'Install it with: pip install "napari-density[{found.extra}]"'
-        ) from error
+    return import_module(f"{__package__}.{found.module}")
 
 
 def _format_of(path: Path) -> Format | None:

@@ -9,10 +9,14 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
 import pandas as pd
-from pylibCZIrw.czi import open_czi
 
 from napari_density.images.files import stored
 from napari_density.model.errors import InputError
+
+try:
+    from pylibCZIrw.czi import open_czi
+except ImportError as error:
+    raise InputError('Reading CZI files needs: pip install "napari-density[czi]"') from error
 
 _DIMENSIONS = "Metadata/Information/Image/Dimensions"
 _OTHER_AXES = "RIHVB"  # each rotation, illumination, phase, view and block is a scene of its own

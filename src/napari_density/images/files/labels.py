@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_density.model.picture import SPACE, Picture, Window
+from napari_density.model.picture import Picture, Window
 from napari_density.model.progress import report
 from napari_density.model.units import ascii_unit
 from napari_density.model.whole_files import FilePath, written_whole
@@ -38,10 +38,7 @@ def write_label_tiff(image: Picture, path: Path) -> None:
     dtype = np.dtype(np.uint16) if few else id_type(most)
     huge = labels.size * dtype.itemsize > _CLASSIC_TIFF_BYTES
     for_imagej = bool(few and not huge and axes in ("YX", "ZYX", "TYX", "TZYX"))
-    space = [axis for axis in axes if axis in SPACE]
-    sizes = dict(zip(space, image.spacing or (), strict=True))
-    origin = dict(zip(space, image.origin or (), strict=False))
-    metadata = (_describe_for_imagej if for_imagej else _describe_for_ome)(image, sizes, origin)
+    metadata = _describe_for_imagej(image) if for_imagej else _describe_for_ome(image)
 
     def planes() -> Iterator[np.ndarray]:
         places = list(np.ndindex(labels.shape[:-2]))
@@ -60,15 +57,14 @@ def write_label_tiff(image: Picture, path: Path) -> None:
         photometric="minisblack",
         compression="zlib",
         compressionargs={"level": 1},
-        resolution=(1 / sizes["X"], 1 / sizes["Y"]),
+        resolution=(1 / image.spacing_zyx[2], 1 / image.spacing_zyx[1]),
         resolutionunit="none",
         metadata={"axes": axes, **metadata},
     )
 
 
-def _describe_for_imagej(
-    image: Picture, sizes: dict[str, float], origin: dict[str, float]
-) -> dict[str, Any]:
+def _describe_for_imagej(image: Picture) -> dict[str, Any]:
+    sizes, origin = image.by_axis(image.spacing), image.by_axis(image.origin)
     unit = image.unit and ascii_unit(image.unit)
     metadata: dict[str, Any] = {"unit": unit, "spacing": sizes.get("Z")}
     # ImageJ's origin is the pixel at which the coordinates are 0.
@@ -77,9 +73,8 @@ def _describe_for_imagej(
     return {name: value for name, value in metadata.items() if value}
 
 
-def _describe_for_ome(
-    image: Picture, sizes: dict[str, float], origin: dict[str, float]
-) -> dict[str, Any]:
+def _describe_for_ome(image: Picture) -> dict[str, Any]:
+    sizes, origin = image.by_axis(image.spacing), image.by_axis(image.origin)
     metadata: dict[str, Any] = {"TimeIncrement": image.time_step} if image.time_step else {}
     if not image.unit:
         return metadata

@@ -148,7 +148,7 @@ def create_labels(
     sizes = dict(zip("TZYX", (image.time_step or 1.0, *image.spacing_zyx), strict=True))
     sides = dict(zip("TZYX", (1, *tile), strict=True))
     thinnings = [{"T": 1, "Z": 1, "Y": step, "X": step} for step in steps]
-    starts = dict(zip((a for a in image.axes if a in SPACE), image.origin or (), strict=False))
+    starts = image.by_axis(image.origin)
     time = Axis(name="t", type="time", unit="second" if image.time_step else None)
     unit = LENGTH_NAMES.get(image.unit or "")
     pyramid = Multiscale(
