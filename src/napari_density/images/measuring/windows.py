@@ -307,7 +307,7 @@ def _extents_in(
 ) -> Extents:
     """Of the tile `core`. The window is a pixel wider, to see whether the mask ends there."""
     own = (slice(c.start - w.start, c.stop - w.start) for c, w in zip(core, window, strict=True))
-    first, lengths, ids = object_runs(labels[0, *own])
+    first, lengths, ids = object_runs(labels[0][*own])
     if len(wrong := ids[~((ids > 0) & (ids < 2**63) & (ids == ids.round()))]):
         raise InputError(
             f"Labels are whole numbers from 1, with 0 for the background, but these hold "
