@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary, WeakSet, ref
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
-from napari.utils.events import EventEmitter
 from numpy.typing import ArrayLike
+from psygnal import Signal
 
 from napari_density.layers.appearance import LayerData, colour_clusters, get_colouring
 
@@ -25,14 +25,15 @@ def protect(layer: Layer) -> None:
 class OutputLayers:
     """The layers that show one thing about one source, such as its result or its preview."""
 
+    on_edit = Signal()
+
     def __init__(self, *borrowed: Layer) -> None:
         """`borrowed` are layers of the user's, which stand in for a result's own."""
         self._layers = [ref(layer) for layer in borrowed]
         self._names: list[str] = []
         self._opacities = np.ones(0)
         """Of the points, as they were made."""
-        self._writing = self.edited = False
-        self.on_edit = EventEmitter(self, "edit")
+        self.edited = False
 
     def layers(self, viewer: ViewerModel) -> list[Layer]:
         """Those that the user has not deleted."""
@@ -62,11 +63,11 @@ class OutputLayers:
                 layer.visible = layer.visible and layer in _READ
             earlier = {}
         # napari 0.10 raises on a new Labels layer under a mouse that has not yet moved in 3-D.
-        hovering, viewer.mouse_over_canvas, self._writing = viewer.mouse_over_canvas, False, True
+        hovering, viewer.mouse_over_canvas = viewer.mouse_over_canvas, False
         try:
             layers = [self._put(viewer, earlier.get(i), i, each) for i, each in enumerate(made)]
         finally:
-            viewer.mouse_over_canvas, self._writing = hovering, False
+            viewer.mouse_over_canvas = hovering
         for layer in layers:
             if outlines and isinstance(layer, Labels) and layer not in earlier.values():
                 layer.contour, layer.opacity = _OUTLINE_PIXELS, 1
@@ -97,9 +98,9 @@ class OutputLayers:
         return layer
 
     def _on_edit(self, event: Any) -> None:
-        if not self._writing and any(layer() is event.source for layer in self._layers):
+        if any(layer() is event.source for layer in self._layers):
             self.edited = True
-            self.on_edit()
+            self.on_edit.emit()
 
     def _on_redraw(self, event: Any) -> None:
         """Undo and redo announce nothing but that."""
@@ -124,15 +125,12 @@ class OutputLayers:
         self, viewer: ViewerModel, hidden: ArrayLike = (), ids: ArrayLike = ()
     ) -> None:
         """Show all `ids` but those in `hidden`; 0 among them hides the noise among points."""
-        self._writing, hidden = True, np.asarray(hidden, int)
-        try:
-            for layer in self.layers(viewer):
-                if isinstance(layer, Points):
-                    _hide_points(layer, hidden, self._opacities)
-                elif isinstance(layer, Labels):
-                    get_colouring(layer).hide(layer, hidden[hidden > 0], np.asarray(ids))
-        finally:
-            self._writing = False
+        hidden = np.asarray(hidden, int)
+        for layer in self.layers(viewer):
+            if isinstance(layer, Points):
+                _hide_points(layer, hidden, self._opacities)
+            elif isinstance(layer, Labels):
+                get_colouring(layer).hide(layer, hidden[hidden > 0], np.asarray(ids))
 
     def label_at(self, viewer: ViewerModel, event: Any) -> int:
         """The cluster under the mouse, or 0."""

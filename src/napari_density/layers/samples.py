@@ -6,16 +6,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-SAMPLES = {
-    "nuclei_2d": "nuclei_2d.tif",
-    "nuclei_3d": "nuclei_3d.tif",
-    "colour": "colour.png",
-    "markers": "markers.tif",
-    "bacteria": "bacteria.tif",
-    "localisations": "localisations.csv",
-    "tracks": "tracks.csv",
-    "rings": "rings.csv",
-}
+_IMAGES = "nuclei_2d.tif", "nuclei_3d.tif", "colour.png", "markers.tif", "bacteria.tif"
+_TABLES = "localisations.csv", "tracks.csv", "rings.csv"
+SAMPLES = {Path(name).stem: name for name in (*_IMAGES, *_TABLES)}
 _BUNDLED = "immunohistochemistry", "cell", "coins", "hubble_deep_field", "coffee"
 
 

@@ -115,7 +115,7 @@ class Session:
             is_kept = keep or self._read_edits() is not None or output.differ_in_kind(layers)
             outlines = isinstance(result, ImageResult) and result.noun != "cluster"
             output.show(viewer, layers, keep=is_kept, outlines=outlines)
-            output.on_edit.connect(self._on_edit)
+            output.on_edit.connect(self.painted, unique=True)
             if isinstance(source, ImageSource) and isinstance(result, ImageResult):
                 measuring.show_parts(viewer, layer, source, result)
                 show_channel(viewer, source, [layer, *picked.channels], result.settings)
@@ -205,9 +205,6 @@ class Session:
             return None
         labels = last.source.labels_in(layer.data)
         return None if np.array_equal(labels, last.result.labels) else labels.copy()
-
-    def _on_edit(self, _event: object) -> None:
-        self.painted.emit()
 
 
 def plan_settings(setup: Setup, source: AnySource | None, reuse: Reuse) -> Callable[[], Settings]:

@@ -89,13 +89,9 @@ class Marked:
         region = self.region(target, axes)
         plane = tuple(shape[axis] for axis in axes[-region.ndim :])
         chunks = da.core.normalize_chunks("auto", plane, limit=_PIXELS_AT_ONCE, dtype=bool)
-        if lazy:
-            mask = da.map_blocks(_fill_block, region=region, chunks=chunks, meta=np.zeros(0, bool))
-        else:
-            mask = np.empty(plane, bool)
-            for box in da.core.slices_from_chunks(chunks):
-                report()
-                mask[box] = _block(region, box)
+        mask = da.map_blocks(_fill_block, region=region, chunks=chunks, meta=np.zeros(0, bool))
+        if not lazy:
+            mask = mask.compute(scheduler="synchronous")  # on this thread, so that Cancel is heard
         whole = np.broadcast_to(mask, tuple(shape[axis] for axis in axes))
         return whole.transpose(np.argsort(axes).tolist())
 
@@ -132,14 +128,11 @@ def show_as_numbered_outlines(shapes: Shapes) -> None:
         shapes.metadata[_NUMBERED] = True
 
 
-def _block(region: Region, box: tuple[slice, ...]) -> np.ndarray:
-    indices = np.mgrid[box].astype(float)
-    rows = np.ascontiguousarray(indices.reshape(len(box), -1).T)
-    return in_region(region, rows).reshape(indices.shape[1:])
-
-
 def _fill_block(region: Region, block_info: Any = None) -> np.ndarray:
-    return _block(region, tuple(slice(*ends) for ends in block_info[None]["array-location"]))
+    report()
+    indices = np.mgrid[tuple(slice(*ends) for ends in block_info[None]["array-location"])]
+    rows = np.ascontiguousarray(indices.reshape(len(indices), -1).T, float)
+    return in_region(region, rows).reshape(indices.shape[1:])
 
 
 def _pad(matrix: np.ndarray, ndim: int) -> np.ndarray:

@@ -26,7 +26,6 @@ from napari_density.widgets.run_bar import RunBar
 
 PickerT = TypeVar("PickerT", bound=Picker)
 SetupT = TypeVar("SetupT", bound=Setup)
-_Slot = Callable[..., object]
 _DOCK_SIZE, _LEAST_WIDTH = QSize(360, 600), 310
 _PANEL_HEIGHT = 190
 _SETTLE_MILLISECONDS = 150
@@ -45,30 +44,6 @@ def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-class _Connections:
-    """Connections to a viewer's events, which keep no widget alive and can be cut together."""
-
-    def __init__(self) -> None:
-        self._connections: list[tuple[_Slot, _Slot, _Slot]] = []
-        self.live = False
-
-    def add(self, connect: _Slot, disconnect: _Slot, slot: _Slot) -> None:
-        method = WeakMethod(slot)
-
-        def relay(*arguments: object) -> object:
-            return target(*arguments) if (target := method()) else None
-
-        self._connections.append((connect, disconnect, relay))
-        if self.live:
-            connect(relay)
-
-    def switch(self, live: bool) -> None:
-        if live != self.live:
-            self.live = live
-            for connect, disconnect, relay in self._connections:
-                (connect if live else disconnect)(relay)
-
-
 class Panel(QWidget, Generic[PickerT, SetupT]):
     """Tabs above Run. It takes a `ViewerModel`, and so needs no window."""
 
@@ -82,13 +57,12 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
         self.session, self.bar = Session(self.viewer, self.setup), RunBar(self.press_run)
         self.options = Form(self.setup, self.setup.options_kind, self.setup.leading)
         self.overwrite = switch("Replace earlier files", "Write over files of the same name.")
-        self.tabs, self._connections = QTabWidget(), _Connections()
+        self.tabs, self.is_open = QTabWidget(), False
         self._working_on: ref[Layer] | None = None
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
         self.tabs.setStyleSheet("QTabBar::tab {padding: 3px 4px}")  # so that all of them fit
         column(self.tabs, self.bar, into=self, grow=self.tabs)
-        when_gone(self, self._connections.switch, False)
         events = self.viewer.layers.events
         self.listen(events.inserted, self._on_inserted)
         for emitter in (events.removed, events.reordered, events.renamed):
@@ -129,20 +103,27 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
 
     def listen(self, emitter: EventEmitter, slot: Callable[[Event], object]) -> None:
         """Call one of our methods on an event of the viewer, for as long as this widget is open."""
-        self._connections.add(emitter.connect, emitter.disconnect, slot)
+        emitter.connect(relay := self._relay_to(slot))
+        when_gone(self, emitter.disconnect, relay)
 
     def listen_to_mouse(self, slot: Callable[..., object]) -> None:
-        callbacks = self.viewer.mouse_drag_callbacks
-        self._connections.add(callbacks.append, callbacks.remove, slot)
+        self.viewer.mouse_drag_callbacks.append(relay := self._relay_to(slot))
+        when_gone(self, self.viewer.mouse_drag_callbacks.remove, relay)
 
-    @property
-    def is_open(self) -> bool:
-        return self._connections.live
+    def _relay_to(self, slot: Callable[..., object]) -> Callable[..., object]:
+        """The viewer holds the relay, which must keep no widget alive."""
+        own, method = ref(self), WeakMethod(slot)
+
+        def relay(*arguments: object) -> object:
+            panel, target = own(), method()
+            return target(*arguments) if panel and target and panel.is_open else None
+
+        return relay
 
     def open(self) -> None:
         """Start to follow the viewer, on its active layer if that suits."""
         if not self.is_open:
-            self._connections.switch(True)
+            self.is_open = True
             self._on_layers()
             if (active := self.viewer.layers.selection.active) and self.picker.suits(active):
                 self.picker.start_on(active)
@@ -153,7 +134,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
             self.bar.stop()
             self.closed.emit()
             self.session.set_outcome(None)
-            self._connections.switch(False)
+            self.is_open = False
             self.list_layers([])
 
     def event(self, event: QEvent) -> bool:
@@ -201,10 +182,9 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
             self.start(lambda: save(Path(folder), name, overwrite=overwrite), tell)
 
     def after_edits(self, action: Callable[[], object]) -> None:
-        """Do `action` once the result is that of the layers as they are now."""
-        action()
+        """Do `action` once the result is that of the layers as they are, and show its errors."""
+        raise NotImplementedError
 
-    @shows_errors
     def save_results(self) -> None:
         def save() -> None:
             if (last := self.session.outcome) is None:

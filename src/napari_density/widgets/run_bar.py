@@ -23,7 +23,6 @@ _CONTROLS = {
     "discard_corrections=": "tick Discard corrections",
     "spacing=": "type it under Pixel size",
     "z_step=": "type the Z step",
-    'find="cells"': "set What to find to Cells",
 }
 
 _log = logging.getLogger(__name__)
@@ -232,16 +231,15 @@ class RunBar(QWidget):
         return self._watcher.busy
 
     def start(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
-        """Do `work` off the GUI thread, and give its answer to `then`. Work in hand goes on."""
+        """Do `work` off the GUI thread, and give its answer to `then`. It must not be busy."""
 
         def finish(answer: object) -> None:
             self.say("")
             then(answer)
 
-        if not self.busy:
-            self._watcher.watch(work, finish)
-            self._show_progress(0.0, "Starting…")
-            self._show_state()
+        self._watcher.watch(work, finish)
+        self._show_progress(0.0, "Starting…")
+        self._show_state()
 
     def stop(self, reason: str = "Cancelled.") -> None:
         if self.busy:

@@ -252,7 +252,6 @@ class TableTab(QWidget):
             self._filter()
         return self._outcome.result, self._outcome.source.name
 
-    @shows_errors
     def _export(self) -> None:
         result, stem = self._to_export()
         table = self._table(result, verbatim=True)
@@ -262,7 +261,6 @@ class TableTab(QWidget):
         what = format_count(len(rows), "row").lower()
         self._panel.save_file(f"{stem}_{self._name}.csv", "CSV (*.csv)", write, what)
 
-    @shows_errors
     def _export_outlines(self) -> None:
         result, stem = self._to_export()
         kept = replace(result, table=result.table[self._kept(result.table)])

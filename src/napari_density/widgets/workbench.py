@@ -33,6 +33,7 @@ from napari_density.widgets.controls import (
     plain,
     row,
     switch,
+    when_gone,
 )
 from napari_density.widgets.fields import Choice
 from napari_density.widgets.forms import MethodForms
@@ -94,7 +95,8 @@ class Workbench(Panel[SourcePicker, SetupT]):
         self.table, self.files, self.preview = TableTab(self), FilesTab(self), LivePreview(self)
         self.bar.switches.append(self.preview.switch)
         self.painting = delay(self, _PAINTING_MILLISECONDS, self._after_painting)
-        self.session.painted.connect(self._on_painted)
+        self.session.painted.connect(self.painting.start, check_nargs=False)
+        when_gone(self, self.session.painted.disconnect)
         self.tabs.currentChanged.connect(self._on_page)
         self.explore.which.changed.connect(self._on_page)
 
@@ -166,10 +168,6 @@ class Workbench(Panel[SourcePicker, SetupT]):
         else:
             action()
 
-    def _on_painted(self) -> None:
-        if self.is_open:
-            self.painting.start()
-
     def _after_painting(self) -> None:
         if self.bar.busy:
             self.painting.start()
@@ -209,7 +207,7 @@ class LivePreview(QObject):
         self._watcher.ended.connect(self._next)
         self._settling = delay(self, _SETTLE_MILLISECONDS, self._next)
         self._patience = delay(self, _PATIENCE_MILLISECONDS, self._next)
-        self.switch.changed.connect(self._on_toggle)
+        self.switch.changed.connect(self._start_over)
         panel.picker.picked.connect(self._on_source)
         panel.bar.busy_changed.connect(self._on_busy)
         panel.closed.connect(self.clear)
@@ -247,9 +245,6 @@ class LivePreview(QObject):
     def _cover(self, layer: Layer, covered: bool) -> None:
         if layer.visible if covered else self._covering:
             layer.visible, self._covering = not covered, covered
-
-    def _on_toggle(self, checked: bool) -> None:
-        self.ask() if checked else self.clear()
 
     def _on_view(self, *_: object) -> None:
         if self._on is not None:
