@@ -7,7 +7,6 @@ from layouts import PLACES
 from scipy import ndimage
 
 from napari_density.images.filters import despeckle
-from napari_density.images.learned.inputs import is_flat
 
 
 def through_lens(planes: np.ndarray, most: float) -> np.ndarray:
@@ -26,7 +25,7 @@ def _enlarged(planes: np.ndarray, zoom: float) -> np.ndarray:
 
 def _zoom() -> tuple[float, tuple[int, int]]:
     """A magnification, and the shape that it brings to a scene's."""
-    zoom = rng.choice([1.0, rng.uniform(1, 2), 2.0])
+    zoom = rng.choice([1.0, rng.uniform(1, 2.5), 2.5])
     return zoom, (int(SIDE / zoom) + 2,) * 2
 
 
@@ -80,8 +79,8 @@ def padding() -> tuple[np.ndarray, bool]:
     return areas[kind], kind == 4
 
 
-def empty_field(channels: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Noise of the kinds that cameras and compression give, and where it is flat."""
+def empty_field(channels: int = 1) -> np.ndarray:
+    """Noise of the kinds that cameras and compression give."""
     kind, (zoom, side) = rng.choice(4, p=[0.3, 0.17, 0.13, 0.4]), _zoom()
     shape = (channels, *side)
     if kind == 0:
@@ -94,30 +93,29 @@ def empty_field(channels: int = 1) -> tuple[np.ndarray, np.ndarray]:
     elif kind == 2:
         image = rng.normal(size=shape) * np.exp(rng.random() * texture(50, shape=side))
     else:
-        grain, shared = between(0.6, 9), sometimes(0.5)
+        grain, shared = between(0.6, 12), sometimes(0.5)
         image = np.array([texture(grain, shape=side) for _ in range(1 if shared else channels)])
         image = image + sometimes(0.5) * between(0.02, 1) * rng.normal(size=shape)
-    flat = _enlarged(is_flat(image).all(0)[None] * 1.0, zoom)[0]
     image = _enlarged(despeckle(np.float32(image - np.median(image, (1, 2), keepdims=True))), zoom)
-    return image / (4 * image.std() + 1e-3), flat
+    return image / (4 * image.std() + 1e-3)
 
 
-def photon_counts(dye: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
-    """So few photons that single ones show, enlarged twice; and where that is flat."""
+def photon_counts(dye: np.ndarray, most: float) -> np.ndarray:
+    """So few photons that single ones show, enlarged twice."""
     photons, light = between(1.5, most), np.pad(dye[::2, ::2] + dye[1::2, 1::2], (0, 2), "edge") / 2
     counts = rng.poisson(photons * (light.clip(0) + between(0.02, 0.4)))[None].astype(np.float32)
-    return _enlarged(despeckle(counts), 2) / photons, _enlarged(is_flat(counts) * 1.0, 2)[0]
+    return _enlarged(despeckle(counts), 2) / photons
 
 
 def faint_spots() -> tuple[np.ndarray, np.ndarray]:
-    """A few spots that barely clear the noise, enlarged twice; and their labels."""
-    sigma, peak = between(1, 1.8), between(4, 9)
-    places = rng.uniform(0, SIDE / 2, (int(between(2, 14)), 2, 1, 1))
+    """A few spots that barely clear the noise, enlarged; and their labels."""
+    sigma, peak, zoom = between(1, 1.8), between(4, 9), 2.5
+    places = rng.uniform(0, SIDE / zoom, (int(between(2, 14)), 2, 1, 1))
     squares = ((np.indices((SIDE // 2 + 2,) * 2) - places) ** 2).sum(1)
     image = peak * np.exp(-squares / 2 / sigma**2).sum(0) + rng.normal(size=squares.shape[1:])
-    far = np.linalg.norm((PLACES + 0.5) / 2 - 0.5 - places, axis=1)
+    far = np.linalg.norm((PLACES + 0.5) / zoom - 0.5 - places, axis=1)
     labels = (far.argmin(0) + 1) * (far.min(0) < 1.5 * sigma)
-    return _enlarged(despeckle(np.float32(image[None] / peak)), 2), labels
+    return _enlarged(despeckle(np.float32(image[None] / peak)), zoom), labels
 
 
 def small_image() -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-SIDE = 144
+SIDE = 160
 """Of a simulated scene, in working pixels."""
 
 rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ import numpy as np
 from chance import SIDE, between, rng, sometimes, texture
 from scipy import ndimage
 from scipy.spatial import cKDTree
+from skimage.measure import label as connected
 
 PLACES = np.indices((SIDE, SIDE)).astype(np.float32)
 
@@ -38,11 +39,16 @@ def scatter(width: float, shape: tuple[int, ...], spread: float, closest: float,
 
 
 def blobs(
-    width: float, shape: tuple[int, ...] = (SIDE, SIDE), *, spiky: float = 0.0, fill: float = 0.0
+    width: float,
+    shape: tuple[int, ...] = (SIDE, SIDE),
+    *,
+    spiky: float = 0.0,
+    fill: float = 0.0,
+    closest: float = 0.0,
 ):
     """Labels of bent ellipsoids, and each pixel's distance from its centre in radii."""
     spread = rng.uniform(0.4, 1.2) if sometimes(0.25) and not spiky else rng.uniform(0.03, 0.3)
-    closest = rng.uniform(0.66, 0.85) if sometimes(0.3) else rng.uniform(0.8, 1.15)
+    closest = closest or (rng.uniform(0.66, 0.85) if sometimes(0.3) else rng.uniform(0.8, 1.15))
     long = rng.choice([1.0, 1.25, 1.5, 2.2], p=[0.2, 0.35, 0.35, 0.1])
     long = min(long, 1.25) if closest < 0.78 else long
     rough, corners = rng.choice([0, 0.03, 0.07]) + spiky, 8 if sometimes(0.07) else 2
@@ -82,7 +88,7 @@ def oddments(width: float, odds: tuple[float, ...]) -> np.ndarray:
     labels, shares = np.zeros((SIDE, SIDE), np.int32), rng.dirichlet(odds)
     for label in range(1, int(between(3, 70))):
         kind, angle = rng.choice(5, p=shares), rng.uniform(0, 7) * sometimes(0.6)
-        size = [between(0.8, 1.3), between(0.13, 0.45), between(2, 5), between(0.7, 1.2), 1][kind]
+        size = [between(0.8, 1.3), between(0.12, 0.45), between(2, 9), between(0.7, 1.2), 1][kind]
         y, x = (PLACES - rng.uniform(0, SIDE, (2, 1, 1))) / max(size * width / 2, 1.1)
         along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
         along /= between(2, 5) if kind == 3 else between(1, 1.2)
@@ -92,9 +98,9 @@ def oddments(width: float, odds: tuple[float, ...]) -> np.ndarray:
     return labels
 
 
-def tissue(width: float) -> np.ndarray:
+def tissue(width: float, most_stretch: float = 1.6) -> np.ndarray:
     """Labels of cells that lie wall to wall."""
-    stretch, angle = between(1, 1.6), rng.uniform(0, np.pi)
+    stretch, angle = between(1, most_stretch), rng.uniform(0, np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [
         stretch,
         1 / stretch,
@@ -146,3 +152,89 @@ def widths(labels: np.ndarray) -> np.ndarray:
     return ((4 if labels.ndim == 2 else 6) / np.pi * sizes)[labels].astype(np.float32) ** (
         1 / labels.ndim
     )
+
+
+def centres_of(labels: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """For each pixel, the place (2, Y, X) that lies deepest in its object."""
+    order, deepest = np.argsort(far.ravel(), kind="stable"), np.zeros(labels.max() + 1, int)
+    deepest[labels.ravel()[order]] = order
+    return np.array(np.unravel_index(deepest[labels], labels.shape), np.float32)
+
+
+def spread_shape() -> np.ndarray:
+    """The mask of a cell that has crawled out into tapering, bent arms, most along one axis."""
+    y, x = np.indices((128, 128), np.float32) - 64
+    body, long = between(4, 14), between(1, 2.5)
+    field = body - np.hypot(y * long**0.5, x / long**0.5)
+    for arm in range(rng.integers(1, 6)):
+        angle = np.pi * arm + rng.normal() * (0.25 if arm < 2 else 2)
+        along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+        length = rng.uniform(15, 60 if arm < 2 else 38)
+        share = (along / length).clip(0, 1)
+        tip = between(3, 10) if sometimes(0.25) else between(0.6, 2)
+        half = tip * share + body * rng.uniform(0.5, 1) * (1 - share) ** between(1, 3)
+        bend = rng.normal() * 0.18 * length * share**2
+        field = np.maximum(field, half - np.hypot(across - bend, along - share * length))
+    field += between(0.1, 1) * texture(between(1.5, 4), shape=field.shape)
+    pieces = ndimage.label(ndimage.gaussian_filter(field, between(0.5, 1.2)) > 0)[0]
+    return pieces == max(pieces[64, 64], 1)
+
+
+def rod_shape() -> np.ndarray:
+    """The mask of a bacterium, which may be bent."""
+    y, x = np.indices((128, 128), np.float32) - 64
+    half = between(5, 55)
+    return np.hypot(y - rng.normal() * x * x / 350, x - x.clip(-half, half)) < 7
+
+
+def strewn(shapes: list[np.ndarray], width: float, fill: float, overlap: float) -> np.ndarray:
+    """Labels of some of these masks, laid down in turn. Each may lie partly under earlier ones."""
+    labels, spread, order = np.zeros((SIDE, SIDE), np.int32), rng.uniform(0.05, 0.3), rng.random()
+    heading = rng.uniform(0, 7) + texture(between(20, 36)) * rng.uniform(0, 1)
+    for label in range(1, int(np.clip(fill * (SIDE / width + 0.5) ** 2, 2, 170))):
+        shape, centre = shapes[rng.integers(len(shapes))], rng.uniform(0, SIDE, 2)
+        if labels[*centre.astype(int)]:
+            continue
+        step = np.sqrt(4 / np.pi * shape.sum()) / width / np.exp(spread * rng.normal())
+        angle = heading[*centre.astype(int)] + rng.normal() * 2 * order**2
+        turn = step * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        reach = max(shape.shape) / 2 / step
+        low, high = (np.clip(centre + sign * reach, 0, SIDE).astype(int) for sign in (-1, 1))
+        offset = np.divide(shape.shape, 2) + turn @ (low - centre)
+        mask = ndimage.affine_transform(shape, turn, offset, np.maximum(high - low, 1), order=0)
+        under = labels[low[0] : low[0] + len(mask), low[1] : low[1] + mask.shape[1]]
+        if under.shape == mask.shape and np.count_nonzero(under[mask]) <= overlap * mask.sum():
+            under[mask & (under == 0)] = label
+    pieces = connected(labels, connectivity=2)  # what an earlier cell cuts off is left out
+    sizes = np.bincount(pieces.ravel()).astype(np.float32)[pieces]
+    return pieces * (sizes == largest(labels, sizes))
+
+
+def rounded(labels: np.ndarray, radius: float, gap: float = 0.0) -> np.ndarray:
+    """What a disc of this radius can reach from within each object."""
+    core = distance_inside(labels) > radius
+    if not core.any():
+        return labels
+    far, nearest = ndimage.distance_transform_edt(~core, return_indices=True)
+    return labels[*nearest] * (far <= radius - gap)
+
+
+def colony(width: float) -> np.ndarray:
+    """Labels of rods that lie side by side and end to end, in patches of one direction."""
+    long = between(2, 6)
+    across, patches = width / np.sqrt(1.2 * long), tissue(min(width * between(2, 6), 120))
+    angle = rng.uniform(0, np.pi, patches.max() + 1)[patches]
+    y, x = PLACES + [width * rng.uniform(0.1, 0.5) * texture(1.2 * width) for _ in range(2)]
+    lanes = np.floor((y * np.cos(angle) - x * np.sin(angle)) / across).astype(int) % 199
+    own = (lanes + 31 * patches) % 199
+    along = (x * np.cos(angle) + y * np.sin(angle)) / (
+        across * long * rng.uniform(0.7, 1.4, 199)[own]
+    )
+    along += 9 * rng.random(199)[own]
+    cuts = np.floor(along + 0.25 * np.sin(2.3 * along)).astype(int) % 97
+    labels = connected(1 + cuts + 97 * (lanes + 199 * patches))
+    labels = rounded(labels, across * rng.uniform(0.3, 0.4), rng.uniform(0, 0.06) * across)
+    cover = texture(width * between(1, 4)) + rng.uniform(-0.5, 2)
+    kept = np.bincount(labels.ravel(), cover.ravel()) > 0
+    kept &= np.bincount(labels.ravel()) > 1.1 * across**2
+    return labels * (kept & (rng.random(len(kept)) < rng.uniform(0.7, 1.3)))[labels]

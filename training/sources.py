@@ -6,21 +6,22 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
-from chance import SIDE, between, rng
+from chance import SIDE, between, rng, sometimes
 from layouts import PLACES, distance_inside, largest, widths
 from scipy import ndimage
-from skimage.measure import regionprops
+from skimage.measure import label, regionprops
 from skimage.transform import resize
 
 HELD_OUT = 4
-"""Every fourth image of a source, from the fourth on, is kept for the benchmark."""
-_WIDTHS = 32, 16, 8
+"""Every fourth image of a source, from the fourth on, is kept for the benchmark. Of a single
+image, the half at greater X is."""
+_WIDTHS = 48, 24, 12
 
 
 def _pairs(folder: str) -> list[tuple[np.ndarray, np.ndarray]]:
     root = Path(os.environ["NAPARI_DENSITY_DATA"], folder)
     paths = sorted((root / "images").iterdir())
-    return [
+    pairs = [
         (
             iio.imread(path).astype(np.float32),
             iio.imread(root / "truth" / path.name).astype(np.int32),
@@ -28,6 +29,9 @@ def _pairs(folder: str) -> list[tuple[np.ndarray, np.ndarray]]:
         for number, path in enumerate(paths, 1)
         if number % HELD_OUT
     ]
+    if len(paths) == 1:
+        return [tuple(each[..., : each.shape[-1] // 2] for each in pairs[0])]
+    return pairs
 
 
 def _typical_width(labels: np.ndarray) -> float:
@@ -35,16 +39,19 @@ def _typical_width(labels: np.ndarray) -> float:
 
 
 def _to_unit_contrast(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    image = image - np.median(image[labels == 0])
-    return image / np.median(image[labels > 0])
+    image = image - np.quantile(image[labels == 0] if (labels == 0).mean() > 0.1 else image, 0.4)
+    return image / np.quantile(abs(image[labels > 0]), 0.6)
 
 
 @cache
 def pyramids(folder: str) -> list[list[tuple[float, np.ndarray, np.ndarray]]]:
     """Each image at a few sizes: its objects' width, its channels and its labels."""
-    found = []
-    for image, labels in _pairs(folder):
-        if "stained" in folder or "tissue" in folder:
+    found, pairs = [], _pairs(folder)
+    if pairs[0][1].ndim == 3:  # some planes along each axis
+        sides = [[np.moveaxis(each, axis, 0)[::4] for each in pairs[0]] for axis in range(3)]
+        pairs = [plane for side in sides for plane in zip(*side, strict=True)]
+    for image, labels in pairs:
+        if folder == "nuclei/stained" or "tissue" in folder:
             channels = np.moveaxis(image[..., :3], -1, 0) / 255
         else:
             channels = _to_unit_contrast(image if image.ndim == 2 else image.mean(-1), labels)[None]
@@ -75,11 +82,9 @@ def sampled(plane: np.ndarray, grid: np.ndarray, order: int = 1) -> np.ndarray:
 
 def view(folder: str, width: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Part of an image with objects this wide: channels, labels, and where labels are clumps."""
-    from skimage.measure import label
-
     levels = pyramids(folder)[rng.integers(len(pyramids(folder)))]
     own, channels, labels = next((level for level in levels if level[0] >= 0.8 * width), levels[-1])
-    objects = np.flatnonzero(labels)
+    objects = np.flatnonzero(labels if sometimes(0.85) else labels >= 0)
     grid = random_grid(np.array(np.unravel_index(rng.choice(objects), labels.shape)), own / width)
     seen = sampled(labels, grid, 0)
     return np.stack([sampled(channel, grid) for channel in channels]), label(seen), seen >= 10_000
@@ -102,11 +107,9 @@ def as_volume(
 def volumes(
     folder: str, spacing: tuple[float, ...]
 ) -> list[tuple[float, np.ndarray, np.ndarray, np.ndarray]]:
-    """The stacks of a source. Of a single stack, the half at greater X is held out."""
-    pairs, found = _pairs(folder), []
-    for image, labels in pairs:
-        if len(pairs) == 1:
-            image, labels = (each[..., : each.shape[-1] // 2] for each in (image, labels))
+    """The stacks of a source."""
+    found = []
+    for image, labels in _pairs(folder):
         shape = np.round(np.multiply(labels.shape, spacing) / spacing[-1]).astype(int)
         labels = resize(labels, shape, order=0, anti_aliasing=False)
         found.append(as_volume(_to_unit_contrast(resize(image, shape), labels), labels))

@@ -2,7 +2,7 @@
 
 import numpy as np
 from chance import SIDE, between, per_object, rng, sometimes, texture
-from layouts import blobs, distance_inside, edges, largest, oddments, tissue, widths
+from layouts import blobs, distance_inside, edges, largest, oddments, rounded, tissue, widths
 from scipy.ndimage import gaussian_filter
 
 
@@ -17,8 +17,10 @@ def speckled(dye: np.ndarray, inside: np.ndarray, width: float) -> np.ndarray:
     """With chromatin, chromocentres and nucleoli in its objects."""
     size, shape = width / 16, dye.shape
     factor = np.exp(between(0.03, 0.5) * texture(size * between(0.4, 2), shape=shape))
+    if sometimes(0.15):  # faint but for a few patches
+        factor *= np.exp(rng.uniform(0.6, 1.2) * texture(size * between(0.6, 2), shape=shape))
     if sometimes(0.45):
-        factor += between(0.4, 5) * specks(
+        factor += between(0.4, 10) * specks(
             between(0.03, 0.3), max(0.45, size * between(0.4, 1.1)), shape
         )
     if sometimes(0.35):
@@ -75,12 +77,12 @@ def membranes(width: float):
         labels = labels * (np.bincount(labels.ravel(), cover.ravel()) > 0)[labels]
     if sometimes(0.2):
         labels = labels * (abs(texture(30, 2)) > between(0.03, 0.1))
-    if rounded := sometimes(0.4):
+    if is_round := sometimes(0.4):
         labels = labels * (
             gaussian_filter(distance_inside(labels), width / 7) > width * rng.uniform(0.07, 0.12)
         )
     walls = edges(labels) * (
-        np.maximum(per_object(labels, rng.uniform(0, 0.5)), 0.4 * (not rounded))
+        np.maximum(per_object(labels, rng.uniform(0, 0.5)), 0.4 * (not is_round))
     )
     walls = gaussian_filter(walls.astype(np.float32), width / 20 * between(0.25, 1.3))
     walls = walls ** rng.uniform(1, 2.2) * np.exp(
@@ -138,17 +140,34 @@ def cytoplasm(width: float):
     return dye.astype(np.float32), labels, nuclei
 
 
-def phase_contrast(width: float) -> np.ndarray:
-    """Cells or rods that are dark within a bright halo, or shaded from one side."""
-    thickness = cytoplasm(width)[0]
-    if sometimes(0.3):
-        rods = (abs(texture(width / 2, 4)) > 0.35) & (texture(2 * width) > rng.uniform(0, 1))
-        thickness = rods.astype(np.float32)
-    if sometimes(0.25):
-        return np.gradient(gaussian_filter(thickness, 0.8))[rng.integers(2)] * 3
-    return rng.choice([-2, 2]) * (
-        thickness - rng.uniform(0.8, 1) * gaussian_filter(thickness, width * between(0.06, 0.3))
-    )
+def crowded_nuclei(width: float):
+    """A section through packed tissue, whose nuclei overlap in depth: the dye and the labels."""
+    if sometimes(0.5):
+        labels = tissue(width * 1.05, most_stretch=2)
+        labels = rounded(labels, width * rng.uniform(0.15, 0.3), rng.uniform(-1, 0.5))
+    else:
+        labels = blobs(width * 1.1, fill=between(1.2, 2.5), closest=rng.uniform(0.6, 0.8))[0]
+    cover = texture(width * between(1, 4), between(1, 3)) + rng.uniform(0, 2)
+    labels = labels * (np.bincount(labels.ravel(), cover.ravel()) > 0)[labels]
+    far = distance_inside(labels)
+    depth = gaussian_filter(far / largest(labels, far), width / 20)
+    dye = per_object(labels, rng.uniform(0.1, 0.4)) * (depth + 0.1) ** between(0.08, 0.6)
+    dye = dye * np.exp(between(0.03, 0.2) * texture(width * between(0.04, 0.15)))
+    behind = dyed_blobs(width, fill=between(0.3, 1.5))[0].clip(0, 1.5)
+    dye += between(0.05, 0.4) * gaussian_filter(behind, width * between(0.08, 0.2))
+    dye += between(0.05, 0.8) * gaussian_filter(dye, width * between(0.1, 0.4))
+    dye = gaussian_filter(dye, width * between(0.02, 0.08))
+    return (dye / max(np.quantile(dye, 0.8), 0.3)) ** between(0.7, 1.3), labels
+
+
+def ringed(width: float):
+    """Round cells whose surface is stained, as lymphocytes are: the dye, labels and nuclei."""
+    labels = blobs(width, spiky=rng.choice([0, 0.03]), fill=between(0.1, 1.8))[0]
+    far = distance_inside(labels)
+    ring = np.exp(-((far / (width * between(0.03, 0.14))) ** 2))
+    ring *= np.exp(between(0.1, 0.7) * texture(width * between(0.06, 0.4)))
+    dye = per_object(labels, rng.uniform(0.1, 0.7)) * (ring + between(0.02, 0.5))
+    return dye.astype(np.float32), labels, far > 0.35 * largest(labels, far)
 
 
 def with_clutter(dye: np.ndarray) -> np.ndarray:

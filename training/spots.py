@@ -5,13 +5,12 @@ import numpy as np
 import sources
 import specimens
 from chance import SIDE, between, rng, sometimes, texture
-from scenes import FLUORESCENT, Scene
+from scenes import FLUORESCENT, Scene, pick
 from scipy.ndimage import gaussian_filter
 
 from napari_density.images.learned.inputs import (
-    PLANE_OFFSETS,
     SPOT_CONTRAST,
-    compress,
+    assemble_spots,
     divide_by_local_noise,
 )
 
@@ -21,15 +20,19 @@ _FAINTEST = 6.5  # the signal-to-noise ratio of a spot's matched filter
 
 def _background(sigma: float) -> tuple[np.ndarray, np.ndarray]:
     """The light of haze, nuclei or cells, and how high a spot must be to stand out from it."""
-    haze, kind = (
-        np.exp(between(0.03, 0.7) * texture(between(5, 25) * max(1, sigma / 1.5))),
-        rng.random(),
-    )
-    if kind < 0.25:
+    haze, kind = texture(between(5, 25) * max(1, sigma / 1.5)), rng.random()
+    haze = np.exp(between(0.03, 0.7) * haze)
+    if kind < 0.1:  # as a reduced image shows the haze
+        mottle = between(0.03, 0.6)
+        haze = haze * np.exp(mottle * texture(between(1.5, 5)))
+        return haze, 6 * mottle * haze
+    if kind < 0.27:
         return haze, 0 * haze
-    width = between(12, 50) * max(1, sigma / 1.4)
-    (dye,), labels, _ = sources.view(FLUORESCENT[sometimes(0.3)], width)
-    blur, brightness = between(0.4, 1.8), between(0.3, 30)
+    # A reduced image also shows small nuclei, whose flat tops tell them from spots.
+    is_small = sometimes(0.2)
+    width = between(6, 14) if is_small else between(12, 50) * max(1, sigma / 1.4)
+    (dye,), labels, _ = sources.view(pick(FLUORESCENT), width)
+    blur, brightness = between(0.3, 0.6 if is_small else 1.8), between(0.3, 30)
     if kind < 0.65:  # an even glow, whose sharp and ragged outline is no row of spots
         inside = labels > 0 if sometimes(0.6) else specimens.blobs(width)[0] > 0
         roughness = between(0.003, 0.2)
@@ -44,9 +47,11 @@ def _background(sigma: float) -> tuple[np.ndarray, np.ndarray]:
     return haze + dye, 3.5 * gaussian_filter(detail, 3)
 
 
-def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
-    sigma, is_stack = between(0.9, 1.8) if sometimes(0.6) else between(0.65, 3.6), sometimes(0.4)
-    planes = np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2 if is_stack else np.zeros(1)
+def spots() -> Scene:
+    # The noise of empty fields with few photons is most like spots.
+    brightest, empty = (1.5, 0.7) if sometimes(0.13) else (5000, 0.17)
+    sigma, is_stack = between(0.9, 1.8) if sometimes(0.55) else between(0.65, 4), sometimes(0.4)
+    planes = np.arange(-3, 4) if is_stack else np.zeros(1)
     thickness, photons = between(0.6, 3), between(0.4, brightest)
     light, clutter = (each * photons for each in _background(sigma))
     read_noise, grain = sometimes(0.5) * between(0.5, 8), sometimes(0.2) * between(0.4, 1.3)
@@ -61,17 +66,17 @@ def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
     )
     faintest = max(_FAINTEST / gain, 2.5)
     usual, spread = (
-        faintest * (between(1, 2) if sometimes(0.55) else between(2, 30)),
+        faintest * (between(1, 2) if sometimes(0.55) else between(2, 80)),
         between(0.05, 0.6),
     )
 
     light = light * np.exp(0.05 * rng.normal() * planes)[:, None, None]
     labels, depth = np.zeros((SIDE, SIDE), np.int32), np.zeros((SIDE, SIDE), np.float32)
+    width = np.ones((SIDE, SIDE), np.float32)
+    variety = between(1.15, 2.5) if sometimes(0.3) else 1.15
     taken = np.zeros((SIDE, SIDE), bool)
     for label, pixel in enumerate(rng.choice(SIDE**2, count, p=chances.ravel() / chances.sum()), 1):
-        at, own = np.unravel_index(pixel, labels.shape), sigma * between(0.87, 1.15)
-        if taken[at]:
-            continue
+        at, own = np.unravel_index(pixel, labels.shape), min(sigma * between(0.87, variety), 4.6)
         box = tuple(
             slice(max(c - int(4 * own) - 1, 0), min(c + int(4 * own) + 2, SIDE)) for c in at
         )
@@ -79,6 +84,8 @@ def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
             axis - c + rng.uniform(-0.5, 0.5) for axis, c in zip(np.ogrid[box], at, strict=True)
         )
         squares, z = y * y + x * x, rng.uniform(-2, 2) * thickness * is_stack
+        if taken[box][squares < max(2.3 * (own - sigma), 0.75) ** 2].any():
+            continue
         height = max(usual * np.exp(spread * rng.normal()), faintest) * noise[at] + clutter[at]
         light[:, *box] += height * np.exp(
             -squares / 2 / own**2 - ((planes - z)[:, None, None] / thickness) ** 2 / 2
@@ -87,6 +94,7 @@ def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
         far = (squares - squares.min()) / max(own, 0.9) ** 2 + max(z * z - 0.25, 0) / thickness**2
         own_depth = np.exp(-far / 2) * (far < _EDGE**2)
         labels[box][own_depth > depth[box]] = label
+        width[box][own_depth > depth[box]] = 2 * _EDGE * own
         depth[box] = np.maximum(depth[box], own_depth)
 
     shot = rng.poisson(light) - light + read_noise * rng.normal(size=light.shape)
@@ -103,17 +111,15 @@ def spots(brightest: float = 600, empty: float = 0.15) -> Scene:
             0,
             0,
         )
-    inputs = np.zeros((len(PLANE_OFFSETS), SIDE, SIDE), np.float32)
-    detail = compress(
-        divide_by_local_noise((image / np.ptp(image)).astype(np.float32)), SPOT_CONTRAST
-    )
-    inputs[planes.astype(int) + len(inputs) // 2] = detail
+    details = divide_by_local_noise((image / np.ptp(image)).astype(np.float32))
+    inputs = assemble_spots(details, len(details) // 2, SPOT_CONTRAST)
     if is_stack and sometimes(0.25):  # the first or the last planes
         inputs[:: rng.choice([-1, 1])][: rng.integers(1, 4)] = 0
-    width = np.full(labels.shape, 2 * _EDGE * sigma, np.float32)
-    return Scene(inputs, labels, (depth - 0.25).clip(0) / 0.75, width, np.ones(labels.shape, bool))
-
-
-def rare_spots() -> Scene:
-    """The same, with more empty fields of few photons, whose noise is most like spots."""
-    return spots(1.5, 0.7) if sometimes(0.35) else spots(empty=0.25)
+    return Scene(
+        inputs,
+        labels,
+        (depth - 0.25).clip(0) / 0.75,
+        width,
+        np.ones(labels.shape, bool),
+        is_flat=False,
+    )
