@@ -34,7 +34,7 @@ def grown_nuclei(image, width, spacing, blur, level, apart):
 
 def basins(image, width, spacing, blur, level, apart):
     """The basins of the smoothed membranes."""
-    smooth = ndimage.gaussian_filter(image.astype(np.float32) ** level, 1.5 * blur * width)
+    smooth = ndimage.gaussian_filter(image.astype(np.float32).clip(0) ** level, 1.5 * blur * width)
     markers = np.zeros(image.shape, np.int32)
     lows = feature.peak_local_max(-smooth, max(1, int(apart * width)), exclude_border=False)
     markers[*lows.T] = np.arange(1, len(lows) + 1)
@@ -42,19 +42,23 @@ def basins(image, width, spacing, blur, level, apart):
 
 
 def tuned_f1(pairs, keywords):
-    """The best mean F1 over eight settings of the pipeline that suits a source."""
-    spacing = np.divide(keywords.get("spacing", (1, 1)), keywords.get("spacing", (1,))[-1])
-    pipeline = (
-        watershed if "find" not in keywords else grown_nuclei if "nuclei" in keywords else basins
-    )
+    """The best mean F1 over eight settings of the pipelines that suit a source."""
+    sizes = keywords.get("spacing", (1,) * pairs[0][1].ndim)
+    spacing = np.divide(sizes, sizes[-1])
+    pipelines = [grown_nuclei] if "nuclei" in keywords else [watershed]
+    pipelines += [basins] * ("find" in keywords and "nuclei" not in keywords)
+    return max(_tuned(pipeline, pairs, spacing) for pipeline in pipelines)
+
+
+def _tuned(pipeline, pairs, spacing):
     scores = []
     for image, truth in pairs:
-        if pipeline is watershed and image.ndim > truth.ndim:
-            grey = image[..., :3].mean(axis=-1)
+        if pipeline is watershed:
+            grey = image[..., :3].mean(axis=-1) if image.ndim > truth.ndim else image.astype(float)
             image = -grey if np.median(grey[truth > 0]) < np.median(grey[truth == 0]) else grey
         width = typical_width(truth)
-        if (step := int(width // 40) + 1) > 1:  # wide nuclei need no more pixels than that
-            image, truth, width = image[::step, ::step], truth[::step, ::step], width / step
+        if (step := int(width // 40) + 1) > 1 and truth.ndim == 2:  # so many pixels are enough
+            image, truth, width = image[..., ::step, ::step], truth[::step, ::step], width / step
         grid = product((0.04, 0.1), (0.7, 1.0), (0.25, 0.45))
         scores.append([object_f1(truth, pipeline(image, width, spacing, *each)) for each in grid])
     return float(np.mean(scores, axis=0).max())

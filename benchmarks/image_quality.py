@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 from image_baselines import felzenszwalb_covering, tuned_f1
-from image_sources import SOURCES, UNSTAINED, axes_of, data_folder, pairs, unseen_pairs
+from image_sources import SOURCES, axes_of, data_folder, pairs, unseen_pairs
 from scipy import ndimage
 from scores import covering, object_f1
 from skimage.morphology import local_maxima
@@ -114,13 +114,7 @@ ABLATIONS = {
     "local maxima for the clustering": ("targets.base.Target.cluster", peaks),
     "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
     "no least peak": ("density._SUMMIT", (0, 0, 0)),
-    "no removal of lighting": ("learned.network.remove_background", lambda planes, whole: planes),
     "no clipping of hot pixels": ("learned.network.despeckle", lambda planes: planes),
-    "diameter of the best octave": (
-        "learned.search.diameter_of",
-        lambda _, winner, __: winner.diameter,
-    ),
-    "contrast of the first guess": ("learned.search._CONTRAST_ROUNDS", 0),
 }
 
 
@@ -132,22 +126,22 @@ def ablation():
 
 
 def notices():
-    """How often the summary says that `objects` does not fit."""
-    row("source, as objects", "images", "names cells", "names teaching")
-    for name in SOURCES | UNSTAINED:
-        summaries = []
+    """How often the summary says that the network is unsure, by how well it did.
+
+    Each source is run as it should be, and with nothing set on its first channel.
+    """
+    runs = []
+    for name, source in SOURCES.items():
         for image, truth in unseen_pairs(name):
-            keywords = {"spacing": SOURCES[name].keywords["spacing"]} if truth.ndim == 3 else {}
-            summaries.append(
-                nd.segment(
-                    image[0] if axes_of(image, truth) == "CYX" else image, **keywords
-                ).summary
-            )
-        row(
-            name,
-            len(summaries),
-            *(sum(word in text for text in summaries) for word in ('"cells"', "Teach")),
-        )
+            results = [nd.segment(image, **source.keywords)]
+            if "find" in source.keywords:
+                results.append(nd.segment(image[0] if axes_of(image, truth) == "CYX" else image))
+            runs += [(object_f1(truth, r.labels), "unsure" in r.summary) for r in results]
+    scores, said = np.transpose(runs)
+    row("F1", "runs", "with a notice")
+    for low, high in ((-1, 0.4), (0.4, 0.8), (0.8, 1)):
+        own = (scores > low) & (scores <= high)
+        row(f"{max(low, 0)} to {high}", own.sum(), int(said[own].sum()))
 
 
 def in_their_patch(truth, labels):

@@ -18,7 +18,8 @@ class Source(NamedTuple):
     """Whether the shipped networks learned from it. Only its held-out part is then scored."""
 
 
-WITH_NUCLEI = {"find": "cells", "axes": "CYX", "channel": 0, "nuclei": 1}
+CELLS = {"find": "cells"}
+WITH_NUCLEI = CELLS | {"axes": "CYX", "channel": 0, "nuclei": 1}
 SOURCES = {
     "coelho": Source("pictures/nuclei/coelho"),
     "koyuncu": Source("pictures/nuclei/koyuncu"),
@@ -26,18 +27,24 @@ SOURCES = {
     "ihc": Source("pictures/tissue/ihc"),
     "cytoplasm": Source("pictures/cells/cytoplasm", WITH_NUCLEI),
     "spread_cells": Source("pictures/cells/spread_cells", WITH_NUCLEI),
-    "membranes": Source("pictures/cells/membranes", {"find": "cells"}),
-    "epithelium": Source("pictures/cells/epithelium", {"find": "cells"}),
+    "membranes": Source("pictures/cells/membranes", CELLS),
+    "epithelium": Source("pictures/cells/epithelium", CELLS),
+    "polyps": Source("pictures/nuclei/polyps"),
+    "bbbc009": Source("pictures/unstained/bbbc009", CELLS),
+    "bacteria": Source("pictures/unstained/bacteria", CELLS),
+    "phase_contrast": Source("pictures/unstained/phase_contrast", WITH_NUCLEI),
+    "quantitative_phase": Source("pictures/unstained/quantitative_phase", CELLS),
+    "usiigaci": Source("pictures/unstained/usiigaci", CELLS, trained=True),
+    "bbbc030": Source("pictures/unstained/bbbc030", CELLS, trained=True),
+    "plant_patch": Source("pictures/volumes/plant_patch", CELLS, trained=True),
+    "stardist_3d": Source("pictures/volumes/stardist_3d", trained=True),
+    "bbbc039": Source("pictures/nuclei/bbbc039", trained=True),
     "fluorescence": Source("nuclei/fluorescence", trained=True),
     "kromp": Source("pictures/nuclei/kromp", trained=True),
     "stained": Source("nuclei/stained", trained=True),
     "tnbc": Source("pictures/tissue/tnbc", trained=True),
     "embryos": Source("pictures/volumes/embryos", {"spacing": (1.75, 0.8, 0.8)}, trained=True),
     "ovule": Source("nuclei/volume", {"spacing": (0.284, 0.127, 0.127)}, trained=True),
-}
-UNSTAINED = {
-    name: Source(f"pictures/unstained/{name}")
-    for name in ("bacteria", "phase_contrast", "quantitative_phase")
 }
 
 
@@ -57,7 +64,7 @@ def pairs(folder):
 
 def unseen_pairs(name):
     """Those that training never saw: every fourth, or of a single stack the half at greater X."""
-    source = (SOURCES | UNSTAINED)[name]
+    source = SOURCES[name]
     found = pairs(data_folder() / source.folder)
     if source.trained and len(found) == 1:
         return [tuple(each[..., each.shape[-1] // 2 :] for each in found[0])]

@@ -8,17 +8,16 @@ import time
 
 import numpy as np
 from image_quality import row
-from image_sources import SOURCES, UNSTAINED, axes_of, data_folder, pairs
+from image_sources import SOURCES, axes_of, data_folder, pairs
 from scipy import ndimage
 from scores import object_f1
 
 import napari_density as nd
 
-TAUGHT = {
-    name: source
-    for name, source in (SOURCES | UNSTAINED).items()
-    if source.folder.startswith(("pictures/tissue", "pictures/cells", "pictures/unstained"))
-}
+TAUGHT = [
+    *("monuseg", "ihc", "tnbc", "cytoplasm", "spread_cells", "membranes", "epithelium"),
+    *("bacteria", "phase_contrast", "quantitative_phase"),
+]
 
 
 def box_of(truth, objects):
@@ -37,7 +36,8 @@ def box_of(truth, objects):
 def main(counts):
     row("source", "untaught", *(f"{count} examples" for count in counts), "CPU seconds")
     table = []
-    for name, source in TAUGHT.items():
+    for name in TAUGHT:
+        source = SOURCES[name]
         found = pairs(data_folder() / source.folder)
         boxes, axes = min(3, len(found) // 2), axes_of(*found[0])
         shown = (np.arange(boxes) * len(found) // boxes).tolist()

@@ -271,3 +271,29 @@ def test_an_empty_well_is_judged_by_the_saved_levels_and_a_dim_one_by_its_own():
     assert nd.segment(dim, settings=settings).n_clusters == 16
     result = nd.segment(empty, settings=settings)
     assert result.n_clusters == 0 and "saved ones were used" in result.summary
+
+
+LATTICE = 12 + 25 * np.argwhere(np.ones((12, 12)))
+
+
+@pytest.mark.parametrize(("radius", "brightness"), [(56, 1), (24, 10)])
+def test_a_large_or_bright_object_among_small_ones_is_kept(radius, brightness):
+    clear = LATTICE[np.linalg.norm(LATTICE - 150, axis=1) > radius + 14]
+    truth = discs((300, 300), [*clear, (150, 150)], [8] * len(clear) + [radius])
+    light = np.where(truth == truth.max(), brightness, truth > 0)
+    assert f1(softened(light), truth) == 1
+
+
+def test_faint_objects_in_eight_bits_are_found_where_the_noise_is_fainter():
+    truth = discs((300, 300), LATTICE, 8)
+    assert f1(np.round(20 + softened(3 * (truth > 0), 0.5)).astype("u1"), truth) > 0.98
+
+
+def test_faint_nuclei_with_bright_patches_of_chromatin_are_found_whole():
+    rng, truth = (
+        np.random.default_rng(1),
+        discs((350, 350), 35 + 70 * np.argwhere(np.ones((5, 5))), 24),
+    )
+    chromatin = np.exp(9 * ndimage.gaussian_filter(rng.normal(size=truth.shape), 2.5))
+    counts = rng.poisson(4 + 1.5 * (truth > 0) * chromatin) + rng.normal(0, 2, truth.shape)
+    assert f1(counts, truth) > 0.8

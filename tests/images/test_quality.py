@@ -16,6 +16,12 @@ from image_quality import scores_on
         (["ovule"], 0.80),
         (["cytoplasm", "spread_cells"], 0.83),
         (["membranes", "epithelium"], 0.75),
+        (["bbbc009"], 0.85),
+        (["bacteria"], 0.80),
+        (["phase_contrast"], 0.60),
+        (["quantitative_phase"], 0.68),
+        (["usiigaci", "bbbc030"], 0.80),
+        (["stardist_3d"], 0.75),
     ],
 )
 def test_public_images_are_segmented_as_well_as_the_target_asks(reference_data, names, target):

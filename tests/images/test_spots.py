@@ -119,3 +119,30 @@ def test_the_channel_of_the_foci_does_not_stand_in_for_that_of_the_nuclei():
     foci = replace(image, data=image.data[1:2], channel_names=("gH2AX",))
     with pytest.raises(nd.InputError, match="no channel 'DAPI'"):
         nd.segment(foci, settings=settings)
+
+
+def gaussians(places, peak, sigma, side=400):
+    light = np.zeros((side, side))
+    light[*np.transpose(places)] = peak * 2 * np.pi * sigma**2
+    return ndimage.gaussian_filter(light, sigma, mode="constant")
+
+
+@pytest.mark.parametrize("sigma", [4, 6, 10])
+def test_spots_of_any_width_are_found_with_nothing_set(sigma):
+    places = 40 + 64 * np.argwhere(np.ones((6, 6)))
+    image = np.random.default_rng(0).poisson(100 + gaussians(places, 300, sigma))
+    assert f1(nd.segment(image, find="spots"), places) == 1
+
+
+def test_wide_foci_are_found_beside_narrow_ones():
+    places = 30 + 30 * np.argwhere(np.ones((5, 5)))
+    wide, narrow = places[2::5], np.delete(places, np.s_[2::5], 0)
+    light = gaussians(wide, 1000, 5, 180) + gaussians(narrow, 300, 1.5, 180)
+    assert f1(nd.segment(np.random.default_rng(0).poisson(100 + light), find="spots"), places) == 1
+
+
+def test_narrow_spots_in_a_huddle_are_not_one_wide_spot():
+    centres = 30 + 40 * np.argwhere(np.ones((4, 4)))
+    places = (centres[:, None] + [(0, 0), (0, 5), (5, 2)]).reshape(-1, 2)
+    image = np.random.default_rng(0).poisson(100 + gaussians(places, 300, 1.3, 190))
+    assert nd.segment(image, find="spots").n_clusters == len(places)

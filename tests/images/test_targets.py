@@ -4,15 +4,17 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import ndimage
 from scipy.spatial import cKDTree
 from scores import object_f1
+from skimage import data
 from skimage.segmentation import expand_labels, find_boundaries
 from synthetic_images import discs, nuclei, softened, stained
 
 import napari_density as nd
 from napari_density.images.block import Block
-from napari_density.images.learned.inputs import Grid
+from napari_density.images.learned.grid import Grid
 
 IMAGE, TRUTH = nuclei()
 
@@ -80,9 +82,45 @@ def test_a_senseless_channel_of_nuclei_is_refused(keywords, cause):
         nd.segment(np.stack([IMAGE] * 2), axes="CYX", **keywords)
 
 
-def test_the_summary_names_the_target_that_fits():
-    assert 'find="cells"' in nd.segment(epithelium()[0]).summary
-    assert "looks like" not in nd.segment(IMAGE).summary
+def in_relief(truth):
+    """As differential interference contrast shades round cells."""
+    depth = np.minimum(ndimage.distance_transform_edt(truth), 9)
+    return softened(np.gradient(np.sqrt(depth * (18 - depth)), axis=1), 0.05)
+
+
+APART = nuclei((190, 210), 24, 22, closest=1.15)[1]
+
+
+@pytest.mark.parametrize(("image", "truth"), [epithelium(), (in_relief(APART), APART)])
+def test_with_nothing_set_an_image_of_cells_gives_its_cells_and_says_so(image, truth):
+    result = nd.segment(image)
+    assert 'find="cells"' in result.summary and result.settings.resolved["find"] == "cells"
+    assert object_f1(truth, result.labels) > 0.85
+    assert np.array_equal(result.labels, nd.segment(image, find="cells").labels)
+    assert np.array_equal(result.labels, nd.segment(image, settings=result.settings).labels)
+
+
+def test_clear_nuclei_get_no_note():
+    assert nd.segment(IMAGE).notes == ()
+
+
+def test_an_unsure_result_says_so_and_is_flagged_in_its_folder(tmp_path):
+    tifffile.imwrite(tmp_path / "clear.tif", IMAGE)
+    tifffile.imwrite(tmp_path / "gravel.tif", data.grass()[:256, :256])
+    run = nd.segment_files(tmp_path, tmp_path / "out", diameter=18, polarity="bright")
+    assert ["unsure" in flags for flags in run.summary_table["flags"]] == [False, True]
+    assert "unsure" in nd.segment(tmp_path / "gravel.tif", diameter=18, polarity="bright").summary
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_stack_with_no_voxel_size_has_its_plane_step_estimated(step):
+    image, truth = nuclei((54 // step, 72, 72), 30, 18, (step, 1, 1), blur=(0.7, 1, 1))
+    result = nd.segment(image, axes="ZYX")
+    assert result.settings.resolved["plane_step"] == pytest.approx(step, rel=0.3)
+    assert ("no voxel size" in result.summary) == (step > 1)
+    assert object_f1(truth, result.labels) > 0.85
+    assert result.table["volume"].sum() == np.count_nonzero(result.labels)
+    assert nd.segment(image, spacing=(step, 1, 1)).settings.resolved["plane_step"] is None
 
 
 @pytest.mark.parametrize("image", [IMAGE, stained(TRUTH, np.random.default_rng(0))])
@@ -177,7 +215,7 @@ def test_a_threshold_that_an_earlier_run_only_estimated_is_not_taken_for_one():
 @pytest.mark.parametrize("pixel", [0.5, 1.0, 1.7, 4.0])
 def test_resizing_is_a_weighted_mean_by_distance(pixel):
     values = np.random.default_rng(0).random((1, 1, 40, 50), np.float32)
-    grid = Grid(Block(values, (1, 1, 1), None, False), pixel)
+    grid = Grid(Block(values, (1, 1, 1), None, False), pixel, 1)
     working, reach = grid.working(values[0])[0], max(pixel, 1)
     old = np.arange(-10, 100)
     rows, columns = (

@@ -25,9 +25,16 @@ def relief(seed, shape=(150, 170), count=34):
     return softened(5 * slope + 0.15 * (truth > 0) + beads, 0.03, seed), truth
 
 
-IMAGE, TRUTH = relief(0)
-OTHER, OTHER_TRUTH = relief(1)
-MASK = np.pad(np.ones((120, 130), bool), [(15, 15), (20, 20)])
+def among_droplets(seed):
+    """Such cells among bright droplets of their size, which are not wanted."""
+    image, truth = relief(seed, (210, 230), 84)
+    is_droplet = truth % 3 > 0
+    return image + softened(1.5 * is_droplet, 0), truth * ~is_droplet
+
+
+IMAGE, TRUTH = among_droplets(0)
+OTHER, OTHER_TRUTH = among_droplets(1)
+MASK = np.pad(np.ones((180, 190), bool), [(15, 15), (20, 20)])
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +89,35 @@ def test_saved_lessons_give_the_labels_that_they_gave(sample, reference_data):
     image, saved = next(SAMPLES.glob(f"{sample}.*")), reference_data / "saved"
     found = nd.segment(image, settings=saved / f"lesson_{sample}.json").labels
     assert np.mean(found != tifffile.imread(saved / f"lesson_{sample}_labels.tif")) < 1e-4
+
+
+def test_teaching_further_adds_to_the_examples_that_a_lesson_keeps(taught, tmp_path):
+    def count(settings):
+        return json.loads(settings.resolved["lesson"])["examples"]
+
+    def further(image, truth, mask, earlier):
+        return nd.teach(image, truth, mask, spacing=0.5, unit="µm", settings=earlier)
+
+    taught.save(tmp_path / "first.json")
+    both = further(OTHER, OTHER_TRUTH, MASK, tmp_path / "first.json")
+    assert count(both) == count(taught) + count(further(OTHER, OTHER_TRUTH, MASK, None))
+    assert count(further(IMAGE, TRUTH, MASK, both)) == count(both)  # outlined anew, not twice
+    assert object_f1(OTHER_TRUTH, segment(OTHER, both).labels) > 0.85
+
+
+def test_the_settings_beside_a_result_leave_the_examples_out(taught, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", OTHER)
+    nd.segment_files(tmp_path, tmp_path / "out", settings=taught, spacing=0.5, unit="µm")
+    assert segment(OTHER, taught).settings.examples == taught.examples is not None
+    assert not any(
+        taught.examples[:99].encode() in f.read_bytes()
+        for f in tmp_path.rglob("*.*")
+        if f.is_file()
+    )
+    damaged = taught.model_copy(update={"examples": taught.examples[:-400]})
+    for earlier, cause in [(tmp_path / "out/a_settings.json", "no examples"), (damaged, "damaged")]:
+        with pytest.raises(nd.InputError, match=cause):
+            nd.teach(IMAGE, TRUTH, spacing=0.5, unit="µm", settings=earlier)
 
 
 def test_the_edge_of_a_mask_teaches_no_outline():

@@ -7,8 +7,6 @@ from label_images import discs
 from scipy import ndimage
 
 import napari_density as nd
-from napari_density.images.measure import remeasure
-from napari_density.images.measuring.tables import FOUND_IN
 from napari_density.model.gates import rename_channels
 
 LABELS = discs()
@@ -102,12 +100,8 @@ def test_a_gate_follows_its_channel_to_another_name():
     assert renamed == "a: ring_ratio_GFP > 2; b: area < 3"
 
 
-def test_a_found_spot_must_stand_out_from_its_own_object():
+def test_a_bump_on_the_outline_of_a_bright_nucleus_is_no_spot():
     labels = discs((80, 80), [(40, 40)], 24) | discs((80, 80), [(40, 65)], 2)
     light = 60.0 * labels + 150 * discs((80, 80), [(30, 35)], 1.5)
-    found = discs((80, 80), [(30, 35), (40, 65)], 2)
-    image = nd.Picture(ndimage.gaussian_filter(light, 1), "YX", (1, 1), None, ("0",))
-    given = nd.measure(labels, image, spots=found)
-    assert given.spots["label"].tolist() == [1, 1]
-    given.spots.attrs[FOUND_IN] = 0
-    assert remeasure(given, labels, image).spots["label"].tolist() == [1, 0]
+    counts = np.random.default_rng(0).poisson(10 + ndimage.gaussian_filter(light, 1))
+    assert nd.measure(labels, counts, spots=0).table["spot_count"].tolist() == [1]

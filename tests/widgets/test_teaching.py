@@ -1,5 +1,6 @@
 """Outlining examples in the dock."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +42,17 @@ def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user
     examples.boxes.add_rectangles(BOX + np.array([20, 0]))
     assert np.array_equal(examples.labels.data[:131], corrected[:131])
     assert examples.labels.data[131:].any()
+
+
+def test_teaching_adds_to_the_examples_of_a_loaded_lesson_but_once(panel, user):
+    def examples():
+        user.press(panel, panel.teaching.teach)
+        lesson = panel.session.outcome.result.settings.resolved["lesson"]
+        return json.loads(lesson)["examples"]
+
+    own, earlier = examples(), nd.teach(*nuclei(seed=1))
+    panel.setup.load(earlier, "earlier.json")
+    assert examples() == examples() == own + json.loads(earlier.resolved["lesson"])["examples"]
 
 
 def test_a_lesson_follows_a_typed_pixel_size_and_outlasts_an_image_without(panel, model, user):

@@ -28,7 +28,7 @@ from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.model.gates import parse_gates
 from napari_density.model.image_options import MeasureOptions
-from napari_density.model.image_result import CORRECTED, ImageResult
+from napari_density.model.image_result import CORRECTED, UNSURE, ImageResult
 from napari_density.model.parameters import Declaration, Parameters
 from napari_density.model.picture import Picture, middle_window
 from napari_density.model.results import Result, format_count
@@ -41,7 +41,7 @@ _THUMBNAIL_SIDE = 320
 _TINT = 0.2  # so that objects which were missed stand out where outlines are too fine to see
 _JUDGED_SIDE = 1024  # pixels, in the middle of the plane
 
-KINDS = "failed", "empty", "out of focus", "saturated", "unlike the rest", "corrected"
+KINDS = "failed", "empty", "unsure", "out of focus", "saturated", "unlike the rest", "corrected"
 SATURATED_SHARE = 0.01
 _FEWEST_TO_COMPARE = 3
 _DEVIATIONS = 3.5
@@ -96,7 +96,7 @@ def report_entry(result: Result, image: object, drafts: Path) -> Entry:
         "count": result.n_clusters,
         "totals": result.totals,
         "notes": list(result.notes),
-        "settings": result.settings.model_dump(mode="json"),
+        "settings": result.settings.without_examples().model_dump(mode="json"),
     }
     if isinstance(result, ImageResult) and isinstance(image, Picture):
         return entry | _describe_image(result, image)
@@ -149,6 +149,8 @@ def flags_of(entries: Sequence[FileEntry]) -> list[dict[str, str]]:
             found.append({"failed": error} if error else {})
             continue
         flags = {} if entry["count"] else {"empty": ""}
+        if UNSURE in entry["notes"]:
+            flags["unsure"] = UNSURE
         if blurred.get(index, 0) > 1:
             reason = f"Its edges are {blurred[index]:.2g} times as wide as in the other files."
             flags["out of focus"] = reason

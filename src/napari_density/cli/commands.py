@@ -374,6 +374,7 @@ def _teach_flags(parser: ArgumentParser) -> None:
     add("labels", type=Path, help="Its labels, or a folder of labels named as the images are.")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="The settings to write.")
     add("--masks", type=Path, help="Where the labels are complete; a file or a folder, likewise.")
+    add("--settings", type=Path, help="An earlier lesson, to whose examples these are added.")
     add_axes_flags(parser)
     add_running_flags(parser)
 

@@ -43,6 +43,14 @@ class Block:
         inside = None if self.inside is None else self.inside[window]
         return replace(self, values=self.values[:, *window], inside=inside, corner=(0, 0, 0))
 
+    def append(self, channel: np.ndarray) -> Self:
+        """With one more channel, which is then cut and rotated along."""
+        return replace(self, values=np.concatenate([self.values, channel[None]]))
+
+    def stretch(self, plane_step: float | None) -> Self:
+        """With its planes so many times as far apart."""
+        return replace(self, spacing=(self.spacing[0] * (plane_step or 1), *self.spacing[1:]))
+
     def valid(self) -> np.ndarray | None:
         """Where pixels are finite in every channel; None for everywhere."""
         if self.values.dtype.kind == "f" and not (finite := np.isfinite(self.values)).all():

@@ -1,6 +1,6 @@
 """From a density to objects: the user's method finds its dense cores, and they spread outwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.filters import blur, box_maximum, thin
-from napari_density.images.learned.inputs import Grid
+from napari_density.images.learned.grid import Grid
 from napari_density.images.pieces import find_pieces, join_over_passes, look_up, spread
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
@@ -31,16 +31,16 @@ class PixelDensity(NamedTuple):
     depth: np.ndarray
     """Rises from 0 at an object's outline to about 1 in its middle."""
     usual_peak: float = 1.0
-    """Where objects' peaks are lower than that, so is the least that one must have."""
+    """Where objects' peaks are lower or higher than that, so is the least that one must have."""
 
     @classmethod
     def learned(
-        cls, grid: Grid, foreground: np.ndarray, depth: np.ndarray, sensitivity: float
+        cls, grid: Grid, maps: Sequence[np.ndarray], sensitivity: float, usual_peak: float = 1.0
     ) -> "PixelDensity":
-        """On a block's pixels, from log odds on working pixels."""
-        least = _LOG_ODDS * (0.5 - sensitivity)
+        """On a block's pixels, from the log odds of both on working pixels."""
+        (foreground, depth, *_), least = maps, _LOG_ODDS * (0.5 - sensitivity)
         inside = grid.restored(foreground.clip(-_LOG_ODDS, _LOG_ODDS)) > least
-        return cls(inside, grid.restored(expit(depth)))
+        return cls(inside, grid.restored(expit(depth)), usual_peak)
 
     def within(self, block: Block) -> "PixelDensity":
         if block.inside is None:
@@ -104,7 +104,8 @@ def grow_objects(
     pieces, sizes = find_pieces(labels)
     prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
     roots, summits = join_over_passes(pieces, density.depth, prominence)
-    kept = summits >= density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
+    least = density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
+    kept = summits >= min(least, _SUMMIT[0])
     smallest = max(1, pixels_in_ball(options.min_diameter or 0, block))
     kept &= np.bincount(roots, sizes, len(roots)) >= smallest
     return look_up((np.cumsum(kept) * kept)[roots], pieces)
@@ -119,13 +120,13 @@ def pixels_in_ball(diameter: float, block: Block) -> float:
 
 
 def find_from_three_sides(
-    block: Block, diameter: float, find: Callable[[Block], PixelDensity]
+    block: Block, thickness: float, find: Callable[[Block], PixelDensity]
 ) -> PixelDensity:
-    """A stack that is thicker than its objects is cut along each axis, and the answers averaged.
+    """A stack of this thickness or more is cut along each axis, and the answers averaged.
 
     Planes alone would never show where one object ends and the next begins above it.
     """
-    if block.corner[0] == 0 and (block.shape[0] - 1) * block.spacing[0] < 2 * diameter:
+    if block.corner[0] == 0 and (block.shape[0] - 1) * block.spacing[0] < thickness:
         return find(block)
     votes, depth = np.zeros(block.shape, np.uint8), np.zeros(block.shape, np.float32)
     for side, order in enumerate(([0, 1, 2], [1, 0, 2], [2, 1, 0])):
@@ -136,4 +137,4 @@ def find_from_three_sides(
             found = find(replace(block, values=values, spacing=spacing, corner=corner, inside=None))
         votes += found.foreground.transpose(order)
         depth += found.depth.transpose(order)
-    return PixelDensity(votes >= 2, depth / 3)
+    return found._replace(foreground=votes >= 2, depth=depth / 3)

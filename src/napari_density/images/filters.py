@@ -1,8 +1,9 @@
-"""Filtering and thinning (Z, Y, X) arrays, on all cores and open to cancelling."""
+"""Filtering and thinning (Z, Y, X) arrays."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import convolve, gaussian_taps, nearest_sites
@@ -10,7 +11,6 @@ from napari_density.neighbours.threads import run_chunks
 
 IN_PLANE = np.inf, 1.0, 1.0
 """The spacing with which a filter works on each plane by itself, in pixels."""
-_COLUMNS = 256  # a strip this wide stays in the cache
 
 
 def blur(values: np.ndarray, sigma: float, spacing: Sequence[float]) -> np.ndarray:
@@ -35,70 +35,15 @@ def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
 
 
 def box_maximum(values: np.ndarray, reach: float, spacing: Sequence[float]) -> np.ndarray:
-    """The largest value within `reach` along each axis, at a cost that is the same for any box."""
-    out = np.array(values, np.float32, order="C")
-    depth, height, width = out.shape
-    z, y, x = (int(min(reach / s + 0.5, n - 1)) for s, n in zip(spacing, out.shape, strict=True))
-    for steps, view in [(z, out.reshape(1, depth, -1)), (y, out)]:
-        if steps:
-            strips = len(view) * -(-view.shape[2] // _COLUMNS)
-            run_chunks(_maximum_across_rows, strips, view, steps, first=1)
-    if x:
-        run_chunks(_maximum_along_rows, depth * height, out.reshape(-1, width), x, first=16)
-    return out
+    """The largest value within `reach` along each axis."""
+    sides = [
+        2 * int(min(reach / s + 0.5, n)) + 1 for s, n in zip(spacing, values.shape, strict=True)
+    ]
+    return ndimage.maximum_filter(np.asarray(values, np.float32), sides, mode="nearest")
 
 
 def box_minimum(values: np.ndarray, reach: float, spacing: Sequence[float]) -> np.ndarray:
-    """The smallest value within `reach` along each axis."""
     return -box_maximum(-values, reach, spacing)
-
-
-@kernel
-def _maximum_across_rows(start: int, stop: int, values: np.ndarray, reach: int) -> None:
-    """Van Herk's method: any window is the tail of one block of rows and the head of the next."""
-    _, count, width = values.shape
-    window, strips = 2 * reach + 1, -(-width // _COLUMNS)
-    heads = np.empty((count + 2 * reach, min(width, _COLUMNS)), np.float32)
-    tails = np.empty(heads.shape, np.float32)
-    for job in range(start, stop):
-        plane, left = job // strips, job % strips * _COLUMNS
-        columns = min(_COLUMNS, width - left)
-        for row in range(len(heads)):
-            for table, at, step in ((heads, row, -1), (tails, len(heads) - 1 - row, 1)):
-                source = values[plane, min(max(at - reach, 0), count - 1), left:]
-                fresh = row == 0 or at // window != (at + step) // window
-                earlier, out = source if fresh else table[at + step], table[at]
-                for x in range(columns):
-                    out[x] = source[x] if source[x] > earlier[x] else earlier[x]
-        for row in range(count):
-            out, tail, head = values[plane, row, left:], tails[row], heads[row + 2 * reach]
-            for x in range(columns):
-                out[x] = tail[x] if tail[x] > head[x] else head[x]
-
-
-@kernel
-def _larger(one: np.ndarray, other: np.ndarray, count: int, out: np.ndarray) -> None:
-    """A kernel of its own, since only so does the compiler use vector instructions for it."""
-    for x in range(count):
-        out[x] = one[x] if one[x] > other[x] else other[x]
-
-
-@kernel
-def _maximum_along_rows(start: int, stop: int, rows: np.ndarray, reach: int) -> None:
-    """`line[x]` is the maximum of `covered` values from x on, and each pass doubles that."""
-    width, window = rows.shape[1], 2 * reach + 1
-    line = np.empty(width + 2 * reach, np.float32)
-    spare = np.empty(len(line), np.float32)
-    for index in range(start, stop):
-        row = rows[index]
-        for x in range(reach):
-            line[x], line[reach + width + x] = row[0], row[width - 1]
-        _larger(row, row, width, line[reach:])
-        covered = 1
-        while 2 * covered < window:
-            _larger(line, line[covered:], len(line) - 2 * covered + 1, spare)
-            line, spare, covered = spare, line, 2 * covered
-        _larger(line, line[window - covered :], width, row)
 
 
 def despeckle(values: np.ndarray) -> np.ndarray:

@@ -16,14 +16,22 @@ from napari_density.images.inputs import (
 )
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
+from napari_density.images.targets.base import Estimate
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.image_result import LabelsLike
+from napari_density.model.image_result import UNSURE, LabelsLike
 from napari_density.model.memory import require_memory
-from napari_density.model.picture import ImageLike, Picture, Spacing, Window, nuclear_channel
+from napari_density.model.picture import (
+    ImageLike,
+    Picture,
+    Spacing,
+    Window,
+    middle_window,
+    nuclear_channel,
+)
 from napari_density.model.progress import stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import conversion, format_length
@@ -37,6 +45,15 @@ from napari_density.running.plan import (
 )
 
 _MOST_SHIFTED = 12  # channels; in more, no two pixels share a path, and mean shift is slow
+_UNSURE = 0.25  # the clarity of an empty well, and of a result that is often wrong
+_JUDGED = 64, 192, 192  # the voxels from which the z step is taken
+_USUAL_STEP = 2.5  # at which that is tried; it sways the answer little
+_THICK = 1.3  # pixels from plane to plane; a smaller estimate may be chance
+_CELLS_INSTEAD = 'The image shows whole cells and no nuclei, so it was run with find="cells".'
+_Z_STEP = (
+    "The stack has no voxel size. To find its objects, the planes were taken to be {} pixels "
+    "apart, which makes those round. Give the spacing to measure in it too."
+)
 _SAME_SPACING = 1e-3  # files round their pixel sizes differently
 
 ImagePlan = Plan[ImageOptions]
@@ -177,7 +194,9 @@ class ImageJob:
             raise InputError(f"The frames run from 0 to {self.image.n_frames - 1}, not {frame}.")
         if self.image.n_frames == 1 or not self.options.diameter or self.target.labels_rows:
             return self.options
-        sample = Sample(self.image, self.mask, [frame], self.extent)
+        sample = Sample(self.image, self.mask, [frame], self.extent).stretch(
+            self.options.plane_step
+        )
         return self.target.estimate(sample, self.options).options
 
     def settings(self, options: ImageOptions | None = None) -> Settings:
@@ -217,14 +236,15 @@ def prepare(
     _check_diameters(plan.options, image)
     notes += _note_unheeded(given, plan.options, target)
     if not (is_described or image.unit) and (planes := image.shape_zyx[0]) > 1:
-        notes += (
-            f"The {planes} planes were taken for depth, one pixel apart. Name the axes if they are "
-            "channels or time, or else give the spacing.",
-        )
+        notes += (f"The {planes} planes were taken for depth. Name the axes if that is wrong.",)
+    is_unscaled = spacing is None and not image.unit and set(image.spacing_zyx) == {1}
+    has_plane_step = is_unscaled and min(image.shape_zyx) > 1 and "plane_step" in target.own_options
     channel = channel_number(plan.options.channel, image)
     nuclei = channel_number(plan.options.nuclei, image)
     options = plan.options.replace(
-        channel=channel, nuclei=nuclei if "nuclei" in target.own_options else None
+        channel=channel,
+        nuclei=nuclei if "nuclei" in target.own_options else None,
+        plane_step=plan.options.plane_step if has_plane_step else None,
     )
     pooled = image.n_channels - (options.nuclei is not None)
     is_pooled = plan.options.channel is None and "C" in image.axes and pooled > 1
@@ -239,17 +259,46 @@ def prepare(
         everything = tuple(slice(0, length) for length in image.shape_zyx)
         own_extent = everything if target.labels_rows else data_extent(image)
         sample = Sample(image, region, range(image.n_frames), own_extent)
-        found, remarks, is_unclear = target.estimate(sample, options)
-        if is_unclear and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
+        found, remarks, clarity = _estimate(sample, options, has_plane_step)
+        if clarity < _UNSURE and image.n_frames == 1 and plan.saved and plan.saved.reuse == "sizes":
             frozen = plan_image(image, plan.method, given, plan.saved.reusing("all"))[0].options
             if frozen.contrast and frozen.contrast != found.contrast:
                 found = found.replace(**{name: getattr(frozen, name) for name in _LEVELS})
-                remarks = ("No clear objects gave intensity levels, so the saved ones were used.",)
+                remarks += ("No clear objects gave intensity levels, so the saved ones were used.",)
+        remarks += (UNSURE,) * (0 < clarity < _UNSURE)
+        # Saved settings go on finding what this run found.
+        plan = replace(plan, requested=plan.requested | {"find": found.find})
         if found.diameter:
-            found, method = target.choose(sample, found, method)
+            found, method = TARGETS[found.find].choose(
+                sample.stretch(found.plane_step), found, method
+            )
     if image.n_frames > 1 and not target.labels_rows:
         found = found.replace(**{name: getattr(options, name) for name in _LEVELS})
     return ImageJob(image, region, extent or own_extent, plan, method, found, notes + remarks)
+
+
+def _estimate(sample: Sample, options: ImageOptions, has_plane_step: bool) -> Estimate:
+    """The target's estimate, made again if it shows that another target or z step is right."""
+    target = TARGETS[options.find]
+    found = target.estimate(sample.stretch(options.plane_step), options)
+    if found.options.find != options.find:
+        options, note = options.replace(find=found.options.find), _CELLS_INSTEAD
+    elif has_plane_step and not options.plane_step and target.is_ready(found.options):
+        block = sample.blocks[0].cut(middle_window(sample.blocks[0].shape, _JUDGED))
+        step = _find_plane_step(target.density(block.stretch(_USUAL_STEP), found.options).depth)
+        if step < _THICK:
+            return found._replace(options=found.options.replace(plane_step=1.0))
+        options, note = options.replace(plane_step=step), _Z_STEP.format(step)
+    else:
+        return found
+    found = _estimate(sample, options, has_plane_step)
+    return found._replace(notes=(note, *found.notes))
+
+
+def _find_plane_step(depth: np.ndarray) -> float:
+    """The distance between planes, in pixels, at which the objects are as deep as they are wide."""
+    z, y, x = (abs(np.diff(depth, axis=axis)).mean(dtype=float) + 1e-30 for axis in range(3))
+    return round(float(2 * z / (y + x)), 1)
 
 
 def _check_diameters(options: ImageOptions, image: Picture) -> None:

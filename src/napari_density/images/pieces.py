@@ -73,15 +73,8 @@ def _look_up(start: int, stop: int, table: np.ndarray, labels: np.ndarray, out: 
 def largest_of(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each label of a flat array, the largest of its values, or else 0."""
     largest = np.zeros(labels.max(initial=0) + 1, np.float32)
-    _raise_to(np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(values, "f4"), largest)
+    np.maximum.at(largest, labels, values.astype(np.float32, copy=False))
     return largest
-
-
-@kernel
-def _raise_to(labels: np.ndarray, values: np.ndarray, largest: np.ndarray) -> None:
-    for pixel in range(len(labels)):
-        if values[pixel] > largest[np.uint32(labels[pixel])]:
-            largest[labels[pixel]] = values[pixel]
 
 
 def renumber(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The parts of an image that estimates are taken from, the same whether it is tiled or whole."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product, starmap
 from math import prod
@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.learned.inputs import is_flat
-from napari_density.model.picture import Picture, Window, window_shape
+from napari_density.model.picture import SPACE, Picture, Window, window_shape
 from napari_density.model.progress import report
 
 _PARTS = 3
@@ -65,6 +65,15 @@ class Sample:
     def blocks(self) -> list[Block]:
         """A small image whole, else a few parts with something in them."""
         return self._read(self._pixels)
+
+    def stretch(self, plane_step: float | None) -> "Sample":
+        """With its planes so many pixels apart."""
+        if not plane_step:
+            return self
+        spacing = tuple(
+            plane_step if axis == "Z" else 1.0 for axis in self.image.axes if axis in SPACE
+        )
+        return replace(self, image=replace(self.image, spacing=spacing))
 
     def holding(self, diameter: float) -> list[Block]:
         """The same, with parts wide enough to judge objects of this size by."""

@@ -153,18 +153,17 @@ def spot_table(
         return given_spot_table(given, image)
     if options.spots is None:
         return None
-    number = channel_number(options.spots, image)
     found = segment(
         image,
         find="spots",
-        channel=number,
+        channel=channel_number(options.spots, image),
         diameter=options.spot_diameter,
         sensitivity=options.spot_sensitivity,
         nucleus_diameter=object_diameter,
         mask=mask and mask.data,
         tile_size=tile_size,
     )
-    return make_spot_table(found.table, number)
+    return make_spot_table(found.table)
 
 
 def estimate_settings(
@@ -256,6 +255,7 @@ def pixel_features(
 def _weigh_frame(job: ImageJob, frame: int) -> WeightedPixels:
     require_whole_frame(job.image, job.target, job.method, "Crop it, or choose a coarser level.")
     chosen, block = job.options_for(frame), Block.read(job.image, job.mask, frame)
+    block = block.stretch(chosen.plane_step)
     if not job.target.is_ready(chosen):
         return WeightedPixels(np.zeros(block.shape, np.float32), block.spacing, job.method)
     return job.target.points(Weighed(job.target.density(block, chosen), block, chosen, job.method))

@@ -37,7 +37,8 @@ class Appearance(NamedTuple):
     black: float
     white: float
     stain: str = "none"
-    is_dark: bool = False
+    is_dark: bool | None = False
+    """None while that is not known."""
     smoothing: float = 0.0
 
 
@@ -54,7 +55,7 @@ def appearance_of(block: Block, options: ImageOptions) -> Appearance:
         options.black or 0.0,
         1.0 if options.white is None else options.white,
         options.stain or "none",
-        options.polarity == "dark",
+        options.polarity and options.polarity == "dark",
         options.smoothing or 0.0,
     )
 
@@ -138,7 +139,7 @@ def signal_of(block: Block, appearance: Appearance) -> np.ndarray:
         signal = np.einsum("c,c...", unmixing, optical_density(light))[None]
     elif appearance.stain == "any":
         light = normalise(block, appearance)
-        signal = optical_density(light if appearance.is_dark else 1 - light)
+        signal = optical_density(1 - light if appearance.is_dark is False else light)
     else:
         signal = normalise(block, appearance)
         if len(signal) > 1:

@@ -84,7 +84,7 @@ class ImageOptions(MeasureOptions):
     find: Literal["objects", "cells", "spots", "pixels", "regions", "taught"] = parameter(
         "objects",
         "What to find",
-        "objects: nuclei and other blobs. cells: whole cells, by their cytoplasm or membranes. "
+        "objects: nuclei and other blobs. cells: whole cells, stained or unstained. "
         "spots: foci and FISH spots. pixels: clusters of pixels by position and colour, with "
         "the noise left out. regions: areas of like colour that cover the image. "
         "taught: what your own examples showed.",
@@ -166,6 +166,16 @@ class ImageOptions(MeasureOptions):
         quantity="length",
         advanced=True,
         gt=0,
+        outdates=_SIZES,
+    )
+    plane_step: float | None = parameter(
+        None,
+        "Plane step",
+        "For a stack with no voxel size: the distance between its planes, in pixels. It serves "
+        "to find the objects, not to measure them.",
+        advanced=True,
+        ge=0.1,
+        le=100,
         outdates=_SIZES,
     )
     polarity: Literal["bright", "dark"] | None = parameter(

@@ -12,6 +12,9 @@ from napari_density.model.results import Result, format_count
 CORRECTED = "labels_corrected"
 """A column of True in the table of labels that were corrected."""
 
+UNSURE = "The network is unsure of these objects. Check them, and teach it if they are wrong."
+"""A note of a result, by which a folder flags its file."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ImageResult(Result):

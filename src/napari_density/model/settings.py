@@ -65,6 +65,9 @@ class Settings(BaseModel):
         What a later run takes from `resolved`. "sizes" keeps lengths and counts, so that a plate is
         measured alike, and estimates intensity levels afresh. "all" freezes the levels too.
         "requested" lets every file choose for itself.
+    examples
+        Those that a lesson was taught on, to which `teach` adds. The settings that are saved
+        beside a result leave them out.
 
     Examples
     --------
@@ -83,6 +86,7 @@ class Settings(BaseModel):
     reuse: Reuse = "sizes"
     requested: dict[str, Any] = {}
     resolved: dict[str, Any] = {}
+    examples: str | None = Field(default=None, repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -120,6 +124,9 @@ class Settings(BaseModel):
         """A copy in which `values` were both asked for and used."""
         update = {"requested": self.requested | values, "resolved": self.resolved | values}
         return self.model_copy(update=update)
+
+    def without_examples(self) -> Self:
+        return self.model_copy(update={"examples": None})
 
     def restore(self, kind: type[ParametersT], unit: str | None) -> ParametersT:
         """The values that a later run on data in `unit` starts from."""

@@ -67,6 +67,7 @@ class Plan(Generic[OptionsT]):
             reuse=self.saved.reuse if self.saved else "sizes",
             requested=self.requested,
             resolved=_values(options, method),
+            examples=self.saved.examples if self.saved and "lesson" in self.inherited else None,
         )
 
 

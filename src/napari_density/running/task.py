@@ -112,4 +112,4 @@ class Task(ABC, Generic[DataT]):
                 has_lengths = name in ("regions", "spots", "tracks", "molecules")
                 with_unit = export_table(result, table) if has_lengths else table
                 write_csv(with_unit, drafts / f"{name}.csv")
-            result.settings.save(drafts / files.SETTINGS)
+            result.settings.without_examples().save(drafts / files.SETTINGS)

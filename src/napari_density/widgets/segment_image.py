@@ -30,6 +30,7 @@ from napari_density.widgets.picker import SourcePicker
 from napari_density.widgets.table_tab import GateTab, TableTab
 from napari_density.widgets.workbench import Workbench
 
+_OWN = "your examples"
 _FILES = "Examples (*.tif *.tiff)"
 _BOX_HELP = "Drag a box around some twenty whole objects."
 _MEASURING_OPTIONS = (*MeasureOptions.model_fields, "exclude_border")
@@ -115,6 +116,7 @@ class TeachTab(QScrollArea):
             "Teach", "Learn from the boxes of all open images.", self._teach, controls.BOLD
         )
         self.verdict = controls.plain()
+        self._earlier: Settings | None = None
         self.save = controls.button(
             "Save examples…", "Write this image's labels and boxes as a TIFF file.", self._save
         )
@@ -214,7 +216,14 @@ class TeachTab(QScrollArea):
             raise InputError("Draw a box first, and correct the objects in it.")
         labels, masks = zip(*arrays, strict=True)
         images, asked = [each.image for each in sources], self._measuring_options()
-        self._bench.start(lambda: teach(images, labels, masks, **asked), self._use)
+        # The examples of a lesson that was loaded are added to. Those taught here are in the boxes.
+        if not (loaded := self._bench.setup.loaded) or loaded.name != _OWN:
+            self._earlier = (
+                loaded.settings if loaded and loaded.settings.resolved.get("lesson") else None
+            )
+        self._bench.start(
+            partial(teach, images, labels, masks, settings=self._earlier, **asked), self._use
+        )
 
     def _measuring_options(self) -> dict[str, Any]:
         """What the form asks to have measured. It holds whichever way the objects are found."""
@@ -224,7 +233,7 @@ class TeachTab(QScrollArea):
 
     def _use(self, settings: Settings) -> None:
         self.verdict.value = read_lesson(settings.resolved["lesson"]).summary
-        self._bench.setup.load(settings, "your examples")
+        self._bench.setup.load(settings, _OWN)
         self._bench.run()
 
     @shows_errors

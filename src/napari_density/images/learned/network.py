@@ -1,8 +1,10 @@
 """Running the shipped networks. `training/README.md` says how they were made."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -14,79 +16,78 @@ from zlib import crc32
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.filters import IN_PLANE, box_maximum, despeckle
+from napari_density.images.filters import despeckle
+from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import (
-    BACKGROUND_REACH,
-    CELL_ENLARGEMENT,
-    PLANE_OFFSETS,
-    STRIDE,
-    Grid,
-    compress,
-    flatten_beside_padding,
-    is_flat,
-    remove_background,
-    working_pixel,
+    CELL_WIDTH,
+    PLANE_STEP,
+    SURROUND,
+    WIDTH,
+    Seek,
+    assemble,
+    is_mostly_dark,
+    take_details,
 )
 from napari_density.images.signal import Appearance, signal_of
 from napari_density.model.picture import Window
 from napari_density.model.progress import report
 from napari_density.neighbours.threads import map_threads, thread_count
 
-_SIGHT = 40  # working pixels from which a network's answer can be swayed; a multiple of its stride
-_LEAST_SIDE = 48
-_CHUNK = 704  # working pixels along a side of one run, which bounds memory and the wait to cancel
-_SMALL = 256**2  # working pixels; a run of no more is not worth dividing among threads
+_STRIDE = 16  # of the coarsest level
+_SIGHT = 5  # strides from which an answer is swayed noticeably
+_STAINED_WIDTH = 16  # working pixels; on more, the chromatin of a nucleus passes for objects
+_FINEST = 0.4  # of a pixel; enlarging further costs time and shows nothing more
+_CHUNK = 56  # strides along a side of one run, which bounds memory and the wait to cancel
+_SMALL = 320**2  # working pixels; a run of no more is not worth dividing among threads
 
 
 class Maps(NamedTuple):
-    """A network's answer for each working pixel. All but `width` are log odds."""
+    """A network's answer for each working pixel. All but `width` are log odds, and the networks for
+    spots and stacks give only the first three."""
 
     foreground: np.ndarray
     depth: np.ndarray
     """The distance to the object's outline, over the greatest in that object."""
     width: np.ndarray
     """The logarithm of the object's width over the working width."""
+    is_cell: np.ndarray
+    """Whether the object is a whole cell, and no nucleus or other plain blob."""
+    is_bright: np.ndarray
+    """Whether such a blob is bright, as the network was shown it."""
 
 
-class WorkingImage(NamedTuple):
-    """A block on working pixels, less its lighting, for the network that suits it."""
+@dataclass(frozen=True)
+class WorkingImage(ABC):
+    """A block on working pixels, as one network is shown it."""
 
     network: str
     grid: Grid
     signal: np.ndarray
     """With the axes C, Z, Y and X."""
-    hints: np.ndarray
-    """Further inputs that need no scaling: where the image is flat, and for cells the nuclei."""
 
+    @abstractmethod
     def inputs(self, z: int, contrast: float, window: Window) -> np.ndarray:
         """For part of one plane."""
-        planes = self.signal[:, z][:, *window]
-        if self.network in ("stack", "spots"):
-            around = z + np.arange(len(PLANE_OFFSETS)) - len(PLANE_OFFSETS) // 2
-            planes = self.signal[0][:, *window][around.clip(0, self.signal.shape[1] - 1)]
-            if self.network == "spots":  # a copy of the last plane would pass for more evidence
-                planes[(around < 0) | (around >= self.signal.shape[1])] = 0
-        return np.concatenate([compress(planes, contrast), self.hints[:, z][:, *window]])
 
     def maps(self, contrast: float) -> Maps:
         if (memory := _memory.get()) is None:
             return self._run(contrast)
         before, now = memory
-        checksums = crc32(self.signal.data), crc32(self.hints.data)
-        seen = self.network, contrast, self.signal.shape, checksums
+        arrays = (each for each in vars(self).values() if isinstance(each, np.ndarray))
+        seen = self.network, contrast, self.signal.shape, *(crc32(each.data) for each in arrays)
         now[seen] = before.get(seen) or self._run(contrast)
         return now[seen]
 
     def _run(self, contrast: float) -> Maps:
         depth, *plane = self.signal.shape[1:]
-        found = np.empty((len(Maps._fields), depth, *plane), np.float32)
+        found = np.zeros((len(Maps._fields), depth, *plane), np.float32)
 
         def fill(part: tuple[int, tuple[Window, ...]]) -> None:
             z, (core, padded, inner) = part
-            (maps,) = run(self.network, self.inputs(z, contrast, padded), ["maps"])
-            found[:, z][:, *core] = maps[: len(found), *inner]
+            (maps,) = run(self, self.inputs(z, contrast, padded), ["maps"])
+            found[: len(maps), z][:, *core] = maps[: len(found), *inner]
 
-        parts = list(product(range(depth), chunks(tuple(plane))))
+        parts = list(product(range(depth), chunks(self.grid)))
         if prod(plane) <= _SMALL:
             map_threads(fill, parts)
         else:
@@ -94,6 +95,19 @@ class WorkingImage(NamedTuple):
                 report(done / len(parts))
                 fill(part)
         return Maps(*found)
+
+
+@dataclass(frozen=True)
+class View(WorkingImage):
+    """For the networks that find objects and cells."""
+
+    seek: Seek
+    nuclei: np.ndarray | None
+    is_inverted: bool
+
+    def inputs(self, z: int, contrast: float, window: Window) -> np.ndarray:
+        nuclei = None if self.nuclei is None else self.nuclei[:, *window]
+        return assemble(self.signal[:, :, *window], z, contrast, self.seek, nuclei)
 
 
 Answers = dict[tuple[Any, ...], Maps]
@@ -111,62 +125,57 @@ def remembering(before: Answers) -> Iterator[Answers]:
         _memory.reset(token)
 
 
-def view_of(
-    block: Block,
-    appearance: Appearance,
-    diameter: float,
-    nuclei: np.ndarray | None = None,
-    grid: Grid | None = None,
-) -> WorkingImage:
-    """With `nuclei`, a mask that may be empty, the view is for the network that finds cells."""
-    width = diameter if nuclei is None else diameter / CELL_ENLARGEMENT
-    grid = grid or Grid(block, working_pixel(width, block.spacing))
-    channels = signal_of(block, appearance)
-    flat = _flatness(channels, grid)
-    planes = [grid.working(despeckle(each)) for each in channels]
-    signal = [flatten_beside_padding(p, remove_background(p, whole=True), flat) for p in planes]
-    hints = [flat, *([] if nuclei is None else [grid.working(nuclei)])]
-    network = "stain" if len(channels) > 1 else "stack" if block.shape[0] > 1 else "fluorescence"
-    network = network if nuclei is None else "cells"
-    return WorkingImage(network, grid, np.stack(signal), np.stack(hints))
+def view_of(block: Block, appearance: Appearance, diameter: float, seek: Seek) -> View:
+    """For cells, the block's last channel is the mask of any nuclei.
+
+    With no polarity, a grey image is turned so that its longer tail is bright, and so an image and
+    its inverse are seen alike.
+    """
+    own = min(block.spacing[1:])
+    # Where the image is much reduced, more working pixels cost little, and keep small objects.
+    width = _STAINED_WIDTH if appearance.stain == "any" else np.clip(diameter / own / 2, WIDTH, 23)
+    pixel = max(
+        diameter / {"cells": CELL_WIDTH, "bright": float(width)}.get(seek, WIDTH), _FINEST * own
+    )
+    grid = Grid(block, pixel, PLANE_STEP * pixel, _STRIDE)
+    planes = [grid.working(despeckle(each)) for each in signal_of(block, appearance)]
+    details = take_details(np.stack(planes))
+    is_open = appearance.is_dark is None and len(planes) == 1
+    is_inverted = is_open and is_mostly_dark(details)
+    nuclei = grid.working(block.values[-1]) if seek == "cells" else None
+    network = "stack" if seek == "bright" and len(planes) == 1 and block.shape[0] > 1 else seek
+    return View(network, grid, -details if is_inverted else details, seek, nuclei, is_inverted)
 
 
-def _flatness(channels: np.ndarray, grid: Grid) -> np.ndarray:
-    """It marks padding only beside noise. In a drawing, everything is flat."""
-    if not (is_even := np.logical_and.reduce(is_flat(channels))).any():
-        return np.zeros(grid.shape, np.float32)
-    flat = grid.working(is_even)
-    is_noisy = box_maximum(flat, 2, IN_PLANE) < 0.9
-    return flat * box_maximum(is_noisy, BACKGROUND_REACH, IN_PLANE)
+def reach(diameter: float, spacing: tuple[float, ...], is_stained: bool) -> float:
+    """From how far a pixel can sway a network's answer noticeably."""
+    pixel = max(diameter / (_STAINED_WIDTH if is_stained else WIDTH), _FINEST * min(spacing[1:]))
+    return (2 * SURROUND + _SIGHT * _STRIDE) * pixel
 
 
-def reach(diameter: float, spacing: tuple[float, ...]) -> float:
-    """From how far a pixel can sway a network's answer."""
-    return (2 * BACKGROUND_REACH + _SIGHT + 2) * working_pixel(diameter, spacing)
-
-
-def chunks(shape: tuple[int, ...], side: int = _CHUNK) -> Iterator[tuple[Window, ...]]:
-    """Parts of a plane: each by itself, with a margin, and within that margin."""
+def chunks(grid: Grid, strides: int = _CHUNK) -> Iterator[tuple[Window, ...]]:
+    """Parts of a plane, so many strides wide: each by itself, with a margin, and within that."""
     cuts: list[list[tuple[slice, slice, slice]]] = []
-    for length in shape:
-        count = 1 if length <= side + 2 * _SIGHT else ceil(length / side)
-        step = ceil(length / count / STRIDE) * STRIDE
+    side, sight = strides * grid.stride, _SIGHT * grid.stride
+    for length in grid.shape[1:]:
+        count = 1 if length <= side + 2 * sight else ceil(length / side)
+        step = ceil(length / count / grid.stride) * grid.stride
         cuts.append([])
         for start in range(0, length, step):
-            stop, low = min(start + step, length), max(start - _SIGHT, 0)
-            core, padded = slice(start, stop), slice(low, stop + _SIGHT)
+            stop, low = min(start + step, length), max(start - sight, 0)
+            core, padded = slice(start, stop), slice(low, stop + sight)
             cuts[-1].append((core, padded, slice(start - low, stop - low)))
     return (tuple(zip(*pair, strict=True)) for pair in product(*cuts))
 
 
-def run(network: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
+def run(view: WorkingImage, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
     """The named outputs for one (C, Y, X) plane. One smaller than any in training is padded."""
-    lengths = inputs.shape[1:]
-    pads = [STRIDE * max(0, ceil((_LEAST_SIDE - n) / (2 * STRIDE))) for n in lengths]
-    padded = np.pad(inputs, [(0, 0), *((pad, pad) for pad in pads)], "edge")
+    lengths, stride = inputs.shape[1:], view.grid.stride
+    pads = [stride * max(0, ceil(3 - n / (2 * stride))) for n in lengths]
+    padded = np.pad(inputs, [(0, 0), *((n, n) for n in pads)], "edge") if any(pads) else inputs
     feed = {"image": np.ascontiguousarray(padded[None], np.float32)}
     found, threads = [], thread_count() if prod(lengths) > _SMALL else 1
-    for answer in _session(network, threads).run(outputs, feed):
+    for answer in _session(view.network, threads).run(outputs, feed):
         step = padded.shape[-1] // answer.shape[-1]
         cuts = (slice(p // step, (p + n) // step) for p, n in zip(pads, lengths, strict=True))
         found.append(answer[0, :, *cuts])
@@ -188,8 +197,7 @@ def _session(network: str, threads: int) -> Any:
 @cache
 def fingerprint() -> str:
     """Of the weights whose inner layers a lesson reads, and with which alone it makes sense."""
-    weights = b"".join(map(_weights, ("fluorescence", "stain", "stack", "cells")))
-    return sha256(weights).hexdigest()[:12]
+    return sha256(b"".join(map(_weights, ("bright", "stack", "cells")))).hexdigest()[:12]
 
 
 def _weights(network: str) -> bytes:

@@ -25,11 +25,6 @@ from napari_density.model.progress import stage
 from napari_density.model.results import format_count
 from napari_density.model.settings import Sampling, Settings
 
-FOUND_IN = "channel"
-"""The key in a table's `attrs` for the number of the channel in which its spots were found."""
-_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-_CIRCLE = np.column_stack([np.zeros_like(_ANGLES), np.sin(_ANGLES), np.cos(_ANGLES)])
-
 
 def check_gates(
     image: Picture, options: ImageOptions, spots: pd.DataFrame | None, target: Target
@@ -122,9 +117,6 @@ def assign_spots(
     frames, pixels, within = _pixels_of(spots, scene.image)
     owners = np.zeros(len(spots), np.int64)
     owners[within] = scene.values_at(scene.labels, frames, pixels)[0]
-    if (channel := spots.attrs.get(FOUND_IN)) is not None:
-        owned = np.flatnonzero(owners)
-        owners[owned] *= _stands_out(spots.iloc[owned], owners[owned], scene, channel)
     spots = spots.drop(columns="label", errors="ignore")
     spots.insert(1, "label", owners)
 
@@ -139,27 +131,6 @@ def assign_spots(
             is_mean = name.startswith("mean")
             columns[f"spot_{name}"] = sums / np.where(counts, counts, np.nan) if is_mean else sums
     return table.assign(**columns), spots
-
-
-def _stands_out(
-    spots: pd.DataFrame, owners: np.ndarray, scene: LabelledImage, channel: int
-) -> np.ndarray:
-    """Whether each spot is brighter than most of its object on a circle one diameter away.
-
-    A bump on the outline of a bright nucleus looks like a spot against the background, but not
-    against the nucleus.
-    """
-    image = scene.image
-    frames, centres, _ = _pixels_of(spots, image)
-    steps = spots["equivalent_diameter"].to_numpy()[:, None, None] * _CIRCLE / image.spacing_zyx
-    last = np.subtract(image.shape_zyx, 1)
-    circles = (centres[:, None] + steps.round().astype(int)).clip(0, last)
-    where = np.repeat(frames, len(_CIRCLE)), circles.reshape(-1, 3)
-    labels = scene.values_at(scene.labels, *where).reshape(circles.shape[:2])
-    values = scene.values_at(image, *where)[channel].reshape(circles.shape[:2])
-    brightness = spots[spots.filter(regex="^mean_intensity").columns[[channel]]].to_numpy()
-    own = labels == owners[:, None]
-    return 2 * np.sum(own & (values >= brightness), axis=1) <= own.sum(axis=1)
 
 
 def _column(axis: str) -> str:
@@ -210,12 +181,10 @@ def take_given_spots(options: dict[str, Any]) -> Any:
     return None if is_channel else options.pop("spots")
 
 
-def make_spot_table(found: pd.DataFrame, channel: int | None) -> pd.DataFrame:
+def make_spot_table(found: pd.DataFrame) -> pd.DataFrame:
     """The table of a search for spots, cut down to the columns that given spots have."""
     kept = "^(label|frame|centroid_.|area|volume|equivalent_diameter|(mean|total|max)_intensity.*)$"
-    table = found.filter(regex=kept).rename(columns={"label": "spot"})
-    table.attrs[FOUND_IN] = channel
-    return table
+    return found.filter(regex=kept).rename(columns={"label": "spot"})
 
 
 def given_spot_table(spots: object, image: Picture) -> pd.DataFrame:

@@ -18,6 +18,7 @@ DensityT = TypeVar("DensityT")
 
 OBJECT_OPTIONS = frozenset({"sensitivity", "splitting", "min_diameter"})
 """Those of every target that shapes the method's clusters afterwards."""
+NETWORK_OPTIONS = OBJECT_OPTIONS | {"polarity", "smoothing", "contrast", "plane_step"}
 SMALLEST = 0.08
 """The usual `min_diameter`, in diameters."""
 
@@ -25,8 +26,8 @@ SMALLEST = 0.08
 class Estimate(NamedTuple):
     options: ImageOptions
     notes: tuple[str, ...] = ()
-    is_unclear: bool = False
-    """Whether the levels rest on things that hardly look like objects, as in an empty well."""
+    clarity: float = 1.0
+    """From 0 to 1: how sure the network was of the objects that the levels rest on."""
 
 
 class Weighed(NamedTuple, Generic[DensityT]):
@@ -78,7 +79,7 @@ class Target(ABC, Generic[DensityT]):
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         """From how far a pixel can sway a label, and so how much tiles overlap."""
-        return reach(options.width, spacing) if options.diameter else 0.0
+        return reach(options.width, spacing, options.stain == "any") if options.diameter else 0.0
 
     def link_length(self, options: ImageOptions, method: Method) -> float:
         """How wide a gap there may be within one label. With 0, its pixels touch."""
@@ -102,6 +103,7 @@ class Target(ABC, Generic[DensityT]):
 
     def label(self, block: Block, options: ImageOptions, method: Method) -> np.ndarray:
         """The labels of a tile or an example. Their numbers may have gaps."""
+        block = block.stretch(options.plane_step)
         with stage("Finding the density", 0.0, 0.6):
             weighed = Weighed(self.density(block, options), block, options, method)
         with stage("Clustering pixels", 0.6, 0.8):
@@ -112,6 +114,12 @@ class Target(ABC, Generic[DensityT]):
 
 class DensityTarget(Target[PixelDensity]):
     """Things on a background, each with one peak of density."""
+
+    usual_peaks: ClassVar[tuple[float, ...]] = 1.25, 0.6, 1.45
+    """Of the depth: in a plane, in a stack, whose faces cut objects short, and in a section."""
+
+    def usual_peak(self, block: Block, options: ImageOptions) -> float:
+        return self.usual_peaks[2 if options.stain == "any" else block.shape[0] > 1]
 
     def choose(
         self, sample: Sample, options: ImageOptions, method: Method

@@ -1,6 +1,5 @@
-"""Whole cells, by their cytoplasm or their membranes, and by their nuclei where those show."""
+"""Whole cells in any light, and by their nuclei where those show."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,18 +12,17 @@ from napari_density.images.pieces import spread
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, fill_range
 from napari_density.images.targets.base import (
-    OBJECT_OPTIONS,
+    NETWORK_OPTIONS,
     SMALLEST,
     DensityTarget,
     Estimate,
     Weighed,
 )
-from napari_density.images.targets.objects import Objects
+from napari_density.images.targets.objects import Objects, settle
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
-_NUCLEI = Objects()
 _CELL_PER_NUCLEUS = 1.8  # in width; only a start, which the network then corrects
 
 
@@ -35,14 +33,11 @@ class Cells(DensityTarget):
     """
 
     noun = "cell"
+    usual_peaks = 1.33, 0.8
+    layers = 1
+    """Of cells, from which on a stack is seen from three sides."""
     nuclear_option: ClassVar[str | None] = "nuclei"
-    own_options = OBJECT_OPTIONS | {
-        "nuclei",
-        "nucleus_diameter",
-        "polarity",
-        "smoothing",
-        "contrast",
-    }
+    own_options = NETWORK_OPTIONS | {"nuclei", "nucleus_diameter"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         is_alone = options.channel is None and sample.image.n_channels == 1
@@ -55,50 +50,54 @@ class Cells(DensityTarget):
             return Estimate(options)
         options = ranged.replace(stain="none")
         if options.nuclei is not None:
-            nuclei = _NUCLEI.estimate(sample, _suit_to_nuclei(options)).options
-            if not _NUCLEI.is_ready(nuclei):
+            nuclei = self.nuclei_target(options).estimate(sample, _suit_to_nuclei(options)).options
+            if not self.is_ready(nuclei):
                 return Estimate(options, ("No nuclei were found in their channel.",))
             black, white = nuclei.black, nuclei.white
             ends = (white, black) if nuclei.polarity == "dark" else (black, white)
             options = options.filled(
-                nucleus_diameter=nuclei.diameter,
-                polarity=nuclei.polarity,
-                channel_levels=[(*ends, nuclei.contrast)],
+                nucleus_diameter=nuclei.diameter, channel_levels=[(*ends, nuclei.contrast)]
             )
-        blocks = [_append_nuclei(block, options) for block in sample.holding(options.width)]
-        given = appearance_of(sample.blocks[0], options)
-        start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0) or None
-        if not (options.diameter and options.polarity):
-            sides = [given.is_dark] if options.polarity else [False, True]
-            appearances = [given._replace(is_dark=side) for side in sides]
-            tried = search.trials(blocks, appearances, start, _view)
-            if winner := search.pick_best(tried):
-                given = winner.appearance
-                start = options.diameter or search.diameter_of(blocks, winner, tried, _view)
-        if not start:
-            return Estimate(options)
-        contrast = options.contrast or search.settle_contrast(blocks, given, start, _view)[0]
-        polarity = "dark" if given.is_dark else "bright"
-        options = options.filled(diameter=start, min_diameter=SMALLEST * start)
-        return Estimate(options.filled(contrast=contrast, polarity=polarity))
+        blocks = [self._append_nuclei(block, options) for block in sample.holding(options.width)]
+        return self.fit(blocks, appearance_of(sample.blocks[0], options), options)
+
+    def fit(self, blocks: list[Block], appearance: Appearance, options: ImageOptions) -> Estimate:
+        """With the diameter and the contrast of the cells, once their nuclei are settled."""
+        # The network sees single planes, and a few of a stack are enough.
+        blocks = [
+            b.cut((slice(z, z + 1),))
+            for b in blocks
+            for z in {b.shape[0] * n // 4 for n in (1, 2, 3)}
+        ]
+        start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0)
+        if not start and (seen := search.search_octaves(blocks, appearance, "cells")):
+            start = seen.diameter()
+        return settle(blocks, appearance, options, start, "cells") if start else Estimate(options)
+
+    def nuclei_target(self, options: ImageOptions) -> Objects:
+        return Objects()
+
+    def view(self, appearance: Appearance, block: Block, diameter: float) -> WorkingImage:
+        """Of a block whose last channel is the mask of the nuclei."""
+        return view_of(block, appearance, diameter, "cells")
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.nuclei is not None:
-            return _NUCLEI.density(block, _suit_to_nuclei(options))
+            return self.nuclei_target(options).density(block, _suit_to_nuclei(options))
         return self.density_around(np.zeros(block.shape, bool), block, options)
 
     def density_around(
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
     ) -> PixelDensity:
         """Of the cells, given the mask of their nuclei."""
-        appearance = appearance_of(block, options)
+        appearance, peak = appearance_of(block, options), self.usual_peak(block, options)
 
         def find(part: Block) -> PixelDensity:
-            view = _view(part, appearance, options.width)
+            view = self.view(appearance, part, options.width)
             maps = view.maps(options.contrast or 1.0)
-            return PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
+            return PixelDensity.learned(view.grid, maps, options.sensitivity, peak)
 
-        return find_from_three_sides(_append_nuclei(block, options, nuclei), options.width, find)
+        return find_from_three_sides(block.append(nuclei), self.layers * options.width, find)
 
     def pick_width(self, options: ImageOptions) -> float:
         return options.width if options.nuclei is None else options.nucleus_diameter or 0.0
@@ -107,14 +106,21 @@ class Cells(DensityTarget):
         block, options = weighed.block, weighed.options
         if options.nuclei is None:
             return super().objects(clusters, weighed)
-        nuclei = _NUCLEI.objects(clusters, weighed._replace(options=_suit_to_nuclei(options)))
+        nuclei = self.nuclei_target(options).objects(
+            clusters, weighed._replace(options=_suit_to_nuclei(options))
+        )
         cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
 
+    def _append_nuclei(self, block: Block, options: ImageOptions) -> Block:
+        if options.nuclei is None:
+            return block.append(np.zeros(block.shape, bool))
+        return block.append(self.density(block, options).foreground)
+
 
 def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
-    return _NUCLEI.label(block, _suit_to_nuclei(options), method)
+    return Objects().label(block, _suit_to_nuclei(options), method)
 
 
 def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
@@ -142,15 +148,3 @@ def _suit_to_nuclei(options: ImageOptions) -> ImageOptions:
         stain="none",
         **levels,
     )
-
-
-def _append_nuclei(block: Block, options: ImageOptions, mask: np.ndarray | None = None) -> Block:
-    """With the mask of the nuclei as a last channel, so that it is cut and rotated along."""
-    if mask is None and options.nuclei is not None:
-        mask = _NUCLEI.density(block, _suit_to_nuclei(options)).foreground
-    mask = np.zeros(block.shape, bool) if mask is None else mask
-    return replace(block, values=np.concatenate([block.values, mask[None]]))
-
-
-def _view(block: Block, appearance: Appearance, diameter: float) -> WorkingImage:
-    return view_of(block, appearance, diameter, block.values[-1])

@@ -5,14 +5,16 @@ import numpy as np
 from napari_density.images import signal
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity, find_from_three_sides, pixels_in_ball
-from napari_density.images.filters import IN_PLANE, blur, box_maximum, depth_in
+from napari_density.images.filters import blur, depth_in
 from napari_density.images.learned import search
-from napari_density.images.learned.inputs import WIDTH
-from napari_density.images.learned.network import WorkingImage, view_of
+from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.inputs import Seek
+from napari_density.images.learned.network import Maps, view_of
 from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.sample import Sample
+from napari_density.images.signal import Appearance
 from napari_density.images.targets.base import (
-    OBJECT_OPTIONS,
+    NETWORK_OPTIONS,
     SMALLEST,
     DensityTarget,
     Estimate,
@@ -20,20 +22,16 @@ from napari_density.images.targets.base import (
 )
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
+from napari_density.model.units import round_digits
 
 _COLOURED = 0.05  # of the range from black to white
-# Below this clarity an image is unlike those the network knows; tissue and stacks are less clear.
-_FAMILIAR, _FAMILIAR_IN_TISSUE = 0.36, 0.1
-_ARTEFACT = 4.0  # grey levels
-PEAK_IN_STACK = 0.6  # the faces of a stack cut the middle off many objects
-_GLARE = 5.0  # times the usual contrast
-_FEWEST_CELLS = 5
+_FEWEST_LEVELS = 32  # in the range of an 8-bit image; in fewer, colours are those of compression
 
 
 class Objects(DensityTarget):
     noun = "object"
     nuclear_option = "channel"
-    own_options = OBJECT_OPTIONS | {"stain", "polarity", "smoothing", "contrast", "threshold"}
+    own_options = NETWORK_OPTIONS | {"stain", "threshold"}
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         has_colours = sample.image.is_rgb and options.channel is None
@@ -42,47 +40,54 @@ class Objects(DensityTarget):
                 f"The stain {options.stain} is unmixed from all three colours of an RGB image. "
                 "Use such an image with no channel chosen, or set the stain to none."
             )
+        ranged = signal.fill_range(sample.holding(options.width), options)
+        return self.fit(sample, ranged) if ranged else Estimate(options)
+
+    def fit(self, sample: Sample, options: ImageOptions) -> Estimate:
+        """With the look, the diameter and the contrast of the objects."""
         blocks = sample.holding(options.width)
-        if (ranged := signal.fill_range(blocks, options)) is None:
-            return Estimate(options)
-        options, tried = ranged, []
-        appearances = _appearances(blocks, options)
-        appearance, diameter = appearances[0], options.diameter
-        if len(appearances) > 1 or not diameter:
-            tried = search.trials(blocks, appearances, diameter)
-            if winner := search.pick_best(tried, _rounding(blocks[0], appearance)):
-                appearance = winner.appearance
-                if not diameter:
-                    diameter = search.diameter_of(sample.holding(winner.diameter), winner, tried)
-        polarity = "dark" if appearance.is_dark else "bright"
-        chosen = options.filled(stain=appearance.stain, polarity=polarity, diameter=diameter)
-        if options.threshold is not None:
-            return _settle_threshold(blocks, chosen)
+        appearance, diameter, seen = _first_appearance(blocks, options), options.diameter, None
         if not diameter:
-            return Estimate(options, _advice(blocks, appearance, None))
-        chosen = chosen.filled(min_diameter=SMALLEST * diameter)
-        if options.contrast:
-            return Estimate(chosen)
-        contrast, seen = search.settle_contrast(sample.holding(diameter), appearance, diameter)
-        notes = _advice(blocks, appearance, seen) if tried else ()
-        is_unclear = seen.clarity < _FAMILIAR_IN_TISSUE
-        return Estimate(chosen.replace(contrast=contrast), notes, is_unclear)
+            seek: Seek = "anything" if appearance.is_dark is None else "bright"
+            seen = search.search_octaves(blocks, appearance, seek)
+            diameter = seen.diameter() if seen else None
+        elif appearance.is_dark is None:
+            seen = search.look_at(blocks, appearance, diameter, "anything")
+        if seen and appearance.is_dark is None:
+            is_cell, is_bright, _ = seen.vote()
+            if is_cell and options.stain is options.threshold is None:
+                return Estimate(options.replace(find="cells"))
+            is_dark = is_bright == (appearance.stain == "any")  # a dense stain is dark
+            appearance = appearance._replace(
+                stain=options.stain or (appearance.stain if is_dark else "none"), is_dark=is_dark
+            )
+        chosen = options.filled(
+            stain=appearance.stain, polarity="dark" if appearance.is_dark else "bright"
+        )
+        if options.threshold is not None:
+            return _settle_threshold(blocks, chosen.filled(diameter=diameter))
+        if not diameter:
+            return Estimate(options)
+        appearance = signal.appearance_of(blocks[0], chosen)
+        return settle(sample.holding(diameter), appearance, chosen, diameter, "bright")
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.threshold is not None:
             return _weigh_foreground(block, options)
 
+        peak = self.usual_peak(block, options)
+
         def find(part: Block) -> PixelDensity:
-            view = view_of(part, signal.appearance_of(part, options), options.width)
-            maps = view.maps(options.contrast or 1.0)
-            is_glare = _is_glare(view, options.contrast or 1.0)
-            foreground = np.where(is_glare, -np.inf, maps.foreground)
-            found = PixelDensity.learned(view.grid, foreground, maps.depth, options.sensitivity)
-            return found._replace(usual_peak=PEAK_IN_STACK) if view.network == "stack" else found
+            return PixelDensity.learned(*self.see(part, options), options.sensitivity, peak)
 
         if options.stain == "any":
-            return find_from_three_sides(block, options.width, find)
+            return find_from_three_sides(block, 2 * options.width, find)
         return find(block)
+
+    def see(self, block: Block, options: ImageOptions) -> tuple[Grid, Maps]:
+        """The network's answer."""
+        view = view_of(block, signal.appearance_of(block, options), options.width, "bright")
+        return view.grid, view.maps(options.contrast or 1.0)
 
     def objects(self, clusters: np.ndarray, weighed: Weighed[PixelDensity]) -> np.ndarray:
         density, block, options, method = weighed
@@ -98,64 +103,39 @@ class Objects(DensityTarget):
         return np.where(rest > 0, (rest + labels.max()) * is_large[rest], labels)
 
 
-def _is_glare(view: WorkingImage, contrast: float) -> np.ndarray:
-    """What is both wider and far brighter than an object, such as the surround of a well."""
-    is_bright = view.signal.mean(axis=0) > _GLARE * contrast
-    if not is_bright.any():
-        return is_bright
-    is_wide = box_maximum(~is_bright, 0.6 * WIDTH, IN_PLANE) == 0
-    return is_bright & (box_maximum(is_wide, 2 * WIDTH, IN_PLANE) > 0)
+def settle(
+    blocks: list[Block], appearance: Appearance, options: ImageOptions, diameter: float, seek: Seek
+) -> Estimate:
+    """With the diameter and the contrast of what the network sees at about this diameter."""
+    if not options.diameter:
+        seen, pixel = search.look_at(blocks, appearance, diameter, seek), min(blocks[0].spacing[1:])
+        diameter = seen.diameter() if seen.sureness.sum() >= search.SURE else diameter
+        diameter = round_digits(diameter / pixel, 3) * pixel  # so that rounding changes no label
+    options = options.filled(diameter=diameter, min_diameter=SMALLEST * diameter)
+    if options.contrast and options.polarity:
+        return Estimate(options)
+    seen = search.look_at(blocks, appearance, diameter, seek)
+    contrast = round_digits(seen.quantile(seen.contrasts, 0.3), 3) if len(seen.widths) else 1.0
+    polarity = "dark" if seen.vote()[2] else "bright"
+    return Estimate(options.filled(contrast=contrast, polarity=polarity), (), seen.clarity)
 
 
-def _appearances(blocks: list[Block], options: ImageOptions) -> list[signal.Appearance]:
-    """Those that the options leave open. In a colour image, dark objects are stained."""
+def _first_appearance(blocks: list[Block], options: ImageOptions) -> Appearance:
+    """A colour image is taken for a stained one, until its objects turn out to be bright."""
     given = signal.appearance_of(blocks[0], options)
     if options.stain not in (None, "none"):
-        return [given._replace(is_dark=options.polarity != "bright")]
-    sides = [options.polarity == "dark"] if options.polarity else [False, True]
-    found = [given._replace(is_dark=side) for side in sides]
-    if options.stain is None and blocks[0].is_rgb and len(given.channels) == 3:
+        return given._replace(is_dark=options.polarity != "bright")
+    is_pale = blocks[0].values.dtype == np.uint8 and given.white - given.black < _FEWEST_LEVELS
+    may_be_stained = options.stain is None and options.polarity != "bright" and not is_pale
+    if may_be_stained and blocks[0].is_rgb and len(given.channels) == 3:
         usable = [block.usable() for block in blocks]
         colours = [
             signal.pool_values([block.values[c] for block in blocks], usable) for c in range(3)
         ]
         spread = np.ptp(np.array(colours, float), axis=0).max(initial=0)
         if spread > _COLOURED * (given.white - given.black):
-            return [each._replace(stain="any") if each.is_dark else each for each in found]
-    return found
-
-
-def _rounding(block: Block, appearance: signal.Appearance) -> float:
-    """The contrast of the blocks that compression leaves in an 8-bit image. A mask has none."""
-    if block.values.dtype != np.uint8 or appearance.black <= 1:
-        return 0.0
-    return _ARTEFACT / (appearance.white - appearance.black)
-
-
-def _view_as_cells(block: Block, appearance: signal.Appearance, diameter: float) -> WorkingImage:
-    return view_of(block, appearance, diameter, np.zeros(block.shape, bool))
-
-
-def _advice(
-    blocks: list[Block], appearance: signal.Appearance, seen: search.Sighting | None
-) -> tuple[str, ...]:
-    """What to try, if the network was unsure of what it saw, or saw nothing."""
-    clarity, is_stain = seen.clarity if seen else 0.0, appearance.stain != "none"
-    if clarity >= (_FAMILIAR_IN_TISSUE if is_stain or blocks[0].shape[0] > 1 else _FAMILIAR):
-        return ()
-    sides = [appearance._replace(stain="none", is_dark=side) for side in (False, True)]
-    tried = search.trials(blocks, sides, None, _view_as_cells)
-    cells = search.pick_best(tried, _rounding(blocks[0], appearance))
-    if (
-        cells
-        and not is_stain
-        and cells.sighting.clarity > max(clarity, _FAMILIAR_IN_TISSUE)
-        and cells.sighting.evidence(cells.diameter) >= _FEWEST_CELLS
-    ):
-        return ('This looks like whole cells, not like nuclei. Try find="cells", or teach it.',)
-    if seen or cells:
-        return ("This looks like nothing that the network knows. Teach it with a few examples.",)
-    return ()
+            return given._replace(stain="any")
+    return given
 
 
 def _settle_threshold(blocks: list[Block], options: ImageOptions) -> Estimate:

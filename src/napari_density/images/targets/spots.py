@@ -1,27 +1,35 @@
 """Foci and FISH spots, against the noise and the texture around them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
-from napari_density.images.learned.inputs import SPOT_CONTRAST, WIDTH, Grid, divide_by_local_noise
-from napari_density.images.learned.network import WorkingImage
-from napari_density.images.pieces import find_pieces
+from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.inputs import (
+    SPOT_CONTRAST,
+    WIDTH,
+    assemble_spots,
+    divide_by_local_noise,
+)
+from napari_density.images.learned.network import Maps, WorkingImage
+from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.sample import Sample
 from napari_density.images.signal import appearance_of, fill_range, signal_of
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.methods.base import Method
 from napari_density.model.image_options import ImageOptions
-from napari_density.model.picture import middle_window
+from napari_density.model.picture import Window, middle_window
 from napari_density.model.units import round_digits
 
 _USUAL, _WIDEST = 4, 9  # pixels; an image of wider spots is reduced
-_REDUCTION = 3  # from one scale at which spots are looked for to the next
 _STRAYS = 2  # so few wide spots may be bumps on the objects' outlines
-_ACROSS_OBJECT = 4  # spots, at the least
-_GLANCE = 9, 256, 256  # the pixels from which the diameter is taken
-_MARGIN = 80  # working pixels: those that give the local noise, and those that the network sees
+_ACROSS_OBJECT, _ACROSS_IMAGE = 4, 8  # spots, at the least
+_GLANCE = 9, 256, 256  # the working pixels from which the diameter is taken
+_MARGIN = 64  # working pixels: those that give the local noise, and those that the network sees
+_SURE = 0.7  # the depth of a clear spot
 
 
 class Spots(DensityTarget):
@@ -39,60 +47,73 @@ class Spots(DensityTarget):
         return Estimate(options.replace(diameter=diameter))
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
-        pixel, between_planes = _working_pixel(options.width, spacing)
-        return max(_MARGIN * pixel, 8 * between_planes)
+        pixel = 2 * _working_pixel(options.width, spacing)
+        return max(_MARGIN * pixel, 8 * spacing[0])
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
-        view = _view(block, options)
-        maps = view.maps(SPOT_CONTRAST)
-        found = PixelDensity.learned(view.grid, maps.foreground, maps.depth, options.sensitivity)
-        # Noise has a million chances to pass for a spot, so a peak must be surer than an object's.
-        return found._replace(depth=found.depth**2)
+        """Spots that are too wide for the network are found on pixels twice as large. A few
+        narrow spots look like one wide one there, so that counts only if it holds none."""
+        pixel, found = _working_pixel(options.width, block.spacing), []
+        for size, narrowest in ((pixel, 0), (2 * pixel, _WIDEST / 2)):
+            grid, maps = _see(block, options, size, narrowest)
+            own = PixelDensity.learned(grid, maps, options.sensitivity)
+            # Noise has a million chances to pass for a spot, so a peak must be very sure.
+            found.append(own._replace(depth=own.depth**2))
+        narrow, wide = found
+        pieces = find_pieces(wide.foreground)[0]
+        is_new = largest_of(pieces.ravel(), narrow.depth.ravel()) < _SURE**2
+        added = wide.foreground & is_new[pieces]
+        depth = np.maximum(narrow.depth, added * wide.depth)
+        return PixelDensity(narrow.foreground | added, depth, usual_peak=1.06)
 
 
 def _diameter(blocks: list[Block], options: ImageOptions) -> float:
-    """Of the spots in the middle of each block, at the scale at which the most are seen.
+    """Of the spots in the middle of each block, in the octave of size that has the most.
 
-    Wide ones are looked for only within objects of a known size, which would else pass for spots.
+    Within objects of a known size they are far narrower than those.
     """
-    pixel = min(blocks[0].spacing[1:])
-    widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT / pixel
-    sides = np.multiply(_GLANCE, (1, _REDUCTION, _REDUCTION) if widest > _WIDEST else 1)
-    blocks = [block.cut(middle_window(block.shape, sides)) for block in blocks]
-    count, widths = _spots_seen(blocks, options, 1, 0, np.inf)
-    diameter, reduction = min(np.median(widths or _USUAL), _WIDEST), 1
-    while _WIDEST * reduction < widest:
-        narrowest, reduction = _WIDEST * reduction, _REDUCTION * reduction
-        wider, widths = _spots_seen(blocks, options, reduction, narrowest, widest)
-        if wider > max(count, _STRAYS):
-            count, diameter = wider, np.median(widths)
-    return pixel * round_digits(float(diameter), 2)
+    finest = pixel = min(blocks[0].spacing[1:])
+    field = min(np.multiply(blocks[0].shape, blocks[0].spacing)[1:]) / _ACROSS_IMAGE
+    widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT or field
+    best = np.minimum(_spots_seen(blocks, options, pixel, 0), _WIDEST * pixel)
+    while _WIDEST * pixel < widest:
+        pixel *= 2
+        widths = _spots_seen(blocks, options, pixel, _WIDEST / 2)
+        widths = widths[widths <= min(_WIDEST * pixel, widest)]
+        best = widths if len(widths) > max(len(best), _STRAYS) else best
+    return finest * round_digits(float(np.median(best)) / finest if len(best) else _USUAL, 2)
 
 
 def _spots_seen(
-    blocks: list[Block], options: ImageOptions, reduction: int, narrowest: float, widest: float
-) -> tuple[int, list[float]]:
-    """The number of sure spots within a range of widths, and the width at each of their pixels."""
-    count, widths = 0, []
-    options = options.replace(diameter=_USUAL * reduction * min(blocks[0].spacing[1:]))
+    blocks: list[Block], options: ImageOptions, pixel: float, narrowest: float
+) -> np.ndarray:
+    """The width of each sure spot."""
+    widths = []
     for block in blocks:
-        maps = _view(block, options).maps(SPOT_CONTRAST)
-        width = reduction * WIDTH * np.exp(maps.width)
-        is_sure = (expit(maps.depth) > 0.7) & (width > narrowest) & (width <= widest)
-        count += len(find_pieces(is_sure)[1]) - 1
-        widths += width[is_sure].tolist()
-    return count, widths
+        sides = np.multiply(_GLANCE, (1, *[round(pixel / min(block.spacing[1:]))] * 2))
+        _, maps = _see(block.cut(middle_window(block.shape, sides)), options, pixel, narrowest)
+        cores, sizes = find_pieces(expit(maps.depth) > _SURE)
+        sums = np.bincount(cores[cores > 0], maps.width[cores > 0], len(sizes))
+        widths.append(pixel * WIDTH * np.exp(sums[1:] / sizes[1:]))
+    return np.concatenate(widths)
 
 
-def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> tuple[float, float]:
-    """Its size within a plane, and across planes, where a lens blurs most."""
+def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> float:
     pixel = min(spacing[1:])
-    pixel = pixel if diameter <= _WIDEST * pixel else diameter / _USUAL
-    return pixel, max(spacing[0], pixel)
+    return pixel if diameter <= _WIDEST * pixel else diameter / _USUAL
 
 
-def _view(block: Block, options: ImageOptions) -> WorkingImage:
-    grid = Grid(block, *_working_pixel(options.width, block.spacing))
+@dataclass(frozen=True)
+class _SpotView(WorkingImage):
+    def inputs(self, z: int, contrast: float, window: Window) -> np.ndarray:
+        return assemble_spots(self.signal[0][:, *window], z, contrast)
+
+
+def _see(block: Block, options: ImageOptions, pixel: float, narrowest: float) -> tuple[Grid, Maps]:
+    """The network's answer, less the spots that are under so many working pixels wide."""
+    grid = Grid(block, pixel, max(block.spacing[0], pixel))  # a lens blurs most across planes
     signal = signal_of(block, appearance_of(block, options))[0]
     detail = divide_by_local_noise(grid.working(signal))[None]
-    return WorkingImage("spots", grid, detail, detail[:0])
+    maps = _SpotView("spots", grid, detail).maps(SPOT_CONTRAST)
+    is_narrow = WIDTH * np.exp(maps.width) < narrowest
+    return grid, maps._replace(depth=np.where(is_narrow, -np.inf, maps.depth))

@@ -1,16 +1,21 @@
 """What the user's own examples showed: a shipped target, corrected by a lesson."""
 
+from itertools import product
+
 import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
+from napari_density.images.filters import IN_PLANE, blur
 from napari_density.images.learned.network import chunks, fingerprint
 from napari_density.images.sample import Sample
 from napari_density.images.signal import value_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
-from napari_density.images.teaching.lesson import DAMAGED, Base, Lesson, feature_source, read_lesson
+from napari_density.images.teaching.features import Features
+from napari_density.images.teaching.first_lessons import FINGERPRINT, FirstCells, FirstFeatures
+from napari_density.images.teaching.lesson import DAMAGED, Base, Lesson, read_lesson
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import Picture
@@ -18,7 +23,7 @@ from napari_density.model.progress import report
 from napari_density.model.results import format_count
 
 BASES: dict[Base, DensityTarget] = {"objects": Objects(), "cells": Cells()}
-_CHUNK = 320  # working pixels; each has some hundred features
+_CHUNK = 40  # strides; each pixel has a hundred features or more
 
 
 class Taught(Cells):
@@ -30,8 +35,12 @@ class Taught(Cells):
 
     def estimate(self, sample: Sample, options: ImageOptions) -> Estimate:
         lesson = read_lesson(options.lesson)
-        _check(lesson, sample.image)
-        return Estimate(fill_levels(BASES[lesson.base], sample, options), (lesson.summary,))
+        check_fit(lesson, sample.image)
+        base = self.nuclei_target(options) if lesson.base == "objects" else _cells(lesson)
+        return Estimate(fill_levels(base, sample, options), (lesson.summary,))
+
+    def nuclei_target(self, options: ImageOptions) -> Objects:
+        return _cells(read_lesson(options.lesson)).nuclei_target(options)
 
     def density_around(
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
@@ -40,26 +49,32 @@ class Taught(Cells):
         on_cells = lesson.base == "cells"
         if not lesson.share:
             if on_cells:
-                return super().density_around(nuclei, block, options)
-            return Objects().density(block, options)
-        scene = feature_source(block, options, nuclei if on_cells else None)
-        if len(lesson.contrasts) != len(scene.channels):
+                return _cells(lesson).density_around(nuclei, block, options)
+            return self.nuclei_target(options).density(block, options)
+        kind = FirstFeatures if lesson.networks == FINGERPRINT else Features
+        source = kind(block, options, nuclei if on_cells else None)
+        if len(lesson.contrasts) != len(source.channels):
             raise InputError(DAMAGED)
-        shape = scene.channels.shape[1:]
+        depth, height, _ = shape = source.grid.shape
         answers = np.empty((2, *shape), np.float32)
-        for z in range(shape[0]):
-            for core, padded, inner in chunks(shape[1:], _CHUNK):
-                report((z + core[0].start / shape[1]) / shape[0])
-                features = scene.features(z, padded, lesson.contrasts)[:, *inner]
-                taught = lesson.predict(features)
-                answers[:, z][:, *core] = blend(features[:2], taught, lesson.share)
+        for z, (core, padded, inner) in product(range(depth), chunks(source.grid, _CHUNK)):
+            report((z + core[0].start / height) / depth)
+            base, features = source.of(z, padded, lesson.contrasts)
+            change = lesson.predict(features) - features[:2]
+            answers[:, z][:, *core] = correct(base, change, lesson.share)[:, *inner]
         sensitivity = options.sensitivity + lesson.leniency
-        found = PixelDensity.learned(scene.views[0].grid, answers[0], answers[1], sensitivity)
-        return found._replace(usual_peak=lesson.usual_peak)
+        return PixelDensity.learned(source.grid, [*answers], sensitivity, lesson.usual_peak)
 
 
-def blend(base: np.ndarray, taught: np.ndarray, share: float) -> np.ndarray:
-    return base + np.float32(share) * (taught - base)
+def _cells(lesson: Lesson) -> Cells:
+    return FirstCells() if lesson.networks == FINGERPRINT else Cells()
+
+
+def correct(base: np.ndarray, change: np.ndarray, share: float) -> np.ndarray:
+    """The network's planes with a share of the lesson's change, which may be on coarser pixels."""
+    if change.shape != base.shape:
+        change = blur(change.repeat(2, 1).repeat(2, 2), 0.75, IN_PLANE)
+    return base + np.float32(share) * change
 
 
 def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> ImageOptions:
@@ -72,7 +87,7 @@ def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> I
     return options.replace(channel_levels=[*(options.channel_levels or ()), *levels])
 
 
-def _check(lesson: Lesson, image: Picture) -> None:
+def check_fit(lesson: Lesson, image: Picture) -> None:
     taught, names = lesson.channel_names, image.channel_names
     are_named = not any(name.isdecimal() for name in (*taught, *names)) and len(names) > 1
     same_names = list(map(str.casefold, taught)) == list(map(str.casefold, names))
@@ -89,7 +104,7 @@ def _check(lesson: Lesson, image: Picture) -> None:
             f"The lesson was taught on {kinds[0]}, and cannot be used on {kinds[1]}. Teach it on "
             "an image of this kind or, if the planes are frames, name that axis T."
         )
-    if lesson.networks != fingerprint():
+    if lesson.networks not in (fingerprint(), FINGERPRINT):
         raise InputError(
             "The lesson builds on the networks of another release of napari-density. Teach it "
             "again from the saved examples, or install that release."

@@ -1,7 +1,11 @@
 """Outlined examples, and the answers that they give."""
 
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
+from io import BytesIO
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 from scipy import ndimage
@@ -10,7 +14,8 @@ from napari_density.images.block import Block
 from napari_density.images.filters import depth_in
 from napari_density.images.pieces import contacts, find_pieces, largest_of
 from napari_density.images.sample import divide_evenly
-from napari_density.model.picture import Window, window_shape
+from napari_density.model.errors import InputError
+from napari_density.model.picture import Window, pad_window, window_shape
 
 
 class Example(NamedTuple):
@@ -19,10 +24,31 @@ class Example(NamedTuple):
     block: Block
     labels: np.ndarray
     known: np.ndarray
+    place: tuple[int, ...] = ()
+    """A checksum of the frame that it lies in, and its first pixel there."""
 
     def cut(self, window: Window) -> "Example":
         labels = find_pieces(self.labels[window])[0]
-        return Example(self.block.cut(window), labels, self.known[window])
+        corner = (at + cut.start for at, cut in zip(self.place[1:], window, strict=False))
+        return Example(
+            self.block.cut(window), labels, self.known[window], (*self.place[:1], *corner)
+        )
+
+    def less(self, newer: "Example") -> "Example":
+        """Without what has since been outlined anew."""
+        if newer.place[0] != self.place[0]:
+            return self
+        shift = np.subtract(self.place[1:], newer.place[1:])
+        known = self.known & ~ndimage.affine_transform(
+            newer.known, np.eye(3), shift, self.known.shape, order=0
+        )
+        return self._replace(labels=self.labels * known, known=known)
+
+    def trim(self, reach: float) -> "Example":
+        """The box around all that is known, with so much of its surroundings."""
+        margins = np.ceil(reach / np.array(self.block.spacing)).astype(int)
+        (box,) = ndimage.find_objects(self.known.view(np.uint8))
+        return self.cut(pad_window(box, margins, self.known.shape))
 
     def is_whole(self, labels: np.ndarray) -> np.ndarray:
         """For each of these labels, whether it lies within `known` and clear of its edge."""
@@ -58,15 +84,12 @@ class Example(NamedTuple):
         return distances / np.maximum(deepest, 1e-9)[self.labels], is_sure
 
     def widths(self) -> np.ndarray:
-        """Between the equivalent diameter and the thickness; of whole objects if there are any."""
+        """The equivalent diameters, of whole objects if there are any."""
         chosen, sizes = self.is_whole(self.labels), np.bincount(self.labels.ravel())
         chosen = chosen if chosen.any() else (sizes > 0) & (np.arange(len(sizes)) > 0)
         if self._is_planes:
-            equivalent = np.sqrt(4 / np.pi * sizes * np.prod(self.block.spacing[1:]))
-        else:
-            equivalent = np.cbrt(6 / np.pi * sizes * np.prod(self.block.spacing))
-        thickness = 2.4 * largest_of(self.labels.ravel(), self.distances().ravel())
-        return np.sqrt(equivalent * thickness)[chosen]
+            return np.sqrt(4 / np.pi * sizes[chosen] * np.prod(self.block.spacing[1:]))
+        return np.cbrt(6 / np.pi * sizes[chosen] * np.prod(self.block.spacing))
 
     def tally(self, found: np.ndarray) -> np.ndarray:
         """Twice the matches, and the objects on both sides. Their ratio is the F1 score.
@@ -83,6 +106,28 @@ class Example(NamedTuple):
         hits = 2 * missed[own[matched]].sum()
         missed[own[matched]] = false[other[matched]] = False
         return np.array([hits, hits + missed.sum() + false.sum()])
+
+
+def pack(examples: list[Example], pixel: float) -> str:
+    """As text for the settings: NumPy's own archive, with lengths in units of `pixel`."""
+    arrays, archive = [], BytesIO()
+    for block, labels, known, place in examples:
+        arrays += [block.values, labels, known, np.divide(block.spacing, pixel), np.array(place)]
+    np.savez_compressed(archive, *arrays)
+    return b64encode(archive.getvalue()).decode()
+
+
+def unpack(text: str, pixel: float, is_rgb: bool) -> list[Example]:
+    try:
+        arrays = iter(np.load(BytesIO(b64decode(text))).values())
+        return [
+            Example(Block(values, tuple(sizes * pixel), None, is_rgb), labels, known, tuple(place))
+            for values, labels, known, sizes, place in zip(*[arrays] * 5, strict=True)
+        ]
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(
+            "The examples in these settings are damaged. Teach without them."
+        ) from error
 
 
 def find_boxes(known: np.ndarray, sides: np.ndarray) -> Iterator[Window]:

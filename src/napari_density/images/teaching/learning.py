@@ -5,6 +5,7 @@ it, each without a third of the examples, on which it is tried. Their mean is th
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -12,24 +13,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from napari_density.images.density import PixelDensity, grow_objects, weigh_pixels
-from napari_density.images.filters import blur
 from napari_density.images.job import seen_from
-from napari_density.images.learned.inputs import WIDTH
+from napari_density.images.learned.inputs import CELL_WIDTH, PLANE_STEP
 from napari_density.images.learned.network import fingerprint
 from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample
 from napari_density.images.targets.cells import grown, nuclei_of
-from napari_density.images.targets.objects import PEAK_IN_STACK
-from napari_density.images.targets.taught import BASES, blend, fill_levels
+from napari_density.images.targets.taught import BASES, correct, fill_levels
 from napari_density.images.teaching.examples import Example, find_boxes
+from napari_density.images.teaching.features import Features
 from napari_density.images.teaching.lesson import (
     FEWEST_TO_SCORE,
     Base,
-    FeatureSource,
     Lesson,
     Matrix,
     Perceptron,
-    feature_source,
     fit_perceptron,
     standardise,
 )
@@ -43,14 +41,12 @@ from napari_density.neighbours.threads import map_threads
 
 _FOLDS = 3
 _SIDES, _MARGINS = (4, 12, 12), (0.7, 1.5, 1.5)  # of one part, in diameters along Z, Y and X
-_MOST_PIXELS = 350_000  # working pixels that the networks see
+_MOST_PIXELS = 2_000_000  # working pixels that the networks see
 _MOST_ROWS = 100_000  # and that the perceptrons learn from
-_BLANKS, _BLANK_SIDE = (0.005, 0.04), 24  # the noise of empty fields, as a share of the contrast
+_BLANKS = 0.005, 0.04  # the noise of empty fields, as a share of the contrast
 _PERHAPS_SEEDED, _SURELY_SEEDED = 0.4, 0.75
-_SHARES, _LENIENCIES = np.linspace(0, 1, 5), (0.0, 0.1, 0.2, 0.3)
-# The base has estimated far more images, so a larger share than this must earn its place in F1.
-_USUAL_SHARE, _CAUTION = 0.25, 0.1
-_USELESS = 0.2  # a base's F1, over that of the perceptrons alone
+_SHARES, _LENIENCIES = np.array([0, 0.5, 1]), (0.0, 0.1, 0.2, 0.3)
+_CAUTION = 0.1  # in F1
 
 
 class Part(NamedTuple):
@@ -63,7 +59,7 @@ class _Prepared(NamedTuple):
     example: Example
     options: ImageOptions
     nuclei: np.ndarray | None
-    source: FeatureSource
+    source: Features
     answers: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
@@ -76,11 +72,10 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
     diameter = given.diameter or round_digits(float(np.median(widths)) / pixel, 3) * pixel
     smallest = round_digits(float(np.quantile(widths, 0.1)) / 2, 3)
     parts, image = _parts(frames, diameter), frames[0].sample.image
-    is_stack = min(image.shape_zyx) > 1
-    peak = PEAK_IN_STACK if is_stack else 1.0
     with stage("Trying the shipped networks", 0.0, 0.3):
         sized = given.filled(diameter=diameter, min_diameter=smallest)
         base, options, levels = _pick_base(parts, sized)
+        peak = BASES[base].usual_peak(frames[0].example.block, options)
     with stage("Reading the examples", 0.3, 0.6):
         prepared = [_prepare(part.example, base, levels[part.sample]) for part in parts]
         samples = list(levels)
@@ -89,7 +84,7 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
             fold = samples.index(part.sample) if len(levels) > 1 else number + each.folds
             each.folds[:] = fold % _FOLDS
         contrasts = _contrasts(prepared)
-        prepared += [_blank(prepared[0], contrasts, noise) for noise in _BLANKS]
+        prepared += [_blank(prepared[0], base, noise) for noise in _BLANKS]
         rows, answers, weights, folds, unrotated = _rows(prepared, contrasts)
         scaling = Matrix.of(np.array([rows[::8].mean(axis=0), rows[::8].std(axis=0) + 0.02]))
         rows = standardise(rows, scaling.array())
@@ -103,16 +98,18 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         perceptrons = map_threads(fit, range(_FOLDS))
     with stage("Trying it on held-out examples", 0.9, 1.0):
         held_out = [
-            (each, features[:2], _held_out(each, features, perceptrons, scaling.array()))
-            for each, features in zip(prepared[: len(parts)], unrotated, strict=False)
+            (each, base, _held_out(each, features, perceptrons, scaling.array()))
+            for each, (base, features) in zip(prepared[: len(parts)], unrotated, strict=False)
         ]
         scores, leniencies = zip(*(_try(held_out, share, peak) for share in _SHARES), strict=True)
     can_score = len(widths) >= FEWEST_TO_SCORE
-    chosen = _choose_share(np.array(scores), can_score)
+    # The network has seen far more images, so the perceptrons must clearly beat the mixture to
+    # stand alone. A few examples score so coarsely that they must also clearly beat the network.
+    chosen = np.argmax(scores - _CAUTION * (_SHARES // 1 if can_score else 3 * _SHARES))
     lesson = Lesson(
         networks=fingerprint(),
         channel_names=image.channel_names,
-        is_stack=is_stack,
+        is_stack=min(image.shape_zyx) > 1,
         base=base,
         share=float(_SHARES[chosen]),
         leniency=leniencies[chosen],
@@ -124,14 +121,6 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         held_out_f1=round(scores[chosen], 3) if can_score else None,
     )
     return options.replace(find="taught", lesson=lesson.model_dump_json())
-
-
-def _choose_share(scores: np.ndarray, can_score: bool) -> int:
-    """An index of `_SHARES`. A few examples score so coarsely that the best may be a fluke."""
-    if scores[0] < _USELESS * scores[-1]:  # such a base only dilutes what was learned
-        return len(_SHARES) - 1
-    doubt = _CAUTION * abs(_SHARES - _USUAL_SHARE) if can_score else 3 * _CAUTION * _SHARES
-    return int(np.argmax(scores - doubt))
 
 
 def _parts(frames: list[Part], diameter: float) -> list[Part]:
@@ -152,8 +141,8 @@ def _parts(frames: list[Part], diameter: float) -> list[Part]:
     found.sort(key=lambda part: not part.example.labels.any())
     blocks = [part.example.block for part in found]
     shapes = np.array([np.multiply(block.shape, block.spacing) for block in blocks])
-    pixels = np.maximum(shapes * WIDTH / diameter / (3, 1, 1), 1).prod(axis=1)
-    return found[:: ceil(pixels.sum() / _MOST_PIXELS)]
+    pixels = np.maximum(shapes * CELL_WIDTH / diameter / (PLANE_STEP, 1, 1), 1).prod(axis=1)
+    return found[:: ceil(2 * pixels.sum() / _MOST_PIXELS)]
 
 
 def _pick_base(
@@ -176,6 +165,8 @@ def _pick_base(
         report(number / len(candidates))
         with aside():
             estimated = fill_levels(BASES[base], first, options)
+            if estimated.find != options.find:  # they are cells, and are tried as such
+                continue
             look = {"stain": estimated.stain or "none", "polarity": estimated.polarity or "bright"}
             options = options.filled(**look)
             levels = {first: estimated.filled(stain=options.stain, polarity=options.polarity)}
@@ -233,8 +224,8 @@ def _prepare(example: Example, base: Base, options: ImageOptions) -> _Prepared:
     if options.nuclei is not None:
         nuclei = nuclei_of(example.block, options, _method(base, example, options))
         mask = nuclei > 0
-    source = feature_source(example.block, options, mask)
-    working = source.views[0].grid.working
+    source = Features(example.block, options, mask)
+    working = source.coarse
     depth, is_sure = example.depth()
     known = np.maximum(working(example.known), 1e-6)
     answers = np.array([working(example.labels > 0), working(depth * example.known)]) / known
@@ -251,49 +242,43 @@ def _contrasts(prepared: list[_Prepared]) -> list[float]:
     return np.maximum(2 * np.quantile(abs(values), 0.9, axis=1), 1e-3).round(4).tolist()
 
 
-def _blank(like: _Prepared, contrasts: list[float], noise: float) -> _Prepared:
+def _blank(like: _Prepared, base: Base, noise: float) -> _Prepared:
     """An empty field, since users outline where the objects are."""
-    rng, shape, source = np.random.default_rng(0), (1, _BLANK_SIDE, _BLANK_SIDE), like.source
-    field = blur(rng.standard_normal(shape, np.float32), 0.6, (1, 1, 1)) * 2
-    field += blur(rng.standard_normal(shape, np.float32), 8, (1, 1, 1)) * 20
-    field *= np.float32(noise)
-    level = np.float32(np.take(contrasts, source.used).mean())
-    views = [
-        view._replace(
-            signal=np.stack([level * (field - field.min())] * len(view.signal)),
-            hints=np.zeros((len(view.hints), *shape), np.float32),
-        )
-        for view in source.views
-    ]
-    channels = np.multiply.outer(np.array(contrasts, np.float32), field)
-    channels[len(like.example.block.values) :] = source.channels[-1].max()
-    source = source._replace(views=views, channels=channels)
-    weights, folds = np.ones((2, *shape), np.float32), np.full(shape, _FOLDS)
-    return like._replace(source=source, answers=0 * weights, weights=weights, folds=folds)
+    block, options = like.example.block, like.options
+    side = ceil(2 * options.width / min(block.spacing[1:]))
+    black, white, _ = np.transpose(options.channel_levels or ())[:, -len(block.values) :]
+    noisy = np.random.default_rng(0).normal(size=(1, side, side, len(black)))
+    values = (
+        np.median(block.values[:, like.example.known], axis=1) + noise * (white - black) * noisy
+    )
+    nothing = np.zeros((1, side, side), np.int32)
+    field = replace(block, values=np.moveaxis(values, -1, 0))
+    blank = _prepare(Example(field, nothing, nothing == 0), base, options)
+    return blank._replace(folds=np.full_like(blank.folds, _FOLDS))
 
 
 def _rows(
     prepared: list[_Prepared], contrasts: list[float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[list[np.ndarray]]]:
     """Features, answers, weights and folds of known pixels, in as many orientations as time allows;
-    and each part's unrotated features."""
+    and each part's unrotated answer and features."""
     rng = np.random.default_rng(0)
-    orientations = int(np.clip(_MOST_PIXELS // sum(each.folds.size for each in prepared), 2, 8))
+    orientations = int(np.clip(_MOST_PIXELS // sum(4 * each.folds.size for each in prepared), 2, 8))
     kept = _MOST_ROWS / (orientations * sum(np.count_nonzero(each.weights[0]) for each in prepared))
     found, unrotated = [], []
     for number, each in enumerate(prepared):
         report(number / len(prepared))
-        planes = []
+        planes, window = [], tuple(slice(0, length) for length in each.source.grid.shape[1:])
         for z, orientation in np.ndindex(len(each.folds), orientations):
             if orientation == 0 or each.weights[0, z].any():
                 gain = float(np.exp(rng.uniform(-0.5, 0.5))) if orientation else 1.0
                 turn = orientation * 5 % 8
-                features = each.source.features(z, (slice(None),) * 2, contrasts, turn, gain)
-                planes += [features] * (orientation == 0)
+                base, features = each.source.of(z, window, contrasts, turn, gain)
+                planes += [(base, features)] * (orientation == 0)
                 y, x = np.nonzero(each.weights[0, z] * (rng.random(features.shape[1:]) < kept))
                 columns = features, each.answers[:, z], each.weights[:, z], each.folds[z]
                 found.append([column[..., y, x].T for column in columns])
-        unrotated.append(np.stack(planes, axis=1))
+        unrotated.append([np.stack(some, axis=1) for some in zip(*planes, strict=True)])
     rows, answers, weights, folds = (
         np.ascontiguousarray(np.concatenate(some)) for some in zip(*found, strict=True)
     )
@@ -303,12 +288,12 @@ def _rows(
 def _held_out(
     part: _Prepared, features: np.ndarray, perceptrons: list[Perceptron], scaling: np.ndarray
 ) -> np.ndarray:
-    """The answers when each pixel is judged by the perceptron that never saw it."""
+    """The change when each pixel is judged by the perceptron that never saw it."""
     taught = np.empty_like(features[:2])
     for fold, perceptron in enumerate(perceptrons):
         rows = standardise(features[:, part.folds == fold].T, scaling)
         taught[:, part.folds == fold] = perceptron(rows).T
-    return taught
+    return taught - features[:2]
 
 
 @aside()
@@ -321,10 +306,10 @@ def _try(
     """
 
     def densities(leniency: float) -> Iterator[tuple[_Prepared, PixelDensity]]:
-        for part, base, taught in held_out:
-            grid, (foreground, depth) = part.source.views[0].grid, blend(base, taught, share)
+        for part, base, change in held_out:
+            grid, (foreground, depth) = part.source.grid, map(correct, base, change, [share] * 2)
             sensitivity = part.options.sensitivity + leniency
-            yield part, PixelDensity.learned(grid, foreground, depth, sensitivity)
+            yield part, PixelDensity.learned(grid, [foreground, depth], sensitivity)
 
     def misfit(leniency: float) -> float:
         found = sum(each.foreground[part.example.known].sum() for part, each in densities(leniency))

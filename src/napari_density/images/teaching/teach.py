@@ -1,33 +1,38 @@
 """The public call that learns from outlined examples."""
 
 from dataclasses import replace
+from functools import reduce
 from math import prod
 from os import PathLike
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
-from napari_density.images.block import Block
+from napari_density.images.block import Block, axis_order
 from napari_density.images.files.labels import boxes_mask, read_boxes
 from napari_density.images.inputs import channel_number, lay_mask, load_image, read_labels
 from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample, data_extent
-from napari_density.images.targets.taught import Taught
-from napari_density.images.teaching.examples import Example
+from napari_density.images.targets.taught import Taught, check_fit
+from napari_density.images.teaching.examples import Example, pack, unpack
 from napari_density.images.teaching.learning import Part, learn
+from napari_density.images.teaching.lesson import read_lesson
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 from napari_density.model.image_result import LabelsLike
 from napari_density.model.memory import require_memory
-from napari_density.model.picture import Picture, Spacing, pad_window, window_shape
+from napari_density.model.picture import Picture, Spacing, middle_window, pad_window, window_shape
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import format_count
 from napari_density.model.settings import Sampling, Settings
-from napari_density.model.whole_files import reads_arguments
-from napari_density.running.plan import make_plan
+from napari_density.model.units import conversion
+from napari_density.model.whole_files import FilePath, reads_arguments
+from napari_density.running.plan import load_settings, make_plan
 
 _SURROUNDINGS = 256  # pixels that are read around a mask
+_KEPT = 2  # diameters around the examples that the settings keep
 _BYTES_PER_PIXEL = 60
 
 
@@ -41,6 +46,7 @@ def teach(
     spacing: Spacing = None,
     unit: str | None = None,
     method: Method | str | None = None,
+    settings: Settings | FilePath | None = None,
     progress: ProgressCallback | None = None,
     **options: Any,
 ) -> Settings:
@@ -56,6 +62,8 @@ def teach(
         For each image, where its labels are complete. Objects may cross a mask's edge. Unset, that
         is within the boxes of a file from the dock's Save examples, and otherwise everywhere but
         in the frames of a time-lapse that have no label.
+    settings
+        An earlier lesson, or its file, to whose examples these are added.
     axes, spacing, unit, method, progress, **options
         As for `segment`. Unless `channel` and `nuclei` are given, the examples decide them.
 
@@ -94,6 +102,8 @@ def teach(
             raise InputError(
                 "The labels hold no object within the masks. Outline a few objects there."
             )
+        if settings is not None:
+            frames += _recall(load_settings(settings), first, [frame.example for frame in frames])
         plan = make_plan(ImageOptions, first.unit, method, options, None)
         channel = channel_number(plan.options.channel, first)
         nuclei = channel_number(plan.options.nuclei, first)
@@ -102,7 +112,29 @@ def teach(
     plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
     on_pixels = plan.method.replace(**plan.method.on_pixels)
     suited = Taught().suited(on_pixels, taught, first.long_spacing)
-    return plan.record(suited, taught, Sampling(spacing=first.long_spacing))
+    kept = pack(
+        [each.example.trim(_KEPT * taught.width) for each in frames], first.long_spacing[-1]
+    )
+    recorded = plan.record(suited, taught, Sampling(spacing=first.long_spacing))
+    return recorded.model_copy(update={"examples": kept})
+
+
+def _recall(saved: Settings, like: Picture, newer: list[Example]) -> list[Part]:
+    """The examples that a lesson kept. Each counts as an image of its own."""
+    if not (saved.examples and saved.sampling.spacing):
+        raise InputError(
+            "These settings keep no examples to add to, as those beside a result and those of "
+            "release 0.3.0 do not. Use the lesson's own file, or teach without these settings."
+        )
+    check_fit(read_lesson(saved.resolved.get("lesson")), like)
+    found, pixel = [], saved.sampling.spacing[-1] * conversion(saved.unit, like.unit)
+    for example in unpack(saved.examples, pixel, like.is_rgb):
+        if (example := reduce(Example.less, newer, example)).known.any():
+            block = example.block
+            image = replace(like, data=block.values, axes="CZYX", spacing=block.spacing)
+            image = replace(image, axes="SZYX") if like.is_rgb else image
+            found.append(Part(example, Sample(image, None, [0], data_extent(image))))
+    return found
 
 
 def _make_list(value: object) -> list[Any]:
@@ -156,6 +188,11 @@ def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
         block = Block.read(image, region, frame, window)
         known = np.array(block.mark_usable())
         ids = np.searchsorted(np.union1d(outlines, [0]), outlines).reshape(block.shape)
-        example = Example(replace(block, inside=None), find_pieces(ids * known)[0], known)
+        middle = image.read(frame, middle_window(image.shape_zyx, [64] * 3))
+        place = (
+            crc32(middle.tobytes()),
+            *(window[axis].start for axis in axis_order(image.shape_zyx)),
+        )
+        example = Example(replace(block, inside=None), find_pieces(ids * known)[0], known, place)
         found.append(Part(example, Sample(image, None, [frame], extent)))
     return found
