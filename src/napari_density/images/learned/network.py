@@ -1,7 +1,7 @@
 """Running the shipped networks. `training/README.md` says how they were made."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -36,6 +36,7 @@ from napari_density.neighbours.threads import map_threads, thread_count
 _STRIDE = 16  # of the coarsest level
 _SIGHT = 5  # strides from which an answer is swayed noticeably
 _STAINED_WIDTH = 16  # working pixels; on more, the chromatin of a nucleus passes for objects
+_MOST_WIDTH = 23  # of other bright objects
 _FINEST = 0.4  # of a pixel; enlarging further costs time and shows nothing more
 _CHUNK = 56  # strides along a side of one run, which bounds memory and the wait to cancel
 _SMALL = 320**2  # working pixels; a run of no more is not worth dividing among threads
@@ -131,12 +132,7 @@ def view_of(block: Block, appearance: Appearance, diameter: float, seek: Seek) -
     With no polarity, a grey image is turned so that its longer tail is bright, and so an image and
     its inverse are seen alike.
     """
-    own = min(block.spacing[1:])
-    # Where the image is much reduced, more working pixels cost little, and keep small objects.
-    width = _STAINED_WIDTH if appearance.stain == "any" else np.clip(diameter / own / 2, WIDTH, 23)
-    pixel = max(
-        diameter / {"cells": CELL_WIDTH, "bright": float(width)}.get(seek, WIDTH), _FINEST * own
-    )
+    pixel = _working_pixel(diameter, block.spacing, seek, appearance.stain == "any")
     grid = Grid(block, pixel, PLANE_STEP * pixel, _STRIDE)
     planes = [grid.working(despeckle(each)) for each in signal_of(block, appearance)]
     details = take_details(np.stack(planes))
@@ -147,9 +143,17 @@ def view_of(block: Block, appearance: Appearance, diameter: float, seek: Seek) -
     return View(network, grid, -details if is_inverted else details, seek, nuclei, is_inverted)
 
 
+def _working_pixel(diameter: float, spacing: Sequence[float], seek: Seek, stained: bool) -> float:
+    own, width = min(spacing[1:]), float(CELL_WIDTH if seek == "cells" else WIDTH)
+    if seek == "bright":  # in a much reduced image, more pixels cost little and keep small objects
+        width = _STAINED_WIDTH if stained else min(max(diameter / own / 2, WIDTH), _MOST_WIDTH)
+    return max(diameter / width, _FINEST * own)
+
+
 def reach(diameter: float, spacing: tuple[float, ...], is_stained: bool) -> float:
     """From how far a pixel can sway a network's answer noticeably."""
-    pixel = max(diameter / (_STAINED_WIDTH if is_stained else WIDTH), _FINEST * min(spacing[1:]))
+    coarsest: Seek = "bright" if is_stained else "anything"
+    pixel = _working_pixel(diameter, spacing, coarsest, is_stained)
     return (2 * SURROUND + _SIGHT * _STRIDE) * pixel
 
 
