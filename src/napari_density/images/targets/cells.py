@@ -33,7 +33,7 @@ class Cells(DensityTarget):
     """
 
     noun = "cell"
-    usual_peaks = 1.33, 0.8
+    usual_peaks = 1.33, 0.8, 1.33
     layers = 1
     """Of cells, from which on a stack is seen from three sides."""
     nuclear_option: ClassVar[str | None] = "nuclei"

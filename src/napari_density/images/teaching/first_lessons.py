@@ -135,7 +135,7 @@ class FirstObjects(Objects):
 
 
 class FirstCells(Cells):
-    usual_peaks, layers = (1.0, 1.0), 2
+    usual_peaks, layers = (1.0, 1.0, 1.0), 2
 
     def nuclei_target(self, options: ImageOptions) -> Objects:
         return FirstObjects()
