@@ -5,12 +5,17 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from runpy import run_path
+from unittest.mock import patch
 
 import napari
+import numpy as np
 import tifffile
 from napari.qt import get_qapp
 from PIL import Image
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QFileDialog
 from skimage import data
 
 from napari_density.cli import main
@@ -106,6 +111,63 @@ def teaching():
     save_canvas_and_dock(viewer, panel, "teach-after")
 
 
+def drag(viewer, *places):
+    """Press the mouse at the first of these (y, x) in the world, and let go at the last."""
+    canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
+    middle = np.array([canvas.height(), canvas.width()]) / 2
+    pixels = middle + (np.array(places) - camera.center[-2:]) * camera.zoom
+    points = [QPoint(round(x), round(y)) for y, x in pixels]
+    QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=points[0])
+    for point in points[1:]:
+        QTest.mouseMove(canvas, point, 20)
+        get_qapp().processEvents()
+    QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=points[-1], delay=20)
+
+
+def click(panel, button):
+    QTest.mouseClick(button.native, Qt.MouseButton.LeftButton)
+    settle(panel)
+
+
+def correcting():
+    viewer, panel = opened("nuclei_2d")
+    image, tab = viewer.layers.pop().data, panel.correcting
+    with tempfile.TemporaryDirectory() as folder:
+        for number, well in enumerate(["B02", "B03", "B04", "C02", "C03", "C04"]):
+            own = np.rot90(image, number)
+            own = np.minimum(own, np.quantile(own, 0.97)).astype("u2") if well == "B04" else own
+            tifffile.imwrite(f"{folder}/{well}.tif", own)
+        main(["segment", folder, "-o", f"{folder}/results", "-q"])
+        panel.tabs.setCurrentWidget(tab)
+        with patch.object(QFileDialog, "getExistingDirectory", return_value=f"{folder}/results"):
+            click(panel, tab.open)
+        click(panel, tab.tools.buttons["Delete"])
+        y, x = panel.session.outcome.result.table.iloc[12][["centroid_y", "centroid_x"]]
+        drag(viewer, (y, x))
+        settle(panel)
+        click(panel, tab.tools.buttons["Draw"])
+        turn = np.linspace(0, 2 * np.pi, 20)
+        drag(viewer, *zip(y + 12 * np.sin(turn), x + 12 * np.cos(turn), strict=True))
+        settle(panel)
+        save_canvas_and_dock(viewer, panel, "correct")
+
+
+def tracking():
+    movie = run_path(str(FOLDER.parents[1] / "benchmarks" / "workloads.py"))["movie"]
+    viewer, panel = opened("nuclei_2d")
+    viewer.layers.clear()
+    viewer.add_image(movie(0)[0], name="movie", axis_labels=("t", "y", "x"))
+    QTest.mouseClick(
+        panel.options.fields["track"].native, Qt.MouseButton.LeftButton, pos=QPoint(8, 8)
+    )
+    click(panel, panel.bar.run)
+    viewer.dims.set_point(0, 30)
+    viewer.reset_view()
+    daughters = panel.session.outcome.result.table.query("frame == 30 and parent_track > 0")
+    drag(viewer, daughters[["centroid_y", "centroid_x"]].iloc[2])
+    save_canvas_and_dock(viewer, panel, "tracking")
+
+
 def localisations():
     viewer, panel = opened("localisations")
     dialog, path = ImportDialog(panel), sample_path("localisations")
@@ -143,6 +205,6 @@ def figures():
 
 if __name__ == "__main__":
     napari.settings.get_settings(path=None)  # the defaults, and the user's own file left alone
-    for scene in (nuclei, pixels, teaching, localisations, tracks, figures):
+    for scene in (nuclei, pixels, teaching, correcting, tracking, localisations, tracks, figures):
         if scene.__name__ in sys.argv[1:] or not sys.argv[1:]:
             scene()

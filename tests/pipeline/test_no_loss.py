@@ -316,6 +316,8 @@ def test_corrections_of_an_image_that_has_changed_are_neither_used_nor_lost(plat
 def test_a_correction_that_is_saved_into_the_results_reaches_the_summary(plate):
     fewer = nd.measure(LABELS * (LABELS <= 9), "plate/a.tif")
     nd.save_results(fewer, "out", "a", overwrite=True)
+    assert counts()["a.tif"] == counts("combined.csv")["a.tif"] == 9
+    assert Path("out/a_outlines.geojson").read_text().count('"Feature"') == 9
     for overwrite in False, True:
         keywords = {"outlines": "geojson", "gate": "any: area > 1", "overwrite": overwrite}
         assert nd.segment_files("plate", "out", **keywords).summary_table["any_count"][0] == 9

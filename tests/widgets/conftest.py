@@ -8,7 +8,9 @@ import sys
 import threading
 import time
 from functools import cache
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from napari_density.widgets.demo import why_no_window
@@ -95,6 +97,31 @@ class User:
         index = [tabs.tabText(i) for i in range(tabs.count())].index(title)
         centre = tabs.tabRect(index).center()
         self.click(tabs, (centre.x(), centre.y()))
+
+    def drag(self, viewer, *places):
+        """From the first of these places in the world to the last. One place is a click."""
+        if not hasattr(viewer, "window"):
+            return self._drag_unseen(viewer, places)
+        canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
+        middle = np.array([canvas.height(), canvas.width()]) / 2
+        pixels = middle + (np.array(places) - camera.center[-2:]) * camera.zoom
+        first, *others = points = [self._point(round(x), round(y)) for y, x in pixels]
+        self._test.mousePress(canvas, self._qt.MouseButton.LeftButton, pos=first)
+        for point in others:
+            self._test.mouseMove(canvas, point, 20)
+            self.application.processEvents()
+        self._test.mouseRelease(canvas, self._qt.MouseButton.LeftButton, pos=points[-1], delay=20)
+        return None
+
+    def _drag_unseen(self, model, places):
+        event = SimpleNamespace(button=1, dims_displayed=list(model.dims.displayed))
+        event.view_direction = None
+        steps = [call(model, event) for call in model.mouse_drag_callbacks if "relay" in str(call)]
+        kinds = ["press", *["move"] * (len(places) - 1), "release"]
+        for kind, place in zip(kinds, [*places, places[-1]], strict=True):
+            event.type, event.position, event.pos = f"mouse_{kind}", tuple(place), place[-2:]
+            for each in steps:
+                next(each, None)
 
     def picks(self, path):
         self._patch(self._dialog, "getOpenFileName", lambda *_: (str(path), ""))

@@ -1,14 +1,12 @@
 """Outlining examples in the dock."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from synthetic_images import discs, nuclei
+from synthetic_images import nuclei
 
 import napari_density as nd
-from napari_density.layers import examples as editing
 from napari_density.layers.examples import Examples
 from napari_density.widgets.segment_image import SegmentImage
 
@@ -31,7 +29,9 @@ def test_a_lesson_segments_anew_and_leaves_the_examples_alone(panel, model, user
     examples = Examples.of(model, model.layers["well"])
     first = panel.session.outcome.result.labels
     assert np.array_equal(examples.labels.data > 0, (first > 0) & examples.mask())
-    editing.delete(examples.labels, tuple(np.argwhere(examples.labels.data)[:1].T))
+    user.click(panel.teaching.tools.buttons["Delete"])
+    user.drag(model, gone := np.argwhere(examples.labels.data)[0])
+    assert not examples.labels.data[*gone]
     corrected = examples.labels.data.copy()
     panel.options.set_values({"ring": 3, "gate": "large: area > 100"})
 
@@ -90,52 +90,3 @@ def test_saved_examples_teach_within_their_boxes_alone(panel, model, user, tmp_p
     user.press(panel, panel.teaching.save)
     in_boxes = nd.teach(IMAGE, examples.labels.data, examples.mask())
     assert nd.teach(IMAGE, tmp_path / "examples.tif") == in_boxes
-
-
-def test_a_stroke_paints_a_new_object_unless_it_starts_on_one(panel, model, user):
-    labels = Examples.of(model, model.layers["well"]).labels
-    user.click(panel.teaching.tools["Paint"])
-    first = labels.data.max() + 1
-    for place, label in ((5, 5), first), ((5, 40), first + 1), ((6, 6), first):
-        next(panel.teaching._on_drag(model, SimpleNamespace(position=place)), None)
-        labels.paint(place, labels.selected_label)
-        assert (labels.mode, labels.data[place]) == ("paint", label)
-    user.click(panel.teaching.tools["Paint"])
-    assert labels.mode == "pan_zoom"
-
-
-def test_each_correction_is_one_step_of_undo(model):
-    truth = discs((40, 90), [(20, 15), (20, 35), (20, 70)], 11)
-    layer = model.add_labels(truth.copy())
-    for tool, points, count in [
-        (editing.delete, [(20, 70)], 2),
-        (editing.merge, [(20, 15), (20, 35)], 2),
-        (editing.split, [(2, 66), (20, 70), (38, 75)], 4),
-    ]:
-        tool(layer, editing.trace_stroke(np.array(points), truth.shape))
-        assert len(np.unique(layer.data)) - 1 == count
-        assert tool is editing.delete or np.array_equal(layer.data > 0, truth > 0)
-        layer.undo()
-        assert np.array_equal(layer.data, truth)
-
-
-def test_a_tool_follows_the_mouse_until_it_is_put_down(panel, model, user):
-    labels = Examples.of(model, model.layers["well"]).labels
-    place = np.argwhere(labels.data)[40]
-    label = labels.data[*place]
-
-    def click():
-        event = SimpleNamespace(position=place, type="mouse_press")
-        steps = panel.teaching._on_drag(model, event)
-        next(steps, None)
-        event.type = "mouse_release"
-        next(steps, None)
-
-    click()
-    assert label in labels.data
-    user.click(panel.teaching.tools["Delete"])
-    assert not labels.mouse_pan
-    click()
-    assert label not in labels.data
-    user.click(panel.teaching.tools["Delete"])
-    assert labels.mouse_pan

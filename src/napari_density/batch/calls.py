@@ -1,15 +1,14 @@
 """The public calls that write results: of whole folders, and of one run."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from napari_density.batch.result import BatchResult
+from napari_density.batch.review import save
 from napari_density.batch.running import Inputs, OnFile, make_recipe, run_folder
 from napari_density.io import results as files
-from napari_density.io.outputs import Outputs, content_digest, list_drafts
 from napari_density.methods.base import Method
-from napari_density.model.image_result import CORRECTED
 from napari_density.model.picture import ImageLike
 from napari_density.model.progress import ProgressCallback, reporting
 from napari_density.model.results import Result
@@ -177,7 +176,7 @@ def save_results(
         Also write the objects' outlines: "imagej" for ROIs, "geojson" for QuPath, or both.
     overwrite
         Replace earlier results of this name. Other labels than a folder run made there count as
-        a correction, which later runs keep and count.
+        a correction, which its summary follows and later runs keep.
     progress
         Called with the share done and the present step. Return False to cancel.
 
@@ -197,24 +196,3 @@ def save_results(
     matching = None if image is None else task.match(image, result)
     with reading(result, image), reporting(progress):
         return save(result, matching, start, overwrite, endings)
-
-
-def save(
-    result: Result,
-    data: object,
-    start: Path,
-    overwrite: bool,
-    outlines: Collection[str] = (),
-    add: Callable[[Result, Path], Result] = lambda result, _: result,
-) -> list[Path]:
-    """Write a result's files, all or none. `add` may put more among the drafts first."""
-    outputs, record = Outputs(start.parent, start.name), dict[str, object]()
-    with outputs.drafted(None, overwrite, record) as drafts:
-        TASKS[result.settings.task].write(add(result, drafts), data, drafts, outlines)
-        paths, earlier = list(map(outputs.path, list_drafts(drafts))), outputs.receipt
-        if (labels := drafts / files.LABELS).exists():
-            origin, made = earlier.get("origin"), earlier.get("digests", {}).get(files.LABELS)
-            differs = origin and (earlier.get("by_hand") or content_digest(labels) != made)
-            if differs or CORRECTED in result.table:
-                record |= {"origin": origin, "by_hand": True}
-    return paths

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from napari_density.batch.inputs import list_inputs, readable
 from napari_density.batch.page import report_entry, report_page
@@ -42,6 +43,7 @@ from napari_density.points.files import is_table
 from napari_density.running.dask_tasks import WorkersDied, answer_of, as_they_finish, cluster_client
 from napari_density.running.plan import Plan, load_settings, make_plan
 from napari_density.running.task import Input, Keywords, Task
+from napari_density.tasks import TASKS
 
 _DIGITS = 10  # so that a diameter reads 15.3725, not 15.372499999999999
 Inputs = FilePath | Iterable[FilePath]
@@ -62,6 +64,21 @@ class Recipe:
     """The names of the further files that go with each input, such as its labels, by keyword."""
     files: list[Path]
     """Those that are read for every input, such as the settings and a mask."""
+
+    def as_json(self) -> object:
+        """All that `from_json` needs; None if an argument was an array."""
+        method = self.method and [self.method.name, self.method.model_dump(exclude_unset=True)]
+        with suppress(PydanticSerializationError):
+            keywords = self.keywords | self.patterns
+            return to_jsonable_python([self.task.name, method, keywords, self.outlines])
+        return None
+
+    @staticmethod
+    def from_json(task: str, method: list | None, keywords: Keywords, outlines: list) -> "Recipe":
+        saved = keywords.get("settings")
+        keywords = keywords | {"settings": saved and Settings.model_validate(saved)}
+        chosen = method_named(method[0])(**method[1]) if method else None
+        return replace(make_recipe(TASKS[task], chosen, keywords), outlines=tuple(outlines))
 
     def find_companions(self, source: Input, required: bool = False) -> dict[str, Path]:
         found = {}
@@ -281,7 +298,7 @@ def sum_up(
     done: dict[FileJob, Outcome], named: list[FilePath], folder: Path, overwrite: bool
 ) -> dict[str, Path]:
     """Write the overviews. Files that are redone by name take their places in the earlier ones."""
-    earlier = read_receipt(folder, files.SUMMARY)
+    earlier, recipe = read_receipt(folder, files.SUMMARY), next(iter(done)).recipe
     members = earlier.get("members", {})
     # An ignored file has no results, and so no name of its own.
     outcomes = {
@@ -292,12 +309,17 @@ def sum_up(
         | {"message": each.error, "columns": each.columns}
         for name, each in outcomes.items()
     }
+    record: dict[str, Any] = {
+        "inputs": {str(job.input.name): job.input for job in done},
+        "recipes": {recipe.digest: recipe.as_json()},
+    }
     covered, by_name = [], not any(is_folder(full_path(each)) for each in named)
     redone = [name for name, each in outcomes.items() if each.files and name in members]
     if by_name and redone:
         added = {name: about for name, about in listed.items() if name not in members}
         listed = members | added | {name: members[name] | {"message": ""} for name in redone}
         outcomes = {name: recall(folder / name, about) for name, about in listed.items()}
+        record = {key: earlier.get(key, {}) | own for key, own in record.items()}
         covered, overwrite = earlier["origins"], False
     elif by_name and len(named) == len(outcomes) == 1:
         return {}
@@ -306,7 +328,7 @@ def sum_up(
     kinds = {is_table(Path(about["path"])) for about in (*members.values(), *listed.values())}
     # A run in which all failed has replaced nothing, and one on tables nothing of images.
     overwrite &= bool(origins) and len(kinds) == 1
-    record = {"origins": origins, "members": listed}
+    record |= {"origins": origins, "members": listed}
     return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
 
 

@@ -1,14 +1,14 @@
-"""How results look and what their layers carry, and colouring them by class or by mean."""
+"""How results look and what their layers carry, and colouring them by class, mean or track."""
 
 import colorsys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from napari.layers import Labels
-from napari.utils import CyclicLabelColormap, DirectLabelColormap
+from napari.utils import Colormap, CyclicLabelColormap, DirectLabelColormap
 
 from napari_density.images.overlay import CHANNEL_COLOURS
 from napari_density.layers.place import Place
@@ -17,6 +17,8 @@ from napari_density.model.results import Result
 
 LayerData = tuple[Any, dict[str, Any], str]
 """napari's LayerDataTuple."""
+ColourBy = Literal["class", "mean", "track"]
+"""The first of these that a layer has is the one shown."""
 
 MADE_HERE = "napari_density"
 """The key in a layer's metadata that says what we made it as: "result" or "preview"."""
@@ -30,7 +32,7 @@ _PALETTE = np.array(
     np.float32,
 )
 _CLEAR = 0.0, 0.0, 0.0, 0.0
-UNCLASSED = 0.35, 0.55, 0.8, 1.0
+IN_CLASS, UNCLASSED = (1.0, 0.55, 0.05, 1.0), (0.35, 0.55, 0.8, 1.0)
 
 
 def colour_clusters(labels: np.ndarray) -> np.ndarray:
@@ -38,6 +40,15 @@ def colour_clusters(labels: np.ndarray) -> np.ndarray:
     colours = _PALETTE[(labels - 1) % len(_PALETTE)]
     colours[labels == 0] = NOISE_COLOUR
     return colours
+
+
+def colour_tracks(tracks: np.ndarray) -> dict[str, Any]:
+    """The keywords with which a Tracks layer gives these ids the colours of `colour_clusters`."""
+    return {
+        "features": {"colour": ((tracks - 1) % len(_PALETTE) + 0.5) / len(_PALETTE)},
+        "colormaps_dict": {"colour": Colormap(_PALETTE, interpolation="zero")},
+        "color_by": "colour",
+    }
 
 
 def make_metadata(result: Result) -> dict[str, Any]:
@@ -78,20 +89,15 @@ class Colouring:
 
     def __init__(self) -> None:
         self._own: Any = None
-        self._classes: Mapping[int, Any] | None = None
-        self._means: Mapping[int, Any] | None = None
+        self._colours: dict[str, Mapping[int, object] | None] = dict.fromkeys(get_args(ColourBy))
         self._hidden: dict[int, Any] = {}
         self._ids = np.zeros(0, int)
 
-    def by_class(self, layer: Labels, colours: Mapping[int, object] | None) -> None:
+    def paint(self, layer: Labels, by: ColourBy, colours: Mapping[int, object] | None) -> None:
         """Give these ids these RGBA colours, and all others that of no class."""
-        self._classes = colours
-        self._apply(layer)
-
-    def by_mean(self, layer: Labels, colours: Mapping[int, object] | None) -> None:
-        """Give these ids these RGBA colours, while no classes are shown."""
-        self._means = colours
-        self._apply(layer)
+        if colours is not self._colours[by]:
+            self._colours[by] = colours
+            self._apply(layer)
 
     def hide(self, layer: Labels, hidden: np.ndarray, ids: np.ndarray) -> None:
         """Make some of the layer's `ids` clear."""
@@ -100,7 +106,7 @@ class Colouring:
             self._apply(layer)
 
     def _apply(self, layer: Labels) -> None:
-        colours = self._means if self._classes is None else self._classes
+        colours = next((own for own in self._colours.values() if own is not None), None)
         if colours is None and not self._hidden:
             if self._own is not None:
                 layer.colormap, self._own = self._own, None

@@ -1,13 +1,17 @@
-"""The layers on which a user outlines examples for teaching."""
+"""Correcting labels with the mouse, and the layers that hold examples for teaching.
 
-from collections.abc import Callable
+The docstring of a tool is what the dock says of it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
+from napari.utils.events import Event
 from scipy import ndimage
-from skimage.draw import line_nd
+from skimage.draw import line_nd, polygon2mask
 
 from napari_density.images.files import read_pixels
 from napari_density.images.files.labels import box_window, boxes_mask, read_boxes
@@ -19,9 +23,7 @@ from napari_density.model.whole_files import FilePath
 
 _BOX_COLOUR = "#ffb000"
 _SUFFIXES = " examples", " boxes"
-
-Stroke = tuple[np.ndarray, ...]
-"""The indices of the pixels that the mouse passed over."""
+_MOST_PIECES = 64
 
 
 class Examples(NamedTuple):
@@ -69,8 +71,18 @@ class Examples(NamedTuple):
         where = tuple(
             index + cut.start for index, cut in zip(np.nonzero(is_new), window, strict=True)
         )
-        ids = np.unique(found[is_new], return_inverse=True)[1] + _pick_label(self.labels)
+        ids = np.unique(found[is_new], return_inverse=True)[1] + pick_label(self.labels)
         self.labels.data_setitem(where, ids.astype(present.dtype))
+
+    def take_whole(self, labels: np.ndarray, time: int, frame: int) -> None:
+        """Make examples of all labels, or of one frame if `time` is an axis, and box each plane."""
+        *others, height, width = labels.shape
+        corners = [(0, 0), (0, width - 1), (height - 1, width - 1), (height - 1, 0)]
+        planes = [each for each in np.ndindex(*others) if time < 0 or each[time] == frame]
+        for plane in planes:
+            self.labels.data[plane] = labels[plane]
+        self.labels.refresh()
+        self.boxes.add_rectangles([[(*plane, *corner) for corner in corners] for plane in planes])
 
     def arrays(self, source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
         """Copies of the labels and the mask, with the axes of the image's labels."""
@@ -89,72 +101,102 @@ class Examples(NamedTuple):
                 f"{data.shape}. Choose the image that these examples were outlined on."
             )
         is_new = (saved > 0) & (data == 0) & ~self.mask()
-        ids = saved[is_new] + (_pick_label(self.labels) - 1)
+        ids = saved[is_new] + (pick_label(self.labels) - 1)
         self.labels.data_setitem(np.nonzero(is_new), ids.astype(data.dtype))
         if boxes := read_boxes(path):
             self.boxes.add_rectangles(boxes)
 
 
-def trace_stroke(points: list[np.ndarray], shape: tuple[int, ...]) -> Stroke:
-    """From the places that the mouse reported, in the layer's coordinates."""
-    places = np.rint(points).clip(0, np.subtract(shape, 1))
-    lines = [
-        line_nd(a, b, endpoint=True) for a, b in zip(places, [*places[1:], places[-1]], strict=True)
-    ]
-    return tuple(
-        np.concatenate([*axis, [int(first)]])
-        for axis, first in zip(zip(*lines, strict=True), places[0], strict=True)
-    )
+class Stroke(NamedTuple):
+    """A drag of the mouse, and copies of the labels under it for a tool to change."""
+
+    frame: np.ndarray
+    """The labels at this time, with the two axes on screen last."""
+    plane: np.ndarray
+    """The part of `frame` that is on screen."""
+    line: np.ndarray
+    """Whether the mouse passed over each pixel of that plane."""
+    path: np.ndarray
+    new_label: int
+
+    @property
+    def touched(self) -> np.ndarray:
+        return np.setdiff1d(self.plane[self.line], [0])
 
 
-def delete(layer: Labels, stroke: Stroke) -> None:
-    """Remove every object that the stroke touches."""
-    layer.data_setitem(np.nonzero(np.isin(layer.data, _find_ids(layer, stroke))), 0)
+def delete(stroke: Stroke) -> None:
+    """Click an object, or drag over several."""
+    stroke.frame[np.isin(stroke.frame, stroke.touched)] = 0
 
 
-def merge(layer: Labels, stroke: Stroke) -> None:
-    """Make one object of all that the stroke touches."""
-    if len(touched := _find_ids(layer, stroke)) > 1:
-        layer.data_setitem(np.nonzero(np.isin(layer.data, touched[1:])), touched[0])
+def merge(stroke: Stroke) -> None:
+    """Drag from one object to the next."""
+    stroke.frame[np.isin(stroke.frame, stroke.touched)] = stroke.touched[:1]
 
 
-def split(layer: Labels, stroke: Stroke) -> None:
-    """Cut each object that the stroke crosses, through all the planes that it lies in."""
-    data, label = layer.data, _pick_label(layer)
-    cut = np.zeros(data.shape[-2:], bool)
-    cut[stroke[-2:]] = True
-    changed = data.copy()
-    for own in _find_ids(layer, stroke):
+def split(stroke: Stroke) -> None:
+    """Draw a line across an object. It cuts through all planes."""
+    data, label = stroke.frame, stroke.new_label
+    for own in stroke.touched:
         (box,) = ndimage.find_objects((data == own).view(np.uint8))
         inside = data[box] == own
-        pieces, count = ndimage.label(inside & ~cut[box[-2:]])
+        pieces, count = ndimage.label(inside & ~stroke.line[box[-2:]])
         if count > 1:
             nearest = ndimage.distance_transform_edt(
                 pieces == 0, return_distances=False, return_indices=True
             )
             label_of_piece = np.r_[own, own, label + np.arange(count - 1)]
-            changed[box][inside] = label_of_piece[pieces[*nearest]][inside]
+            data[box][inside] = label_of_piece[pieces[*nearest]][inside]
             label += count - 1
-    where = np.nonzero(changed != data)
-    layer.data_setitem(where, changed[where])
 
 
-def start_stroke(layer: Labels, point: np.ndarray) -> None:
+def draw(stroke: Stroke) -> None:
+    """Drag around a missing object, and the outline fills itself. Other objects stay whole."""
+    if (inside := polygon2mask(stroke.plane.shape, stroke.path) & ~stroke.line).any():
+        stroke.plane[(inside | stroke.line) & (stroke.plane == 0)] = stroke.new_label
+
+
+TOOLS = {"Delete": delete, "Merge": merge, "Split": split, "Draw": draw}
+
+
+def follow_drag(
+    layer: Labels, tool: Callable[[Stroke], None], event: Event, letters: str
+) -> Iterator[None]:
+    """Show the mouse's trace, and use the tool once it is let go, all as one step of undo.
+
+    `letters` name the last axes of the layer. Only the frame on screen is changed.
+    """
+    label, data, points = pick_label(layer), layer.data, list[np.ndarray]()
+    shown = [axis - len(event.position) for axis in event.dims_displayed]
+    at = (
+        np.rint(layer.world_to_data(event.position)).astype(int).clip(0, np.subtract(data.shape, 1))
+    )
+    is_time = np.array([*letters.rjust(data.ndim)[-data.ndim :]]) == "T"
+    start = at * is_time
+    window = tuple(map(slice, start, np.where(is_time, at + 1, data.shape)))
+    changed = data[window].copy()
+    with layer.block_history():
+        while not points or event.type == "mouse_move":
+            points.append(np.rint(layer.world_to_data(event.position))[shown])
+            trace = np.tile(at, (len((line := line_nd(*(points * 2)[-2:], endpoint=True))[0]), 1))
+            trace[:, shown] = np.transpose(line)
+            trace = trace[((trace >= 0) & (trace < data.shape)).all(axis=1)]
+            layer.data_setitem(tuple(trace.T), label)
+            yield
+        frame, traced = (np.moveaxis(own, shown, (-2, -1)) for own in (changed, data[window]))
+        plane = tuple(np.delete(at - start, shown))
+        tool(Stroke(frame, frame[plane], traced[plane] == label, np.array(points), label))
+        where = np.argwhere(changed != data[window])
+        layer.data_setitem(tuple((where + start).T), changed[*where.T])
+
+
+def start_painting(layer: Labels, position: Sequence[float]) -> None:
     """Give the brush the label of the object under it, or on the background a new one."""
-    under = _find_ids(layer, trace_stroke([point], layer.data.shape))
-    layer.selected_label = int(under[0]) if len(under) else _pick_label(layer)
+    layer.selected_label = int(layer.get_value(position, world=True) or pick_label(layer))
 
 
-TOOLS: dict[str, Callable[[Labels, Stroke], None]] = {
-    "Delete": delete,
-    "Merge": merge,
-    "Split": split,
-}
-
-
-def _find_ids(layer: Labels, stroke: Stroke) -> np.ndarray:
-    return np.setdiff1d(layer.data[stroke], [0])
-
-
-def _pick_label(layer: Labels) -> int:
-    return int(layer.data.max()) + 1
+def pick_label(layer: Labels) -> int:
+    """An id that no object has. The layer's type must have room for it and for some pieces."""
+    if (label := int(layer.data.max()) + 1) + _MOST_PIECES > np.iinfo(layer.dtype).max:
+        layer.data = layer.data.astype(np.int64)
+    return label

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from napari.layers import Image, Layer
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike
@@ -139,11 +140,18 @@ class ImageSource(Source):
         axis = self.axes.letters.find("C")
         return data[(slice(None),) * axis + (0,)] if axis > 0 else data
 
-    def position(self, row: Mapping[str, Any]) -> np.ndarray:
+    def locate(self, table: pd.DataFrame) -> tuple[np.ndarray, Place]:
+        """Where the rows of a table lie in the data of our labels, and where those are."""
+        _, place = self.placed(np.broadcast_to(0, self.image.label_shape))
         sizes = dict(zip(SPACE, self.image.spacing_zyx, strict=True))
-        centre = {a: row.get(f"centroid_{a.lower()}", 0) / sizes[a] for a in SPACE}
-        centre |= {"T": row.get("frame", np.nan), "C": np.nan}
-        return np.array([centre[role] for role in self.axes.letters], float)
+        roles = self.axes.letters[-place.ndim :]
+        names = ["frame" if role == "T" else f"centroid_{role.lower()}" for role in roles]
+        rows = table.reindex(columns=names, fill_value=0).to_numpy(float)
+        return rows / [sizes.get(role, 1) for role in roles], place
+
+    def position(self, row: Mapping[str, Any]) -> np.ndarray:
+        known = self.locate(pd.DataFrame([{"frame": np.nan, **row, "centroid_c": np.nan}]))[0]
+        return np.r_[[np.nan] * (self.place.ndim - known.size), known[0]]
 
     def units(self) -> dict[str, str]:
         unscaled = set(self.image.spacing_zyx) == {1}

@@ -1,29 +1,32 @@
 """Measurements in the viewer: the layers that are measured, and the features that they gain."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_density.images.inputs import channel_number
-from napari_density.io.figures import CLUSTER_COLOURS, GREY
+from napari_density.io.figures import CLUSTER_COLOURS, GREY, Theme, add_unit, panels
 from napari_density.layers import appearance
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs, recolour
 from napari_density.layers.place import Place, transform
+from napari_density.layers.reader import MOST_TRACK_ROWS
 from napari_density.layers.source import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
-from napari_density.model.picture import SPACE, Array
+from napari_density.model.picture import Array
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6
 _CLASS_COLUMN = "napari_density_class_column"
 """The key in a layer's metadata that names the column which we added."""
-_IDENTITIES = {"index", "label", "frame", "spot"}
+_IDENTITIES = {"index", "label", "frame", "spot", "track", "parent_track"}
 
 
 def read_labels(source: ImageSource, layer: Layer) -> Array:
@@ -66,10 +69,10 @@ def describe_objects(layer: Labels, result: ImageResult) -> None:
 
 
 def show_parts(viewer: ViewerModel, owner: Layer, source: ImageSource, result: ImageResult) -> None:
-    """Show the counted spots and the cells' nuclei, in place of earlier ones not edited."""
+    """Show the nuclei, counted spots and tracks, in place of earlier ones not edited."""
     selected = viewer.layers.selection.active
-    for what, made in (("nuclei", _nuclei(source, result)), ("spots", _spots(source, result))):
-        output = get_outputs(owner, what)
+    for what, make in ("nuclei", _nuclei), ("spots", _spots), ("tracks", _tracks):
+        output, made = get_outputs(owner, what), make(source, result)
         is_outdated = bool(made) or getattr(result, what) is None
         if is_outdated and not output.edited:
             output.remove(viewer)
@@ -91,12 +94,8 @@ def _spots(source: ImageSource, result: ImageResult) -> list[appearance.LayerDat
     if result.spots is None or result.settings.resolved.get("spots") is None:
         return []
     spots = result.spots[result.spots["label"] > 0]
-    _, place = source.placed(np.broadcast_to(0, source.image.label_shape))
-    sizes = dict(zip(SPACE, source.image.spacing_zyx, strict=True))
-    roles = source.axes.letters[-place.ndim :]
-    names = ["frame" if role == "T" else f"centroid_{role.lower()}" for role in roles]
     channel = channel_number(result.settings.resolved["spots"], source.image)
-    places = spots.assign(centroid_c=channel).reindex(columns=names, fill_value=0).to_numpy(float)
+    places, place = source.locate(spots.assign(centroid_c=channel))
     keywords = {
         "name": f"{source.name} counted spots",
         "features": spots.reset_index(drop=True),
@@ -107,7 +106,22 @@ def _spots(source: ImageSource, result: ImageResult) -> list[appearance.LayerDat
         "metadata": {appearance.MADE_HERE: "result"},
         **place.keywords(),
     }
-    return [(places / [sizes.get(role, 1) for role in roles], keywords, "points")]
+    return [(places, keywords, "points")]
+
+
+def _tracks(source: ImageSource, result: ImageResult) -> list[appearance.LayerData]:
+    """It is not marked as ours, so that Cluster Points takes it."""
+    axes = source.axes.letters.lstrip("C")  # napari's tracks have time first, and at most 4 axes
+    if result.tracks is None or not (
+        axes[0] == "T" and len(axes) <= 4 and 0 < result.n_clusters <= MOST_TRACK_ROWS
+    ):
+        return []
+    ids, (places, place) = result.table["track"].to_numpy(), source.locate(result.table)
+    daughters = result.tracks[result.tracks["parent_track"] > 0]
+    keywords = appearance.colour_tracks(ids) | place.keywords()
+    keywords["graph"] = dict(daughters[["track", "parent_track"]].to_numpy().tolist())
+    keywords |= {"name": f"{source.name} tracks", "blending": "translucent", "tail_length": 15}
+    return [(np.column_stack([ids, places]), keywords, "tracks")]
 
 
 def read_objects(layer: Layer) -> pd.DataFrame:
@@ -140,8 +154,8 @@ def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) ->
     colours = transform_color([GREY, *CLUSTER_COLOURS])[shades]
     if isinstance(layer, Labels):
         colouring = appearance.get_colouring(layer)
-        colouring.by_class(layer, dict(zip(_ids(objects).tolist(), colours, strict=True)))
-        return lambda: colouring.by_class(layer, None)
+        colouring.paint(layer, "class", dict(zip(_ids(objects).tolist(), colours, strict=True)))
+        return lambda: colouring.paint(layer, "class", None)
     face, border = layer.face_color.copy(), layer.border_color.copy()
     recolour(layer, colours)
 
@@ -155,3 +169,30 @@ def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) ->
 def _ids(features: pd.DataFrame) -> np.ndarray:
     """napari finds a label's row by the column `index`, and without one by its position."""
     return np.asarray(features.get("index", features.index))
+
+
+class Lineage(NamedTuple):
+    """One column over time, of a track and of the tracks that it comes from and divides into."""
+
+    result: ImageResult
+    track: int
+    column: str
+    panels: int = 1
+
+    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
+        table, step, theme = self.result.table, self.result.time_step, theme or Theme()
+        parents, kin = table.groupby("track")["parent_track"].first(), [self.track]
+        for track in kin:  # which grows meanwhile
+            kin += parents.index[parents == track].tolist()
+        while parents[kin[0]]:
+            kin.insert(0, parents[kin[0]])
+        figure, (axes,) = panels(theme, figure, 1, 1)
+        for track, colour in zip(kin, appearance.colour_clusters(np.array(kin)), strict=True):
+            rows, width = table[table["track"] == track], 2.5 if track == self.track else 1
+            axes.plot(
+                rows["frame"] * (step or 1), rows[self.column], ".-", c=colour, lw=width, ms=3
+            )
+        title = f"Track {self.track}" + " and its lineage" * (len(kin) > 1)
+        measure = add_unit(self.column, self.result.units.get(self.column))
+        theme.style(axes, title, "time (s)" if step else "frame", measure)
+        return figure

@@ -3,7 +3,7 @@
 Its choices also carry over to a folder of files. What cannot be carried over is refused.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer, Points, Shapes
+from napari.layers import Image, Labels, Layer, Points, Shapes
 from psygnal import Signal
 
-from napari_density.batch.calls import cluster_files, save, segment_files
+from napari_density.batch import review
+from napari_density.batch.calls import cluster_files, segment_files
 from napari_density.batch.inputs import channel_in, find_inputs, group_by_pattern
 from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
 from napari_density.images.files.labels import write_labels
@@ -23,14 +24,16 @@ from napari_density.images.inputs import load_image
 from napari_density.images.job import calibrate_settings
 from napari_density.images.measure import WAS_MASK, measure, remeasure
 from napari_density.layers import measuring
-from napari_density.layers.appearance import LayerData
+from napari_density.layers.appearance import IN_CLASS, LayerData, colour_clusters, get_colouring
+from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import OutputLayers, get_outputs
 from napari_density.layers.point_source import PointSource
+from napari_density.layers.reader import make_layer
 from napari_density.layers.running import AnySource, run_and_draw
 from napari_density.layers.setup import Setup
 from napari_density.layers.source import show_as_numbered_outlines
-from napari_density.layers.view import show_channel
+from napari_density.layers.view import find_frame, show_channel
 from napari_density.model.errors import InputError
 from napari_density.model.gates import rename_channels
 from napari_density.model.image_result import ImageResult
@@ -79,7 +82,7 @@ class Outcome(NamedTuple):
             return result
 
         with reading(self.result, image):
-            return save(self.result, image, folder / name, overwrite, add=add_region)
+            return review.save(self.result, image, folder / name, overwrite, add=add_region)
 
 
 class Session:
@@ -91,11 +94,44 @@ class Session:
     def __init__(self, viewer: ViewerModel, setup: Setup) -> None:
         self.viewer, self.setup = viewer, setup
         self.outcome: Outcome | None = None
+        self._class, self._coloured, self._frame = "", list[Labels](), dict[str, int]()
 
     def set_outcome(self, outcome: Outcome | None) -> None:
         """Make this the result that the tabs show and save."""
         self.outcome = outcome
+        self._recolour()
         self.outcome_changed.emit()
+
+    def show_class(self, name: str) -> None:
+        """Colour the objects by the gate of this name, if there is one."""
+        if name != self._class:
+            self._class = name
+            self._recolour()
+
+    def follow_frame(self, _event: object) -> None:
+        """Where ids recur from frame to frame, an id's colour is that in the frame on screen."""
+        last = self.outcome
+        if last and self._frame and find_frame(self.viewer, last.source) != self._frame:
+            self._recolour()
+
+    def _recolour(self) -> None:
+        last, before, classes, tracks = self.outcome, self._coloured, None, None
+        self._coloured, self._frame = [], {}
+        if last and isinstance(result := last.result, ImageResult):
+            rows, self._coloured = result.table, last.output.layers(self.viewer)
+            if not rows["label"].is_unique:
+                self._frame = find_frame(self.viewer, last.source)
+                rows = rows[rows["frame"] == self._frame["frame"]]
+            if self._class in [gate.name for gate in result.gates]:
+                classes = dict.fromkeys(rows["label"][rows[self._class]], IN_CLASS)
+            if result.tracks is not None:
+                colours = colour_clusters(rows["track"].to_numpy())
+                tracks = dict(zip(rows["label"], colours, strict=True))
+        for layer in {*before} - {*self._coloured}:
+            get_colouring(layer).paint(layer, "class", None)
+        for layer in self._coloured:
+            get_colouring(layer).paint(layer, "class", classes)
+            get_colouring(layer).paint(layer, "track", tracks)
 
     def drop_deleted(self) -> None:
         """Let go of a result once none of its layers is left."""
@@ -108,26 +144,33 @@ class Session:
         picked, keywords = self.setup.picked, self.setup.request().keywords()
 
         def show(answer: tuple[Result, list[LayerData]]) -> None:
-            (result, layers), layer, viewer = answer, picked.layer, self.viewer
+            (result, layers), layer = answer, picked.layer
             output = get_outputs(layer, "result")
             if isinstance(source, PointSource):
                 self._show_rendering(layer, source)
             is_kept = keep or self._read_edits() is not None or output.differ_in_kind(layers)
-            outlines = isinstance(result, ImageResult) and result.noun != "cluster"
-            output.show(viewer, layers, keep=is_kept, outlines=outlines)
-            output.on_edit.connect(self.painted, unique=True)
-            if isinstance(source, ImageSource) and isinstance(result, ImageResult):
-                measuring.show_parts(viewer, layer, source, result)
-                show_channel(viewer, source, [layer, *picked.channels], result.settings)
+            self.show(Outcome(layer, source, result, output), layers, picked.channels, is_kept)
             if isinstance(picked.region, Shapes):
                 show_as_numbered_outlines(picked.region)
             if isinstance(layer, Points):
                 layer.visible = False  # or hidden noise would show through from it
-            self.set_outcome(Outcome(layer, source, result, output))
             if layer is self.setup.picked.layer:
                 self.setup.note_chosen(result.settings)
 
         return Step(lambda: run_and_draw(source, **keywords), show)
+
+    def show(
+        self, outcome: Outcome, made: list[LayerData], channels: Sequence[Image], keep: bool
+    ) -> None:
+        """Put a result's layers into the viewer, and make it the dock's."""
+        (layer, source, result, output), viewer = outcome, self.viewer
+        outlines = isinstance(result, ImageResult) and result.noun != "cluster"
+        output.show(viewer, made, keep=keep, outlines=outlines)
+        output.on_edit.connect(self.painted, unique=True)
+        if isinstance(source, ImageSource) and isinstance(result, ImageResult):
+            measuring.show_parts(viewer, layer, source, result)
+            show_channel(viewer, source, [layer, *channels], result.settings)
+        self.set_outcome(outcome)
 
     def _show_rendering(self, layer: Layer, source: PointSource) -> None:
         """The rendered image goes right above the points that it shows, so under any result."""
@@ -395,3 +438,42 @@ def _read_middle(image: Picture) -> np.ndarray:
     depth, *sides = image.shape_zyx
     plane = slice(depth // 2, depth // 2 + 1)
     return image.read(0, (plane, *middle_window(sides, [_COMPARED] * 2)))
+
+
+class Reviewed:
+    """One image of a folder of results, for as long as it is in the viewer."""
+
+    def __init__(
+        self, session: Session, member: review.Member, image: Picture, result: ImageResult
+    ) -> None:
+        viewer = session.viewer
+        self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.job.input.name.name)))
+        source, output = ImageSource.of(self.layer), get_outputs(self.layer, "saved")
+        session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
+        self._member, self._source, self._saved = member, source, result.labels
+        self._labels = output.labels_layer(viewer)  # its edits count even if it is deleted
+
+    def plan_saving(self) -> Callable[[], None] | None:
+        """Work that saves the corrections, if there are new ones."""
+        labels = self._labels and self._source.labels_in(self._labels.data).copy()
+        if labels is None or np.array_equal(labels, self._saved):
+            return None
+
+        def work() -> None:
+            placed = replace(self._source.image, data=labels, axes=self._source.image.label_axes)
+            self._member.correct(self._saved, placed)
+            self._saved = labels
+            self._member.follow()
+
+        return work
+
+    def put_away(self, viewer: ViewerModel) -> None:
+        """Remove its layers. An image with examples for teaching stays, out of sight."""
+        for purpose in "saved", "nuclei", "spots", "tracks":
+            get_outputs(self.layer, purpose).remove(viewer)
+        get_outputs(self.layer, "result").set_visible(viewer, False)
+        if examples := Examples.of(viewer, self.layer):
+            for layer in self.layer, *examples:
+                layer.visible = False
+        elif self.layer in viewer.layers:
+            viewer.layers.remove(self.layer)

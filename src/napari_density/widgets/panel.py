@@ -67,6 +67,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
         self.listen(events.inserted, self._on_inserted)
         for emitter in (events.removed, events.reordered, events.renamed):
             self.listen(emitter, self._on_layers)
+        self.listen(self.viewer.dims.events.point, self.session.follow_frame)
         picker.picked.connect(self.setup.turn_to)
         picker.picked.connect(self.sum_up)
         self.session.outcome_changed.connect(self.sum_up)

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.events import Event
-from qtpy.QtWidgets import QScrollArea
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QFileDialog, QScrollArea, QWidget
 
+from napari_density.batch.review import Member, list_members
 from napari_density.images.files.labels import write_examples
 from napari_density.images.teaching.lesson import read_lesson
 from napari_density.images.teaching.teach import teach
@@ -18,12 +22,13 @@ from napari_density.layers.appearance import OPACITY, get_colouring, mean_colour
 from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs
+from napari_density.layers.session import Reviewed
 from napari_density.layers.setup import ImageSetup, MeasureSetup
+from napari_density.layers.view import find_frame
 from napari_density.model.errors import InputError
 from napari_density.model.image_options import MeasureOptions
 from napari_density.model.settings import Settings
 from napari_density.widgets import controls
-from napari_density.widgets.controls import Fold, Row, button, page
 from napari_density.widgets.fields import Choice
 from napari_density.widgets.panel import Panel, shows_errors
 from napari_density.widgets.picker import SourcePicker
@@ -34,12 +39,8 @@ _OWN = "your examples"
 _FILES = "Examples (*.tif *.tiff)"
 _BOX_HELP = "Drag a box around some twenty whole objects."
 _MEASURING_OPTIONS = (*MeasureOptions.model_fields, "exclude_border")
-_PAINT = "Paint"
-_TOOL_HELP = {
-    "Delete": "Click an object, or drag over several.",
-    "Merge": "Drag from one object to the next.",
-    "Split": "Draw a line across an object.",
-    _PAINT: "Each stroke paints a new object. One that starts on an object adds to it.",
+_TOOL_HELP = {name: str(tool.__doc__) for name, tool in editing.TOOLS.items()} | {
+    "Paint": "Each stroke paints a new object. One that starts on an object adds to it."
 }
 
 
@@ -51,6 +52,7 @@ class SegmentImage(Workbench[ImageSetup]):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Image,), "Image"), ImageSetup)
         self.teaching, self.gate, self._leads = TeachTab(self), GateTab(self), False
+        self.correcting = CorrectTab(self)
         self.method_fold = controls.Fold(
             "Method and parameters", "Chosen unless set.", self.methods, self.methods.more
         )
@@ -63,6 +65,7 @@ class SegmentImage(Workbench[ImageSetup]):
         self.session.outcome_changed.connect(self._offer_gate)
         self.lay_out(
             self.method_fold,
+            (self.correcting, "Correct", "Mend labels, and step through a folder of results."),
             (self.teaching, "Teach", "Outline a few examples, and it finds the rest."),
             (self.gate, "Gate", "Name a class of objects by a threshold on any column."),
         )
@@ -92,10 +95,174 @@ class SegmentImage(Workbench[ImageSetup]):
             tables += [(each, last.result.table) for each in last.output.layers(self.viewer)]
         for layer, table in tables:
             is_on = self.mean_colours.value and table is not None
-            get_colouring(layer).by_mean(
-                layer, mean_colours(table, source.image) if is_on else None
-            )
+            colours = mean_colours(table, source.image) if is_on else None
+            get_colouring(layer).paint(layer, "mean", colours)
             layer.opacity = 1 if is_on else OPACITY if layer.opacity == 1 else layer.opacity
+
+
+class Tools(QWidget):
+    """A tool holds the mouse until its button is pressed again, or its tab is left."""
+
+    def __init__(self, bench: Workbench, find_layer: Callable[[], Labels]) -> None:
+        super().__init__()
+        self._bench, self._find_layer, self.bar = bench, find_layer, bench.bar
+        self._held: tuple[str, Labels] | None = None
+        self.buttons = {
+            name: controls.button(name, use, partial(self.take, name))
+            for name, use in _TOOL_HELP.items()
+        }
+        for button in self.buttons.values():
+            button.native.setCheckable(True)
+        self.undo, self.redo = (
+            controls.button(step.title(), f"As {keys} does.", partial(self._step, step))
+            for step, keys in (("undo", "Ctrl+Z"), ("redo", "Ctrl+Shift+Z"))
+        )
+        rows = controls.row(*self.buttons.values()), controls.row(self.undo, self.redo)
+        controls.column(*rows, into=self).layout().setContentsMargins(0, 0, 0, 0)
+        bench.listen_to_mouse(self._on_drag)
+
+    @property
+    def held(self) -> str | None:
+        return self._held and self._held[0]
+
+    @shows_errors
+    def take(self, chosen: str | None) -> None:
+        before, self._held = self._held, None
+        for button in self.buttons.values():
+            button.native.setChecked(False)
+        if before:
+            before[1].mode, before[1].mouse_pan = "pan_zoom", True
+        if chosen and not (before and before[0] == chosen):
+            layer = self._bench.viewer.layers.selection.active = self._find_layer()
+            layer.visible, layer.mode = True, "pan_zoom" if chosen in editing.TOOLS else "paint"
+            layer.mouse_pan, self._held = False, (chosen, layer)
+            self.buttons[chosen].native.setChecked(True)
+            self.bar.say(_TOOL_HELP[chosen])
+
+    def hideEvent(self, _event: QEvent) -> None:
+        self.take(None)
+
+    @shows_errors
+    def _step(self, step: str) -> None:
+        getattr(self._find_layer(), step)()
+
+    def _on_drag(self, _viewer: object, event: Event) -> Iterator[None]:
+        viewer, source = self._bench.viewer, self._bench.setup.source
+        name, layer = self._held or ("", None)
+        if layer is None or viewer.layers.selection.active is not layer or event.button != 1:
+            return
+        if viewer.dims.ndisplay > 2:
+            self.bar.fail("The tools work in the 2-D view. Switch to that.")
+        elif name not in editing.TOOLS:  # napari tells the viewer of a press before the layer
+            editing.start_painting(layer, event.position)
+        elif layer.mode == "pan_zoom" and not layer.mouse_pan:
+            letters = source.axes.letters if source else ""
+            yield from editing.follow_drag(layer, editing.TOOLS[name], event, letters)
+
+
+class CorrectTab(QScrollArea):
+    """The tools for any labels, and a folder's results one after another."""
+
+    def __init__(self, bench: SegmentImage) -> None:
+        super().__init__()
+        self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
+        self._members, self._opened = list[Member](), list[Reviewed]()
+        self._at, self.tools = 0, Tools(bench, self._find_labels)
+        self.files = Choice(tooltip="The image to check. Those that the report flags come first.")
+        button, self.flags = controls.button, controls.plain()
+        self.example = button(
+            "Use as example", "Teach will learn from all these labels.", bench.teaching.take_result
+        )
+        self.open = button("Open results…", "The folder that a run wrote to.", self._open)
+        self.previous, self.next = (
+            button(text, "Save the corrections, and move on.", partial(self._step, step))
+            for text, step in (("◂ Previous", -1), ("Next ▸", 1))
+        )
+        steps = controls.Group(self.previous, self.next, across=True)
+        self._stepping = controls.Group(self.files, self.flags, steps)
+        self._stepping.visible = False
+        controls.page(
+            *(controls.heading("The selected labels"), self.tools, self.example),
+            *(controls.heading("A folder of results"), self.open, self._stepping),
+            into=self,
+        )
+        self.files.changed.connect(lambda: self._step(self.files.value - self._at))
+        for each in self.open, self._stepping:
+            self.bar.busy_changed.connect(each.native.setDisabled)
+        bench.closed.connect(partial(_save_reviewed, self._opened))
+        controls.when_gone(self, _save_reviewed, self._opened)
+
+    def _find_labels(self) -> Labels:
+        last, layer = self._bench.session.outcome, self._viewer.layers.selection.active
+        if not isinstance(layer, Labels):
+            layer = next(iter(last.output.layers(self._viewer)), None) if last else None
+        if layer is None:
+            raise InputError("There are no labels to correct. Press Run, or select a Labels layer.")
+        if not isinstance(layer.data, np.ndarray):
+            raise InputError(f"{layer.name} is not in memory, so it cannot be corrected here.")
+        return layer
+
+    def _open(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "The folder of results"):
+            self._after_saving(
+                lambda: self._bench.start(partial(list_members, Path(folder)), self._list)
+            )
+
+    def _list(self, members: list[Member]) -> None:
+        if not members:
+            raise InputError(
+                "That folder has no segmented images to step through. Choose the one with their "
+                "summary.csv, and run it again if an earlier version wrote it. A run within a "
+                "Region cannot be opened."
+            )
+        titles = (f"{n} of {len(members)}: {m.job.input.title}" for n, m in enumerate(members, 1))
+        with self.files.changed.blocked():
+            self.files.offer((title, at) for at, title in enumerate(titles))
+        self._members, self._at, self._stepping.visible = members, 0, True
+        self._step(0)
+
+    def _after_saving(self, action: Callable[[], object]) -> None:
+        if work := self._opened and self._opened[0].plan_saving():
+            self._bench.start(work, lambda _: self._after_saving(action))  # there may be more
+        else:
+            action()
+
+    def _step(self, step: int) -> None:
+        members, at = self._members, self._at + step
+        self._select(self._at)
+
+        def show(loaded: tuple) -> None:
+            held = self.tools.held
+            self.tools.take(None)
+            while self._opened:
+                self._opened.pop().put_away(self._viewer)
+            self._opened.append(Reviewed(self._bench.session, members[at], *loaded))
+            self._viewer.reset_view()
+            self._select(at)
+            self.tools.take(held)
+
+        def load() -> None:
+            if 0 <= at < len(members):
+                self._bench.start(
+                    members[at].load, lambda got: self._after_saving(partial(show, got))
+                )
+            else:
+                self.bar.say("That was the last file. All corrections are saved.")
+
+        self._after_saving(load)
+
+    def _select(self, at: int) -> None:
+        self._at, flags = at, self._members[at].flags
+        with self.files.changed.blocked():
+            self.files.select(at)
+        self.flags.value = "\n".join(f"{kind.capitalize()}. {why}" for kind, why in flags.items())
+        self.previous.enabled = at > 0
+
+
+def _save_reviewed(opened: list[Reviewed]) -> None:
+    """At once, since the dock is closing."""
+    if work := opened and opened[0].plan_saving():
+        work()
 
 
 class TeachTab(QScrollArea):
@@ -106,12 +273,7 @@ class TeachTab(QScrollArea):
         self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
         self._sources: WeakKeyDictionary[Layer, ImageSource] = WeakKeyDictionary()
         self.add_box = controls.button("Draw a box", _BOX_HELP, self._draw_box)
-        self.tools = {
-            name: controls.button(name, f"{use} Ctrl+Z undoes it.", partial(self._take_tool, name))
-            for name, use in _TOOL_HELP.items()
-        }
-        for tool in self.tools.values():
-            tool.native.setCheckable(True)
+        self.tools = Tools(bench, lambda: self._examples().labels)
         self.teach = controls.button(
             "Teach", "Learn from the boxes of all open images.", self._teach, controls.BOLD
         )
@@ -128,15 +290,13 @@ class TeachTab(QScrollArea):
             controls.plain("The box starts with the objects of the last run."),
             self.add_box,
             controls.heading("2. Correct every object in the box"),
-            controls.row(*self.tools.values()),
+            self.tools,
             controls.heading("3. Teach, and add boxes where it is wrong"),
             self.teach,
             self.verdict,
             controls.row(self.save, self.load),
             into=self,
         )
-        bench.listen_to_mouse(self._on_drag)
-        bench.closed.connect(partial(self._take_tool, None))
         self.bar.busy_changed.connect(self.teach.native.setDisabled)
 
     def _examples(self) -> Examples:
@@ -151,7 +311,7 @@ class TeachTab(QScrollArea):
 
     @shows_errors
     def _draw_box(self) -> None:
-        self._take_tool(None)
+        self.tools.take(None)
         boxes = self._examples().boxes
         self._viewer.layers.selection.active = boxes
         boxes.mode = "add_rectangle"
@@ -165,43 +325,23 @@ class TeachTab(QScrollArea):
             found.start_last_box_from(source.placed(outcome.result.labels)[0])
 
     @shows_errors
-    def _take_tool(self, chosen: str | None) -> None:
-        """A tool holds the mouse until its button is pressed again."""
-        for name, tool in self.tools.items():
-            tool.native.setChecked(name == chosen and tool.native.isChecked())
-        is_held = any(tool.native.isChecked() for tool in self.tools.values())
-        if is_held:
-            labels = self._viewer.layers.selection.active = self._examples().labels
-            labels.mode = "paint" if chosen == _PAINT else "pan_zoom"
-            self.bar.say(_TOOL_HELP[str(chosen)])
-        for layer in self._viewer.layers:
-            if found := Examples.of(self._viewer, layer):
-                if not is_held and found.labels.mode == "paint":
-                    found.labels.mode = "pan_zoom"
-                if found.labels.mode == "pan_zoom":
-                    found.labels.mouse_pan = not is_held
-
-    def _on_drag(self, _viewer: object, event: Event) -> Iterator[None]:
-        held = next((name for name, tool in self.tools.items() if tool.native.isChecked()), None)
-        layer = self._bench.picker.layer
-        found = layer is not None and Examples.of(self._viewer, layer)
-        if not (held and found and self._viewer.layers.selection.active is found.labels):
-            return
-        labels = found.labels
-        points = [labels.world_to_data(event.position)]
-        if held == _PAINT:
-            if labels.mode == "paint":  # napari tells the viewer of a press before the layer
-                editing.start_stroke(labels, points[0])
-        elif labels.mode == "pan_zoom":
-            yield
-            while event.type == "mouse_move":
-                points.append(labels.world_to_data(event.position))
-                yield
-            editing.TOOLS[held](labels, editing.trace_stroke(points, labels.data.shape))
+    def take_result(self) -> None:
+        """Make the present result an example as a whole, with its corrections."""
+        last = self._bench.session.outcome
+        if not (last and (labels := last.output.labels_layer(self._viewer))):
+            raise InputError("There are no labels to learn from. Press Run, or open results.")
+        self._bench.picker.layers.select(last.layer)
+        found, time = self._examples(), last.source.axes.letters[-labels.ndim :].find("T")
+        with found.boxes.events.data.blocker(self._on_boxes):
+            found.take_whole(
+                labels.data, time, find_frame(self._viewer, last.source).get("frame", 0)
+            )
+        found.labels.visible, self._viewer.layers.selection.active = False, labels
+        self.bar.say(f"{last.layer.name} is an example now. Add more, or press Teach in its tab.")
 
     @shows_errors
     def _teach(self) -> None:
-        self._take_tool(None)
+        self.tools.take(None)
         self._examples()
         sources, arrays = [], []
         for layer in self._viewer.layers:
@@ -259,15 +399,17 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Image,), "Image"), MeasureSetup)
         self.bar.run.text, self.labels, self.nuclei = "Measure", Choice(), Choice()
-        self.save = button(
+        self.save = controls.button(
             "Save results…", "Write labels, tables and an overlay.", self.save_results
         )
         self.table, self.gate = TableTab(self), GateTab(self)
-        first = page(
-            Row("Labels", self.labels, "The objects, which may be painted or from any program."),
+        first = controls.page(
+            controls.Row(
+                "Labels", self.labels, "The objects, which may be painted or from any program."
+            ),
             *(self.picker, self.options),
-            Row("Nuclei", self.nuclei, "To measure each cell's nucleus and cytoplasm apart."),
-            Fold("More options", "These are rarely needed.", self.options.more),
+            controls.Row("Nuclei", self.nuclei, "To measure nucleus and cytoplasm apart."),
+            controls.Fold("More options", "These are rarely needed.", self.options.more),
             *(self.save, self.overwrite),
         )
         self.add_tab(first, "Set up", "The labels, the image, and what to measure.")

@@ -18,8 +18,9 @@ from skimage.filters import threshold_otsu
 
 from napari_density.images.outlines import save_outlines
 from napari_density.io.csv_files import export_table, write_csv
-from napari_density.layers.appearance import UNCLASSED, get_colouring
+from napari_density.layers.appearance import IN_CLASS, UNCLASSED
 from napari_density.layers.image_source import ImageSource
+from napari_density.layers.measuring import Lineage
 from napari_density.layers.session import Outcome
 from napari_density.layers.view import centre_on, find_frame
 from napari_density.model.errors import InputError
@@ -28,19 +29,9 @@ from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
 from napari_density.model.results import Result, format_count
 from napari_density.model.units import round_digits
-from napari_density.widgets.controls import (
-    Group,
-    Row,
-    button,
-    column,
-    delay,
-    page,
-    plain,
-    row,
-    tip,
-)
+from napari_density.widgets.controls import Group, Row, button, column, delay, page, plain, row, tip
 from napari_density.widgets.fields import Choice, Histogram, Number
-from napari_density.widgets.panel import Panel, shows_errors
+from napari_density.widgets.panel import Panel, Plot, shows_errors
 from napari_density.widgets.table_view import FrameView
 
 Headings = dict[str, str]
@@ -48,7 +39,7 @@ Headings = dict[str, str]
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
-_WINDOW_SIZE = 1100, 560
+_WINDOW_SIZE, _PLOT_HEIGHT = (1100, 560), 190
 _MAIN, _POINTS = "table", "points"
 _TITLES = {"visits": "Visits of tracks", _POINTS: "All points"}
 _ROWS_HELP = "Click a heading to sort, and a row to go to it in the viewer."
@@ -73,7 +64,6 @@ _SHORTER = {
     "perimeter": "peri- meter",
 }
 _SETTLE_MILLISECONDS = 200
-_IN_CLASS = 1.0, 0.55, 0.05, 1.0
 _SIDES = [("Above", ">"), ("At least", ">="), ("Below", "<"), ("At most", "<=")]
 
 
@@ -108,7 +98,12 @@ class TableTab(QWidget):
         head = row(self.which, self.enlarge, grow=self.which)
         filters = row(self.measure, self.least, self.most, grow=self.measure)
         foot = row(self.count, self.outlines, self.export, grow=self.count)
-        column(head, filters, self.view, foot, into=self)
+        self.course, self.plot = Choice(tooltip="What to plot over time."), Plot(panel, "track")
+        self.plot.setFixedHeight(_PLOT_HEIGHT)
+        self._over_time = column(row(self.course, self.plot.save, grow=self.course), self.plot)
+        column(head, filters, self.view, self._over_time, foot, into=self, grow=self.view)
+        self.course.changed.connect(self._plot)
+        self.view.selectionModel().currentRowChanged.connect(self._plot)
         self.typing = delay(self, _TYPING_MILLISECONDS, self._filter)
         self.which.changed.connect(self._show_table)
         self.measure.changed.connect(self._filter)
@@ -133,7 +128,12 @@ class TableTab(QWidget):
         if outcome:
             measures = outcome.result.table.select_dtypes(["number", "bool"]).columns
             self.measure.offer([("No filter", None), *((name, name) for name in measures)])
+            plotted = sorted(
+                measures.difference([*_LEADING, "parent_track"], sort=False), key=_rank
+            )
+            self.course.offer((name, name) for name in plotted)
         self._outcome = outcome
+        self._over_time.hide()
         self.outlines.visible = outcome is not None and isinstance(outcome.result, ImageResult)
         self.setEnabled(outcome is not None)
         self._show_table()
@@ -223,13 +223,28 @@ class TableTab(QWidget):
                 if isinstance(layer, Labels):
                     layer.selected_label = int(label)
 
+    def _plot(self, *_: object) -> None:
+        """The track of the present row, with its ancestors and descendants."""
+        result, row = self._outcome and self._outcome.result, self.view.currentIndex().row()
+        if isinstance(result, ImageResult) and result.tracks is not None and row >= 0:
+            rows = self._table(result).iloc[self.view.model().rows[row]]
+            if "track" in rows:
+                self._over_time.show()
+                self.plot.show_report(Lineage(result, rows["track"], self.course.value))
+                self.layout().activate()  # the plot takes room from the rows
+                self.view.scrollTo(self.view.currentIndex())
+
     def _on_mouse(self, _viewer: object, event: Event) -> Iterator[None]:
         start = np.array(event.pos, float)
         yield
         while event.type == "mouse_move":
             yield
         if self._outcome and np.abs(np.array(event.pos) - start).max() <= _CLICK_PIXELS:
-            self.select(self._outcome.output.label_at(self._viewer, event))
+            label = self._outcome.output.label_at(self._viewer, event)
+            is_tracked = getattr(self._outcome.result, "tracks", None) is not None
+            if label and is_tracked and self._viewer.scene.camera.mouse_pan:  # no tool is in hand
+                self._panel.tabs.setCurrentWidget(self)
+            self.select(label)
 
     def select(self, label: int) -> None:
         """Select an object's first row, and leave the view where it is."""
@@ -291,7 +306,7 @@ def group_columns(
 ) -> dict[str, Headings]:
     """Of an image's table: an overview, the shape, each channel, and all of it."""
     parts = {name: _split_name(name, channels, classes) for name in columns}
-    keys = [name for name in ("label", "frame") if name in columns]
+    keys = [name for name in ("label", "frame", "track") if name in columns]
 
     def group(names: list[str], named_channels: bool = True) -> Headings:
         titles = {}
@@ -345,7 +360,7 @@ def _rank(column: str) -> int:
 class ThresholdHistogram(Histogram):
     """With one end only, which follows the mouse, and in the colours of the objects."""
 
-    kept_colour, dropped_colour = QColor.fromRgbF(*_IN_CLASS), QColor.fromRgbF(*UNCLASSED)
+    kept_colour, dropped_colour = QColor.fromRgbF(*IN_CLASS), QColor.fromRgbF(*UNCLASSED)
     draws_open_ends = False
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -357,11 +372,9 @@ class GateTab(QScrollArea):
 
     def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self._session, self._viewer, self.bar = panel.session, panel.viewer, panel.bar
+        self._session, self.bar = panel.session, panel.bar
         self._shown: tuple[object, object] = None, None
         """The gates' text and the labels that the controls are about."""
-        self._coloured: list[Labels] = []
-        self._coloured_frame: dict[str, int] = {}
         self.which, self.side, self.name = Choice(), Choice(_SIDES), LineEdit()
         self.column = Choice(tooltip="The measurement that sets the class apart.")
         self.threshold, self.share = Number("The threshold", ""), plain()
@@ -381,7 +394,6 @@ class GateTab(QScrollArea):
         self.histogram.dragged.connect(self._on_drag)
         panel.setup.changed.connect(self._follow)
         panel.session.outcome_changed.connect(self._follow)
-        panel.listen(self._viewer.dims.events.point, self._on_frame)
 
     @property
     def _result(self) -> ImageResult | None:
@@ -424,7 +436,7 @@ class GateTab(QScrollArea):
                 self.threshold.value = gate.threshold_in(result.units.get(gate.column))
         self.remove.enabled = gate is not None
         self._show_column()
-        self._colour()
+        self._session.show_class(self.which.current_choice)
 
     def _show_column(self) -> np.ndarray:
         result, name = self._result, self.column.value
@@ -486,7 +498,7 @@ class GateTab(QScrollArea):
             self._shown = text, self._shown[1]
             self._session.gate(text)
             self._offer_gates(at)
-            self._colour()
+            self._session.show_class(self.which.current_choice)
             self.bar.say("")
 
     def _remove(self) -> None:
@@ -494,24 +506,4 @@ class GateTab(QScrollArea):
         gates, at = self._read_gates(), self.which.value
         with suppress(InputError):  # another gate that this table cannot meet may be next to go
             self._session.gate(gates_as_text(gates[:at] + gates[at + 1 :]))
-        self._colour()
-
-    def _colour(self) -> None:
-        last, result, name = self._session.outcome, self._result, self.which.current_choice
-        before, self._coloured, colours = self._coloured, [], None
-        if last and result and name in [gate.name for gate in result.gates]:
-            table, members = result.table, result.table[name].to_numpy()
-            recurs = not table["label"].is_unique
-            self._coloured_frame = find_frame(self._viewer, last.source) if recurs else {}
-            for key, frame in self._coloured_frame.items():
-                members = members & (table[key] == frame).to_numpy()
-            colours = dict.fromkeys(table["label"][members].tolist(), _IN_CLASS)
-            self._coloured = last.output.layers(self._viewer)
-        for layer in {*before, *self._coloured}:
-            get_colouring(layer).by_class(layer, colours if layer in self._coloured else None)
-
-    def _on_frame(self, _event: object) -> None:
-        """Where ids recur from frame to frame, an id's class is that in the frame on screen."""
-        last, frame = self._session.outcome, self._coloured and self._coloured_frame
-        if last and frame and find_frame(self._viewer, last.source) != frame:
-            self._colour()
+        self._session.show_class(self.which.current_choice)
