@@ -9,6 +9,7 @@ from scipy import ndimage
 from synthetic_images import discs as place_discs
 
 import napari_density as nd
+from napari_density.batch.review import Member
 from napari_density.layers.examples import Examples
 from napari_density.widgets.cluster_points import ClusterPoints
 from napari_density.widgets.segment_image import MeasureLabels, SegmentImage
@@ -136,6 +137,40 @@ def test_labels_that_another_program_changed_meanwhile_stay(opened, model, user,
     )
 
 
+def test_tables_that_cancel_left_behind_follow_on_moving_on(
+    opened, model, user, results, monkeypatch
+):
+    def cancel(_member):
+        raise nd.Cancelled
+
+    tab = review(user, panel := opened(SegmentImage), results)
+    model.layers["A3 objects"].paint((9, 9), 1)
+    settle(user, panel)
+    with monkeypatch.context() as patch:
+        patch.setattr(Member, "follow", cancel)
+        assert user.press(panel, tab.next) == "Cancelled."
+    user.press(panel, tab.next)
+    assert read_summary(results)["count"]["A3"] == 1
+
+
+def test_labels_are_no_example_of_another_image_once_theirs_is_deleted(opened, model, user):
+    other, own = model.add_image(IMAGE.T), model.add_image(IMAGE)
+    user.press(panel := opened(SegmentImage))
+    model.layers.remove(own)
+    user.tab(panel, "Correct")
+    assert "no image with its labels" in user.press(panel, panel.correcting.example)
+    assert Examples.of(model, other) is None
+
+
+def test_an_outline_is_drawn_whole_where_channels_follow_time(opened, model, user):
+    model.add_image(np.array([[THREE * 100.0] * 2] * 2), axis_labels=tuple("tcyx"))
+    user.press(panel := opened(SegmentImage))
+    user.tab(panel, "Correct")
+    user.click(panel.correcting.tools.buttons["Draw"])
+    user.drag(model, *((1, 0, *place) for place in [(10, 90), (10, 110), (30, 110), (30, 90)]))
+    assert model.layers[-1].data[1, :, 10:31, 91:111].all()
+
+
 def test_a_folder_without_results_is_named(opened, user, tmp_path):
     review(user, panel := opened(SegmentImage), tmp_path)
     assert "no segmented images" in panel.bar.status.message
@@ -150,12 +185,14 @@ def test_an_id_that_recurs_has_the_colour_of_its_track_in_each_frame(opened, mod
     model.add_image(MOVIE > 0, axis_labels=("t", "y", "x"))
     layer, panel = model.add_labels(MOVIE.copy()), opened(MeasureLabels)
     user.click(panel.options.fields["track"])
+    own, seen = layer.colormap, []
     user.press(panel)
-    seen = []
     for frame in 0, 7:
         model.dims.set_point(0, frame)
         seen.append(colours_in(layer, panel.session.outcome.result.table, frame))
     assert seen[0][1] == seen[1][1] and len({*(seen[0] | seen[1]).values()}) == 4
+    panel.close()
+    assert layer.colormap is own
 
 
 def test_tracks_are_offered_shown_plotted_and_clustered(opened, model, user):
@@ -177,6 +214,9 @@ def test_tracks_are_offered_shown_plotted_and_clustered(opened, model, user):
     user.until(panel.table.plot.isVisible)
     lines = panel.table.plot.canvas.figure.axes[0].lines
     assert sorted(round(line.get_ydata()[-1]) for line in lines) == [37, 50, 63]
+    panel.table.which.value = "Tracks"
+    panel.table.view.selectRow(2)
+    assert panel.table.plot.canvas.figure.axes[0].get_title("left").startswith("Track 3 and")
 
     points = opened(ClusterPoints)
     assert points.picker.layer is paths

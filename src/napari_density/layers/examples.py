@@ -171,9 +171,10 @@ def follow_drag(
     at = (
         np.rint(layer.world_to_data(event.position)).astype(int).clip(0, np.subtract(data.shape, 1))
     )
-    is_time = np.array([*letters.rjust(data.ndim)[-data.ndim :]]) == "T"
-    start = at * is_time
-    window = tuple(map(slice, start, np.where(is_time, at + 1, data.shape)))
+    # Along a channel axis our labels are one array, so a change to one channel is made to all.
+    is_fixed = np.isin([*letters.rjust(data.ndim)[-data.ndim :]], ["T", "C"])
+    start = at * is_fixed
+    window = tuple(map(slice, start, np.where(is_fixed, at + 1, data.shape)))
     changed = data[window].copy()
     with layer.block_history():
         while not points or event.type == "mouse_move":

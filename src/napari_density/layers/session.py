@@ -116,7 +116,7 @@ class Session:
 
     def _recolour(self) -> None:
         last, before, classes, tracks = self.outcome, self._coloured, None, None
-        self._coloured, self._frame = [], {}
+        recurred, self._coloured, self._frame = bool(self._frame), [], {}
         if last and isinstance(result := last.result, ImageResult):
             rows, self._coloured = result.table, last.output.layers(self.viewer)
             if not rows["label"].is_unique:
@@ -129,6 +129,8 @@ class Session:
                 tracks = dict(zip(rows["label"], colours, strict=True))
         for layer in {*before} - {*self._coloured}:
             get_colouring(layer).paint(layer, "class", None)
+            if recurred:  # those colours hold for one frame, and nothing will follow it now
+                get_colouring(layer).paint(layer, "track", None)
         for layer in self._coloured:
             get_colouring(layer).paint(layer, "class", classes)
             get_colouring(layer).paint(layer, "track", tracks)
@@ -452,18 +454,25 @@ class Reviewed:
         session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
         self._member, self._source, self._saved = member, source, result.labels
         self._labels = output.labels_layer(viewer)  # its edits count even if it is deleted
+        self._is_behind = False
+        """Whether the labels were saved, and the work was cancelled before the tables followed."""
 
     def plan_saving(self) -> Callable[[], None] | None:
         """Work that saves the corrections, if there are new ones."""
         labels = self._labels and self._source.labels_in(self._labels.data).copy()
-        if labels is None or np.array_equal(labels, self._saved):
+        if labels is None or (np.array_equal(labels, self._saved) and not self._is_behind):
             return None
 
         def work() -> None:
             placed = replace(self._source.image, data=labels, axes=self._source.image.label_axes)
             self._member.correct(self._saved, placed)
-            self._saved = labels
-            self._member.follow()
+            self._saved, self._is_behind = labels, True
+            try:
+                self._member.follow()
+            except InputError:  # it is said once, so that the user can still move on
+                self._is_behind = False
+                raise
+            self._is_behind = False
 
         return work
 

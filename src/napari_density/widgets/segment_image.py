@@ -328,8 +328,9 @@ class TeachTab(QScrollArea):
     def take_result(self) -> None:
         """Make the present result an example as a whole, with its corrections."""
         last = self._bench.session.outcome
-        if not (last and (labels := last.output.labels_layer(self._viewer))):
-            raise InputError("There are no labels to learn from. Press Run, or open results.")
+        labels = last and last.output.labels_layer(self._viewer)
+        if not (last and labels and last.layer in self._viewer.layers):
+            raise InputError("There is no image with its labels. Press Run, or open results.")
         self._bench.picker.layers.select(last.layer)
         found, time = self._examples(), last.source.axes.letters[-labels.ndim :].find("T")
         with found.boxes.events.data.blocker(self._on_boxes):

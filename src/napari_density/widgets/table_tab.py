@@ -230,7 +230,7 @@ class TableTab(QWidget):
             rows = self._table(result).iloc[self.view.model().rows[row]]
             if "track" in rows:
                 self._over_time.show()
-                self.plot.show_report(Lineage(result, rows["track"], self.course.value))
+                self.plot.show_report(Lineage(result, int(rows["track"]), self.course.value))
                 self.layout().activate()  # the plot takes room from the rows
                 self.view.scrollTo(self.view.currentIndex())
 
