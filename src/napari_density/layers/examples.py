@@ -86,11 +86,9 @@ class Examples(NamedTuple):
 
     def arrays(self, source: ImageSource) -> tuple[np.ndarray, np.ndarray]:
         """Copies of the labels and the mask, with the axes of the image's labels."""
-        labels, mask = np.array(self.labels.data), self.mask()
-        if labels.ndim > len(source.image.label_axes):  # napari needed the channel axis
-            axis = source.axes.letters.index("C")
-            return labels.take(0, axis), mask.max(axis)
-        return labels, mask
+        mask, axis = self.mask(), source.axes.letters.find("C")
+        # Where napari needed the channel axis, a box lies in one channel and holds for all.
+        return source.labels_in(self.labels.data).copy(), mask.max(axis) if axis > 0 else mask
 
     def load(self, path: FilePath) -> None:
         """Add saved examples, or any label image of the right shape, outside the present boxes."""
@@ -168,9 +166,8 @@ def follow_drag(
     """
     label, data, points = pick_label(layer), layer.data, list[np.ndarray]()
     shown = [axis - len(event.position) for axis in event.dims_displayed]
-    at = (
-        np.rint(layer.world_to_data(event.position)).astype(int).clip(0, np.subtract(data.shape, 1))
-    )
+    at = np.rint(layer.world_to_data(event.position)).astype(int)
+    at = at.clip(0, np.subtract(data.shape, 1))
     # Along a channel axis our labels are one array, so a change to one channel is made to all.
     is_fixed = np.isin([*letters.rjust(data.ndim)[-data.ndim :]], ["T", "C"])
     start = at * is_fixed

@@ -62,28 +62,25 @@ class SegmentImage(Workbench[ImageSetup]):
         self.bar.switches.append(self.mean_colours)
         for signal in (self.mean_colours.changed, self.preview.shown, self.session.outcome_changed):
             signal.connect(self._paint)
-        self.session.outcome_changed.connect(self._offer_gate)
+        self.session.outcome_changed.connect(self.refresh)
         self.lay_out(
             self.method_fold,
             (self.correcting, "Correct", "Mend labels, and step through a folder of results."),
             (self.teaching, "Teach", "Outline a few examples, and it finds the rest."),
             (self.gate, "Gate", "Name a class of objects by a threshold on any column."),
         )
-        self._offer_gate()
 
     def refresh(self) -> None:
         super().refresh()
         setup = self.setup
         self.mean_colours.visible = setup.finds_pixels
         self.show_tab(self.teaching, not setup.finds_pixels)
+        self.show_tab(self.gate, self.session.outcome is not None)
         # The method is out of sight until it leads, as it does for pixels, or is set by hand.
         leads = setup.finds_pixels or (not setup.loaded and setup.has_typed(setup.effective))
         if leads and not self._leads:
             self.method_fold.set_open(True)
         self._leads = leads
-
-    def _offer_gate(self) -> None:
-        self.show_tab(self.gate, self.session.outcome is not None)
 
     def _paint(self) -> None:
         source, last = self.setup.source, self.session.outcome
@@ -318,11 +315,10 @@ class TeachTab(QScrollArea):
         self.bar.say(_BOX_HELP)
 
     def _on_boxes(self, event: Event) -> None:
-        outcome = self._bench.session.outcome
-        found = outcome and Examples.of(self._viewer, outcome.layer)
-        if event.action == "added" and outcome and found and found.boxes is event.source:
-            source = self._sources[outcome.layer]
-            found.start_last_box_from(source.placed(outcome.result.labels)[0])
+        last = self._bench.session.outcome
+        found = last and Examples.of(self._viewer, last.layer)
+        if event.action == "added" and last and found and found.boxes is event.source:
+            found.start_last_box_from(self._sources[last.layer].placed(last.result.labels)[0])
 
     @shows_errors
     def take_result(self) -> None:
@@ -333,10 +329,9 @@ class TeachTab(QScrollArea):
             raise InputError("There is no image with its labels. Press Run, or open results.")
         self._bench.picker.layers.select(last.layer)
         found, time = self._examples(), last.source.axes.letters[-labels.ndim :].find("T")
+        frame = find_frame(self._viewer, last.source).get("frame", 0)
         with found.boxes.events.data.blocker(self._on_boxes):
-            found.take_whole(
-                labels.data, time, find_frame(self._viewer, last.source).get("frame", 0)
-            )
+            found.take_whole(labels.data, time, frame)
         found.labels.visible, self._viewer.layers.selection.active = False, labels
         self.bar.say(f"{last.layer.name} is an example now. Add more, or press Teach in its tab.")
 
@@ -346,11 +341,8 @@ class TeachTab(QScrollArea):
         self._examples()
         sources, arrays = [], []
         for layer in self._viewer.layers:
-            if (
-                isinstance(layer, Image)
-                and (found := Examples.of(self._viewer, layer))
-                and found.boxes.nshapes
-            ):
+            found = Examples.of(self._viewer, layer)
+            if isinstance(layer, Image) and found and found.boxes.nshapes:
                 sources.append(self._sources.get(layer) or ImageSource.of(layer))
                 arrays.append(found.arrays(sources[-1]))
         if not sources:

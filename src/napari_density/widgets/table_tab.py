@@ -1,5 +1,6 @@
 """The tabs on a result's rows: its table, tied to its layers, and the gates that class them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +13,7 @@ from magicgui.widgets import LineEdit
 from napari.layers import Labels
 from napari.utils.events import Event
 from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtGui import QColor, QMouseEvent
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QScrollArea, QWidget
 from skimage.filters import threshold_otsu
 
@@ -128,10 +129,8 @@ class TableTab(QWidget):
         if outcome:
             measures = outcome.result.table.select_dtypes(["number", "bool"]).columns
             self.measure.offer([("No filter", None), *((name, name) for name in measures)])
-            plotted = sorted(
-                measures.difference([*_LEADING, "parent_track"], sort=False), key=_rank
-            )
-            self.course.offer((name, name) for name in plotted)
+            plotted = measures.difference([*_LEADING, "parent_track"], sort=False)
+            self.course.offer((name, name) for name in sorted(plotted, key=_rank))
         self._outcome = outcome
         self._over_time.hide()
         self.outlines.visible = outcome is not None and isinstance(outcome.result, ImageResult)
@@ -333,9 +332,7 @@ def group_columns(
 
 
 def _split_name(name: str, channels: Sequence[str], classes: Sequence[str]) -> tuple[str, str]:
-    if name not in classes and any(
-        word in name for word in ("_intensity", "_ratio", "_background")
-    ):
+    if name not in classes and re.search("_intensity|_ratio|_background", name):
         if len(channels) == 1:
             return name, channels[0]
         for channel in sorted(channels, key=len, reverse=True):
@@ -358,13 +355,10 @@ def _rank(column: str) -> int:
 
 
 class ThresholdHistogram(Histogram):
-    """With one end only, which follows the mouse, and in the colours of the objects."""
+    """With one end only, and in the colours of the objects."""
 
     kept_colour, dropped_colour = QColor.fromRgbF(*IN_CLASS), QColor.fromRgbF(*UNCLASSED)
     draws_open_ends = False
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        self.mouseMoveEvent(event)
 
 
 class GateTab(QScrollArea):
@@ -411,7 +405,6 @@ class GateTab(QScrollArea):
         text, labels = self._session.setup.held.gate, self._result and self._result.labels
         if text != self._shown[0] or labels is not self._shown[1]:
             self._shown = text, labels
-            self._offer_gates(self.which.value or 0)
             self._show_gate()
 
     def _offer_gates(self, chosen: int) -> None:
@@ -420,9 +413,11 @@ class GateTab(QScrollArea):
             self.which.offer((name, index) for index, name in enumerate(names))
             self.which.select(chosen)
         self.remove.enabled = self.which.value < len(names) - 1
+        self._session.show_class(self.which.current_choice)
 
     def _show_gate(self) -> None:
         """Fill the controls from the chosen gate, or clear them for a new one."""
+        self._offer_gates(self.which.value or 0)
         gates, result, at = self._read_gates(), self._result, self.which.value
         gate = gates[at] if at < len(gates) else None
         names = list(result.table.select_dtypes("number").drop(columns="label")) if result else []
@@ -434,9 +429,7 @@ class GateTab(QScrollArea):
             self.threshold.value = None
             if gate and result:
                 self.threshold.value = gate.threshold_in(result.units.get(gate.column))
-        self.remove.enabled = gate is not None
         self._show_column()
-        self._session.show_class(self.which.current_choice)
 
     def _show_column(self) -> np.ndarray:
         result, name = self._result, self.column.value
@@ -498,7 +491,6 @@ class GateTab(QScrollArea):
             self._shown = text, self._shown[1]
             self._session.gate(text)
             self._offer_gates(at)
-            self._session.show_class(self.which.current_choice)
             self.bar.say("")
 
     def _remove(self) -> None:
@@ -506,4 +498,3 @@ class GateTab(QScrollArea):
         gates, at = self._read_gates(), self.which.value
         with suppress(InputError):  # another gate that this table cannot meet may be next to go
             self._session.gate(gates_as_text(gates[:at] + gates[at + 1 :]))
-        self._session.show_class(self.which.current_choice)
