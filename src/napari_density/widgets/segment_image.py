@@ -75,7 +75,8 @@ class SegmentImage(Workbench[ImageSetup]):
         setup = self.setup
         self.mean_colours.visible = setup.finds_pixels
         self.show_tab(self.teaching, not setup.finds_pixels)
-        self.show_tab(self.gate, self.session.outcome is not None)
+        for tab in self.table, self.gate:
+            self.show_tab(tab, self.session.outcome is not None)
         # The method is out of sight until it leads, as it does for pixels, or is set by hand.
         leads = setup.finds_pixels or (not setup.loaded and setup.has_typed(setup.effective))
         if leads and not self._leads:
