@@ -32,17 +32,15 @@ nav:
   - Guides:
       - guide-pixels.md
       - guide-nuclei.md
-      - guide-foci.md
-      - guide-translocation.md
-      - guide-positive-cells.md
+      - guide-markers.md
+      - guide-correcting.md
       - guide-teaching.md
       - guide-time-lapse.md
       - guide-localisations.md
-      - guide-tracks.md
-      - scikit-learn.md
-  - Ways in: [viewer.md, python.md, command-line.md]
-  - Images: [images.md, image-files.md, measuring.md, report.md]
-  - Points: [points.md, point-files.md, localisations.md, cells.md, tracks.md, features.md]
-  - Methods: [methods.md, which-method.md, choosing-parameters.md, resolution.md, comparing.md]
-  - At scale: [folders.md, large-images.md, large-tables.md, speed.md, limits.md]
-  - Reference: [settings.md, api.md, architecture.md]
+      - tracks.md
+  - Using it: [viewer.md, python.md, command-line.md, folders.md, settings.md, large-data.md]
+  - Images: [images.md, image-files.md, measuring.md]
+  - Points: [points.md, point-files.md, localisations.md, features.md]
+  - Methods: [methods.md, explore.md, scikit-learn.md]
+  - What to expect: [quality.md, speed.md, limits.md]
+  - Reference: [api.md, architecture.md]
