@@ -16,6 +16,7 @@ from instrument_files import write_czi, write_ome_set
 from made_up import blobs, discs, files_in
 
 import napari_density as nd
+from napari_density.batch import inputs
 from napari_density.cli import main
 from napari_density.model.settings import package_version
 from napari_density.model.whole_files import draft_place, drafting
@@ -211,3 +212,24 @@ def test_work_in_progress_adds_little_to_the_length_of_a_path():
 
     nd.segment_files("plate", "out", progress=look)
     assert 100 < max(longest) <= len(f".napari-density/{name}.receipt")
+
+
+def test_a_file_is_opened_only_in_its_turn(monkeypatch):
+    plate(a=FOUR, b=FOUR, c=FOUR)
+    opened, by_then = [], []
+    monkeypatch.setattr(inputs, "list_scenes", lambda p: opened.append(p) or nd.list_scenes(p))
+    nd.segment_files("plate", "out", on_file=lambda _: by_then.append(len(opened)))
+    assert by_then == [1, 2, 3]
+
+
+def test_the_scenes_of_files_with_one_channel_each_are_paired():
+    for channel, dim in ("w1", 1), ("w2", 2):
+        scenes = [[((0, 0), [FOUR // dim])], [((900, 0), [NINE // dim])]]
+        write_czi(Path(f"plate/A1_{channel}.czi"), scenes)
+    batch = nd.segment_files("plate", "out", pattern="{well}_w{channel}.czi", channel="w1")
+    assert batch.table.groupby(["well", "scene"]).size().to_dict() == {
+        ("A1", "1"): 4,
+        ("A1", "2"): 9,
+    }
+    ratios = batch.table["mean_intensity_w1"] / batch.table["mean_intensity_w2"]
+    assert ratios.tolist() == pytest.approx([2] * 13, 0.01) and Path("out/A1_2_table.csv").exists()

@@ -5,7 +5,11 @@ A file may hold several scenes, and the channels of an image may lie in several 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from os.path import normcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,7 +17,8 @@ from dask.utils import natural_sort_key
 
 from napari_density.images.files import is_folder, list_scenes
 from napari_density.images.files.stored import Scene
-from napari_density.io.outputs import is_output
+from napari_density.io.outputs import RECEIPTS, is_output
+from napari_density.io.results import ENDINGS
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.whole_files import FilePath, full_path, stem
@@ -30,50 +35,48 @@ def list_inputs(
     output: Path,
     pattern: str | None,
     find_companions: Callable[[Input], dict[str, Path]],
-) -> list[Input]:
-    """Those of a run. A file that holds another input's labels or regions is none."""
+) -> tuple[list[Input], Iterable[list[Input]]]:
+    """A run's files, and the scenes of each. One with another's labels or regions is no input."""
 
     def drop_companions(inputs: list[Input]) -> list[Input]:
         others = {path.resolve() for each in inputs for path in find_companions(each).values()}
-        return [each for each in inputs if each.path.resolve() not in others] or inputs
+        return [each for each in inputs if others and each.path.resolve() not in others] or inputs
 
-    found = drop_companions(find_inputs(named, task.accepts, task.suffixes, output))
-    found = split_scenes(found) if task.has_scenes else found
+    found, taken = drop_companions(find_inputs(task, named, output)), set[str]()
     found = group_by_pattern(found, pattern, by_channel=task.has_scenes) if pattern else found
-    return drop_companions(name_apart(found))
+    scenes = split_scenes(found) if task.has_scenes else ([each] for each in found)
+    scenes = ([name_apart(each, taken) for each in some] for some in scenes)
+    if find_companions(found[0]):  # they may be named after scenes, so those are needed at once
+        found = drop_companions(list(chain(*scenes)))
+        return found, [[each] for each in found]
+    return found, scenes
 
 
-def find_inputs(
-    named: list[FilePath], accepts: Callable[[Path], bool], suffixes: tuple[str, ...], output: Path
-) -> list[Input]:
-    """The files that are named, and those that it `accepts` in or below a folder."""
+def find_inputs(task: Task[Any], named: list[FilePath], output: Path) -> list[Input]:
+    """The files that are named, and those of the task's kind in or below a folder."""
     depths: dict[Path, int] = {}
     for given in map(full_path, named):
         if not is_folder(given):
             depths.setdefault(given, 1)
             continue
-        for path in _walk(given, accepts, output.resolve()):
-            depths.setdefault(path, len(path.relative_to(given).parts))
+        for path in _walk(given, task, output.resolve()):
+            depths.setdefault(path, len(path.parts) - len(given.parts))
     if not depths:
         raise InputError(
             f"Found no file to work on in {', '.join(map(str, named)) or 'an empty list'}. "
-            f"A folder is searched for: {', '.join(suffixes)}."
+            f"A folder is searched for: {', '.join(task.suffixes)}."
         )
     return _name_by_path(depths)
 
 
-def name_apart(inputs: list[Input]) -> list[Input]:
-    """The inputs with a number after any name that an earlier one has."""
-    taken: set[str] = set()
-    found = []
-    for each in inputs:
-        name, number = each.name, 1
-        if not each.ignored:
-            while str(name).casefold() in taken:
-                name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
-            taken.add(str(name).casefold())
-        found.append(each._replace(name=name))
-    return found
+def name_apart(each: Input, taken: set[str]) -> Input:
+    """The input with a number after a name that an earlier one has `taken`."""
+    name, number = each.name, 1
+    if not each.ignored:
+        while str(name).casefold() in taken:
+            name = each.name.with_name(f"{each.name.name}_{(number := number + 1)}")
+        taken.add(str(name).casefold())
+    return each._replace(name=name)
 
 
 def readable(text: str) -> str:
@@ -81,38 +84,43 @@ def readable(text: str) -> str:
     return re.sub("[\udc80-\udcff]", lambda code: f"\\x{ord(code[0]) & 0xFF:x}", text)
 
 
-def _walk(folder: Path, accepts: Callable[[Path], bool], output: Path) -> Iterator[Path]:
+def _walk(folder: Path, task: Task[Any], output: Path) -> Iterator[Path]:
     try:
-        entries = sorted(folder.iterdir())
+        entries = sorted(folder.iterdir(), key=lambda path: normcase(path.name))
     except OSError:
         yield folder  # it fails as a bad file does, and is named
         return
+    has_receipts = (folder / RECEIPTS).exists()
     for path in entries:
         if path.name.startswith("."):
             continue
         if is_folder(path):
             loops = any(path.resolve() == above.resolve() for above in path.parents)
             if path.resolve() != output and not loops:
-                yield from _walk(path, accepts, output)
-        elif accepts(path) and not is_output(path):
-            yield path
+                yield from _walk(path, task, output)
+        elif path.name.endswith(task.suffixes) or task.accepts(path):  # which may open it
+            if not ((has_receipts or path.name.endswith(ENDINGS)) and is_output(path)):
+                yield path
 
 
 def _name_by_path(depths: dict[Path, int]) -> list[Input]:
     """Equal names take on the folders above them, or within one folder their file's type."""
     # Windows and macOS see no difference in letter case.
-    siblings = Counter((path.parent, stem(path).casefold()) for path in depths)
-    has_twin = {path for path in depths if siblings[path.parent, stem(path).casefold()] > 1}
-    stems = {p: p.name.replace(".", "_") if p in has_twin else stem(p) for p in depths}
+    stems = {path: stem(path) for path in depths}
+    keys = {path: (path.parts[:-1], own.casefold()) for path, own in stems.items()}
+    siblings = Counter(keys.values())
+    stems |= {path: path.name.replace(".", "_") for path in depths if siblings[keys[path]] > 1}
     while True:
-        tails = {path: PurePosixPath(*path.parts[1:][-depth:]) for path, depth in depths.items()}
-        names = {path: tails[path].parent / stems[path] for path in depths}
-        rivals: dict[str, list[Path]] = {}
-        for path, name in names.items():
-            rivals.setdefault(str(name).casefold(), []).append(path)
+        above = {path: path.parts[1:][-depth:-1] for path, depth in depths.items()}
+        rivals = defaultdict(list)
+        for path in depths:
+            rivals["/".join([*above[path], stems[path]]).casefold()].append(path)
         clashes = [paths for paths in rivals.values() if len(paths) > 1]
         if not clashes:
-            return [Input(path, readable(str(tails[path])), names[path]) for path in depths]
+            return [
+                Input(path, readable("/".join([*own, path.name])), PurePosixPath(*own, stems[path]))
+                for path, own in above.items()
+            ]
         for paths in clashes:
             alike = len({str(path.parent).casefold() for path in paths}) == 1
             exhausted = all(depths[path] >= len(path.parts) for path in paths)
@@ -123,41 +131,36 @@ def _name_by_path(depths: dict[Path, int]) -> list[Input]:
                     depths[path] += 1
 
 
-def split_scenes(inputs: list[Input]) -> list[Input]:
-    """An input for each scene of each file. An image that spans several files counts once."""
-    scenes = {}
-    for done, each in enumerate(inputs):
-        report(done / len(inputs))
-        scenes[each.path] = _scenes_of(each.path)
-    # A companion file speaks for the files that it describes, and else the first of a set does.
-    speaker: dict[object, Path] = {}
-    for path in sorted(scenes, key=lambda path: path.suffix.lower() != ".ome"):
-        for scene in scenes[path]:
-            speaker.setdefault(_identity(path, scene), path)
-    described = {file for some in scenes.values() for scene in some for file in scene.files}
-    found = []
+def split_scenes(inputs: list[Input]) -> Iterator[list[Input]]:
+    """The scenes of each file, which is opened in its turn. An image in several counts once."""
+    speakers, described = dict[object, Path](), set[Path]()
+
+    @cache
+    def list_own(path: Path) -> list[tuple[Scene, bool]]:
+        """Each scene, and whether this is the first file to speak of it."""
+        scenes = [Scene()]
+        with suppress(InputError):  # it fails again when it is read, and is named with the cause
+            scenes = list_scenes(path) or scenes
+        described.update(file for scene in scenes for file in scene.files)
+        keys = ((scene, (scene.series, frozenset(scene.files or [path]))) for scene in scenes)
+        return [(scene, speakers.setdefault(key, path) == path) for scene, key in keys]
+
+    # A companion file speaks for the files that it describes, and an OME-TIFF for plain ones.
+    names = {each.path: each.path.name.lower() for each in inputs if not each.ignored}
+    ranks = {path: name.endswith(".ome") + (".ome" in name) for path, name in names.items()}
+    for rank in range(2, min(ranks.values()), -1):
+        for path in (path for path in ranks if ranks[path] == rank):
+            report()
+            list_own(path)
     for each in inputs:
-        own = scenes[each.path]
-        names = [scene.name for scene in own]
-        for number, scene in enumerate(own, 1):
-            is_part = not scene.files and each.path in described
-            if is_part or speaker[_identity(each.path, scene)] != each.path:
-                continue
-            one = each._replace(series=scene.series, files=scene.files)
-            name = scene.name if names.count(scene.name) == 1 else f"{scene.name} {number}".strip()
-            found.append(_name_by_scene(one, name or str(number)) if len(own) > 1 else one)
-    return found
-
-
-def _scenes_of(path: Path) -> list[Scene]:
-    try:
-        return list_scenes(path) or [Scene()]
-    except InputError:  # it fails again when it is read, and is then named with the cause
-        return [Scene()]
-
-
-def _identity(path: Path, scene: Scene) -> object:
-    return scene.series, frozenset(scene.files or [path])
+        own, found = [(Scene(), True)] if each.ignored else list_own(each.path), []
+        titles = Counter(scene.name for scene, _ in own)
+        for number, (scene, speaks) in enumerate(own, 1):
+            if speaks and (scene.files or each.path not in described):
+                one = each._replace(series=scene.series, files=(*each.files, *scene.files))
+                name = scene.name if titles[scene.name] == 1 else f"{scene.name} {number}".strip()
+                found.append(_name_by_scene(one, name or str(number)) if len(own) > 1 else one)
+        yield found
 
 
 def _name_by_scene(each: Input, scene: str) -> Input:
@@ -165,7 +168,7 @@ def _name_by_scene(each: Input, scene: str) -> Input:
     return each._replace(
         title=f"{each.title} [{scene}]",
         name=each.name.with_name(f"{each.name.name}_{tail}"),
-        columns={"scene": scene},
+        columns={**each.columns, "scene": scene},
     )
 
 
@@ -207,14 +210,14 @@ def group_by_pattern(inputs: list[Input], pattern: str, by_channel: bool) -> lis
             continue
         parts = {name: readable(text or "") for name, text in match.groupdict().items()}
         channel = parts.pop(_CHANNEL, "") if by_channel else ""
-        each = each._replace(columns={**parts, **each.columns})
+        each = each._replace(columns=parts)
         if not channel:
-            groups[each.path, each.series].append(("", each))
+            groups[each.path].append(("", each))
             continue
         prefix, name = _channel_name(match)
         start = match.start(_CHANNEL) - len(prefix) - match.string.rfind("/") - 1
         each = _drop_channel(each, start, prefix + channel)
-        groups[match.string[: match.start()], *each.columns.items()].append((name, each))
+        groups[match.string[: match.start()], *parts.items()].append((name, each))
     if not groups:
         raise InputError(
             f"No file matches the pattern {pattern!r}. The first is named {inputs[0].title}."
@@ -264,7 +267,7 @@ def _join_channels(group: list[tuple[str, Input]], channels: list[str]) -> Input
     elif lacking := [name for name in channels if name and name not in members]:
         problem = f"It has no file for the channel {', '.join(lacking)}, as the others do."
     return first._replace(
-        files=tuple(path for each in members.values() for path in each.all_files),
+        files=tuple(each.path for each in members.values()),
         channels={name: each.path for name, each in members.items()},
         problem=problem,
     )

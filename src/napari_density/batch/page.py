@@ -21,6 +21,7 @@ from jinja2 import Environment, StrictUndefined
 from PIL import Image
 from scipy import ndimage
 
+from napari_density.images.filters import IN_PLANE, blur
 from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.images.targets import TARGETS
 from napari_density.io.results import PLOT
@@ -202,10 +203,9 @@ def blur_width(plane: np.ndarray) -> float | None:
         return None
     values = np.where(finite, plane, plane[finite].mean()).astype(float)
     values = ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)
-    fine, coarse = (
-        np.array([ndimage.gaussian_filter(values, scale, order) for order in ((1, 0), (0, 1))])
-        for scale in (_FINE, _COARSE)
-    )
+    # A central difference smooths too, as a variance of a third of a pixel would.
+    smooth = (blur(values[None], (s**2 - 1 / 3) ** 0.5, IN_PLANE)[0] for s in (_FINE, _COARSE))
+    fine, coarse = (np.array(np.gradient(each)) for each in smooth)
     squared = (coarse**2).sum(axis=0)
     strong = squared > np.percentile(squared, _STRONG_PERCENTILE) / 4
     crest = strong & (squared >= 0.95 * ndimage.maximum_filter(squared, 3))

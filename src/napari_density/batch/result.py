@@ -1,15 +1,19 @@
 """What became of each file of a folder run, and the tables that sum up the run as a whole."""
 
+import csv
 import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from napari_density.batch.page import FileEntry, flags_of
 from napari_density.io import outputs
@@ -32,6 +36,7 @@ _STATUS_WORDS = {
     "failed": "failed",
 }
 _MOST_NAMED = 5
+_PARSING = arrow_csv.ParseOptions(newlines_in_values=True)
 
 
 @dataclass(frozen=True)
@@ -159,7 +164,6 @@ def join_tables(outcomes: Iterable[Outcome], ending: str, as_text: bool) -> pd.D
 
     `as_text` keeps each cell as it was written.
     """
-    reading: dict[str, Any] = {"dtype": str, "keep_default_na": False} if as_text else {}
     parts = [(each, path) for each in outcomes if (path := each.file(ending))]
     if not parts:
         return None
@@ -167,20 +171,27 @@ def join_tables(outcomes: Iterable[Outcome], ending: str, as_text: bool) -> pd.D
     for done, (_, path) in enumerate(parts):
         report(done / len(parts))
         try:
-            table = pd.read_csv(path, **reading)
-            if "file" in table or not {"label", "region", "clusters"} & set(table):
+            text = path.read_bytes()
+            header = next(csv.reader([text.partition(b"\n")[0].decode("utf-8-sig")]), [])
+            if "file" in header or not {"label", "region", "clusters"} & set(header):
                 raise ValueError("its columns have changed")
+            types = arrow_csv.ConvertOptions(column_types=dict.fromkeys(header, pa.string()))
+            whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1)
+            tables.append(arrow_csv.read_csv(pa.py_buffer(text), whole, _PARSING, types))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot add {path} to the combined table ({error}). If it was edited, move it "
                 "away and run again."
             ) from error
-        tables.append(table)
     names = pd.DataFrame([{"file": each.name, **each.columns} for each, _ in parts], dtype=object)
     names = names.loc[names.index.repeat([len(table) for table in tables])]
-    if not as_text:  # the columns of an empty table have no type, and would spoil the others'
-        tables = [table for table in tables if len(table)] or tables
-    return _put_side_by_side(names.reset_index(drop=True), pd.concat(tables, ignore_index=True))
+    joined = pa.concat_tables(tables, promote_options="default").combine_chunks()
+    if as_text:
+        values = joined.to_pandas(types_mapper=pd.ArrowDtype)
+    else:  # the types are those of all rows together
+        arrow_csv.write_csv(joined, file := BytesIO())
+        values = pd.read_csv(BytesIO(file.getvalue()))
+    return _put_side_by_side(names.reset_index(drop=True), values)
 
 
 def _put_side_by_side(names: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:

@@ -30,12 +30,17 @@ class Member(NamedTuple):
     """One image of a folder of results."""
 
     folder: Path
-    job: FileJob
+    recipe: Recipe
+    input: Input
     flags: dict[str, str]
+
+    @property
+    def job(self) -> FileJob:
+        return make_job(self.recipe, self.folder, False, False, self.input)
 
     def load(self) -> tuple[Picture, ImageResult]:
         """The image as its run read it, and the result of its labels."""
-        job, task = self.job, self.job.recipe.task
+        job, task = self.job, self.recipe.task
         assert isinstance(task, ImageTask)
         paths = map(job.outputs.path, (files.LABELS, files.LABEL_STORE))
         path = next(filter(Path.exists, paths), job.outputs.path(files.LABELS))
@@ -53,18 +58,18 @@ class Member(NamedTuple):
                 f"Something else has changed {path}. To keep that, undo your corrections. To "
                 "replace it, use Save results under Files."
             )
-        with reading(self.job.input.all_files), written_whole(path, overwrite=True) as draft:
+        with reading(self.input.all_files), written_whole(path, overwrite=True) as draft:
             write_label_tiff(labels, draft)
 
     def follow(self) -> None:
         """Bring the image's other files and the folder's overviews up to date with its labels."""
-        outcome = run_file(self.job)
+        outcome = run_file(job := self.job)
         assert outcome
         if outcome.error:
             raise InputError(
                 f"The labels are saved, and the next run will count them. {outcome.error}"
             )
-        sum_up({self.job: outcome}, [self.job.input.path], self.folder, False)
+        sum_up({job: outcome}, [self.input.path], self.folder, False)
 
 
 def list_members(folder: Path) -> list[Member]:
@@ -80,7 +85,7 @@ def list_members(folder: Path) -> list[Member]:
             channels = {channel: Path(path) for channel, path in kept.channels.items()}
             source = kept._replace(path=outcome.path, name=PurePosixPath(name), channels=channels)
             source = source._replace(files=tuple(map(Path, kept.files)))
-            members.append(Member(folder, make_job(recipe, source, folder, False, False), flags))
+            members.append(Member(folder, recipe, source, flags))
     return sorted(members, key=lambda member: not member.flags.keys() - {"corrected"})
 
 
@@ -104,6 +109,6 @@ def save(
                 record |= {"origin": origin, "by_hand": True}
     for folder in start.absolute().parents if record.get("origin") else ():
         for member in list_members(folder):
-            if member.job.outputs.path(files.LABELS) == paths[0].absolute():
+            if folder / member.input.name == start.absolute():
                 member.follow()
     return paths

@@ -4,7 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from os import PathLike
 from os.path import commonpath
 from pathlib import Path
@@ -270,26 +273,37 @@ def run_folder(
     named = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
     folder = full_path(output)
     with stage("Listing the files", 0, 0.02):
-        found = list_inputs(recipe.task, named, folder, pattern, recipe.find_companions)
-    read = recipe.files, [(each.all_files, recipe.find_companions(each)) for each in found]
-    with reading(read):
-        # The output may lie within an input.
-        whole_files.refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)
-        jobs = [make_job(recipe, each, folder, overwrite, discard_corrections) for each in found]
+        found, scenes = list_inputs(recipe.task, named, folder, pattern, recipe.find_companions)
+    read = [
+        path for each in found for path in (*each.all_files, *recipe.find_companions(each).values())
+    ]
+    with reading(recipe.files):
+        whole_files.protect(read)
+        # Only a few steps know of all inputs, or each file would take longer the more there are.
+        knowing = copy_context()
+    # The output may lie within an input.
+    knowing.run(whole_files.refuse_loss, folder / RECEIPTS / files.SUMMARY, overwrite)
     require_writable(folder)
-    with stage("Working on files", 0.02, 0.98):
-        done = _run_jobs(jobs, on_file)
-    for place in {folder, *(job.outputs.folder for job in jobs)}:
+    plan = partial(knowing.run, make_job, recipe, folder, overwrite, discard_corrections)
+    done, width = dict[FileJob, Outcome](), 0.96 / len(found)
+    if cluster_client() is not None:  # its workers take all at once
+        scenes, width = [list(chain(*scenes))], 0.96
+    for number, some in enumerate(scenes):
+        with stage("Working on files", 0.02 + number * width, 0.02 + (number + 1) * width):
+            done |= _run_jobs(list(map(plan, some)), on_file)
+    for place in {folder, *(job.outputs.folder for job in done)}:
         whole_files.discard_abandoned(place / RECEIPTS)
-    with stage("Combining tables", 0.98, 1), reading(read):
+    with stage("Combining tables", 0.98, 1), reading(recipe.files):
+        whole_files.protect(read)
         return BatchResult(list(done.values()), sum_up(done, named, folder, overwrite))
 
 
 def make_job(
-    recipe: Recipe, source: Input, folder: Path, overwrite: bool, discard: bool
+    recipe: Recipe, folder: Path, overwrite: bool, discard: bool, source: Input
 ) -> FileJob:
     outputs = Outputs(folder / source.name.parent, source.name.name)
-    at_risk = filter(None, map(whole_files.find_input, map(outputs.path, files.ENDINGS)))
+    places = outputs.path(files.TABLE), *filter(Path.exists, map(outputs.path, files.ENDINGS))
+    at_risk = filter(None, map(whole_files.find_input, places))
     discards = discard and outputs.corrected is not None
     return FileJob(recipe, source, outputs, overwrite or discards, list(at_risk), discards)
 
@@ -325,21 +339,22 @@ def sum_up(
         return {}
     batch = BatchResult(list(outcomes.values()), {})
     origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
-    kinds = {is_table(Path(about["path"])) for about in (*members.values(), *listed.values())}
+    paths = (Path(about["path"]) for about in (*members.values(), *listed.values()))
     # A run in which all failed has replaced nothing, and one on tables nothing of images.
-    overwrite &= bool(origins) and len(kinds) == 1
+    overwrite = overwrite and bool(origins) and len({*map(is_table, paths)}) == 1
     record |= {"origins": origins, "members": listed}
     return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
 
 
 def recall(start: Path, about: dict[str, Any]) -> Outcome:
     """A file that the overviews list, with the results that it has now."""
-    outcome = replace(Outcome(**about), path=Path(about["path"]))
-    outputs = Outputs(start.parent, start.name)
+    outcome = Outcome(**about | {"path": Path(about["path"])})
     if outcome.message:
         return outcome
-    if paths := outputs.files_from(outputs.receipt.get("origin", ""), untouched=False):
-        return replace(outcome, status="skipped", files=tuple(paths), record=outputs.receipt)
+    outputs = Outputs(start.parent, start.name)
+    paths = tuple(map(outputs.path, (receipt := outputs.receipt).get("files", ())))
+    if receipt.get("origin") and all(map(Path.exists, paths)):
+        return replace(outcome, status="skipped", files=paths, record=receipt)
     return replace(outcome, status="failed", message="Some of its results are gone. Run it again.")
 
 

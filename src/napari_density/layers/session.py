@@ -18,7 +18,7 @@ from psygnal import Signal
 from napari_density.batch import review
 from napari_density.batch.calls import cluster_files, segment_files
 from napari_density.batch.inputs import channel_in, find_inputs, group_by_pattern
-from napari_density.images.files import IMAGE_SUFFIXES, is_image, list_scenes, read_image
+from napari_density.images.files import list_scenes, read_image
 from napari_density.images.files.labels import write_labels
 from napari_density.images.inputs import load_image
 from napari_density.images.job import calibrate_settings
@@ -44,6 +44,7 @@ from napari_density.model.settings import Reuse, Settings
 from napari_density.model.whole_files import reading, stem
 from napari_density.points.files.regions import write_region
 from napari_density.running.task import Input
+from napari_density.tasks import SEGMENT
 
 _CHANNEL_OPTIONS = "channel", "nuclei", "spots"
 _COMPARED = 512  # pixels along Y and X, in the middle of the image
@@ -346,7 +347,7 @@ def _fit_to_files(
     asked = settings.requested.get("channel")
     alone = {"channel": 0} if own.n_channels == 1 else {}
     named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
-    files = find_inputs([inputs], is_image, IMAGE_SUFFIXES, output)
+    files = find_inputs(SEGMENT, [inputs], output)
     if pattern and all(named):
         counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
         if asked is None and not alone and max(counts, default=0) > own.n_channels:
@@ -449,7 +450,7 @@ class Reviewed:
         self, session: Session, member: review.Member, image: Picture, result: ImageResult
     ) -> None:
         viewer = session.viewer
-        self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.job.input.name.name)))
+        self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.input.name.name)))
         source, output = ImageSource.of(self.layer), get_outputs(self.layer, "saved")
         session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
         self._member, self._source, self._saved = member, source, result.labels

@@ -213,7 +213,7 @@ class CorrectTab(QScrollArea):
                 "summary.csv, and run it again if an earlier version wrote it. A run within a "
                 "Region cannot be opened."
             )
-        titles = (f"{n} of {len(members)}: {m.job.input.title}" for n, m in enumerate(members, 1))
+        titles = (f"{n} of {len(members)}: {m.input.title}" for n, m in enumerate(members, 1))
         with self.files.changed.blocked():
             self.files.offer((title, at) for at, title in enumerate(titles))
         self._members, self._at, self._stepping.visible = members, 0, True
