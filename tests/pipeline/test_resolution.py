@@ -8,7 +8,7 @@ from made_up import blobs, discs
 
 import napari_density as nd
 from napari_density.methods import METHODS
-from napari_density.reports import resolution as resolution
+from napari_density.reports import resolution
 
 
 def row(report, step):

@@ -99,6 +99,11 @@ def panels(
     return figure, [part.add_subplot() for part in parts]
 
 
+def colour_class(label: int) -> str:
+    """That of a cluster in a plot, and grey for noise."""
+    return CLUSTER_COLOURS[(label - 1) % len(CLUSTER_COLOURS)] if label > 0 else GREY
+
+
 def add_unit(name: str, unit: str | None) -> str:
     """An axis title with its unit."""
     return f"{name} ({unit})" if unit else name

@@ -1,32 +1,23 @@
 """Plots of what parameters do, and of hierarchies of clusters. A click on one picks a value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from scipy.cluster.hierarchy import dendrogram
 
-from napari_density.io.figures import (
-    BLUE,
-    CLUSTER_COLOURS,
-    FONT_SIZE,
-    GREY,
-    ORANGE,
-    Theme,
-    add_unit,
-    set_plain_log_ticks,
-)
+from napari_density.io import figures
+from napari_density.io.figures import BLUE, GREY, ORANGE, Theme, add_unit, set_plain_log_ticks
 from napari_density.methods.base import Method, chosen
 from napari_density.methods.hdbscan import CondensedTree
 from napari_density.methods.peaks import DecisionGraph
 from napari_density.model.settings import Settings
 from napari_density.model.units import round_digits
 from napari_density.reports.neighbourhoods import Labeller, k_distances, map_stability, sweep_radius
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Values = dict[str, Any]
 """A method's parameters by name."""
@@ -141,8 +132,6 @@ class StabilityChart:
         )
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
-        from matplotlib import colormaps
-
         radii, counts, clusters, agreement = self.grid
         x_title = add_unit(self.radius_name, self.unit)
         theme.style(axes, "Where the result is stable", x_title, self.count_name)
@@ -156,8 +145,8 @@ class StabilityChart:
             on_colour = "black" if score > (low + high) / 2 else "white"
             ink = theme.text if np.isnan(score) else on_colour
             text = f"{number / 1000:.1f}k" if number >= 1000 else str(number)
-            look = {"ha": "center", "va": "center", "fontsize": FONT_SIZE - 2, "in_layout": False}
-            axes.text(radii[column], counts[row], text, color=ink, **look)  # type: ignore[arg-type]
+            look = theme.font(color=ink, fontsize=figures.FONT_SIZE - 2, ha="center", va="center")
+            axes.text(radii[column], counts[row], text, in_layout=False, **look)
         now = values[self.radius_name], values[self.count_name]
         axes.plot(*now, "o", ms=17, mfc="none", mec=ORANGE, mew=2, scalex=False, scaley=False)
         axes.minorticks_off()
@@ -280,10 +269,6 @@ class ScoreChart:
         return {"n_clusters": np.clip(round(x), 1, len(self.graph.x))}
 
 
-def _colour(label: int) -> str:
-    return CLUSTER_COLOURS[(label - 1) % len(CLUSTER_COLOURS)] if label > 0 else GREY
-
-
 class CondensedTreeChart:
     hint = "Click in the tree to keep together what splits below that distance."
 
@@ -291,8 +276,6 @@ class CondensedTreeChart:
         self.tree, self.unit = data.fit.tree, data.unit
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
-        from matplotlib.collections import LineCollection, PolyCollection
-
         tree = self.tree
         y_title = add_unit("distance", self.unit)
         theme.style(axes, "Condensed tree", "width: points; colour: selected", y_title)
@@ -308,7 +291,7 @@ class CondensedTreeChart:
         wide, narrow = (_BRANCH_FILL / 2 * size / tree.size[-1] for size in (tree.size, left))
         corners = [(middle - wide, top), (middle + wide, top)]
         corners += [(middle + narrow, bottom), (middle - narrow, bottom)]
-        colours = [_colour(label) for label in _selected_above(tree)[largest]]
+        colours = [figures.colour_class(label) for label in _selected_above(tree)[largest]]
         shapes = np.transpose(corners, (2, 0, 1))[largest]
         axes.add_collection(PolyCollection(list(shapes), color=colours, lw=0.4))
         links = np.transpose([(middle, top), (middle[tree.parent], top)], (2, 0, 1))
@@ -373,8 +356,6 @@ class ReachabilityChart:
         self.hint = f"Valleys are clusters. Click to set {self.radius_name}, at which they are cut."
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
-        from matplotlib.collections import PolyCollection
-
         y_title = add_unit("reachability", self.unit)
         theme.style(axes, "Reachability", "points in the order of their visits", y_title)
         size = len(self.labels)
@@ -383,7 +364,7 @@ class ReachabilityChart:
         heights = np.maximum.reduceat(np.minimum(self.reachability, self.ceiling), edges[:-1])
         left, right = edges[:-1], edges[1:]
         corners = [(left, 0 * heights), (left, heights), (right, heights), (right, 0 * heights)]
-        colours = [_colour(label) for label in self.labels[(left + right) // 2]]
+        colours = [figures.colour_class(label) for label in self.labels[(left + right) // 2]]
         bars = np.transpose(corners, (2, 0, 1))
         axes.add_collection(PolyCollection(list(bars), color=colours, lw=0.3))
         axes.set(xlim=(0, size), ylim=(0, 1.02 * self.ceiling))
@@ -401,9 +382,6 @@ class DendrogramChart:
         self._heights = np.maximum.accumulate(self.linkage[:, 2])[::-1]  # from the last merge down
 
     def draw(self, axes: Axes, theme: Theme, values: Values) -> None:
-        from matplotlib.collections import LineCollection
-        from scipy.cluster.hierarchy import dendrogram
-
         taken, heights = values["n_clusters"] or self.found, np.r_[self._heights, 0]
         leaves = int(min(np.clip(2 * self.found, *_LEAVES), len(heights)))
         y_title = add_unit("distance", self.unit)

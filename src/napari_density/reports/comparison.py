@@ -1,7 +1,5 @@
 """Several methods on the same data, side by side, and k-means to beat."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,10 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.cluster import KMeans as Lloyd
+from sklearn.cluster import kmeans_plusplus
+from sklearn.exceptions import ConvergenceWarning
 
 from napari_density.images.inputs import IMAGE_KEYWORDS, read_labels
 from napari_density.images.overlay import choose_view, draw_outlines
@@ -39,10 +42,6 @@ from napari_density.reports.agreement import object_f1, rand_index, scores
 from napari_density.reports.samples import image_part
 from napari_density.tasks import CLUSTER, find_task
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _MOST_COMPARED = 500_000
 _INCHES = 3.6, 3.7
 
@@ -57,8 +56,59 @@ _SEEDING_DISTANCES = 10_000_000
 _DISTANCES_A_CALL = 100_000_000
 _MOST_STEPS = 100
 
-Painter = Callable[["Axes", Theme, np.ndarray], None]
+Painter = Callable[[Axes, Theme, np.ndarray], None]
 """Draws labels on the data."""
+
+
+class Trial(NamedTuple):
+    """The data that every method gets."""
+
+    run: Callable[[Method, bool], Result]
+    """With True, on a small piece only."""
+    truth: np.ndarray | None
+    counted: np.ndarray | None
+    """The pixels that scores are taken over; None for all."""
+    paint: Painter
+    offset: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def pick_scored(self, labels: np.ndarray) -> np.ndarray:
+        return labels.ravel() if self.counted is None else labels[self.counted]
+
+
+class KMeans(Method):
+    """scikit-learn's k-means, with the interface of a method. No menu lists it."""
+
+    name: ClassVar[str] = "kmeans"
+    title: ClassVar[str] = "k-means"
+
+    n_clusters: int | None = parameter(None, "Clusters (K)", "How many clusters to make.", ge=1)
+
+    def at_scale(self, scale: Scale) -> Self:
+        return self
+
+    def _fit(self, rows: Rows) -> Fit:
+        cloud, k = rows.cloud, self.n_clusters or 1
+        require_points(cloud, k)
+        if len(cloud) * k > _MOST_DISTANCES:
+            raise InputError(
+                f"{k:,} clusters of {len(cloud):,} points would take too long. "
+                "Compare on a smaller region."
+            )
+        few = slice(None, None, max(1, len(cloud) // max(2 * k, _SEEDING_DISTANCES // k)))
+        centres, _ = kmeans_plusplus(
+            cloud.points[few], k, sample_weight=cloud.weights[few], random_state=0
+        )
+        steps = int(np.clip(_DISTANCES_A_CALL // (len(cloud) * k), 1, _MOST_STEPS))
+        for done in range(0, _MOST_STEPS, steps):  # in pieces, so that Cancel is heard
+            report(done / _MOST_STEPS)
+            model = Lloyd(k, init=centres, n_init=1, max_iter=steps)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(cloud.points, sample_weight=cloud.weights)
+            if np.allclose(model.cluster_centers_, centres, 0, 1e-4 * cloud.points.std()):
+                break
+            centres = model.cluster_centers_
+        return Fit(labels=cloud.labels(model.labels_), method=self)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -177,8 +227,7 @@ def compare(
             table = pd.DataFrame([_row(title, answer, trial) for title, answer in answers.items()])
             agreement = _agreement(results, trial)
     notes = [f"{title}: {answer}" for title, answer in answers.items() if title not in results]
-    last = ["parameters", "error"]
-    table = table[[*(name for name in table if name not in last), *last]]
+    table = table[sorted(table, key=("parameters", "error").__contains__)]
     return Comparison(
         table=table.astype({"clusters": "Int64"}),
         agreement=agreement,
@@ -284,22 +333,6 @@ def _draw_agreement(axes: Axes, theme: Theme, agreement: pd.DataFrame) -> None:
     axes.spines[:].set_visible(False)
 
 
-class Trial(NamedTuple):
-    """The data that every method gets."""
-
-    run: Callable[[Method, bool], Result]
-    """With True, on a small piece only."""
-    truth: np.ndarray | None
-    counted: np.ndarray | None
-    """The pixels that scores are taken over; None for all."""
-    paint: Painter
-    offset: tuple[int, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    def pick_scored(self, labels: np.ndarray) -> np.ndarray:
-        return labels.ravel() if self.counted is None else labels[self.counted]
-
-
 def point_trial(
     data: ImageLike | PointsLike, truth: LabelsLike | str, keywords: dict[str, Any]
 ) -> Trial:
@@ -353,41 +386,3 @@ def _number(truth: Any) -> np.ndarray:
         values = values.where(values > 0)
     numbers = pd.factorize(values.mask(values == ""), sort=values.dtype.kind in "iuf")[0] + 1
     return numbers.astype(np.int32).reshape(np.shape(truth))
-
-
-class KMeans(Method):
-    """scikit-learn's k-means, with the interface of a method. No menu lists it."""
-
-    name: ClassVar[str] = "kmeans"
-    title: ClassVar[str] = "k-means"
-
-    n_clusters: int | None = parameter(None, "Clusters (K)", "How many clusters to make.", ge=1)
-
-    def at_scale(self, scale: Scale) -> Self:
-        return self
-
-    def _fit(self, rows: Rows) -> Fit:
-        from sklearn import cluster
-        from sklearn.exceptions import ConvergenceWarning
-
-        cloud, k = rows.cloud, self.n_clusters or 1
-        require_points(cloud, k)
-        if len(cloud) * k > _MOST_DISTANCES:
-            raise InputError(
-                f"{k:,} clusters of {len(cloud):,} points would take too long. "
-                "Compare on a smaller region."
-            )
-        few = slice(None, None, max(1, len(cloud) // max(2 * k, _SEEDING_DISTANCES // k)))
-        centres, _ = cluster.kmeans_plusplus(
-            cloud.points[few], k, sample_weight=cloud.weights[few], random_state=0
-        )
-        steps = int(np.clip(_DISTANCES_A_CALL // (len(cloud) * k), 1, _MOST_STEPS))
-        for done in range(0, _MOST_STEPS, steps):  # in pieces, so that Cancel is heard
-            report(done / _MOST_STEPS)
-            model = cluster.KMeans(k, init=centres, n_init=1, max_iter=steps)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(cloud.points, sample_weight=cloud.weights)
-            if np.allclose(model.cluster_centers_, centres, 0, 1e-4 * cloud.points.std()):
-                break
-            centres = model.cluster_centers_
-        return Fit(labels=cloud.labels(model.labels_), method=self)

@@ -1,12 +1,12 @@
 """The figure that explains a method on given data, in which a click sets its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from napari_density.images.segment import segment
 from napari_density.io.figures import Theme, panels
@@ -24,10 +24,6 @@ from napari_density.reports import charts
 from napari_density.reports.charts import Chart, ChartData
 from napari_density.reports.samples import image_part, point_set
 from napari_density.tasks import CLUSTER, find_task
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_PIXELS, _MOST_POINTS = 700**2, 20_000
 _MOST_PIXELS_FOR_K = 2048**2
