@@ -170,8 +170,8 @@ def tracking():
 
 def localisations():
     viewer, panel = opened("localisations")
-    dialog, path = ImportDialog(panel), sample_path("localisations")
-    dialog.ask(path, inspect_table(path))
+    path = sample_path("localisations")
+    dialog = ImportDialog(panel, path, inspect_table(path))
     save(dialog, "import")
     dialog.reject()
     run(panel)

@@ -123,6 +123,12 @@ class User:
             for each in steps:
                 next(each, None)
 
+    def dialog(self, panel):
+        """The one that is open."""
+        from qtpy.QtWidgets import QDialog
+
+        return next(each for each in panel.findChildren(QDialog) if each.isVisible())
+
     def picks(self, path):
         self._patch(self._dialog, "getOpenFileName", lambda *_: (str(path), ""))
         self._patch(self._dialog, "getSaveFileName", lambda *_: (str(path), ""))

@@ -56,7 +56,9 @@ def test_points_take_any_method_and_keep_a_class_column_of_their_own(opened, mod
 
 def test_columns_are_ticked_by_a_search_and_classes_are_named(opened, model, user, tmp_path):
     features = FEATURES.assign(mean_CD3=KINDS * 9.0, mean_CD8=-9.0 * KINDS, max_CD3=1.0)
-    model.add_points(RNG.random((200, 2)), features=features + RNG.normal(0, 0.1, features.shape))
+    layer = model.add_points(
+        RNG.random((200, 2)), features=features + RNG.normal(0, 0.1, features.shape)
+    )
     panel = opened(ClusterFeatures)
     panel.picker.search.value = "cd MEAN"
     panel.picker.tick_found.native.click()
@@ -67,14 +69,17 @@ def test_columns_are_ticked_by_a_search_and_classes_are_named(opened, model, use
     panel.classes.selectRow(1)
     panel.class_name.value = name = "=T $cells^$"
     panel.class_name.native.returnPressed.emit()
+    assert (layer.features["class_name"] == name).equals(layer.features["class"] == 2)
     user.picks(tmp_path / "classes.csv")
     user.press(panel, panel.export)
     saved = pd.read_csv(tmp_path / "classes.csv")
     assert (saved["class_name"] == f"'{name}").equals(saved["class"] == 2)
 
-    axes = panel.heat_map.report.figure().axes[0]
+    axes = panel.heat_map.drawing(nd.Theme(), None).axes[0]
     axes.figure.draw_without_rendering()  # which fails if the name is read as a formula
     assert [label.get_text() for label in axes.get_xticklabels()] == ["1", name]
     high = saved.groupby("class")[["mean_CD3", "mean_CD8"]].mean().to_numpy().argmax(axis=0)
     assert axes.images[0].get_array().argmax(axis=1).tolist() == high.tolist()
-    panel.plot.report.figure().draw_without_rendering()
+    panel.plot.drawing(nd.Theme(), None).draw_without_rendering()
+    user.press(panel)
+    assert "class_name" not in layer.features  # the new classes have other numbers

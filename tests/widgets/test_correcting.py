@@ -137,6 +137,21 @@ def test_labels_that_another_program_changed_meanwhile_stay(opened, model, user,
     )
 
 
+def test_a_run_on_an_opened_image_leaves_its_corrections_alone(opened, model, user, results):
+    tab = review(user, panel := opened(SegmentImage), results)
+    user.press(panel, tab.next)
+    model.layers["A1 objects"].fill((12, 12), 0)
+    settle(user, panel)
+    user.press(panel, tab.next)
+    user.press(panel, tab.previous)
+    assert tab.flags.value.startswith("Corrected")
+    user.press(panel)
+    assert panel.session.outcome.result.n_clusters == 9 and "does not save" in tab.flags.value
+    assert [layer.name for layer in model.layers if layer.visible] == ["A1", "A1 objects [1]"]
+    user.press(panel, tab.next)
+    assert read_summary(results)["count"]["A1"] == 8 and not tab.flags.value
+
+
 def test_tables_that_cancel_left_behind_follow_on_moving_on(
     opened, model, user, results, monkeypatch
 ):
@@ -249,4 +264,4 @@ def test_a_result_is_corrected_and_followed_with_a_real_mouse(window, user):
     assert len(panel.session.outcome.result.tracks) == 4 and window.scene.camera.center == centre
     user.tab(panel, "Set up")
     user.drag(window, (15, 21))
-    assert panel.table.plot.isVisible() and panel.table.plot.report.track == 1
+    assert panel.table.plot.canvas.figure.axes[0].get_title("left") == "Track 1"

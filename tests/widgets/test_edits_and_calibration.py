@@ -177,7 +177,7 @@ def test_an_import_leaves_nothing_of_the_previous_file(opened, user, tmp_path):
         blobs(count).rename(columns=names).to_csv(tmp_path / f"{name}.csv", index=False)
         user.picks(tmp_path / f"{name}.csv")
         user.press(panel, panel.importer)
-        user.press(panel, panel.dialog.confirm)
+        user.press(panel, user.dialog(panel).confirm)
         about = panel.picker.about.value
         assert f"{80 * count} points" in about and unit in about
         fields = panel.methods.form.fields

@@ -142,8 +142,12 @@ def test_the_user_sees_and_changes_axes_level_and_channels(opened, model, user):
     model.add_image([2 * film, 2 * film[:, ::2, ::2]], name="gfp")
     picker = panel.picker
     picker.layers.value = model.layers["dapi"]
-    assert (picker.axes.letters, picker.level.current_choice) == ("ZYX", "0: 160 × 160 (finest)")
-    picker.axes[0].value, picker.level.value = "T", 1
+    assert (picker.axes.native.placeholderText(), picker.level.current_choice) == (
+        "ZYX",
+        "0: 160 × 160",
+    )
+    user.type(picker.axes, "tyx")
+    picker.level.value = 1
     user.click(picker.channels[0])
     user.press(panel)
     result = panel.session.outcome.result
@@ -152,8 +156,8 @@ def test_the_user_sees_and_changes_axes_level_and_channels(opened, model, user):
     np.testing.assert_allclose(
         result.table["mean_intensity_gfp"], 2 * result.table["mean_intensity_dapi"]
     )
-    picker.axes[2].value = "T"
-    assert picker.axes.letters == "XYT"
+    user.type(picker.axes, "TTX")
+    assert "a role of its own" in user.press(panel)
 
 
 def test_a_parameter_tuned_on_merged_blinks_goes_on_counting_molecules(opened, user):

@@ -1,4 +1,5 @@
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -51,7 +52,7 @@ def test_a_dock_runs_its_task_in_the_background_as_it_opens(window, user, title,
     docked(window, title)
     assert precompile.cache_info().currsize == 1
     job = precompile(task)
-    user.until(lambda: job.done)
+    user.until(lambda: not job.is_alive())
     assert (job.error, precompile.cache_info().currsize, len(window.layers)) == (None, 1, 0)
     assert job.answer > 0
 
@@ -113,7 +114,7 @@ def test_closing_the_widget_or_the_viewer_in_the_middle_of_a_run_does_no_harm(wi
     window.close()
     user.until(lambda: True)
     gate.opened.set()
-    user.until(lambda: not jobs._running)
+    user.until(lambda: not any(isinstance(t, jobs.Job) for t in threading.enumerate()))
     assert not window.layers
 
 
@@ -212,6 +213,6 @@ def test_real_images_and_localisations_work_from_the_widgets(window, user, refer
     panel, path = docked(window, TITLES[1]), reference_data / "localisations" / "fgfr1_real.csv"
     user.picks(path)
     user.press(panel, panel.importer)
-    user.press(panel, panel.dialog.confirm)
+    user.press(panel, user.dialog(panel).confirm)
     user.press(panel)
     np.testing.assert_array_equal(window.layers[-1].features["label"], nd.cluster(path).labels)

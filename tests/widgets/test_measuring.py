@@ -163,9 +163,8 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     assert view.model().data(view.model().index(2, 1)) == "200.0"
     assert "&lt;b&gt;" in view.model().headerData(1, across, Qt.ItemDataRole.ToolTipRole)
     assert view.columnViewportPosition(5) + view.columnWidth(5) < view.viewport().width()
-    user.click(panel.table.enlarge)
-    assert panel.table.wide.isVisible()
-    assert panel.table.wide.model().columnCount() == panel.session.outcome.result.table.shape[1]
+    panel.table.which.value = "All columns"
+    assert panel.table.view.model().columnCount() == panel.session.outcome.result.table.shape[1]
 
 
 def test_a_run_for_spots_leaves_the_nuclei_to_count_them_in(opened, model, user):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -80,5 +82,7 @@ def test_a_click_on_the_plot_keeps_the_colour_radius_that_it_was_drawn_for(opene
     page.run()
     user.wait(panel)
     drawn_for = page.report.settings.resolved["colour_radius"]
-    page.plot.clicked.emit(page.plot.canvas.figure.axes[0], 10.0, 4.0)
+    page.plot.clicked.emit(
+        SimpleNamespace(inaxes=page.plot.canvas.figure.axes[0], xdata=10, ydata=4)
+    )
     assert panel.setup.request().options["colour_radius"] == drawn_for

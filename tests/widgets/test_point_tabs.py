@@ -32,8 +32,9 @@ def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(open
     result = panel.session.outcome.result
     assert not result.labels[photons < low].any() and result.labels.any()
     assert result.regions["region"].tolist() == [3, 8]
-    assert titles(panel) == ["Set up", "Filter •", "Explore", "Table", "Cells", "Curves", "Files"]
-    assert panel.cells.view.model().frame.iloc[0].tolist() == ["area (µm²)", 2, 2]
+    assert titles(panel) == ["Set up", "Filter •", "Explore", "Table", "Curves", "Files"]
+    panel.table.which.value = "Regions"
+    assert panel.table.view.model().frame["area"].tolist() == [2, 2]  # µm²
 
     names, rendered = [layer.name for layer in model.layers], model.layers["cells rendered"]
     assert names.index("cells rendered") < names.index("cells clusters")

@@ -100,7 +100,7 @@ def test_methods_are_scored_against_a_labels_layer(opened, model, user):
     for tick in (panel.ticks[nd.HDBSCAN], panel.ticks[nd.DWGDPC], panel.baseline):
         user.click(tick)
     truth = panel.truth.value = model.add_labels(nd.segment(NUCLEI).labels, translate=(1, 0))
-    assert "not on the pixels" in user.press(main)
+    assert "not lie on the pixels" in user.press(main)
     truth.translate = 0, 0
     user.press(main)
     assert panel.hint.value.startswith("Mean shift comes closest to the true labels (F1 1.00)")

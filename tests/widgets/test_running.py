@@ -105,11 +105,11 @@ def test_cancel_at_every_stage_stops_the_work_and_changes_nothing(
     reached, clicked, after = threading.Semaphore(0), threading.Semaphore(0), []
 
     def stop_at_a_new_stage(job, share, step):
-        if step not in stages and not job._cancelled:
+        if step not in stages and not job.cancelled:
             stages.add(step)
             reached.release()
             clicked.acquire()
-        after.append(job._cancelled)
+        after.append(job.cancelled)
         return real(job, share, step)
 
     monkeypatch.setattr(jobs.Job, "_progress", stop_at_a_new_stage)
@@ -120,7 +120,7 @@ def test_cancel_at_every_stage_stops_the_work_and_changes_nothing(
             break
         user.click(panel.bar.cancel)
         clicked.release()
-        user.until(lambda: not jobs._running)
+        user.until(lambda: not any(isinstance(t, jobs.Job) for t in threading.enumerate()))
         assert (list(model.layers), panel.session.outcome, sum(after)) == (
             layers,
             None,
@@ -159,7 +159,7 @@ def test_deleting_the_source_stops_the_run(segmenter, model, user, gate):
     model.layers.clear()
     gate.opened.set()
     assert "nuclei was deleted" in user.wait(segmenter)
-    user.until(lambda: not jobs._running)
+    user.until(lambda: not any(isinstance(t, jobs.Job) for t in threading.enumerate()))
     assert not model.layers
 
 

@@ -69,7 +69,7 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
     panel = opened(ClusterPoints)
     user.picks(sample_path("tracks"))
     user.press(panel, panel.importer)
-    user.press(panel, panel.dialog.confirm)
+    user.press(panel, user.dialog(panel).confirm)
     assert [type(layer).__name__ for layer in model.layers] == ["Tracks", "Points"]
     assert panel.picker.about.value.endswith("2-D in µm, frames, tracks")
 
@@ -78,7 +78,7 @@ def test_import_finds_the_columns_or_lets_the_user_pick_them(opened, model, user
     (tmp_path / "odd.csv").write_text("east,north,when\n1,2,7\n3,4,8\n")
     user.picks(tmp_path / "odd.csv")
     user.press(panel, panel.importer)
-    dialog = panel.dialog
+    dialog = user.dialog(panel)
     user.click(dialog.confirm)
     assert dialog.problem.value == "Pick the columns of x and y."
     for role, name in {"x": "east", "y": "north", "frame": "when"}.items():
@@ -265,7 +265,7 @@ def test_a_cloud_shows_all_its_depths_in_the_flat_view(opened, model, user, tmp_
     panel = opened(ClusterPoints)
     user.picks(tmp_path / "cloud.csv")
     user.press(panel, panel.importer)
-    user.press(panel, panel.dialog.confirm)
+    user.press(panel, user.dialog(panel).confirm)
     model.dims.ndisplay = 2
     assert len(model.layers[0]._view_data) == 3
 

@@ -99,7 +99,8 @@ def _walk(folder: Path, task: Task[Any], output: Path) -> Iterator[Path]:
             if path.resolve() != output and not loops:
                 yield from _walk(path, task, output)
         elif path.name.endswith(task.suffixes) or task.accepts(path):  # which may open it
-            if not ((has_receipts or path.name.endswith(ENDINGS)) and is_output(path)):
+            may_be_ours = has_receipts or path.name.endswith(ENDINGS)
+            if not (may_be_ours and is_output(path)):
                 yield path
 
 

@@ -5,10 +5,11 @@ program would write it, and that file's part of the run is repeated.
 """
 
 from collections.abc import Callable, Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from napari_density.batch.page import flags_of
 from napari_density.batch.running import FileJob, Recipe, make_job, recall, run_file, sum_up
@@ -24,6 +25,8 @@ from napari_density.model.results import Result
 from napari_density.model.whole_files import reading, written_whole
 from napari_density.running.task import Input
 from napari_density.tasks import TASKS
+
+_INPUT = TypeAdapter(Input)
 
 
 class Member(NamedTuple):
@@ -81,10 +84,7 @@ def list_members(folder: Path) -> list[Member]:
     for (name, outcome), flags in zip(listed.items(), flagged, strict=True):
         recipe = recipes.get((outcome.record.get("origin") or "").partition(" ")[0])
         if recipe and isinstance(recipe.task, ImageTask):
-            kept = Input(*receipt["inputs"][name])
-            channels = {channel: Path(path) for channel, path in kept.channels.items()}
-            source = kept._replace(path=outcome.path, name=PurePosixPath(name), channels=channels)
-            source = source._replace(files=tuple(map(Path, kept.files)))
+            source = _INPUT.validate_python(receipt["inputs"][name])
             members.append(Member(folder, recipe, source, flags))
     return sorted(members, key=lambda member: not member.flags.keys() - {"corrected"})
 

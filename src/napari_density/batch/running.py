@@ -279,18 +279,18 @@ def run_folder(
     ]
     with reading(recipe.files):
         whole_files.protect(read)
+        # The output may lie within an input.
+        whole_files.refuse_loss(folder / RECEIPTS / files.SUMMARY, overwrite)
         # Only a few steps know of all inputs, or each file would take longer the more there are.
         knowing = copy_context()
-    # The output may lie within an input.
-    knowing.run(whole_files.refuse_loss, folder / RECEIPTS / files.SUMMARY, overwrite)
     require_writable(folder)
-    plan = partial(knowing.run, make_job, recipe, folder, overwrite, discard_corrections)
+    plan = partial(make_job, recipe, folder, overwrite, discard_corrections)
     done, width = dict[FileJob, Outcome](), 0.96 / len(found)
     if cluster_client() is not None:  # its workers take all at once
         scenes, width = [list(chain(*scenes))], 0.96
     for number, some in enumerate(scenes):
         with stage("Working on files", 0.02 + number * width, 0.02 + (number + 1) * width):
-            done |= _run_jobs(list(map(plan, some)), on_file)
+            done |= _run_jobs([knowing.run(plan, each) for each in some], on_file)
     for place in {folder, *(job.outputs.folder for job in done)}:
         whole_files.discard_abandoned(place / RECEIPTS)
     with stage("Combining tables", 0.98, 1), reading(recipe.files):
@@ -348,7 +348,7 @@ def sum_up(
 
 def recall(start: Path, about: dict[str, Any]) -> Outcome:
     """A file that the overviews list, with the results that it has now."""
-    outcome = Outcome(**about | {"path": Path(about["path"])})
+    outcome = replace(Outcome(**about), path=Path(about["path"]))
     if outcome.message:
         return outcome
     outputs = Outputs(start.parent, start.name)

@@ -204,14 +204,6 @@ def read_sizes(layer: Image, letters: str) -> tuple[Picture, bool]:
     return own, False
 
 
-def name_levels(layer: Image) -> list[str]:
-    """A name for each level of a multiscale layer, the finest first."""
-    return [
-        f"{level}: {' × '.join(map(str, shape[-2:]))}" + " (finest)" * (level == 0)
-        for level, shape in enumerate(layer.level_shapes)
-    ]
-
-
 def can_be_channel(other: Layer, layer: Image) -> bool:
     """Whether two layers can be channels of one image: grey, and on the same pixels."""
     if not isinstance(other, Image) or other is layer or other.rgb or layer.rgb:

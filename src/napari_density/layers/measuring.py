@@ -1,17 +1,16 @@
 """Measurements in the viewer: the layers that are measured, and the features that they gain."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_density.images.inputs import channel_number
-from napari_density.io.figures import CLUSTER_COLOURS, GREY, Theme, add_unit, panels
+from napari_density.io.figures import Theme, add_unit, colour_class, panels
 from napari_density.layers import appearance
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs, recolour
@@ -21,11 +20,12 @@ from napari_density.layers.source import Marked
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Array
+from napari_density.model.point_result import FeatureResult
 
 _OUR_FEATURES = "napari_density_features"
 _SPOT_PIXELS = 6
-_CLASS_COLUMN = "napari_density_class_column"
-"""The key in a layer's metadata that names the column which we added."""
+_CLASS_COLUMNS = "napari_density_class_column"
+"""The key in a layer's metadata that names the columns which we added."""
 _IDENTITIES = {"index", "label", "frame", "spot", "track", "parent_track"}
 
 
@@ -127,7 +127,7 @@ def _tracks(source: ImageSource, result: ImageResult) -> list[appearance.LayerDa
 def read_objects(layer: Layer) -> pd.DataFrame:
     """A row for each object, under its position in the features. The background's is left out."""
     features = layer.features.reset_index(drop=True).rename(columns=str)
-    features = features.drop(columns=layer.metadata.get(_CLASS_COLUMN, []), errors="ignore")
+    features = features.drop(columns=layer.metadata.get(_CLASS_COLUMNS, []), errors="ignore")
     return features[_ids(features) != 0] if isinstance(layer, Labels) else features
 
 
@@ -136,22 +136,24 @@ def list_measures(layer: Layer) -> list[str]:
     return [name for name in read_objects(layer).select_dtypes("number") if name not in _IDENTITIES]
 
 
-def add_classes(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> str:
-    """Add the classes as a feature, and give its name. No column of the user's is replaced."""
+def add_classes(layer: Layer, objects: pd.DataFrame, result: FeatureResult) -> None:
+    """Add the classes and any names as features. No column of the user's is replaced."""
     name = "class"
-    while name in objects:
+    while {name, f"{name}_name"} & {*objects}:
         name = f"new {name}"
-    column = np.zeros(len(layer.features), int)
-    column[objects.index] = classes
-    layer.features = layer.features.assign(**{name: column})
-    layer.metadata[_CLASS_COLUMN] = name
-    return name
+    classes = pd.Series(result.labels, objects.index).reindex(
+        range(len(layer.features)), fill_value=0
+    )
+    added = {name: classes.to_numpy()}
+    if result.names:
+        added[f"{name}_name"] = classes.map(result.names).fillna("").to_numpy()
+    earlier = layer.features.drop(columns=layer.metadata.get(_CLASS_COLUMNS, []), errors="ignore")
+    layer.metadata[_CLASS_COLUMNS], layer.features = list(added), earlier.assign(**added)
 
 
 def colour_by_class(layer: Layer, objects: pd.DataFrame, classes: np.ndarray) -> Callable[[], None]:
     """Show each object in its class's colour in the plot. Returns the call that undoes this."""
-    shades = np.where(classes > 0, (classes - 1) % len(CLUSTER_COLOURS) + 1, 0)
-    colours = transform_color([GREY, *CLUSTER_COLOURS])[shades]
+    colours = transform_color([*map(colour_class, range(classes.max() + 1))])[classes]
     if isinstance(layer, Labels):
         colouring = appearance.get_colouring(layer)
         colouring.paint(layer, "class", dict(zip(_ids(objects).tolist(), colours, strict=True)))
@@ -171,28 +173,19 @@ def _ids(features: pd.DataFrame) -> np.ndarray:
     return np.asarray(features.get("index", features.index))
 
 
-class Lineage(NamedTuple):
+def plot_lineage(result: ImageResult, track: int, column: str, theme: Theme, figure: Any) -> Any:
     """One column over time, of a track and of the tracks that it comes from and divides into."""
-
-    result: ImageResult
-    track: int
-    column: str
-    panels: int = 1
-
-    def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
-        table, step, theme = self.result.table, self.result.time_step, theme or Theme()
-        parents, kin = table.groupby("track")["parent_track"].first(), [self.track]
-        for track in kin:  # which grows meanwhile
-            kin += parents.index[parents == track].tolist()
-        while parents[kin[0]]:
-            kin.insert(0, parents[kin[0]])
-        figure, (axes,) = panels(theme, figure, 1, 1)
-        for track, colour in zip(kin, appearance.colour_clusters(np.array(kin)), strict=True):
-            rows, width = table[table["track"] == track], 2.5 if track == self.track else 1
-            axes.plot(
-                rows["frame"] * (step or 1), rows[self.column], ".-", c=colour, lw=width, ms=3
-            )
-        title = f"Track {self.track}" + " and its lineage" * (len(kin) > 1)
-        measure = add_unit(self.column, self.result.units.get(self.column))
-        theme.style(axes, title, "time (s)" if step else "frame", measure)
-        return figure
+    table, step = result.table, result.time_step
+    parents, kin = table.groupby("track")["parent_track"].first(), [track]
+    for each in kin:  # which grows meanwhile
+        kin += parents.index[parents == each].tolist()
+    while parents[kin[0]]:
+        kin.insert(0, parents[kin[0]])
+    figure, (axes,) = panels(theme, figure, 1, 1)
+    for each, colour in zip(kin, appearance.colour_clusters(np.array(kin)), strict=True):
+        rows, width = table[table["track"] == each], 2.5 if each == track else 1
+        axes.plot(rows["frame"] * (step or 1), rows[column], ".-", c=colour, lw=width, ms=3)
+    title = f"Track {track}" + " and its lineage" * (len(kin) > 1)
+    unit = result.units.get(column)
+    theme.style(axes, title, "time (s)" if step else "frame", add_unit(column, unit))
+    return figure

@@ -25,11 +25,9 @@ from napari_density.images.job import calibrate_settings
 from napari_density.images.measure import WAS_MASK, measure, remeasure
 from napari_density.layers import measuring
 from napari_density.layers.appearance import IN_CLASS, LayerData, colour_clusters, get_colouring
-from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import OutputLayers, get_outputs
 from napari_density.layers.point_source import PointSource
-from napari_density.layers.reader import make_layer
 from napari_density.layers.running import AnySource, run_and_draw
 from napari_density.layers.setup import Setup
 from napari_density.layers.source import show_as_numbered_outlines
@@ -49,12 +47,8 @@ from napari_density.tasks import SEGMENT
 _CHANNEL_OPTIONS = "channel", "nuclei", "spots"
 _COMPARED = 512  # pixels along Y and X, in the middle of the image
 
-
-class Step(NamedTuple):
-    """Work for another thread, which holds no widget, and what to do with its answer on this."""
-
-    work: Callable[[], object]
-    then: Callable[[Any], object]
+Step = tuple[Callable[[], object], Callable[[Any], object]]
+"""Work for another thread, which holds no widget, and what to do with its answer on this."""
 
 
 class Outcome(NamedTuple):
@@ -160,7 +154,7 @@ class Session:
             if layer is self.setup.picked.layer:
                 self.setup.note_chosen(result.settings)
 
-        return Step(lambda: run_and_draw(source, **keywords), show)
+        return partial(run_and_draw, source, **keywords), show
 
     def show(
         self, outcome: Outcome, made: list[LayerData], channels: Sequence[Image], keep: bool
@@ -204,7 +198,7 @@ class Session:
             measuring.show_parts(self.viewer, layer, source, result)
             self.set_outcome(Outcome(layer, source, result, output))
 
-        return Step(lambda: source.ask(partial(measure, labels), **keywords), show)
+        return partial(source.ask, partial(measure, labels), **keywords), show
 
     def plan_remeasuring(self) -> Step | None:
         """Bring the table up to date with what was painted on the labels, if anything was."""
@@ -222,7 +216,7 @@ class Session:
                 self._replace_result(last, measured)
                 measuring.show_parts(self.viewer, last.layer, source, measured)
 
-        return Step(work, show)
+        return work, show
 
     def refuse_edited_points(self) -> None:
         last = self.outcome
@@ -441,49 +435,3 @@ def _read_middle(image: Picture) -> np.ndarray:
     depth, *sides = image.shape_zyx
     plane = slice(depth // 2, depth // 2 + 1)
     return image.read(0, (plane, *middle_window(sides, [_COMPARED] * 2)))
-
-
-class Reviewed:
-    """One image of a folder of results, for as long as it is in the viewer."""
-
-    def __init__(
-        self, session: Session, member: review.Member, image: Picture, result: ImageResult
-    ) -> None:
-        viewer = session.viewer
-        self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.input.name.name)))
-        source, output = ImageSource.of(self.layer), get_outputs(self.layer, "saved")
-        session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
-        self._member, self._source, self._saved = member, source, result.labels
-        self._labels = output.labels_layer(viewer)  # its edits count even if it is deleted
-        self._is_behind = False
-        """Whether the labels were saved, and the work was cancelled before the tables followed."""
-
-    def plan_saving(self) -> Callable[[], None] | None:
-        """Work that saves the corrections, if there are new ones."""
-        labels = self._labels and self._source.labels_in(self._labels.data).copy()
-        if labels is None or (np.array_equal(labels, self._saved) and not self._is_behind):
-            return None
-
-        def work() -> None:
-            placed = replace(self._source.image, data=labels, axes=self._source.image.label_axes)
-            self._member.correct(self._saved, placed)
-            self._saved, self._is_behind = labels, True
-            try:
-                self._member.follow()
-            except InputError:  # it is said once, so that the user can still move on
-                self._is_behind = False
-                raise
-            self._is_behind = False
-
-        return work
-
-    def put_away(self, viewer: ViewerModel) -> None:
-        """Remove its layers. An image with examples for teaching stays, out of sight."""
-        for purpose in "saved", "nuclei", "spots", "tracks":
-            get_outputs(self.layer, purpose).remove(viewer)
-        get_outputs(self.layer, "result").set_visible(viewer, False)
-        if examples := Examples.of(viewer, self.layer):
-            for layer in self.layer, *examples:
-                layer.visible = False
-        elif self.layer in viewer.layers:
-            viewer.layers.remove(self.layer)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
 from magicgui.widgets import CheckBox, LineEdit
 from napari.components import ViewerModel
@@ -11,7 +10,6 @@ from napari.layers import Labels, Layer, Points
 from napari.utils.events import Event
 
 from napari_density.io.csv_files import write_csv
-from napari_density.io.figures import Theme
 from napari_density.layers import measuring
 from napari_density.layers.running import Picked
 from napari_density.layers.setup import FeatureSetup
@@ -19,10 +17,11 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_result import FeatureResult
 from napari_density.model.results import format_count
 from napari_density.points.clustering import cluster_columns
+from napari_density.points.figures import plot_features, plot_profiles
 from napari_density.widgets.controls import Fold, button, column, page, row, tip
 from napari_density.widgets.fields import Choice, Ticks
 from napari_density.widgets.forms import MethodForms
-from napari_density.widgets.panel import Panel, Plot, shows_errors
+from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.picker import Picker
 from napari_density.widgets.table_view import FrameView
 
@@ -76,21 +75,6 @@ class FeaturePicker(Picker):
             self.refresh()
 
 
-class Drawing(NamedTuple):
-    """A result along two of its columns, or else as a heat map, as a `Plot` takes it."""
-
-    result: FeatureResult
-    along: tuple[str, str] | None = None
-    panels: int = 1
-
-    def figure(self, theme: Theme | None = None, **where: Any) -> Any:
-        from napari_density.points.figures import plot_features, plot_profiles
-
-        if self.along:
-            return plot_features(self.result, *self.along, theme, **where)
-        return plot_profiles(self.result, theme or Theme(), **where)
-
-
 class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
     """Sort the objects of a Labels or Points layer into classes by their measurements."""
 
@@ -101,24 +85,26 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         super().__init__(FeaturePicker(napari_viewer), FeatureSetup)
         self.result: FeatureResult | None = None
         self._undo_colours: Callable[[], None] | None = None
-        self.methods, self.plot = MethodForms(self.setup), Plot(self, "classes")
         self.across = Choice(tooltip="The feature or principal component along x.")
         self.up = Choice(tooltip="The feature or principal component along y.")
+        self.methods, self.plot = (
+            MethodForms(self.setup),
+            Plot(self, "classes", self.across, self.up),
+        )
         self.classes = FrameView("Each class's size, and its median of each column.")
         self.heat_map, self.class_name = Plot(self, "heat map"), tip(LineEdit(), _NAME)
         self.class_name.native.setPlaceholderText("Select a class, type its name, press Enter")
         self.class_name.native.returnPressed.connect(self._name_class)
-        self.export = button("Export…", "Write each object's row with its class.", self._export)
+        self.export = self.bar.button("Export…", "Write each row with its class.", self._export)
         how = self.options, self.methods, self.methods.more
         fold = Fold("Scaling and method", "How to cluster.", *how)
         search = row(self.picker.search, self.picker.tick_found, grow=self.picker.search)
         first = page(self.picker, fold, search, self.picker.columns)
         self.add_tab(first, "Set up", "The objects, and the columns to cluster them by.")
-        plot = page(row(self.across, self.up), self.plot, self.plot.save, grow=self.plot)
-        self.add_tab(plot, "Plot", "The classes along any two columns.")
+        self.add_tab(page(self.plot, grow=self.plot), "Plot", "The classes along any two columns.")
         classes = column(self.classes, self.class_name, self.export)
         self.add_tab(classes, "Classes", "A row for each class.")
-        heat_map = page(self.heat_map, self.heat_map.save, grow=self.heat_map)
+        heat_map = page(self.heat_map, grow=self.heat_map)
         self.add_tab(heat_map, "Heat map", "Which columns are high or low in each class.")
         for axis in (self.across, self.up):
             axis.changed.connect(self._draw)
@@ -130,7 +116,6 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         super().refresh()
         self.methods.refresh()
 
-    @shows_errors
     def run(self) -> None:
         """Do as the Run button does."""
         layer, columns = self.picker.layer, self.picker.columns.value
@@ -141,54 +126,55 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         def show(result: FeatureResult) -> None:
             if layer is not self.picker.layer or not measuring.read_objects(layer).equals(objects):
                 raise InputError(f"{layer.name} has changed meanwhile. Press Run again.")
-            measuring.add_classes(layer, objects, result.labels)
             self._forget()
-            self._undo_colours = measuring.colour_by_class(layer, objects, result.labels)
             names = [*result.scaled, *result.components]
             best = names[:2] if len(result.scaled.columns) <= 2 else names[-2:]
             for axis, name in zip((self.across, self.up), best, strict=True):
                 axis.offer((each, each) for each in names)
                 axis.value = name
             self.setup.note_chosen(result.settings)
-            self._show(result)
+            self._adopt(result, 1)
 
         work = partial(cluster_columns, objects, columns=columns, **keywords)
         self.start_on_layer(work, show)
 
-    def _show(self, result: FeatureResult | None) -> None:
+    def _adopt(self, result: FeatureResult, tab: int) -> None:
+        """Give the layer the classes as features and colours, and turn to a tab."""
+        objects = measuring.read_objects(layer := self.picker.layer)
+        measuring.add_classes(layer, objects, result)
+        self._forget()
+        self._undo_colours = measuring.colour_by_class(layer, objects, result.labels)
+        table = result.table.rename(columns={"label": "class"})
+        table.insert(1, "name", table["class"].map(result.names))
+        self.classes.show_frame(table)
+        self.heat_map.show_drawing(partial(plot_profiles, result), 2)
+        self._show(result, tab)
+
+    def _show(self, result: FeatureResult | None, tab: int) -> None:
         self.result = result
         for index in (3, 2, 1):
             self.tabs.setTabEnabled(index, result is not None)
-        self.tabs.setCurrentIndex(int(result is not None))
+        self.tabs.setCurrentIndex(tab)
         self.show_summary(result)
-        self._list_classes()
+        self._draw()
 
     def _name_class(self) -> None:
         if self.result and (rows := self.classes.selectionModel().selectedRows()):
             label = int(self.classes.model().rows[rows[0].row()]) + 1
             names = self.result.names | {label: self.class_name.value.strip()}
-            self.result = replace(self.result, names={k: name for k, name in names.items() if name})
             self.class_name.value = ""
-            self._list_classes()
-
-    def _list_classes(self) -> None:
-        if self.result:
-            table = self.result.table.rename(columns={"label": "class"})
-            table.insert(1, "name", table["class"].map(self.result.names))
-            self.classes.show_frame(table)
-        self.heat_map.show_report(self.result and Drawing(self.result, panels=2))
-        self._draw()
+            self._adopt(replace(self.result, names={k: n for k, n in names.items() if n}), 2)
 
     def _draw(self) -> None:
         along = self.across.value, self.up.value
-        self.plot.show_report(self.result and Drawing(self.result, along))
+        self.plot.show_drawing(partial(plot_features, self.result, *along) if self.result else None)
 
     def _forget(self) -> None:
         """The classes were those of other objects, or of other measurements."""
         if self._undo_colours:
             self._undo_colours()
         self._undo_colours = None
-        self._show(None)
+        self._show(None, 0)
 
     def _export(self) -> None:
         if self.result and (layer := self.picker.layer) is not None:

@@ -23,6 +23,7 @@ _STEP = 1.1
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # any other comma is a decimal one
 _TEXT_MARGIN = 8  # pixels
 _BINS, _HEIGHT = 60, 150
+_BARS = QColor("#2f8fd6"), QColor(140, 144, 150, 110)
 _OUTLIER_SHARE = 0.002  # at each end, which would squeeze all other values into one bar
 
 
@@ -249,7 +250,7 @@ class Ranges(Scales):
     """A lowest and a highest value for any of some columns, typed or dragged on a histogram."""
 
     def __init__(self) -> None:
-        self.histogram = tip(Histogram(), "Drag either end of the range to keep.")
+        self.histogram = tip(Histogram(*_BARS, True), "Drag either end of the range to keep.")
         lowest, highest = Number("The lowest value", "any"), Number("The highest value", "any")
         super().__init__(("Lowest", lowest), ("Highest", highest))
         self.native.layout().insertWidget(1, self.histogram)
@@ -278,13 +279,12 @@ class Ranges(Scales):
 class Histogram(QWidget):
     """Bars, of which those within a range are coloured. The mouse moves the nearer end."""
 
-    kept_colour, dropped_colour = QColor("#2f8fd6"), QColor(140, 144, 150, 110)
-    draws_open_ends = True
     dragged = QtSignal(int, object)
     """Which end, and its new value; None beyond the bars."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept: QColor, dropped: QColor, draws_open_ends: bool) -> None:
         super().__init__()
+        self._colours, self._draws_open_ends = (dropped, kept), draws_open_ends
         self.setFixedHeight(_HEIGHT)
         self.setCursor(Qt.CursorShape.SizeHorCursor)
         self._end = 0
@@ -314,10 +314,9 @@ class Histogram(QWidget):
         low, high = self._ends()
         for place, height in enumerate(floor * self._counts / max(self._counts.max(), 1)):
             bar = QRectF(place * width / _BINS, floor - height, width / _BINS - 1, height)
-            kept = low <= (place + 0.5) / _BINS <= high
-            painter.fillRect(bar, self.kept_colour if kept else self.dropped_colour)
+            painter.fillRect(bar, self._colours[bool(low <= (place + 0.5) / _BINS <= high)])
         for end, value in zip((low, high), self.kept, strict=True):
-            if value is not None or self.draws_open_ends:
+            if value is not None or self._draws_open_ends:
                 painter.fillRect(QRectF(end * (width - 2), 0, 2, floor), self.palette().text())
         sides = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
         for side, edge in zip(sides, self._edges[[0, -1]], strict=True):

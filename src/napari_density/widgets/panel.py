@@ -1,7 +1,7 @@
 """The base of every dock: a viewer to follow, a session to show, work to start, files to write."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakMethod, ref
@@ -19,29 +19,18 @@ from napari_density.layers.setup import Setup
 from napari_density.model.errors import InputError
 from napari_density.model.results import Result
 from napari_density.model.whole_files import reading
-from napari_density.widgets.controls import Part, button, column, delay, switch, to_qt, when_gone
+from napari_density.widgets.controls import Part, column, delay, row, switch, to_qt, when_gone
 from napari_density.widgets.forms import Form
 from napari_density.widgets.picker import Picker
 from napari_density.widgets.run_bar import RunBar
 
 PickerT = TypeVar("PickerT", bound=Picker)
 SetupT = TypeVar("SetupT", bound=Setup)
-_DOCK_SIZE, _LEAST_WIDTH = QSize(360, 600), 310
-_PANEL_HEIGHT = 190
+Drawing = Callable[[Theme, Any], Any]
+"""Draws into the given figure, or with None gives a new one."""
+_DOCK_SIZE, _LEAST_WIDTH, _PANEL_HEIGHT = QSize(360, 600), 310, 190
 _SETTLE_MILLISECONDS = 150
-
-
-def shows_errors(action: Callable[..., None]) -> Callable[..., None]:
-    """Put an action's `InputError` under Run. Its object needs a `bar`."""
-
-    @wraps(action)
-    def guarded(self: Any, *arguments: object) -> None:
-        try:
-            action(self, *arguments)
-        except InputError as error:
-            self.bar.fail(str(error))
-
-    return guarded
+_FIGURES = "Figures (*.png *.svg *.pdf)"
 
 
 class Panel(QWidget, Generic[PickerT, SetupT]):
@@ -218,58 +207,51 @@ def _clean(name: str) -> str:
 
 
 class Plot(QWidget):
-    """Shows anything that has `figure(theme, figure)` and `panels`. Matplotlib loads late."""
+    """A figure below its controls, out of sight while there is none. Matplotlib loads late."""
 
-    clicked = Signal(object, float, float)
-    """The axes, and the place in their coordinates."""
+    clicked = Signal(object)
+    """With Matplotlib's event."""
 
-    def __init__(self, panel: Panel, name: str) -> None:
+    def __init__(self, panel: Panel, name: str, *controls: Part) -> None:
         super().__init__()
-        self._panel, self._viewer, self._name = panel, panel.viewer, name
-        self.report: Any = None
+        self._panel, self._name, self._waits_to_draw = panel, name, False
+        self.drawing: Drawing | None = None
         self.canvas: Any = None
-        self._waits_to_draw = False
-        self.save = button("Save plot…", "Write the plot as PNG, SVG or PDF.", self._save)
-        self.save.enabled = False
-        column(into=self).layout().setContentsMargins(0, 0, 0, 0)
+        self.save = panel.bar.button("Save plot…", "Write it as PNG, SVG or PDF.", self._save)
+        column(row(*controls, self.save), into=self).layout().setContentsMargins(0, 0, 0, 0)
         self._resized = delay(self, _SETTLE_MILLISECONDS, self._draw)
-        panel.listen(self._viewer.events.theme, self._draw)
+        panel.listen(panel.viewer.events.theme, self._draw)
+        self.hide()
 
-    def show_report(self, report: object) -> None:
-        self.report = report
-        self.save.enabled = report is not None
-        if self.canvas is None and report is not None:
-            self._make_canvas()
-        if self.canvas is not None:
-            self.canvas.setVisible(report is not None)
+    def show_drawing(self, drawing: Drawing | None, panels: int = 1) -> None:
+        """`panels` says how many plots high it is."""
+        self.drawing = drawing
+        if drawing:
+            self.canvas = self.canvas or self._make_canvas()
+            self.canvas.setMinimumHeight(_PANEL_HEIGHT * panels)
+        self.setVisible(drawing is not None)
         self._draw()
 
-    def _make_canvas(self) -> None:
+    def _make_canvas(self) -> QWidget:
         from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
-        from matplotlib.figure import Figure
 
         class Canvas(FigureCanvasQTAgg):
             wheelEvent = QWidget.wheelEvent  # the wheel is for the page around it
 
-        self.canvas = Canvas(Figure())
-        self.canvas.mpl_connect("button_press_event", self._on_press)
-        self.layout().addWidget(self.canvas)
+        self.layout().addWidget(canvas := Canvas(), 1)
+        canvas.mpl_connect("button_press_event", self._on_press)
+        return canvas
 
     def _draw(self, *_: object) -> None:
         # A hidden plot has no width yet, and its axes would collapse.
-        self._waits_to_draw = not self.isVisible()
-        if self.report is None or self._waits_to_draw:
-            return
-        colours = get_theme(self._viewer.theme)
-        theme = Theme(background=colours.background.as_hex(), text=colours.text.as_hex())
-        height = _PANEL_HEIGHT * self.report.panels
-        self.canvas.setMinimumHeight(height)
-        figure = self.canvas.figure
-        pixels = figure.dpi / self.canvas.device_pixel_ratio
-        size = max(self.width(), _PANEL_HEIGHT), max(self.height(), height)
-        figure.set_size_inches(size[0] / pixels, size[1] / pixels, forward=False)
-        self.report.figure(theme=theme, figure=figure)
-        self.canvas.draw_idle()
+        self._waits_to_draw = self.drawing is not None and not self.isVisible()
+        if self.drawing and self.isVisible():
+            colours = get_theme(self._panel.viewer.theme)
+            self.layout().activate()
+            self.drawing(
+                Theme(colours.background.as_hex(), colours.text.as_hex()), self.canvas.figure
+            )
+            self.canvas.draw_idle()
 
     def showEvent(self, event: QEvent) -> None:
         if self._waits_to_draw:
@@ -280,10 +262,10 @@ class Plot(QWidget):
         if event.oldSize().width() != event.size().width():
             self._resized.start()
 
-    def _on_press(self, event: Any) -> None:
-        if event.inaxes is not None:
-            self.clicked.emit(event.inaxes, event.xdata, event.ydata)
+    def _on_press(self, event: object) -> None:
+        self.clicked.emit(event)
 
     def _save(self) -> None:
-        save = reading(self.report)(partial(save_figure, self.report.figure(), overwrite=True))
-        self._panel.save_file(f"{self._name}.png", "Figures (*.png *.svg *.pdf)", save, "the plot")
+        if self.drawing:
+            save = partial(save_figure, self.drawing(Theme(), None), overwrite=True)
+            self._panel.save_file(f"{self._name}.png", _FIGURES, save, "the plot")

@@ -4,25 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from math import inf, isnan
 
+from magicgui.widgets import LineEdit
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils.events import Event
 from psygnal import Signal
 
 from napari_density.layers.appearance import MADE_HERE
-from napari_density.layers.axes import (
-    AXIS_ROLES,
-    MOST_AXES,
-    read_axes,
-    set_pixel_size,
-    show_to_scale,
-)
-from napari_density.layers.image_source import (
-    can_be_channel,
-    find_split_channels,
-    name_levels,
-    read_sizes,
-)
+from napari_density.layers.axes import MOST_AXES, read_axes, set_pixel_size, show_to_scale
+from napari_density.layers.image_source import can_be_channel, find_split_channels, read_sizes
 from napari_density.layers.running import AnySource, Picked
 from napari_density.model.errors import InputError
 from napari_density.model.picture import SPACE, nuclear_channel
@@ -31,40 +21,12 @@ from napari_density.widgets.controls import Fold, Group, Row, plain, tip
 from napari_density.widgets.fields import Choice, Number, Ticks
 from napari_density.widgets.run_bar import add_controls
 
-_ROLES_HELP = "The role of each axis, first to last: T is time, C channels and Z depth."
+_ROLES_HELP = "A letter for each axis, such as TYX: T is time, C channels and Z depth."
 _CHANNELS_HELP = "Layers to measure as channels of this image."
 _READ_AGAIN = {
     *("name", "data", "paint", "features", "axis_labels", "units"),
     *("scale", "translate", "rotate", "shear", "affine"),
 }
-
-
-class AxisRoles(Group):
-    """A role for each axis. Taking one that another axis has swaps the two."""
-
-    def __init__(self) -> None:
-        self.letters = ""
-        self.chosen: str | None = None
-        """The roles, if the user set them."""
-        choices = [Choice(((role, role) for role in AXIS_ROLES), _ROLES_HELP) for _ in AXIS_ROLES]
-        for choice in choices:
-            choice.native.setStyleSheet(
-                "QComboBox {padding: 3px 0 3px 5px} ::drop-down {width: 16px}"
-            )
-            choice.changed.connect(self._take)
-        super().__init__(*choices, across=True)
-
-    def show_roles(self, letters: str) -> None:
-        self.letters = letters
-        for index, choice in enumerate(self):
-            choice.visible = index < len(letters)
-            with choice.changed.blocked():
-                choice.select(letters[index : index + 1])
-
-    def _take(self) -> None:
-        pairs = zip(self.letters, (choice.value for choice in self), strict=False)
-        old, new = next((old, new) for old, new in pairs if old != new)
-        self.chosen = self.letters.translate(str.maketrans(old + new, new + old))
 
 
 class PixelSize(Group):
@@ -155,7 +117,7 @@ class SourcePicker(Picker):
     def __init__(self, viewer: ViewerModel, kinds: tuple[type[Layer], ...], title: str) -> None:
         super().__init__(viewer, kinds, title)
         self.level, self.region, self.channels = Choice(), Choice(), Ticks(_CHANNELS_HELP)
-        self.axes, self.pixel_size, self._is_read = AxisRoles(), PixelSize(), False
+        self.axes, self.pixel_size, self._is_read = LineEdit(), PixelSize(), False
         self._size_row = Row("Pixel size", self.pixel_size, "It sets the layer's scale.")
         self._axes_row = Row("Axes", self.axes, _ROLES_HELP)
         self._level_row = Row("Level", self.level, "The level of the pyramid, and its size.")
@@ -167,13 +129,16 @@ class SourcePicker(Picker):
         self.append(self.details)
         for field in self.pixel_size.across, self.pixel_size.depth:
             field.box.editingFinished.connect(self._on_pixel_size)
-        for control in (self.axes, self.level, self.channels, self.region):
+        self.axes.native.editingFinished.connect(self.refresh)
+        for control in (self.level, self.channels, self.region):
             control.changed.connect(self.refresh, max_args=0)
 
     @property
     def value(self) -> Picked:
         level, channels = self.level.value or 0, tuple(self.channels.value)
-        return Picked(self.layer, self.axes.chosen, level, channels, self.region.value)
+        return Picked(
+            self.layer, self.axes.value.strip() or None, level, channels, self.region.value
+        )
 
     def read_source(self) -> AnySource:
         """The layer as it is now. An `InputError` says what stands in the way."""
@@ -207,18 +172,23 @@ class SourcePicker(Picker):
         self._channels_row.visible = bool(fitting)
 
     def _on_layer(self) -> None:
-        self.axes.chosen = self.pixel_size.across.value = self.pixel_size.depth.value = None
+        self.axes.value, self.pixel_size.across.value, self.pixel_size.depth.value = "", None, None
         self._show_to_scale()
-        names = name_levels(self.layer) if self.layer is not None and self.layer.multiscale else []
+        shapes = self.layer.level_shapes if self.layer is not None and self.layer.multiscale else []
         with self.level.changed.blocked():
-            self.level.offer((name, level) for level, name in enumerate(names))
+            self.level.offer(
+                (f"{n}: {' × '.join(map(str, own[-2:]))}", n) for n, own in enumerate(shapes)
+            )
             self.level.select(0)
         self.refresh()
+
+    def _read_letters(self) -> str:
+        return read_axes(self.layer, self.value.axes).letters
 
     def _show_to_scale(self) -> None:
         if isinstance(layer := self.layer, Image) and layer in self.viewer.layers:
             with suppress(InputError), self._unwatched():
-                show_to_scale(self.viewer, layer, read_axes(layer, self.axes.chosen).letters)
+                show_to_scale(self.viewer, layer, self._read_letters())
 
     def _on_pixel_size(self) -> None:
         try:
@@ -230,7 +200,9 @@ class SourcePicker(Picker):
         if isinstance(layer := self.layer, Image) and (sizes := self.pixel_size.read_typed()):
             self.pixel_size.across.value = self.pixel_size.depth.value = None
             with self._unwatched():
-                set_pixel_size(self.viewer, layer, self.axes.letters, sizes, self.pixel_size.unit)
+                set_pixel_size(
+                    self.viewer, layer, self._read_letters(), sizes, self.pixel_size.unit
+                )
             self.refresh(is_sized=True)
 
     @contextmanager
@@ -248,12 +220,10 @@ class SourcePicker(Picker):
         self._list_channels()
         self._watch([layer, self.region.value, *self.channels.value])
         if layer is not None:
-            if len(self.axes.chosen or "") != layer.ndim:
-                self.axes.chosen = None
             with suppress(InputError):
-                self.axes.show_roles(self.axes.chosen or read_axes(layer).letters)
+                self.axes.native.setPlaceholderText(letters := self._read_letters())
                 if isinstance(layer, Image):
-                    self.pixel_size.show_sizes(layer, self.axes.letters)
+                    self.pixel_size.show_sizes(layer, letters)
         picked = self.value
         try:
             source = self._read(picked._replace(region=None))  # which may be half drawn

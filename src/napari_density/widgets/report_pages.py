@@ -1,41 +1,29 @@
 """The tab that looks into a run's parameters, and its pages: plot, resolution and comparison."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Tracks
 from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import QScrollArea, QStackedWidget, QWidget
+from qtpy.QtWidgets import QScrollArea, QWidget
 
 import napari_density as nd
 from napari_density.layers.appearance import MADE_HERE
 from napari_density.layers.image_source import ImageSource
+from napari_density.layers.measuring import read_labels
 from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.point_source import PointSource
 from napari_density.layers.reports import draw_comparison, draw_resolution
 from napari_density.layers.running import AnySource, Request
-from napari_density.layers.source import Marked
 from napari_density.layers.view import find_frame
 from napari_density.methods import MAIN_METHODS, METHODS
 from napari_density.model.errors import InputError
 from napari_density.model.units import round_digits
-from napari_density.widgets.controls import (
-    Fold,
-    Group,
-    Part,
-    Row,
-    button,
-    column,
-    delay,
-    heading,
-    page,
-    plain,
-    row,
-    switch,
-    to_qt,
-)
+from napari_density.widgets import controls
+from napari_density.widgets.controls import Fold, Group, Part, Row, heading, row, switch
 from napari_density.widgets.fields import Choice
-from napari_density.widgets.panel import Panel, Plot, shows_errors
+from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.table_view import FrameView
 
 _SCORES = ("F1", "ARI", "NMI", "AMI")
@@ -49,22 +37,18 @@ class Page(QScrollArea):
     run_text: ClassVar[str] = ""
     """What Run says and does while this page is in sight, if it is the way to make the report."""
 
-    def __init__(self, panel: Panel, name: str) -> None:
+    def __init__(self, panel: Panel) -> None:
         super().__init__()
-        self.panel, self.bar, self.plot, self.hint = panel, panel.bar, Plot(panel, name), plain()
-        self.save = button("Save report…", "Write the figure and the tables.", self._save)
-        self._answers: tuple[Part, ...] = ()
+        self.panel, self.bar, self.hint = panel, panel.bar, controls.plain()
+        self.save = self.bar.button("Save report…", "Write the figure and the tables.", self._save)
+        self.report: Any = None
         panel.picker.picked.connect(self._clear)
 
-    def lay_out(self, questions: tuple[Part, ...], *answers: Part) -> None:
-        """The `answers` are shown while there is a report."""
-        self._answers = answers
-        page(*questions, self.hint, *answers, into=self, grow=self.plot)
+    def lay_out(self, questions: Sequence[Part], answers: Sequence[Part], *beside: Part) -> None:
+        """The `answers` are shown while there is a report, above its plot."""
+        self.plot, self._answers = Plot(self.panel, self.title.lower(), *beside), answers
+        controls.page(*questions, self.hint, *answers, self.plot, into=self, grow=self.plot)
         self._clear()
-
-    @property
-    def report(self) -> Any:
-        return self.plot.report
 
     def run(self) -> None:
         raise NotImplementedError
@@ -88,10 +72,11 @@ class Page(QScrollArea):
         self.hint.value = str(self.__doc__)
         self._set_report(None)
 
-    def _set_report(self, report: object) -> None:
+    def _set_report(self, report: Any) -> None:
+        self.report = report
         for part in self._answers:
-            to_qt(part).setVisible(report is not None)
-        self.plot.show_report(report)
+            controls.to_qt(part).setVisible(report is not None)
+        self.plot.show_drawing(report and report.figure, report and report.panels)
 
     def _save(self) -> None:
         self.panel.save_files(self.panel.picker.layer.name, self.report.save)
@@ -100,23 +85,22 @@ class Page(QScrollArea):
 class PlotPage(Page):
     """Each method has a plot of its own. A click on it sets the parameters."""
 
-    title = "Parameter plot"
+    title = "Parameters"
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, "parameters")
+        super().__init__(panel)
         self._drawn_for: Request | None = None
-        self.draw = button("Draw again", "Make the plot for the present settings.", self.run)
-        self.lay_out((row(self.draw, self.plot.save),), self.plot)
-        self.plot.clicked.connect(self._on_click)
-        panel.bar.busy_changed.connect(self.draw.native.setDisabled)
+        self.draw = self.bar.button(
+            "Draw again", "Make the plot for the present settings.", self.run
+        )
+        self.lay_out([self.draw], [])
+        self.plot.clicked.connect(lambda event: self.bar.attempt(self._on_click, event))
 
-    @shows_errors
     def draw_if_outdated(self) -> None:
         if self.report is None or self.panel.setup.request() != self._drawn_for:
             self._clear()
             self.run()
 
-    @shows_errors
     def run(self) -> None:
         source, self._drawn_for = self.panel.picker.read_source(), self.panel.setup.request()
         self.ask("explain", source, **self._drawn_for.keywords())
@@ -125,31 +109,17 @@ class PlotPage(Page):
         self.hint.value = " ".join([self.report.hint, *self.report.notes])
         self.panel.setup.note_chosen(self.report.settings)
 
-    @shows_errors
-    def _on_click(self, axes: object, x: float, y: float) -> None:
-        if changes := self.report.click(axes, x, y):
+    def _on_click(self, event: Any) -> None:
+        if changes := self.report.click(event.inaxes, event.xdata, event.ydata):
             setup = self.panel.setup
             setup.set_parameters(type(self.report.method), changes)
             if radius := self.report.settings.resolved.get("colour_radius"):  # as in the plot
                 setup.edit(setup.options_kind, {"colour_radius": radius})
-            self.plot.show_report(self.report.marking(changes))
+            self._set_report(self.report.marking(changes))
             self._drawn_for = setup.request()
             if not self.bar.busy:
                 values = ", ".join(f"{name} to {value}" for name, value in changes.items())
                 self.bar.say(f"Set {values}. Press Run to use that.")
-
-
-class ExploreTab(QWidget):
-    """One page at a time."""
-
-    def __init__(self, *pages: Page) -> None:
-        super().__init__()
-        self.which = Choice(((each.title, each) for each in pages), "What to look into.")
-        self._stack = QStackedWidget()
-        for each in pages:
-            self._stack.addWidget(each)
-        self.which.changed.connect(lambda shown: self._stack.setCurrentWidget(shown))
-        column(self.which, self._stack, into=self, grow=self._stack)
 
 
 class PageOpener(QWidget):
@@ -160,7 +130,7 @@ class PageOpener(QWidget):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self._docked = delay(self, 0, self._hand_over)
+        self._docked = controls.delay(self, 0, self._hand_over)
 
     def showEvent(self, _event: QEvent) -> None:
         self._docked.start()
@@ -186,23 +156,21 @@ class PageOpener(QWidget):
 class ResolutionPage(Page):
     """What the radius and count of the method under Set up would mean on coarser or finer data."""
 
-    title, run_text = "Resolution report", "Run the report"
+    title, run_text = "Resolution", "Run the report"
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, "resolution")
+        super().__init__(panel)
         self.sentence, self.step = heading(), Choice(tooltip="The sampling to get advice for.")
-        self.apply = button(" Apply ", "Set these parameters under Set up.", self._apply)
-        self.add_layers = button(
+        self.apply = controls.button(" Apply ", "Set these parameters under Set up.", self._apply)
+        self.add_layers = self.bar.button(
             "Add layers", "Show the neighbourhood counts, and core, border and noise.", self._add
         )
         self.numbers = FrameView("Each step, with the threshold left alone and made equivalent.")
         self.step.changed.connect(self._show_advice)
         advice = row(self.step, self.apply, grow=self.step)
-        saving = row(self.add_layers, self.save, self.plot.save)
-        self.lay_out((), self.sentence, advice, saving, self.plot, self.numbers)
-        self.widget().layout().insertWidget(3, self.hint.native)  # the advice comes first
+        self.lay_out([], [self.sentence, advice, self.numbers], self.add_layers, self.save)
+        self.widget().layout().insertWidget(2, self.hint.native)  # the advice comes first
 
-    @shows_errors
     def run(self) -> None:
         source, keywords = self.panel.picker.read_source(), self.panel.setup.request().keywords()
         self.ask("resolution_report", source, **keywords)
@@ -245,10 +213,10 @@ class Resolution(PageOpener):
 class ComparePage(Page):
     """Runs each ticked method with the options under Set up, and shows them side by side."""
 
-    title, run_text = "Compare methods", "Run the comparison"
+    title, run_text = "Compare", "Run the comparison"
 
     def __init__(self, panel: Panel) -> None:
-        super().__init__(panel, "comparison")
+        super().__init__(panel)
         self.ticks = {
             m: switch(m.title, (m.__doc__ or m.title).splitlines()[0]) for m in METHODS.values()
         }
@@ -257,17 +225,17 @@ class ComparePage(Page):
         for tick in main:
             tick.value = True
         others = (tick for tick in self.ticks.values() if tick not in main)
-        self.truth, self._measure = Choice(), heading()
+        self.truth = Choice()
         self.scores = FrameView("What each method found. Click a heading to sort.")
-        self.agreement = FrameView("1 means the same result, and 0 no more alike than chance.")
-        self.add_layers = button("Show in viewer", "Add a layer for each method.", self._add)
+        self.add_layers = self.bar.button(
+            "Show in viewer", "Add a layer for each method.", self._add
+        )
         questions = (
             Group(Group(*main[::2]), Group(*main[1::2], heading()), across=True),
             Fold("More methods", "The relatives of the main ones.", *others),
             Row("True labels", self.truth, _TRUTH_HELP),
         )
-        saving = row(self.add_layers, self.save, self.plot.save)
-        self.lay_out(questions, self.scores, saving, self.plot, self._measure, self.agreement)
+        self.lay_out(questions, [self.scores], self.add_layers, self.save)
 
     def list_truths(self, layers: list[Layer]) -> None:
         truths = [(each.name, each) for each in layers if isinstance(each, Labels)]
@@ -275,7 +243,6 @@ class ComparePage(Page):
             truths = [(str(name), name) for name in source.features]
         self.truth.offer([("None", None), *truths])
 
-    @shows_errors
     def run(self) -> None:
         source, keywords = self.panel.picker.read_source(), self.panel.setup.request().keywords()
         own, truth = keywords.pop("method"), self.truth.value
@@ -283,12 +250,7 @@ class ComparePage(Page):
         if not methods:
             raise InputError("Tick at least one method.")
         if isinstance(source, ImageSource) and truth is not None:
-            name, truth = truth.name, source.labels_of(Marked.of(truth))
-            if truth is None:
-                raise InputError(
-                    f"{name} is not on the pixels of {source.name}. True labels need the "
-                    "image's shape, scale and position."
-                )
+            truth = read_labels(source, truth)
         keywords |= {"methods": methods, "truth": truth, "baseline": self.baseline.value}
         self.ask("compare", source, **keywords)
 
@@ -299,11 +261,8 @@ class ComparePage(Page):
         table = table[first + [name for name in table if name not in first]]
         table = table.rename(columns={"noise_share": "noise", "seconds": "time"}).round(2)
         self.scores.show_frame(table, {"noise": "%", "time": "s"})
-        self.agreement.show_frame(report.agreement.round(2).reset_index())
         self.scores.fit_rows()
-        self.agreement.fit_rows()
         self.hint.value = report.summary
-        self._measure.value = f"Agreement ({report.agreement.attrs['measure']})"
 
     def _add(self) -> None:
         layer, viewer = self.panel.picker.layer, self.panel.viewer

@@ -5,9 +5,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
+from magicgui.widgets import PushButton
 from qtpy.QtCore import QEvent, Qt, QTimer, Signal
 from qtpy.QtWidgets import QFrame, QProgressBar, QSizePolicy, QTextEdit, QWidget
 
@@ -26,14 +28,13 @@ _CONTROLS = {
 }
 
 _log = logging.getLogger(__name__)
-_running: set["Job"] = set()
 _POLL_MILLISECONDS = 15
 _FEWEST_LINES, _PADDING = 3, 8
 _HEIGHT_SHARE = 5  # the summary takes at most a fifth of a widget, and then scrolls
 _ERROR_STYLE = "color: white; background-color: #a8321f"
 
 
-class Job:
+class Job(threading.Thread):
     """Calls `work` on a new thread.
 
     The thread never calls into Qt, and `work` must hold no widget. So a job whose widget has
@@ -41,40 +42,29 @@ class Job:
     """
 
     def __init__(self, work: Callable[[], object]) -> None:
-        self.share = 0.0
+        super().__init__(name="napari-density job", daemon=True)
+        self.share, self.cancelled, self._work = 0.0, False, work
         self.answer: Any = None
         self.error: str | None = None
-        self.done = False
         self._step, self._heard = "Starting", time.monotonic()
-        self._cancelled = False
-        self._thread = threading.Thread(
-            target=self._run, args=(work,), name="napari-density job", daemon=True
-        )
-        _running.add(self)
-        self._thread.start()
+        self.start()
 
     @property
     def message(self) -> str:
         return COMPILING if time.monotonic() - self._heard > _SILENT_SECONDS else f"{self._step}…"
 
-    def cancel(self) -> None:
-        self._cancelled = True
-
     def _progress(self, share: float, step: str) -> bool:
         self.share, self._step, self._heard = share, step, time.monotonic()
-        return not self._cancelled
+        return not self.cancelled
 
-    def _run(self, work: Callable[[], object]) -> None:
+    def run(self) -> None:
         try:
             with reporting(self._progress):
-                self.answer = work()
+                self.answer = self._work()
         except Cancelled:
             self.error = "Cancelled."
         except Exception as error:
             self.error = describe_error(error)
-        finally:
-            self.done = True
-            _running.discard(self)
 
 
 def add_controls(message: str) -> str:
@@ -96,11 +86,11 @@ def describe_error(error: Exception) -> str:
 @atexit.register
 def stop_all() -> None:
     """Cancel every job and wait, since Python must not shut down around a running compiler."""
-    jobs = list(_running)
+    jobs = [thread for thread in threading.enumerate() if isinstance(thread, Job)]
     for job in jobs:
-        job.cancel()
+        job.cancelled = True
     for job in jobs:
-        job._thread.join()
+        job.join()
 
 
 class Watcher(QTimer):
@@ -133,7 +123,7 @@ class Watcher(QTimer):
 
     def _look(self) -> None:
         job, then = self._jobs[0]
-        if not job.done:
+        if job.is_alive():
             self.progressed.emit(job.share, job.message)
             return
         self.drop()
@@ -149,7 +139,7 @@ class Watcher(QTimer):
 
 def _cancel(jobs: list[tuple[Job, Any]]) -> None:
     while jobs:
-        jobs.pop()[0].cancel()
+        jobs.pop()[0].cancelled = True
 
 
 class Status(QTextEdit):
@@ -192,11 +182,9 @@ class Status(QTextEdit):
         line = self.fontMetrics().lineSpacing()
         if self.isVisible():
             self._lines = max(self._lines, round(self.document().size().height() / line))
-        room = self.parentWidget().parentWidget() if self.isVisible() else None
-        most = (
-            max(_FEWEST_LINES, room.height() // (_HEIGHT_SHARE * line)) if room else _FEWEST_LINES
-        )
-        self.setFixedHeight(min(self._lines, most) * line + _PADDING)
+            most = self.parentWidget().parentWidget().height() // (_HEIGHT_SHARE * line)
+            self._lines = max(_FEWEST_LINES, min(self._lines, most))
+        self.setFixedHeight(self._lines * line + _PADDING)
 
     def shrink(self) -> None:
         self._lines = _FEWEST_LINES
@@ -214,7 +202,7 @@ class RunBar(QWidget):
 
     def __init__(self, action: Callable[[], object]) -> None:
         super().__init__()
-        self.run = button("Run", "Work on the whole layer.", action, BOLD)
+        self.run = button("Run", "Work on the whole layer.", partial(self.attempt, action), BOLD)
         self.cancel = button("Cancel", "Stop. Nothing is changed.", self.stop, "padding: 6px 12px")
         self.progress, self.status = tip(QProgressBar(), "How much of the work is done."), Status()
         self.progress.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -229,6 +217,19 @@ class RunBar(QWidget):
     @property
     def busy(self) -> bool:
         return self._watcher.busy
+
+    def button(self, text: str, tip: str, act: Callable[[], object], style: str = "") -> PushButton:
+        """One that rests while there is work, and whose errors are shown here."""
+        made = button(text, tip, partial(self.attempt, act), style)
+        self.busy_changed.connect(made.native.setDisabled)
+        return made
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        """Act, and show any `InputError`."""
+        try:
+            action(*arguments)
+        except InputError as error:
+            self.fail(str(error))
 
     def start(self, work: Callable[[], object], then: Callable[[Any], object]) -> None:
         """Do `work` off the GUI thread, and give its answer to `then`. It must not be busy."""

@@ -22,7 +22,7 @@ from napari_density.layers.appearance import OPACITY, get_colouring, mean_colour
 from napari_density.layers.examples import Examples
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs
-from napari_density.layers.session import Reviewed
+from napari_density.layers.review import Review
 from napari_density.layers.setup import ImageSetup, MeasureSetup
 from napari_density.layers.view import find_frame
 from napari_density.model.errors import InputError
@@ -30,13 +30,16 @@ from napari_density.model.image_options import MeasureOptions
 from napari_density.model.settings import Settings
 from napari_density.widgets import controls
 from napari_density.widgets.fields import Choice
-from napari_density.widgets.panel import Panel, shows_errors
+from napari_density.widgets.gate_tab import GateTab
+from napari_density.widgets.panel import Panel
 from napari_density.widgets.picker import SourcePicker
-from napari_density.widgets.table_tab import GateTab, TableTab
+from napari_density.widgets.table_tab import TableTab
 from napari_density.widgets.workbench import Workbench
 
 _OWN = "your examples"
 _FILES = "Examples (*.tif *.tiff)"
+_NO_MORE = "That was the last file. All corrections are saved."
+_RUN_ANEW = "Moving on does not save this new run. Files ▸ Save results… can replace the folder's."
 _BOX_HELP = "Drag a box around some twenty whole objects."
 _MEASURING_OPTIONS = (*MeasureOptions.model_fields, "exclude_border")
 _TOOL_HELP = {name: str(tool.__doc__) for name, tool in editing.TOOLS.items()} | {
@@ -106,13 +109,15 @@ class Tools(QWidget):
         self._bench, self._find_layer, self.bar = bench, find_layer, bench.bar
         self._held: tuple[str, Labels] | None = None
         self.buttons = {
-            name: controls.button(name, use, partial(self.take, name))
+            name: controls.button(name, use, partial(self.bar.attempt, self.take, name))
             for name, use in _TOOL_HELP.items()
         }
         for button in self.buttons.values():
             button.native.setCheckable(True)
         self.undo, self.redo = (
-            controls.button(step.title(), f"As {keys} does.", partial(self._step, step))
+            controls.button(
+                step.title(), f"As {keys} does.", partial(self.bar.attempt, self._step, step)
+            )
             for step, keys in (("undo", "Ctrl+Z"), ("redo", "Ctrl+Shift+Z"))
         )
         rows = controls.row(*self.buttons.values()), controls.row(self.undo, self.redo)
@@ -123,7 +128,6 @@ class Tools(QWidget):
     def held(self) -> str | None:
         return self._held and self._held[0]
 
-    @shows_errors
     def take(self, chosen: str | None) -> None:
         before, self._held = self._held, None
         for button in self.buttons.values():
@@ -140,7 +144,6 @@ class Tools(QWidget):
     def hideEvent(self, _event: QEvent) -> None:
         self.take(None)
 
-    @shows_errors
     def _step(self, step: str) -> None:
         getattr(self._find_layer(), step)()
 
@@ -164,10 +167,10 @@ class CorrectTab(QScrollArea):
     def __init__(self, bench: SegmentImage) -> None:
         super().__init__()
         self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
-        self._members, self._opened = list[Member](), list[Reviewed]()
+        self._members, self._review = list[Member](), Review()
         self._at, self.tools = 0, Tools(bench, self._find_labels)
         self.files = Choice(tooltip="The image to check. Those that the report flags come first.")
-        button, self.flags = controls.button, controls.plain()
+        button, self.flags = self.bar.button, controls.plain()
         self.example = button(
             "Use as example", "Teach will learn from all these labels.", bench.teaching.take_result
         )
@@ -184,11 +187,11 @@ class CorrectTab(QScrollArea):
             *(controls.heading("A folder of results"), self.open, self._stepping),
             into=self,
         )
-        self.files.changed.connect(lambda: self._step(self.files.value - self._at))
-        for each in self.open, self._stepping:
-            self.bar.busy_changed.connect(each.native.setDisabled)
-        bench.closed.connect(partial(_save_reviewed, self._opened))
-        controls.when_gone(self, _save_reviewed, self._opened)
+        self.files.changed.connect(lambda at: self.bar.attempt(self._step, at - self._at))
+        self.bar.busy_changed.connect(self.files.native.setDisabled)
+        bench.session.outcome_changed.connect(self._show_flags)
+        bench.closed.connect(self._review.finish)
+        controls.when_gone(self, self._review.finish)
 
     def _find_labels(self) -> Labels:
         last, layer = self._bench.session.outcome, self._viewer.layers.selection.active
@@ -202,9 +205,7 @@ class CorrectTab(QScrollArea):
 
     def _open(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "The folder of results"):
-            self._after_saving(
-                lambda: self._bench.start(partial(list_members, Path(folder)), self._list)
-            )
+            self._bench.start(partial(list_members, Path(folder)), self._list)
 
     def _list(self, members: list[Member]) -> None:
         if not members:
@@ -219,48 +220,39 @@ class CorrectTab(QScrollArea):
         self._members, self._at, self._stepping.visible = members, 0, True
         self._step(0)
 
-    def _after_saving(self, action: Callable[[], object]) -> None:
-        if work := self._opened and self._opened[0].plan_saving():
-            self._bench.start(work, lambda _: self._after_saving(action))  # there may be more
-        else:
-            action()
-
     def _step(self, step: int) -> None:
-        members, at = self._members, self._at + step
+        at, review = self._at + step, self._review
         self._select(self._at)
+        review.save()
 
         def show(loaded: tuple) -> None:
             held = self.tools.held
             self.tools.take(None)
-            while self._opened:
-                self._opened.pop().put_away(self._viewer)
-            self._opened.append(Reviewed(self._bench.session, members[at], *loaded))
-            self._viewer.reset_view()
+            review.show(self._bench.session, self._members[at], *loaded)
             self._select(at)
             self.tools.take(held)
+            if review.behind:
+                self._bench.start(review.follow, lambda _: self.bar.say("Saved the corrections."))
 
-        def load() -> None:
-            if 0 <= at < len(members):
-                self._bench.start(
-                    members[at].load, lambda got: self._after_saving(partial(show, got))
-                )
-            else:
-                self.bar.say("That was the last file. All corrections are saved.")
-
-        self._after_saving(load)
+        if 0 <= at < len(self._members):
+            self._bench.start(self._members[at].load, show)
+        else:
+            self._bench.start(review.follow, lambda _: self.bar.say(_NO_MORE))
 
     def _select(self, at: int) -> None:
-        self._at, flags = at, self._members[at].flags
+        self._at = at
         with self.files.changed.blocked():
             self.files.select(at)
-        self.flags.value = "\n".join(f"{kind.capitalize()}. {why}" for kind, why in flags.items())
-        self.previous.enabled = at > 0
+        self._show_flags()
 
-
-def _save_reviewed(opened: list[Reviewed]) -> None:
-    """At once, since the dock is closing."""
-    if work := opened and opened[0].plan_saving():
-        work()
+    def _show_flags(self) -> None:
+        last, review = self._bench.session.outcome, self._review
+        flags = self._members[self._at].flags if self._members else {}
+        lines = [f"{kind.capitalize()}. {why}" for kind, why in flags.items()]
+        is_own = last and last.layer is review.layer
+        if last and is_own and review.labels not in last.output.layers(self._viewer):
+            lines.append(_RUN_ANEW)
+        self.flags.value = "\n".join(lines)
 
 
 class TeachTab(QScrollArea):
@@ -270,19 +262,16 @@ class TeachTab(QScrollArea):
         super().__init__()
         self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
         self._sources: WeakKeyDictionary[Layer, ImageSource] = WeakKeyDictionary()
-        self.add_box = controls.button("Draw a box", _BOX_HELP, self._draw_box)
+        button = self.bar.button
+        self.add_box = button("Draw a box", _BOX_HELP, self._draw_box)
         self.tools = Tools(bench, lambda: self._examples().labels)
-        self.teach = controls.button(
-            "Teach", "Learn from the boxes of all open images.", self._teach, controls.BOLD
+        self.teach = button(
+            "Teach", "Learn from all open images' boxes.", self._teach, controls.BOLD
         )
         self.verdict = controls.plain()
         self._earlier: Settings | None = None
-        self.save = controls.button(
-            "Save examples…", "Write this image's labels and boxes as a TIFF file.", self._save
-        )
-        self.load = controls.button(
-            "Open examples…", "Add saved examples of this image.", self._load
-        )
+        self.save = button("Save examples…", "Write the labels and boxes as a TIFF.", self._save)
+        self.load = button("Open examples…", "Add saved examples of this image.", self._load)
         controls.page(
             controls.heading("1. Choose a typical area"),
             controls.plain("The box starts with the objects of the last run."),
@@ -295,7 +284,6 @@ class TeachTab(QScrollArea):
             controls.row(self.save, self.load),
             into=self,
         )
-        self.bar.busy_changed.connect(self.teach.native.setDisabled)
 
     def _examples(self) -> Examples:
         """Of the chosen image. The layers are added if they are missing."""
@@ -307,7 +295,6 @@ class TeachTab(QScrollArea):
         found.boxes.events.data.connect(self._on_boxes)
         return found
 
-    @shows_errors
     def _draw_box(self) -> None:
         self.tools.take(None)
         boxes = self._examples().boxes
@@ -321,7 +308,6 @@ class TeachTab(QScrollArea):
         if event.action == "added" and last and found and found.boxes is event.source:
             found.start_last_box_from(self._sources[last.layer].placed(last.result.labels)[0])
 
-    @shows_errors
     def take_result(self) -> None:
         """Make the present result an example as a whole, with its corrections."""
         last = self._bench.session.outcome
@@ -336,7 +322,6 @@ class TeachTab(QScrollArea):
         found.labels.visible, self._viewer.layers.selection.active = False, labels
         self.bar.say(f"{last.layer.name} is an example now. Add more, or press Teach in its tab.")
 
-    @shows_errors
     def _teach(self) -> None:
         self.tools.take(None)
         self._examples()
@@ -370,13 +355,11 @@ class TeachTab(QScrollArea):
         self._bench.setup.load(settings, _OWN)
         self._bench.run()
 
-    @shows_errors
     def _save(self) -> None:
         found = self._examples()
         write = partial(write_examples, found.labels.data.copy(), found.boxes.data)
         self._bench.save_file(f"{found.labels.name}.tif", _FILES, write, "the examples")
 
-    @shows_errors
     def _load(self) -> None:
         if path := controls.ask_file(self, "Open examples", _FILES):
             found = self._examples()
@@ -393,9 +376,7 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Image,), "Image"), MeasureSetup)
         self.bar.run.text, self.labels, self.nuclei = "Measure", Choice(), Choice()
-        self.save = controls.button(
-            "Save results…", "Write labels, tables and an overlay.", self.save_results
-        )
+        self.save = self.bar.button("Save results…", "Write labels and tables.", self.save_results)
         self.table, self.gate = TableTab(self), GateTab(self)
         first = controls.page(
             controls.Row(
@@ -421,7 +402,6 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
     def run(self) -> None:
         self.after_edits(lambda: None)
 
-    @shows_errors
     def after_edits(self, action: Callable[[], object]) -> None:
         """Nothing tells of edits to the user's own labels, so they are always measured anew."""
         source = self.picker.read_source()

@@ -1,38 +1,31 @@
-"""The tabs on a result's rows: its table, tied to its layers, and the gates that class them."""
+"""The tab of a result's table, which is tied to its layers."""
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from magicgui.widgets import LineEdit
 from napari.layers import Labels
 from napari.utils.events import Event
-from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QScrollArea, QWidget
-from skimage.filters import threshold_otsu
+from qtpy.QtCore import QModelIndex
+from qtpy.QtWidgets import QWidget
 
 from napari_density.images.outlines import save_outlines
 from napari_density.io.csv_files import export_table, write_csv
-from napari_density.layers.appearance import IN_CLASS, UNCLASSED
 from napari_density.layers.image_source import ImageSource
-from napari_density.layers.measuring import Lineage
+from napari_density.layers.measuring import plot_lineage
 from napari_density.layers.session import Outcome
 from napari_density.layers.view import centre_on, find_frame
 from napari_density.model.errors import InputError
-from napari_density.model.gates import Gate, gates_as_text, parse_gates
 from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
 from napari_density.model.results import Result, format_count
-from napari_density.model.units import round_digits
-from napari_density.widgets.controls import Group, Row, button, column, delay, page, plain, row, tip
-from napari_density.widgets.fields import Choice, Histogram, Number
-from napari_density.widgets.panel import Panel, Plot, shows_errors
+from napari_density.widgets.controls import column, delay, plain, row, tip
+from napari_density.widgets.fields import Choice, Number
+from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.table_view import FrameView
 
 Headings = dict[str, str]
@@ -40,7 +33,6 @@ Headings = dict[str, str]
 
 _TYPING_MILLISECONDS = 300
 _CLICK_PIXELS = 4
-_WINDOW_SIZE, _PLOT_HEIGHT = (1100, 560), 190
 _MAIN, _POINTS = "table", "points"
 _TITLES = {"visits": "Visits of tracks", _POINTS: "All points"}
 _ROWS_HELP = "Click a heading to sort, and a row to go to it in the viewer."
@@ -64,8 +56,6 @@ _SHORTER = {
     "eccentricity": "eccen- tricity",
     "perimeter": "peri- meter",
 }
-_SETTLE_MILLISECONDS = 200
-_SIDES = [("Above", ">"), ("At least", ">="), ("Below", "<"), ("At most", "<=")]
 
 
 class TableTab(QWidget):
@@ -83,26 +73,19 @@ class TableTab(QWidget):
         self.least = tip(Number("The least value", "from", narrow=True), "Hide rows below this.")
         self.most = tip(Number("The greatest value", "to", narrow=True), "Hide rows above this.")
         self.view, self.count = FrameView(_ROWS_HELP), plain()
-        self.wide = FrameView(_ROWS_HELP, self.view.model())
-        self.wide.setSelectionModel(self.view.selectionModel())
-        self.wide.setParent(self, Qt.WindowType.Window)
-        self.wide.resize(*_WINDOW_SIZE)
-        self.enlarge = button("Enlarge", "Show the table in a window of its own.", self._enlarge)
-        self.export = button(
+        self.export = self.bar.button(
             "Export…", "Write the table's rows as CSV.", lambda: panel.after_edits(self._export)
         )
-        self.outlines = button(
+        self.outlines = self.bar.button(
             "Outlines…",
             "Write the outlines of the objects in the table, for ImageJ or QuPath.",
             lambda: panel.after_edits(self._export_outlines),
         )
-        head = row(self.which, self.enlarge, grow=self.which)
         filters = row(self.measure, self.least, self.most, grow=self.measure)
         foot = row(self.count, self.outlines, self.export, grow=self.count)
-        self.course, self.plot = Choice(tooltip="What to plot over time."), Plot(panel, "track")
-        self.plot.setFixedHeight(_PLOT_HEIGHT)
-        self._over_time = column(row(self.course, self.plot.save, grow=self.course), self.plot)
-        column(head, filters, self.view, self._over_time, foot, into=self, grow=self.view)
+        self.course = Choice(tooltip="What to plot over time.")
+        self.plot = Plot(panel, "track", self.course)
+        column(self.which, filters, self.view, self.plot, foot, into=self, grow=self.view)
         self.course.changed.connect(self._plot)
         self.view.selectionModel().currentRowChanged.connect(self._plot)
         self.typing = delay(self, _TYPING_MILLISECONDS, self._filter)
@@ -114,8 +97,6 @@ class TableTab(QWidget):
         self.view.clicked.connect(self._go_to)
         panel.listen_to_mouse(self._on_mouse)
         panel.session.outcome_changed.connect(self._show_outcome)
-        panel.bar.busy_changed.connect(self.export.native.setDisabled)
-        panel.bar.busy_changed.connect(self.outlines.native.setDisabled)
         self._show_outcome()
 
     def _show_outcome(self) -> None:
@@ -132,7 +113,7 @@ class TableTab(QWidget):
             plotted = measures.difference([*_LEADING, "parent_track"], sort=False)
             self.course.offer((name, name) for name in sorted(plotted, key=_rank))
         self._outcome = outcome
-        self._over_time.hide()
+        self.plot.show_drawing(None)
         self.outlines.visible = outcome is not None and isinstance(outcome.result, ImageResult)
         self.setEnabled(outcome is not None)
         self._show_table()
@@ -156,24 +137,20 @@ class TableTab(QWidget):
     def _show_table(self) -> None:
         if self._outcome is None:
             self.view.show_frame(pd.DataFrame())
-            self.wide.hide()
             self._retitle("Table")
             self.count.value = "There is no result yet."
             return
         result = self._outcome.result
         table, titles = self._table(result), self._contents[self.which.value][1]
         units = {} if self._name == _POINTS else getattr(result, "units", {})
-        keyed = self._name == _MAIN
+        if (
+            self._name == "regions" and "area" in table and units.get("area") == "nm²"
+        ):  # a cell is µm wide
+            table = table.eval("area = area / 1e6\nclusters_per_area = clusters_per_area * 1e6")
+            units |= {"area": "µm²", "clusters_per_area": "1/µm²"}
+        keyed = self._name in (_MAIN, "regions")
         self.view.show_frame(table[list(titles)] if titles else table, units, titles, keyed=keyed)
-        self.wide.lay_out(keyed)
-        self.wide.setWindowTitle(f"Table: {self.which.value}")
         self._filter()
-
-    def _enlarge(self) -> None:
-        if self._outcome and self._name == _MAIN:
-            self.which.value = [k for k, (name, _) in self._contents.items() if name == _MAIN][-1]
-        self.wide.show()
-        self.wide.raise_()
 
     def _kept(self, table: pd.DataFrame) -> np.ndarray:
         """The rows of the main table that pass the filter."""
@@ -186,8 +163,10 @@ class TableTab(QWidget):
                 kept &= (values <= most).to_numpy()
         return kept
 
-    @shows_errors
     def _filter(self, *_: object) -> None:
+        self.bar.attempt(self._apply_filter)
+
+    def _apply_filter(self) -> None:
         self.typing.stop()
         for bound in (self.least, self.most):
             bound.enabled = self.measure.value is not None
@@ -228,8 +207,8 @@ class TableTab(QWidget):
         if isinstance(result, ImageResult) and result.tracks is not None and row >= 0:
             rows = self._table(result).iloc[self.view.model().rows[row]]
             if "track" in rows:
-                self._over_time.show()
-                self.plot.show_report(Lineage(result, int(rows["track"]), self.course.value))
+                track = int(rows["track"])
+                self.plot.show_drawing(partial(plot_lineage, result, track, self.course.value))
                 self.layout().activate()  # the plot takes room from the rows
                 self.view.scrollTo(self.view.currentIndex())
 
@@ -352,149 +331,3 @@ def _rank(column: str) -> int:
     if column in _LEADING:
         return _LEADING.index(column)
     return len(_LEADING) + column.startswith(_POSITIONS)
-
-
-class ThresholdHistogram(Histogram):
-    """With one end only, and in the colours of the objects."""
-
-    kept_colour, dropped_colour = QColor.fromRgbF(*IN_CLASS), QColor.fromRgbF(*UNCLASSED)
-    draws_open_ends = False
-
-
-class GateTab(QScrollArea):
-    """Edits the text of the set-up's gates, and has the present result classed by it at once."""
-
-    def __init__(self, panel: Panel) -> None:
-        super().__init__()
-        self._session, self.bar = panel.session, panel.bar
-        self._shown: tuple[object, object] = None, None
-        """The gates' text and the labels that the controls are about."""
-        self.which, self.side, self.name = Choice(), Choice(_SIDES), LineEdit()
-        self.column = Choice(tooltip="The measurement that sets the class apart.")
-        self.threshold, self.share = Number("The threshold", ""), plain()
-        self.histogram = tip(ThresholdHistogram(), "Drag the threshold. The class turns orange.")
-        self.remove = button("Remove", "Forget this gate.", self._remove)
-        self._rule = Group(
-            Row("Objects", self.side, "The side of the threshold on which the class lies."),
-            Row("Threshold", self.threshold, "Type it, or drag it on the histogram."),
-            Row("are called", self.name, "The name of the class, and of its column."),
-        )
-        which = Row("Gate", self.which, "Which gate to edit.", self.remove)
-        page(which, self.column, self.histogram, self._rule, self.share, into=self)
-        self.settling = delay(self, _SETTLE_MILLISECONDS, self._apply)
-        self.which.changed.connect(self._show_gate)
-        self.column.changed.connect(self._on_column)
-        self._rule.changed.connect(self._on_edit)
-        self.histogram.dragged.connect(self._on_drag)
-        panel.setup.changed.connect(self._follow)
-        panel.session.outcome_changed.connect(self._follow)
-
-    @property
-    def _result(self) -> ImageResult | None:
-        result = self._session.outcome and self._session.outcome.result
-        return result if isinstance(result, ImageResult) else None
-
-    def _read_gates(self) -> list[Gate]:
-        try:
-            return parse_gates(self._session.setup.held.gate)
-        except InputError:  # half typed; a run says so
-            return []
-
-    def _follow(self) -> None:
-        """What was gated here is not filled in again, since the user may still be typing."""
-        text, labels = self._session.setup.held.gate, self._result and self._result.labels
-        if text != self._shown[0] or labels is not self._shown[1]:
-            self._shown = text, labels
-            self._show_gate()
-
-    def _offer_gates(self, chosen: int) -> None:
-        names = [*(gate.name for gate in self._read_gates()), "New gate"]
-        with self.which.changed.blocked():
-            self.which.offer((name, index) for index, name in enumerate(names))
-            self.which.select(chosen)
-        self.remove.enabled = self.which.value < len(names) - 1
-        self._session.show_class(self.which.current_choice)
-
-    def _show_gate(self) -> None:
-        """Fill the controls from the chosen gate, or clear them for a new one."""
-        self._offer_gates(self.which.value or 0)
-        gates, result, at = self._read_gates(), self._result, self.which.value
-        gate = gates[at] if at < len(gates) else None
-        names = list(result.table.select_dtypes("number").drop(columns="label")) if result else []
-        with self.column.changed.blocked(), self._rule.changed.blocked(), suppress(InputError):
-            self.column.offer([("Choose a measurement", None), *((name, name) for name in names)])
-            self.column.select(gate and gate.column)
-            self.side.select(gate and gate.comparison)
-            self.name.value = gate.name if gate else "positive" if not at else f"class {at + 1}"
-            self.threshold.value = None
-            if gate and result:
-                self.threshold.value = gate.threshold_in(result.units.get(gate.column))
-        self._show_column()
-
-    def _show_column(self) -> np.ndarray:
-        result, name = self._result, self.column.value
-        values = result.table[name].to_numpy(float) if result and name else np.zeros(0)
-        self.column.enabled, self._rule.visible = result is not None, name is not None
-        self._rule[1].show_unit(result.units.get(name, "") if result else "")
-        self.histogram.setVisible(name is not None)
-        self.histogram.show_values(values)
-        self._show_share()
-        return values
-
-    def _on_column(self) -> None:
-        """Start from the threshold that best parts the values in two (Otsu's)."""
-        values, start = self._show_column(), None
-        levels, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-        if len(levels) > 1:
-            below = threshold_otsu(hist=(counts, levels))
-            start = round_digits(levels[np.searchsorted(levels, below) :][:2].mean(), 4)
-        self.threshold.value = start
-        self._on_edit()
-
-    def _on_drag(self, _end: int, value: float | None) -> None:
-        if value is not None:
-            self.threshold.value = value
-
-    def _on_edit(self) -> None:
-        self._show_share()
-        self.settling.start()
-
-    def _read_edited(self) -> Gate | None:
-        """The gate in the controls, once it is complete."""
-        result, name, threshold = self._result, self.name.value.strip(), self.threshold.value
-        if not (result and name and self.column.value) or threshold is None:
-            return None
-        unit = result.units.get(self.column.value, "")
-        return Gate(name, self.column.value, self.side.value, threshold, unit)
-
-    def _show_share(self) -> None:
-        self.share.value = "A threshold on one measurement divides the objects into two classes."
-        self.histogram.show_range(None, None)
-        with suppress(InputError):
-            if (result := self._result) and (gate := self._read_edited()):
-                ends = gate.threshold, None
-                self.histogram.show_range(*(ends if gate.comparison[0] == ">" else ends[::-1]))
-                count, total = int(gate.members(result.table).sum()), result.n_clusters
-                self.share.value = (
-                    f"{gate.name}: {count:,} of {format_count(total, result.noun).lower()} "
-                    f"({count / max(total, 1):.1%}), shown in orange. The gate is saved with the "
-                    "settings, so a folder's summary has each file's share."
-                )
-
-    @shows_errors
-    def _apply(self) -> None:
-        gates, at = self._read_gates(), self.which.value
-        if gate := self._read_edited():
-            if {":", ";"} & set(gate.name):
-                raise InputError("The name of a class cannot hold a colon or a semicolon.")
-            text = gates_as_text([*gates[:at], gate, *gates[at + 1 :]])
-            self._shown = text, self._shown[1]
-            self._session.gate(text)
-            self._offer_gates(at)
-            self.bar.say("")
-
-    def _remove(self) -> None:
-        self.settling.stop()
-        gates, at = self._read_gates(), self.which.value
-        with suppress(InputError):  # another gate that this table cannot meet may be next to go
-            self._session.gate(gates_as_text(gates[:at] + gates[at + 1 :]))

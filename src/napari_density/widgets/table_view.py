@@ -98,9 +98,9 @@ class FrameModel(QAbstractTableModel):
 class FrameView(QTableView):
     """Whole rows are selected, and a click on a heading sorts."""
 
-    def __init__(self, tooltip: str, model: FrameModel | None = None) -> None:
+    def __init__(self, tooltip: str) -> None:
         super().__init__()
-        self.setModel(model or FrameModel(self))
+        self.setModel(FrameModel(self))
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         self.setSelectionMode(self.SelectionMode.SingleSelection)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
@@ -130,22 +130,18 @@ class FrameView(QTableView):
         """`titles` stand in for long names. If `keyed`, the first column does not scroll away."""
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.model().show(frame, units or {}, titles or {})
-        self.lay_out(keyed)
+        self.ensurePolished()
+        width_of = self.fontMetrics().horizontalAdvance
+        for column in range(self.model().columnCount()):  # as narrow as its text allows
+            widths = map(width_of, self.model().texts(column))
+            self.setColumnWidth(column, _CELL_PADDING + max(widths, default=0))
+        self.setColumnHidden(0, keyed)
+        self.verticalHeader().setVisible(keyed)
 
     def fit_rows(self) -> None:
         """Be as tall as all rows, for a page that scrolls."""
         bars = self.horizontalHeader().sizeHint() + self.horizontalScrollBar().sizeHint()
         self.setFixedHeight(self.verticalHeader().length() + bars.height() + _CELL_PADDING)
-
-    def lay_out(self, keyed: bool) -> None:
-        """Make each column as narrow as its text allows."""
-        self.ensurePolished()
-        width_of = self.fontMetrics().horizontalAdvance
-        for column in range(self.model().columnCount()):
-            widths = map(width_of, self.model().texts(column))
-            self.setColumnWidth(column, _CELL_PADDING + max(widths, default=0))
-        self.setColumnHidden(0, keyed)
-        self.verticalHeader().setVisible(keyed)
 
 
 def _wrap_heading(name: str, unit: str | None) -> str:

@@ -9,7 +9,7 @@ from magicgui.widgets import FileEdit, LineEdit, Widget
 from napari.layers import Layer
 from qtpy.QtCore import QObject, QTimer, QUrl, Signal
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QScrollArea
+from qtpy.QtWidgets import QApplication, QScrollArea, QTabWidget
 
 import napari_density as nd
 from napari_density.batch import BatchResult
@@ -21,31 +21,13 @@ from napari_density.layers.session import plan_folder, plan_settings
 from napari_density.layers.view import read_view
 from napari_density.model.errors import InputError
 from napari_density.model.settings import Settings, Task
-from napari_density.widgets.controls import (
-    Fold,
-    Group,
-    Row,
-    ask_file,
-    button,
-    delay,
-    heading,
-    page,
-    plain,
-    row,
-    switch,
-    when_gone,
-)
+from napari_density.widgets import controls
+from napari_density.widgets.controls import Fold, Group, Row, button, delay, heading, page, switch
 from napari_density.widgets.fields import Choice
 from napari_density.widgets.forms import MethodForms
-from napari_density.widgets.panel import Panel, SetupT, shows_errors
+from napari_density.widgets.panel import Panel, SetupT
 from napari_density.widgets.picker import SourcePicker
-from napari_density.widgets.report_pages import (
-    ComparePage,
-    ExploreTab,
-    Page,
-    PlotPage,
-    ResolutionPage,
-)
+from napari_density.widgets.report_pages import ComparePage, Page, PlotPage, ResolutionPage
 from napari_density.widgets.run_bar import COMPILING, Job, Watcher
 from napari_density.widgets.table_tab import TableTab
 
@@ -82,7 +64,7 @@ class Workbench(Panel[SourcePicker, SetupT]):
 
     def __init__(self, picker: SourcePicker, setup: type[SetupT]) -> None:
         super().__init__(picker, setup)
-        self.methods, self._origin = MethodForms(self.setup), plain()
+        self.methods, self._origin = MethodForms(self.setup), controls.plain()
         forget = button("Forget", "Stop using the loaded settings.", self.setup.forget)
         self.banner = Group(self._origin, Group(forget, across=True))
         self.keep = switch("Keep earlier", "Give each run new layers, and hide the earlier ones.")
@@ -90,15 +72,16 @@ class Workbench(Panel[SourcePicker, SetupT]):
         more = self.options.more, self.keep, reset
         self.more = Fold("More options", "What else to allow for, or to measure.", *more)
         self.explain, self.resolution = PlotPage(self), ResolutionPage(self)
-        self.comparison = ComparePage(self)
-        self.explore = ExploreTab(self.explain, self.resolution, self.comparison)
+        self.comparison, self.explore = ComparePage(self), QTabWidget()
+        for each in self.explain, self.resolution, self.comparison:
+            self.explore.addTab(each, each.title)
         self.table, self.files, self.preview = TableTab(self), FilesTab(self), LivePreview(self)
         self.bar.switches.append(self.preview.switch)
         self.painting = delay(self, _PAINTING_MILLISECONDS, self._after_painting)
         self.session.painted.connect(self.painting.start, check_nargs=False)
-        when_gone(self, self.session.painted.disconnect)
+        controls.when_gone(self, self.session.painted.disconnect)
         self.tabs.currentChanged.connect(self._on_page)
-        self.explore.which.changed.connect(self._on_page)
+        self.explore.currentChanged.connect(self._on_page)
 
     def lay_out(self, method: Widget, *extra_tabs: tuple[Widget, str, str]) -> None:
         """Add the tabs, and start to follow the viewer."""
@@ -126,21 +109,20 @@ class Workbench(Panel[SourcePicker, SetupT]):
 
     @property
     def _page(self) -> Page | None:
-        return self.explore.which.value if self.tabs.currentWidget() is self.explore else None
+        return self.explore.currentWidget() if self.tabs.currentWidget() is self.explore else None
 
     def open_page(self, kind: type[Page]) -> None:
-        self.explore.which.value = self.explore.findChild(kind)
+        self.explore.setCurrentWidget(self.explore.findChild(kind))
         self.tabs.setCurrentWidget(self.explore)
 
     def _on_page(self) -> None:
         self.bar.run.text = (self._page and self._page.run_text) or "Run"
         if self._page is self.explain:
-            self.explain.draw_if_outdated()
+            self.bar.attempt(self.explain.draw_if_outdated)
 
     def press_run(self) -> None:
         (self._page if self._page and self._page.run_text else self).run()
 
-    @shows_errors
     def run(self) -> None:
         """Segment or cluster the picked layer."""
         work, then = self.session.plan_run(self.picker.read_source(), self.keep.value)
@@ -152,7 +134,6 @@ class Workbench(Panel[SourcePicker, SetupT]):
 
         self.start_on_layer(work, show)
 
-    @shows_errors
     def after_edits(self, action: Callable[[], object]) -> None:
         self.session.refuse_edited_points()
         self._follow_edits(action)
@@ -164,7 +145,7 @@ class Workbench(Panel[SourcePicker, SetupT]):
             self._follow_edits(action)  # there may be more by now
 
         if step := self.session.plan_remeasuring():
-            self.start(step.work, partial(go_on, step.then))
+            self.start(step[0], partial(go_on, step[1]))
         else:
             action()
 
@@ -311,6 +292,7 @@ class FilesTab(QScrollArea):
         super().__init__()
         self._panel, self._setup, self.bar = panel, panel.setup, panel.bar
         self._suggested, self._report_file = "", Path()
+        button = self.bar.button
         self.save_results = button(
             "Save results…", "Write labels, table, settings, region and figure.", panel.save_results
         )
@@ -326,11 +308,11 @@ class FilesTab(QScrollArea):
         self.discard = switch("Discard corrections", "Segment anew where labels were corrected.")
         self.discard.visible = panel.setup.options_kind.task == "segment"
         self.run = button("Run on every file", _RUN_HELP, self._run_folder)
-        self.report = button("Open report", "Show every file in your browser.", self._open_report)
+        self.report = controls.button("Open report", "Show it in your browser.", self._open_report)
         self.report.enabled = False
         page(
             *(heading("This result"), self.save_results, panel.overwrite),
-            *(heading("Settings"), row(self.load, self.save, self.copy)),
+            *(heading("Settings"), controls.row(self.load, self.save, self.copy)),
             *(Row("On other data", self.reuse, _REUSE_HELP), heading("A whole folder")),
             Row("Read from", self.inputs, "The folder to work through, with its subfolders."),
             Row("Names", self.pattern, _NAMES_HELP),
@@ -339,8 +321,6 @@ class FilesTab(QScrollArea):
             into=self,
         )
         panel.picker.picked.connect(self._suggest_folder)
-        for action in (self.save_results, self.save, self.run):
-            self.bar.busy_changed.connect(action.native.setDisabled)
 
     def _suggest_folder(self) -> None:
         """Offer the folder of the layer's file, until the user has chosen one."""
@@ -351,15 +331,13 @@ class FilesTab(QScrollArea):
     def _read_source(self) -> AnySource | None:
         return None if self._panel.picker.layer is None else self._panel.picker.read_source()
 
-    @shows_errors
     def _load(self) -> None:
-        if path := ask_file(self, "Load settings", _JSON):
+        if path := controls.ask_file(self, "Load settings", _JSON):
             settings = Settings.load(path)
             self._setup.load(settings, path.name)
             self.reuse.value = settings.reuse
             self.bar.say(f"Loaded {path.name}. Press Run to use it.")
 
-    @shows_errors
     def _save(self) -> None:
         source = self._read_source()
         settings = plan_settings(self._setup, source, self.reuse.value)
@@ -367,14 +345,12 @@ class FilesTab(QScrollArea):
         what = "the settings" + " without the Region" * bool(source and source.region)
         self._panel.save_file(name, _JSON, lambda path: settings().save(path, overwrite=True), what)
 
-    @shows_errors
     def _copy(self) -> None:
         source = self._panel.picker.read_source()
         code = self._setup.request().write_python(source, self._setup.picked)
         QApplication.clipboard().setText(code)
         self.bar.say("The Python for this run is on the clipboard.")
 
-    @shows_errors
     def _run_folder(self) -> None:
         inputs, output = (each.line_edit.value.strip() for each in (self.inputs, self.output))
         if not (inputs and output):

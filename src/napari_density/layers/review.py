@@ -1,0 +1,72 @@
+"""The images of a folder of results in the viewer, one at a time, and saving their corrections."""
+
+from dataclasses import replace
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from napari_density.batch.review import Member
+from napari_density.layers.examples import Examples
+from napari_density.layers.image_source import ImageSource
+from napari_density.layers.output_layers import get_outputs
+from napari_density.layers.reader import make_layer
+from napari_density.layers.session import Outcome, Session
+from napari_density.model.image_result import ImageResult
+from napari_density.model.picture import Picture
+
+
+class Review:
+    """Labels are saved at once. The tables of a large folder take seconds, and follow them."""
+
+    def __init__(self) -> None:
+        self.layer: Layer = None
+        self.labels: Layer = None
+        self.behind: dict[object, Member] = {}
+        """Those whose labels are saved, and whose tables have yet to follow."""
+
+    def show(self, session: Session, member: Member, image: Picture, result: ImageResult) -> None:
+        """Put another image and its labels in the place of the present ones."""
+        self.save()
+        self._put_away(viewer := session.viewer)
+        self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.input.name.name)))
+        source, output = ImageSource.of(self.layer), get_outputs(self.layer, "result")
+        session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
+        self._member, self._source, self._saved = member, source, result.labels
+        (self.labels,) = output.layers(viewer)
+        self.labels.locked = True  # so that a run adds labels, and leaves these as they are
+        viewer.reset_view()
+
+    def save(self) -> None:
+        """Write the labels, if there are new corrections."""
+        if self.layer is not None and isinstance(self._saved, np.ndarray):
+            labels, image = self._source.labels_in(self.labels.data).copy(), self._source.image
+            if not np.array_equal(labels, self._saved):
+                self._member.correct(
+                    self._saved, replace(image, data=labels, axes=image.label_axes)
+                )
+                self._saved, self._member.flags["corrected"] = labels, ""
+                self.behind[self._member.folder, self._member.input.name] = self._member
+
+    def follow(self) -> None:
+        """Bring the tables and the report up to date. What is cancelled is done the next time."""
+        for name, member in reversed(self.behind.copy().items()):
+            member.follow()
+            self.behind.pop(name, None)
+
+    def finish(self) -> None:
+        self.save()
+        self.follow()
+
+    def _put_away(self, viewer: ViewerModel) -> None:
+        """The labels of a later run, and an image with examples, stay out of sight."""
+        if self.layer is None:
+            return
+        for purpose in "nuclei", "spots", "tracks":
+            get_outputs(self.layer, purpose).remove(viewer)
+        get_outputs(self.layer, "result").set_visible(viewer, False)
+        examples = Examples.of(viewer, self.layer) or ()
+        for layer in self.layer, *examples:
+            layer.visible = False
+        for layer in {self.labels, *[self.layer] * (not examples)} & {*viewer.layers}:
+            viewer.layers.remove(layer)
