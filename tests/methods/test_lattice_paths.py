@@ -81,6 +81,6 @@ def test_joint_mean_shift_equals_the_exact_iteration():
     colours = 15.0 * quarter[..., None] + np.random.default_rng(0).normal(0, 1, (1, 14, 14, 2))
     weights = np.ones((1, 14, 14), np.float32)
     exact = climbed(pixel_rows(weights, (1, 1, 1), colours), weights.ravel(), 3.0)
-    found = joint_mean_shift(mean_shift(3.0).peak_rules, weights, colours, (1, 1, 1))
+    found = joint_mean_shift(mean_shift(3.0), weights, colours, (1, 1, 1))
     assert adjusted_rand_score(exact, found.ravel()) == 1
     assert found.max() == 4

@@ -12,7 +12,7 @@ from sklearn import cluster
 import napari_density as nd
 from napari_density.neighbours import blocks
 from napari_density.neighbours.kdtree import build_tree
-from napari_density.neighbours.nearest import nearest_neighbours
+from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
 
 # Few dimensions among many, so that bounds rule cells out, and whole numbers often tie.
 WIDE = point_sets(fewest=10).map(lambda points: np.pad(points, [(0, 0), (0, 20)]))
@@ -55,9 +55,53 @@ def test_the_spanning_tree_is_the_lightest(points, count):
 
 def test_embeddings_get_scikit_learns_cores_and_most_blocks_are_skipped(monkeypatch):
     monkeypatch.setattr(blocks, "_BLOCK", 64)
-    points, seen = wide_sets.embeddings(2000, 64)[0].astype(float), []
+    points = wide_sets.embeddings(2000, 64)[0].astype(float)
     ours, theirs = nd.DBSCAN(0.8, 8).fit(points), cluster.DBSCAN(0.8, min_samples=8).fit(points)
     np.testing.assert_array_equal(np.flatnonzero(ours.core), theirs.core_sample_indices_)
-    reach = np.full(2000, 0.64)
-    blocks.Blocks(points).sweep(np.arange(2000), reach, lambda *given: seen.append(given[2].size))
-    assert 0 < sum(seen) < 0.1 * 2000**2
+    assert 0 < count_products(monkeypatch, lambda: nd.DBSCAN(0.8, 8).fit(points)) < 0.1 * 2000**2
+
+
+def count_products(monkeypatch, call):
+    sizes, pick = [], blocks._pick_pairs
+
+    def count(block, *others):
+        sizes.append(block.size)
+        return pick(block, *others)
+
+    monkeypatch.setattr(blocks, "_pick_pairs", count)
+    call()
+    return sum(sizes)
+
+
+def test_rows_without_structure_take_each_product_about_once(monkeypatch):
+    tree = build_tree(np.random.default_rng(0).normal(size=(400, 64)))
+    assert 0.49 < count_products(monkeypatch, lambda: nearest_neighbours(tree, 5)) / 400**2 < 0.55
+
+
+@pytest.mark.parametrize("apart", [0, 30, 1e5])
+def test_neighbours_that_single_precision_cannot_order_are_exact(apart):
+    points = np.random.default_rng(0).normal(size=(300, 24))
+    points[::2] += apart
+    tree, gaps = build_tree(points), squared_distances(points, points)
+    np.fill_diagonal(gaps, np.inf)
+    near = nearest_neighbours(tree, 12)
+    np.testing.assert_array_equal(tree.order[near.points], np.argsort(gaps)[tree.order, :12])
+    np.testing.assert_allclose(near.distances**2, np.sort(gaps)[tree.order, :12], rtol=1e-14)
+
+
+@given(WIDE)
+def test_the_nearest_denser_point_is_exact(points):
+    tree = build_tree(points)
+    ranks = np.random.default_rng(0).permutation(len(points))
+    gaps = np.where(ranks < ranks[:, None], distances(tree.points), np.inf)
+    expected = np.argsort(ranks)[gaps[:, np.argsort(ranks)].argmin(axis=1)]
+    parent, delta = nearest_denser(tree, ranks)
+    np.testing.assert_array_equal(parent, expected)
+    np.testing.assert_array_equal(delta, gaps.min(axis=1))
+
+
+@settings(max_examples=20)
+@given(point_sets(fewest=30, ties=False))
+def test_snn_dpc_is_that_of_the_same_points_in_few_dimensions(points):
+    wide, narrow = (nd.SNNDPC(3, 6).fit(np.pad(points, [(0, 0), (0, n)])) for n in (20, 0))
+    np.testing.assert_array_equal(wide.labels, narrow.labels)

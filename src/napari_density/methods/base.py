@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_density.methods.cloud import Cloud, Rows, pixel_rows, usable_rows
-from napari_density.methods.scale import ANY_SCALE, Scale, rim_scale
+from napari_density.methods.scale import ANY_SCALE, BANDWIDTH, Scale, rim_scale, smooth_scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
 from napari_density.model.results import Fit
@@ -220,3 +220,14 @@ class Method(Parameters):
     @abstractmethod
     def _fit(self, rows: Rows) -> Fit:
         """The algorithm, on at least one row and with the parameters chosen."""
+
+
+class KernelMethod(Method):
+    """A method that smooths the points by a kernel."""
+
+    radius_parameter: ClassVar[str] = "bandwidth"
+
+    bandwidth: float | None = BANDWIDTH
+
+    def _guess_scale(self, cloud: Cloud) -> Scale:
+        return smooth_scale(cloud, self.bandwidth)

@@ -13,8 +13,9 @@ from napari_density.neighbours.arrays import gather, invert, lexicographic_order
 from napari_density.neighbours.balls import at_least, radius_holding
 from napari_density.neighbours.blocks import FAR, MOST_TREE_DIMS, Blocks, Metric, cosine
 from napari_density.neighbours.intrinsics import empty_columns
+from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.kdtree import KDTree, build_tree
-from napari_density.neighbours.nearest import search_blocks
+from napari_density.neighbours.nearest import Neighbours, search_blocks
 
 MAX_ROWS = 500_000_000
 MAX_COORDINATE = 1e150  # squared distances stay finite
@@ -43,13 +44,16 @@ class Cloud:
         """As `radius_holding`, by any metric, for no more than all points weigh."""
         if not self.blocks or len(self) == 1:
             return radius_holding(self.tree, self.weights, weight, among)
-        bounds = np.full(
-            (len(among), min(len(self) - 1, int(weight / self.weights.min()) + 1)), np.inf
-        )
-        near = search_blocks(self.blocks, self.rank, among, bounds)
-        held = np.cumsum(self.weights[np.column_stack([among, near.points])], axis=1)
-        reached = (held >= at_least(weight)).argmax(axis=1)
-        return near.distances[np.arange(len(among)), reached - 1] * (reached > 0)
+        width = min(len(self) - 1, int(weight / self.weights.min()) + 1)
+        near = search_blocks(self.blocks, self.rank, among, np.full((len(among), width), np.inf))
+        return _radii_in(near, self.weights[among], self.weights, at_least(weight))
+
+    def radii_from(self, near: Neighbours, weight: float) -> np.ndarray:
+        """`radii_holding` for all points, with no search where their table of neighbours tells."""
+        radii = _radii_in(near, self.weights, self.weights, at_least(weight))
+        if len(beyond := np.flatnonzero(np.isinf(radii))):
+            radii[beyond] = self.radii_holding(weight, beyond)
+        return radii
 
     @property
     def points(self) -> np.ndarray:
@@ -88,6 +92,20 @@ class Cloud:
     def labels(self, groups: np.ndarray) -> np.ndarray:
         """The final label of each row, from each point's group."""
         return self.to_rows(self.number(groups)[0], 0)
+
+
+@kernel
+def _radii_in(near: Neighbours, own: np.ndarray, weights: np.ndarray, wanted: float) -> np.ndarray:
+    """Infinite where a point's `own` weight and its row hold too little."""
+    points, distances = near
+    radii = np.empty(len(own))
+    for i in range(len(own)):
+        held, column = own[i], 0
+        while held < wanted and column < points.shape[1]:
+            held += weights[points[i, column]]
+            column += 1
+        radii[i] = np.inf if held < wanted else distances[i, column - 1] if column else 0.0
+    return radii
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,18 +197,23 @@ def by_metric(
         return np.where((block := block.toarray()) > 0, block, FAR) if issparse(X) else block
 
     if name == "precomputed":
+        from sklearn.utils import gen_batches
+
         X = X.tocsr().astype(float) if issparse(X) else np.asarray(X)
-        if X.shape != (X.shape[0],) * 2 or X.min() < 0:
+        if np.isnan(least := X.min()):
+            raise InputError("np.nan values found in precomputed-dense or sparse X. Use np.inf.")
+        if X.shape != (X.shape[0],) * 2 or least < 0:
             raise InputError(
-                f"The precomputed distance matrix has shape {X.shape}, and {X.min()} as its least "
+                f"The precomputed distance matrix has shape {X.shape}, and {least} as its least "
                 "value. It must be square, with none below 0."
             )
         if issparse(X):  # a stored zero is a distance, and one direction stands for both
             X.data = np.maximum(X.data, 1 / FAR)
             X = X.maximum(X.T)
-        elif not np.allclose(X[:: 1 + len(X) // 100], X.T[:: 1 + len(X) // 100], equal_nan=True):
+        elif not all(np.allclose(X[rows], X[:, rows].T) for rows in gen_batches(len(X), 256)):
             raise InputError(
-                "A precomputed distance matrix must be symmetric. Average it with its transpose."
+                "The precomputed distance matrix has values that are not symmetric. Average it "
+                "with its transpose."
             )
         return np.arange(X.shape[0], dtype=float)[:, None], look_up
     if name == "cosine":  # a row of zeros has no direction, and is noise

@@ -7,11 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method, chosen
+from napari_density.methods.base import KernelMethod, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.mean_shift import PATH_TOLERANCE, find_modes
 from napari_density.methods.scale import (
-    BANDWIDTH,
     FINE_CELL,
     MIN_CLUSTER_SIZE,
     MIN_DENSITY,
@@ -19,7 +18,6 @@ from napari_density.methods.scale import (
     density_at_points,
     drop_small,
     gaussian_density,
-    smooth_scale,
 )
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -44,7 +42,7 @@ class DENCLUEFit(Fit):
     attractor_labels: np.ndarray
 
 
-class DENCLUE(Method):
+class DENCLUE(KernelMethod):
     """Points climb to peaks of the density, and peaks that a dense path joins are one cluster.
 
     Examples
@@ -59,9 +57,7 @@ class DENCLUE(Method):
         "Hinneburg and Keim (1998). An efficient approach to clustering in large multimedia "
         "databases with noise."
     )
-    radius_parameter: ClassVar[str] = "bandwidth"
 
-    bandwidth: float | None = BANDWIDTH
     min_density: float | None = MIN_DENSITY
     min_cluster_size: int | None = MIN_CLUSTER_SIZE
 
@@ -80,7 +76,7 @@ class DENCLUE(Method):
         return self.filled(min_density=0.0)
 
     def _guess_scale(self, cloud: Cloud) -> Scale:
-        scale = smooth_scale(cloud, self.bandwidth)
+        scale = super()._guess_scale(cloud)
         radius = scale.radius * _NARROWING
         density = density_at_points(cloud, self.bandwidth or radius / 2)
         return Scale(radius, 2 * _LEVEL_SHARE * float(np.median(density)), scale.smallest)
@@ -94,7 +90,7 @@ class DENCLUE(Method):
         with stage("Joining peaks", 0.6, 1.0):
             # Each point climbs to its peak, so a dense segment between two basins completes a path.
             dense, high = density_at_points(cloud, bandwidth) >= level, heights >= level
-            density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
+            density = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)[0]
             join = partial(_dense_segments, density=density, level=level, step=_STEP * bandwidth)
             joins = join(cloud.points[dense], peak_of[dense]), join(peaks[high], *np.nonzero(high))
             group_of_peak = np.where(high, components(len(peaks), *np.hstack(joins)), -1)

@@ -16,13 +16,13 @@ from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import gather, lexicographic_order
 from napari_density.neighbours.balls import at_least
 from napari_density.neighbours.disjoint_sets import find, singletons
-from napari_density.neighbours.jit import inlined, kernel
+from napari_density.neighbours.jit import inlined, kernel, loop
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
 from napari_density.neighbours.spanning_tree import spanning_tree
 from napari_density.neighbours.threads import run_both
 
 _NONE = -1
-_EDGES_PER_CALL = 500_000
+_EDGES_PER_CALL, _FETCHED_AT_ONCE = 500_000, 256
 
 _CORE_SHARE = 1 / 3  # of a small cluster
 _PIXEL_LIMIT = 1.5  # radii
@@ -58,13 +58,8 @@ class _Sets(NamedTuple):
     next_cluster: np.ndarray
 
 
-class _Draft(NamedTuple):
-    """Each cluster's parent and death, and each point's deepest cluster and level, so far."""
-
-    parent: np.ndarray
-    death: np.ndarray
-    node: np.ndarray
-    level: np.ndarray
+_Draft = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Each cluster's parent and death, and each point's deepest cluster and level, so far."""
 
 
 def condense(
@@ -75,7 +70,7 @@ def condense(
     `edges` are (a, b, weight) by rising weight. If all points weigh less than `enough`, the tree is
     empty and the clusters are -1.
     """
-    a, b, distance = edges
+    a, b, distance = edges[0].copy(), edges[1].copy(), edges[2]  # their ends are overwritten
     # Coincident rows join one another at their core distance, which may already make a cluster.
     piles = np.flatnonzero(cloud.weights >= enough).astype(np.int32)
     if len(piles):
@@ -86,12 +81,13 @@ def condense(
 
     size = len(cloud)
     most = 2 * int(min(size, cloud.weights.sum() / enough)) + 1
-    roots, loose, next_point = (singletons(size) for _ in range(3))
-    none_open = np.full(size, _NONE, np.int32)
-    sets = _Sets(roots, cloud.weights.copy(), loose, next_point, none_open, singletons(most))
+    own, node = singletons(size), np.full(size, _NONE, np.int32)
+    # A point's entries lie side by side, since the edges lead all over the memory.
+    entries = np.rec.fromarrays([cloud.weights, np.zeros(size), own, own, own, node])
+    weight, level, roots, loose, next_point, none_open = map(entries.field, range(6))
+    sets = _Sets(roots, weight, loose, next_point, none_open, singletons(most))
     parent, death = np.full(most, _NONE, np.int32), np.empty(most)
-    node, level = np.full(size, _NONE, np.int32), np.zeros(size)
-    edge, count, draft = 0, 0, _Draft(parent, death, node, level)
+    edge, count, draft = 0, 0, (parent, death, node, level)
     while edge < len(a):
         report(edge / len(a))
         edge, count = _merge_upwards((a, b, distance), edge, count, enough, sets, draft)
@@ -100,14 +96,19 @@ def condense(
     return _measure(parent[:count], death[:count], node, level, cloud.weights), node, level
 
 
-@kernel
+@loop
 def _merge_upwards(
     edges: tuple[np.ndarray, ...], edge: int, count: int, enough: float, sets: _Sets, draft: _Draft
 ) -> tuple[int, int]:
     """Add edges from `edge` on, all of one weight before any of their components is judged."""
     a, b, distance = edges
-    pause = min(len(a), edge + _EDGES_PER_CALL)
+    pause, fetched = min(len(a), edge + _EDGES_PER_CALL), 0
     while edge < pause:
+        if edge >= fetched:  # stepping towards the roots has many cache misses under way at once
+            fetched = min(len(a), edge + _FETCHED_AT_ONCE)
+            for _ in range(3):
+                for ahead in range(edge, fetched):
+                    a[ahead], b[ahead] = sets.parent[a[ahead]], sets.parent[b[ahead]]
         first = edge
         while edge < len(a) and distance[edge] == distance[first]:
             _join(sets, a[edge], b[edge])
@@ -430,24 +431,7 @@ def _core_distances(cloud: Cloud, min_samples: int) -> tuple[np.ndarray, Neighbo
     narrow, wide = _TABLE_WIDTHS
     width = min(int(max(narrow, needed if needed <= 2 * wide else wide)), len(cloud) - 1)
     near = nearest_neighbours(cloud.tree, width, cloud.blocks)
-    core = _radius_in_table(near, cloud.weights, at_least(min_samples))
-    if len(beyond := np.flatnonzero(np.isnan(core))):
-        core[beyond] = cloud.radii_holding(min_samples, beyond)
-    return core, near
-
-
-@kernel
-def _radius_in_table(near: Neighbours, weights: np.ndarray, wanted: float) -> np.ndarray:
-    """NaN where a point's row holds too little."""
-    points, distances = near
-    radii = np.empty(len(weights))
-    for i in range(len(weights)):
-        held, column = weights[i], 0
-        while held < wanted and column < points.shape[1]:
-            held += weights[points[i, column]]
-            column += 1
-        radii[i] = np.nan if held < wanted else distances[i, column - 1] if column else 0.0
-    return radii
+    return cloud.radii_from(near, min_samples), near
 
 
 def _link_rows(

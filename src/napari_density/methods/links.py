@@ -9,16 +9,11 @@ from napari_density.methods.cloud import Cloud
 from napari_density.model.progress import report
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
+from napari_density.neighbours.spanning_tree import Links
 from napari_density.neighbours.threads import map_threads
 
 _LINKS_AT_ONCE = 2**18
 _WALKED, _STEPS, _ROUNDS = 10, 3, 4  # neighbours, and then steps along the links to them
-
-
-class Links(NamedTuple):
-    a: np.ndarray
-    b: np.ndarray
-    weight: np.ndarray
 
 
 def sum_links(*parts: Links) -> Links:

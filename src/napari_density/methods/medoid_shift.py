@@ -5,17 +5,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method, chosen
-from napari_density.methods.cloud import Cloud, Rows
+from napari_density.methods.base import KernelMethod, chosen
+from napari_density.methods.cloud import Rows
 from napari_density.methods.mean_shift import merge_ends
 from napari_density.methods.peaks import tree_roots
-from napari_density.methods.scale import (
-    BANDWIDTH,
-    MIN_CLUSTER_SIZE,
-    Scale,
-    drop_small,
-    smooth_scale,
-)
+from napari_density.methods.scale import MIN_CLUSTER_SIZE, Scale, drop_small
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
@@ -23,7 +17,7 @@ from napari_density.neighbours.density import kernel_density, slope_at
 from napari_density.neighbours.kdtree import build_tree
 
 
-class MedoidShift(Method):
+class MedoidShift(KernelMethod):
     """Mean shift in steps from point to point, repeated on the points where the paths end.
 
     Examples
@@ -35,9 +29,7 @@ class MedoidShift(Method):
     name: ClassVar[str] = "medoidshift"
     title: ClassVar[str] = "Medoidshift"
     citation: ClassVar[str] = "Sheikh, Khan and Kanade (2007). Mode-seeking by medoidshifts."
-    radius_parameter: ClassVar[str] = "bandwidth"
 
-    bandwidth: float | None = BANDWIDTH
     min_cluster_size: int | None = MIN_CLUSTER_SIZE
     merge_tolerance: float | None = parameter(
         None,
@@ -55,9 +47,6 @@ class MedoidShift(Method):
             merge_tolerance=0 if self.bandwidth else 1,
             min_cluster_size=max(1, math.floor(scale.smallest)),
         )
-
-    def _guess_scale(self, cloud: Cloud) -> Scale:
-        return smooth_scale(cloud, self.bandwidth)
 
     def _fit(self, rows: Rows) -> Fit:
         from scipy.spatial import KDTree

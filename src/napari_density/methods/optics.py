@@ -187,14 +187,12 @@ def _walk(
         walk.reach[step], walk.source[step] = frontier.reach[i], frontier.source[i]
         frontier.visits_left[i] -= 1
         _refresh(tree, frontier, leaf_of(tree, i))
-        _reach_out(i, tree, frontier, scratch.stack, scratch.gaps)
+        _reach_out(i, tree, frontier, scratch)
 
 
 @inlined
-def _reach_out(
-    i: int, tree: KDTree, frontier: _Frontier, stack: np.ndarray, gaps: np.ndarray
-) -> None:
-    core, bound = frontier.core[i], frontier.bound
+def _reach_out(i: int, tree: KDTree, frontier: _Frontier, scratch: Scratch) -> None:
+    core, bound, stack, gaps = frontier.core[i], frontier.bound, scratch.stack, scratch.gaps
     query, top, stack[0] = tree.points[i], 1, 1
     while top:
         top -= 1

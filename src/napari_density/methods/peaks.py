@@ -14,10 +14,12 @@ from napari_density.model.errors import InputError
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import gather, invert, lexicographic_order
-from napari_density.neighbours.disjoint_sets import find, singletons, unite
+from napari_density.neighbours.disjoint_sets import find, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.nearest import Neighbours
 from napari_density.neighbours.threads import run_chunks
+
+Saddles = tuple[np.ndarray, np.ndarray]
 
 _SHORT_LIST = 15
 _TINY = np.finfo(float).tiny
@@ -140,28 +142,21 @@ def _dimension(cloud: Cloud, near: Neighbours) -> float:
     return 1 / max(float(growth), 1 / cloud.points.shape[1])
 
 
-def find_saddles(
-    count: int, a: np.ndarray, b: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def find_saddles(count: int, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> Saddles:
     """Join hills, which are numbered from the highest, across passes from the highest level down.
 
     Gives each the highest hill of those that it joins and the level there; or itself and -∞.
     """
-    higher, saddle, order = singletons(count), np.full(count, -np.inf), np.argsort(-levels)
-    _join_hills(a[order], b[order], levels[order], singletons(count), higher, saddle)
-    return higher, saddle
+    order = np.argsort(-levels)
+    return _join_hills(count, a[order], b[order], levels[order])
 
 
 @kernel
-def _join_hills(
-    a: np.ndarray,
-    b: np.ndarray,
-    levels: np.ndarray,
-    sets: np.ndarray,
-    higher: np.ndarray,
-    saddle: np.ndarray,
-) -> None:
+def _join_hills(count: int, a: np.ndarray, b: np.ndarray, levels: np.ndarray) -> Saddles:
+    sets = np.arange(count).astype(np.int32)
+    higher, saddle = sets.copy(), np.full(count, -np.inf)
     for link in range(len(levels)):
         one, other = find(sets, a[link]), find(sets, b[link])
         if unite(sets, one, other):
             higher[max(one, other)], saddle[max(one, other)] = min(one, other), levels[link]
+    return higher, saddle

@@ -6,11 +6,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_density.methods.base import ChartName, Method, chosen
+from napari_density.methods.base import ChartName, KernelMethod, chosen
 from napari_density.methods.cloud import Cloud, Rows
 from napari_density.methods.peaks import DecisionGraph, density_ranks, tree_roots
 from napari_density.methods.scale import (
-    BANDWIDTH,
     MIN_CLUSTER_SIZE,
     Scale,
     density_at_points,
@@ -32,7 +31,7 @@ class QuickShiftFit(Fit):
     """The points by falling distance to a denser one. Those beyond `max_distance` are roots."""
 
 
-class QuickShift(Method):
+class QuickShift(KernelMethod):
     """Each point links to the nearest denser one within reach, and the trees are the clusters.
 
     Examples
@@ -46,11 +45,9 @@ class QuickShift(Method):
     citation: ClassVar[str] = (
         "Vedaldi and Soatto (2008). Quick shift and kernel methods for mode seeking."
     )
-    radius_parameter: ClassVar[str] = "bandwidth"
     is_global: ClassVar[bool] = False
     charts: ClassVar[tuple[ChartName, ...]] = ("link lengths",)
 
-    bandwidth: float | None = BANDWIDTH
     max_distance: float | None = parameter(
         None, "Longest link (τ)", "No link is longer. Larger merges more.", quantity="length", gt=0
     )

@@ -13,7 +13,6 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
 from napari_density.model.results import Fit
 from napari_density.neighbours.arrays import invert
-from napari_density.neighbours.balls import radius_holding
 from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
 
 BETA = parameter(
@@ -55,8 +54,8 @@ def climb_to_cores(cloud: Cloud, k: int, beta: float) -> tuple[np.ndarray, np.nd
     """The peak of each point's core, and its radius r. The density is r to the power of -d."""
     with stage("Finding neighbours", 0.0, 0.6):
         held = min(k + 1, cloud.copies.sum()) * cloud.row_weight
-        radii = radius_holding(cloud.tree, cloud.weights, held)
-        near = nearest_neighbours(cloud.tree, k)
+        near = nearest_neighbours(cloud.tree, k, cloud.blocks)
+        radii = cloud.radii_from(near, held)
     ranks = density_ranks(-radii, cloud.rank)
     a, column = np.nonzero(near.distances <= np.minimum(radii[:, None], radii[near.points]))
     b = near.points[a, column]

@@ -150,43 +150,34 @@ def drop_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -
     return np.where(heavy[groups + 1], groups, -1)
 
 
-def gaussian_density(cloud: Cloud, bandwidth: float, cell: float) -> Density:
+def gaussian_density(
+    cloud: Cloud, bandwidth: float, cell: float
+) -> tuple[Density, np.ndarray, np.ndarray]:
     """The cloud's density, in which each crowded cell of this side counts as its centroid.
 
     That bounds the work for one place however dense the data, and changes the terms only in the
     second order of the cell's side. With a side of 0 all points count for themselves.
+    Also gives the places that stand in for the points, and which of them stands for each point.
     """
-    return _density_of_stand_ins(cloud, bandwidth, *_stand_ins(cloud, cell))
+    own = np.arange(len(cloud))
+    firsts = first_in_cell(cloud.points, cell) if cell else own
+    firsts = np.where(np.bincount(firsts)[firsts] >= _CROWD, firsts, own)
+    kept = firsts == own
+    if np.count_nonzero(~kept) < _FEW_SAVED:
+        return kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False), cloud.points, own
+    stand_in = (np.cumsum(kept) - 1)[firsts]
+    offsets = group_means(stand_in, cloud.points - cloud.points[firsts], cloud.weights)
+    places, weights = cloud.points[kept] + offsets, np.bincount(stand_in, cloud.weights)
+    tree = build_tree(places)
+    return kernel_density(tree, weights[tree.order], bandwidth, flat=False), places, stand_in
 
 
 def density_at_points(cloud: Cloud, bandwidth: float, flat: bool = False) -> np.ndarray:
     """The sum of the kernel's terms at each point, its own included."""
     if flat:
         return weight_within(cloud.tree, cloud.weights, bandwidth)
-    places, stand_in = _stand_ins(cloud, FINE_CELL * bandwidth)
-    slope = slope_at(_density_of_stand_ins(cloud, bandwidth, places, stand_in), places)
+    density, places, stand_in = gaussian_density(cloud, bandwidth, FINE_CELL * bandwidth)
+    slope = slope_at(density, places)
     # The shift towards the mean is h² times the gradient of the density's logarithm.
     rise = np.einsum("ij,ij->i", cloud.points - places[stand_in], slope.shift[stand_in])
     return slope.value[stand_in] * np.exp(rise / bandwidth**2)
-
-
-def _stand_ins(cloud: Cloud, cell: float) -> tuple[np.ndarray, np.ndarray]:
-    """The places that stand in for the points, and which of them stands for each point."""
-    own = np.arange(len(cloud))
-    firsts = first_in_cell(cloud.points, cell) if cell else own
-    firsts = np.where(np.bincount(firsts)[firsts] >= _CROWD, firsts, own)
-    kept = firsts == own
-    if np.count_nonzero(~kept) < _FEW_SAVED:
-        return cloud.points, own
-    stand_in = (np.cumsum(kept) - 1)[firsts]
-    offsets = group_means(stand_in, cloud.points - cloud.points[firsts], cloud.weights)
-    return cloud.points[kept] + offsets, stand_in
-
-
-def _density_of_stand_ins(
-    cloud: Cloud, bandwidth: float, places: np.ndarray, stand_in: np.ndarray
-) -> Density:
-    if places is cloud.points:
-        return kernel_density(cloud.tree, cloud.weights, bandwidth, flat=False)
-    tree, weights = build_tree(places), np.bincount(stand_in, cloud.weights)
-    return kernel_density(tree, weights[tree.order], bandwidth, flat=False)

@@ -9,7 +9,8 @@ from napari_density.methods.domains import NeighbourMethod
 from napari_density.methods.fastdec import CountedMethod
 from napari_density.methods.peaks import density_ranks
 from napari_density.model.progress import report, stage
-from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
+from napari_density.neighbours.blocks import Blocks
+from napari_density.neighbours.nearest import measure_pairs, nearest_denser, nearest_neighbours
 
 
 class SNNDPC(NeighbourMethod, CountedMethod):
@@ -54,16 +55,15 @@ class SNNDPC(NeighbourMethod, CountedMethod):
 
 def _weigh_ways_up(cloud: Cloud, ranks: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """δ: the least, over denser points, of the distance times the `reach` of both ends."""
-    from scipy.spatial import KDTree
-
     parent, distance = nearest_denser(cloud.tree, ranks)
-    tree, delta = KDTree(cloud.points), np.where(ranks, distance, 0) * (reach + reach[parent])
-    for i, point in enumerate(cloud.points):
-        report(i / len(cloud))
-        near = np.array(tree.query_ball_point(point, delta[i] / (reach[i] + reach.min())))
-        near = near[ranks[near] < ranks[i]]
-        ways = np.linalg.norm(cloud.points[near] - point, axis=1) * (reach[i] + reach[near])
-        delta[i] = ways.min(initial=delta[i])
+    delta = np.where(ranks, distance, 0) * (reach + reach[parent])
+
+    def lower(a: np.ndarray, b: np.ndarray, _: np.ndarray) -> None:
+        a, b = a[ranks[b] < ranks[a]], b[ranks[b] < ranks[a]]
+        np.minimum.at(delta, a, np.sqrt(measure_pairs(cloud.points, a, b)) * (reach[a] + reach[b]))
+
+    farthest = (delta / (reach + reach.min())) ** 2
+    (cloud.blocks or Blocks(cloud.points)).sweep(np.arange(len(cloud)), farthest, lower, ranks)
     return delta
 
 

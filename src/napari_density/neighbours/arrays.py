@@ -46,9 +46,14 @@ def hash_rows(points: np.ndarray) -> np.ndarray:
     codes = np.full(len(points), _MIXER)
     for row in range(len(points)):
         for axis in range(points.shape[1]):
-            state = (codes[row] ^ np.float64(points[row, axis]).view(np.uint64)) * _MIXER
-            codes[row] = (state ^ (state >> _HALF)) * _MIXER
+            codes[row] = mix_in(codes[row], points[row, axis])
     return codes
+
+
+@inlined
+def mix_in(code: np.uint64, value: float) -> np.uint64:
+    state = (code ^ np.float64(value).view(np.uint64)) * _MIXER
+    return (state ^ (state >> _HALF)) * _MIXER
 
 
 def group_means(groups: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:

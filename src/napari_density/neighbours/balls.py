@@ -11,16 +11,15 @@ from napari_density.neighbours.kdtree import (
     build_tree,
     fill_packet,
     is_leaf,
-    lanes_around_box,
     lanes_near_box,
     leaf_of,
     leaf_within,
-    nearer_child,
     next_hits,
+    next_leaf,
     node_totals,
     packet_count,
+    push_children,
     search_scratch,
-    start_at_own_leaf,
     start_search,
 )
 from napari_density.neighbours.threads import run_chunks
@@ -105,7 +104,7 @@ def _weigh_balls(
     stack, gaps, packet, _ = scratch
     for first in range(start * LANES, stop * LANES, LANES):
         count = fill_packet(packet, queries, first, bound)
-        top = start_at_own_leaf(tree, first, count, stack) if own else start_search(1, stack)
+        top = start_search(leaf_of(tree, first + count // 2) if own else 1, stack)
         unfinished = (1 << count) - 1
         while top and unfinished:
             top -= 1
@@ -113,9 +112,12 @@ def _weigh_balls(
             lanes = lanes_near_box(packet, tree.boxes[node]) & unfinished & ~counted
             at_leaf = is_leaf(tree, node)
             if lanes and not at_leaf:
-                whole = lanes_around_box(packet, tree.boxes[node]) & lanes
-                nearer = nearer_child(tree, node, packet) | (counted | whole) << 32
-                stack[top], stack[top + 1] = nearer ^ 1, nearer
+                box, axis = tree.boxes[node], tree.axes[node]
+                is_small = (box[1, axis] - box[0, axis]) ** 2 <= bound
+                whole = lanes_near_box(packet, box[::-1]) & lanes if is_small else 0
+                push_children(tree, node, packet[:, LANES // 2], stack, top)
+                for pushed in (top, top + 1):
+                    stack[pushed] |= (counted | whole) << 32
                 top, lanes = top + 2 * (whole != lanes), whole
             while lanes:
                 lane, lanes = pop_lane(lanes)
@@ -243,21 +245,15 @@ def _count(
     """Each leaf meets the leaves within its reach; within one tree, only those after it."""
     bins, dims = counts.shape[1], tree.points.shape[1]
     near, stack = np.zeros((3, 2 * _BATCH)), np.empty(STACK_SIZE, np.int64)
+    packet = np.empty((dims + 1, LANES))
     for place in range(start, stop):
         leaf = len(tree.axes) + place
-        box, own = tree.boxes[leaf], tree.points[tree.runs[leaf, 0] : tree.runs[leaf, 1]]
-        tallies = np.zeros((_TALLIES, bins + 1), np.int64)
-        stack[0], top, size = 1, 1, 0
+        own = tree.points[tree.runs[leaf, 0] : tree.runs[leaf, 1]]
+        tallies, size = np.zeros((_TALLIES, bins + 1), np.int64), 0
+        top = start_search(1, stack) if len(own) and fill_packet(packet, own, 0, reach**2) else 0
         while top:
-            top -= 1
-            node, gap = stack[top], 0.0
-            for axis in range(dims):
-                below, above = other.boxes[node, 0, axis], other.boxes[node, 1, axis]
-                gap += max(below - box[1, axis], box[0, axis] - above, 0.0) ** 2
-            if gap > reach * reach or (same and other.runs[node, 1] <= tree.runs[leaf, 1]):
-                continue
-            if node < len(other.axes):
-                stack[top], stack[top + 1], top = 2 * node, 2 * node + 1, top + 2
+            node, lanes, top = next_leaf(other, packet, stack, top)
+            if not lanes or (same and node <= leaf):
                 continue
             for row in range(other.runs[node, 0], other.runs[node, 1]):
                 for axis in range(dims):

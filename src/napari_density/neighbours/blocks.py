@@ -11,12 +11,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from napari_density.neighbours.arrays import group_means, invert
+from napari_density.neighbours.intrinsics import keys_below, pop_lane
+from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import map_threads
 
 MOST_TREE_DIMS = 15
 FAR = 1e150
 """The distance between points that have none."""
 _CELL, _MOST_CELLS, _BLOCK = 256, 4096, 1024  # points
+_STEPS = 3
 
 Metric = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From two arrays of points to the matrix of their distances."""
@@ -39,9 +42,7 @@ class Blocks:
         unit = 1.0 if self.metric else max(rough.max(), -rough.min(), 1 / FAR)
         rough, self.scale = np.divide(rough, unit, out=rough).astype(np.float32), unit**-2
         seeds = rough[:: size if self.metric else max(_CELL, size // _MOST_CELLS + 1)]
-        few = rough[::8]
-        centres = group_means(_find_cells(few, seeds)[1], few, np.ones(len(few))).astype(np.float32)
-        self._centres, cell = _find_cells(rough, centres)
+        self._centres, cell = _find_cells(rough, _move_centres(rough[::4], seeds))
         self._order = np.argsort(cell, kind="stable")
         self.place, self._cell, rough = invert(self._order), cell[self._order], rough[self._order]
         self._starts = np.searchsorted(self._cell, np.arange(len(self._centres) + 1))
@@ -75,35 +76,90 @@ class Blocks:
         visit: Callable[[np.ndarray, np.ndarray, np.ndarray], object],
         groups: np.ndarray | None = None,
     ) -> None:
-        """Show `visit` some of the queries by their index, other points, and the block of both.
+        """Show `visit` pairs: the indices of queries, other points, and the blocks' values.
 
-        A query meets all points within its `reach`, a square that `visit` may lower, but can miss
-        those of its own group. With no `groups`, it can miss those that come before it in `place`.
+        A query meets all points of other groups within its `reach`, a square that `visit` may
+        lower. With no `groups` all points are queries, and a pair within the reach of either comes
+        once, which halves the products.
         """
 
         def work(rows: np.ndarray) -> None:
             places = self.place[queries[rows]]
             left, own = self._left[places], self._cell[places]
-            gaps = (np.maximum(self._along(places) + self._insets[own], 0) / self._apart[own]) ** 2
-            first, least = places[0] if groups is None else 0, gaps.min(axis=0)
+            gaps = np.maximum(self._along(places) + self._insets[own], 0) / self._apart[own]
+            gaps, least = np.square(gaps.T, order="C"), gaps.min(axis=0) ** 2
+            # Each query starts in its own cell, which lowers its reach the most. NaN asks nothing.
+            for cell in np.unique(own):
+                meet(rows, left, cell, np.where(own == cell, 0, np.nan))
+            widest = np.zeros(len(least))
+            if groups is None:
+                least[: own[0]], widest = np.nan, np.maximum.reduceat(reach[self._order], starts)
             for cell in np.argsort(least, kind="stable"):
-                if least[cell] > reach[rows].max() * self.scale:
-                    break
-                for start in range(max(first, self._starts[cell]), self._starts[cell + 1], _BLOCK):
-                    part = slice(start, min(start + _BLOCK, self._starts[cell + 1]))
-                    others, asks = self._order[part], gaps[:, cell] <= reach[rows] * self.scale
-                    if groups is not None and not np.ptp(groups[others]):
-                        asks &= groups[queries[rows]] != groups[others[0]]
-                    if self.metric and asks.any():
-                        found = self.metric(self.points[queries[rows[asks]]], self.points[others])
-                        visit(rows[asks], others, np.fmin(found, FAR, dtype=float) ** 2)
-                    elif asks.any():
-                        asking = left if asks.all() else left[asks]
-                        visit(rows[asks], others, asking @ self._right[part].T)
+                if least[cell] <= max(widest[cell], reach[rows].max()) * self.scale:
+                    meet(rows, left, cell, np.where(own == cell, np.nan, gaps[cell]))
 
-        by_place = np.argsort(self.place[queries])
+        def meet(rows: np.ndarray, left: np.ndarray, cell: int, gaps: np.ndarray) -> None:
+            places = self.place[queries[rows]]
+            first = max(self._starts[cell], places[0] if groups is None else 0)
+            for start in range(first, self._starts[cell + 1], _BLOCK):
+                part = slice(start, min(start + _BLOCK, self._starts[cell + 1]))
+                others, own = self._order[part], reach[rows] * self.scale
+                theirs = reach[others] * self.scale if groups is None else np.zeros(1)
+                asks = gaps <= np.maximum(own, theirs.max())
+                if groups is None:
+                    asks &= places < part.stop
+                elif not np.ptp(groups[others]):
+                    asks &= groups[queries[rows]] != groups[others[0]]
+                if not len(asking := rows[asks]):
+                    continue
+                if self.metric:
+                    found = self.metric(self.points[queries[asking]], self.points[others])
+                    block = np.fmin(found, FAR, dtype=float, order="C") ** 2
+                else:
+                    block = (left if asks.all() else left[asks]) @ self._right[part].T
+                after = (places[asks] + 1 - start) * (groups is None)
+                visit(*_pick_pairs(block, asking, others, own[asks], theirs, after))
+
+        by_place, starts = np.argsort(self.place[queries]), self._starts[:-1]
         with threadpool_limits(1, "blas"):
-            map_threads(work, np.array_split(by_place, -(-len(queries) // _BLOCK)))
+            map_threads(work, np.array_split(by_place, -(-len(queries) // _BLOCK))[::-1])
+
+
+@kernel
+def _pick_pairs(
+    block: np.ndarray,
+    rows: np.ndarray,
+    others: np.ndarray,
+    own: np.ndarray,
+    theirs: np.ndarray,
+    after: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The entries within the reach of their row or column, in each row from a column on."""
+    a, b = np.empty(block.size, np.int32), np.empty(block.size, np.int32)
+    values, limits = np.empty(block.size, block.dtype), np.zeros(len(others), block.dtype)
+    limits[:], count = theirs, 0
+    beyond, bounds = np.ones(len(others) + 64, np.int8), own.astype(block.dtype)
+    for row in range(len(rows)):
+        bound = bounds[row]
+        for column in range(len(others)):  # a loop of its own, which is vectorised
+            beyond[column] = block[row, column] > max(bound, limits[column])
+        for first in range(0, len(others), 64):
+            hits = keys_below(beyond, first, 1)
+            while hits:
+                lane, hits = pop_lane(hits)
+                a[count], b[count] = rows[row], others[first + lane]
+                values[count] = block[row, first + lane]
+                count += first + lane >= after[row]
+    return a[:count], b[:count], values[:count]
+
+
+def _move_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """A few steps of k-means. Loose cells come first, so later ones seldom widen a reach."""
+    for _ in range(_STEPS):
+        cell = _find_cells(points, centres)[1]
+        centres = group_means(cell, points, np.ones(len(points))).astype(np.float32)
+    spreads = np.bincount(cell, np.square(points - centres[cell]).sum(axis=1)) / np.bincount(cell)
+    return centres[np.argsort(-spreads)]
 
 
 def _find_cells(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

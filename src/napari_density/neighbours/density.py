@@ -11,8 +11,10 @@ from napari_density.neighbours.intrinsics import (
     choose_lanes,
     lanes_at_most,
     load_lanes,
+    multiply_add,
     pop_lane,
     repeat_in_lanes,
+    squared_gaps,
     store_lanes,
     sum_lanes,
 )
@@ -22,13 +24,11 @@ from napari_density.neighbours.kdtree import (
     KDTree,
     Scratch,
     fill_packet,
-    leaf_within,
     next_hits,
     next_leaf,
     packet_count,
     search_scratch,
     start_search,
-    start_search_around,
 )
 from napari_density.neighbours.threads import run_chunks
 
@@ -89,7 +89,7 @@ def covariance_at(density: Density, places: np.ndarray) -> np.ndarray:
     """(n, d, d): the kernel-weighted mean outer product of the points' offsets from each place."""
     moments, room = np.zeros((*places.shape, places.shape[1])), search_scratch(density.tree)
     run_chunks(_sum_outer_products, len(places), density, places, moments, first=1, scratch=room)
-    return moments
+    return moments / slope_at(density, places).value[:, None, None]
 
 
 @loop
@@ -103,11 +103,24 @@ def _climb(
     slope: Slope,
     scratch: Scratch,
 ) -> None:
+    packet, sums = scratch.packet, scratch.more
     for first in range(start * LANES, stop * LANES, LANES):
-        moving = (1 << fill_packet(scratch.packet, places, first, density.bound)) - 1
+        moving = (1 << fill_packet(packet, places, first, density.bound)) - 1
         for _ in range(steps):
-            on_edge = _sum_terms(density, places, first, scratch)
-            moving = _step(density, places, first, moving, on_edge, still, slope, scratch)
+            lanes, on_edge = moving, _sum_terms(density, places, first, scratch)
+            while lanes:
+                lane, lanes = pop_lane(lanes)
+                i, own, squared = first + lane, sums[lane], 0.0
+                value = slope.value[i] = sum_lanes(load_lanes(own, 0))
+                per_weight = 1 / value if value else 0.0
+                for axis in range(places.shape[1]):
+                    shift = sum_lanes(load_lanes(own, (2 + axis) * LANES)) * per_weight
+                    slope.shift[i, axis], squared = shift, squared + shift * shift
+                    packet[axis, lane] = places[i, axis] = places[i, axis] + shift
+                spread = sum_lanes(load_lanes(own, LANES)) * per_weight
+                slope.spread[i] = density.bound if on_edge >> lane & 1 else spread
+                if squared <= still:
+                    packet[-1, lane], moving = CLOSED, moving ^ 1 << lane
 
 
 @inlined
@@ -116,7 +129,7 @@ def _sum_terms(density: Density, places: np.ndarray, first: int, scratch: Scratc
 
     Returns the lanes that have a point on the edge of a flat kernel.
     """
-    stack, gaps, packet, sums = scratch
+    stack, _, packet, sums = scratch
     tree, dims = density.tree, places.shape[1]
     for lane in range(LANES):
         for vector in range(dims + 2):
@@ -124,74 +137,44 @@ def _sum_terms(density: Density, places: np.ndarray, first: int, scratch: Scratc
     on_edge, top = 0, start_search(1, stack)
     while top:
         leaf, lanes, top = next_leaf(tree, packet, stack, top)
+        points, count = tree.runs[leaf, 0], tree.runs[leaf, 1] - tree.runs[leaf, 0]
+        weights = choose_lanes((1 << count) - 1, load_lanes(density.weights, points), 0.0)
         while lanes:
             lane, lanes = pop_lane(lanes)
-            place, own, points = places[first + lane], sums[lane], tree.runs[leaf, 0]
-            hits = leaf_within(tree, leaf, place, density.bound, gaps)
-            squared = choose_lanes(hits, load_lanes(gaps, 0), 0.0)
-            terms = _terms(density, points, hits, squared)
-            _add_to(own, 0, terms)
-            _add_to(own, 1, terms * squared)
+            place, own = places[first + lane], sums[lane]
+            squared = squared_gaps(tree.columns, points, place)
+            terms = _terms(density, weights, squared)
+            store_lanes(own, 0, load_lanes(own, 0) + terms)
+            _add_to(own, 1, terms, squared)
             for axis in range(dims):
-                offsets = load_lanes(tree.columns[axis], points) - place[axis]
-                _add_to(own, 2 + axis, terms * offsets)
-            if not density.falloff and lanes_at_most(repeat_in_lanes(density.bound), squared):
-                on_edge |= 1 << lane
+                _add_to(own, 2 + axis, terms, load_lanes(tree.columns[axis], points) - place[axis])
+            if not density.falloff:
+                inside = choose_lanes(lanes_at_most(terms, 0.0), repeat_in_lanes(0.0), squared)
+                on_edge |= int(lanes_at_most(repeat_in_lanes(density.bound), inside) > 0) << lane
     return on_edge
 
 
 @inlined
-def _step(
-    density: Density,
-    places: np.ndarray,
-    first: int,
-    moving: int,
-    on_edge: int,
-    still: float,
-    slope: Slope,
-    scratch: Scratch,
-) -> int:
-    """Move the places in the lanes `moving` to their means, and return those that are to go on."""
-    lanes, packet, sums = moving, scratch.packet, scratch.more
-    while lanes:
-        lane, lanes = pop_lane(lanes)
-        i, own, squared = first + lane, sums[lane], 0.0
-        value = slope.value[i] = sum_lanes(load_lanes(own, 0))
-        per_weight = 1 / value if value else 0.0
-        for axis in range(places.shape[1]):
-            shift = sum_lanes(load_lanes(own, (2 + axis) * LANES)) * per_weight
-            slope.shift[i, axis], squared = shift, squared + shift * shift
-            packet[axis, lane] = places[i, axis] = places[i, axis] + shift
-        spread = sum_lanes(load_lanes(own, LANES)) * per_weight
-        slope.spread[i] = density.bound if on_edge >> lane & 1 else spread
-        if squared <= still:
-            packet[-1, lane], moving = CLOSED, moving ^ 1 << lane
-    return moving
+def _add_to(sums: np.ndarray, place: int, terms: Vector, factors: Vector) -> None:
+    store_lanes(sums, place * LANES, multiply_add(terms, factors, load_lanes(sums, place * LANES)))
 
 
 @inlined
-def _add_to(sums: np.ndarray, place: int, terms: Vector) -> None:
-    store_lanes(sums, place * LANES, load_lanes(sums, place * LANES) + terms)
-
-
-@inlined
-def _terms(density: Density, first: int, hits: int, squared: Vector) -> Vector:
-    """The vector of what the points in some lanes add.
+def _terms(density: Density, weights: Vector, squared: Vector) -> Vector:
+    """The vector of what points of these weights add.
 
     exp(x) is exp(x / 2ⁿ) squared n times. That argument is small enough for seven terms of the
     series to leave an error below 1e-9 of the kernel's height.
     """
-    weights = choose_lanes(hits, load_lanes(density.weights, first), 0.0)
-    if not density.falloff:
-        return weights
-    x = squared * (-density.falloff / (1 << density.squarings))
-    x2 = x * x
-    power = (x + 1.0) + x2 * (
-        (x * (1 / 6) + 1 / 2) + x2 * ((x * (1 / 120) + 1 / 24) + x2 * (1 / 720))
-    )
-    for _ in range(density.squarings):
-        power = power * power
-    return weights * power
+    if density.falloff:
+        x = squared * (-density.falloff / (1 << density.squarings))
+        power = multiply_add(x, 1 / 720, 1 / 120)
+        for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+            power = multiply_add(power, x, coefficient)
+        for _ in range(density.squarings):
+            power = power * power
+        weights = weights * power
+    return choose_lanes(lanes_at_most(squared, density.bound), weights, 0.0)
 
 
 @loop
@@ -200,17 +183,14 @@ def _sum_outer_products(
 ) -> None:
     stack, gaps, _, _ = scratch
     for i in range(start, stop):
-        tree, total, place, moments = density.tree, 0.0, places[i], out[i]
-        top = start_search_around(tree, place, np.sqrt(density.bound), stack)
+        tree, place, moments = density.tree, places[i], out[i]
+        top = start_search(1, stack)
         while top:
             first, hits, top = next_hits(tree, place, density.bound, stack, top, gaps)
-            terms = _terms(density, first, hits, choose_lanes(hits, load_lanes(gaps, 0), 0.0))
-            total += sum_lanes(terms)
+            weights = choose_lanes(hits, load_lanes(density.weights, first), 0.0)
+            terms = _terms(density, weights, load_lanes(gaps, 0))
             for a in range(len(place)):
                 along = terms * (load_lanes(tree.columns[a], first) - place[a])
                 for b in range(len(place)):
                     offsets = load_lanes(tree.columns[b], first) - place[b]
                     moments[a, b] += sum_lanes(along * offsets)
-        for a in range(len(place)):
-            for b in range(len(place)):
-                moments[a, b] /= total

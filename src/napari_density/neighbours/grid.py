@@ -9,15 +9,19 @@ a stretch of a row is one run of points.
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_density.model.progress import aside
-from napari_density.neighbours.arrays import LIGHT_CHUNK, hash_rows, sort_keys
-from napari_density.neighbours.intrinsics import KEY_LANES, LANES, count_below, empty_columns
+from napari_density.neighbours.arrays import LIGHT_CHUNK, mix_in, sort_keys
+from napari_density.neighbours.intrinsics import (
+    KEY_LANES,
+    LANES,
+    count_lanes,
+    empty_columns,
+    keys_below,
+)
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import map_threads, run_chunks
 
@@ -51,12 +55,10 @@ def build_grid(points: np.ndarray, radius: float) -> tuple[CellGrid, np.ndarray]
     size, dims = points.shape
     side = radius / math.sqrt(dims) * _SHRINK
     index_bits = size.bit_length()
-    places, (lower, upper) = points, _extent(points)
-    counts = (upper - lower) / side + _SPAN + 1
+    places, (lower, counts) = points, _count_cells(points, side)
     if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0 ** (63 - index_bits):
         places = _close_gaps(points, radius)
-        lower, upper = _extent(places)
-        counts = (upper - lower) / side + _SPAN + 1
+        lower, counts = _count_cells(places, side)
     if counts.max() > _MOST_CELLS_ALONG or math.prod(counts) >= 2.0**62:
         return None
 
@@ -110,17 +112,10 @@ def _close_gaps(points: np.ndarray, radius: float) -> np.ndarray:
     return places
 
 
-def _extent(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lower, upper = np.transpose(map_threads(partial(_range_along, points), range(points.shape[1])))
-    return lower.copy(), upper
-
-
-@kernel
-def _range_along(points: np.ndarray, axis: int) -> tuple[float, float]:
-    least = most = points[0, axis]
-    for i in range(len(points)):
-        least, most = min(least, points[i, axis]), max(most, points[i, axis])
-    return least, most
+def _count_cells(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where each axis starts, and how many cells it needs."""
+    lower, upper = np.transpose(map_threads(lambda along: (along.min(), along.max()), [*points.T]))
+    return lower.copy(), (upper - lower) / side + _SPAN + 1
 
 
 @kernel
@@ -179,25 +174,18 @@ def _occupied_cells(of_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys, starts
 
 
-@inlined
-def first_cell_from(grid: CellGrid, key: int) -> int:
-    """The first cell whose key is at least `key`."""
-    return np.searchsorted(grid.keys, key)  # type: ignore[return-value]
-
-
 class Sweep(NamedTuple):
     """Scratch for a walk through the cells in order."""
 
     cursors: np.ndarray
     spans: np.ndarray
-    query: np.ndarray
     gaps: np.ndarray
     box: np.ndarray
 
 
 def sweep_scratch(grid: CellGrid) -> Callable[[], Sweep]:
     rows, dims = len(grid.rows), len(grid.columns)
-    floats = (dims,), (LANES,), (2, dims)
+    floats = (LANES,), (2, dims)
     return lambda: Sweep(np.empty(rows, int), np.empty((rows + 1, 2), int), *map(np.empty, floats))
 
 
@@ -205,7 +193,7 @@ def sweep_scratch(grid: CellGrid) -> Callable[[], Sweep]:
 def start_sweep(grid: CellGrid, key: int, cursors: np.ndarray) -> None:
     """Set the cursors for `cells_around` from `key` on."""
     for row in range(len(cursors)):
-        cursors[row] = first_cell_from(grid, key + grid.rows[row] - REACH)
+        cursors[row] = np.searchsorted(grid.keys, key + grid.rows[row] - REACH)
 
 
 @inlined
@@ -218,16 +206,26 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
     for row in range(len(cursors)):
         lowest, first, passed = key + grid.rows[row] - REACH, cursors[row], KEY_LANES
         while passed == KEY_LANES:
-            passed = count_below(grid.keys, first, lowest)
+            passed = count_lanes(keys_below(grid.keys, first, lowest))
             first += passed
-        inside = count_below(grid.keys, first, lowest + _SPAN)
+        inside = count_lanes(keys_below(grid.keys, first, lowest + _SPAN))
         cursors[row] = spans[np.uint64(count), 0] = first
         spans[np.uint64(count), 1] = first + inside
         count += inside > 0
     return count
 
 
+@kernel
 def first_in_cell(points: np.ndarray, side: float) -> np.ndarray:
-    """For each point, the first one in its cell of a grid with this side."""
-    cells = pd.factorize(hash_rows(np.floor(points * (1 / side)) + 0.0))[0]  # no -0.0
-    return np.flatnonzero(np.diff(np.maximum.accumulate(cells), prepend=-1))[cells]
+    """For each point, the first one in its cell of a grid with this side. By a hash table."""
+    codes, per_side = np.ones(len(points), np.uint64), 1 / side
+    for i in range(len(points)):
+        for axis in range(points.shape[1]):
+            codes[i] = mix_in(codes[i], np.floor(points[i, axis] * per_side) + 0.0)  # no -0.0
+    slots, firsts = np.full(3 * len(codes), -1, np.int32), np.empty(len(codes), np.int32)
+    for i in range(len(codes)):
+        slot = int(np.int64(codes[i] >> np.uint64(32))) * len(slots) >> 32
+        while slots[slot] >= 0 and codes[slots[slot]] != codes[i]:
+            slot = slot + 1 if slot + 1 < len(slots) else 0
+        firsts[i] = slots[slot] = i if slots[slot] < 0 else slots[slot]
+    return firsts

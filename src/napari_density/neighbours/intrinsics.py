@@ -12,6 +12,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -20,6 +21,7 @@ from napari_density.neighbours.jit import inlined
 LANES = 16
 KEY_LANES = 8
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+_BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
 
 
@@ -36,16 +38,16 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _Vector("LanesOfFloat64")
 
 
-def _spread(builder: ir.IRBuilder, value: ir.Value, kind: ir.VectorType) -> ir.Value:
+def _spread(builder: IRBuilder, value: Value, kind: ir.VectorType) -> Value:
     first = builder.insert_element(kind(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, kind.count)(None))
 
 
-def _as_vector(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+def _as_vector(builder: IRBuilder, value: Value) -> Value:
     return value if value.type == _FLOATS else _spread(builder, value, _FLOATS)
 
 
-def _as_bits(builder: ir.IRBuilder, flags: ir.Value) -> ir.Value:
+def _as_bits(builder: IRBuilder, flags: Value) -> Value:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
@@ -58,7 +60,7 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 
     @lower_builtin(operation, _Vector, _Vector)
     @lower_builtin(operation, _Vector, types.float64)
-    def generate(_: object, builder: ir.IRBuilder, __: object, values: Sequence[ir.Value]) -> Any:
+    def generate(_: object, builder: IRBuilder, __: object, values: Sequence[Value]) -> Any:
         return getattr(builder, instruction)(values[0], _as_vector(builder, values[1]))
 
 
@@ -67,14 +69,15 @@ _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
 
-def _operation(result: types.Type, *wanted: types.Type) -> Callable[[Callable[..., ir.Value]], Any]:
+def _operation(result: types.Type, *wanted: Any) -> Callable[[Callable[..., Value]], Any]:
     """Let kernels call a function that is given a builder and writes the instructions of the call.
 
-    Numbers are cast to the `wanted` types, and a flat array comes as the address of its start.
+    Callers leave out the builder. Numbers are cast to the `wanted` types, and a flat array comes as
+    the address of its start.
     """
 
-    def define(write: Callable[..., ir.Value]) -> Any:
-        def generate(context: Any, builder: ir.IRBuilder, call: Any, values: list[ir.Value]) -> Any:
+    def define(write: Callable[..., Value]) -> Any:
+        def generate(context: Any, builder: IRBuilder, call: Any, values: list[Value]) -> Any:
             first, *others = values
             if isinstance(call.args[0], types.Array):
                 first = context.make_array(call.args[0])(context, builder, first).data
@@ -84,7 +87,8 @@ def _operation(result: types.Type, *wanted: types.Type) -> Callable[[Callable[..
         def match(_: object, *given: types.Type) -> Any:
             if isinstance(wanted[0], types.Array) and given[0] != wanted[0]:
                 return None
-            kinds = (g if g == _VECTOR else w for g, w in zip(given, wanted, strict=True))
+            pairs = zip(given, wanted, strict=True)
+            kinds = (g if isinstance(g, _Vector | types.Array) else w for g, w in pairs)
             return result(*kinds), generate
 
         return intrinsic(match)
@@ -92,106 +96,102 @@ def _operation(result: types.Type, *wanted: types.Type) -> Callable[[Callable[..
     return define
 
 
-def _address(builder: ir.IRBuilder, array: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
+def _address(builder: IRBuilder, array: Value, index: Value, kind: ir.Type) -> Value:
     return builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
 
 
 @_operation(_VECTOR, types.float64)
-def _repeat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+def repeat_in_lanes(builder: IRBuilder, value: Value) -> Value:
     return _as_vector(builder, value)
 
 
 @_operation(_VECTOR, types.float64[::1], types.intp)
-def _load(builder: ir.IRBuilder, array: ir.Value, start: ir.Value) -> ir.Value:
+def load_lanes(builder: IRBuilder, array: Value, start: Value) -> Value:
+    """The vector from an index of a flat array on. The array must have room for all lanes."""
     return builder.load(_address(builder, array, start, _FLOATS), align=8)
 
 
 @_operation(types.none, types.float64[::1], types.intp, _VECTOR)
-def _store(builder: ir.IRBuilder, array: ir.Value, start: ir.Value, vector: ir.Value) -> None:
+def store_lanes(builder: IRBuilder, array: Value, start: Value, vector: Value) -> None:
     builder.store(vector, _address(builder, array, start, _FLOATS), align=8)
 
 
 @_operation(types.int64, _VECTOR, types.float64)
-def _at_most(builder: ir.IRBuilder, vector: ir.Value, bound: ir.Value) -> ir.Value:
+def lanes_at_most(builder: IRBuilder, vector: Value, bound: Value) -> Value:
     return _as_bits(builder, builder.fcmp_ordered("<=", vector, _as_vector(builder, bound)))
 
 
 @_operation(types.int64, _VECTOR, _VECTOR, _VECTOR, _VECTOR)
-def _before(builder: ir.IRBuilder, a: ir.Value, x: ir.Value, b: ir.Value, y: ir.Value) -> ir.Value:
-    wins_tie = builder.and_(builder.fcmp_ordered("==", a, b), builder.fcmp_ordered("<", x, y))
-    return _as_bits(builder, builder.or_(builder.fcmp_ordered("<", a, b), wins_tie))
+def lanes_before(builder: IRBuilder, a: Value, x: Value, b: Value, y: Value) -> Value:
+    """The lanes in which (a, x) sorts before (b, y). Negative floats come first, in no order."""
+    # Floats from 0 up order as their bits do. One comparison at the end keeps AVX2's mask whole.
+    a, x, b, y = (builder.bitcast(each, _BITS) for each in (a, x, b, y))
+    lowered = builder.add(a, builder.sext(builder.icmp_signed("<", x, y), _BITS))
+    return _as_bits(builder, builder.icmp_signed("<", lowered, b))
 
 
 @_operation(_VECTOR, types.int64, _VECTOR, types.float64)
-def _choose(builder: ir.IRBuilder, lanes: ir.Value, vector: ir.Value, other: ir.Value) -> ir.Value:
+def choose_lanes(builder: IRBuilder, lanes: Value, vector: Value, other: Value) -> Value:
+    """The first vector in a set of lanes, and the `other`, or a float, in the rest."""
     bits = builder.trunc(lanes, ir.IntType(LANES))
     flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
     return builder.select(flags, vector, _as_vector(builder, other))
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
-def _larger(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+def larger_lanes(builder: IRBuilder, a: Value, b: Value) -> Value:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+@_operation(_VECTOR, _VECTOR, types.float64, types.float64)
+def multiply_add(builder: IRBuilder, a: Value, b: Value, c: Value) -> Value:
+    """a × b + c, which some processors round once and others twice."""
+    product = builder.fmul(a, _as_vector(builder, b), flags=["contract"])
+    return builder.fadd(product, _as_vector(builder, c), flags=["contract"])
+
+
 @_operation(types.float64, _VECTOR)
-def _sum(builder: ir.IRBuilder, total: ir.Value) -> ir.Value:
+def sum_lanes(builder: IRBuilder, total: Value) -> Value:
     for step in range(1, LANES.bit_length()):
         partners = ir.VectorType(_INDEX, LANES)([lane ^ LANES >> step for lane in range(LANES)])
         total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
     return builder.extract_element(total, _INDEX(0))
 
 
-@_operation(types.int64, types.int64[::1], types.intp, types.int64)
-def _count_below(builder: ir.IRBuilder, keys: ir.Value, at: ir.Value, limit: ir.Value) -> ir.Value:
-    kind = ir.VectorType(ir.IntType(64), KEY_LANES)
-    loaded = builder.load(_address(builder, keys, at, kind), align=8)
-    below = builder.icmp_signed("<", loaded, _spread(builder, limit, kind))
-    return builder.ctpop(_as_bits(builder, below))
+@_operation(types.int64, types.Array, types.intp, types.int64)
+def keys_below(builder: IRBuilder, keys: Value, at: Value, limit: Value) -> Value:
+    """The lanes below a limit, of `KEY_LANES` int64 keys from an index on, or of 64 int8 keys."""
+    kind = ir.VectorType(keys.type.pointee, 64 * KEY_LANES // keys.type.pointee.width)
+    loaded = builder.load(_address(builder, keys, at, kind), align=1)
+    limits = _spread(builder, builder.trunc(limit, kind.element), kind)
+    return _as_bits(builder, builder.icmp_signed("<", loaded, limits))
 
 
 @_operation(types.int64, types.int64)
-def _trailing_zeros(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+def _trailing_zeros(builder: IRBuilder, bits: Value) -> Value:
     return builder.cttz(bits, ir.IntType(1)(1))
 
 
 @_operation(types.int64, types.int64)
-def _population(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
+def count_lanes(builder: IRBuilder, bits: Value) -> Value:
     return builder.ctpop(bits)
 
 
 @_operation(types.boolean, types.int32[::1], types.intp, types.int32, types.int32)
-def _compare_and_swap(
-    builder: ir.IRBuilder, array: ir.Value, index: ir.Value, old: ir.Value, new: ir.Value
-) -> ir.Value:
+def compare_and_swap(
+    builder: IRBuilder, array: Value, index: Value, old: Value, new: Value
+) -> Value:
+    """Write a new value if the element still holds the old, in a step that no thread can split."""
     swap = builder.cmpxchg(builder.gep(array, [index]), old, new, "seq_cst")
     return builder.extract_value(swap, 1)
 
 
 class Vector(Protocol):
-    """What a kernel may do with a vector beside handing it to the functions below."""
+    """What a kernel may do with a vector beside handing it to this file's functions."""
 
     def __add__(self, other: Self | float) -> Self: ...
     def __sub__(self, other: Self | float) -> Self: ...
     def __mul__(self, other: Self | float) -> Self: ...
-
-
-repeat_in_lanes: Callable[[float], Vector] = _repeat
-load_lanes: Callable[[np.ndarray, int], Vector] = _load
-"""The vector from an index of a flat array on. The array must have room for all lanes."""
-store_lanes: Callable[[np.ndarray, int, Vector], None] = _store
-lanes_at_most: Callable[[Vector, Vector | float], int] = _at_most
-lanes_before: Callable[[Vector, Vector, Vector, Vector], int] = _before
-"""The lanes in which the pair of the first two vectors sorts before that of the last two."""
-choose_lanes: Callable[[int, Vector, Vector | float], Vector] = _choose
-"""The first vector in a set of lanes, and the second, or a float, in the others."""
-larger_lanes: Callable[[Vector, Vector], Vector] = _larger
-sum_lanes: Callable[[Vector], float] = _sum
-count_lanes: Callable[[int], int] = _population
-count_below: Callable[[np.ndarray, int, int], int] = _count_below
-"""How many of the `KEY_LANES` int64 keys from an index on are below a limit."""
-compare_and_swap: Callable[[np.ndarray, int, int, int], bool] = _compare_and_swap
-"""Write a new value if the element still holds the old, in a step that no thread can split."""
 
 
 def empty_columns(size: int, dims: int) -> np.ndarray:
@@ -202,21 +202,26 @@ def empty_columns(size: int, dims: int) -> np.ndarray:
 
 
 @inlined
+def squared_gaps(columns: np.ndarray, start: int, query: np.ndarray) -> Vector:
+    """From `query` to the `LANES` points from `start` on.
+
+    Axes are summed in order and nothing is fused, so they equal a plain loop's to the last bit.
+    """
+    total = repeat_in_lanes(0.0)
+    for axis in range(len(query)):
+        gap = load_lanes(columns[axis], start) - query[axis]
+        total = total + gap * gap
+    return total
+
+
+@inlined
 def lanes_within(
     columns: np.ndarray, start: int, stop: int, query: np.ndarray, bound: float, out: np.ndarray
 ) -> int:
-    """Measure `query` against the points from `start` on: `LANES` of them, and none from `stop`.
-
-    Returns the lanes j whose point start + j lies within the squared distance `bound`, and writes
-    the squared distances to `out`. Axes are summed in order and nothing is fused, so they equal a
-    plain loop's to the last bit.
-    """
-    total = _repeat(0.0)
-    for axis in range(len(query)):
-        gap = _load(columns[axis], start) - query[axis]
-        total = total + gap * gap
-    _store(out, 0, total)
-    return _at_most(total, bound) & ((1 << min(stop - start, LANES)) - 1)
+    """The lanes before `stop` whose `squared_gaps`, which go to `out`, are within the `bound`."""
+    squared = squared_gaps(columns, start, query)
+    store_lanes(out, 0, squared)
+    return lanes_at_most(squared, bound) & ((1 << min(stop - start, LANES)) - 1)
 
 
 @inlined

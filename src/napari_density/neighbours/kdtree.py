@@ -21,7 +21,6 @@ from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import quickselect
 from napari_density.neighbours.intrinsics import (
     LANES,
-    Vector,
     empty_columns,
     lanes_at_most,
     lanes_within,
@@ -96,10 +95,8 @@ def _add_boxes(points: np.ndarray, order: np.ndarray, runs: np.ndarray, axes: np
     boxes = np.empty((len(runs), 2, dims))
     tree = KDTree(points, empty_columns(size, dims), order, runs, boxes, axes)
     run_chunks(_fill_leaves, len(axes), points, tree.columns, runs, boxes, first=1024)
-    for level in reversed(range(len(axes).bit_length() - 1)):
-        own, children = boxes[1 << level : 2 << level], boxes[2 << level : 4 << level]
-        np.minimum(children[::2, 0], children[1::2, 0], out=own[:, 0])
-        np.maximum(children[::2, 1], children[1::2, 1], out=own[:, 1])
+    _combine_upwards(boxes[:, 0], np.minimum)
+    _combine_upwards(boxes[:, 1], np.maximum)
     return tree
 
 
@@ -108,12 +105,15 @@ def node_totals(tree: KDTree, values: np.ndarray, combine: np.ufunc, empty: floa
     totals = np.full(len(tree.runs), empty, values.dtype)
     starts, stops = tree.runs[tree.n_leaves :].T
     totals[tree.n_leaves :][stops > starts] = combine.reduceat(values, starts[stops > starts])
-    width = tree.n_leaves
-    while width > 1:
-        children = totals[width : 2 * width]
-        totals[width // 2 : width] = combine(children[::2], children[1::2])
-        width //= 2
-    return totals
+    return _combine_upwards(totals, combine)
+
+
+def _combine_upwards(values: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    """Give each inner node the value that its children combine to."""
+    for level in reversed(range(len(values).bit_length() - 2)):
+        children = values[2 << level : 4 << level]
+        combine(children[::2], children[1::2], out=values[1 << level : 2 << level])
+    return values
 
 
 @kernel
@@ -146,15 +146,14 @@ def _halve_nodes(
                 quickselect(keys, rows, low, high, runs[2 * node, 1])
         for i in own:
             new_order[i] = order[np.uint32(rows[i])]
-        for a in range(points.shape[1]):
-            for i in own:
+            for a in range(points.shape[1]):
                 new_points[i, a] = points[np.uint32(rows[i]), a]
 
 
 @inlined
 def _widest_axis(points: np.ndarray, rows: np.ndarray, low: int, high: int) -> int:
     """Judged by the spread of a sample, which one far outlier cannot mislead for long."""
-    step = (high - low) // 64 | 1
+    step = (high - low) // 16 | 1
     widest, best = 0, -1.0
     for axis in range(points.shape[1]):
         least, most = np.inf, -np.inf
@@ -220,22 +219,6 @@ def start_search(leaf: int, stack: np.ndarray) -> int:
         stack[depth - 1 - level] = (leaf >> level) ^ 1
     stack[depth] = leaf
     return depth + 1
-
-
-@inlined
-def start_search_around(tree: KDTree, query: np.ndarray, radius: float, stack: np.ndarray) -> int:
-    """Stack the smallest node that holds all the points within `radius` of any place."""
-    node, radius = 1, radius * (1 + 1e-9)
-    while not is_leaf(tree, node):
-        axis = tree.axes[node]
-        if tree.boxes[2 * node + 1, 0, axis] - query[axis] > radius:
-            node = 2 * node
-        elif query[axis] - tree.boxes[2 * node, 1, axis] > radius:
-            node = 2 * node + 1
-        else:
-            break
-    stack[0] = node
-    return 1
 
 
 @inlined
@@ -322,14 +305,8 @@ def fill_packet(packet: np.ndarray, queries: np.ndarray, first: int, bound: floa
 
 
 @inlined
-def start_at_own_leaf(tree: KDTree, first: int, count: int, stack: np.ndarray) -> int:
-    """`start_search` for a packet of the tree's own points."""
-    return start_search(leaf_of(tree, first + count // 2), stack)
-
-
-@inlined
 def lanes_near_box(packet: np.ndarray, box: np.ndarray) -> int:
-    """The queries that have some of the box within their bounds."""
+    """The queries that have some of the box within their bounds; with its corners swapped, all."""
     total = zero = repeat_in_lanes(0.0)
     for axis in range(len(packet) - 1):
         places = load_lanes(packet[axis], 0)
@@ -337,34 +314,6 @@ def lanes_near_box(packet: np.ndarray, box: np.ndarray) -> int:
         gap = larger_lanes(gap, zero)
         total = total + gap * gap
     return lanes_at_most(total, load_lanes(packet[-1], 0))
-
-
-@inlined
-def lanes_around_box(packet: np.ndarray, box: np.ndarray) -> int:
-    """The queries that have all of the box within their bounds."""
-    total = repeat_in_lanes(0.0)
-    for axis in range(len(packet) - 1):
-        places = load_lanes(packet[axis], 0)
-        gap = larger_lanes(places - box[0, axis], repeat_in_lanes(box[1, axis]) - places)
-        total = total + gap * gap
-    return lanes_at_most(total, load_lanes(packet[-1], 0))
-
-
-@inlined
-def gaps_to_point(packet: np.ndarray, point: np.ndarray) -> Vector:
-    """The vector of the queries' squared distances from one point."""
-    total = repeat_in_lanes(0.0)
-    for axis in range(len(point)):
-        gap = load_lanes(packet[axis], 0) - point[axis]
-        total = total + gap * gap
-    return total
-
-
-@inlined
-def nearer_child(tree: KDTree, node: int, packet: np.ndarray) -> int:
-    """The child on the side of the packet's middle query."""
-    axis = tree.axes[node]
-    return 2 * node + (packet[axis, LANES // 2] > tree.boxes[2 * node, 1, axis])
 
 
 @inlined
@@ -382,7 +331,5 @@ def next_leaf(
         if lanes and is_leaf(tree, node):
             return node, lanes, top
         if lanes:
-            nearer = nearer_child(tree, node, packet)
-            stack[top], stack[top + 1] = nearer ^ 1, nearer
-            top += 2
+            top = push_children(tree, node, packet[:, LANES // 2], stack, top)
     return 0, 0, 0

@@ -1,6 +1,5 @@
 """The k nearest neighbours of every point, and the nearest that outranks it."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -13,10 +12,14 @@ from napari_density.neighbours.intrinsics import (
     LANES,
     Vector,
     choose_lanes,
+    compare_and_swap,
+    lanes_at_most,
     lanes_before,
+    larger_lanes,
     load_lanes,
     pop_lane,
     repeat_in_lanes,
+    squared_gaps,
     store_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel, loop
@@ -25,21 +28,19 @@ from napari_density.neighbours.kdtree import (
     Scratch,
     build_tree,
     fill_packet,
-    gaps_to_point,
     leaf_of,
     next_leaf,
     node_totals,
     open_node,
     packet_count,
     search_scratch,
-    start_at_own_leaf,
     start_search,
 )
 from napari_density.neighbours.threads import run_chunks
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
-_RUN = 64  # values of a block that are compared at once
+_SHORT = 16  # places of a list, which cost less to go through than a mispredicted stop
 
 
 class Neighbours(NamedTuple):
@@ -73,7 +74,7 @@ def nearest_neighbours(tree: KDTree, k: int, blocks: Blocks | None = None) -> Ne
         bounds = np.full((size, k), np.inf)
         return search_blocks(blocks or Blocks(tree.points), tree.order, np.arange(size), bounds)
     near = Neighbours(np.empty((size, k), np.int32), np.empty((size, k)))
-    packets, room = packet_count(size) if k else 0, search_scratch(tree, 2 * k)
+    packets, room = packet_count(size) if k else 0, search_scratch(tree, 2 * k + 2)
     run_chunks(_search_tree, packets, tree, invert(tree.order), near, first=4, scratch=room)
     return near
 
@@ -82,7 +83,7 @@ def nearest_neighbours(tree: KDTree, k: int, blocks: Blocks | None = None) -> Ne
 def _search_tree(
     start: int, stop: int, tree: KDTree, positions: np.ndarray, near: Neighbours, scratch: Scratch
 ) -> None:
-    """Each lane of `squared` and `rows` is the sorted list of one point's nearest."""
+    """Each lane of `squared` and `rows` is the sorted list of one point's nearest, and a spare."""
     stack, _, packet, lists = scratch
     squared, rows = lists[: len(lists) // 2], lists[len(lists) // 2 :]
     for first in range(start * LANES, stop * LANES, LANES):
@@ -90,16 +91,24 @@ def _search_tree(
         for place in range(len(rows)):
             store_lanes(squared[place], 0, load_lanes(packet[-1], 0))
             store_lanes(rows[place], 0, repeat_in_lanes(-1.0))
-        top = start_at_own_leaf(tree, first, count, stack)
+        top = start_search(leaf_of(tree, first + count // 2), stack)
         while top:
             leaf, lanes, top = next_leaf(tree, packet, stack, top)
-            for j in range(tree.runs[leaf, 0], tree.runs[leaf, 1] if lanes else 0):
-                others = ~(1 << (j - first)) if first <= j < first + LANES else -1
-                gaps = choose_lanes(others, gaps_to_point(packet, tree.points[j]), np.inf)
+            # Sifting the leaf without a branch spares most points an insertion.
+            base, wanted, bounds = tree.runs[leaf, 0], 0, load_lanes(packet[-1], 0)
+            for j in range(base, tree.runs[leaf, 1] if lanes else 0):
+                lanes = lanes_at_most(squared_gaps(packet, 0, tree.points[j]), bounds)
+                wanted |= int(lanes != 0) << j - base
+            while wanted:
+                j, wanted = pop_lane(wanted)
+                j += base
+                gaps = squared_gaps(packet, 0, tree.points[j])
+                if first <= j < first + LANES:
+                    gaps = choose_lanes(~(1 << (j - first)), gaps, np.inf)
                 _insert(squared, rows, gaps, repeat_in_lanes(tree.order[j]))
-            store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
+            store_lanes(packet[-1], 0, load_lanes(squared[-2], 0))
         for lane in range(count):
-            for place in range(len(rows)):
+            for place in range(len(rows) - 1):
                 near.points[first + lane, place] = positions[np.uint32(rows[place, lane])]
                 near.distances[first + lane, place] = np.sqrt(squared[place, lane])
 
@@ -107,18 +116,37 @@ def _search_tree(
 @inlined
 def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Vector, row: Vector) -> None:
     """Insert one point into the sorted lists of all lanes, from their ends up."""
-    place = len(rows) - 1
-    gap_here, row_here = load_lanes(squared[place], 0), load_lanes(rows[place], 0)
-    moving = lanes_before(gaps, row, gap_here, row_here)
-    while moving:
-        gap_here = choose_lanes(moving, gaps, gap_here)
-        row_here = choose_lanes(moving, row, row_here)
-        above = max(place - 1, 0)
-        gap_above, row_above = load_lanes(squared[above], 0), load_lanes(rows[above], 0)
-        moving = lanes_before(gaps, row, gap_above, row_above) if place else 0
-        store_lanes(squared[place], 0, choose_lanes(moving, gap_above, gap_here))
+    place, moving, gap_here, row_here = len(rows) - 1, 1, gaps, row
+    while place and (moving or place <= _SHORT):
+        gap_above, row_above = load_lanes(squared[place - 1], 0), load_lanes(rows[place - 1], 0)
+        # The lanes are used before any branch, so that they never leave the vector registers.
+        moving = lanes_before(gaps, row, gap_above, row_above)
+        store_lanes(squared[place], 0, larger_lanes(gap_above, gap_here))
         store_lanes(rows[place], 0, choose_lanes(moving, row_above, row_here))
-        place, gap_here, row_here = above, gap_above, row_above
+        gap_here = choose_lanes(moving, gaps, gap_above)
+        place, row_here = place - 1, choose_lanes(moving, row, row_above)
+    store_lanes(squared[place], 0, gap_here)
+    store_lanes(rows[place], 0, row_here)
+
+
+class _Lists(NamedTuple):
+    """For each query the nearest so far, in their true order. Each square lies from low to high.
+
+    A pair is measured only if its place is in doubt, or at the end, when most have dropped out.
+    """
+
+    points: np.ndarray
+    scale: float
+    doubt: np.ndarray
+    order: np.ndarray
+    groups: np.ndarray
+    floors: np.ndarray
+    queries: np.ndarray
+    found: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    busy: np.ndarray
+    """A lock for each query."""
 
 
 def search_blocks(
@@ -128,83 +156,83 @@ def search_blocks(
     bounds: np.ndarray,
     groups: np.ndarray | None = None,
     floors: np.ndarray | None = None,
+    earlier_only: bool = False,
 ) -> Neighbours:
     """For each query, the nearest points of other groups; -1 where none is within its `bounds`.
 
     Those are a row of k equal distances. No point counts as nearer than its floor, and ties go by
-    `order`. With no groups, each point is one.
+    `order`, in which it may have to be earlier than the query. With no groups, each point is one.
+    The queries are in rising order.
     """
-    near = Neighbours(np.full(bounds.shape, -1, np.int32), blocks.to_squares(bounds))
+    both = groups is None and len(queries) == len(order)
     groups = order if groups is None else groups
     floors = np.zeros(len(order)) if floors is None else blocks.to_squares(floors)
-    points = blocks.points[:0] if blocks.metric else blocks.points
-    sift = partial(_sift, _Sifted(points, blocks.scale, order, groups, floors, queries), near)
-    blocks.sweep(queries, near.distances[:, -1], sift, groups)
-    return near._replace(distances=blocks.to_distances(near.distances))
-
-
-def pairs_within(blocks: Blocks, radius: float, exact: bool, take: Callable[..., None]) -> None:
-    """Give `take` each pair once, as arrays of ends and of squares that are rough or `exact`."""
-    size, bound = len(blocks.points), blocks.to_squares(np.array(radius))
-
-    def visit(rows: np.ndarray, others: np.ndarray, block: np.ndarray) -> None:
-        hits = np.flatnonzero(block <= float(bound * blocks.scale))
-        a, b = rows[hits // len(others)], others[hits % len(others)]
-        squares = block.take(hits).astype(float)
-        if not blocks.metric:
-            unsure = exact | (squares + blocks.doubt[a] + blocks.doubt[b] > bound * blocks.scale)
-            squares /= blocks.scale
-            squares[unsure] = _measure_pairs(blocks.points, a[unsure], b[unsure])
-        kept = (squares <= bound) & (blocks.place[a] < blocks.place[b])
-        take(a[kept], b[kept], squares[kept])
-
-    blocks.sweep(np.arange(size), np.full(size, bound), visit)
-
-
-@kernel
-def _measure_pairs(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.array([squared_distance(points, a[k], points, b[k]) for k in range(len(a))])
-
-
-class _Sifted(NamedTuple):
-    points: np.ndarray
-    """Empty if the blocks are exact."""
-    scale: float
-    order: np.ndarray
-    groups: np.ndarray
-    floors: np.ndarray
-    queries: np.ndarray
+    found, high = np.full(bounds.shape, -1, np.int32), blocks.to_squares(bounds)
+    known = blocks.points, blocks.scale, blocks.doubt, order, groups, floors, queries
+    lists = _Lists(*known, found, high.copy(), high, np.zeros(len(queries), np.int32))
+    offer = partial(_offer_pairs, lists, both, earlier_only)
+    blocks.sweep(queries, high[:, -1], offer, None if both else groups)
+    run_chunks(_measure_lists, len(queries), lists)
+    return Neighbours(found, blocks.to_distances(high))
 
 
 @loop
-def _sift(
-    known: _Sifted, near: Neighbours, rows: np.ndarray, others: np.ndarray, block: np.ndarray
+def _offer_pairs(
+    lists: _Lists, both: bool, earlier_only: bool, a: np.ndarray, b: np.ndarray, values: np.ndarray
 ) -> None:
-    points, scale, order, groups, floors, queries = known
-    for row in range(len(rows)):
-        i, found, squares = queries[rows[row]], near.points[rows[row]], near.distances[rows[row]]
-        for first in range(0, len(others), _RUN):
-            run, bound, hits = block[row, first : first + _RUN], squares[-1] * scale, 0
-            for column in range(len(run)):  # a loop of its own, which is vectorised
-                hits |= int(run[column] <= bound) << column
-            while hits:
-                column, hits = pop_lane(hits)
-                j = others[first + column]
-                if groups[j] != groups[i] and run[column] <= squares[-1] * scale:
-                    square = squared_distance(points, i, points, j) if len(points) else run[column]
-                    _offer(found, squares, order, j, max(square, floors[j]))
+    for pair in range(len(a)):
+        row, j, low = a[pair], b[pair], values[pair] / lists.scale
+        for _ in range(1 + both):
+            i = lists.queries[row]
+            is_barred = earlier_only and lists.order[j] > lists.order[i]
+            if low <= lists.high[row, -1] and lists.groups[i] != lists.groups[j] and not is_barred:
+                high = low + (lists.doubt[i] + lists.doubt[j]) / lists.scale
+                while not compare_and_swap(lists.busy, row, 0, 1):
+                    pass
+                _offer(lists, row, j, max(low, lists.floors[j]), max(high, lists.floors[j]))
+                compare_and_swap(lists.busy, row, 1, 0)
+            row, j = j, row
 
 
 @inlined
-def _offer(found: np.ndarray, squares: np.ndarray, order: np.ndarray, j: int, gap: float) -> None:
-    """Insert point j into one sorted row, if it belongs there."""
+def _offer(lists: _Lists, row: int, j: int, low: float, high: float) -> None:
+    """Insert point j into one row, if it belongs there."""
+    found, lows, highs = lists.found[row], lists.low[row], lists.high[row]
     place = len(found)
-    while place and (gap, order[j]) < (squares[place - 1], order[found[place - 1]]):
+    while place and low <= highs[place - 1]:
+        if high >= lows[place - 1]:
+            low = high = _measure(lists, row, j, low, high)
+            above = found[place - 1], lows[place - 1], highs[place - 1]
+            lows[place - 1] = highs[place - 1] = _measure(lists, row, *above)
+            if (low, lists.order[j]) >= (lows[place - 1], lists.order[found[place - 1]]):
+                break
         if place < len(found):
-            found[place], squares[place] = found[place - 1], squares[place - 1]
+            found[place], lows[place] = found[place - 1], lows[place - 1]
+            highs[place] = highs[place - 1]
         place -= 1
     if place < len(found):
-        found[place], squares[place] = j, gap
+        found[place], lows[place], highs[place] = j, low, high
+
+
+@inlined
+def _measure(lists: _Lists, row: int, j: int, low: float, high: float) -> float:
+    if low == high:
+        return low
+    return max(squared_distance(lists.points, lists.queries[row], lists.points, j), lists.floors[j])
+
+
+@loop
+def _measure_lists(start: int, stop: int, lists: _Lists) -> None:
+    for row in range(start, stop):
+        lows, highs = lists.low[row], lists.high[row]
+        for place in range(len(lows)):
+            highs[place] = _measure(lists, row, lists.found[row, place], lows[place], highs[place])
+
+
+@kernel
+def measure_pairs(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The squared distances."""
+    return np.array([squared_distance(points, a[k], points, b[k]) for k in range(len(a))])
 
 
 def nearest_denser_among(points: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -219,6 +247,10 @@ def nearest_denser(tree: KDTree, ranks: np.ndarray) -> tuple[np.ndarray, np.ndar
 
     Of two at one distance, the lower rank wins. The point of the lowest gets itself.
     """
+    if tree.points.shape[1] > MOST_TREE_DIMS:
+        own, bounds = np.arange(len(ranks)), np.full((len(ranks), 1), np.inf)
+        found, gaps = search_blocks(Blocks(tree.points), ranks, own, bounds, ranks, None, True)
+        return np.where(found[:, 0] < 0, own, found[:, 0]), gaps[:, 0]
     best_rank = node_totals(tree, ranks, np.minimum, ranks.max())
     near = Neighbours(np.empty(len(ranks), np.int32), np.empty(len(ranks)))
     run_chunks(_search, len(ranks), tree, ranks, best_rank, near, scratch=search_scratch(tree))

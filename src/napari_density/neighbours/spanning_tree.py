@@ -29,12 +29,13 @@ from napari_density.neighbours.kdtree import (
     fill_packet,
     is_leaf,
     lanes_near_box,
+    leaf_of,
     leaf_within,
-    nearer_child,
     node_totals,
     packet_count,
+    push_children,
     search_scratch,
-    start_at_own_leaf,
+    start_search,
 )
 from napari_density.neighbours.nearest import Neighbours, search_blocks
 from napari_density.neighbours.threads import run_chunks
@@ -43,7 +44,7 @@ _MIXED = -1
 _SLACK = 1 + 1e-15  # a squared bound must not fall short by rounding
 
 
-class Edges(NamedTuple):
+class Links(NamedTuple):
     a: np.ndarray
     b: np.ndarray
     weight: np.ndarray
@@ -68,10 +69,10 @@ class _Forest(NamedTuple):
 
 def spanning_tree(
     tree: KDTree, core: np.ndarray, near: Neighbours, blocks: Blocks | None = None
-) -> Edges:
+) -> Links:
     """The edges, in no order. The table of `near` points, of any width, only saves searches."""
     size, wanted = len(core), len(core) - 1
-    edges = Edges(np.empty(wanted, np.int32), np.empty(wanted, np.int32), np.empty(wanted))
+    edges = Links(np.empty(wanted, np.int32), np.empty(wanted, np.int32), np.empty(wanted))
     forest = _Forest(
         component=singletons(size),
         node_component=np.empty(len(tree.runs), np.int32),
@@ -159,7 +160,7 @@ def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: 
         if not searching:
             continue
         fill_packet(packet, tree.points, first, CLOSED)
-        lanes_open, top = searching, start_at_own_leaf(tree, first, count, stack)
+        lanes_open, top = searching, start_search(leaf_of(tree, first + count // 2), stack)
         while top and lanes_open:
             top -= 1
             node, bests = stack[top], load_lanes(best, 0)
@@ -170,9 +171,7 @@ def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: 
             store_lanes(packet[-1], 0, bests * bests * _SLACK)
             lanes &= lanes_near_box(packet, tree.boxes[node])
             if lanes and not is_leaf(tree, node):
-                nearer = nearer_child(tree, node, packet)
-                stack[top], stack[top + 1] = nearer ^ 1, nearer
-                top += 2
+                top = push_children(tree, node, packet[:, LANES // 2], stack, top)
                 continue
             while lanes:
                 lane, lanes = pop_lane(lanes)
@@ -215,7 +214,7 @@ def _lightest_in_leaf(
 
 
 @kernel
-def _add_lightest(forest: _Forest, edges: Edges, count: int) -> int:
+def _add_lightest(forest: _Forest, edges: Links, count: int) -> int:
     """Add each component's lightest edge. A cycle among them has equal weights: drop any one."""
     component, floor, partner = forest.component, forest.floor, forest.partner
     source = np.full(len(component), -1, np.int32)

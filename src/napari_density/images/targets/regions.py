@@ -101,7 +101,7 @@ class Regions(Target["_Colours"]):
         method = pixels.method
         if not (isinstance(method, MeanShift) and method.has_lattice_path):
             return pixels.clusters()
-        return joint_mean_shift(method.peak_rules, pixels.lattice, pixels.colours, pixels.spacing)
+        return joint_mean_shift(method, pixels.lattice, pixels.colours, pixels.spacing)
 
     def objects(self, clusters: np.ndarray, weighed: Weighed["_Colours"]) -> np.ndarray:
         """The regions cover every usable pixel."""

@@ -16,7 +16,6 @@ from napari_density.neighbours.grid import (
     CellGrid,
     Sweep,
     cells_around,
-    first_cell_from,
     start_sweep,
     subgrid,
     sweep_scratch,
@@ -38,7 +37,7 @@ from napari_density.neighbours.kdtree import (
     start_search,
     subtree,
 )
-from napari_density.neighbours.nearest import pairs_within
+from napari_density.neighbours.nearest import measure_pairs
 from napari_density.neighbours.threads import run_chunks
 
 Renumber = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -86,16 +85,24 @@ def dbscan_in_blocks(blocks: Blocks, rules: Rules, renumber: Renumber | None) ->
     size, enough, lock = len(blocks.points), rules.enough, threading.Lock()
     weights = rules.weights if len(rules.weights) else np.ones(size)
     held, parent, waiting = weights.copy(), singletons(size), []
+    bound = blocks.to_squares(np.array(rules.eps))
 
-    def take(a: np.ndarray, b: np.ndarray, squares: np.ndarray) -> None:
+    def take(a: np.ndarray, b: np.ndarray, values: np.ndarray) -> None:
+        squares = values.astype(float) / blocks.scale
+        if not blocks.metric:
+            most = squares + (blocks.doubt[a] + blocks.doubt[b]).astype(float) / blocks.scale
+            unsure = rules.nearest | (most > bound)
+            squares[unsure] = measure_pairs(blocks.points, a[unsure], b[unsure])
+        a, b, squares = (each[squares <= bound] for each in (a, b, squares))
         with lock:
-            np.add.at(held, np.r_[a, b], weights[np.r_[b, a]])
+            np.add.at(held, a, weights[b])
+            np.add.at(held, b, weights[a])
             waits = np.minimum(held[a], held[b]) < enough
             waiting.append((a[waits], b[waits], squares[waits]))
         unite_pairs(parent, a[~waits], b[~waits])
 
     with stage("Finding neighbours", 0.2, 0.95):
-        pairs_within(blocks, rules.eps, rules.nearest, take)
+        blocks.sweep(np.arange(size), np.full(size, bound), take)
     labels, is_core = np.zeros(size, np.int32), held >= enough
     if not is_core.any():
         return labels, is_core
@@ -116,11 +123,9 @@ def border_labels(
     cores: KDTree, core_labels: np.ndarray, points: np.ndarray, rules: Rules
 ) -> np.ndarray:
     """The label that each point takes from the core points within `eps`; 0 if there is none."""
-    labels = np.zeros(len(points), np.int32)
-    arguments = (points, cores, core_labels, rules, labels)
-    run_chunks(
-        _attach, packet_count(len(points)), *arguments, first=4, scratch=search_scratch(cores)
-    )
+    labels, room = np.zeros(len(points), np.int32), search_scratch(cores)
+    arguments = points, cores, core_labels, rules, labels
+    run_chunks(_attach, packet_count(len(points)), *arguments, first=4, scratch=room)
     return labels
 
 
@@ -288,18 +293,12 @@ def _link_by_tree(cores: CellGrid, cells: np.ndarray, eps: float, parent: np.nda
     unite_pairs(parent, cell_of, cell_of_label[labels])
 
 
-@inlined
-def _load(grid: CellGrid, point: int, query: np.ndarray) -> None:
-    for axis in range(len(query)):
-        query[axis] = grid.columns[axis, point]
-
-
 @loop
 def _classify(
     start: int, stop: int, grid: CellGrid, rules: Rules, kinds: np.ndarray, sweep: Sweep
 ) -> None:
     """A full cell is core at once. Other counts stop as soon as they have enough."""
-    cursors, spans, query, gaps, _ = sweep
+    cursors, spans, gaps, _ = sweep
     weights, bound, enough = rules.weights, rules.eps**2, rules.enough
     start_sweep(grid, grid.keys[start], cursors)
     for cell in range(start, stop):
@@ -314,8 +313,7 @@ def _classify(
             continue
         count = cells_around(grid, grid.keys[cell], cursors, spans)
         for i in members:
-            _load(grid, i, query)
-            held = 0.0
+            query, held = grid.columns[:, i], 0.0
             for span in range(count):
                 first, last = grid.starts[spans[span, 0]], grid.starts[spans[span, 1]]
                 while True:
@@ -361,16 +359,16 @@ def _link_cells(
 def _contact(cores: CellGrid, cell: int, other: int, bound: float, sweep: Sweep) -> int:
     """Whether some point of one cell is a neighbour of some point of the other."""
     first, last = cores.starts[other], cores.starts[other + 1]
-    query, gaps, box, crowded = sweep.query, sweep.gaps, sweep.box, last - first >= _CROWDED
+    gaps, box, crowded = sweep.gaps, sweep.box, last - first >= _CROWDED
     if crowded:
-        for axis in range(len(query)):
+        for axis in range(len(cores.columns)):
             least = most = cores.columns[axis, first]
             for j in range(first, last):
                 least, most = min(least, cores.columns[axis, j]), max(most, cores.columns[axis, j])
             box[0, axis], box[1, axis] = least, most
     tries = _MOST_TRIES
     for i in range(cores.starts[cell], cores.starts[cell + 1]):
-        _load(cores, i, query)
+        query = cores.columns[:, i]
         if crowded:
             if box_gap(box, query) > bound:
                 continue
@@ -394,11 +392,11 @@ def _attach_cells(
     labels: np.ndarray,
     sweep: Sweep,
 ) -> None:
-    cursors, spans, query, gaps, _ = sweep
+    cursors, spans, gaps, _ = sweep
     start_sweep(cores, grid.keys[start], cursors)
     keys, starts = grid.keys, grid.starts
     cell, looked_up, count = start, -1, 0
-    next_core = cores.starts[first_cell_from(cores, keys[start])]
+    next_core = cores.starts[np.searchsorted(cores.keys, keys[start])]
     for i in range(starts[start], starts[stop]):
         cell += i == starts[cell + 1]
         labels[i] = core_labels[min(next_core, len(core_labels) - 1)] * (kinds[i] == _CORE)
@@ -406,8 +404,7 @@ def _attach_cells(
         if kinds[i] == _NEAR_OTHERS:
             if looked_up != cell:
                 looked_up, count = cell, cells_around(cores, keys[cell], cursors, spans)
-            _load(grid, i, query)
-            best = 0, rules.eps**2
+            query, best = grid.columns[:, i], (0, rules.eps**2)
             for span in range(count):
                 last = cores.starts[spans[span, 1]]
                 for first in range(cores.starts[spans[span, 0]], last, LANES):

@@ -7,11 +7,10 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from napari_density.methods.base import Method, chosen
+from napari_density.methods.base import KernelMethod, chosen
 from napari_density.methods.cloud import Cloud, Rows
-from napari_density.methods.mean_shift.on_lattice import PeakRules, mean_shift_basins
+from napari_density.methods.mean_shift.on_lattice import mean_shift_basins
 from napari_density.methods.scale import (
-    BANDWIDTH,
     FINE_CELL,
     KERNEL,
     MIN_CLUSTER_SIZE,
@@ -19,7 +18,6 @@ from napari_density.methods.scale import (
     Scale,
     drop_small,
     gaussian_density,
-    smooth_scale,
 )
 from napari_density.model.parameters import parameter
 from napari_density.model.progress import stage
@@ -60,7 +58,7 @@ class MeanShiftFit(Fit):
     """The sum of the kernel's terms at each mode."""
 
 
-class MeanShift(Method):
+class MeanShift(KernelMethod):
     """Every point climbs the density, and those that reach one peak are a cluster.
 
     Examples
@@ -76,11 +74,9 @@ class MeanShift(Method):
         "with applications in pattern recognition. Comaniciu and Meer (2002). Mean shift: a "
         "robust approach toward feature space analysis."
     )
-    radius_parameter: ClassVar[str] = "bandwidth"
     pixel_breadth: ClassVar[float] = 85  # a cluster is no wider than the basin of one peak
     is_global: ClassVar[bool] = False
 
-    bandwidth: float | None = BANDWIDTH
     kernel: Literal["gaussian", "flat"] = KERNEL
     min_cluster_size: int | None = MIN_CLUSTER_SIZE
     min_density: float | None = MIN_DENSITY
@@ -149,19 +145,7 @@ class MeanShift(Method):
     ) -> np.ndarray:
         if not self.has_lattice_path or colours is not None:
             return super().label_lattice(weights, spacing, colours)
-        return mean_shift_basins(self.peak_rules, weights, spacing)
-
-    @property
-    def peak_rules(self) -> PeakRules:
-        return PeakRules(
-            chosen(self.bandwidth),
-            chosen(self.merge_tolerance),
-            self.min_density or 0.0,
-            self.min_cluster_size or 1,
-        )
-
-    def _guess_scale(self, cloud: Cloud) -> Scale:
-        return smooth_scale(cloud, self.bandwidth)
+        return mean_shift_basins(self, weights, spacing)
 
     def _fit(self, rows: Rows) -> MeanShiftFit:
         bandwidth = chosen(self.bandwidth)
@@ -201,7 +185,7 @@ def find_modes(
         density = kernel_density(cloud.tree, cloud.weights, bandwidth, flat)
     else:
         stand_ins = max(min(path_tolerance, FINE_CELL), path_tolerance**2)
-        density = gaussian_density(cloud, bandwidth, stand_ins * bandwidth)
+        density = gaussian_density(cloud, bandwidth, stand_ins * bandwidth)[0]
     places, values = cloud.points.copy(), np.empty(len(cloud))
     leader = singletons(len(cloud))
     seeds = leader.copy()

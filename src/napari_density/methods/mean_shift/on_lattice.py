@@ -7,10 +7,11 @@ few true steps give the rough pieces from which regions are merged.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_density.methods.base import chosen
 from napari_density.model.progress import stage
 from napari_density.neighbours.arrays import LIGHT_CHUNK, gather
 from napari_density.neighbours.disjoint_sets import components
@@ -18,27 +19,23 @@ from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import gaussian_sums
 from napari_density.neighbours.threads import run_chunks, run_in_order
 
+if TYPE_CHECKING:
+    from napari_density.methods.mean_shift import MeanShift
+
 _REACH = 2.5  # bandwidths in space; a term there is 4% of the largest
 _NEGLIGIBLE = 12.0  # squared bandwidths
 _STOP = 0.05  # bandwidths
 _MOST_STEPS = 12
 
 
-class PeakRules(NamedTuple):
-    """The parameters of `MeanShift` that hold on a lattice, all set."""
-
-    bandwidth: float
-    merge_tolerance: float
-    min_density: float
-    min_cluster_size: int
-
-
 def mean_shift_basins(
-    rules: PeakRules, weights: np.ndarray, spacing: Sequence[float]
+    method: "MeanShift", weights: np.ndarray, spacing: Sequence[float]
 ) -> np.ndarray:
     """The labels of the pixels that have weight: one for each peak of the density."""
+    from scipy.spatial import KDTree
+
     with stage("Summing the density", 0.0, 0.4):
-        density = gaussian_sums(weights, rules.bandwidth, spacing)
+        density = gaussian_sums(weights, chosen(method.bandwidth), spacing)
     with stage("Climbing to the peaks", 0.4, 0.9):
         steps = np.argwhere(np.ones([1 if n == 1 else 3 for n in weights.shape]))
         steps -= steps[len(steps) // 2].copy()
@@ -51,23 +48,23 @@ def mean_shift_basins(
         run_in_order(_follow, flat.size, flat, path, peaks, held, first=LIGHT_CHUNK)
     peaks, held = peaks[1 : peaks[0] + 1], held[1 : peaks[0] + 1]
     places = np.column_stack(np.unravel_index(peaks, weights.shape)) * np.asarray(spacing)
-    mode = _merge_peaks(places, rules.merge_tolerance * rules.bandwidth)
-    top = np.zeros(len(peaks), np.float32)
-    np.maximum.at(top, mode, density.ravel()[peaks])
-    weight = np.bincount(mode, held, len(peaks))
-    real = (weight > 0) & (top >= rules.min_density)
-    if rules.min_cluster_size > 1:
-        real &= weight >= rules.min_cluster_size
-    label_of_peak = np.append(0, (np.cumsum(real) * real)[mode]).astype(np.int32)
+    tolerance = chosen(method.merge_tolerance) * chosen(method.bandwidth)
+    mode = components(len(places), *KDTree(places).query_pairs(tolerance, output_type="ndarray").T)
+    labels = _label_modes(method, mode, density.ravel()[peaks], held)
     path *= flat > 0
-    return gather(label_of_peak, path).reshape(weights.shape)
+    return gather(np.insert(labels, 0, 0), path).reshape(weights.shape)
 
 
-def _merge_peaks(places: np.ndarray, tolerance: float) -> np.ndarray:
-    from scipy.spatial import cKDTree
-
-    pairs = cKDTree(places).query_pairs(tolerance, output_type="ndarray")
-    return components(len(places), pairs[:, 0], pairs[:, 1])
+def _label_modes(
+    method: "MeanShift", mode: np.ndarray, density: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """For items that each belong to a mode, a label if that is dense and heavy enough; else 0."""
+    top, held = np.zeros(len(mode), density.dtype), np.bincount(mode, weights, len(mode))
+    np.maximum.at(top, mode, density)
+    real = (held > 0) & (top >= (method.min_density or 0))
+    if (smallest := method.min_cluster_size or 1) > 1:
+        real &= held >= smallest
+    return (np.cumsum(real, dtype=np.int32) * real)[mode]
 
 
 @kernel
@@ -141,14 +138,14 @@ def _follow(
 
 
 def joint_mean_shift(
-    rules: PeakRules, weights: np.ndarray, colours: np.ndarray, spacing: Sequence[float]
+    method: "MeanShift", weights: np.ndarray, colours: np.ndarray, spacing: Sequence[float]
 ) -> np.ndarray:
     """Labels for the pixels that have weight. Adjacent ones that climb to one place share one.
 
     `colours` has the lattice's axes and a last one of coordinates, scaled to lengths.
     """
-    scaled = np.ascontiguousarray(colours / rules.bandwidth, np.float32)
-    step = np.divide(spacing, rules.bandwidth)
+    scaled = np.ascontiguousarray(colours / chosen(method.bandwidth), np.float32)
+    step = np.divide(spacing, chosen(method.bandwidth))
     ends = np.zeros((weights.size, 3 + colours.shape[3]), np.float32)
     density = np.zeros(weights.size)
     arguments = (np.ascontiguousarray(weights, np.float32), scaled, step, ends, density)
@@ -159,14 +156,10 @@ def joint_mean_shift(
     b = np.concatenate([np.moveaxis(index, axis, 0)[1:].ravel() for axis in range(3)])
     apart = ends[a] - ends[b]  # on even ground nothing moves, so one step of the lattice is free
     apart[:, :3] = np.maximum(abs(apart[:, :3]) - step, 0)
-    close = (apart**2).sum(axis=1) <= rules.merge_tolerance**2
+    close = (apart**2).sum(axis=1) <= chosen(method.merge_tolerance) ** 2
     close &= present[a] & present[b]
     mode = components(weights.size, a[close], b[close])
-    top = np.zeros(weights.size)
-    np.maximum.at(top, mode, density)
-    held = np.bincount(mode, weights.ravel(), weights.size)
-    real = (held >= rules.min_cluster_size) & (top >= rules.min_density)
-    return (np.cumsum(real, dtype=np.int32) * real)[mode].reshape(weights.shape)
+    return _label_modes(method, mode, density, weights.ravel()).reshape(weights.shape)
 
 
 @kernel
