@@ -1,5 +1,6 @@
 """The methods as scikit-learn estimators, for pipelines, grid searches and existing scripts."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.neighbours.arrays import invert
 from napari_density.neighbours.balls import UNWEIGHTED
+from napari_density.neighbours.blocks import FAR
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.grid import first_in_cell
@@ -29,6 +31,11 @@ from napari_density.neighbours.kdtree import build_tree
 _BYTES_A_VALUE = 8 * 5  # the dense array, and the tree's copies of it
 _NOISE, _INFINITE, _MISSING = -1, -2, -3
 _ROUNDING = 1e-9  # bandwidths; seeds that see the same rows land this close, and go on as one
+# Here and below, a message starts as scikit-learn's does, since scripts and filters match it.
+_TWO_POWERS = (
+    "Parameter p is found in metric_params. The corresponding parameter from __init__ is ignored."
+)
+_COPY_UNSET = "The default value of `copy` will change from False to True in 1.10. Give either."
 _DEFAULTS = dwgdpc.DWGDPC()
 
 __all__ = ["DBSCAN", "DWGDPC", "HDBSCAN", "MeanShift"]
@@ -83,11 +90,17 @@ class DBSCAN(cluster.DBSCAN):
     """
 
     def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. `y` is ignored, and no weight may be negative."""
+        """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        X = check_rows(self, X)
-        points, self._metric = by_metric(X, self.metric, **_metric_keywords(self))
-        rows = usable_rows(points, check_weights(sample_weight, len(points)), self._metric)
+        given, X = X, check_rows(self, X)
+        weights = check_weights(sample_weight, X.shape[0])
+        if self.metric == "precomputed" or (weights is not None and weights.min() < 0):
+            # There is no search to speed up, or no count could stop early.
+            return super().fit(X if issparse(given) else given, sample_weight=sample_weight)
+        if self.p is not None and "p" in (self.metric_params or {}):
+            warnings.warn(_TWO_POWERS, SyntaxWarning, stacklevel=2)
+        points, metric = by_metric(X, self.metric, **_metric_keywords(self))
+        rows = usable_rows(points, weights, metric)
         method = dbscan.DBSCAN(eps=self.eps, min_samples=self.min_samples)
         fit = method.fit_renumbered(rows, _number_by_first_row)
         self.labels_ = fit.labels.astype(np.intp) - 1
@@ -98,10 +111,9 @@ class DBSCAN(cluster.DBSCAN):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The cluster that each new row would be a border point of, or -1."""
         X = check_rows(self, X, reset=False)
-        if not len(self.components_):
-            return np.full(len(X), -1, np.intp)
-        labels = self.labels_[self.core_sample_indices_]
-        if self._metric:
+        if not len(labels := self.labels_[self.core_sample_indices_]):
+            return np.full(X.shape[0], -1, np.intp)
+        if self.metric == "precomputed" or by_metric(X, self.metric, **_metric_keywords(self))[1]:
             distances, near = _find_nearest(self, self.components_, X, 1)
             return np.where(distances[:, 0] <= self.eps, labels[near[:, 0]], _NOISE)
         cores, rules = build_tree(self.components_), Rules(UNWEIGHTED, float(self.eps), 0.0, False)
@@ -160,22 +172,17 @@ class HDBSCAN(cluster.HDBSCAN):
     Examples
     --------
     >>> from napari_density.estimators import HDBSCAN
-    >>> HDBSCAN(min_cluster_size=3).fit_predict([[0], [1], [2], [10], [11], [12]]).tolist()
+    >>> HDBSCAN(3, copy=True).fit_predict([[0], [1], [2], [10], [11], [12]]).tolist()
     [0, 0, 0, 1, 1, 1]
     """
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
         self._validate_params()
-        if self.alpha != 1:
-            raise InputError(f"alpha={self.alpha} is not supported. Leave it at 1.")
-        if self.algorithm.endswith("tree") and self.metric not in VALID_METRICS[self.algorithm]:
-            raise InputError(f"{self.metric} is not a valid metric for a tree. Unset algorithm.")
-        if self.metric == "precomputed" and self.store_centers:
-            raise InputError("Cannot store centers when using a precomputed distance matrix.")
+        self._check_support(X)
         X = check_rows(self, X, ensure_all_finite=False)
         points, metric = by_metric(X, self.metric, **_metric_keywords(self))
-        X = points if self.metric == "precomputed" else X
+        is_graph, X = issparse(X), points if self.metric == "precomputed" else X
         finite = np.isfinite(points).all(axis=1)
         rows, min_samples = X[finite], self.min_samples or self.min_cluster_size
         if len(rows) < max(2, min_samples):
@@ -186,6 +193,11 @@ class HDBSCAN(cluster.HDBSCAN):
         counts = {"min_cluster_size": self.min_cluster_size, "min_samples": min_samples}
         method = hdbscan.HDBSCAN(**counts, noise_distance=0)
         fit: Any = method.fit(points[finite], metric=metric)
+        if is_graph and fit.spanning_tree[-1, 2] > FAR / 2:
+            cause = "HDBSCAN cannot be performed on a disconnected graph"
+            if fit.core_distances.max() > FAR / 2:
+                cause = f"There exists points with fewer than {min_samples} neighbors"
+            raise InputError(f"{cause}. Store more distances, or use nd.cluster, which allows it.")
         self._rows, self._finite, self._hierarchy = rows, finite, fit
         labels, strength, self._reaches = self._select(fit)
         if self.store_centers:
@@ -219,6 +231,21 @@ class HDBSCAN(cluster.HDBSCAN):
         labels = self.labels_.copy()
         labels[self._finite] = np.where(large, np.cumsum(large) - 1, _NOISE)[groups]
         return labels
+
+    def _check_support(self, X: Any) -> None:
+        if self.copy == "warn":
+            warnings.warn(_COPY_UNSET, FutureWarning, stacklevel=3)
+        if self.alpha != 1:
+            raise InputError(f"alpha={self.alpha} is not supported. Leave it at 1.")
+        if self.algorithm.endswith("tree") and self.metric not in VALID_METRICS[self.algorithm]:
+            raise InputError(
+                f"{self.metric} is not a valid metric for a tree-based algorithm. Please select a "
+                "different metric. Unset algorithm to keep this one."
+            )
+        if self.algorithm.endswith("tree") and issparse(X):
+            raise InputError("Sparse data matrices only support algorithm `brute`. Leave it unset.")
+        if self.metric == "precomputed" and self.store_centers:
+            raise InputError("Cannot store centers when using a precomputed distance matrix.")
 
     def _select(self, fit: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The labels, the probabilities, and the longest edge that attaches to each cluster."""

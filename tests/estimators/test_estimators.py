@@ -8,12 +8,15 @@ from scipy.sparse import csr_array
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import kneighbors_graph
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import napari_density as nd
 from napari_density import estimators
+
+pytestmark = pytest.mark.filterwarnings("ignore:The default value of `copy`")
 
 KINDS = [getattr(estimators, name) for name in estimators.__all__]
 SUITED_TO_BLOBS = [
@@ -122,6 +125,7 @@ def measured(metric):
 
 
 PRECOMPUTED = ["precomputed", "sparse"]
+ISLANDS = csr_array(np.kron(np.eye(2), 1 - np.eye(3)))
 
 
 @pytest.mark.filterwarnings("ignore:Precomputed sparse input")
@@ -154,9 +158,13 @@ def test_outlier_scores_compare_each_row_with_the_densest_that_it_joins():
     ("call", "named"),
     [
         (estimators.HDBSCAN(alpha=2.0).fit, "alpha=2"),
-        (estimators.DBSCAN(metric="precomputed").fit, "must be square"),
+        (estimators.HDBSCAN(metric="precomputed").fit, "must be square"),
+        (lambda X: estimators.HDBSCAN(algorithm="kd_tree").fit(csr_array(X)), "Sparse data"),
+        (lambda X: estimators.HDBSCAN(metric="precomputed").fit(X * np.nan), "np.nan values"),
+        (lambda _: estimators.HDBSCAN(2, metric="precomputed").fit(ISLANDS), "disconnected"),
+        (lambda _: estimators.HDBSCAN(4, metric="precomputed").fit(ISLANDS), "fewer than 4"),
         (estimators.HDBSCAN(metric="cosine", algorithm="kd_tree").fit, "Unset algorithm"),
-        (lambda X: estimators.DBSCAN(metric="precomputed").fit(np.triu(X[:2] ** 2)), "symmetric"),
+        (lambda X: estimators.HDBSCAN(metric="precomputed").fit(np.triu(X[:2] ** 2)), "symmetric"),
         (lambda X: nd.cluster(X, "dbscan", metric="nearness"), "metric 'nearness'"),
         (lambda X: nd.cluster(X, "meanshift", metric="manhattan"), "Use DBSCAN or HDBSCAN"),
     ],
@@ -178,3 +186,33 @@ def test_mahalanobis_takes_the_covariance_as_in_scikit_learn():
     given = {"eps": 0.2, "metric": "mahalanobis", "metric_params": {"V": np.diag([4.0, 0.5])}}
     expected = cluster.DBSCAN(**given, algorithm="ball_tree").fit_predict(X)
     np.testing.assert_array_equal(estimators.DBSCAN(**given).fit_predict(X), expected)
+
+
+def test_one_lopsided_entry_of_a_matrix_is_found():
+    matrix = pairwise_distances(blobs(400)[0])
+    matrix[301, 302] += 1
+    with pytest.raises(nd.InputError, match="symmetric"):
+        nd.cluster(matrix, "hdbscan", metric="precomputed")
+
+
+@pytest.mark.filterwarnings("ignore:Precomputed sparse input")
+def test_dbscan_takes_a_one_way_graph_and_negative_weights_as_scikit_learn_does():
+    points = blobs()[0]
+    graph, weights = kneighbors_graph(points, 4, mode="distance"), np.cos(np.arange(len(points)))
+    for extra, X, weight in ({"metric": "precomputed"}, graph, None), ({}, points, weights + 0.8):
+        ours, theirs = (
+            kind(0.4, **extra).fit(X, sample_weight=weight)
+            for kind in (estimators.DBSCAN, cluster.DBSCAN)
+        )
+        assert theirs.labels_.max() > 0
+        np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    with pytest.raises(nd.InputError, match="rows themselves"):
+        estimators.DBSCAN(metric="precomputed").fit(graph).predict(graph)
+
+
+def test_scikit_learns_warnings_are_given():
+    points = blobs()[0]
+    with pytest.warns(SyntaxWarning, match="Parameter p"):
+        estimators.DBSCAN(metric="minkowski", p=3, metric_params={"p": 1}).fit(points)
+    with pytest.warns(FutureWarning, match="`copy`"):
+        estimators.HDBSCAN().fit(points)
