@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-REPEAT_SECONDS, MOST_REPEATS = 4, 40
+REPEAT_SECONDS, MOST_REPEATS, ONCE_SECONDS = 4, 40, 20
 
 
 class Measurement(NamedTuple):
@@ -33,6 +33,8 @@ def measure(
         answer = call(data)
         times.append(clock() - start)
         peaks.append(_peak_megabytes())
+        if times[0] > ONCE_SECONDS:  # longer than any compiling
+            break
     return Measurement(min(times), peaks[0] - before, answer)
 
 

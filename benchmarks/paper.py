@@ -5,8 +5,7 @@
 "Only K" sets `n_clusters` where a method takes it, and nothing else. "Tuned" is the best NMI over
 a grid of the method's other parameters, judged on the answers. Noise counts as one cluster.
 --only-k skips the tuning. --mnist gives the paper's last table instead, through `cluster`, for the
-methods that count neighbours; those with a radius would compare nearly all pairs there. QuickDSC,
-QuickShift++ and SNN-DPC search a tree even so, and take many minutes.
+methods that count neighbours; those with a radius would compare nearly all pairs there.
 """
 
 import os
@@ -79,7 +78,7 @@ def on_mnist() -> None:
     rows, truth = wide_sets.mnist()
     kinds = nd.DWGDPC, nd.FastDEC, nd.QuickDSC, nd.FINCH, nd.SNNDPC
     contenders = {kind.title: kind(n_clusters=10) for kind in kinds} | {
-        "DWG-DPC, published merge": nd.DWGDPC(10, merge="published"),
+        "DWG-DPC, published merge, k = 50": nd.DWGDPC(10, 50, "published"),
         "QuickShift++, K unknown": nd.QuickShiftPP(),
         "HDBSCAN, K unknown": nd.HDBSCAN(),
         "nothing set": None,

@@ -1,10 +1,11 @@
 """Time our public calls beside their peers, on the same cores and in one run.
 
-    python benchmarks/speed.py [--one-thread] [WORD ...]
+    python benchmarks/speed.py [--one-thread] [--avx2] [WORD ...]
 
 Words pick the rows whose names contain them. Each side runs in a process of its own, warm, and its
 best time counts. Memory is that process's peak above what it held with the input loaded.
 --one-thread gives both sides one thread and counts CPU time, for a machine that is busy.
+--avx2 keeps Numba, NumPy and OpenBLAS from AVX-512, on both sides, as on an older processor.
 The row for MNIST needs NAPARI_DENSITY_DATA.
 """
 
@@ -24,6 +25,14 @@ from measuring import Measurement, in_fresh_process, measure
 
 import napari_density as nd
 from napari_density.neighbours.threads import THREADS_VARIABLE, thread_count
+
+ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "NUMBA_CACHE_DIR": str(Path(tempfile.gettempdir(), "napari-density-avx2")),
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 Call = Callable[[Any], np.ndarray | None]
 
@@ -175,13 +184,13 @@ WIDE_RADII = {
 
 ROWS = {
     "DBSCAN, 1M points, 2-D": Row(
-        million, fit(nd.DBSCAN(25, 10)), "dbscan", parallel_dbscan(25, 10), 10
+        million, fit(nd.DBSCAN(25, 10)), "dbscan", parallel_dbscan(25, 10), 11
     ),
     "DBSCAN, 1M points, 3-D": Row(
         lambda: million(3), fit(nd.DBSCAN(40, 10)), "dbscan", parallel_dbscan(40, 10), 7
     ),
     "DBSCAN, colour pixels, 5-D": Row(
-        workloads.colour_pixels, fit(nd.DBSCAN(5, 20)), "dbscan", parallel_dbscan(5, 20), 5
+        workloads.colour_pixels, fit(nd.DBSCAN(5, 20)), "dbscan", parallel_dbscan(5, 20), 6
     ),
     "the whole `cluster` call, 1M points": Row(
         million,
@@ -193,7 +202,7 @@ ROWS = {
     "read, cluster and save 5M rows, nothing set": Row(
         five_million_on_disk, file_to_files, "pandas and dbscan", script_with_parameters_given, 1
     ),
-    "HDBSCAN, 1M points": Row(million, fit(nd.HDBSCAN(20, 10)), "hdbscan-rs", rust_hdbscan, 4.5),
+    "HDBSCAN, 1M points": Row(million, fit(nd.HDBSCAN(20, 10)), "hdbscan-rs", rust_hdbscan, 6),
     "flat mean shift, 20,000 points": Row(
         lambda: workloads.localisations(20_000),
         fit(nd.MeanShift(50, "flat", min_cluster_size=1)),
@@ -273,6 +282,17 @@ def measure_side(name: str, side: str, clock: Callable[[], float]) -> Measuremen
     return measure(getattr(ROWS[name], side), ROWS[name].data(), clock)
 
 
+def describe_instructions() -> str:
+    from numba.core.registry import cpu_target
+    from threadpoolctl import threadpool_info
+
+    _, processor, features = cpu_target.target_context.codegen().magic_tuple()
+    has_avx2 = "+avx2" in features or processor == ONLY_AVX2["NUMBA_CPU_NAME"]
+    widest = "AVX-512" if "+avx512f" in features else "AVX2" if has_avx2 else "no AVX2"
+    blas = {each["architecture"] for each in threadpool_info() if "architecture" in each}
+    return f"Threads: {thread_count()}. Numba: {widest} ({processor}). BLAS: {', '.join(blas)}."
+
+
 def main(words: list[str]) -> None:
     from sklearn.metrics import adjusted_rand_score
 
@@ -282,6 +302,10 @@ def main(words: list[str]) -> None:
         peers = ("PARLAY_NUM_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
         os.environ |= dict.fromkeys((THREADS_VARIABLE, *peers), "1")
         clock = time.process_time
+    if "--avx2" in words:
+        words.remove("--avx2")
+        os.environ |= ONLY_AVX2
+    print(in_fresh_process(describe_instructions), end="\n\n")
     print("| work | peer | ours, s | peer, s | ratio | target | ours, MB | peer, MB | ARI |")
     print("|---" * 9 + "|")
     for name, row in ROWS.items():
