@@ -78,7 +78,7 @@ def on_mnist() -> None:
     rows, truth = wide_sets.mnist()
     kinds = nd.DWGDPC, nd.FastDEC, nd.QuickDSC, nd.FINCH, nd.SNNDPC
     contenders = {kind.title: kind(n_clusters=10) for kind in kinds} | {
-        "DWG-DPC, published merge, k = 50": nd.DWGDPC(10, 50, "published"),
+        "DWG-DPC, published merge, k = 200": nd.DWGDPC(10, 200, "published"),
         "QuickShift++, K unknown": nd.QuickShiftPP(),
         "HDBSCAN, K unknown": nd.HDBSCAN(),
         "nothing set": None,

@@ -29,6 +29,6 @@ def markers(n: int, dims: int, kinds: int, seed: int = 0) -> tuple[np.ndarray, n
 
 
 def mnist() -> tuple[np.ndarray, np.ndarray]:
-    """The 70,000 digits, from the folder that NAPARI_DENSITY_DATA names."""
+    """The 60,000 training digits, from the folder that NAPARI_DENSITY_DATA names."""
     with np.load(Path(os.environ["NAPARI_DENSITY_DATA"], "wide", "mnist.npz")) as file:
         return file["rows"], file["classes"]
