@@ -15,7 +15,6 @@ from napari_density.neighbours.kdtree import (
     leaf_of,
     leaf_within,
     next_hits,
-    next_leaf,
     node_totals,
     packet_count,
     push_children,
@@ -245,15 +244,21 @@ def _count(
     """Each leaf meets the leaves within its reach; within one tree, only those after it."""
     bins, dims = counts.shape[1], tree.points.shape[1]
     near, stack = np.zeros((3, 2 * _BATCH)), np.empty(STACK_SIZE, np.int64)
-    packet = np.empty((dims + 1, LANES))
     for place in range(start, stop):
         leaf = len(tree.axes) + place
-        own = tree.points[tree.runs[leaf, 0] : tree.runs[leaf, 1]]
-        tallies, size = np.zeros((_TALLIES, bins + 1), np.int64), 0
-        top = start_search(1, stack) if len(own) and fill_packet(packet, own, 0, reach**2) else 0
+        box, own = tree.boxes[leaf], tree.points[tree.runs[leaf, 0] : tree.runs[leaf, 1]]
+        tallies = np.zeros((_TALLIES, bins + 1), np.int64)
+        stack[0], top, size = 1, 1, 0
         while top:
-            node, lanes, top = next_leaf(other, packet, stack, top)
-            if not lanes or (same and node <= leaf):
+            top -= 1
+            node, gap = stack[top], 0.0
+            for axis in range(dims):
+                below, above = other.boxes[node, 0, axis], other.boxes[node, 1, axis]
+                gap += max(below - box[1, axis], box[0, axis] - above, 0.0) ** 2
+            if gap > reach * reach or (same and other.runs[node, 1] <= tree.runs[leaf, 1]):
+                continue
+            if node < len(other.axes):
+                stack[top], stack[top + 1], top = 2 * node, 2 * node + 1, top + 2
                 continue
             for row in range(other.runs[node, 0], other.runs[node, 1]):
                 for axis in range(dims):
