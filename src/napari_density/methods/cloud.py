@@ -197,8 +197,6 @@ def by_metric(
         return np.where((block := block.toarray()) > 0, block, FAR) if issparse(X) else block
 
     if name == "precomputed":
-        from sklearn.utils import gen_batches
-
         X = X.tocsr().astype(float) if issparse(X) else np.asarray(X)
         if np.isnan(least := X.min()):
             raise InputError("np.nan values found in precomputed-dense or sparse X. Use np.inf.")
@@ -210,7 +208,7 @@ def by_metric(
         if issparse(X):  # a stored zero is a distance, and one direction stands for both
             X.data = np.maximum(X.data, 1 / FAR)
             X = X.maximum(X.T)
-        elif not all(np.allclose(X[rows], X[:, rows].T) for rows in gen_batches(len(X), 256)):
+        elif not all(np.allclose(X[i : i + 256], X.T[i : i + 256]) for i in range(0, len(X), 256)):
             raise InputError(
                 "The precomputed distance matrix has values that are not symmetric. Average it "
                 "with its transpose."
