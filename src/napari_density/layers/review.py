@@ -15,6 +15,8 @@ from napari_density.layers.session import Outcome, Session
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 
+_GAMMA = 0.6  # so that a faint object which was missed is seen beside a bright one
+
 
 class Review:
     """Labels are saved at once. The tables of a large folder take seconds, and follow them."""
@@ -30,6 +32,7 @@ class Review:
         self.save()
         self._put_away(viewer := session.viewer)
         self.layer = viewer.add_layer(Layer.create(*make_layer(image, member.input.name.name)))
+        self.layer.gamma = 1 if self.layer.rgb else _GAMMA
         source, output = ImageSource.of(self.layer), get_outputs(self.layer, "result")
         session.show(Outcome(self.layer, source, result, output), source.layers(result), (), False)
         self._member, self._source, self._saved = member, source, result.labels
@@ -59,14 +62,12 @@ class Review:
         self.follow()
 
     def _put_away(self, viewer: ViewerModel) -> None:
-        """The labels of a later run, and an image with examples, stay out of sight."""
-        if self.layer is None:
-            return
-        for purpose in "nuclei", "spots", "tracks":
-            get_outputs(self.layer, purpose).remove(viewer)
-        get_outputs(self.layer, "result").set_visible(viewer, False)
-        examples = Examples.of(viewer, self.layer) or ()
-        for layer in self.layer, *examples:
+        """An image with examples stays. That and all other layers go out of sight."""
+        if self.layer is not None:
+            for purpose in "nuclei", "spots", "tracks":
+                get_outputs(self.layer, purpose).remove(viewer)
+            own = {self.labels} if Examples.of(viewer, self.layer) else {self.labels, self.layer}
+            for layer in own.intersection(viewer.layers):
+                viewer.layers.remove(layer)
+        for layer in viewer.layers:
             layer.visible = False
-        for layer in {self.labels, *[self.layer] * (not examples)} & {*viewer.layers}:
-            viewer.layers.remove(layer)

@@ -239,6 +239,7 @@ class Plot(QWidget):
             wheelEvent = QWidget.wheelEvent  # the wheel is for the page around it
 
         self.layout().addWidget(canvas := Canvas(), 1)
+        canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         canvas.mpl_connect("button_press_event", self._on_press)
         return canvas
 
