@@ -56,6 +56,14 @@ def test_equal_names_do_not_collide(tmp_path, out):
     assert tables == {f"{n}_table.csv" for n in ("x/day/a", "y/day/a", "b_tif", "b_tiff")}
 
 
+def test_names_that_differ_only_in_case_get_results_of_their_own(tmp_path, out):
+    paths = [write(tmp_path / "plate" / name) for name in ("A.tif", "a.tif")]
+    if paths[0].samefile(paths[1]):
+        pytest.skip("this file system sees no difference")
+    tables = {each.file("table.csv").name.lower() for each in nd.segment_files(paths, out).outcomes}
+    assert len(tables) == 2
+
+
 def test_running_again_does_only_what_is_new(plate, out):
     nd.segment_files(plate, out)
     write(plate / "deeper/a.tif")

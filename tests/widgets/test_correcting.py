@@ -63,18 +63,6 @@ def test_a_tool_changes_one_frame_of_any_labels_in_one_step(opened, model, user,
     assert layer.mouse_pan
 
 
-def test_a_stroke_paints_a_new_object_unless_it_starts_on_one(opened, model, user):
-    layer, panel = model.add_labels(THREE.copy()), opened(SegmentImage)
-    user.tab(panel, "Correct")
-    user.click(panel.correcting.tools.buttons["Paint"])
-    for place, label in ((5, 95), 4), ((30, 110), 5), ((6, 96), 4):
-        user.drag(model, place)
-        layer.paint(place, layer.selected_label)
-        assert (layer.mode, layer.data[place]) == ("paint", label)
-    user.click(panel.correcting.tools.buttons["Paint"])
-    assert layer.mode == "pan_zoom"
-
-
 @pytest.fixture
 def results(tmp_path):
     """Of three wells with a file for each channel. The last is empty, and so flagged."""

@@ -15,7 +15,7 @@ def titles(panel):
 
 def test_tabs_appear_as_they_apply_and_a_filter_is_dragged_on_its_histogram(opened, user, model):
     panel = opened(ClusterPoints)
-    assert titles(panel) == ["Set up", "Explore", "Table", "Files"]
+    assert titles(panel) == ["Set up", "Explore", "Files"]
     points, photons = clustered(0)[0], np.arange(800.0)
     model.add_points(points, features={"photons": photons}, units="nm", name="cells")
     painted = model.add_labels(
@@ -72,7 +72,7 @@ def test_the_survival_curve_is_drawn_once_its_tab_gives_it_room(opened, user, mo
     panel, table = opened(ClusterPoints), binding(20)
     model.add_points(table[["y [nm]", "x [nm]"]].to_numpy(), features=table[["frame", "track"]])
     user.press(panel)
-    canvas = panel.curves.survival.canvas
+    canvas = panel.survival.canvas
     assert not canvas.figure.axes
     user.tab(panel, "Curves")
     canvas.draw()

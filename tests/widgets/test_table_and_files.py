@@ -322,3 +322,13 @@ def test_a_folder_is_run_by_the_names_of_channels_whatever_their_order(
     monkeypatch.setattr("qtpy.QtGui.QDesktopServices.openUrl", urls.append)
     user.click(panel.files.report)
     assert urls[0].toString() == (tmp_path / "out" / "report.html").as_uri()
+
+
+def test_nothing_is_exported_under_a_filter_that_cannot_be_read(opened, user, tmp_path):
+    user.press(panel := opened(ClusterPoints, "rings"))
+    user.tab(panel, "Table")
+    panel.table.measure.value = "count"
+    user.type(panel.table.least, "1,000")
+    user.picks(tmp_path / "rows.csv")
+    assert "could be 1000" in user.press(panel, panel.table.export)
+    assert not (tmp_path / "rows.csv").exists()

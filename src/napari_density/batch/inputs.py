@@ -116,20 +116,14 @@ def _name_by_path(depths: dict[Path, int]) -> list[Input]:
         rivals = defaultdict(list)
         for path in depths:
             rivals["/".join([*above[path], stems[path]]).casefold()].append(path)
-        clashes = [paths for paths in rivals.values() if len(paths) > 1]
-        if not clashes:
+        # What no folder tells apart gets a number later.
+        clashes = (own for own in rivals.values() if len({keys[path][0] for path in own}) > 1)
+        if not (deeper := [p for own in clashes for p in own if depths[p] < len(p.parts)]):
             return [
                 Input(path, readable("/".join([*own, path.name])), PurePosixPath(*own, stems[path]))
                 for path, own in above.items()
             ]
-        for paths in clashes:
-            alike = len({str(path.parent).casefold() for path in paths}) == 1
-            exhausted = all(depths[path] >= len(path.parts) for path in paths)
-            for number, path in enumerate(paths, 1):
-                if alike or exhausted:
-                    stems[path] += f"_{number}"
-                else:
-                    depths[path] += 1
+        depths = depths | {path: depths[path] + 1 for path in deeper}
 
 
 def split_scenes(inputs: list[Input]) -> Iterator[list[Input]]:

@@ -12,7 +12,7 @@ from importlib import resources
 from io import BytesIO
 from itertools import count, takewhile
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
@@ -172,14 +172,9 @@ def flags_of(entries: Sequence[FileEntry]) -> list[dict[str, str]]:
 
 def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
     """The ratio to the median, of the files whose figure is both far from it and rare."""
-    values, of_objects = {}, []
-    for index, (_, entry, *_) in enumerate(entries):
-        if entry and (value := entry.get(name)) is not None:
-            value = max(value, _SHARPEST) if name == "blur" else value
-            if value > 0:
-                values[index] = value
-                of_objects += [value] * bool(entry["count"])
-    usual = np.log(of_objects)
+    known = {i: e for i, (_, e, *_) in enumerate(entries) if e and e.get(name) is not None}
+    values = {i: max(entry[name], _SHARPEST * (name == "blur")) for i, entry in known.items()}
+    usual = np.log([value for index, value in values.items() if value and known[index]["count"]])
     if len(usual) < _FEWEST_TO_COMPARE:
         return {}
     centre = np.median(usual)
@@ -187,7 +182,7 @@ def _outliers(entries: Sequence[FileEntry], name: str) -> dict[int, float]:
     if name == "count":  # which varies by chance, however alike the wells are
         spread = max(spread, np.exp(-centre / 2))
     least = max(_DEVIATIONS * spread, np.log(_FACTORS[name]))
-    ratios = {index: value / np.exp(centre) for index, value in values.items()}
+    ratios = {index: value / np.exp(centre) for index, value in values.items() if value}
     return {index: ratio for index, ratio in ratios.items() if abs(np.log(ratio)) > least}
 
 
@@ -356,17 +351,13 @@ def _figures(wells: Wells, files: Sequence[FileEntry]) -> dict[str, dict[Well, f
     """The mean count of a well's files, and each mean or share over all of their objects."""
     figures: dict[str, dict[Well, float]] = defaultdict(dict)
     for well, indices in wells.items():
-        entries = [entry for index in indices if (entry := files[index].entry)]
-        if entries:
-            title = f"{entries[0]['noun']}s per file"
-            figures[title][well] = float(np.mean([entry["count"] for entry in entries]))
         weighted = defaultdict(list)
-        for entry in entries:
+        for entry in filter(None, (files[index].entry for index in indices)):
+            weighted[f"{entry['noun']}s per file"].append((entry["count"], 1))
             for title, value in _pick_figures(entry).items() if entry["count"] else ():
                 weighted[title].append((value, entry["count"]))
         for title, pairs in weighted.items():
-            values, counts = zip(*pairs, strict=True)
-            figures[title][well] = float(np.average(values, weights=counts))
+            figures[title][well] = fmean(*zip(*pairs, strict=True))
     return dict(figures)
 
 

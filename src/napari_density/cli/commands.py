@@ -134,12 +134,6 @@ def method_from(task: Task[Any], flags: Flags) -> Method | None:
     return method if len(flags) < before else None
 
 
-def settle_point_flags(flags: Flags) -> None:
-    for role in ROLES:
-        if f"{role}_column" in flags:
-            flags[role] = flags.pop(f"{role}_column")
-
-
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -264,9 +258,9 @@ def _add_inputs(parser: ArgumentParser, noun: str, kinds: str) -> None:
 
 def run_on_files(task: str, flags: Flags, terminal: Terminal) -> bool:
     inputs = [path for given in flags.pop("inputs") for path in _matches(given)]
+    flags = {name.removesuffix("_column"): value for name, value in flags.items()}
     if TASKS[task].takes_method:
         flags["method"] = method_from(TASKS[task], flags)
-    settle_point_flags(flags)
 
     def tell(outcome: Outcome) -> None:
         show = terminal.complain if outcome.status == "failed" else terminal.say
@@ -345,7 +339,7 @@ def _report(command: str, flags: Flags, terminal: Terminal) -> bool:
             raise InputError(
                 f"{path} is {task.noun}, so {flag_of(name)} does not apply. Leave it out."
             )
-    settle_point_flags(flags)
+    flags = {name.removesuffix("_column"): value for name, value in flags.items()}
     data: Any = path
     if task is CLUSTER:
         columns = {name: flags.pop(name) for name in task.reading_keywords if name in flags}

@@ -4,12 +4,12 @@ import errno
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from shutil import disk_usage
 from typing import Any
 
 from napari_density.io import results as files
@@ -120,7 +120,8 @@ def drafting_in(folder: Path, name: str) -> Iterator[Path]:
             yield draft
     except (OSError, InputError) as error:
         cause = error if isinstance(error, OSError) else error.__cause__
-        if isinstance(cause, OSError) and _is_out_of_room(cause, folder):
+        # NumPy reports a short write without an error number.
+        if isinstance(cause, OSError) and (cause.errno in _NO_ROOM or not disk_usage(folder).free):
             raise _cannot_write(folder, cause) from error
         raise
 
@@ -188,11 +189,6 @@ def require_writable(folder: Path) -> None:
             tempfile.TemporaryFile(dir=place).close()
     except OSError as error:
         raise _cannot_write(folder, error) from error
-
-
-def _is_out_of_room(error: OSError, folder: Path) -> bool:
-    # NumPy reports a short write without an error number.
-    return error.errno in _NO_ROOM or shutil.disk_usage(folder).free == 0
 
 
 def _cannot_write(folder: Path, error: OSError) -> CannotWrite:

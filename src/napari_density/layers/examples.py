@@ -3,7 +3,7 @@
 The docstring of a tool is what the dock says of it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -186,11 +186,6 @@ def follow_drag(
         tool(Stroke(frame, frame[plane], traced[plane] == label, np.array(points), label))
         where = np.argwhere(changed != data[window])
         layer.data_setitem(tuple((where + start).T), changed[*where.T])
-
-
-def start_painting(layer: Labels, position: Sequence[float]) -> None:
-    """Give the brush the label of the object under it, or on the background a new one."""
-    layer.selected_label = int(layer.get_value(position, world=True) or pick_label(layer))
 
 
 def pick_label(layer: Labels) -> int:

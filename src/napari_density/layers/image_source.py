@@ -165,9 +165,8 @@ class ImageSource(Source):
         if self.unit or set(sizes) != {1}:
             distinct = sizes[:1] if len(set(sizes)) == 1 else sizes
             size = " × ".join(format_length(size, None) for size in distinct)
-            parts[0] += (
-                f" of {size} {self.unit or 'units'}" + " (from the file)" * self.sized_by_file
-            )
+            parts[0] += f" of {size} {self.unit or 'units'}"
+            parts[0] += " (from the file)" * self.sized_by_file
         if image.n_frames > 1:
             parts.append(format_count(image.n_frames, "frame"))
         if image.n_channels > 1:
@@ -197,10 +196,8 @@ def read_sizes(layer: Image, letters: str) -> tuple[Picture, bool]:
     same = np.isclose(spacing, stored.spacing or (), 1e-6, 0)
     as_stored = unit in (None, stored.unit) and same[lengths > 1].all()
     if stored.unit and (as_stored or (unit is None and np.all(spacing == 1))):
-        moved = own.origin if as_stored else None
-        return replace(
-            stored, data=own.data, origin=moved or stored.origin, time_step=own.time_step
-        ), True
+        origin = (as_stored and origin) or stored.origin
+        return replace(stored, data=own.data, origin=origin, time_step=own.time_step), True
     return own, False
 
 

@@ -48,12 +48,7 @@ class OutputLayers:
         return self._names != [keywords["name"] for _, keywords, _ in made]
 
     def show(
-        self,
-        viewer: ViewerModel,
-        made: list[LayerData],
-        *,
-        keep: bool = False,
-        outlines: bool = False,
+        self, viewer: ViewerModel, made: list[LayerData], keep: bool = False, outlines: bool = False
     ) -> None:
         """Update the earlier layers, or add new ones if those are kept, edited or read by a run."""
         earlier = dict(self._present(viewer))
@@ -82,9 +77,8 @@ class OutputLayers:
         if old is not None:
             if old.name != self._names[index]:
                 keywords = keywords | {"name": old.name}
-            if old.ndim == len(keywords["scale"]) and not (
-                old.multiscale or isinstance(data, list)
-            ):
+            is_pyramid = old.multiscale or isinstance(data, list)
+            if old.ndim == len(keywords["scale"]) and not is_pyramid:
                 update_layer(old, data, keywords)
                 return old
             position = viewer.layers.index(old)

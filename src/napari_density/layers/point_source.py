@@ -9,14 +9,8 @@ import numpy as np
 import pandas as pd
 from napari.layers import Layer, Points, Tracks
 
-from napari_density.layers.appearance import (
-    MADE_HERE,
-    NOISE_COLOUR,
-    LayerData,
-    colour_clusters,
-    make_labels,
-    make_metadata,
-)
+from napari_density.layers import appearance
+from napari_density.layers.appearance import MADE_HERE, NOISE_COLOUR, LayerData, colour_clusters
 from napari_density.layers.axes import find_space, read_axes
 from napari_density.layers.place import Place
 from napari_density.layers.reader import IMPORTED, Imported, find_placed, size_markers
@@ -37,7 +31,7 @@ _FOOTPRINT_REACH = 0.5  # radii: the discs of two neighbours then just meet
 _FINEST_FOOTPRINT = 1e-6  # of the field: napari's sliders overflow where steps are far finer
 _FOOTPRINT_OPACITY = 0.35
 _RENDERED_SIDE = 2048
-_FADED = 0.3, 0.5  # the share of its hue and the opacity that a doubtful cluster keeps
+_FADED_HUE, _FADED_OPACITY = 0.3, 0.5  # what a cluster keeps if it is not significant
 MOST_PIXELS = 2**24
 _LONGEST_SIDE = {2: 4096, 3: 512}  # what any graphics card takes as one texture, with room to spare
 _PIXELS_A_REACH = {2: 4, 3: 2}
@@ -174,13 +168,14 @@ class PointSource(Source):
         return self.table, {"region": self.region.region(self.place, self.spatial, self.to_lengths)}
 
     def layers(self, result: PointResult) -> list[LayerData]:
-        colours = colour_clusters(result.labels)
-        doubtful = result.doubtful[result.labels]
-        colours[doubtful] = _fade(colours[doubtful])
+        colours, doubtful = colour_clusters(result.labels), result.doubtful[result.labels]
+        faded = _FADED_HUE * colours[doubtful] + (1 - _FADED_HUE) * np.array(NOISE_COLOUR)
+        colours[doubtful], colours[doubtful, -1] = faded, _FADED_OPACITY
         _ = self.rendering  # here, on the worker's thread
-        data, keywords, kind = self.points_layer(f"{self.name} clusters", colours)
-        keywords |= {"features": result.labelled_points(), "metadata": make_metadata(result)}
-        return [self._footprints(result), (data, keywords, kind)]
+        points = self.points_layer(f"{self.name} clusters", colours)
+        points[1]["features"] = result.labelled_points()
+        points[1]["metadata"] = appearance.make_metadata(result)
+        return [self._footprints(result), points]
 
     @cached_property
     def rendering(self) -> LayerData | None:
@@ -237,7 +232,7 @@ class PointSource(Source):
         found = draw_footprints(self.data[:, first:], result.labels, reach[first:])
         place = self.place.last(len(letters) - first).grid(found.origin, found.step)
         name = f"{self.name} footprints"
-        return make_labels(found.labels, name, place, result, _FOOTPRINT_OPACITY)
+        return appearance.make_labels(found.labels, name, place, result, _FOOTPRINT_OPACITY)
 
     def position(self, row: Mapping[str, Any]) -> np.ndarray:
         position = np.full(self.place.ndim, np.nan)
@@ -264,14 +259,6 @@ def _to_lengths(place: Place, spatial: list[int]) -> np.ndarray:
         return np.diag(lengths)
     triangle: Any = np.linalg.qr(steps, mode="r")
     return triangle * np.sign(triangle.diagonal())[:, None]
-
-
-def _fade(colours: np.ndarray) -> np.ndarray:
-    """The colours of clusters that are not significant: close to the grey of noise."""
-    hue, opacity = _FADED
-    faded = hue * colours + (1 - hue) * np.array(NOISE_COLOUR)
-    faded[:, -1] = opacity
-    return faded
 
 
 class Footprints(NamedTuple):

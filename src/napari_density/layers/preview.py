@@ -127,13 +127,12 @@ class Previewer:
             result = cluster(table.take(rows), settings=settings, chance_test=False, **where)
             labels, chosen = result.labels, result.chosen
             rough = len(rows) < len(table) and result.method.is_global
-        summary = _sum_up(
-            format_count(int(labels.max(initial=0)), "cluster"), chosen, rough, cut_down
-        )
+        found = format_count(int(labels.max(initial=0)), "cluster")
         colours = colour_clusters(labels)
         if hide_noise:
             colours[labels == 0] = 0
-        return Previewed(source.points_layer("", colours, rows), settings, summary)
+        layer = source.points_layer("", colours, rows)
+        return Previewed(layer, settings, _sum_up(found, chosen, rough, cut_down))
 
 
 def _cut_window(view: View, letters: str, shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:

@@ -8,13 +8,8 @@ from napari.utils.colormaps import ensure_colormap
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_density.io.figures import ROLE_COLOURS
-from napari_density.layers.appearance import (
-    MADE_HERE,
-    LayerData,
-    colour_clusters,
-    make_labels,
-    make_metadata,
-)
+from napari_density.layers import appearance
+from napari_density.layers.appearance import MADE_HERE, LayerData, make_labels
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.point_source import PointSource
 from napari_density.reports.neighbourhoods import ROLE_NAMES
@@ -31,13 +26,8 @@ def draw_resolution(source: ImageSource | PointSource, report: Any) -> list[Laye
     if isinstance(source, PointSource):
         shades = ensure_colormap(_COUNT_COLOURS).map(np.nan_to_num(report.counts) / top)
         features = {"count": report.counts, "role": np.array(_ROLES)[report.roles]}
-        layers = [
-            source.points_layer(name, colours)
-            for name, colours in zip(names, (shades, _ROLE_RGBA[report.roles]), strict=True)
-        ]
-        for _, keywords, _ in layers:
-            keywords["features"] = features
-        return layers
+        layers = map(source.points_layer, names, (shades, _ROLE_RGBA[report.roles]))
+        return [(data, own | {"features": features}, kind) for data, own, kind in layers]
     counts, place = source.placed(report.counts, report.offset)
     image = {"name": names[0], "colormap": _COUNT_COLOURS, "contrast_limits": (0, top)}
     look = place.keywords() | {"rgb": False, "metadata": {MADE_HERE: "result"}}
@@ -57,8 +47,8 @@ def draw_comparison(source: ImageSource | PointSource, comparison: Any) -> dict[
         if isinstance(source, ImageSource):
             labels, place = source.placed(np.array(result.labels), comparison.offset)
             layers[title] = make_labels(labels, name, place, result, opacity=1.0)
-        elif isinstance(source, PointSource):
-            layers[title] = source.points_layer(name, colour_clusters(result.labels))
-            keywords = {"features": {"label": result.labels}, "metadata": make_metadata(result)}
-            layers[title][1].update(keywords)
+        else:
+            layers[title] = source.points_layer(name, appearance.colour_clusters(result.labels))
+            layers[title][1]["features"] = {"label": result.labels}
+            layers[title][1]["metadata"] = appearance.make_metadata(result)
     return layers

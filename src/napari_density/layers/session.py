@@ -293,9 +293,8 @@ def plan_folder(
         with stage("Choosing the settings", 0, 0.02):
             settings, keywords = estimated() if estimated else typed, dict[str, Any]()
             if isinstance(source, ImageSource):
-                settings, keywords = _fit_to_files(
-                    source, settings, inputs, output, opened_from, pattern
-                )
+                files = partial(find_inputs, SEGMENT, [inputs], output)
+                settings, keywords = _fit_to_files(source, settings, files, opened_from, pattern)
             elif source is not None:
                 needs_unit = source.region or (any(lengths) and not as_settings)
                 keywords = source.reading | ({"unit": source.unit} if needs_unit else {})
@@ -326,8 +325,7 @@ def _record_typed(setup: Setup, source: AnySource | None) -> Settings:
 def _fit_to_files(
     source: ImageSource,
     settings: Settings,
-    inputs: Path,
-    output: Path,
+    list_files: Callable[[], list[Input]],
     opened_from: Mapping[str, str | None],
     pattern: str | None,
 ) -> tuple[Settings, dict[str, Any]]:
@@ -341,7 +339,7 @@ def _fit_to_files(
     asked = settings.requested.get("channel")
     alone = {"channel": 0} if own.n_channels == 1 else {}
     named = [channel_in(Path(path or ""), pattern) for path in opened_from.values()]
-    files = find_inputs(SEGMENT, [inputs], output)
+    files = list_files()
     if pattern and all(named):
         counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
         if asked is None and not alone and max(counts, default=0) > own.n_channels:
@@ -378,9 +376,8 @@ def _fit_to_files(
     if own.unit or not whole.unit:
         return settings, {"spacing": own.spacing, "unit": own.unit}
     if not settings.unit:
-        settings = calibrate_settings(
-            settings, whole.unit, whole.spacing_zyx[-1] / own.spacing_zyx[-1]
-        )
+        factor = whole.spacing_zyx[-1] / own.spacing_zyx[-1]
+        settings = calibrate_settings(settings, whole.unit, factor)
     return settings, {}
 
 

@@ -226,9 +226,8 @@ class Setup(Generic[OptionsT, SourceT]):
                 value = typed.get(declared.name)
                 if declared.quantity == "length" and isinstance(value, int | float) and value:
                     try:
-                        typed[declared.name] = round_digits(
-                            value * conversion(old, new), _TYPED_DIGITS
-                        )
+                        value *= conversion(old, new)
+                        typed[declared.name] = round_digits(value, _TYPED_DIGITS)
                     except InputError:
                         del typed[declared.name]
                         reset.append(declared.title)

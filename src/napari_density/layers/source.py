@@ -24,6 +24,7 @@ from napari_density.points.window import in_region
 _PIXELS_AT_ONCE = 2**20
 _NUMBERED = "napari_density_numbered"
 _OUTLINE_COLOUR = (0.91, 0.69, 0.05, 1.0)
+_NUMBER_LOOK = {"color": _OUTLINE_COLOUR, "anchor": "upper_left", "size": 16}
 _OUTLINE_WIDTH = 1 / 500  # of the shapes' extent
 AnswerT = TypeVar("AnswerT")
 
@@ -119,12 +120,7 @@ def show_as_numbered_outlines(shapes: Shapes) -> None:
     if shapes.metadata.get(_NUMBERED) or not np.any(shapes.text.values != ""):
         encloses = np.array([len(corners) > 2 for corners in shapes.data])
         numbers = np.where(encloses, np.cumsum(encloses).astype(str), "").tolist()
-        shapes.text = {
-            "string": numbers,
-            "color": _OUTLINE_COLOUR,
-            "anchor": "upper_left",
-            "size": 16,
-        }
+        shapes.text = {"string": numbers, **_NUMBER_LOOK}
         shapes.metadata[_NUMBERED] = True
 
 

@@ -66,10 +66,7 @@ def compute(calls: list[Call], at_once: int, client: Any) -> list[Any]:
 
     tasks = [dask.delayed(partial(watched, call[0]))(*map(_local, call[1:])) for call in calls]
     # Leaving the pools waits for the tasks, so none still writes once a cancelled run cleans up.
-    with (
-        ThreadPoolExecutor(min(at_once, thread_count())) as pool,
-        ThreadPoolExecutor(1) as waiter,
-    ):
+    with ThreadPoolExecutor(min(at_once, thread_count())) as pool, ThreadPoolExecutor(1) as waiter:
         running = waiter.submit(dask.compute, *tasks, scheduler="threads", pool=pool)
         try:
             while wait([running], _POLL_SECONDS).not_done:

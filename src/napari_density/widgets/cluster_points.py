@@ -1,4 +1,4 @@
-"""The Cluster Points widget, with its dialog for importing and its tab of curves."""
+"""The Cluster Points widget, and its dialog for importing."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points, Tracks
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QScrollArea
+from qtpy.QtWidgets import QDialog
 
 from napari_density.layers.appearance import LayerData
 from napari_density.layers.reader import IMPORTED, import_points
@@ -22,7 +22,7 @@ from napari_density.reports.pairs import PairReport
 from napari_density.widgets import controls
 from napari_density.widgets.controls import Group, Row, button, page, plain, row, switch
 from napari_density.widgets.fields import Choice, Number
-from napari_density.widgets.panel import Panel, Plot
+from napari_density.widgets.panel import Plot
 from napari_density.widgets.picker import SourcePicker
 from napari_density.widgets.table_view import FrameView
 from napari_density.widgets.workbench import Workbench
@@ -50,7 +50,9 @@ class ClusterPoints(Workbench[PointSetup]):
         self.filters = self.options.fields["filters"]
         self.options.more.remove(self.options.rows["filters"])
         self._filter_tab = page(self.options.rows["filters"])
-        self.curves, self.widths = CurvesTab(self), Group(across=True)
+        self.survival, self.pairs = Plot(self, "survival"), Plot(self, "pair_correlation")
+        self._verdict, self.widths = plain(), Group(across=True)
+        self.curves = page(self.survival, self._verdict, self.pairs, grow=self.pairs)
         self._widths_row = Row("Stable at", self.widths, "The widths at which clusters are stable.")
         self.options.append(self._widths_row)
         self.picker.picked.connect(self._offer_columns)
@@ -58,7 +60,7 @@ class ClusterPoints(Workbench[PointSetup]):
         self.lay_out(self.methods, (self.curves, "Curves", "Dwell times and pair correlation."))
         self.tabs.insertTab(1, self._filter_tab, "Filter")
         self.tabs.setTabToolTip(1, "Keep only the rows within ranges, such as of precision.")
-        self._offer_tabs()
+        self.refresh()
 
     def refresh(self) -> None:
         super().refresh()
@@ -78,7 +80,13 @@ class ClusterPoints(Workbench[PointSetup]):
     def _offer_tabs(self) -> None:
         result = self.session.outcome and self.session.outcome.result
         result = result if isinstance(result, PointResult) else None
-        self.show_tab(self.curves, self.curves.show_result(result))
+        dwell, pairs = result and result.dwell, None
+        if result and result.pair_correlation is not None:
+            pairs = PairReport(result.pair_correlation, result.settings.unit)
+        self._verdict.value = pairs.summary if pairs else ""
+        self.survival.show_drawing(partial(plot_survival, dwell) if dwell else None, 2)
+        self.pairs.show_drawing(pairs.figure if pairs else None, 2)
+        self.show_tab(self.curves, bool(dwell or pairs))
         self.widths.clear()
         for width in result.stable_diameters if result else ():
             text = format_length(width, result.settings.unit if result else None)
@@ -160,23 +168,3 @@ class ImportDialog(QDialog):
         reading |= {name: value for name, value in lengths.items() if value is not None}
         self.parent().read_table(self._path, reading)
         self.accept()
-
-
-class CurvesTab(QScrollArea):
-    """The survival curve of visits, and the pair correlation."""
-
-    def __init__(self, panel: Panel) -> None:
-        super().__init__()
-        self.survival, self.pairs = Plot(panel, "survival"), Plot(panel, "pair_correlation")
-        self.verdict = plain()
-        page(self.survival, self.verdict, self.pairs, into=self, grow=self.pairs)
-
-    def show_result(self, result: PointResult | None) -> bool:
-        """Whether there is anything to show."""
-        dwell, pairs = result and result.dwell, None
-        if result and result.pair_correlation is not None:
-            pairs = PairReport(result.pair_correlation, result.settings.unit)
-        self.verdict.value = pairs.summary if pairs else ""
-        self.survival.show_drawing(partial(plot_survival, dwell) if dwell else None, 2)
-        self.pairs.show_drawing(pairs.figure if pairs else None, 2)
-        return bool(dwell or pairs)

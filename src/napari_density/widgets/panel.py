@@ -114,6 +114,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
         """Start to follow the viewer, on its active layer if that suits."""
         if not self.is_open:
             self.is_open = True
+            self.session.set_outcome(None)  # which hides the tabs that show one
             self._on_layers()
             if (active := self.viewer.layers.selection.active) and self.picker.suits(active):
                 self.picker.start_on(active)
@@ -240,7 +241,7 @@ class Plot(QWidget):
 
         self.layout().addWidget(canvas := Canvas(), 1)
         canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        canvas.mpl_connect("button_press_event", self._on_press)
+        canvas.mpl_connect("button_press_event", lambda event: self.clicked.emit(event))
         return canvas
 
     def _draw(self, *_: object) -> None:
@@ -249,9 +250,8 @@ class Plot(QWidget):
         if self.drawing and self.isVisible():
             colours = get_theme(self._panel.viewer.theme)
             self.layout().activate()
-            self.drawing(
-                Theme(colours.background.as_hex(), colours.text.as_hex()), self.canvas.figure
-            )
+            theme = Theme(colours.background.as_hex(), colours.text.as_hex())
+            self.drawing(theme, self.canvas.figure)
             self.canvas.draw_idle()
 
     def showEvent(self, event: QEvent) -> None:
@@ -262,9 +262,6 @@ class Plot(QWidget):
         """How the plots are arranged depends on the room."""
         if event.oldSize().width() != event.size().width():
             self._resized.start()
-
-    def _on_press(self, event: object) -> None:
-        self.clicked.emit(event)
 
     def _save(self) -> None:
         if self.drawing:

@@ -26,7 +26,7 @@ from napari_density.widgets.fields import Choice
 from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.table_view import FrameView
 
-_SCORES = ("F1", "ARI", "NMI", "AMI")
+_FIRST = "method", "clusters", "F1", "ARI", "NMI", "AMI"
 _TRUTH_HELP = "A Labels layer, or a column of the points, to score against. 0 is noise."
 
 
@@ -90,9 +90,7 @@ class PlotPage(Page):
     def __init__(self, panel: Panel) -> None:
         super().__init__(panel)
         self._drawn_for: Request | None = None
-        self.draw = self.bar.button(
-            "Draw again", "Make the plot for the present settings.", self.run
-        )
+        self.draw = self.bar.button("Draw again", "Make it for the present settings.", self.run)
         self.lay_out([self.draw], [])
         self.plot.clicked.connect(lambda event: self.bar.attempt(self._on_click, event))
 
@@ -162,9 +160,7 @@ class ResolutionPage(Page):
         super().__init__(panel)
         self.sentence, self.step = heading(), Choice(tooltip="The sampling to get advice for.")
         self.apply = controls.button(" Apply ", "Set these parameters under Set up.", self._apply)
-        self.add_layers = self.bar.button(
-            "Add layers", "Show the neighbourhood counts, and core, border and noise.", self._add
-        )
+        self.add_layers = self.bar.button("Add layers", "Show counts, core and border.", self._add)
         self.numbers = FrameView("Each step, with the threshold left alone and made equivalent.")
         self.step.changed.connect(self._show_advice)
         advice = row(self.step, self.apply, grow=self.step)
@@ -227,9 +223,7 @@ class ComparePage(Page):
         others = (tick for tick in self.ticks.values() if tick not in main)
         self.truth = Choice()
         self.scores = FrameView("What each method found. Click a heading to sort.")
-        self.add_layers = self.bar.button(
-            "Show in viewer", "Add a layer for each method.", self._add
-        )
+        self.add_layers = self.bar.button("Add layers", "Show the methods side by side.", self._add)
         questions = (
             Group(Group(*main[::2]), Group(*main[1::2], heading()), across=True),
             Fold("More methods", "The relatives of the main ones.", *others),
@@ -257,8 +251,7 @@ class ComparePage(Page):
     def show_report(self) -> None:
         report = self.report
         table = report.table.assign(noise_share=100 * report.table["noise_share"])
-        first = ["method", "clusters", *(name for name in _SCORES if name in table)]
-        table = table[first + [name for name in table if name not in first]]
+        table = table[sorted(table, key=lambda name: name not in _FIRST)]
         table = table.rename(columns={"noise_share": "noise", "seconds": "time"}).round(2)
         self.scores.show_frame(table, {"noise": "%", "time": "s"})
         self.scores.fit_rows()

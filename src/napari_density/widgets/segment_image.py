@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,9 +17,8 @@ from napari_density.batch.review import Member, list_members
 from napari_density.images.files.labels import write_examples
 from napari_density.images.teaching.lesson import read_lesson
 from napari_density.images.teaching.teach import teach
-from napari_density.layers import examples as editing
 from napari_density.layers.appearance import OPACITY, get_colouring, mean_colours
-from napari_density.layers.examples import Examples
+from napari_density.layers.examples import TOOLS, Examples, follow_drag
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.review import Review
@@ -42,9 +41,6 @@ _NO_MORE = "That was the last file. All corrections are saved."
 _RUN_ANEW = "Moving on does not save this new run. Files ▸ Save results… can replace the folder's."
 _BOX_HELP = "Drag a box around some twenty whole objects."
 _MEASURING_OPTIONS = (*MeasureOptions.model_fields, "exclude_border")
-_TOOL_HELP = {name: str(tool.__doc__) for name, tool in editing.TOOLS.items()} | {
-    "Paint": "Each stroke paints a new object. One that starts on an object adds to it."
-}
 
 
 class SegmentImage(Workbench[ImageSetup]):
@@ -59,9 +55,7 @@ class SegmentImage(Workbench[ImageSetup]):
         self.method_fold = controls.Fold(
             "Method and parameters", "Chosen unless set.", self.methods, self.methods.more
         )
-        self.mean_colours = controls.switch(
-            "Mean colours", "Paint each cluster in its mean colour."
-        )
+        self.mean_colours = controls.switch("Mean colours", "Fill each cluster with its mean.")
         self.bar.switches.append(self.mean_colours)
         for signal in (self.mean_colours.changed, self.preview.shown, self.session.outcome_changed):
             signal.connect(self._paint)
@@ -78,8 +72,7 @@ class SegmentImage(Workbench[ImageSetup]):
         setup = self.setup
         self.mean_colours.visible = setup.finds_pixels
         self.show_tab(self.teaching, not setup.finds_pixels)
-        for tab in self.table, self.gate:
-            self.show_tab(tab, self.session.outcome is not None)
+        self.show_tab(self.gate, self.session.outcome is not None)
         # The method is out of sight until it leads, as it does for pixels, or is set by hand.
         leads = setup.finds_pixels or (not setup.loaded and setup.has_typed(setup.effective))
         if leads and not self._leads:
@@ -107,58 +100,45 @@ class Tools(QWidget):
     def __init__(self, bench: Workbench, find_layer: Callable[[], Labels]) -> None:
         super().__init__()
         self._bench, self._find_layer, self.bar = bench, find_layer, bench.bar
-        self._held: tuple[str, Labels] | None = None
+        self.held: str | None = None
+        self._layer: Labels = None
+        button, attempt = controls.button, self.bar.attempt  # these work while labels are measured
         self.buttons = {
-            name: controls.button(name, use, partial(self.bar.attempt, self.take, name))
-            for name, use in _TOOL_HELP.items()
+            name: button(name, str(tool.__doc__), partial(attempt, self.take, name))
+            for name, tool in TOOLS.items()
         }
-        for button in self.buttons.values():
-            button.native.setCheckable(True)
-        self.undo, self.redo = (
-            controls.button(
-                step.title(), f"As {keys} does.", partial(self.bar.attempt, self._step, step)
-            )
-            for step, keys in (("undo", "Ctrl+Z"), ("redo", "Ctrl+Shift+Z"))
-        )
+        for each in self.buttons.values():
+            each.native.setCheckable(True)
+        self.undo = button("Undo", "Ctrl+Z.", lambda: attempt(lambda: find_layer().undo()))
+        self.redo = button("Redo", "Ctrl+Shift+Z.", lambda: attempt(lambda: find_layer().redo()))
         rows = controls.row(*self.buttons.values()), controls.row(self.undo, self.redo)
         controls.column(*rows, into=self).layout().setContentsMargins(0, 0, 0, 0)
         bench.listen_to_mouse(self._on_drag)
 
-    @property
-    def held(self) -> str | None:
-        return self._held and self._held[0]
-
     def take(self, chosen: str | None) -> None:
-        before, self._held = self._held, None
+        before, self.held = self.held, None
         for button in self.buttons.values():
             button.native.setChecked(False)
         if before:
-            before[1].mode, before[1].mouse_pan = "pan_zoom", True
-        if chosen and not (before and before[0] == chosen):
-            layer = self._bench.viewer.layers.selection.active = self._find_layer()
-            layer.visible, layer.mode = True, "pan_zoom" if chosen in editing.TOOLS else "paint"
-            layer.mouse_pan, self._held = False, (chosen, layer)
+            self._layer.mouse_pan, self._layer = True, None
+        if chosen and chosen != before:
+            layer = self._layer = self._bench.viewer.layers.selection.active = self._find_layer()
+            layer.visible, layer.mode, layer.mouse_pan, self.held = True, "pan_zoom", False, chosen
             self.buttons[chosen].native.setChecked(True)
-            self.bar.say(_TOOL_HELP[chosen])
+            self.bar.say(str(TOOLS[chosen].__doc__))
 
     def hideEvent(self, _event: QEvent) -> None:
         self.take(None)
 
-    def _step(self, step: str) -> None:
-        getattr(self._find_layer(), step)()
-
     def _on_drag(self, _viewer: object, event: Event) -> Iterator[None]:
-        viewer, source = self._bench.viewer, self._bench.setup.source
-        name, layer = self._held or ("", None)
-        if layer is None or viewer.layers.selection.active is not layer or event.button != 1:
+        viewer, source, layer = self._bench.viewer, self._bench.setup.source, self._layer
+        if not self.held or viewer.layers.selection.active is not layer or event.button != 1:
             return
         if viewer.dims.ndisplay > 2:
             self.bar.fail("The tools work in the 2-D view. Switch to that.")
-        elif name not in editing.TOOLS:  # napari tells the viewer of a press before the layer
-            editing.start_painting(layer, event.position)
         elif layer.mode == "pan_zoom" and not layer.mouse_pan:
             letters = source.axes.letters if source else ""
-            yield from editing.follow_drag(layer, editing.TOOLS[name], event, letters)
+            yield from follow_drag(layer, TOOLS[self.held], event, letters)
 
 
 class CorrectTab(QScrollArea):
@@ -265,9 +245,7 @@ class TeachTab(QScrollArea):
         button = self.bar.button
         self.add_box = button("Draw a box", _BOX_HELP, self._draw_box)
         self.tools = Tools(bench, lambda: self._examples().labels)
-        self.teach = button(
-            "Teach", "Learn from all open images' boxes.", self._teach, controls.BOLD
-        )
+        self.teach = button("Teach", "Learn from every image's boxes.", self._teach, controls.BOLD)
         self.verdict = controls.plain()
         self._earlier: Settings | None = None
         self.save = button("Save examples…", "Write the labels and boxes as a TIFF.", self._save)
@@ -287,10 +265,8 @@ class TeachTab(QScrollArea):
 
     def _examples(self) -> Examples:
         """Of the chosen image. The layers are added if they are missing."""
-        layer, source = self._bench.picker.layer, self._bench.picker.read_source()
-        if layer is None or not isinstance(source, ImageSource):
-            raise InputError("Choose an image in the tab Set up.")
-        self._sources[layer] = source
+        picker = self._bench.picker
+        source = self._sources[picker.layer] = cast(ImageSource, picker.read_source())
         found = Examples.add(self._viewer, source)
         found.boxes.events.data.connect(self._on_boxes)
         return found
@@ -337,12 +313,10 @@ class TeachTab(QScrollArea):
         images, asked = [each.image for each in sources], self._measuring_options()
         # The examples of a lesson that was loaded are added to. Those taught here are in the boxes.
         if not (loaded := self._bench.setup.loaded) or loaded.name != _OWN:
-            self._earlier = (
-                loaded.settings if loaded and loaded.settings.resolved.get("lesson") else None
-            )
-        self._bench.start(
-            partial(teach, images, labels, masks, settings=self._earlier, **asked), self._use
-        )
+            is_lesson = loaded and loaded.settings.resolved.get("lesson")
+            self._earlier = loaded.settings if loaded and is_lesson else None
+        work = partial(teach, images, labels, masks, settings=self._earlier, **asked)
+        self._bench.start(work, self._use)
 
     def _measuring_options(self) -> dict[str, Any]:
         """What the form asks to have measured. It holds whichever way the objects are found."""
@@ -379,9 +353,7 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
         self.save = self.bar.button("Save results…", "Write labels and tables.", self.save_results)
         self.table, self.gate = TableTab(self), GateTab(self)
         first = controls.page(
-            controls.Row(
-                "Labels", self.labels, "The objects, which may be painted or from any program."
-            ),
+            controls.Row("Labels", self.labels, "The objects: painted, or from any program."),
             *(self.picker, self.options),
             controls.Row("Nuclei", self.nuclei, "To measure nucleus and cytoplasm apart."),
             controls.Fold("More options", "These are rarely needed.", self.options.more),
@@ -404,8 +376,8 @@ class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
 
     def after_edits(self, action: Callable[[], object]) -> None:
         """Nothing tells of edits to the user's own labels, so they are always measured anew."""
-        source = self.picker.read_source()
-        if self.labels.value is None or not isinstance(source, ImageSource):
+        source = cast(ImageSource, self.picker.read_source())
+        if self.labels.value is None:
             raise InputError("There are no labels to measure. Open or paint a Labels layer.")
         work, then = self.session.plan_measuring(source, self.labels.value, self.nuclei.value)
         self.start_on_layer(work, lambda result: (then(result), action()))

@@ -1,7 +1,7 @@
 """The tab of a result's table, which is tied to its layers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,6 @@ from napari_density.layers.image_source import ImageSource
 from napari_density.layers.measuring import plot_lineage
 from napari_density.layers.session import Outcome
 from napari_density.layers.view import centre_on, find_frame
-from napari_density.model.errors import InputError
 from napari_density.model.image_result import ImageResult
 from napari_density.model.point_result import PointResult
 from napari_density.model.results import Result, format_count
@@ -73,14 +72,9 @@ class TableTab(QWidget):
         self.least = tip(Number("The least value", "from", narrow=True), "Hide rows below this.")
         self.most = tip(Number("The greatest value", "to", narrow=True), "Hide rows above this.")
         self.view, self.count = FrameView(_ROWS_HELP), plain()
-        self.export = self.bar.button(
-            "Export…", "Write the table's rows as CSV.", lambda: panel.after_edits(self._export)
-        )
-        self.outlines = self.bar.button(
-            "Outlines…",
-            "Write the outlines of the objects in the table, for ImageJ or QuPath.",
-            lambda: panel.after_edits(self._export_outlines),
-        )
+        rows, rois = (partial(self._export, way) for way in (self._write_rows, self._write_rois))
+        self.export = self.bar.button("Export…", "Write the table's rows as CSV.", rows)
+        self.outlines = self.bar.button("Outlines…", "Write them for ImageJ or QuPath.", rois)
         filters = row(self.measure, self.least, self.most, grow=self.measure)
         foot = row(self.count, self.outlines, self.export, grow=self.count)
         self.course = Choice(tooltip="What to plot over time.")
@@ -97,7 +91,6 @@ class TableTab(QWidget):
         self.view.clicked.connect(self._go_to)
         panel.listen_to_mouse(self._on_mouse)
         panel.session.outcome_changed.connect(self._show_outcome)
-        self._show_outcome()
 
     def _show_outcome(self) -> None:
         """Show a new result, to which the filter applies as it stands if the layer is the same."""
@@ -115,11 +108,8 @@ class TableTab(QWidget):
         self._outcome = outcome
         self.plot.show_drawing(None)
         self.outlines.visible = outcome is not None and isinstance(outcome.result, ImageResult)
-        self.setEnabled(outcome is not None)
+        self._panel.show_tab(self, outcome is not None)
         self._show_table()
-
-    def _retitle(self, title: str) -> None:
-        self._panel.tabs.setTabText(self._panel.tabs.indexOf(self), title)
 
     def hide_noise(self, hidden: bool) -> None:
         self._hide_noise = hidden
@@ -137,30 +127,23 @@ class TableTab(QWidget):
     def _show_table(self) -> None:
         if self._outcome is None:
             self.view.show_frame(pd.DataFrame())
-            self._retitle("Table")
-            self.count.value = "There is no result yet."
             return
         result = self._outcome.result
         table, titles = self._table(result), self._contents[self.which.value][1]
         units = {} if self._name == _POINTS else getattr(result, "units", {})
-        if (
-            self._name == "regions" and "area" in table and units.get("area") == "nm²"
-        ):  # a cell is µm wide
+        if self._name == "regions" and "area" in table and units.get("area") == "nm²":
             table = table.eval("area = area / 1e6\nclusters_per_area = clusters_per_area * 1e6")
-            units |= {"area": "µm²", "clusters_per_area": "1/µm²"}
+            units |= {"area": "µm²", "clusters_per_area": "1/µm²"}  # a cell is µm wide
         keyed = self._name in (_MAIN, "regions")
         self.view.show_frame(table[list(titles)] if titles else table, units, titles, keyed=keyed)
         self._filter()
 
     def _kept(self, table: pd.DataFrame) -> np.ndarray:
         """The rows of the main table that pass the filter."""
-        kept = np.ones(len(table), bool)
-        if self.measure.value is not None:
-            values, least, most = table[self.measure.value], self.least.value, self.most.value
-            if least is not None:
-                kept &= (values >= least).to_numpy()
-            if most is not None:
-                kept &= (values <= most).to_numpy()
+        kept, name = np.ones(len(table), bool), self.measure.value
+        for bound, passes in (self.least, np.greater_equal), (self.most, np.less_equal):
+            if name is not None and bound.value is not None:
+                kept &= passes(table[name], bound.value).to_numpy()
         return kept
 
     def _filter(self, *_: object) -> None:
@@ -181,7 +164,8 @@ class TableTab(QWidget):
             model.keep(~np.isin(model.frame["label"], hidden))
         hidden = np.r_[hidden, [0] * self._hide_noise]
         self._outcome.output.hide_clusters(self._viewer, hidden, np.unique(labels))
-        self._retitle("Table" if kept.all() else "Table (filtered)")
+        tabs = self._panel.tabs
+        tabs.setTabText(tabs.indexOf(self), "Table" if kept.all() else "Table (filtered)")
         total = format_count(len(model.frame), "row")
         self.count.value = total if kept.all() else f"{len(model.rows):,} of {total}"
 
@@ -237,16 +221,17 @@ class TableTab(QWidget):
             self.view.selectRow(int(rows[0]))
             self._following = True
 
-    def _to_export(self) -> tuple[Any, str]:
-        """The result, and the start of a file's name."""
-        if self._outcome is None:
-            raise InputError("There is no table yet. Press Run.")
-        if self.typing.isActive():
-            self._filter()
-        return self._outcome.result, self._outcome.source.name
+    def _export(self, export: Callable[[Any, str], None]) -> None:
+        """Give it the result and the start of a file's name, once edits and the filter count."""
 
-    def _export(self) -> None:
-        result, stem = self._to_export()
+        def go_on() -> None:
+            self._apply_filter()
+            if last := self._outcome:
+                export(last.result, last.source.name)
+
+        self._panel.after_edits(go_on)
+
+    def _write_rows(self, result: Any, stem: str) -> None:
         table = self._table(result, verbatim=True)
         table = export_table(result) if self._name == _MAIN else table
         rows = table.iloc[self.view.model().rows]
@@ -254,8 +239,7 @@ class TableTab(QWidget):
         what = format_count(len(rows), "row").lower()
         self._panel.save_file(f"{stem}_{self._name}.csv", "CSV (*.csv)", write, what)
 
-    def _export_outlines(self) -> None:
-        result, stem = self._to_export()
+    def _write_rois(self, result: Any, stem: str) -> None:
         kept = replace(result, table=result.table[self._kept(result.table)])
         write = partial(save_outlines, kept, overwrite=True)
         what = format_count(kept.n_clusters, "outline").lower()

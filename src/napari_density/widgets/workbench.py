@@ -293,9 +293,7 @@ class FilesTab(QScrollArea):
         self._panel, self._setup, self.bar = panel, panel.setup, panel.bar
         self._suggested, self._report_file = "", Path()
         button = self.bar.button
-        self.save_results = button(
-            "Save results…", "Write labels, table, settings, region and figure.", panel.save_results
-        )
+        self.save_results = button("Save results…", "Write all its files.", panel.save_results)
         self.load = button("Load…", "Use the settings of an earlier run.", self._load)
         self.save = button("Save…", "Write the settings, to use them again.", self._save)
         self.copy = button("Copy Python", "Copy the code that repeats this run.", self._copy)
