@@ -1,3 +1,4 @@
+import codecs
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -142,6 +143,13 @@ def test_a_combined_table_never_loses_rows_or_edits(plate, out, tmp_path):
     first.write_text("my notes")
     assert nd.segment_files(plate, out).combined.name == "combined_3.csv"
     assert first.read_text() == "my notes"
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r", b",,\n"])
+def test_a_table_that_a_spreadsheet_saved_again_is_still_combined(plate, out, ending):
+    before, table = nd.segment_files(plate, out).combined.read_bytes(), out / "a_table.csv"
+    table.write_bytes(codecs.BOM_UTF8 + table.read_bytes().replace(b"\n", ending))
+    assert nd.segment_files(plate, out).combined.read_bytes() == before
 
 
 def test_file_names_stay_text_in_the_combined_table(tmp_path, out):

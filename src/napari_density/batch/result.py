@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, Literal
 
@@ -172,13 +172,14 @@ def join_tables(outcomes: Iterable[Outcome], ending: str, as_text: bool) -> pd.D
         report(done / len(parts))
         try:
             text = path.read_bytes()
-            header = next(csv.reader([text.partition(b"\n")[0].decode("utf-8-sig")]), [])
+            header = next(csv.reader(TextIOWrapper(BytesIO(text), "utf-8-sig")), [])
             if "file" in header or not {"label", "region", "clusters"} & set(header):
                 raise ValueError("its columns have changed")
-            types = arrow_csv.ConvertOptions(column_types=dict.fromkeys(header, pa.string()))
+            named = dict.fromkeys(filter(None, header), pa.string())  # Excel may add empty ones
+            types = arrow_csv.ConvertOptions(column_types=named, include_columns=list(named))
             whole = arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1)
             tables.append(arrow_csv.read_csv(pa.py_buffer(text), whole, _PARSING, types))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, csv.Error) as error:
             raise InputError(
                 f"Cannot add {path} to the combined table ({error}). If it was edited, move it "
                 "away and run again."
