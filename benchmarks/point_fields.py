@@ -100,3 +100,19 @@ def packed(seed, shape, layout="scattered", apart=1.1, members=40, width=100.0, 
     bounds = centres.min(axis=0) - width, centres.max(axis=0) + width
     strays = rng.uniform(*bounds, (round(loose * len(truth)), 2))
     return np.vstack([centres[truth - 1] + offsets, strays]), np.pad(truth, (0, len(strays)))
+
+
+def curves(seed):
+    """A filament alone and on a background, and three sparse spirals: points and clusters."""
+    rng = np.random.default_rng(seed)
+    along = rng.uniform(0, 2000, 1000)
+    filament = rng.normal(np.column_stack([along, 1000 + 300 * np.sin(along / 300)]), 8)
+    radii = np.sqrt(np.linspace(0.05, 1, 104))
+    angles = 9 * radii + np.array([0, 2.09, 4.19])[:, None]
+    arms = (14 * radii * np.array([np.cos(angles), np.sin(angles)])).reshape(2, -1).T
+    among = np.vstack([filament, uniform(1000, seed + 1)])
+    return {
+        "filament": (filament, np.ones(1000, int)),
+        "filament on a background": (among, np.repeat([1, 0], 1000)),
+        "spirals": (np.random.default_rng(seed).normal(arms, 0.08), np.repeat([1, 2, 3], 104)),
+    }

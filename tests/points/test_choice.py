@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from point_fields import blinked, clustered, uniform
+from point_fields import blinked, clustered, curves, uniform
 from point_quality import mean_ari
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
@@ -16,13 +16,6 @@ SAMPLES = Path(nd.__file__).with_name("sample_images")
 
 def labels_of(points, method=None, **keywords):
     return nd.cluster(points, method, chance_test=False, **keywords).labels
-
-
-def filament(loose):
-    rng = np.random.default_rng(0)
-    along = rng.uniform(0, 2000, 1000)
-    curve = rng.normal(np.column_stack([along, 1000 + 300 * np.sin(along / 300)]), 8)
-    return np.vstack([curve, uniform(loose, 1)])
 
 
 @pytest.mark.parametrize(("kind", "target"), [("molecules", 0.68), ("blinking", 0.52)])
@@ -129,9 +122,9 @@ def test_the_clumps_of_a_real_dstorm_measurement_are_single_molecules(reference_
     assert result.n_clusters == 0 and 4 < len(points) / result.totals["molecules"] < 10
 
 
-@pytest.mark.parametrize("loose", [0, 1000])
-def test_a_filament_stays_whole(loose):
-    assert np.bincount(labels_of(filament(loose))[:1000], minlength=2)[1:].max() > 950
+@pytest.mark.parametrize("name", ["filament", "filament on a background"])
+def test_a_filament_stays_whole(name):
+    assert np.bincount(labels_of(curves(0)[name][0])[:1000], minlength=2)[1:].max() > 950
 
 
 @pytest.mark.parametrize("method", ["dbscan", "hdbscan", "meanshift"])
@@ -143,8 +136,9 @@ def test_one_blob_is_one_cluster(method):
 @pytest.mark.parametrize(
     "spoiler", [[[1e9, 1e9]], np.random.default_rng(0).normal(900, 4, (1500, 2))]
 )
-def test_a_stray_point_or_a_bead_does_not_set_the_scale(spoiler):
-    points, truth = clustered(1)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_stray_point_or_a_bead_does_not_set_the_scale(spoiler, seed):
+    points, truth = clustered(seed)
     assert adjusted_rand_score(truth, labels_of(np.vstack([points, spoiler]))[:800]) > 0.75
 
 
@@ -200,8 +194,5 @@ def test_agreement_with_a_certain_reference_is_the_adjusted_rand_index():
 
 
 def test_sparse_spirals_are_clusters_though_no_spot_is_dense():
-    along = np.sqrt(np.linspace(0.05, 1, 104))
-    angles = 9 * along + np.array([0, 2.09, 4.19])[:, None]
-    points = (14 * along * np.array([np.cos(angles), np.sin(angles)])).reshape(2, -1).T
-    points += np.random.default_rng(0).normal(0, 0.08, points.shape)
-    assert adjusted_rand_score(np.repeat(range(3), 104), nd.cluster(points).labels) > 0.9
+    points, truth = curves(0)["spirals"]
+    assert adjusted_rand_score(truth, nd.cluster(points).labels) > 0.9

@@ -8,8 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 import napari_density as nd
 from napari_density.points.measurements import measure_hulls, measure_outlines
-from napari_density.points.sampling import draw_sample
-from napari_density.points.significance import background_width
+from napari_density.points.significance import estimate_background
 
 SQUARE = np.array([[0, 0], [0, 10], [10, 0], [10, 10], [5, 5.0]])
 
@@ -94,10 +93,11 @@ def test_elongation_is_length_over_width_at_any_angle(spreads):
     assert table["elongation"].tolist() == pytest.approx([3], rel=0.05)
 
 
-@pytest.mark.parametrize("least", [0.01, 50, 5000])
-@pytest.mark.parametrize("size", [5, 3000])
-def test_the_background_is_wide_enough_for_thirty_neighbours_of_the_sparser_points(least, size):
-    plane = np.vstack([np.random.default_rng(0).normal(0, 1000, (size, 2)), [[1e30, 0]]])
-    distances = np.linalg.norm(draw_sample(plane, 200)[:, None] - plane, axis=2)
-    reach = np.sort(distances)[:, min(30, len(plane)) - 1]
-    assert background_width(plane, least) == pytest.approx(max(least, 2 * np.quantile(reach, 0.75)))
+@pytest.mark.parametrize("width", [0.01, 50, 300])
+def test_the_background_follows_a_step_in_density_however_narrow_the_least_square(width):
+    rng = np.random.default_rng(0)
+    dense, sparse = rng.uniform(0, 2000, (4000, 2)), rng.uniform(2000, 6000, (2000, 2))
+    plane = np.vstack([dense, sparse, [[1e30, 0]]])
+    found = estimate_background(plane, width, np.full(len(plane), 1e-5))
+    assert np.quantile(found[:4000], [0.1, 0.9]) == pytest.approx([1e-3] * 2, rel=0.25)
+    assert np.quantile(found[4000:], [0.1, 0.9]) == pytest.approx([1.25e-4] * 2, rel=0.3)

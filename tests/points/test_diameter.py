@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import napari_density as nd
 from napari_density.points.diameters import part_clusters
+from napari_density.points.rings import find_ring_diameter
 
 SEEN = ["frame", "x [nm]", "y [nm]"]
 PORES, ORIGAMI = "recordings/pores.csv", "tables/picasso_locs.hdf5"
@@ -32,7 +33,12 @@ def test_only_a_cluster_too_wide_is_parted_and_its_far_strays_are_noise():
 
 @pytest.mark.parametrize(
     ("shape", "layout", "width"),
-    [("ring", "sparse", 115), ("disc", "scattered", 93), ("gaussian", "grid", 93)],
+    [
+        ("ring", "sparse", 115),
+        ("ring", "grid", 115),
+        ("disc", "scattered", 93),
+        ("gaussian", "grid", 93),
+    ],
 )
 def test_clusters_that_touch_are_parted_at_the_width_that_they_show(shape, layout, width):
     points, truth = packed(7, shape, layout)
@@ -42,6 +48,37 @@ def test_clusters_that_touch_are_parted_at_the_width_that_they_show(shape, layou
     assert result.settings.resolved["diameter"] in result.stable_diameters
     assert np.array_equal(run(points[::-1], unit="nm").labels[::-1], result.labels)
     assert np.array_equal(run(points, unit="nm", settings=result.settings).labels, result.labels)
+
+
+@pytest.mark.parametrize("diameter", [None, 100, 125])
+def test_packed_rings_are_found_in_depth_too(diameter):
+    points, truth = packed(7, "ring", "scattered", members=30)
+    depth = np.random.default_rng(0).normal(0, 20, len(points))
+    result = run(np.column_stack([depth, points]), unit="nm", diameter=diameter)
+    assert cluster_f1(truth, result.labels) > 0.88
+
+
+def test_blobs_around_a_gap_are_no_ring():
+    points = packed(7, "gaussian", "grid", apart=3)[0]
+    assert find_ring_diameter(points, np.geomspace(30, 900, 20)) is None
+
+
+def test_small_groups_of_touching_clusters_are_not_taken_for_the_clusters():
+    rng = np.random.default_rng(0)
+    truth = np.repeat(np.arange(75), 20)
+    centres = 900 * np.c_[divmod(truth // 3, 5)] + np.array([[0, 0], [0, 110], [110, 0]])[truth % 3]
+    result = run(np.vstack([rng.normal(centres, 25), uniform(200, 0, side=3600)]), unit="nm")
+    assert cluster_f1(truth + 1, result.labels[: len(truth)]) > 0.95
+
+
+def test_a_filament_among_round_clusters_stays_whole():
+    points, truth = clustered(0, clusters=40, members=30, sides=(3000, 3000))
+    rng = np.random.default_rng(0)
+    filament = rng.normal(np.c_[np.linspace(300, 2700, 500), np.full(500, 1500)], 8)
+    result = run(np.vstack([filament, points]))
+    assert result.settings.resolved["diameter"] < 120
+    assert np.bincount(result.labels[:500])[1:].max() > 475
+    assert cluster_f1(truth, result.labels[500:]) > 0.8
 
 
 @pytest.mark.parametrize("method", ["dbscan", "hdbscan", "meanshift", "dwgdpc"])
@@ -78,6 +115,13 @@ def test_real_pores_are_neither_fused_nor_halved(reference_data):
     assert np.average(radii > 85, weights=table["count"]) < 0.08 and np.mean(radii < 38) < 0.08
 
 
+def test_a_small_crop_of_real_pores_has_their_width(reference_data):
+    table = nd.read_points(reference_data / PORES)
+    offsets = table.coordinates - np.median(table.coordinates, axis=0)
+    result = run(table.take(abs(offsets).max(axis=1) < 1000))
+    assert result.table["radius_of_gyration"].max() < 85
+
+
 def test_real_origami_are_not_bridged_by_stray_rows(reference_data):
     table = run(reference_data / ORIGAMI).table
     assert len(table) == 9 and table["radius_of_gyration"].max() < 38
@@ -111,7 +155,7 @@ def test_pose_and_unit_change_no_molecule_and_hardly_any_label(table):
 
 
 def test_more_frames_give_more_molecules_and_one_kind_of_dark_time(table):
-    ends = table.frames.max() * np.array([0.25, 0.5, 0.75, 1])
+    ends = table.frames.max() * np.array([0.1, 0.25, 0.5, 0.75, 1])
     results = [run(table.take(table.frames <= end), nd.DBSCAN(50, 5)) for end in ends]
     assert pd.Series([len(result.molecules) for result in results]).is_monotonic_increasing
     assert len({result.settings.resolved["dark_time"] is None for result in results}) == 1

@@ -1,10 +1,11 @@
 """Clusters of one width: parting those that touch, and the widths at which the parts are stable.
 
 Round bells of a fixed size share the points by expectation maximisation, and those that come
-close unite. Unlike peaks of the density they compete for points, so two rings that touch stay two.
+close unite. Unlike peaks of the density they compete for points, so two that touch stay two.
+Rings that touch are told apart by `rings`.
 """
 
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,22 @@ from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.nearest import squared_distance
 from napari_density.neighbours.threads import run_chunks
 from napari_density.points.members import Centred
+from napari_density.points.rings import label_rings
 
 # In diameters. The bell is about a Gaussian of 0.46; a narrower one would break a ring up.
 _REACH, _SUPPORT = 1.0, 1.25
 _FIRST_SPACING, _LAST_SPACING = 0.4, 0.8  # of the centres
 _WIDEST_SINGLE = 0.6  # radius of gyration
 _SAME_PLACE = 0.1
+_THIN = 0.5  # times as wide as long; round parts have about 0.75
 _STEPS = 8
 _TIE_BREAK = 1e-6  # the weight of each further axis in the order of the points
 _SMALLEST_SHARE = 0.25  # of the part that a typical point is in
 
-_WIDTH_STEP = 2 ** (1 / 4)
-_BY_CHANCE, _STABLE, _CERTAIN = 0.65, 0.8, 0.95  # shares of the points; the first is along a curve
+_WIDTH_STEP, _MOST_STEPS = 2 ** (1 / 4), 32
+_BY_CHANCE, _STABLE, _CERTAIN = 0.65, 0.8, 0.97  # shares of the points; the first is along a curve
 _FEWEST_MEMBERS = 8
 _WITHIN_WIDTH = 0.8  # of the members: the rim of a blurred ring, or 1.8 deviations of a Gaussian
-_HOLE, _HOLLOW_GAIN = 0.4, 1.5  # of the radius, and times the stability
 
 
 class Level(NamedTuple):
@@ -51,75 +53,92 @@ class Level(NamedTuple):
 def part_clusters(
     points: np.ndarray, labels: np.ndarray, diameter: float, weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """Labels in which clusters too wide for one are parted. A part far too light is noise."""
+    """Labels in which clusters too wide for one are parted. A part far too light is noise.
+
+    A cluster stays whole unless it is made of round parts, or among rings of rings.
+    """
     members, _, offsets = Centred.of(points, labels)
     squares = members.mean(np.einsum("ij,ij->i", offsets, offsets))
     if not (is_wide := squares > (_WIDEST_SINGLE * diameter) ** 2).any():
         return labels
-    own, sizes = members.spread_out(is_wide), members.counts[is_wide]
-    offsets = offsets.compress(own, axis=0) / diameter
-    group = np.repeat(np.arange(len(sizes)), sizes)
-    along = offsets @ _TIE_BREAK ** np.arange(points.shape[1])
-    order, starts = np.argsort(along + 2 * np.ptp(along) * group), np.r_[0, np.cumsum(sizes)]
-    rows, parts = members.rows[own][order], _find_parts(offsets.take(order, axis=0), starts)
-    counts = np.ones(len(is_wide), np.int32)
-    counts[is_wide] = np.maximum.reduceat(parts, starts[:-1])
-    lasts = np.r_[0, np.cumsum(counts)]
-    parts = np.where(parts, lasts[labels[rows] - 1] + parts, 0)
-    masses = np.bincount(parts, None if weights is None else weights[rows], lasts[-1] + 1)
-    whole = members.counts if weights is None else members.reduce(np.add, weights[members.rows])
-    masses[lasts[1:][~is_wide]] = whole[~is_wide]
-    kept = np.r_[False, np.repeat(~is_wide, counts)]
-    kept[1:] |= masses[1:] > _SMALLEST_SHARE * np.median(masses[1:])
-    numbers = np.cumsum(kept, dtype=np.int32) * kept
-    parted = numbers[lasts].take(labels)
-    parted[rows] = numbers[parts]
-    return parted
+    own = members.spread_out(is_wide)
+    rows, whole = members.rows[own], len(is_wide)
+    if (rings := label_rings(points.take(members.rows, axis=0), diameter)) is not None:
+        parts = rings[own]
+        is_wide &= members.mean(1.0 * (rings > 0)) > 0.5
+    else:
+        parts = _find_parts(offsets.compress(own, axis=0) / diameter, members.counts[is_wide])
+        is_wide &= ~_are_thin(points.take(rows, axis=0)[:, -2:], parts, labels[rows] - 1, whole)
+    parted, is_cut = labels.copy(), is_wide[labels[rows] - 1]
+    parted[rows[is_cut]] = np.where(parts, whole + parts, 0)[is_cut]
+    masses = np.bincount(parted, weights, whole + 1)[1:]
+    least = _SMALLEST_SHARE * np.median(masses[masses > 0])
+    kept = np.r_[False, masses > least * (np.arange(len(masses)) >= whole)]
+    return (np.cumsum(kept, dtype=np.int32) * kept).take(parted)
+
+
+def _are_thin(plane: np.ndarray, parts: np.ndarray, clusters: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` clusters, whether its parts are far longer than wide on the whole."""
+    pieces = Centred.of(plane, parts)
+    firsts = pieces.members.rows[pieces.members.starts[:-1]]
+    variances = np.linalg.eigvalsh(pieces.covariances).clip(np.finfo(float).tiny)
+    roundness = np.sqrt(variances[:, 0] / variances[:, -1])
+    return np.bincount(clusters[firsts], roundness - _THIN, count) < 0
 
 
 def find_centres(
     points: np.ndarray, diameter: float, backwards: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The centres of the parts of points that are sorted along the first axis, and their labels."""
-    way = -1 if backwards else 1
-    parts = _find_parts(points[::way] * (way / diameter), np.array([0, len(points)]))[::way].copy()
+    """The centres of the bells among the points, and each point's bell from 1, or 0."""
+    parts = _find_parts(points * ((-1 if backwards else 1) / diameter), np.array([len(points)]))
     return Centred.of(points, parts).centres, parts
 
 
-def find_stable_levels(points: np.ndarray, narrowest: float, steps: int) -> list[Level]:
-    """From narrow to wide, for points that are sorted along the first axis.
+def list_widths(points: np.ndarray) -> np.ndarray:
+    """Rising widths, from the narrowest at which a cluster would have enough members."""
+    from scipy.spatial import KDTree
+
+    if len(points) < _FEWEST_MEMBERS:
+        return np.empty(0)
+    reach = KDTree(points).query(points[:: len(points) // 500 + 1], [_FEWEST_MEMBERS])[0]
+    narrowest = np.median(reach)
+    return narrowest * _WIDTH_STEP ** np.arange(_MOST_STEPS if narrowest else 0)
+
+
+def find_stable_levels(points: np.ndarray, steps: int = _MOST_STEPS) -> list[Level]:
+    """From narrow to wide.
 
     A width is stable if most points keep their centre when it grows by a step and the centres are
     seeded from the other end. Each run of such widths is one level, measured on its clusters.
     """
     rungs: list[Level] = []
-    width, (centres, parts) = narrowest, find_centres(points, narrowest)
-    while len(centres) > 1 and len(rungs) < steps:
+    widths = list_widths(points)[2 : steps + 3]  # bells of the first two hold too few
+    found = ((w, *find_centres(points, w, step % 2 == 1)) for step, w in enumerate(widths))
+    for (width, centres, parts), (_, wider, wider_parts) in pairwise(found):
+        if len(centres) < 2:
+            break
         report()
-        wider, wider_parts = find_centres(points, width * _WIDTH_STEP, len(rungs) % 2 == 0)
-        places = centres[parts[parts > 0] - 1]
-        moves = np.linalg.norm(places - wider[wider_parts[parts > 0] - 1], axis=1)
-        kept = np.sum(moves < _SAME_PLACE * width) / len(points)
-        distances = np.linalg.norm(points[parts > 0] - places, axis=1)
-        radius = np.quantile(distances, _WITHIN_WIDTH)
-        # Rings that touch are whole at one width only, but no chance cut leaves its parts hollow.
-        hollow = 1 - np.mean(distances <= _HOLE * radius) / _HOLE ** points.shape[1]
-        stability = np.clip(hollow, kept, _HOLLOW_GAIN * kept)
-        stability *= len(places) >= _FEWEST_MEMBERS * len(centres)
-        rungs.append(Level(round_digits(max(2 * radius, width)), len(centres), stability))
-        width, centres, parts = width * _WIDTH_STEP, wider, wider_parts
+        own = parts[parts > 0] - 1
+        moves = np.linalg.norm(centres[own] - wider[wider_parts[parts > 0] - 1], axis=1)
+        stability = min(np.sum(moves < _SAME_PLACE * width) / len(points), _CERTAIN)
+        stability *= len(own) >= _FEWEST_MEMBERS * len(centres)
+        distances = np.linalg.norm(points[parts > 0] - centres[own], axis=1)
+        diameter = max(2 * np.quantile(distances, _WITHIN_WIDTH), width)
+        rungs.append(Level(round_digits(diameter), len(centres), stability))
     runs = [list(run) for ok, run in groupby(rungs, lambda r: r.stability >= _STABLE) if ok]
-    return [
-        max(run, key=lambda rung: min(rung.stability, _CERTAIN))._replace(steps=len(run))
-        for run in runs
-    ]
+    return [max(run, key=lambda rung: rung.stability)._replace(steps=len(run)) for run in runs]
 
 
-def _find_parts(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Each point's part within its group, from 1, or 0. Lengths are in diameters."""
-    parts = np.zeros(len(points), np.int32)
+def _find_parts(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each point's part from 1, or 0, for groups that lie in turn. Lengths are in diameters."""
+    group, starts = np.repeat(np.arange(len(sizes)), sizes), np.r_[0, np.cumsum(sizes)]
+    along = points @ _TIE_BREAK ** np.arange(points.shape[1])
+    order, parts = np.argsort(along + 2 * np.ptp(along) * group), np.zeros(len(points), np.int32)
     scratch = np.zeros((2, *points.shape)), np.zeros((3, len(points)))
-    run_chunks(_part_groups, len(starts) - 1, points, starts, parts, *scratch, first=16)
+    ordered = points.take(order, axis=0)
+    run_chunks(_part_groups, len(sizes), ordered, starts, parts, *scratch, first=16)
+    earlier = np.r_[0, np.cumsum(np.maximum.reduceat(parts, starts[:-1]))]
+    parts[order] = np.where(parts, earlier[group] + parts, 0)
     return parts
 
 

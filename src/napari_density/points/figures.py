@@ -11,6 +11,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.point_result import SIGNIFICANCE, Dwell, FeatureResult, PointResult
 from napari_density.model.point_table import PointTable
 from napari_density.model.units import format_length, is_length
+from napari_density.points.sampling import drop_strays
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -229,17 +230,12 @@ def render(points: PointTable, longest_side: int) -> Rendering | None:
     """None unless the points spread over a plane. Rows far outside the field are left out."""
     from scipy.ndimage import gaussian_filter
 
-    plane = np.ascontiguousarray(points.coordinates[:, -2:].T)  # rows of y and x are far quicker
-    plane = _where(plane, np.isfinite(plane))
-    if len(plane) < 2 or not plane.size:
+    plane = points.coordinates[:, -2:]
+    plane = drop_strays(plane.compress(np.isfinite(plane[:, 0] + plane[:, -1]), 0), _STRAY_SHARE)
+    plane = np.ascontiguousarray(plane.T)  # rows of y and x are far quicker
+    if len(plane) < 2 or not plane.size or not (span := np.ptp(plane, axis=1)).any():
         return None
-    ends = [_STRAY_SHARE, 1 - _STRAY_SHARE]
-    low, high = np.quantile(plane, ends, axis=1, method="nearest", keepdims=True)
-    if not (margin := (high - low).max() / 2):
-        return None
-    plane = _where(plane, (plane >= low - margin) & (plane <= high + margin))
     origin = plane.min(axis=1)
-    span = plane.max(axis=1) - origin
     known = np.empty(0) if points.precision is None else points.precision[points.precision > 0]
     precision = float(np.median(known)) if len(known) else 0.0
     # Without a precision, a share of the spacing keeps single points visible.
@@ -251,8 +247,3 @@ def render(points: PointTable, longest_side: int) -> Rendering | None:
     counts = counts.reshape(shape).astype(np.float32)
     image = gaussian_filter(counts, np.clip(blur / pixel, _LEAST_BLUR, _MOST_BLUR), mode="constant")
     return Rendering(image, origin, pixel, float(np.quantile(image[counts > 0], _WHITE_QUANTILE)))
-
-
-def _where(plane: np.ndarray, passes: np.ndarray) -> np.ndarray:
-    """The points whose y and x both pass."""
-    return plane if passes.all() else plane.compress(passes.all(axis=0), axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from napari_density.methods.base import Method
+from napari_density.methods.mean_shift import MeanShift
 from napari_density.model.errors import InputError
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_table import PointTable
@@ -168,6 +169,12 @@ def label_groups(
         labels[rows] = np.where(own, own + found, 0)
         found += own.max()
     return labels, method
+
+
+def loosen(method: Method) -> Method:
+    """The method for trial runs. On a flat density, mean shift's fine paths are 50 times slower."""
+    is_slow = isinstance(method, MeanShift) and 0 < (method.path_tolerance or 0) < 1
+    return method.replace(path_tolerance=1.0) if is_slow else method
 
 
 def labels_or_noise(method: Method, vectors: np.ndarray) -> np.ndarray:

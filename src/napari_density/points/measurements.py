@@ -46,31 +46,28 @@ def tabulate_clusters(
     `channels` has a number for each cluster, where channels were kept apart.
     """
     members, centres, offsets = clusters
-    spatial = len(points.axes) in (2, 3)
-    flat = points.axes[0] == "z" and not offsets[:, 0].any() and _is_level(points)
+    is_level = not offsets[:, 0].any() and pd.Series(points.coordinates[:, 0]).nunique() == 1
+    spanning = offsets[:, 1:] if points.axes[0] == "z" and is_level else offsets
 
     def spreads_and_surroundings() -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
-        return _covariances(members, offsets) if spatial else None, {
-            "nearest_cluster_distance": _nearest_other(centres, channels),
-            "touches_edge": _touches_edge(members, centres, offsets, window, radius),
+        return clusters.covariances if len(points.axes) in (2, 3) else None, {
+            "nearest_cluster_distance": find_nearest_others(centres, channels),
+            "touches_edge": _touches_edge(clusters, window, radius),
         }
 
-    extent, others = run_both(
-        lambda: _measure_extent(members, offsets[:, 1:] if flat else offsets),
-        spreads_and_surroundings,
-    )
+    extents, others = run_both(lambda: _measure_extent(members, spanning), spreads_and_surroundings)
     covariances, surroundings = others
     variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
-    columns = {
-        "label": np.arange(1, len(centres) + 1),
-        "count": members.counts,
-        **{f"centre_{axis}": centres[:, i] for i, axis in enumerate(points.axes)},
-        **{f"spread_{axis}": np.sqrt(variances[:, i]) for i, axis in enumerate(points.axes)},
-        "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
-        **extent,
-    }
+    columns = list_sizes(
+        points.axes, members.counts, centres, variances, extents, spanning.shape[1]
+    )
     if covariances is not None:
-        columns |= _measure_shape(members, offsets, covariances, radius, columns.get("area"))
+        *_, width, length = np.linalg.eigvalsh(covariances).T
+        outline = measure_outlines(offsets, members.starts, _ROLLING_DISC * radius)
+        columns["outline_area"] = np.minimum(outline, columns.get("area", np.inf))
+        columns["elongation"] = np.sqrt(
+            length / np.where(width > _THINNEST * length, width, np.nan)
+        )
     columns |= surroundings
     if points.frames is not None:
         columns |= _measure_times(members, points.frames[members.rows])
@@ -82,8 +79,23 @@ def tabulate_clusters(
     return table
 
 
-def _is_level(points: PointTable) -> bool:
-    return pd.Series(points.coordinates[:, 0]).nunique() == 1
+def list_sizes(
+    axes: tuple[str, ...],
+    counts: np.ndarray,
+    centres: np.ndarray,
+    variances: np.ndarray,
+    extents: np.ndarray | None,
+    dims: int,
+) -> dict[str, np.ndarray]:
+    """The first columns of a table of clusters, whose hulls have `extents` in `dims` axes."""
+    columns = {"label": np.arange(1, len(counts) + 1), "count": counts}
+    columns |= {f"centre_{axis}": values for axis, values in zip(axes, centres.T, strict=True)}
+    columns |= {f"spread_{axis}": np.sqrt(variances[:, i]) for i, axis in enumerate(axes)}
+    columns["radius_of_gyration"] = np.sqrt(variances.sum(axis=1))
+    if extents is not None:
+        columns[_MEASURE_NAMES[dims]] = extents
+        columns["density"] = counts / np.where(extents > 0, extents, np.nan)
+    return columns
 
 
 def _count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
@@ -94,41 +106,13 @@ def _count_distinct(members: Members, numbers: np.ndarray) -> np.ndarray:
     return np.bincount(pairs // stride, minlength=len(members.counts))
 
 
-def _measure_extent(members: Members, offsets: np.ndarray) -> dict[str, np.ndarray]:
-    name = _MEASURE_NAMES.get(offsets.shape[1])
-    if name is None:
-        return {}
-    if name == "length":
-        measure = (members.reduce(np.maximum, offsets) - members.reduce(np.minimum, offsets))[:, 0]
-    else:
-        measure = measure_hulls(offsets, members.starts)
-    return {name: measure, "density": members.counts / np.where(measure > 0, measure, np.nan)}
+def _measure_extent(members: Members, offsets: np.ndarray) -> np.ndarray | None:
+    if offsets.shape[1] == 1:
+        return (members.reduce(np.maximum, offsets) - members.reduce(np.minimum, offsets))[:, 0]
+    return measure_hulls(offsets, members.starts) if offsets.shape[1] in _MEASURE_NAMES else None
 
 
-def _covariances(members: Members, offsets: np.ndarray) -> np.ndarray:
-    dims = offsets.shape[1]
-    covariances = np.empty((len(members.counts), dims, dims))
-    for a, b in itertools.combinations_with_replacement(range(dims), 2):
-        covariances[:, a, b] = covariances[:, b, a] = members.mean(offsets[:, a] * offsets[:, b])
-    return covariances
-
-
-def _measure_shape(
-    members: Members,
-    offsets: np.ndarray,
-    covariances: np.ndarray,
-    radius: float,
-    convex: np.ndarray | None,
-) -> dict[str, np.ndarray]:
-    *_, width, length = np.linalg.eigvalsh(covariances).T
-    outline = measure_outlines(offsets, members.starts, _ROLLING_DISC * radius)
-    return {
-        "outline_area": outline if convex is None else np.minimum(outline, convex),
-        "elongation": np.sqrt(length / np.where(width > _THINNEST * length, width, np.nan)),
-    }
-
-
-def _nearest_other(centres: np.ndarray, channels: np.ndarray | None) -> np.ndarray:
+def find_nearest_others(centres: np.ndarray, channels: np.ndarray | None = None) -> np.ndarray:
     """The distance to the nearest other centre of the same channel."""
     from scipy.spatial import KDTree
 
@@ -141,10 +125,9 @@ def _nearest_other(centres: np.ndarray, channels: np.ndarray | None) -> np.ndarr
     return distances
 
 
-def _touches_edge(
-    members: Members, centres: np.ndarray, offsets: np.ndarray, window: StudyWindow, radius: float
-) -> np.ndarray:
+def _touches_edge(clusters: Centred, window: StudyWindow, radius: float) -> np.ndarray:
     """Whether a step of one radius beyond the outermost member leaves the window sideways."""
+    members, centres, offsets = clusters
     lateral = min(2, centres.shape[1])
     steps = np.array([s for s in itertools.product((-1.0, 0.0, 1.0), repeat=lateral) if any(s)])
     steps /= np.linalg.norm(steps, axis=1, keepdims=True)
@@ -280,36 +263,14 @@ def measure_hulls(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return np.where(measures > _ROUNDING * reach**dims, measures, 0.0)
 
 
-@inlined
-def _outer_points(own: np.ndarray, outer: np.ndarray) -> int:
-    """Copy all but the points strictly between the four extreme ones, and say how many."""
-    top = left = bottom = right = 0
-    for row in range(len(own)):
-        top = row if own[row, 0] < own[top, 0] else top
-        left = row if own[row, 1] < own[left, 1] else left
-        bottom = row if own[row, 0] > own[bottom, 0] else bottom
-        right = row if own[row, 1] > own[right, 1] else right
-    count = 0
-    for row in range(len(own)):
-        y, x, inside = own[row, 0], own[row, 1], True
-        a, b, c, d = top, left, bottom, right
-        for _ in range(4):
-            dy, dx = own[b, 0] - own[a, 0], own[b, 1] - own[a, 1]
-            inside &= dy * (x - own[a, 1]) > dx * (y - own[a, 0])
-            a, b, c, d = b, c, d, a
-        outer[count, 0], outer[count, 1] = y, x
-        count += not inside
-    return count
-
-
 @kernel
 def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     """Walk round each hull: from a corner, the next is the one with all others on its left."""
-    points = np.empty((_LARGEST_FOR_KERNELS, 2))
     for cluster in range(start, stop):
-        if starts[cluster + 1] - starts[cluster] > _LARGEST_FOR_KERNELS:
+        points = offsets[starts[cluster] : starts[cluster + 1]]
+        count = len(points)
+        if count > _LARGEST_FOR_KERNELS:
             continue
-        count = _outer_points(offsets[starts[cluster] : starts[cluster + 1]], points)
         here, reach = 0, 0.0
         for row in range(count):
             squared = points[row, 0] * points[row, 0] + points[row, 1] * points[row, 1]
@@ -322,6 +283,8 @@ def _areas(start: int, stop: int, offsets: np.ndarray, starts: np.ndarray, out: 
             for row in range(count):
                 ey, ex = points[row, 0] - y, points[row, 1] - x
                 turn = dy * ex - dx * ey
+                if turn > _ROUNDING * 4 * reach:  # as nearly all are
+                    continue
                 in_line = abs(turn) <= _ROUNDING * abs(dy * ey + dx * ex)
                 farther = ey * ey + ex * ex > dy * dy + dx * dx
                 if (in_line and farther) or (not in_line and turn < 0):

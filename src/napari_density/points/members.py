@@ -56,6 +56,15 @@ class Centred(NamedTuple):
         run_chunks(_centre, len(centres), members.starts, centres, offsets)
         return cls(members, centres, offsets)
 
+    @property
+    def covariances(self) -> np.ndarray:
+        (members, centres, offsets), dims = self, self.offsets.shape[1]
+        covariances = np.empty((len(centres), dims, dims))
+        for a, b in zip(*np.triu_indices(dims), strict=True):
+            covariances[:, a, b] = members.mean(offsets[:, a] * offsets[:, b])
+            covariances[:, b, a] = covariances[:, a, b]
+        return covariances
+
 
 def group_members(labels: np.ndarray) -> Members:
     """Group the rows by labels that count from 1 without gaps. Label 0 is left out."""

@@ -42,6 +42,17 @@ def draw_sample(points: np.ndarray, size: int) -> np.ndarray:
     return put_in_fixed_order(points)
 
 
+def drop_strays(points: np.ndarray, share: float) -> np.ndarray:
+    """Without failed fits far outside the field, of which there may be this share on each side."""
+    if not len(points):
+        return points
+    lower, upper = np.quantile(points.T, [share, 1 - share], axis=1, method="nearest")
+    margin = (upper - lower).max() / 2
+    ends = zip(points.T, lower - margin, upper + margin, strict=True)
+    near = np.logical_and.reduce([(low <= along) & (along <= high) for along, low, high in ends])
+    return points.compress(near, axis=0) if margin else points
+
+
 def project(points: np.ndarray, count: int) -> np.ndarray:
     """The first `count` principal components; NaN in a row that holds one."""
     from sklearn.decomposition import PCA
@@ -81,3 +92,15 @@ def grid_step(values: np.ndarray) -> float:
     distinct = np.unique(values)
     rounded = _COARSE_GRID <= len(distinct) < len(values)
     return float(np.median(np.diff(distinct))) if rounded else 0.0
+
+
+def pick_spaced(points: np.ndarray, spacing: float) -> list[int]:
+    """In their order, the rows that are not within the spacing of one picked before."""
+    from scipy.spatial import KDTree
+
+    tree, is_free, picked = KDTree(points, balanced_tree=False), np.ones(len(points), bool), []
+    for row in range(len(points)):
+        if is_free[row]:
+            picked.append(row)
+            is_free[tree.query_ball_point(points[row], spacing)] = False
+    return picked

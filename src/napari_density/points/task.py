@@ -19,7 +19,7 @@ from napari_density.points.clustering import asks_for_columns, cluster
 from napari_density.points.figures import plot_result
 from napari_density.points.files import TABLE_SUFFIXES, is_table, read_points
 from napari_density.points.files.formats import fits_in_memory
-from napari_density.points.files.regions import region_name, region_path
+from napari_density.points.files.regions import region_path
 from napari_density.running.task import Input, Keywords, Task
 
 
@@ -45,7 +45,7 @@ class Clustering(Task[Path]):
         return {"region": pattern} if pattern and "region" not in keywords else {}
 
     def locate(self, keyword: str, pattern: str, source: Input, required: bool) -> Path:
-        return (region_path if required else region_name)(source.path, pattern)
+        return region_path(source.path, pattern, required)
 
     def read(self, source: Input, keywords: Keywords) -> Path:
         return source.path

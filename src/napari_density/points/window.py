@@ -11,7 +11,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.region import Region
 from napari_density.model.units import round_digits
-from napari_density.points.sampling import draw_sample
+from napari_density.points.sampling import draw_sample, drop_strays
 
 _AREA_PROBES = 160  # along each axis of a polygon's bounding box
 
@@ -115,7 +115,7 @@ class StudyWindow:
 
 def find_window(points: np.ndarray, region: Region | None) -> StudyWindow:
     """The window of finite points that all lie in `region`, if there is one."""
-    sample = _drop_strays(draw_sample(points, _HULL_POINTS))
+    sample = drop_strays(draw_sample(points, _HULL_POINTS), _STRAY_SHARE)
     if region is None or not len(sample):
         return _hull_window(sample)
     lateral = sample[:, -region.ndim :]
@@ -133,16 +133,6 @@ def _depths(points: np.ndarray, lateral: int) -> np.ndarray:
         np.ptp(each, axis=0) for each in (deep, deep - across @ np.linalg.lstsq(across, deep)[0])
     )
     return np.minimum(level, untilted) * (untilted > _FLAT * level)
-
-
-def _drop_strays(points: np.ndarray) -> np.ndarray:
-    """A failed fit far outside the field would make all the rest look like one cluster."""
-    if not len(points):
-        return points
-    lower, upper = np.quantile(points, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0, method="nearest")
-    margin = (upper - lower).max() / 2
-    near = ((points >= lower - margin) & (points <= upper + margin)).all(axis=1)
-    return points[near] if margin else points
 
 
 def _principal_frame(points: np.ndarray, every_axis: bool = False) -> tuple[np.ndarray, np.ndarray]:

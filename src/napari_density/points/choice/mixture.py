@@ -16,42 +16,42 @@ from napari_density.neighbours.balls import UNWEIGHTED, weight_within
 from napari_density.neighbours.disjoint_sets import components
 from napari_density.neighbours.jit import kernel
 from napari_density.points.choice.views import DensityView
+from napari_density.points.members import Centred
+from napari_density.points.sampling import pick_spaced
 
 _SPACING_NEIGHBOUR = 5
 _LONGEST_STEP = 2.0  # from blob to blob, in the spacing of the sparser one
-_PROBE = 0.27  # of the distance between two centres
-_DIP = 0.5  # the count midway, over the lesser at the ends
-_STRETCHES = (1.3, 2.0)  # from round blobs to pieces of a filament
-_CLEAR_DIPS = (0.5, 3.5)  # in deviations of the count, for each of the above
+_VALLEY_RADIUS = 0.27  # of the distance between two centres
+_VALLEY = 0.5  # the count midway, over the lesser at the ends
+_ELONGATIONS = (1.3, 2.0)  # from round blobs to pieces of a filament
+_VALLEY_Z = (0.5, 3.5)  # in deviations of the count, for each of the above
 
-_STEPS = 14
-_SETTLING_STEPS = 4  # before the background may change
-_FIRST_LOOSE = 0.7  # the share of the points that the background starts with
+_EM_STEPS = 14
+_BURN_IN = 4  # before the background may change
+_FIRST_BACKGROUND = 0.7  # the share of the points that the background starts with
 
 _SEED_SPACING = 2.0
-_FIRST_SPREAD, _LEAST_SPREAD, _MOST_SPREAD = 0.5, 0.1, 3.0
+_FIRST_SIGMA, _LEAST_SIGMA, _MOST_SIGMA = 0.5, 0.1, 3.0
 _PRIOR_POINTS = 12.0  # how many points' worth a blob's shape leans towards the common one
-_REACH = 3.5  # deviations, beyond which a blob adds nothing
+_CUTOFF = 3.5  # deviations, beyond which a blob adds nothing
 
 _FEWEST_POINTS = 3.0
-_LEAST_COST, _MOST_COST = 2.5, 8.0  # in log likelihood
-_STRONG_QUANTILE, _COST_IN_STRONG = 0.75, 0.3
-_SAFE_IN_STRONG = 0.6
+_LEAST_PENALTY, _MOST_PENALTY = 2.5, 8.0  # in log likelihood
+_STRONG_QUANTILE, _PENALTY_SHARE = 0.75, 0.3
+_SAFE_SHARE = 0.6
 
-_BACKGROUND_WIDTH = 4.5
+_BACKGROUND_SIGMA = 4.5
 _MOST_UNEVEN = 3.0  # times the mean, as in a cell that fills a third of its hull
 _BACKGROUND_CELLS = 20_000
 
 
 class Blobs(NamedTuple):
-    """Gaussians, in the view's own lengths or in pilot radii."""
-
     sizes: np.ndarray
     centres: np.ndarray
     covariances: np.ndarray
 
 
-def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray:
+def join_blobs(view: DensityView, centres: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """The cluster of each blob, from 1. `owner` is each point's blob, or -1.
 
     Two blobs are one cluster if a short step leads from one to the other, and the points midway
@@ -59,7 +59,7 @@ def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray
     """
     from scipy.spatial import KDTree
 
-    count = len(blobs.sizes)
+    count = len(centres)
     if count < 2:
         return np.ones(count, np.int64)
     distances, near = view.nearest
@@ -72,30 +72,22 @@ def join_blobs(view: DensityView, blobs: Blobs, owner: np.ndarray) -> np.ndarray
     codes = np.unique((np.minimum(*ends) * count + np.maximum(*ends))[touching])
     a, b = np.divmod(codes, count)
 
-    line = blobs.centres[b] - blobs.centres[a]
+    line = centres[b] - centres[a]
     length = np.maximum(np.linalg.norm(line, axis=1), np.finfo(float).tiny)
     tree = KDTree(view.points)
     first, midway, second = (
-        tree.query_ball_point(blobs.centres[a] + t * line, _PROBE * length, return_length=True)
+        tree.query_ball_point(centres[a] + t * line, _VALLEY_RADIUS * length, return_length=True)
         for t in (0, 0.5, 1)
     )
     lesser = np.minimum(first, second)
-    stretch = _find_stretches(view.points, owner, count)
-    clear = np.interp(np.maximum(stretch[a], stretch[b]), _STRETCHES, _CLEAR_DIPS)
-    dips = (midway < _DIP * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
+    stretch = np.ones(count)
+    if view.points.shape[1] > 1 and len(a):
+        owners, own = np.unique(np.r_[-1, owner], return_inverse=True)
+        *_, width, long = np.linalg.eigvalsh(Centred.of(view.points, own[1:]).covariances).T
+        stretch[owners[1:]] = np.sqrt(long / np.maximum(width, 1e-6 * long + 1e-300))
+    clear = np.interp(np.maximum(stretch[a], stretch[b]), _ELONGATIONS, _VALLEY_Z)
+    dips = (midway < _VALLEY * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
     return components(count, a[~dips], b[~dips]).astype(np.int64) + 1
-
-
-def _find_stretches(points: np.ndarray, owner: np.ndarray, count: int) -> np.ndarray:
-    """How many times as long as wide each blob's own points lie."""
-    if points.shape[1] == 1:
-        return np.ones(count)
-    columns, owner = points[owner >= 0].T, owner[owner >= 0]
-    sizes = np.maximum(np.bincount(owner, minlength=count), 1)
-    offsets = [c - (np.bincount(owner, c, count) / sizes)[owner] for c in columns]
-    scatter = np.array([[np.bincount(owner, a * b, count) for a in offsets] for b in offsets]).T
-    *_, width, length = np.linalg.eigvalsh(scatter).T
-    return np.sqrt(length / np.maximum(width, 1e-6 * length + 1e-300))
 
 
 class Memberships(NamedTuple):
@@ -142,28 +134,27 @@ def fit_mixture(view: DensityView, radius: float, clump: float) -> Memberships:
     size, dims = points.shape
     volume = view.volume / radius**dims
     blobs, smooth = _seed_blobs(view, radius), _make_smoother(points, volume)
-    loose = np.full(size, _FIRST_LOOSE)
-    for step in range(_STEPS + 1):
-        report(step / _STEPS / 2)
-        if not 0 < step <= _SETTLING_STEPS:
+    loose = np.full(size, _FIRST_BACKGROUND)
+    for step in range(_EM_STEPS + 1):
+        report(step / _EM_STEPS / 2)
+        if not 0 < step <= _BURN_IN:
             even = (loose.sum() + 0.5) / volume * view.crowding
             background = np.clip(smooth(loose), even, _MOST_UNEVEN * even)
         rows, owners, density = _sum_densities(points, blobs)
         total = background + np.bincount(rows, density, size)
         shares, loose = density / total[rows], background / total
-        if step == _STEPS or not len(rows):
+        if step == _EM_STEPS or not len(rows):
             break
         # What the log likelihood would lose without each blob.
         gains = np.bincount(owners, -np.log1p(-np.minimum(shares, 1 - 1e-9)), len(blobs.sizes))
         gains -= blobs.sizes
         blobs = _refit(points, blobs, rows, owners, shares, clump)
         if step > 1:
-            keep = _worth_keeping(gains, blobs.sizes, clump, min(1.0, 2 * (step - 1) / _STEPS))
+            keep = _worth_keeping(gains, blobs.sizes, clump, min(1.0, 2 * (step - 1) / _EM_STEPS))
             blobs = Blobs(*(values[keep] for values in blobs))
     owner, likeliest_last = np.full(size, -1), np.argsort(shares)
     owner[rows[likeliest_last]] = owners[likeliest_last]
-    blobs = Blobs(blobs.sizes, blobs.centres * radius, blobs.covariances * radius**2)
-    clusters = join_blobs(view, blobs, np.where(loose < 0.5, owner, -1))[owners]
+    clusters = join_blobs(view, blobs.centres * radius, np.where(loose < 0.5, owner, -1))[owners]
     none = np.zeros(size, np.int64)
     return Memberships.summed(np.r_[:size, rows], np.r_[none, clusters], np.r_[loose, shares])
 
@@ -175,15 +166,9 @@ def _seed_blobs(view: DensityView, radius: float) -> Blobs:
     fewest = max(_FEWEST_POINTS, 1 + even)
     densest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)]
     points = view.points / radius
-    free, seeds = np.ones(len(points), dtype=bool), []
-    for row in densest_first.tolist():
-        if free[row]:
-            seeds.append(row)
-            ends = points[row, 0] - _SEED_SPACING, points[row, 0] + _SEED_SPACING
-            strip = slice(*np.searchsorted(points[:, 0], ends))
-            free[strip] &= ((points[strip] - points[row]) ** 2).sum(axis=1) > _SEED_SPACING**2
-    shapes = np.tile(np.eye(points.shape[1]) * _FIRST_SPREAD**2, (len(seeds), 1, 1))
-    return Blobs(counts[seeds] * _FIRST_LOOSE, points[seeds], shapes)
+    seeds = densest_first[pick_spaced(points[densest_first], _SEED_SPACING)]
+    shapes = np.tile(np.eye(points.shape[1]) * _FIRST_SIGMA**2, (len(seeds), 1, 1))
+    return Blobs(counts[seeds] * _FIRST_BACKGROUND, points[seeds], shapes)
 
 
 def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -191,14 +176,11 @@ def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], 
     from scipy.ndimage import gaussian_filter
 
     size, dims = points.shape
-    width = max(_BACKGROUND_WIDTH, (_FEWEST_POINTS * volume / size) ** (1 / dims))
+    width = max(_BACKGROUND_SIGMA, (_FEWEST_POINTS * volume / size) ** (1 / dims))
     # Far strays are counted in the outermost cells.
     lower, upper = np.quantile(points, [0.002, 0.998], axis=0)
-    side = width
-    while np.prod((upper - lower) // side + 1) > _BACKGROUND_CELLS:
-        side *= 1.5
-    shape = ((upper - lower) // side + 1).astype(np.int64)
-    sides = np.maximum((upper - lower) / shape, side / 2)
+    shape = np.minimum((upper - lower) // width + 1, _BACKGROUND_CELLS ** (1 / dims)).astype(int)
+    sides = np.maximum((upper - lower) / shape, width / 2)
     indices = np.clip((points - lower) / sides, 0, shape - 1).astype(np.int64)
     cells = np.ravel_multi_index(tuple(indices.T), shape)
 
@@ -212,7 +194,7 @@ def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], 
 def _sum_densities(points: np.ndarray, blobs: Blobs) -> tuple[np.ndarray, ...]:
     """The point, the blob and its density there, for each pair within reach."""
     peaks = blobs.sizes / np.sqrt((2 * np.pi) ** points.shape[1] * np.linalg.det(blobs.covariances))
-    reach = _REACH * np.sqrt(blobs.covariances[:, 0, 0])
+    reach = _CUTOFF * np.sqrt(blobs.covariances[:, 0, 0])
     strips = np.searchsorted(points[:, 0], blobs.centres[:, 0] + [-reach, reach])
     precisions = np.linalg.inv(blobs.covariances)
     rows, owners, squared = _list_in_reach(points, blobs.centres, precisions, strips)
@@ -233,7 +215,7 @@ def _list_in_reach(
                 offset = points[row, a] - centres[blob, a]
                 for b in range(points.shape[1]):
                     squared += offset * precisions[blob, a, b] * (points[row, b] - centres[blob, b])
-            if squared < _REACH * _REACH:
+            if squared < _CUTOFF * _CUTOFF:
                 rows[used], owners[used], distances[used] = row, blob, squared
                 used += 1
     return rows[:used], owners[:used], distances[:used]
@@ -258,7 +240,7 @@ def _refit(
     common = np.diag(np.diag(scatter.sum(axis=0)) / sizes.sum())
     prior = _PRIOR_POINTS * clump
     variances, axes = np.linalg.eigh((scatter + prior * common) / (sizes + prior)[:, None, None])
-    variances = np.clip(variances, _LEAST_SPREAD**2, _MOST_SPREAD**2)
+    variances = np.clip(variances, _LEAST_SIGMA**2, _MOST_SIGMA**2)
     return Blobs(sizes, blobs.centres + shift, axes * variances[:, None] @ axes.mT)
 
 
@@ -269,7 +251,7 @@ def _worth_keeping(
     order = np.argsort(gains)
     running = np.cumsum(np.maximum(gains[order], 0))
     strong = order[np.searchsorted(running, _STRONG_QUANTILE * running[-1])]
-    cost = np.clip(_COST_IN_STRONG * gains[strong], _LEAST_COST * clump, _MOST_COST * clump)
-    cost = min(cost, _SAFE_IN_STRONG * gains[strong])
-    fewest = np.clip(_SAFE_IN_STRONG * sizes[strong], _FEWEST_POINTS - 0.5, _FEWEST_POINTS)
+    cost = np.clip(_PENALTY_SHARE * gains[strong], _LEAST_PENALTY * clump, _MOST_PENALTY * clump)
+    cost = min(cost, _SAFE_SHARE * gains[strong])
+    fewest = np.clip(_SAFE_SHARE * sizes[strong], _FEWEST_POINTS - 0.5, _FEWEST_POINTS)
     return (gains > strictness * max(cost, 0)) & (sizes > strictness * fewest)

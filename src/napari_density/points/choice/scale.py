@@ -1,12 +1,13 @@
 """The radius and count at which a method agrees best with a reference, if there are clusters.
 
-So the clusters are the places where single tracks stay (`points.stays`), and those where more rows
-gather than the same tracks bring together once each is shifted at random.
+The rows of a track are not independent. So among tracks the reference is the places where single
+tracks stay, and those where more rows gather than do once each track is shifted at random.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,9 @@ from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.reference import (
     SMALLEST_PILE,
-    Width,
-    choose_width,
     make_reference,
     reference_at_width,
-    reference_by_valleys,
-    reference_in_many_axes,
+    reference_by_classes,
 )
 from napari_density.points.choice.views import (
     MOST_SPATIAL_AXES,
@@ -36,8 +34,11 @@ from napari_density.points.choice.views import (
     make_views,
     weigh_evidence,
 )
+from napari_density.points.choice.width import choose_width
 from napari_density.points.diameters import find_centres
-from napari_density.points.items import TrackedItems, labels_or_noise, set_free
+from napari_density.points.items import TrackedItems, labels_or_noise, loosen, set_free
+from napari_density.points.members import Centred
+from napari_density.points.rings import label_rings
 from napari_density.points.sampling import draw_lots, find_nearest_rows
 from napari_density.points.window import StudyWindow, find_window
 
@@ -54,15 +55,15 @@ _ANY_RADII = range(-12, 13, 2)
 _MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 12
 _WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
 _SMALLER = (-2, -5)  # steps of the smallest size that other methods also start from
-_FEWEST = 3  # points in a neighbourhood
+_LEAST_COUNT = 3  # points in a neighbourhood
 _NEARLY_ALL = 0.97  # of the points
-_COUNT_COST = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
+_COUNT_PENALTY = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
 _SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
 _SMALLEST_SHARE = 0.5  # of a small cluster
 
 _LARGE = 4.0  # times the median cluster
-_IMAGINED_NOISE = 0.1  # of the points
-_MISCOUNT_COST = 0.3
+_PSEUDO_NOISE = 0.1  # of the points
+_F1_WEIGHT = 0.3
 
 _SPARSE_NEIGHBOURHOOD = 2.0  # points, by chance
 _CHANCE_CORES = 0.03  # in the whole field
@@ -77,7 +78,7 @@ _LARGEST_SITE = 500  # rows, down to which the typical site is thinned
 
 _SHIFTED_FIELDS, _MOST_DRAWS = 8, 12
 _SHIFT = 6.0  # radii: out of a cluster, but not out of the cell
-_TIMES_CHANCE = 3.0
+_LEAST_ENRICHMENT = 3.0
 _DENSER = 1.5  # times; shifting also spreads the tracks a little beyond the cell
 _QUERIES = 20_000
 
@@ -90,10 +91,12 @@ def find_best_scale(
     count: float | None,
     method: Method | None,
     diameter: float | None = None,
+    by_chance: Callable[[float], Scale] | None = None,
 ) -> Scale:
     """Climb from a few first guesses, with DBSCAN, which is quick, and then on with `method`.
 
     The scale is for all points, not just those in view. A given `radius` or `count` is kept.
+    Any other count is at least that of the scale `by_chance` for the radius.
     """
     part_of = np.zeros(len(view.points), np.int64)
 
@@ -103,7 +106,11 @@ def find_best_scale(
     if diameter:  # the clusters will be parted, so the method need not keep them apart
         from scipy.spatial import KDTree
 
-        centres = find_centres(view.points[memberships.clustered], diameter)[0]
+        own = view.points[memberships.clustered]
+        rings = label_rings(own, diameter)
+        centres = (
+            find_centres(own, diameter)[0] if rings is None else Centred.of(own, rings).centres
+        )
         part_of = KDTree(centres).query(view.points)[1]
         rows, clusters, chances = memberships
         memberships = Memberships.summed(rows, parted(rows, clusters), chances)
@@ -115,21 +122,23 @@ def find_best_scale(
     radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SPATIAL_AXES else 0.5)
 
     def scale_at(place: Place) -> Scale:
-        held = max(1, round(view.thinned(count) if count else _FEWEST * _COUNT_STEP ** place[1]))
-        smallest = max(held, small * _SMALLEST_STEP ** place[2])
         reach = radius or round_digits(pilot * radius_step ** place[0])
+        least = view.thinned(by_chance(reach).count) if by_chance else 1
+        held = max(_LEAST_COUNT * _COUNT_STEP ** place[1], least)
+        held = max(1, round(view.thinned(count) if count else held))
+        smallest = max(held, small * _SMALLEST_STEP ** place[2])
         return Scale(reach, held, smallest, alone, on_background=clustered < _NEARLY_ALL)
 
     @cache
     @aside()
     def agreement_of(filled: Method) -> float:
-        labels = labels_or_noise(filled, view.points)
+        labels = labels_or_noise(loosen(filled), view.points)
         return agreement(pd.factorize(np.r_[0, parted(slice(None), labels)])[0][1:])
 
     def climb(tried: Method, places: list[Place], moves: tuple[Place, ...], most: int) -> Place:
         def score(place: Place) -> float:
             scale = scale_at(place)
-            cost = _COUNT_COST * np.log2(scale.count)
+            cost = _COUNT_PENALTY * np.log2(scale.count)
             return agreement_of(tried.at_scale(scale)) - cost
 
         best = max(places, key=score)
@@ -142,7 +151,13 @@ def find_best_scale(
         return best
 
     steps, shares = _WIDE_GUESSES if memberships.is_certain else _GUESSES
-    guesses = _list_guesses(view, memberships, scale_at, _ANY_RADII if count else steps, shares)
+    guesses = []
+    for step in _ANY_RADII if count else steps:
+        held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
+        core = np.quantile(held, 1 - memberships.sizes.sum() / len(view.points) * np.array(shares))
+        guesses += [
+            (step, max(0, round(log(each / _LEAST_COUNT, _COUNT_STEP))), 0) for each in core
+        ]
     place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
@@ -160,23 +175,6 @@ def scale_to_all_points(scale: Scale, view: DensityView, count: float | None) ->
     return Scale(scale.radius, count, smallest, scale.alone and view.is_whole, scale.on_background)
 
 
-def _list_guesses(
-    view: DensityView,
-    memberships: Memberships,
-    scale_at: Callable[[Place], Scale],
-    steps: Iterable[int],
-    shares: tuple[float, ...],
-) -> list[Place]:
-    """For each radius, the counts that make some, most and all of the clustered points core."""
-    core = memberships.sizes.sum() / len(view.points) * np.array(shares)
-    guesses = []
-    for step in steps:
-        held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
-        counts = np.log(np.quantile(held, 1 - core) / _FEWEST) / np.log(_COUNT_STEP)
-        guesses += [(step, max(0, round(count)), 0) for count in counts]
-    return guesses
-
-
 def _make_scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
     """From labels to a score of at most 1. If `counted`, false and lost clusters cost extra."""
     weighed = _damp_large(memberships)
@@ -186,7 +184,7 @@ def _make_scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarra
         if not labels.any():
             return -1.0
         miscounted = _measure_miscount(likeliest, labels) if counted else 0.0
-        return agreement(weighed, labels) - _MISCOUNT_COST * miscounted
+        return agreement(weighed, labels) - _F1_WEIGHT * miscounted
 
     return score
 
@@ -219,7 +217,7 @@ def agreement(memberships: Memberships, labels: np.ndarray) -> float:
     Some imagined noise, on which both agree, gives the index a meaning for a single cluster.
     """
     total = float(memberships.shares.sum())
-    imagined, alone = _IMAGINED_NOISE * total, float(memberships.shares @ memberships.shares)
+    imagined, alone = _PSEUDO_NOISE * total, float(memberships.shares @ memberships.shares)
 
     def pairs(classes: np.ndarray) -> float:
         sizes = np.bincount(classes, memberships.shares)
@@ -269,13 +267,13 @@ def choose_scale(
     if not len(window.sides):
         pile = count or SMALLEST_PILE
         return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
-    localised = cell_scale is not None
+    localised, is_spatial = cell_scale is not None, len(window.sides) <= MOST_SPATIAL_AXES
     for place, view in enumerate(
         replace(v, localised=localised) for v in make_views(fields, window)
     ):
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
-            sign = weigh_evidence(view, blur)
-            if sign and view.points.shape[1] > MOST_SPATIAL_AXES:
+            sign, reference = weigh_evidence(view, blur), None
+            if sign and not is_spatial:
                 return ChosenScale(
                     _choose_in_many_axes(view, radius, count, method), True, diameter
                 )
@@ -283,21 +281,24 @@ def choose_scale(
                 reference = reference_at_width(view, diameter, blur)
             elif sign:
                 reference = make_reference(view, blur, may_blink)
-            else:
-                reference = reference_by_valleys(view, blur)
+            elif view.is_whole and not (blur or localised or window.is_drawn):
+                # Even ground may still have a narrow gap, unless a region drew it. Points that
+                # come in pairs within a blur have such gaps by chance.
+                reference = reference_by_classes(view)
+            width, stable = None, tuple[float, ...]()
+            if diameter != 0 and is_spatial and (reference or not place):
+                reference, width, stable = choose_width(view, reference, diameter, blur, cell_scale)
             if reference:
-                width = Width()
-                if diameter != 0:
-                    reference, width = choose_width(reference, diameter, blur, cell_scale)
-                scale = find_best_scale(*reference, radius, count, method, width.diameter)
+                if method is not None and not isinstance(method, DBSCAN):  # each trial costs more
+                    reference = reference.in_one_patch()
                 # Where clusters are rare, the reference has too few to tell them from chance.
-                rare = view.is_densest or (sign == "spot" and not blur and scale.on_background)
-                if rare and not count:
-                    least = _beyond_chance(crowd, window, scale.radius, None).count
-                    scale = scale.holding(least)
+                held = len(reference.memberships.clustered) / len(reference.view.points)
+                rare = view.is_densest or (sign == "spot" and not blur and held < _NEARLY_ALL)
+                floor = partial(_beyond_chance, crowd, window) if rare else None
+                scale = find_best_scale(*reference, radius, count, method, width, floor)
                 shows_all = view.is_whole and len(fields) == 1 and not scale.on_background
                 clusters = len(reference.memberships.sizes) if shows_all and view.kept < 1 else None
-                return ChosenScale(scale, True, *width, clusters)
+                return ChosenScale(scale, True, width, stable, clusters)
     radius = radius or (diameter or 0) / 2 or (0 if count else 2 * blur)
     return ChosenScale(_beyond_chance(crowd, window, radius, count), False, diameter)
 
@@ -307,7 +308,7 @@ def _choose_in_many_axes(
 ) -> Scale:
     """No even background fills so many dimensions, so the knee of the k-distances mostly serves."""
     scale = rim_scale(usable_rows(view.points, None).cloud, count and view.thinned(count))
-    if reference := reference_in_many_axes(view, scale):
+    if (reference := reference_by_classes(view, True)) and len(reference.memberships.sizes) > 1:
         return find_best_scale(*reference, radius, count, method)
     if radius and not count:
         typical = float(np.median(view.neighbours_within(radius)))
@@ -318,7 +319,7 @@ def _choose_in_many_axes(
 
 
 def _beyond_chance(
-    size: int, window: StudyWindow, radius: float | None, count: float | None
+    size: int, window: StudyWindow, radius: float | None, count: float | None = None
 ) -> Scale:
     """A count that an even spread of `size` points rarely reaches within the radius."""
     from scipy.special import gammaincinv, pdtrik
@@ -470,5 +471,7 @@ def _least_crowd(items: TrackedItems, radius: float, shifts: np.ndarray) -> int 
         shifted = counts(set_free(items, rng) + shift[items.bodies])
         by_chance = np.maximum(by_chance, reaching(shifted, np.round(tried / _DENSER)))
     # Chance may add one more crowd than any of these few fields had.
-    beyond = reaching(found, tried) > _TIMES_CHANCE * by_chance + tried * len(found) / len(items)
+    beyond = reaching(found, tried) > _LEAST_ENRICHMENT * by_chance + tried * len(found) / len(
+        items
+    )
     return int(tried[beyond][0]) if beyond.any() else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,23 +28,23 @@ _MOST_FIELDS = 100
 _ZOOM = 6  # times the area from one view to the next
 _QUERIES = 1500
 _NEAREST = 13  # SciPy finds so few as quickly as a kernel, and needs no compiling
-_HOT_QUERIES, _HOT_COUNT = 50_000, 8
+_HOTSPOT_QUERIES, _HOTSPOT_COUNT = 50_000, 8
 
 _RADIUS_STEPS = 4  # to a doubling
 _MOST_DOUBLINGS = 30
 
-_CLEAR_PAIRS = 3.2  # deviations
-_WINDOW_ERROR = 1.05
-_MOST_PAIRED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
-_SPOT_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
-_SPOT_LEVEL = 0.01
-_RARE, _SPOTS_LEVEL = 0.05, 2e-5
+_PAIRS_Z = 3.2  # deviations
+_AREA_ERROR = 1.05
+_MOST_EXPECTED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
+_SCAN_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
+_SCAN_ALPHA = 0.01
+_TAIL_P, _TAIL_ALPHA = 0.05, 2e-5
 
 _CLUMP_NEIGHBOURS = 10
 _SPARSEST_SHARE = 0.25
-_DOUBT = 2.0  # deviations
-_CLUMP_SIGNS = (0.03, 0.15)  # from none to clear
-_CLUMP = 7.0  # the rows of a row's molecule, where molecules blink 4 times on average
+_CLUMP_Z = 2.0  # deviations
+_CLUMP_INDICES = (0.03, 0.15)  # from none to clear
+_ROWS_A_MOLECULE = 7.0  # the rows of a row's molecule, where molecules blink 4 times on average
 
 _SHARP_CONTRAST = 4.0  # a Gaussian blob in the plane has it at 2.2 deviations
 _FAINT_CONTRAST = 1.1
@@ -53,7 +53,6 @@ _NEAR_PEAK = 0.9
 _STEPS_PAST_PEAK = 10
 _WIDEST_PILOT = 0.2  # of the window
 _PILOT_COUNT, _PILOT_COUNT_A_CLUMP = 2.5, 3.5
-_BALL_PROBES = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,36 +151,30 @@ def make_views(fields: list[Field], window: StudyWindow) -> Iterator[DensityView
         yield _make_view(fields[:fitting], [window] * fitting, 1.0, totals[fitting - 1], True)
         return
     lots = draw_lots(points)
-    yield from _cut_patches(field, _pick_seeds(points, lots), 1.0, window)
-    for view in _cut_patches(field, _find_densest(points, lots), 1.0, window):
+    yield from _cut_patches(field, lots, 1.0, window)
+    for view in _cut_patches(field, _measure_sparseness(points, lots), 1.0, window):
         yield replace(view, is_densest=True)
     # Taking every so many thins a pile of coincident points too, which all draw the same lot.
     shuffled, step = np.argsort(lots), _ZOOM
     while len((thinned := field.take(shuffled[::step])).points) > _LARGEST_WHOLE:
-        seeds = _pick_seeds(thinned.points, draw_lots(thinned.points))
-        yield from _cut_patches(thinned, seeds, 1 / step, window)
+        yield from _cut_patches(thinned, draw_lots(thinned.points), 1 / step, window)
         step *= _ZOOM
     yield _make_view([thinned], [window], 1 / step, len(thinned.points), True)
 
 
-def _pick_seeds(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    return put_in_fixed_order(points[np.argpartition(lots, _PATCHES)[:_PATCHES]])
-
-
-def _find_densest(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    """Seeds in the densest places, where the few clusters of a large field would be."""
-    tree = build_tree(points)
-    asked = np.flatnonzero(lots[tree.order] <= max(_HOT_QUERIES / len(points), lots.min()))
-    asked = asked[np.argsort(lots[tree.order[asked]])[: 2 * _HOT_QUERIES]]
-    radii = radius_holding(tree, np.ones(len(points)), _HOT_COUNT, np.sort(asked))
-    places = tree.points[np.sort(asked)]
-    return put_in_fixed_order(places[np.lexsort((*places.T, radii))[:_PATCHES]])
+def _measure_sparseness(points: np.ndarray, lots: np.ndarray) -> np.ndarray:
+    """Lowest where the few clusters of a large field would be. Most points are not asked."""
+    tree, radii = build_tree(points), np.full(len(points), np.inf)
+    asked = np.flatnonzero(lots[tree.order] <= max(_HOTSPOT_QUERIES / len(points), lots.min()))
+    radii[tree.order[asked]] = radius_holding(tree, np.ones(len(points)), _HOTSPOT_COUNT, asked)
+    return radii * (1 + 1e-9 * lots)  # so that the order of the rows decides no tie
 
 
 def _cut_patches(
-    field: Field, seeds: np.ndarray, kept: float, window: StudyWindow
+    field: Field, ranks: np.ndarray, kept: float, window: StudyWindow
 ) -> Iterator[DensityView]:
-    """The view around the seeds, unless no patch spans as many directions as the whole."""
+    """The view around the points of lowest rank, unless no patch spans all directions."""
+    seeds = put_in_fixed_order(field.points[np.argpartition(ranks, _PATCHES)[:_PATCHES]])
     patches = [field.take(find_nearest_rows(field.points, _PATCH, seed)) for seed in seeds]
     windows = [find_window(patch.points, None) for patch in patches]
     report()
@@ -224,48 +217,45 @@ def weigh_evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | 
     parts = SPLIT_MOLECULES if blur else 0.0
     blur = max(blur, 2 * grid_step(view.points[:, 0]))
     found: Literal["spot"] | None = None
-    for count in (count for count in _SPOT_COUNTS if count <= len(view.points)):
+    for count in (count for count in _SCAN_COUNTS if count <= len(view.points)):
         report()
         expected = view.by_chance(np.maximum(view.reach(count), blur)) + parts
         chances = np.sort(gammainc(count - 1, expected))
-        if view.drawn_from * len(_SPOT_COUNTS) * chances[0] < _SPOT_LEVEL:
+        if view.drawn_from * len(_SCAN_COUNTS) * chances[0] < _SCAN_ALPHA:
             found = "spot"
         # The points of one spot are unlikely together, so spots are counted and not points.
         rare = chances[count - 1 :: count]
-        unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)[rare < _RARE]
-        if not view.is_densest and unlikely.min(initial=1) < _SPOTS_LEVEL:
+        unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)[
+            rare < _TAIL_P
+        ]
+        if not view.is_densest and unlikely.min(initial=1) < _TAIL_ALPHA:
             return "many"
     return "many" if not view.localised and _has_close_pairs(view, blur) else found
 
 
-def _list_radii(view: DensityView, smallest: float = 0.0) -> Iterator[float]:
-    """Rising radii, from below the distance between neighbours."""
-    nearest = view.reach(2)
-    first = float(np.median(nearest)) / 2
+def _count_pairs(view: DensityView, smallest: float) -> Iterator[tuple[float, float, float]]:
+    """Ripley's function: rising radii, and the neighbours within them as found and by chance."""
+    first = float(np.median(view.reach(2))) / 2
     if not 0 < first < np.inf:  # most points are in piles
         first = view.windows[0].sides[0] / len(view.points)
     for step in range(_RADIUS_STEPS * _MOST_DOUBLINGS):
         report()
-        yield max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
+        radius = max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
+        yield radius, view.neighbours_within(radius).mean(), view.by_chance(np.array(radius)).mean()
 
 
 def _has_close_pairs(view: DensityView, blur: float) -> bool:
     """Evenly spaced points along curves have no dense spot, but more neighbours than by chance."""
     queries, size = len(view.queries), len(view.points)
-
-    def pairs(radius: float) -> np.ndarray:
-        by_chance = view.by_chance(np.array(radius)).mean()
-        return np.array([view.neighbours_within(radius).mean(), by_chance])
-
-    # A pair of two queries is counted from both ends.
-    independent = queries / (1 + queries / size)
-    blurred = pairs(blur) if blur else np.zeros(2)
-    for radius in _list_radii(view, 1.5 * blur):
-        found, expected = pairs(radius) - blurred
-        excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_WINDOW_ERROR * expected))
-        if excess > _CLEAR_PAIRS:
+    independent = queries / (1 + queries / size)  # a pair of two queries is counted from both ends
+    curve = _count_pairs(view, blur)
+    blurred = np.array(next(curve)[1:]) if blur else np.zeros(2)
+    for radius, *pairs in curve:
+        found, expected = pairs - blurred
+        excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_AREA_ERROR * expected))
+        if excess > _PAIRS_Z and radius > 2**0.5 * blur:  # a thinner shell shows the rounding
             return True
-        if expected > min(_MOST_PAIRED, size / 2) or radius > view.windows[0].sides[0]:
+        if expected > min(_MOST_EXPECTED, size / 2) or radius > view.windows[0].sides[0]:
             break
     return False
 
@@ -287,31 +277,18 @@ def measure_clumping(view: DensityView) -> float:
         return 1.0
     shares = [(view.reach(k + 1)[sparse] / outer[sparse]) ** view.points.shape[1] for k in (1, 2)]
     expected = digamma([1, 2]).mean() - digamma(_CLUMP_NEIGHBOURS)
-    sign = expected - np.log(np.maximum(shares, 1e-9)).mean() - _DOUBT / np.sqrt(sparse.sum())
-    return float(np.interp(sign, _CLUMP_SIGNS, (1.0, _CLUMP)))
-
-
-@cache
-def _unit_ball(dims: int) -> np.ndarray:
-    """The distances from each axis plane of points spread evenly in a ball."""
-    cube = np.random.default_rng(0).random((dims, _BALL_PROBES))
-    return cube[:, (cube**2).sum(axis=0) <= 1]
-
-
-def _ball_within_box(radius: float, sides: np.ndarray) -> float:
-    """In proportion to the mean volume that a box keeps of a ball around one of its points."""
-    kept = np.maximum(1 - _unit_ball(len(sides)) * (radius / sides)[:, None], 1e-9).prod(axis=0)
-    return float(kept.mean() * np.prod(radius / sides))
+    sign = expected - np.log(np.maximum(shares, 1e-9)).mean() - _CLUMP_Z / np.sqrt(sparse.sum())
+    return float(np.interp(sign, _CLUMP_INDICES, (1.0, _ROWS_A_MOLECULE)))
 
 
 def find_clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
     """The pilot radius where the background is known: that at which pairs exceed it most."""
     excesses = {}
-    for radius in _list_radii(view, max(blur, grid_step(view.points[:, 0]))):
-        found = view.neighbours_within(radius).mean()
-        expected = view.by_chance(np.array(radius)).mean() + SPLIT_MOLECULES
-        excesses[radius, found] = (found - expected) / np.sqrt(expected)
-        if expected > min(_MOST_PAIRED, len(view.points) / 2):
+    for radius, found, expected in _count_pairs(view, max(blur, grid_step(view.points[:, 0]))):
+        excesses[radius, found] = (found - SPLIT_MOLECULES - expected) / np.sqrt(
+            expected + SPLIT_MOLECULES
+        )
+        if expected > min(_MOST_EXPECTED, len(view.points) / 2):
             break
     radius, found = max(excesses, key=excesses.__getitem__)
     return radius, bool(found < view.sizes.mean() / 2)
@@ -328,10 +305,10 @@ def choose_pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
     fewest = min(_PILOT_COUNT + _PILOT_COUNT_A_CLUMP * (clump - 1), size / 8)
     radii, held, even = [], [], []
     contrasts: list[float] = []
-    for radius in _list_radii(view, grid_step(view.points[:, 0])):
+    for radius, found, _ in _count_pairs(view, grid_step(view.points[:, 0])):
         radii.append(radius)
-        held.append(float(view.neighbours_within(radius).mean()))
-        even.append(_ball_within_box(radius, sides))
+        held.append(found)
+        even.append(np.prod(radius / (sides + radius / 2)))  # about what a box keeps of a ball
         if len(radii) <= _RADIUS_STEPS:
             continue
         inner = len(contrasts)
@@ -345,8 +322,9 @@ def choose_pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
         past_peak = peak > _FAINT_CONTRAST and max(contrasts[-_STEPS_PAST_PEAK:]) < peak
         if peak == _SHARP_CONTRAST or past_peak or radii[inner] > _WIDEST_PILOT * sides[0]:
             break
-    peak = max(contrasts)
+    if (peak := max(contrasts)) <= _FAINT_CONTRAST:  # a single dense spot adds few pairs
+        return float(view.reach(min(_HOTSPOT_COUNT, size)).min()) or radii[0], False
     first = int(np.argmax(np.array(contrasts) >= min(peak, 1 + _NEAR_PEAK * (peak - 1))))
     # A patch of one large cluster slopes, which gives it some contrast too.
     room = _SMALL_SHARES[int(peak == _SHARP_CONTRAST)] * view.sizes.mean()
-    return radii[first], bool(peak > _FAINT_CONTRAST and held[first] < room)
+    return radii[first], bool(held[first] < room)

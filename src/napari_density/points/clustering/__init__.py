@@ -49,7 +49,8 @@ from napari_density.points.files.streaming import convert_to_numbers
 from napari_density.points.members import group_members
 from napari_density.points.sampling import project
 from napari_density.points.significance import Chance
-from napari_density.points.tiled import cluster_in_tiles, needs_tiles
+from napari_density.points.tiled import cluster_in_tiles
+from napari_density.points.tiled.tiles import is_dask_frame
 from napari_density.points.window import find_window
 from napari_density.running.plan import describe_parameters, load_settings, make_plan
 
@@ -129,7 +130,7 @@ def cluster(
     arguments |= {"unit": unit, "region": region, "settings": settings, "rescale": rescale}
     if asks_for_columns(options, settings) or is_wide(points, arguments | {"output": output}):
         return cluster_columns(points, method, output=output, progress=progress, **arguments)
-    if needs_tiles(points, output):
+    if output is not None or is_dask_frame(points):
         arguments |= {"output": output, "overwrite": overwrite, "progress": progress}
         return cluster_in_tiles(points, method, cluster, **arguments)
 
@@ -192,7 +193,7 @@ def prepare(
         options=options,
         settings=plan.record(method, options, Sampling(rows=len(table), frames=n_frames)),
         notes=(*table.notes, *notes),
-        **chosen._asdict(),
+        **vars(chosen),
     )
 
 

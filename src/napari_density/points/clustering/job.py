@@ -234,8 +234,24 @@ def _merge_by_channel(
     return Molecules(of_row, np.vstack(positions), distance, None, beads, drift, moved, table)
 
 
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """The method with its parameters, and the lengths that go with it."""
+
+    method: Method
+    radius: float
+    """What a neighbourhood reaches; for a Gaussian kernel that is more than its bandwidth."""
+    xy_radius: float
+    """The length that `z_radius`, the time window and the feature scales each match."""
+    nothing_to_find: bool
+    diameter: float | None = None
+    stable_diameters: tuple[float, ...] = ()
+    least_count: float = 0.0
+    """If there is nothing to find, what chance rarely puts within the radius."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PointJob:
+class PointJob(Chosen):
     """The items to cluster, and the parameters to do it with."""
 
     rows: Selection
@@ -245,17 +261,7 @@ class PointJob:
     """For each row its item, or -1."""
     groups: list[np.ndarray | slice]
     window: StudyWindow
-    method: Method
     options: PointOptions
-    radius: float
-    """What a neighbourhood reaches; for a Gaussian kernel that is more than its bandwidth."""
-    xy_radius: float
-    """The length that `z_radius`, the time window and the feature scales each match."""
-    nothing_to_find: bool
-    diameter: float | None
-    stable_diameters: tuple[float, ...]
-    least_count: float
-    """If there is nothing to find, what chance rarely puts within the radius."""
     settings: Settings
     notes: tuple[str, ...]
 

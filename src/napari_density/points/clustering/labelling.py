@@ -19,16 +19,11 @@ from napari_density.model.units import conversion, is_length
 from napari_density.neighbours.threads import run_both
 from napari_density.points.choice.scale import ChosenScale, choose_for_tracks, choose_scale
 from napari_density.points.choice.views import Field
-from napari_density.points.clustering.job import Merging, PointJob, Selection
+from napari_density.points.clustering.job import Chosen, Merging, PointJob, Selection
 from napari_density.points.diameters import part_clusters
-from napari_density.points.items import Items, TrackedItems, label_groups
+from napari_density.points.items import Items, TrackedItems, label_groups, loosen
 from napari_density.points.members import Centred
-from napari_density.points.significance import (
-    Chance,
-    background_width,
-    compare_with_chance,
-    estimate_background,
-)
+from napari_density.points.significance import Chance, compare_with_chance, estimate_background
 from napari_density.points.window import StudyWindow, find_window
 from napari_density.running.plan import Plan, counts_for_share
 
@@ -42,16 +37,6 @@ CELL_SCALE_NM = 800.0
 
 _CELL_SCALE_IN_BLINKS = 20  # blink distances, where the unit is unknown
 _CELL_SCALE_IN_CLUSTERS = 3  # diameters, where one is set
-
-
-class Chosen(NamedTuple):
-    method: Method
-    radius: float
-    xy_radius: float
-    nothing_to_find: bool
-    diameter: float | None = None
-    stable_diameters: tuple[float, ...] = ()
-    least_count: float = 0.0
 
 
 def choose(
@@ -192,28 +177,20 @@ def carry_counts_over(
 
 
 def make_ids_last(
-    items: Items, vectors: np.ndarray, labels: np.ndarray, radius: float
+    items: Items, positions: np.ndarray, labels: np.ndarray, radius: float
 ) -> np.ndarray:
-    """The lasting id of each label, 0 included, for items that were clustered frame by frame."""
+    """The lasting id of each label, 0 included, where every frame has rising labels of its own.
+
+    Each member votes for the cluster of its nearest member in the frame before, within `radius`. A
+    cluster inherits the id of the one it votes for most, unless that one gets more from another.
+    """
+    from scipy.spatial import KDTree
+
     if items.frames is None or not labels.any():
         return np.arange(labels.max(initial=0) + 1, dtype=np.int32)
     steps = np.unique(items.frames, return_inverse=True)[1]
     if items.channels is not None:
         steps += items.channels * (steps.max() + 2)
-    return _inherit_ids(vectors, labels, steps, radius)
-
-
-def _inherit_ids(
-    positions: np.ndarray, labels: np.ndarray, steps: np.ndarray, radius: float
-) -> np.ndarray:
-    """The lasting id of each label, 0 included, where every frame has labels of its own.
-
-    `steps` rises by one from a frame to the next, and labels rise with it. Each member votes for
-    the cluster of its nearest member in the step before, within `radius`. A cluster inherits the
-    id of the one it votes for most, unless that one gets more votes from another.
-    """
-    from scipy.spatial import KDTree
-
     clustered = labels > 0
     own, apart = labels[clustered], 2 * radius
     stacked = np.column_stack([positions[clustered], steps[clustered] * apart])
@@ -306,7 +283,7 @@ def _local(
 ) -> np.ndarray:
     """The rows of one molecule are one piece of evidence for the density."""
     if bodies is None:
-        return estimate_background(plane, background_width(plane, scale), even)
+        return estimate_background(plane, scale, even)
     _, firsts, body = np.unique(bodies, return_index=True, return_inverse=True)
     rows_each = len(plane) / len(firsts)
     return _local(plane[firsts], None, scale, even[firsts] / rows_each)[body] * rows_each
@@ -318,7 +295,7 @@ def judge_against_chance(job: PointJob, labelling: Labelling) -> Chance | None:
         return None
     scales = job.xy_radius, job.options.z_radius, job.merging.blur
     chance = compare_with_chance(
-        job.items, job.groups, labelling.clusters, job.window, job.method, *scales
+        job.items, job.groups, labelling.clusters, job.window, loosen(job.method), *scales
     )
     least = np.ones(labelling.ids.max() + 1)
     np.minimum.at(least, labelling.ids[1:], chance.p_values)

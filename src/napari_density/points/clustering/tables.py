@@ -25,7 +25,7 @@ from napari_density.points.members import Centred, group_members
 from napari_density.points.pair_correlation import Pattern, tabulate_pairs
 from napari_density.points.significance import Chance
 from napari_density.points.tracks import SHORTEST_VISIT, fit_dwell_times, tabulate_visits
-from napari_density.points.window import Domain, StudyWindow
+from napari_density.points.window import Domain, StudyWindow, find_window
 
 _SPACINGS, _OF_THE_FIELD = 8, 0.25
 _MOST_CHANNELS = 4
@@ -45,7 +45,7 @@ def correlate(
     """Among all items, or between those of two channels, which may be the same."""
     positions, reach = items.positions, merging.options.pair_distance
     if positions.shape[1] == 3 and len(positions) and not np.ptp(positions[:, 0]):
-        positions, window = positions[:, 1:], _flat(window, positions[0, 0])
+        positions, window = positions[:, 1:], find_window(positions[:, 1:], region)
     if positions.shape[1] not in (2, 3):
         raise InputError(f"Pair correlation needs 2-D or 3-D points, not {positions.shape[1]}-D.")
     if len(window.sides) < positions.shape[1] or len(positions) < 2:
@@ -88,13 +88,6 @@ def correlate_all(
             table = correlate(items, region, window, merging, (a, b))
         tables.append(table.assign(channel=names[a], other_channel=names[b]))
     return pd.concat(tables, ignore_index=True)
-
-
-def _flat(window: StudyWindow, depth: float) -> StudyWindow:
-    def contains(places: np.ndarray) -> np.ndarray:
-        return window.contains(np.insert(places, 0, depth, axis=1))
-
-    return StudyWindow(window.sides, contains, window.is_drawn)
 
 
 class Tables(NamedTuple):

@@ -18,17 +18,11 @@ from napari_density.points.files.columns import parse_heading
 _CURVE_STEPS = np.linspace(0, 1, 33)[1:]
 
 
-def region_name(table: FilePath, pattern: str) -> Path:
+def region_path(table: FilePath, pattern: str, required: bool = True) -> Path:
     """Where `pattern` says that the regions of a table are."""
-    table = Path(table)
-    stem = Path(table.name.removesuffix(".gz")).stem
-    return table.parent / pattern.replace("{name}", stem)
-
-
-def region_path(table: FilePath, pattern: str) -> Path:
-    """As `region_name`, for a file that must be there."""
-    path = region_name(table, pattern)
-    if not path.exists():
+    stem = Path(Path(table).name.removesuffix(".gz")).stem
+    path = Path(table).parent / pattern.replace("{name}", stem)
+    if required and not path.exists():
         raise InputError(
             f"The regions of {Path(table).name} should be in {path}, which does not exist. "
             "Save them under that name, or change region_file."

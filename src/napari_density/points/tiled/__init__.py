@@ -19,7 +19,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
 from napari_density.model.point_options import PointOptions
 from napari_density.model.point_result import TiledPointResult
-from napari_density.model.point_table import PointsLike, PointTable
+from napari_density.model.point_table import PointTable
 from napari_density.model.progress import ProgressCallback, report, reporting, stage
 from napari_density.model.settings import Sampling, Settings
 from napari_density.model.units import ascii_unit
@@ -37,7 +37,6 @@ from napari_density.points.tiled.tiles import (
     TableParts,
     add_up_parts,
     copy_positions,
-    is_dask_frame,
     measure_parts,
     open_table,
     plan_tiling,
@@ -53,11 +52,6 @@ _BYTES_A_ROW = 250
 _HARMLESS_OPTIONS = {"frame_interval", "xy_radius", "blinking", "chance_test"}
 
 _PATCHES, _PATCH_ROWS = 5, 100_000
-
-
-def needs_tiles(points: PointsLike, output: FilePath | None) -> bool:
-    """Whether a call of `cluster` is for `cluster_in_tiles`."""
-    return output is not None or is_dask_frame(points)
 
 
 def cluster_in_tiles(

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from scipy.spatial import ConvexHull, KDTree, QhullError
+from scipy.spatial import ConvexHull, QhullError
 
 from napari_density.methods.cloud import Rows
 from napari_density.methods.dbscan import DBSCAN
@@ -31,7 +31,7 @@ from napari_density.points.files.columns import apply_conventions, name_all_colu
 from napari_density.points.files.formats import open_file, open_parquet
 from napari_density.points.files.reading import common_unit, find_roles
 from napari_density.points.files.streaming import TableStream, convert_to_numbers, naming_errors
-from napari_density.points.measurements import measure_hulls
+from napari_density.points.measurements import find_nearest_others, list_sizes, measure_hulls
 from napari_density.points.members import Centred
 from napari_density.running.dask_tasks import cluster_client, compute
 
@@ -272,7 +272,7 @@ def add_up_parts(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.Data
     """The table of the clusters, whose labels count from 1 without gaps."""
     all_parts = PartialClusters(*map(np.concatenate, zip(*parts, strict=True)))
     cluster, size = all_parts.labels - 1, int(all_parts.labels.max(initial=0))
-    counts = np.bincount(cluster, all_parts.counts, size)
+    counts = np.bincount(cluster, all_parts.counts, size).astype(np.int64)
     mean = partial(group_means, cluster, weights=all_parts.counts)
     centres = mean(all_parts.centres)
     variances = mean(all_parts.variances + (all_parts.centres - centres[cluster]) ** 2)
@@ -282,18 +282,8 @@ def add_up_parts(parts: list[PartialClusters], axes: tuple[str, ...]) -> pd.Data
     if len(spanning):
         members, _, offsets = Centred.of(all_parts.corners, local + 1)
         extents[spanning - 1] = measure_hulls(offsets, members.starts)
-    nearest = KDTree(centres).query(centres, [2])[0][:, 0] if size > 1 else np.full(size, np.nan)
-    columns = {
-        "label": np.arange(1, size + 1),
-        "count": counts.astype(np.int64),
-        **{f"centre_{axis}": centres[:, place] for place, axis in enumerate(axes)},
-        **{f"spread_{axis}": np.sqrt(variances[:, place]) for place, axis in enumerate(axes)},
-        "radius_of_gyration": np.sqrt(variances.sum(axis=1)),
-        "area" if len(axes) == 2 else "volume": extents,
-        "density": counts / np.where(extents > 0, extents, np.nan),
-        "nearest_cluster_distance": nearest,
-    }
-    return pd.DataFrame(columns)
+    columns = list_sizes(axes, counts, centres, variances, extents, len(axes))
+    return pd.DataFrame(columns).assign(nearest_cluster_distance=find_nearest_others(centres))
 
 
 def _corners(points: np.ndarray) -> np.ndarray:
