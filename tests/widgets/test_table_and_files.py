@@ -46,7 +46,7 @@ def test_the_table_sorts_filters_and_exports_what_it_shows(opened, model, user, 
     user.press(panel)
     assert set(result.labels[points.shown]) == set(kept["label"])
     assert list(model.layers) == before
-    assert panel.tabs.tabText(panel.tabs.indexOf(table)) == "Table (filtered)"
+    assert panel.tabs.tabText(panel.tabs.indexOf(table)) == "Table •"
     panel.close()
     assert set(np.unique(prints.data)) == set(result.labels[points.shown]) == set(result.labels)
 

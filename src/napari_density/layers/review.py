@@ -15,7 +15,7 @@ from napari_density.layers.session import Outcome, Session
 from napari_density.model.image_result import ImageResult
 from napari_density.model.picture import Picture
 
-_GAMMA = 0.6  # so that a faint object which was missed is seen beside a bright one
+_GAMMA = 0.7  # so that a faint object which was missed is seen beside a bright one
 
 
 class Review:

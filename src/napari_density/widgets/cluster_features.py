@@ -87,10 +87,7 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         self._undo_colours: Callable[[], None] | None = None
         self.across = Choice(tooltip="The feature or principal component along x.")
         self.up = Choice(tooltip="The feature or principal component along y.")
-        self.methods, self.plot = (
-            MethodForms(self.setup),
-            Plot(self, "classes", self.across, self.up),
-        )
+        self.methods, self.plot = MethodForms(self.setup), Plot(self, "classes")
         self.classes = FrameView("Each class's size, and its median of each column.")
         self.heat_map, self.class_name = Plot(self, "heat map"), tip(LineEdit(), _NAME)
         self.class_name.native.setPlaceholderText("Select a class, type its name, press Enter")
@@ -101,7 +98,8 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         search = row(self.picker.search, self.picker.tick_found, grow=self.picker.search)
         first = page(self.picker, fold, search, self.picker.columns)
         self.add_tab(first, "Set up", "The objects, and the columns to cluster them by.")
-        self.add_tab(page(self.plot, grow=self.plot), "Plot", "The classes along any two columns.")
+        plot = page(row(self.across, self.up), self.plot, grow=self.plot)
+        self.add_tab(plot, "Plot", "The classes along any two columns.")
         classes = column(self.classes, self.class_name, self.export)
         self.add_tab(classes, "Classes", "A row for each class.")
         heat_map = page(self.heat_map, grow=self.heat_map)

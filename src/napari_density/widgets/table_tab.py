@@ -165,7 +165,7 @@ class TableTab(QWidget):
         hidden = np.r_[hidden, [0] * self._hide_noise]
         self._outcome.output.hide_clusters(self._viewer, hidden, np.unique(labels))
         tabs = self._panel.tabs
-        tabs.setTabText(tabs.indexOf(self), "Table" if kept.all() else "Table (filtered)")
+        tabs.setTabText(tabs.indexOf(self), "Table" if kept.all() else "Table •")
         total = format_count(len(model.frame), "row")
         self.count.value = total if kept.all() else f"{len(model.rows):,} of {total}"
 
