@@ -151,7 +151,7 @@ def test_pose_and_unit_change_no_molecule_and_hardly_any_label(table):
     moved = table.replace(coordinates=table.coordinates @ turn + 12_345).in_unit("µm")
     before, after = run(table), run(moved)
     assert np.array_equal(before.molecule_ids, after.molecule_ids)
-    assert adjusted_rand_score(before.labels, after.labels) > 0.97
+    assert adjusted_rand_score(before.labels, after.labels) > 0.99
 
 
 def test_more_frames_give_more_molecules_and_one_kind_of_dark_time(table):

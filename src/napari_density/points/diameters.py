@@ -18,7 +18,7 @@ from napari_density.neighbours.threads import run_chunks
 from napari_density.points.members import Centred
 from napari_density.points.rings import label_rings
 
-# In diameters. The bell is about a Gaussian of 0.46; a narrower one would break a ring up.
+# In diameters. The bell is about a Gaussian of 0.46; a narrower one would halve a blurred ring.
 _REACH, _SUPPORT = 1.0, 1.25
 _FIRST_SPACING, _LAST_SPACING = 0.4, 0.8  # of the centres
 _WIDEST_SINGLE = 0.6  # radius of gyration
@@ -55,7 +55,7 @@ def part_clusters(
 ) -> np.ndarray:
     """Labels in which clusters too wide for one are parted. A part far too light is noise.
 
-    A cluster stays whole unless it is made of round parts, or among rings of rings.
+    A filament stays whole, since its parts are thin. So does, among rings, what is not made of any.
     """
     members, _, offsets = Centred.of(points, labels)
     squares = members.mean(np.einsum("ij,ij->i", offsets, offsets))

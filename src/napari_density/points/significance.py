@@ -6,7 +6,7 @@ the density of the fullest square that holds the point, which is true right up t
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -80,7 +80,7 @@ class Chance(NamedTuple):
 
 def compare_with_chance(
     items: Items,
-    groups: list[np.ndarray | slice],
+    groups: list[Any],
     clusters: Centred,
     window: StudyWindow,
     method: Method,
@@ -96,7 +96,12 @@ def compare_with_chance(
     within `blur` counts for no more than at that distance.
     """
     sizes = np.array([len(items.positions[rows]) for rows in groups])
-    members, crowds = clusters.members, _crowds(items, groups, sizes, window)
+    # For each item, how many the window would hold at its background's density; None for all.
+    members = clusters.members
+    crowds = None if items.background is None else items.background * window.area
+    if crowds is None and len(groups) > 1:
+        crowds = np.empty(len(items))
+        crowds[np.concatenate(groups)] = np.repeat(sizes, sizes)
     own = np.full(len(members.counts), float(sizes[0]))
     if crowds is not None:
         own = members.reduce(np.maximum, crowds[members.rows])
@@ -132,23 +137,6 @@ def compare_with_chance(
     as_strong = _expected_as_strong(observed, *null, unseen, len(items), heaviest)
     p_values = np.minimum(-np.expm1(-as_strong), least_stay_chances(items, members))
     return Chance(float(null[1].sum()), p_values)
-
-
-def _crowds(
-    items: Items, groups: list[np.ndarray | slice], sizes: np.ndarray, window: StudyWindow
-) -> np.ndarray | None:
-    """For each item, how many the whole window would hold at the density of its background.
-
-    None if that is just the number of all items.
-    """
-    if items.background is not None:
-        return items.background * window.area
-    if len(groups) == 1:
-        return None
-    crowds = np.empty(len(items))
-    for rows, size in zip(groups, sizes, strict=True):
-        crowds[rows] = size
-    return crowds
 
 
 def _draw_random_field(

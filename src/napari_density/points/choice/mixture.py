@@ -43,6 +43,7 @@ _SAFE_SHARE = 0.6
 _BACKGROUND_SIGMA = 4.5
 _MOST_UNEVEN = 3.0  # times the mean, as in a cell that fills a third of its hull
 _BACKGROUND_CELLS = 20_000
+_NEARLY_ALL = 0.97  # of the points
 
 
 class Blobs(NamedTuple):
@@ -119,6 +120,10 @@ class Memberships(NamedTuple):
     def clustered(self) -> np.ndarray:
         """The points that are more likely in some cluster than in none."""
         return np.flatnonzero(np.bincount(self.rows, self.shares * (self.clusters > 0)) > 0.5)
+
+    @property
+    def has_background(self) -> bool:
+        return bool(self.sizes.sum() < _NEARLY_ALL * self.shares.sum())
 
     @property
     def sizes(self) -> np.ndarray:

@@ -35,9 +35,9 @@ _MOST_OUTLIERS = 0.03  # of the points, in the tails of clusters alone
 _FEW, _OCTAVE = 100, 4  # points, and steps of the width
 _FRINGE_SHARE = 0.8  # of the points; a real background has more of them far from every blob
 _CHANCE_BLOBS = 3  # as many as a mixture may find on even ground
-_LARGE = 4.0  # times the median cluster
+LARGE = 4.0  # times the median cluster
 _CLUMPED_SHARE = 0.4  # of the points
-_MOST_BEADS, _SMALLEST_BEAD, _BEAD_SHARE = 8, 100, 1e-3  # blobs, points, and of the window
+_SMALLEST_BEAD, _BEAD_SHARE = 100, 1e-3  # points, and of the window
 
 
 class Reference(NamedTuple):
@@ -82,7 +82,7 @@ def make_reference(view: DensityView, blur: float, may_blink: bool) -> Reference
     is_tiny = is_bead.sum() * pilot ** view.points.shape[1] < _BEAD_SHARE * view.volume
     if is_tiny and is_bead[1:] @ memberships.sizes > memberships.sizes.sum() / 2:
         rest = _leave_out(view, memberships, is_bead)
-        if rest and weigh_evidence(rest, max(blur, pilot)) and is_bead.sum() <= _MOST_BEADS:
+        if rest and weigh_evidence(rest, max(blur, pilot)):
             return make_reference(rest, blur, may_blink) or Reference(view, memberships, pilot)
     return Reference(view, _drop_chance(view, memberships, blur), pilot)
 
@@ -152,7 +152,7 @@ def _drop_background(
 def _drop_chance(view: DensityView, memberships: Memberships, blur: float) -> Memberships:
     """A few large clusters can be all that is not random, and the many small ones then chance."""
     (rows, clusters, shares), sizes = memberships, memberships.sizes
-    usual = _LARGE * np.median(sizes)
+    usual = LARGE * np.median(sizes)
     for least in sorted({usual, max(usual, sizes.max() / 2)}, reverse=True):
         large = np.r_[False, sizes > least]
         rest = _leave_out(view, memberships, large)

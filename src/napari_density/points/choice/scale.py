@@ -22,6 +22,7 @@ from napari_density.model.units import round_digits
 from napari_density.neighbours.balls import count_within
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.reference import (
+    LARGE,
     SMALLEST_PILE,
     make_reference,
     reference_at_width,
@@ -56,12 +57,10 @@ _MOVES, _MOST_MOVES = ((0, 1, 0), (0, 2, 0), (1, 0, 0), (1, 2, 0), (2, 4, 0)), 1
 _WIDE_MOVES, _MOST_WIDE_MOVES = ((0, 3, 0), (2, 0, 0), (2, 4, 0), (0, 0, 1)), 3
 _SMALLER = (-2, -5)  # steps of the smallest size that other methods also start from
 _LEAST_COUNT = 3  # points in a neighbourhood
-_NEARLY_ALL = 0.97  # of the points
 _COUNT_PENALTY = 0.002  # of two scales that do as well, the lower count loses fewer faint clusters
 _SMALL_QUANTILE = 0.1  # of the sizes in the reference: a small cluster
 _SMALLEST_SHARE = 0.5  # of a small cluster
 
-_LARGE = 4.0  # times the median cluster
 _PSEUDO_NOISE = 0.1  # of the points
 _F1_WEIGHT = 0.3
 
@@ -107,17 +106,14 @@ def find_best_scale(
         from scipy.spatial import KDTree
 
         own = view.points[memberships.clustered]
-        rings = label_rings(own, diameter)
-        centres = (
-            find_centres(own, diameter)[0] if rings is None else Centred.of(own, rings).centres
-        )
-        part_of = KDTree(centres).query(view.points)[1]
+        parts = label_rings(own, diameter)
+        parts = find_centres(own, diameter)[1] if parts is None else parts
+        part_of = KDTree(Centred.of(own, parts).centres).query(view.points)[1]
         rows, clusters, chances = memberships
         memberships = Memberships.summed(rows, parted(rows, clusters), chances)
     agreement = _make_scorer(memberships, memberships.is_certain or view.localised)
-    alone = len(memberships.sizes) == 1
+    alone, on_background = len(memberships.sizes) == 1, memberships.has_background
     small = _SMALLEST_SHARE * float(np.quantile(memberships.sizes, _SMALL_QUANTILE, method="lower"))
-    clustered = float(memberships.sizes.sum() / memberships.shares.sum())
     # In many dimensions a little more radius holds a lot more.
     radius_step = _RADIUS_STEP ** (1 if view.points.shape[1] <= MOST_SPATIAL_AXES else 0.5)
 
@@ -127,7 +123,7 @@ def find_best_scale(
         held = max(_LEAST_COUNT * _COUNT_STEP ** place[1], least)
         held = max(1, round(view.thinned(count) if count else held))
         smallest = max(held, small * _SMALLEST_STEP ** place[2])
-        return Scale(reach, held, smallest, alone, on_background=clustered < _NEARLY_ALL)
+        return Scale(reach, held, smallest, alone, on_background)
 
     @cache
     @aside()
@@ -177,7 +173,10 @@ def scale_to_all_points(scale: Scale, view: DensityView, count: float | None) ->
 
 def _make_scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarray], float]:
     """From labels to a score of at most 1. If `counted`, false and lost clusters cost extra."""
-    weighed = _damp_large(memberships)
+    # Pairs grow as the square of a size, so one bright bead would outvote all other clusters.
+    most = LARGE * np.quantile(memberships.sizes, 0.5, method="lower")
+    weights = np.r_[1.0, np.minimum(1.0, most / memberships.sizes)]
+    weighed = memberships._replace(shares=memberships.shares * weights[memberships.clusters])
     likeliest = Memberships(*(column[memberships.shares > 0.5] for column in memberships))
 
     def score(labels: np.ndarray) -> float:
@@ -187,13 +186,6 @@ def _make_scorer(memberships: Memberships, counted: bool) -> Callable[[np.ndarra
         return agreement(weighed, labels) - _F1_WEIGHT * miscounted
 
     return score
-
-
-def _damp_large(memberships: Memberships) -> Memberships:
-    """Pairs grow as the square of a size, so one bright bead would outvote all other clusters."""
-    sizes = memberships.sizes
-    weights = np.r_[1.0, np.minimum(1.0, _LARGE * np.quantile(sizes, 0.5, method="lower") / sizes)]
-    return memberships._replace(shares=memberships.shares * weights[memberships.clusters])
 
 
 def _measure_miscount(memberships: Memberships, labels: np.ndarray) -> float:
@@ -268,15 +260,13 @@ def choose_scale(
         pile = count or SMALLEST_PILE
         return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
     localised, is_spatial = cell_scale is not None, len(window.sides) <= MOST_SPATIAL_AXES
-    for place, view in enumerate(
-        replace(v, localised=localised) for v in make_views(fields, window)
-    ):
+    for place, view in enumerate(make_views(fields, window)):
+        view = replace(view, localised=localised)
         with stage("Choosing parameters", 1 - 0.5**place, 1 - 0.5 ** (place + 1)):
             sign, reference = weigh_evidence(view, blur), None
             if sign and not is_spatial:
-                return ChosenScale(
-                    _choose_in_many_axes(view, radius, count, method), True, diameter
-                )
+                scale = _choose_in_many_axes(view, radius, count, method)
+                return ChosenScale(scale, True, diameter)
             if diameter:
                 reference = reference_at_width(view, diameter, blur)
             elif sign:
@@ -287,14 +277,15 @@ def choose_scale(
                 reference = reference_by_classes(view)
             width, stable = None, tuple[float, ...]()
             if diameter != 0 and is_spatial and (reference or not place):
-                reference, width, stable = choose_width(view, reference, diameter, blur, cell_scale)
+                reference, width, stable = choose_width(view, reference, diameter, cell_scale)
             if reference:
                 if method is not None and not isinstance(method, DBSCAN):  # each trial costs more
                     reference = reference.in_one_patch()
                 # Where clusters are rare, the reference has too few to tell them from chance.
-                held = len(reference.memberships.clustered) / len(reference.view.points)
-                rare = view.is_densest or (sign == "spot" and not blur and held < _NEARLY_ALL)
-                floor = partial(_beyond_chance, crowd, window) if rare else None
+                is_lone = sign == "spot" and not blur and reference.memberships.has_background
+                floor = (
+                    partial(_beyond_chance, crowd, window) if view.is_densest or is_lone else None
+                )
                 scale = find_best_scale(*reference, radius, count, method, width, floor)
                 shows_all = view.is_whole and len(fields) == 1 and not scale.on_background
                 clusters = len(reference.memberships.sizes) if shows_all and view.kept < 1 else None
@@ -313,9 +304,8 @@ def _choose_in_many_axes(
     if radius and not count:
         typical = float(np.median(view.neighbours_within(radius)))
         scale = scale._replace(count=max(SMALLEST_PILE, 1 + typical / 2))
-    return scale_to_all_points(
-        scale._replace(radius=radius or round_digits(scale.radius)), view, count
-    )
+    scale = scale._replace(radius=radius or round_digits(scale.radius))
+    return scale_to_all_points(scale, view, count)
 
 
 def _beyond_chance(

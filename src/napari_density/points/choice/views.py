@@ -31,7 +31,6 @@ _NEAREST = 13  # SciPy finds so few as quickly as a kernel, and needs no compili
 _HOTSPOT_QUERIES, _HOTSPOT_COUNT = 50_000, 8
 
 _RADIUS_STEPS = 4  # to a doubling
-_MOST_DOUBLINGS = 30
 
 _PAIRS_Z = 3.2  # deviations
 _AREA_ERROR = 1.05
@@ -238,9 +237,10 @@ def _count_pairs(view: DensityView, smallest: float) -> Iterator[tuple[float, fl
     first = float(np.median(view.reach(2))) / 2
     if not 0 < first < np.inf:  # most points are in piles
         first = view.windows[0].sides[0] / len(view.points)
-    for step in range(_RADIUS_STEPS * _MOST_DOUBLINGS):
+    first = max(first, smallest)
+    doublings = np.log2(max(view.windows[0].sides[0] / first, 4))
+    for radius in first * 2 ** np.arange(0, doublings + 0.5, 1 / _RADIUS_STEPS):
         report()
-        radius = max(first, smallest) * 2 ** (step / _RADIUS_STEPS)
         yield radius, view.neighbours_within(radius).mean(), view.by_chance(np.array(radius)).mean()
 
 
@@ -255,7 +255,7 @@ def _has_close_pairs(view: DensityView, blur: float) -> bool:
         excess = 2 * np.sqrt(independent) * (np.sqrt(found) - np.sqrt(_AREA_ERROR * expected))
         if excess > _PAIRS_Z and radius > 2**0.5 * blur:  # a thinner shell shows the rounding
             return True
-        if expected > min(_MOST_EXPECTED, size / 2) or radius > view.windows[0].sides[0]:
+        if expected > min(_MOST_EXPECTED, size / 2):
             break
     return False
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_density.points.choice.mixture import Memberships
-from napari_density.points.choice.reference import Reference, reference_at_width
+from napari_density.points.choice.reference import Reference
 from napari_density.points.choice.views import DensityView
 from napari_density.points.diameters import (
     Level,
@@ -18,7 +18,6 @@ _SAMPLE, _MEMBERS = 2500, 30  # points in all, and in a cluster
 _PACKED_STEPS, _PLATEAU_STEPS = 9, 3  # of the width
 _CLEAR_Z, _FIRM_Z = 3.0, 4.0  # deviations
 _DISTINCT, _FINER, _GATHERED = 1.5, 2.5, 5.0  # times as many clusters
-_IN_PARTS = 6.0  # pilot radii; a reference that is finer still shows only parts of the clusters
 _RIM, _PACKED_SHARE = 0.65, 0.85  # diameters from a centre, and the points within that
 
 
@@ -26,7 +25,6 @@ def choose_width(
     view: DensityView,
     reference: Reference | None,
     diameter: float | None,
-    blur: float,
     cell_scale: float | None,
 ) -> tuple[Reference | None, float | None, tuple[float, ...]]:
     """The reference for clusters that will be parted, their width, and all widths to offer."""
@@ -51,12 +49,9 @@ def choose_width(
     offered = _list_offered(levels, width)
     if not diameter and (not level or known / _FINER < level.clusters < known):
         return reference, width, offered
-    if width and cell_scale and width > _IN_PARTS * reference.pilot:
-        reference = reference_at_width(view, width, blur) or reference
     # The width alone divides the clusters, so the reference only tells them from the background.
-    rows, clusters, shares = reference.memberships
     undivided = Memberships.summed(rows, np.sign(clusters), shares)
-    return reference._replace(memberships=undivided), width, offered
+    return Reference(view, undivided, max(reference.pilot, (width or 0) / 4)), width, offered
 
 
 def _find_packed(

@@ -298,7 +298,8 @@ def cluster_columns(
         has_axes = options["metric"] in (None, "euclidean", "cosine")
         method = CLASSES_BY_DEFAULT if has_axes else "hdbscan"
     plan = make_plan(FeatureOptions, None, method, options, settings)
-    is_exact = plan.options.metric or _has_length(plan.method)
+    lengths = (d.name for d in plan.method.declarations() if d.quantity == "length")
+    is_exact = plan.options.metric or any(getattr(plan.method, name) for name in lengths)
     used = plan.options.filled(components=0 if is_exact else _COMPONENTS)
     is_matrix = is_whole and used.metric == "precomputed"
     with reporting(progress):
@@ -334,10 +335,6 @@ def cluster_columns(
         scaled=scaled,
         components=pd.DataFrame(project(seen, 2), columns=["PC 1", "PC 2"]),
     )
-
-
-def _has_length(method: Method) -> bool:
-    return any(getattr(method, d.name) for d in method.declarations() if d.quantity == "length")
 
 
 def _read_rows(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:

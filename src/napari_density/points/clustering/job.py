@@ -78,16 +78,13 @@ def as_region(region: Any, points: Any, unit: str | None, options: PointOptions)
         return read_region(region, unit, options.region_pixel_size)
     if region is None or isinstance(region, Region):
         return region
-    if isinstance(region, np.ndarray) and (region.dtype == bool or _is_label_image(region)):
-        return Region.from_mask(region)
+    if isinstance(region, np.ndarray):  # corners come in twos, so a wider array holds labels
+        is_wide = region.ndim > 1 and region.shape[-1] > 3
+        if region.dtype == bool or (region.dtype.kind in "iu" and is_wide):
+            return Region.from_mask(region)
     listed = list(region) if np.iterable(region) else [region]
     one_polygon = bool(listed) and np.ndim(listed[0]) < 2
     return Region.from_polygons([listed] if one_polygon else listed)
-
-
-def _is_label_image(array: np.ndarray) -> bool:
-    """Whole numbers that cannot be corners, which come in twos."""
-    return array.dtype.kind in "iu" and array.ndim > 1 and array.shape[-1] > 3
 
 
 class Selection(NamedTuple):
