@@ -118,6 +118,11 @@ def test_clusters_are_found_whatever_the_label(layout, label):
     assert cluster_f1(table["truth"], result.labels) > 0.88
 
 
+def test_evenly_spread_clusters_do_not_take_in_the_background_around_them():
+    table = recording("clusters", "paint", 104, precision=15)
+    assert cluster_f1(table["truth"], nd.cluster(table[SEEN], chance_test=False).labels) > 0.9
+
+
 def test_the_reported_parameters_give_the_reported_result():
     table, result = run("clusters", "paint")
     typed = nd.DBSCAN(result.method.eps, result.method.min_samples)

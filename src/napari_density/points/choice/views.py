@@ -36,7 +36,7 @@ _PAIRS_Z = 3.2  # deviations
 _AREA_ERROR = 1.05
 _MOST_EXPECTED = 60  # neighbours by chance, past which the window's shape outweighs the pattern
 _SCAN_COUNTS = (3, 4, 6, 9, 14, 24, 48, 128)
-_SCAN_ALPHA = 0.01
+_SCAN_ALPHA = 0.005
 _TAIL_P, _TAIL_ALPHA = 0.05, 2e-5
 
 _CLUMP_NEIGHBOURS = 10

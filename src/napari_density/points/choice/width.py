@@ -18,6 +18,7 @@ _SAMPLE, _MEMBERS = 2500, 30  # points in all, and in a cluster
 _PACKED_STEPS, _PLATEAU_STEPS = 9, 3  # of the width
 _CLEAR_Z, _FIRM_Z = 3.0, 4.0  # deviations
 _DISTINCT, _FINER, _GATHERED = 1.5, 2.5, 5.0  # times as many clusters
+_WIDEST_PACKED = 5.0  # pilot radii; any wider part is a cluster with the background around it
 _RIM, _PACKED_SHARE = 0.65, 0.85  # diameters from a centre, and the points within that
 
 
@@ -31,7 +32,7 @@ def choose_width(
     view = reference.view if reference else view
     ring = diameter or find_ring_diameter(view.points, list_widths(view.points))
     rings = label_rings(view.points, ring) if ring else None
-    widest = cell_scale or np.inf
+    widest = min(cell_scale or np.inf, _WIDEST_PACKED * reference.pilot if reference else np.inf)
     held = len(reference.memberships.clustered) if reference else 0
     packed = (rings, ring) if ring and rings is not None else _find_packed(view, reference, widest)
     if packed and np.count_nonzero(packed[0]) > held:
@@ -86,6 +87,7 @@ def _pick_level(levels: list[Level], known: int, cell_scale: float | None) -> Le
     # A curve too has stable pieces now and then.
     finer = [e for e in levels if e.clusters > _FINER * known and e.evidence >= _FIRM_Z]
     alike = [each for each in levels if known / _FINER < each.clusters <= _FINER * known]
+    alike = [each for each in alike if each.steps > 1 or each.evidence >= _CLEAR_Z]
     is_clear = any(each.evidence >= _CLEAR_Z or _is_firm(each) for each in alike)
     chosen = next(iter(finer + alike * is_clear), None)
     for level in filter(_is_firm, levels if cell_scale else ()):
