@@ -50,7 +50,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
         self._working_on: ref[Layer] | None = None
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
-        self.tabs.setStyleSheet("QTabBar::tab {padding: 3px 4px}")  # so that all of them fit
+        self.tabs.setStyleSheet("QTabBar::tab {padding: 3px}")  # so that all of them fit
         column(self.tabs, self.bar, into=self, grow=self.tabs)
         events = self.viewer.layers.events
         self.listen(events.inserted, self._on_inserted)
