@@ -113,7 +113,7 @@ ABLATIONS = {
     "as shipped": None,
     "local maxima for the clustering": ("targets.base.Target.cluster", peaks),
     "no joining of shallow peaks": ("density._PROMINENCE", (0, 0, 0)),
-    "no least peak": ("density._SUMMIT", (0, 0, 0)),
+    "no least peak": ("density._LEAST_PEAK", (0, 0, 0)),
     "no clipping of hot pixels": ("learned.network.despeckle", lambda planes: planes),
 }
 

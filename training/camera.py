@@ -81,15 +81,15 @@ def padding() -> tuple[np.ndarray, bool]:
 
 def empty_field(channels: int = 1) -> np.ndarray:
     """Noise of the kinds that cameras and compression give."""
-    kind, (zoom, side) = rng.choice(4, p=[0.3, 0.17, 0.13, 0.4]), _zoom()
+    kind, (zoom, side) = rng.choice(4, p=[0.25, 0.35, 0.1, 0.3]), _zoom()
     shape = (channels, *side)
     if kind == 0:
         image = rng.poisson(between(0.02, 3), shape)
     elif kind == 1 and channels <= 3:
-        noise = rng.normal(
-            rng.uniform(20, 230, channels), between(1, 4), (*side, channels)
-        ).squeeze()
-        image = np.moveaxis(np.atleast_3d(as_jpeg(noise, int(rng.integers(25, 95)))), -1, 0)
+        colours = 3 if sometimes(0.5) else channels
+        noise = rng.normal(rng.uniform(20, 230, colours), between(1.2, 3.5), (*side, colours))
+        image = np.moveaxis(np.atleast_3d(as_jpeg(noise.squeeze(), int(between(25, 95)))), -1, 0)
+        image = image if colours == channels else image.mean(0, keepdims=True)
     elif kind == 2:
         image = rng.normal(size=shape) * np.exp(rng.random() * texture(50, shape=side))
     else:

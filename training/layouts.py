@@ -121,6 +121,20 @@ def tissue(width: float, most_stretch: float = 1.6) -> np.ndarray:
     return cKDTree(seeds[kept]).query(places)[1].reshape(SIDE, SIDE).astype(np.int32) + 1
 
 
+def packed(width: float, shape: tuple[int, ...]) -> np.ndarray:
+    """Labels of a volume of cells that lie wall to wall, and may be flat or long."""
+    places = np.indices(shape) + width / 3 * rng.random() * np.array(
+        [texture(width, shape=shape) for _ in shape]
+    )
+    stretch = np.array([between(0.8, 2), between(0.6, 1), 1.0])
+    places = places.reshape(3, -1).T * stretch / np.cbrt(stretch.prod())
+    seeds = places[rng.integers(len(places), size=int(5 * len(places) / width**3))]
+    kept = np.ones(len(seeds), bool)
+    for first, second in sorted(cKDTree(seeds).query_pairs(width * rng.uniform(0.5, 0.75))):
+        kept[second] &= ~kept[first]
+    return cKDTree(seeds[kept]).query(places)[1].reshape(shape).astype(np.int32) + 1
+
+
 def edges(labels: np.ndarray) -> np.ndarray:
     """The pixels that share a face with another label."""
     found = np.zeros(labels.shape, bool)
@@ -185,6 +199,20 @@ def rod_shape() -> np.ndarray:
     y, x = np.indices((128, 128), np.float32) - 64
     half = between(5, 55)
     return np.hypot(y - rng.normal() * x * x / 350, x - x.clip(-half, half)) < 7
+
+
+def crystal_shapes() -> list[np.ndarray]:
+    """The masks of a few particles of one habit: spheres, cubes, plates, rods or grains."""
+    y, x = np.indices((64, 64), np.float32) - 32
+    sides = rng.choice([3, 4, 6, 7, 24], p=[0.06, 0.24, 0.12, 0.18, 0.4])
+    long, uneven, shapes = between(1.5, 5) ** sometimes(0.25), between(0.01, 0.2) * (sides < 24), []
+    for _ in range(4):
+        angles = 2 * np.pi * (np.arange(sides) + uneven * rng.normal(size=sides)) / sides
+        across = y * long * between(1, 1.2)
+        faces = np.multiply.outer(np.cos(angles), x) + np.multiply.outer(np.sin(angles), across)
+        faces *= 1 + uneven * rng.uniform(-1, 1, (sides, 1, 1))
+        shapes.append(np.linalg.norm(faces.clip(0), between(8, 30), 0) < (14 if sides == 3 else 23))
+    return shapes
 
 
 def strewn(shapes: list[np.ndarray], width: float, fill: float, overlap: float) -> np.ndarray:

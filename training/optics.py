@@ -21,7 +21,7 @@ from layouts import (
     widths,
 )
 from scipy import fft
-from scipy.ndimage import distance_transform_edt, gaussian_filter
+from scipy.ndimage import distance_transform_edt, gaussian_filter, maximum_filter
 from skimage.measure import regionprops
 from specimens import specks
 
@@ -38,7 +38,7 @@ def _shapes(kind: str) -> list[np.ndarray]:
 
 def adherent_cells(width: float) -> np.ndarray:
     """Labels of spread cells, from sparse to confluent, of which some have rounded up."""
-    if sometimes(0.15):
+    if sometimes(0.2):
         labels = rounded(tissue(width), width * rng.uniform(0.05, 0.3), rng.uniform(-1, 0.5))
         return labels * (rng.random(labels.max() + 1) < rng.uniform(0.7, 1.3))[labels]
     shapes = _shapes("real" if sometimes(0.4) else "spread")
@@ -87,6 +87,24 @@ def adherent(width: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # A cell keeps its mass as it rounds up.
     mass = per_object(labels, rng.uniform(0.1, 0.4)) * (width / own).clip(0.6, 2) ** between(1, 2.2)
     return (thickness * mass).astype(np.float32), labels, nuclei
+
+
+def filamentous(width: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Spread cells with a stained cytoskeleton or cytosol: the dye, labels and nuclei."""
+    labels = adherent_cells(width)
+    far, own = distance_inside(labels), widths(labels)
+    nuclei, apart = round_nuclei(labels, width)
+    around = between(0.4, 3) * np.exp(-((apart / (own * between(0.2, 0.6))) ** between(1, 2)))
+    cortex = sometimes(0.35) * between(0.2, 1.5) * np.exp(0.6 * texture(width / 4) - far)
+    dye = (between(0.08, 0.8) + around + cortex) * (1 - np.exp(-far / (width * between(0.01, 0.1))))
+    # Filaments are bundled where a cell is narrow.
+    dye *= 1 + between(0.1, 4) * np.exp(-maximum_filter(far, int(width / 5) + 1) / (0.06 * width))
+    dye *= np.exp(
+        between(0.05, 0.4) * texture(max(width * between(0.01, 0.05), 0.4), between(1, 6))
+    )
+    dye *= 1 - rng.uniform(-0.2, 0.85) * gaussian_filter(nuclei.astype(np.float32), width / 30)
+    dye *= per_object(labels, rng.uniform(0.15, 0.7)) * (width / own).clip(0.5, 2) ** rng.random()
+    return (dye / (np.quantile(dye, 0.93) + 0.3)).astype(np.float32), labels, nuclei
 
 
 def suspended(width: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -40,10 +40,20 @@ CELLS = {
     "pictures/unstained/baby_yeast": 1.5,
     "pictures/cells/ecoli_dapi": 2,
     "pictures/cells/cellbindb_membranes": 1,
-    "pictures/volumes/plant_patch": 5,
+    "pictures/volumes/plant_patch": 2,
     "pictures/other/axons": 1.5,
     "pictures/other/pebbles": 2,
 }
+
+VOLUMES = {
+    ("pictures/volumes/embryos", (1.75, 0.8, 0.8)): 25,
+    ("nuclei/volume", (0.284, 0.127, 0.127)): 20,
+    ("pictures/volumes/stardist_3d", (2, 1, 1)): 5,
+    None: 50,
+}
+CELL_VOLUMES = {("pictures/volumes/plant_patch", (1.2, 1, 1)): 25, None: 75}
+"""Each with its voxel size. None stands for the simulated ones."""
+_FILLED = 18  # of the 60 simulated volumes of cells; the rest have stained walls
 
 LIGHTS = {
     optics.adherent: (0.26, 0.2, 0.22, 0.03, 0.29),
@@ -51,6 +61,7 @@ LIGHTS = {
     optics.bacteria: (0.6, 0.08, 0.12, 0.02, 0.18),
 }
 """How often each specimen is seen in each light."""
+DYED = {optics.filamentous: 10, specimens.cytoplasm: 7, specimens.ringed: 3}
 
 
 class Scene(NamedTuple):
@@ -112,6 +123,7 @@ def _scene(
         planes, labels, shown = (each[..., y[:, None], x] for each in (planes, labels, shown))
         nuclei = None if nuclei is None else nuclei[y[:, None], x]
     if is_flat:
+        labels = labels * shown  # an object that padding cuts has a core of its own
         far = distance_inside(labels)
         depth, width = far / np.minimum(largest(labels, far), WIDTH), widths(labels)
     if labels.any() and np.median(width[labels > 0]) < 7.5 and sometimes(0.2):
@@ -129,9 +141,8 @@ def _scene(
         contrast = max(np.median(contrasts[usual]), 1e-3) * between(0.55, 1.8)
     else:
         contrast = guess_contrast(contrasts) * between(0.35, 2.5 if inside.any() else 5)
-    inputs = assemble(
-        details, z, contrast, seek, None if nuclei is None else (nuclei * shown)[None]
-    )
+    nuclei = None if nuclei is None else np.broadcast_to(nuclei * shown, details.shape[1:])
+    inputs = assemble(details, z, contrast, seek, nuclei)
     answers = labels * shown, depth.clip(0, 1) * shown, width, known
     return Scene(inputs, *answers, has_cells, is_bright, is_flat)
 
@@ -214,9 +225,15 @@ def drawn(seek: Seek | None) -> Scene:
     return _scene(seek, camera.with_noise(planes, 0.25) if sometimes(0.7) else planes, labels)
 
 
+def particles(seek: Seek | None) -> Scene:
+    seek = seek or pick({"bright": 65, "anything": 35})
+    shown, labels = specimens.particles(max(_width(seek), 7))
+    return _scene(seek, camera.with_noise(camera.through_lens(shown[None], 1.3), 0.5), labels)
+
+
 def empty(seek: Seek | None, planes: int = 0) -> Scene:
     seek = seek or pick({"bright": 35, "anything": 50, "cells": 15})
-    count = planes or (1 if seek == "cells" else pick({1: 70, 3: 15, 7: 15}))
+    count = planes or pick({1: 70, 3: 15 * (seek != "cells"), 7: 15})
     noise = camera.empty_field(count)
     if count == 7:
         noise = ndimage.gaussian_filter1d(noise, between(0.2, 3), 0, mode="nearest")
@@ -369,7 +386,7 @@ def cells(seek: Seek | None) -> Scene:
     """Whole cells in any light, and for some the mask of their nuclei."""
     seek = seek or pick({"cells": 80, "anything": 20})
     width, nuclei = max(_width(seek, CELL_WIDTH if seek == "cells" else WIDTH * 1.15), 8), None
-    kind = pick({"real": 31, "living": 48, "membranes": 10, "cytoplasm": 8, "ringed": 3})
+    kind = pick({"real": 28, "living": 44, "membranes": 8, "dyed": 20})
     if kind == "real":
         light, labels = _real_cells(width)
         planes = light[None] + sometimes(0.3) * between(0.05, 0.7) * texture(36)
@@ -388,14 +405,16 @@ def cells(seek: Seek | None) -> Scene:
         if kind == "membranes":
             dye, labels = specimens.membranes(width)
         else:
-            dye, labels, nuclei = getattr(specimens, kind)(width)
+            dye, labels, nuclei = pick(DYED)(width)
         planes = _imaged(dye, 1.2, 0.5)
-    if seek == "anything" and sometimes(0.08):  # a stack
-        planes = camera.with_noise(planes.repeat(7, 0), 0.3)
+    if sometimes(0.07):  # one layer of cells, in a series of focal planes
+        defocus = between(0.05, 1) * abs(np.arange(-3, 4) + rng.normal())
+        planes = np.stack([ndimage.gaussian_filter(planes[0], blur) for blur in defocus])
+        planes = camera.with_noise(planes, 0.3)
     elif seek == "anything" and sometimes(0.12):  # a colour image is first taken for a stained one
         low, high = np.quantile(planes, [0.001, 0.999])
         planes = optical_density((planes - low) / (high - low + 1e-6) * rng.random((3, 1, 1)))
-    if seek == "cells" and sometimes(0.6 if kind == "cytoplasm" else 0.33):
+    if seek == "cells" and sometimes(0.45 if kind == "dyed" else 0.33):
         nuclei = optics.round_nuclei(labels, width)[0] if nuclei is None else nuclei
         nuclei = nuclei * (rng.random(labels.max() + 1) < 0.97)[labels] * ~edges(labels)
         nuclei = ndimage.gaussian_filter(nuclei.astype(np.float32), 0.5)
@@ -405,28 +424,26 @@ def cells(seek: Seek | None) -> Scene:
 
 
 @cache
-def _simulated_volume(_number: int):
-    dye, labels = specimens.dyed_blobs(16, (56, 80, 80), fill=between(0.1, 1.3))
+def _simulated_volume(number: int, has_cells: bool):
+    if has_cells:
+        dye, labels = specimens.cells_in_depth(20, (56, 88, 88), number >= _FILLED)
+    else:
+        dye, labels = specimens.dyed_blobs(16, (56, 80, 80), fill=between(0.1, 1.3))
     blur = between(0.4, 1.2)
     return sources.as_volume(
         ndimage.gaussian_filter(dye, (blur * between(1, 3), blur, blur)), labels
     )
 
 
-def stack(seek: Seek | None) -> Scene:
-    """Seven planes through nuclei."""
-    seek = seek or pick({"bright": 80, "anything": 20})
-    source = pick(
-        {
-            ("pictures/volumes/embryos", (1.75, 0.8, 0.8)): 25,
-            ("nuclei/volume", (0.284, 0.127, 0.127)): 20,
-            ("pictures/volumes/stardist_3d", (2, 1, 1)): 5,
-            None: 50,
-        }
-    )
-    stacks = sources.volumes(*source) if source else [_simulated_volume(int(rng.integers(60)))]
+def stack(seek: Seek | None, has_cells: bool = False) -> Scene:
+    """Seven planes through nuclei, or through whole cells."""
+    seek = seek or pick({"cells" if has_cells else "bright": 80, "anything": 20})
+    source = pick(CELL_VOLUMES if has_cells else VOLUMES)
+    # Evenly filled round cells cannot be told from nuclei.
+    number = int(rng.integers(_FILLED * (has_cells and seek == "anything"), 60))
+    stacks = sources.volumes(*source) if source else [_simulated_volume(number, has_cells)]
     own, dye, depth, width = stacks[rng.integers(len(stacks))]
-    step = own / min(_width(seek), 70)
+    step = own / min(_width(seek, CELL_WIDTH if seek == "cells" else WIDTH), 70)
     z, *centre = np.unravel_index(rng.choice(np.flatnonzero(depth)), depth.shape)
     z = int(np.clip(z + rng.normal(0, own / 3), 0, len(dye) - 1))
     along = step * (between(0.7, 3) if sometimes(0.2) else between(0.85, 1.2)) * rng.choice([-1, 1])
@@ -442,14 +459,31 @@ def stack(seek: Seek | None) -> Scene:
         seen = seen * np.exp(between(0.02, 0.35) * texture(40)) + between(0.01, 0.3) * texture(50)
         seen = camera.clipped(camera.with_noise(seen, 1.0)) if sometimes(0.93) else seen
     depth, width = sources.sampled(depth[z], grid, 0), sources.sampled(width[z], grid, 0) / step
-    return _scene(seek, seen, (depth > 0).astype(np.int32), depth=depth, width=width)
+    labels, nuclei = (depth > 0).astype(np.int32), None
+    if seek == "cells" and not source and sometimes(0.3):
+        nuclei = depth + between(0.03, 0.15) * texture(CELL_WIDTH / 3) > rng.uniform(0.4, 0.65)
+        nuclei = ndimage.gaussian_filter(nuclei.astype(np.float32), 0.5)
+    return _scene(seek, seen, labels, has_cells=has_cells, nuclei=nuclei, depth=depth, width=width)
+
+
+def cell_stack(seek: Seek | None) -> Scene:
+    return stack(seek, has_cells=True)
 
 
 MIXES = {
     None: {cells: 40, nuclei: 23, section: 16, stack: 8, drawn: 7, empty: 6},
-    "anything": {cells: 33, nuclei: 25, section: 14, stack: 6, drawn: 10, empty: 12},
+    "anything": {
+        cells: 31,
+        cell_stack: 3,
+        nuclei: 24,
+        section: 15,
+        stack: 6,
+        particles: 3,
+        drawn: 8,
+        empty: 10,
+    },
     "bright": {nuclei: 38, section: 45, drawn: 13, empty: 4},
-    "cells": {cells: 96, nuclei: 1, empty: 3},
+    "cells": {cells: 79, cell_stack: 17, nuclei: 1, empty: 3},
 }
 """How often each kind of scene comes up: for the common trunk, and for each network."""
 
@@ -464,4 +498,9 @@ def stack_or_empty() -> Scene:
 
 def rare_bright() -> Scene:
     """With more of what is rare in real images: extreme sizes, deep overlaps and empty fields."""
-    return pick({nuclei: 24, section: 38, drawn: 27, empty: 11})("bright")
+    return pick({nuclei: 30, section: 38, particles: 5, drawn: 19, empty: 8})("bright")
+
+
+def doubtful(seek: Seek) -> Scene:
+    """With still more drawings and empty fields, where a wrong answer is plain to see."""
+    return pick({drawn: 20, empty: 20 if seek == "anything" else 3, scene: 65})(seek)

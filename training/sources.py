@@ -111,6 +111,8 @@ def volumes(
     found = []
     for image, labels in _pairs(folder):
         shape = np.round(np.multiply(labels.shape, spacing) / spacing[-1]).astype(int)
+        if "plant_patch" in folder:  # its labels have specks, and one plane that is out of place
+            labels = ndimage.median_filter(labels, (5, 3, 3))
         labels = resize(labels, shape, order=0, anti_aliasing=False)
         found.append(as_volume(_to_unit_contrast(resize(image, shape), labels), labels))
     return found

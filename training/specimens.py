@@ -2,7 +2,19 @@
 
 import numpy as np
 from chance import SIDE, between, per_object, rng, sometimes, texture
-from layouts import blobs, distance_inside, edges, largest, oddments, rounded, tissue, widths
+from layouts import (
+    blobs,
+    crystal_shapes,
+    distance_inside,
+    edges,
+    largest,
+    oddments,
+    packed,
+    rounded,
+    strewn,
+    tissue,
+    widths,
+)
 from scipy.ndimage import gaussian_filter
 
 
@@ -61,6 +73,22 @@ def drawing(width: float, odds: tuple[float, ...] = (1.5, 1.5, 0.15, 0.3, 0.5)):
     dye = per_object(labels, rng.choice([0, 0.1, 0.25]))
     is_debris = (widths(labels) < 0.45 * width) & (per_object(labels, 1) > between(0.5, 8))
     return np.where(is_debris, between(0.05, 0.25), dye), labels * ~is_debris
+
+
+def particles(width: float):
+    """As an electron microscope shows them, in transmission or by scanning: values and labels."""
+    labels = strewn(crystal_shapes(), width, between(0.15, 6), between(0.005, 0.3))
+    far = distance_inside(labels)
+    height = (1 - (1 - far / largest(labels, far)) ** 2) ** between(0.03, 0.6)
+    shown = height * np.exp(between(0.01, 0.25) * texture(width * between(0.03, 0.3)))
+    if sometimes(0.5):  # edges give off more electrons, and most where they face the detector
+        down, across = np.gradient(gaussian_filter(height, between(0.6, 2)))
+        shown += (labels > 0) * (
+            between(0.1, 1.5) * np.exp(-far / (width * between(0.03, 0.15)))
+            + sometimes(0.6) * between(0.5, 3) * (down * rng.normal() + across * rng.normal())
+        )
+    shown *= per_object(labels, between(0.05, 0.45)) * (1 - rng.uniform(0.1, 0.7) * edges(labels))
+    return (shown + between(0.01, 0.15) * texture(between(0.6, 5))).astype(np.float32), labels
 
 
 def dots(width: float):
@@ -168,6 +196,28 @@ def ringed(width: float):
     ring *= np.exp(between(0.1, 0.7) * texture(width * between(0.06, 0.4)))
     dye = per_object(labels, rng.uniform(0.1, 0.7)) * (ring + between(0.02, 0.5))
     return dye.astype(np.float32), labels, far > 0.35 * largest(labels, far)
+
+
+def cells_in_depth(width: float, shape: tuple[int, ...], has_walls: bool):
+    """A volume of cells with stained walls or cytoplasm: the dye and the labels."""
+    if sometimes(0.85 if has_walls else 0.2):
+        labels = packed(width, shape)
+        cover = texture(2 * width, shape=shape) + rng.uniform(0, 3)
+        labels = labels * (np.bincount(labels.ravel(), cover.ravel()) > 0)[labels]
+    else:
+        labels = blobs(width, shape, fill=between(0.2, 1.5))[0]
+    far = distance_inside(labels)
+    core = far / largest(labels, far) + 0.1 * texture(width / 3, shape=shape) > 0.55
+    inner = per_object(labels, 0.35) * (1 + rng.uniform(-0.8, 0.8) * sometimes(0.6) * core)
+    inner *= np.exp(between(0.05, 0.4) * texture(width * between(0.04, 0.2), shape=shape))
+    if not has_walls:
+        return inner * (1 - rng.uniform(0.1, 0.6) * edges(labels)), labels
+    # A lens shows the walls that lie along its axis best.
+    upright = np.array([edges(plane) for plane in labels])
+    walls = np.maximum(upright, between(0.3, 1) * edges(labels)) * np.exp(
+        between(0.1, 0.6) * texture(width * between(0.15, 0.6), shape=shape)
+    )
+    return 2 * walls + between(0.03, 0.8) * inner, labels
 
 
 def with_clutter(dye: np.ndarray) -> np.ndarray:

@@ -32,15 +32,28 @@ class Course(NamedTuple):
     """Whether the depth rises steeply and levels off, so that a narrow part is no pass."""
     horizon: int | None = None
     """The step at which the rate would reach 0, if that is not the last."""
+    pace: float = 1.0
+    """The share of the usual rate."""
+    kept: float = 1.0
+    """The share of the change in the weights. After many empty fields, a network is too timid."""
 
 
 TRUNK = Course(partial(scenes.scene, None), 40_000, horizon=75_000)
 BRANCHES = {
-    "bright": [Course(partial(scenes.scene, "bright"), 15_000), Course(scenes.rare_bright, 6_000)],
-    "anything": [Course(partial(scenes.scene, "anything"), 7_000)],
-    "cells": [Course(partial(scenes.scene, "cells"), 17_000)],
+    "bright": [
+        Course(partial(scenes.scene, "bright"), 15_000),
+        *(Course(scenes.rare_bright, steps) for steps in (6_000, 22_000)),
+        Course(partial(scenes.doubtful, "bright"), 4_500, pace=0.4),
+    ],
+    "anything": [
+        *(Course(partial(scenes.scene, "anything"), steps) for steps in (7_000, 14_000)),
+        Course(partial(scenes.doubtful, "anything"), 4_500, pace=0.4, kept=0.4),
+    ],
+    "cells": [Course(partial(scenes.scene, "cells"), steps) for steps in (17_000, 28_000)],
 }
 """The courses that each network takes after the trunk's."""
+USED = {"bright": [0, 1, 2, 3, 11]}
+"""It is never shown other planes or nuclei."""
 SPOTS = Course(spots.spots, 16_000, 72, is_rounded=False)
 STACK = Course(scenes.stack_or_empty, 12_000, 72, is_rounded=False)
 
@@ -76,17 +89,18 @@ def loss_of(maps: Tensor, answers: Tensor) -> Tensor:
     )
     side_tasks = smooth_l1_loss(found[2], width, reduction="none", beta=0.3)
     if len(found) > 3:
-        side_tasks = side_tasks + 0.2 * surprise(found[3], is_cell, reduction="none")
+        side_tasks = side_tasks + 0.5 * surprise(found[3], is_cell, reduction="none")
         side_tasks += 0.2 * surprise(found[4], is_bright, reduction="none") * (1 - is_cell)
     return (losses + known * inside * side_tasks).mean()
 
 
 def train(course: Course, start: Callable[[int], UNet]) -> UNet:
     """Muon for the inner convolutions, and Adam for the rest. `start` is told the inputs."""
-    chance.rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+    chance.rng.bit_generator.state = np.random.default_rng(course.steps).bit_generator.state
     torch.manual_seed(0)
     pool = deque((course.make_scene() for _ in range(POOL // 10)), POOL)
     network = start(len(pool[0].inputs)).to(memory_format=torch.channels_last)
+    before = deepcopy(network)
     inner = [p for p in network.parameters() if p.shape[2:] == (3, 3) and p.shape[1] >= 16]
     rows = [torch.nn.Parameter(p.detach().permute(0, 2, 3, 1).view(len(p), -1)) for p in inner]
     rest = [p for p in network.parameters() if all(p is not q for q in inner)]
@@ -101,7 +115,7 @@ def train(course: Course, start: Callable[[int], UNet]) -> UNet:
     horizon = course.horizon or course.steps
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(
-            each, lambda n: min((n + 1) / 100, 1, 1.1 * (1 - n / horizon))
+            each, lambda n: course.pace * min((n + 1) / 100, 1, 1.1 * (1 - n / horizon))
         )
         for each in optimisers
     ]
@@ -123,6 +137,8 @@ def train(course: Course, start: Callable[[int], UNet]) -> UNet:
         losses.append(loss.item())
         if step % 500 == 0:
             print(f"step {step} of {course.steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
+    for new, old in zip(network.parameters(), before.parameters(), strict=True):
+        new.data.lerp_(old.data, 1 - course.kept)
     return network
 
 
@@ -144,4 +160,4 @@ if __name__ == "__main__":
         for course in courses:
             branch = train(course, lambda _, start=branch: deepcopy(start))
         layers = ["fine", "coarse"] * (name != "anything")  # which a lesson reads
-        export(lean(branch), WEIGHTS / f"{name}.onnx", ["maps", *layers])
+        export(lean(branch), WEIGHTS / f"{name}.onnx", ["maps", *layers], USED.get(name))

@@ -21,6 +21,16 @@ class _Residual(nn.Sequential):
         return values + super().forward(values)
 
 
+class _Shuffle(nn.Module):
+    """`nn.PixelShuffle(2)`, by two moves of one axis, which ONNX Runtime makes far faster."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        count, _, height, width = values.shape
+        rows = values.reshape(-1, 2, height * width).transpose(1, 2)
+        planes = rows.reshape(-1, 2, height, 2 * width).transpose(1, 2)
+        return planes.reshape(count, -1, 2 * height, 2 * width)
+
+
 class UNet(nn.Module):
     """Levels of so many channels, with added skips. The finest has pixels `stride` times as wide
     as the image's, and each of those answers for all that it covers."""
@@ -36,7 +46,8 @@ class UNet(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairs)
         self.up = nn.ModuleList(_layer(a, a) for a, _ in pairs)
         self.last = nn.Sequential(
-            nn.Conv2d(channels[0], outputs * stride**2, 1), nn.PixelShuffle(stride)
+            nn.Conv2d(channels[0], outputs * stride**2, 1),
+            _Shuffle() if stride > 1 else nn.Identity(),
         )
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
@@ -62,9 +73,15 @@ def fold(network: UNet) -> UNet:
     return network.half().float().train()
 
 
-def export(network: UNet, path: Path, outputs: list[str]) -> None:
-    """Write the network for any image size, with its weights stored in half precision."""
-    example = torch.zeros(1, network.first[0].in_channels, 64, 64)
+def export(network: UNet, path: Path, outputs: list[str], used: list[int] | None = None) -> None:
+    """Write the network for any image size, with its weights stored in half precision.
+
+    Where only some inputs are `used` and the rest are always 0, it skips those.
+    """
+    example, first = torch.zeros(1, network.first[0].in_channels, 64, 64), network.first[0]
+    if used:
+        first.weight = nn.Parameter(first.weight[:, used])
+        first.register_forward_pre_hook(lambda _, given: given[0][:, used])
     free = {name: {2: f"{name}_y", 3: f"{name}_x"} for name in ["image", *outputs]}
     torch.onnx.export(
         network.eval(),

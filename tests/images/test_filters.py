@@ -12,7 +12,7 @@ from napari_density.images.filters import (
     enlarge,
     thin,
 )
-from napari_density.images.pieces import contacts, find_pieces, join_over_passes, spread
+from napari_density.images.pieces import contacts, find_pieces, join_over_saddles, spread
 from napari_density.images.signal import pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
@@ -84,7 +84,7 @@ def test_labels_spread_to_the_valley_and_up_seedless_hills_but_not_across_gaps()
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():
     labels = np.array([[[1, 1, 2, 2, 2, 3, 3]]], np.int32)
     height = np.array([[[10, 9.8, 9.8, 10, 4, 4, 10]]], np.float32)
-    assert join_over_passes(labels, height, 2)[0][labels].tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
+    assert join_over_saddles(labels, height, 2)[0][labels].tolist() == [[[1, 1, 1, 1, 1, 3, 3]]]
 
 
 def test_enlarged_labels_follow_the_edge_between_the_kept_pixels():

@@ -37,6 +37,14 @@ def test_faint_spots_on_an_uneven_haze_are_found(sigma):
     assert f1(nd.segment(image, find="spots"), places) >= 0.95
 
 
+@pytest.mark.parametrize("diameter", [None, 4])
+def test_spots_that_drown_in_the_noise_get_a_notice_and_clear_ones_none(diameter):
+    for snr, is_lost in ((1.8, True), (6, False)):
+        image, places = field(count=200, snr=snr)
+        result = nd.segment(image, find="spots", diameter=diameter)
+        assert (f1(result, places) < 0.4) == ("unsure" in result.summary) == is_lost
+
+
 @pytest.mark.parametrize("method", ["dbscan", "hdbscan", "dwgdpc"])
 def test_every_main_method_finds_them(method):
     image, places = field()

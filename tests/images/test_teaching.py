@@ -7,7 +7,8 @@ import pytest
 import tifffile
 from scipy import ndimage
 from scores import object_f1
-from synthetic_images import SAMPLES, draw_nuclei, softened
+from skimage import data
+from synthetic_images import SAMPLES, draw_nuclei, nuclei, softened
 
 import napari_density as nd
 from napari_density.cli import main
@@ -51,6 +52,18 @@ def test_a_lesson_finds_what_the_default_misses(taught):
     result = segment(OTHER, taught)
     assert object_f1(OTHER_TRUTH, result.labels) > 0.85
     assert "held out" in result.summary
+
+
+def test_a_lesson_is_unsure_only_of_what_is_unlike_its_examples(taught):
+    assert "unsure" not in segment(OTHER, taught).summary
+    assert "unsure" in segment(data.grass()[:256, :256], taught).summary
+
+
+def test_a_few_examples_of_what_is_already_found_change_nothing():
+    (image, truth), (finer, _) = nuclei(count=6), nuclei(diameter=12, seed=1)
+    taught = nd.teach(image, truth)
+    assert object_f1(nd.segment(finer).labels, nd.segment(finer, settings=taught).labels) == 1
+    assert nd.estimate_settings(finer, settings=taught).resolved["diameter"] < 14
 
 
 def test_the_same_examples_give_the_same_small_file(taught, tmp_path):

@@ -10,7 +10,7 @@ from scipy.special import expit
 from napari_density.images.block import Block
 from napari_density.images.filters import blur, box_maximum, thin
 from napari_density.images.learned.grid import Grid
-from napari_density.images.pieces import find_pieces, join_over_passes, look_up, spread
+from napari_density.images.pieces import find_pieces, join_over_saddles, look_up, spread
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
 from napari_density.methods.scale import Scale
@@ -22,7 +22,7 @@ from napari_density.neighbours.lattice import lattice_count
 _RADIUS, _FULLNESS = 0.125, 0.5
 _POINTS_ACROSS = 14
 _PROMINENCE = (1.0, 0.22, 0.02)  # of a peak that is an object, at a splitting of 0, 0.5 and 1
-_SUMMIT = (0.8, 0.5, 0.1)  # the least peak of an object, at a sensitivity of 0, 0.5 and 1
+_LEAST_PEAK = (0.8, 0.5, 0.1)  # the least peak of an object, at a sensitivity of 0, 0.5 and 1
 _LOG_ODDS = 5.0  # by which the whole range of the sensitivity shifts the foreground
 
 
@@ -103,9 +103,9 @@ def grow_objects(
         return labels
     pieces, sizes = find_pieces(labels)
     prominence = float(np.interp(options.splitting, [0, 0.5, 1], _PROMINENCE))
-    roots, summits = join_over_passes(pieces, density.depth, prominence)
-    least = density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _SUMMIT)
-    kept = summits >= min(least, _SUMMIT[0])
+    roots, peaks = join_over_saddles(pieces, density.depth, prominence)
+    least = density.usual_peak * np.interp(options.sensitivity, [0, 0.5, 1], _LEAST_PEAK)
+    kept = peaks >= min(least, _LEAST_PEAK[0])
     smallest = max(1, pixels_in_ball(options.min_diameter or 0, block))
     kept &= np.bincount(roots, sizes, len(roots)) >= smallest
     return look_up((np.cumsum(kept) * kept)[roots], pieces)

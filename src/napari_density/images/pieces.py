@@ -127,41 +127,41 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(before), np.concatenate(after)
 
 
-def join_over_passes(
+def join_over_saddles(
     labels: np.ndarray, height: np.ndarray, prominence: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Unite neighbours unless both summits rise `prominence` above the pass between them.
+    """Unite neighbours unless both peaks rise `prominence` above the saddle between them.
 
-    Returns for each label the smallest that it is united with, and the summit of them all.
+    Returns for each label the smallest that it is united with, and the peak of them all.
     """
     flat, heights = labels.ravel(), height.ravel()
-    touching, summits = run_both(lambda: contacts(labels), lambda: largest_of(flat, heights))
+    touching, peaks = run_both(lambda: contacts(labels), lambda: largest_of(flat, heights))
     before, after = touching
-    passes = np.minimum(heights[before], heights[after])
-    order = np.argsort(-passes, kind="stable")
-    parent = singletons(len(summits))
-    pairs = (flat[before[order]], flat[after[order]], passes[order])
-    _unite_over_passes(*pairs, summits, float(prominence), parent)
-    return flatten(parent), summits[parent]
+    saddles = np.minimum(heights[before], heights[after])
+    order = np.argsort(-saddles, kind="stable")
+    parent = singletons(len(peaks))
+    pairs = (flat[before[order]], flat[after[order]], saddles[order])
+    _unite_over_saddles(*pairs, peaks, float(prominence), parent)
+    return flatten(parent), peaks[parent]
 
 
 @kernel
-def _unite_over_passes(
+def _unite_over_saddles(
     a: np.ndarray,
     b: np.ndarray,
-    passes: np.ndarray,
-    summit: np.ndarray,
+    saddles: np.ndarray,
+    peak: np.ndarray,
     prominence: float,
     parent: np.ndarray,
 ) -> None:
-    """Passes come highest first. A root holds the summit of its whole set."""
+    """Saddles come highest first. A root holds the peak of its whole set."""
     for pair in range(len(a)):
         one = find(parent, a[pair])
         other = find(parent, b[pair])
-        if one != other and min(summit[one], summit[other]) - passes[pair] < prominence:
+        if one != other and min(peak[one], peak[other]) - saddles[pair] < prominence:
             root, child = min(one, other), max(one, other)
             parent[child] = root
-            summit[root] = max(summit[root], summit[child])
+            peak[root] = max(peak[root], peak[child])
 
 
 def labels_on_border(

@@ -17,7 +17,7 @@ _PARTS = 3
 _PART_PIXELS = 520**2
 _PART_VOXELS = 96**3
 _DIAMETERS_IN_PART = 4
-_ALIKE = 1.2  # parts whose liveliness differs by less than this factor
+_ALIKE = 1.2  # parts whose detail differs by less than this factor
 _FULL = 0.85  # the share of its box that an image fills, and a disc does not
 _BIN = 8  # pixels
 
@@ -91,11 +91,11 @@ class Sample:
         counts = [max(1, round(n / side)) for n, side in zip(shape, sides, strict=True)]
         parts = list(product(self.frames, divide_evenly(self.extent, counts)))
         if len(parts) > _PARTS:
-            liveliness = np.empty(len(parts))
+            detail = np.empty(len(parts))
             for index, part in enumerate(parts):
                 report(index / len(parts))
-                liveliness[index] = _liveliness(Block.read(self.image, self.mask, *part))
-            parts = [parts[index] for index in _pick_telling(liveliness)]
+                detail[index] = _measure_detail(Block.read(self.image, self.mask, *part))
+            parts = [parts[index] for index in _pick_parts(detail)]
         return [Block.read(self.image, self.mask, *part) for part in parts]
 
 
@@ -133,21 +133,21 @@ def _differs(values: np.ndarray, fill: float) -> np.ndarray:
     return (~np.isnan(values) if np.isnan(fill) else values != fill).any(axis=0)
 
 
-def _pick_telling(liveliness: np.ndarray) -> np.ndarray:
-    """A few parts from among the livelier. Blank glass says nothing, and the very liveliest parts
-    are apt to hold dirt, but they are all there is where the others are alike."""
-    ranked = np.argsort(liveliness, kind="stable")
-    least, last = liveliness.min(), liveliness[ranked[-_PARTS:]].min()
+def _pick_parts(detail: np.ndarray) -> np.ndarray:
+    """A few parts from among those with more detail. Blank glass says nothing, and those with the
+    most are apt to hold dirt, but they are all there is where the others are alike."""
+    ranked = np.argsort(detail, kind="stable")
+    least, last = detail.min(), detail[ranked[-_PARTS:]].min()
     if last < _ALIKE * least:
         return np.sort(ranked[-_PARTS:])
-    lively = ranked[liveliness[ranked] >= (least + last) / 2]
-    chosen = lively[((np.arange(_PARTS) + 0.5) / _PARTS * len(lively)).astype(int)]
-    if liveliness.max() > _ALIKE * last:
+    detailed = ranked[detail[ranked] >= (least + last) / 2]
+    chosen = detailed[((np.arange(_PARTS) + 0.5) / _PARTS * len(detailed)).astype(int)]
+    if detail.max() > _ALIKE * last:
         chosen[-1] = ranked[-1]
     return np.unique(chosen)
 
 
-def _liveliness(block: Block) -> float:
+def _measure_detail(block: Block) -> float:
     """How much the image varies in a way that noise, lighting and a frame's edges do not."""
     usable = block.usable()
     values = block.values if usable is None else np.where(usable, block.values, np.nan)

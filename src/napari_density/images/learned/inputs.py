@@ -63,7 +63,7 @@ def assemble(
     """The network's inputs for one plane. Those that an image lacks are 0."""
     inputs = np.zeros((13, *details.shape[2:]), np.float32)
     inputs[: len(details)] = compress(details[:, z], contrast)
-    if len(details) == 2 and details.shape[1] > 1 and seek != "cells":
+    if len(details) == 2 and details.shape[1] > 1:
         inputs[4:10] = compress(details[1].take(z + AROUND, axis=0, mode="clip"), contrast)
     inputs[10] = 0 if nuclei is None else nuclei[z]
     inputs[11], inputs[12] = seek == "bright", seek == "cells"

@@ -35,8 +35,7 @@ from napari_density.neighbours.threads import map_threads, thread_count
 
 _STRIDE = 16  # of the coarsest level
 _SIGHT = 5  # strides from which an answer is swayed noticeably
-_STAINED_WIDTH = 16  # working pixels; on more, the chromatin of a nucleus passes for objects
-_MOST_WIDTH = 23  # of other bright objects
+_STAINED_WIDTH = 18  # working pixels; on more, the chromatin of a nucleus passes for objects
 _FINEST = 0.4  # of a pixel; enlarging further costs time and shows nothing more
 _CHUNK = 56  # strides along a side of one run, which bounds memory and the wait to cancel
 _SMALL = 320**2  # working pixels; a run of no more is not worth dividing among threads
@@ -144,10 +143,12 @@ def view_of(block: Block, appearance: Appearance, diameter: float, seek: Seek) -
 
 
 def _working_pixel(diameter: float, spacing: Sequence[float], seek: Seek, stained: bool) -> float:
-    own, width = min(spacing[1:]), float(CELL_WIDTH if seek == "cells" else WIDTH)
-    if seek == "bright":  # in a much reduced image, more pixels cost little and keep small objects
-        width = _STAINED_WIDTH if stained else min(max(diameter / own / 2, WIDTH), _MOST_WIDTH)
-    return max(diameter / width, _FINEST * own)
+    widths = {
+        "anything": WIDTH,
+        "bright": _STAINED_WIDTH if stained else WIDTH,
+        "cells": CELL_WIDTH,
+    }
+    return max(diameter / widths[seek], _FINEST * min(spacing[1:]))
 
 
 def reach(diameter: float, spacing: tuple[float, ...], is_stained: bool) -> float:

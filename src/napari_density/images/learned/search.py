@@ -25,11 +25,8 @@ _SMALLEST_TRIAL = 8  # pixels
 _WINDOW = 12, 8  # the side of a trial in diameters, in a plane and in a stack
 _THICKNESS = 1.5  # of a trial in a stack, in diameters
 _BLOB_PIXELS = 4  # across a blob, where busy parts are sought
-_NARROWEST, _WIDEST = 2.5, 0.95  # pixels, and of the image: else noise, and the field of view
+_WIDEST = 0.9  # of the image; a wider object is the field of view
 _LEAST_SCORE = 0.15
-_CHANCE = 0.1  # the clarity of noise, where a few of very many peaks look like objects
-SURE = 0.5
-"""The evidence of half a clear object."""
 
 
 class Sighting(NamedTuple):
@@ -45,9 +42,9 @@ class Sighting(NamedTuple):
     """For each, whether it is a whole cell, is bright in the image, and was shown inverted."""
 
     @property
-    def clarity(self) -> float:
-        """From 0 to 1: how sure it was of the average object."""
-        return float(self.sureness.mean()) if len(self.sureness) else 0.0
+    def is_sure(self) -> bool:
+        """Whether they amount to half a clear object."""
+        return bool(self.sureness.sum() >= 0.5)
 
     def evidence(self, diameter: float) -> float:
         """How many clear objects of about this diameter they amount to."""
@@ -58,14 +55,18 @@ class Sighting(NamedTuple):
         return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
     def vote(self) -> list[bool]:
-        """The traits of most. Nuclei are what is asked for, so cells need a clear majority."""
-        pairs = zip(self.traits.T, (0.3, 0.5, 0.5), strict=True)
-        return [bool(len(trait) and self.quantile(trait, share)) for trait, share in pairs]
+        """The traits of most."""
+        return [bool(len(trait) and self.quantile(trait, 0.5)) for trait in self.traits.T]
 
     def diameter(self) -> float:
         """A geometric mean lies between the sizes of a mixed field, and so serves both."""
         weights = self.sureness * np.sqrt(self.widths)
         return float(np.exp(np.average(np.log(self.widths), weights=weights)))
+
+
+def clarity_of(sureness: np.ndarray) -> float:
+    """From 0 to 1: how sure a network was of the average object."""
+    return float(sureness.mean()) if len(sureness) else 0.0
 
 
 class Part(NamedTuple):
@@ -85,8 +86,8 @@ def search_octaves(blocks: list[Block], appearance: Appearance, seek: Seek) -> S
     def attempt(size: float) -> tuple[float, Sighting]:
         parts = [pick_busiest(*pair, size) for pair in zip(blocks, signals, strict=True)]
         seen = _sight([max(parts, key=lambda part: part.activity).block], appearance, size, seek)
-        score = seen.evidence(size) * seen.clarity
-        return (score > _LEAST_SCORE and seen.clarity > _CHANCE) * score * size**0.25, seen
+        score = seen.evidence(size) * clarity_of(seen.sureness)
+        return (score > _LEAST_SCORE) * score * size**0.25, seen
 
     score, seen = max(map_threads(attempt, sizes), key=lambda pair: pair[0])
     return seen if score else None
@@ -148,8 +149,7 @@ def _sight(blocks: list[Block], appearance: Appearance, diameter: float, seek: S
         view = view_of(block, appearance, diameter, seek)
         contrasts = measure_contrast(view.signal)
         maps = view.maps(guess_contrast(contrasts))
-        sureness, widths, sizes, mean = find_cores(block, view.grid, maps, WIDTH, _WIDEST)
-        sureness *= widths > _NARROWEST * min(block.spacing[1:])
+        sureness, widths, sizes, mean = find_cores(block, view.grid, maps)
         is_bright = (mean(maps.is_bright) > 0) != view.is_inverted
         traits = np.broadcast_arrays(mean(maps.is_cell) > 0, is_bright, view.is_inverted)
         return Sighting(sureness, widths, sizes, mean(contrasts), np.transpose(traits))
@@ -158,7 +158,7 @@ def _sight(blocks: list[Block], appearance: Appearance, diameter: float, seek: S
 
 
 def find_cores(
-    block: Block, grid: Grid, maps: Maps, width: int, widest: float
+    block: Block, grid: Grid, maps: Maps, width: int = WIDTH, widest: float = _WIDEST
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[..., np.ndarray]]:
     """Each object's sureness, width and size, and a function for its mean of any map.
 
@@ -178,6 +178,6 @@ def find_cores(
     # One wide object that reaches nearly from edge to edge is the field of view.
     seen, side = (maps.foreground > 0) & on_image, np.multiply(block.shape, block.spacing)[1:].min()
     span = min(seen.any((0, a)).sum() / max(on_image.any((0, a)).sum(), 1) for a in (1, 2))
-    sureness *= widths < side * (0.5 if span > widest and len(widths) <= 2 else widest)
+    sureness *= widths < side * (0.5 if span > widest and sureness.sum() <= 2 else widest)
     finest = _SMALLEST_TRIAL * min(block.spacing[1:])
     return sureness, widths, np.maximum(widths, 0.75 * finest), mean

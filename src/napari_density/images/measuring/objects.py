@@ -187,7 +187,7 @@ def _pick_background(
     ring = nearest * (squared <= _ROUNDING * reach**2)
     farthest = np.zeros(count + 1, squared.dtype)
     np.maximum.at(farthest, ring.ravel(), squared.ravel())
-    return PixelGroups.of(ring * (farthest[ring] <= 4 * _ROUNDING * squared), count)
+    return PixelGroups.of(ring * (farthest.take(ring) <= 4 * _ROUNDING * squared), count)
 
 
 def measurer_for(image: Picture, ring: float | None = None) -> Measurer:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from napari_density.images.block import Block
-from napari_density.images.density import PixelDensity, find_from_three_sides, pixels_in_ball
+from napari_density.images.density import PixelDensity, pixels_in_ball
 from napari_density.images.learned import search
-from napari_density.images.learned.network import WorkingImage, view_of
+from napari_density.images.learned.network import view_of
 from napari_density.images.pieces import spread
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, fill_range
@@ -34,8 +34,6 @@ class Cells(DensityTarget):
 
     noun = "cell"
     usual_peaks = 1.33, 0.8, 1.33
-    layers = 1
-    """Of cells, from which on a stack is seen from three sides."""
     nuclear_option: ClassVar[str | None] = "nuclei"
     own_options = NETWORK_OPTIONS | {"nuclei", "nucleus_diameter"}
 
@@ -58,17 +56,11 @@ class Cells(DensityTarget):
             options = options.filled(
                 nucleus_diameter=nuclei.diameter, channel_levels=[(*ends, nuclei.contrast)]
             )
-        blocks = [self._append_nuclei(block, options) for block in sample.holding(options.width)]
+        blocks = [b.append(self.mark_nuclei(b, options)) for b in sample.holding(options.width)]
         return self.fit(blocks, appearance_of(sample.blocks[0], options), options)
 
     def fit(self, blocks: list[Block], appearance: Appearance, options: ImageOptions) -> Estimate:
         """With the diameter and the contrast of the cells, once their nuclei are settled."""
-        # The network sees single planes, and a few of a stack are enough.
-        blocks = [
-            b.cut((slice(z, z + 1),))
-            for b in blocks
-            for z in {b.shape[0] * n // 4 for n in (1, 2, 3)}
-        ]
         start = options.diameter or _CELL_PER_NUCLEUS * (options.nucleus_diameter or 0)
         if not start and (seen := search.search_octaves(blocks, appearance, "cells")):
             start = seen.diameter()
@@ -76,10 +68,6 @@ class Cells(DensityTarget):
 
     def nuclei_target(self, options: ImageOptions) -> Objects:
         return Objects()
-
-    def view(self, appearance: Appearance, block: Block, diameter: float) -> WorkingImage:
-        """Of a block whose last channel is the mask of the nuclei."""
-        return view_of(block, appearance, diameter, "cells")
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.nuclei is not None:
@@ -90,14 +78,9 @@ class Cells(DensityTarget):
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
     ) -> PixelDensity:
         """Of the cells, given the mask of their nuclei."""
-        appearance, peak = appearance_of(block, options), self.usual_peak(block, options)
-
-        def find(part: Block) -> PixelDensity:
-            view = self.view(appearance, part, options.width)
-            maps = view.maps(options.contrast or 1.0)
-            return PixelDensity.learned(view.grid, maps, options.sensitivity, peak)
-
-        return find_from_three_sides(block.append(nuclei), self.layers * options.width, find)
+        view = view_of(block.append(nuclei), appearance_of(block, options), options.width, "cells")
+        maps, peak = view.maps(options.contrast or 1.0), self.usual_peak(block, options)
+        return PixelDensity.learned(view.grid, maps, options.sensitivity, peak)
 
     def pick_width(self, options: ImageOptions) -> float:
         return options.width if options.nuclei is None else options.nucleus_diameter or 0.0
@@ -113,10 +96,10 @@ class Cells(DensityTarget):
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
 
-    def _append_nuclei(self, block: Block, options: ImageOptions) -> Block:
+    def mark_nuclei(self, block: Block, options: ImageOptions) -> np.ndarray:
         if options.nuclei is None:
-            return block.append(np.zeros(block.shape, bool))
-        return block.append(self.density(block, options).foreground)
+            return np.zeros(block.shape, bool)
+        return self.density(block, options).foreground
 
 
 def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray:

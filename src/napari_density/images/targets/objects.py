@@ -109,15 +109,16 @@ def settle(
     """With the diameter and the contrast of what the network sees at about this diameter."""
     if not options.diameter:
         seen, pixel = search.look_at(blocks, appearance, diameter, seek), min(blocks[0].spacing[1:])
-        diameter = seen.diameter() if seen.sureness.sum() >= search.SURE else diameter
+        diameter = seen.diameter() if seen.is_sure else diameter
         diameter = round_digits(diameter / pixel, 3) * pixel  # so that rounding changes no label
     options = options.filled(diameter=diameter, min_diameter=SMALLEST * diameter)
     if options.contrast and options.polarity:
         return Estimate(options)
     seen = search.look_at(blocks, appearance, diameter, seek)
-    contrast = round_digits(seen.quantile(seen.contrasts, 0.3), 3) if len(seen.widths) else 1.0
+    contrast = round_digits(seen.quantile(seen.contrasts, 0.3), 3) if seen.is_sure else 1.0
     polarity = "dark" if seen.vote()[2] else "bright"
-    return Estimate(options.filled(contrast=contrast, polarity=polarity), (), seen.clarity)
+    options = options.filled(contrast=contrast, polarity=polarity)
+    return Estimate(options, (), search.clarity_of(seen.sureness))
 
 
 def _first_appearance(blocks: list[Block], options: ImageOptions) -> Appearance:
@@ -165,8 +166,8 @@ def _weigh_foreground(block: Block, options: ImageOptions) -> PixelDensity:
     distance = _distance(inside, block)
     distance = blur(distance, options.width / 32, block.spacing) * inside
     pieces = find_pieces(inside)[0]
-    summits = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
-    return PixelDensity(inside, distance / np.maximum(summits, 1e-9)[pieces])
+    deepest = np.minimum(largest_of(pieces.ravel(), distance.ravel()), options.width / 2)
+    return PixelDensity(inside, distance / np.maximum(deepest, 1e-9)[pieces])
 
 
 def _foreground(block: Block, options: ImageOptions) -> np.ndarray:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
+from napari_density.images.learned import search
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import (
     SPOT_CONTRAST,
@@ -29,7 +29,7 @@ _STRAYS = 2  # so few wide spots may be bumps on the objects' outlines
 _ACROSS_OBJECT, _ACROSS_IMAGE = 4, 8  # spots, at the least
 _GLANCE = 9, 256, 256  # the working pixels from which the diameter is taken
 _MARGIN = 64  # working pixels: those that give the local noise, and those that the network sees
-_SURE = 0.7  # the depth of a clear spot
+_SURE, _SURE_SPOT = 0.7, 0.1  # the depth of a clear spot, and the sureness that this gives it
 
 
 class Spots(DensityTarget):
@@ -44,7 +44,9 @@ class Spots(DensityTarget):
             return Estimate(options)
         options = ranged.filled(polarity="bright", stain="none", contrast=1.0, min_diameter=0.0)
         diameter = options.diameter or _diameter(sample.blocks, options)
-        return Estimate(options.replace(diameter=diameter))
+        pixel = _working_pixel(diameter, sample.blocks[0].spacing)
+        sureness, _ = _glance(sample.blocks, options, pixel, 0)
+        return Estimate(options.replace(diameter=diameter), (), search.clarity_of(sureness))
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         pixel = 2 * _working_pixel(options.width, spacing)
@@ -75,27 +77,26 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
     finest = pixel = min(blocks[0].spacing[1:])
     field = min(np.multiply(blocks[0].shape, blocks[0].spacing)[1:]) / _ACROSS_IMAGE
     widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT or field
-    best = np.minimum(_spots_seen(blocks, options, pixel, 0), _WIDEST * pixel)
+    sureness, widths = _glance(blocks, options, pixel, 0)
+    best = np.minimum(widths[sureness > _SURE_SPOT], _WIDEST * pixel)
     while _WIDEST * pixel < widest:
         pixel *= 2
-        widths = _spots_seen(blocks, options, pixel, _WIDEST / 2)
-        widths = widths[widths <= min(_WIDEST * pixel, widest)]
+        sureness, widths = _glance(blocks, options, pixel, _WIDEST / 2)
+        widths = widths[(sureness > _SURE_SPOT) & (widths <= min(_WIDEST * pixel, widest))]
         best = widths if len(widths) > max(len(best), _STRAYS) else best
     return finest * round_digits(float(np.median(best)) / finest if len(best) else _USUAL, 2)
 
 
-def _spots_seen(
+def _glance(
     blocks: list[Block], options: ImageOptions, pixel: float, narrowest: float
 ) -> np.ndarray:
-    """The width of each sure spot."""
-    widths = []
+    """Two rows: the sureness and the width of each spot in the blocks' middles."""
+    found = []
     for block in blocks:
         sides = np.multiply(_GLANCE, (1, *[round(pixel / min(block.spacing[1:]))] * 2))
-        _, maps = _see(block.cut(middle_window(block.shape, sides)), options, pixel, narrowest)
-        cores, sizes = find_pieces(expit(maps.depth) > _SURE)
-        sums = np.bincount(cores[cores > 0], maps.width[cores > 0], len(sizes))
-        widths.append(pixel * WIDTH * np.exp(sums[1:] / sizes[1:]))
-    return np.concatenate(widths)
+        middle = block.cut(middle_window(block.shape, sides))
+        found.append(search.find_cores(middle, *_see(middle, options, pixel, narrowest))[:2])
+    return np.hstack(found)
 
 
 def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> float:

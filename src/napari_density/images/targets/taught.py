@@ -7,9 +7,11 @@ import numpy as np
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
 from napari_density.images.filters import IN_PLANE, blur
-from napari_density.images.learned.network import chunks, fingerprint
+from napari_density.images.learned import search
+from napari_density.images.learned.grid import Grid
+from napari_density.images.learned.network import Maps, chunks, fingerprint
 from napari_density.images.sample import Sample
-from napari_density.images.signal import value_range
+from napari_density.images.signal import appearance_of, signal_of, value_range
 from napari_density.images.targets.base import OBJECT_OPTIONS, DensityTarget, Estimate
 from napari_density.images.targets.cells import Cells
 from napari_density.images.targets.objects import Objects
@@ -37,7 +39,14 @@ class Taught(Cells):
         lesson = read_lesson(options.lesson)
         check_fit(lesson, sample.image)
         base = self.nuclei_target(options) if lesson.base == "objects" else _cells(lesson)
-        return Estimate(fill_levels(base, sample, options), (lesson.summary,))
+        options, _, clarity = fill_levels(base, sample, options)
+        if lesson.share and clarity < 1:  # the base has judged the objects, but the lesson should
+            block = sample.holding(options.width)[0]
+            signal = signal_of(block, appearance_of(block, options)).mean(axis=0)
+            part = search.pick_busiest(block, signal, options.width).block
+            grid, maps = _see(lesson, self.mark_nuclei(part, options), part, options)
+            clarity = search.clarity_of(search.find_cores(part, grid, maps)[0])
+        return Estimate(options, (lesson.summary,), clarity)
 
     def nuclei_target(self, options: ImageOptions) -> Objects:
         return _cells(read_lesson(options.lesson)).nuclei_target(options)
@@ -46,24 +55,31 @@ class Taught(Cells):
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
     ) -> PixelDensity:
         lesson = read_lesson(options.lesson)
-        on_cells = lesson.base == "cells"
-        if not lesson.share:
-            if on_cells:
-                return _cells(lesson).density_around(nuclei, block, options)
-            return self.nuclei_target(options).density(block, options)
-        kind = FirstFeatures if lesson.networks == FINGERPRINT else Features
-        source = kind(block, options, nuclei if on_cells else None)
-        if len(lesson.contrasts) != len(source.channels):
-            raise InputError(DAMAGED)
-        depth, height, _ = shape = source.grid.shape
-        answers = np.empty((2, *shape), np.float32)
-        for z, (core, padded, inner) in product(range(depth), chunks(source.grid, _CHUNK)):
-            report((z + core[0].start / height) / depth)
-            base, features = source.of(z, padded, lesson.contrasts)
-            change = lesson.predict(features) - features[:2]
-            answers[:, z][:, *core] = correct(base, change, lesson.share)[:, *inner]
-        sensitivity = options.sensitivity + lesson.leniency
-        return PixelDensity.learned(source.grid, [*answers], sensitivity, lesson.usual_peak)
+        if lesson.share:
+            sensitivity = options.sensitivity + lesson.leniency
+            grid, maps = _see(lesson, nuclei, block, options)
+            return PixelDensity.learned(grid, maps, sensitivity, lesson.usual_peak)
+        if lesson.base == "cells":
+            return _cells(lesson).density_around(nuclei, block, options)
+        return self.nuclei_target(options).density(block, options)
+
+
+def _see(
+    lesson: Lesson, nuclei: np.ndarray, block: Block, options: ImageOptions
+) -> tuple[Grid, Maps]:
+    """The foreground and the depth as the lesson corrects them. The other maps are 0."""
+    kind = FirstFeatures if lesson.networks == FINGERPRINT else Features
+    source = kind(block, options, nuclei if lesson.base == "cells" else None)
+    if len(lesson.contrasts) != len(source.channels):
+        raise InputError(DAMAGED)
+    depth, height, _ = shape = source.grid.shape
+    answers = np.zeros((len(Maps._fields), *shape), np.float32)
+    for z, (core, padded, inner) in product(range(depth), chunks(source.grid, _CHUNK)):
+        report((z + core[0].start / height) / depth)
+        base, features = source.of(z, padded, lesson.contrasts)
+        change = lesson.predict(features) - features[:2]
+        answers[:2, z][:, *core] = correct(base, change, lesson.share)[:, *inner]
+    return source.grid, Maps(*answers)
 
 
 def _cells(lesson: Lesson) -> Cells:
@@ -77,14 +93,14 @@ def correct(base: np.ndarray, change: np.ndarray, share: float) -> np.ndarray:
     return base + np.float32(share) * change
 
 
-def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> ImageOptions:
+def fill_levels(base: DensityTarget, sample: Sample, options: ImageOptions) -> Estimate:
     """With the levels of the base, and after those each channel's range."""
     if options.channel_levels and options.contrast:
-        return options
-    options = base.estimate(sample, options.replace(channel_levels=None)).options
+        return Estimate(options)
+    options, notes, clarity = base.estimate(sample, options.replace(channel_levels=None))
     ranges = [value_range(sample.blocks, [n]) or (0.0, 1.0) for n in range(sample.image.n_channels)]
-    levels = [(*ends, 1.0) for ends in ranges]
-    return options.replace(channel_levels=[*(options.channel_levels or ()), *levels])
+    levels = [*(options.channel_levels or ()), *((*ends, 1.0) for ends in ranges)]
+    return Estimate(options.replace(channel_levels=levels), notes, clarity)
 
 
 def check_fit(lesson: Lesson, image: Picture) -> None:

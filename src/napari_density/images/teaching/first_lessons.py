@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_density.images import signal
 from napari_density.images.block import Block
+from napari_density.images.density import PixelDensity, find_from_three_sides
 from napari_density.images.filters import IN_PLANE, blur, box_maximum, box_minimum, despeckle
 from napari_density.images.learned import search
 from napari_density.images.learned.grid import Grid
@@ -106,7 +107,7 @@ def _settle_contrast(
     evidence = seen.evidence(diameter)
     for is_again in (False, True):
         seen = sight(contrast) if is_again else seen
-        if seen.sureness.sum() < search.SURE:
+        if not seen.is_sure:
             break
         contrast = max(seen.quantile(seen.contrasts, 0.5), 1e-6)
     return round_digits(contrast, 3), evidence
@@ -135,18 +136,25 @@ class FirstObjects(Objects):
 
 
 class FirstCells(Cells):
-    usual_peaks, layers = (1.0, 1.0, 1.0), 2
-
     def nuclei_target(self, options: ImageOptions) -> Objects:
         return FirstObjects()
 
-    def view(self, appearance: Appearance, block: Block, diameter: float) -> _View:
-        return _view(block, appearance, diameter, block.values[-1])
-
     def fit(self, blocks: list[Block], appearance: Appearance, options: ImageOptions) -> Estimate:
-        viewer = partial(self.view, appearance, diameter=options.width)
+        def viewer(block: Block) -> _View:
+            return _view(block, appearance, options.width, block.values[-1])
+
         contrast, _ = _settle_contrast(blocks, appearance, options.width, viewer)
         return Estimate(options.filled(contrast=contrast))
+
+    def density_around(
+        self, nuclei: np.ndarray, block: Block, options: ImageOptions
+    ) -> PixelDensity:
+        def find(part: Block) -> PixelDensity:
+            view = _view(part, appearance_of(block, options), options.width, part.values[-1])
+            maps = view.maps(options.contrast or 1.0)
+            return PixelDensity.learned(view.grid, maps, options.sensitivity)
+
+        return find_from_three_sides(block.append(nuclei), 2 * options.width, find)
 
 
 class FirstFeatures:

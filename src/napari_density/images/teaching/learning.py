@@ -47,6 +47,10 @@ _BLANKS = 0.005, 0.04  # the noise of empty fields, as a share of the contrast
 _PERHAPS_SEEDED, _SURELY_SEEDED = 0.4, 0.75
 _SHARES, _LENIENCIES = np.array([0, 0.5, 1]), (0.0, 0.1, 0.2, 0.3)
 _CAUTION = 0.1  # in F1
+# Each perceptron is tried alone and has seen only some examples, so their mean does better than its
+# score. Yet the network has seen far more images, and a few examples score coarsely.
+_FAVOUR, _FAVOUR_OF_FEW = (0, 0.06, -0.06), (0, -0.2, -0.4)  # of each share, in the network's F1
+_SIZES = "diameter", "min_diameter", "nucleus_diameter"
 
 
 class Part(NamedTuple):
@@ -103,9 +107,10 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         ]
         scores, leniencies = zip(*(_try(held_out, share, peak) for share in _SHARES), strict=True)
     can_score = len(widths) >= FEWEST_TO_SCORE
-    # The network has seen far more images, so the perceptrons must clearly beat the mixture to
-    # stand alone. A few examples score so coarsely that they must also clearly beat the network.
-    chosen = np.argmax(scores - _CAUTION * (_SHARES // 1 if can_score else 3 * _SHARES))
+    chosen = np.argmax(scores + scores[0] * np.array(_FAVOUR if can_score else _FAVOUR_OF_FEW))
+    if not chosen:  # then the examples' sizes, too, are adopted only if they clearly help
+        unsized = options.replace(**{name: getattr(given, name) for name in _SIZES})
+        options = unsized if _score(base, parts, unsized)[0] > scores[0] - _CAUTION else options
     lesson = Lesson(
         networks=fingerprint(),
         channel_names=image.channel_names,
@@ -164,20 +169,25 @@ def _pick_base(
     for number, (base, options) in enumerate(candidates):
         report(number / len(candidates))
         with aside():
-            estimated = fill_levels(BASES[base], first, options)
-            if estimated.find != options.find:  # they are cells, and are tried as such
-                continue
+            estimated = fill_levels(BASES[base], first, options).options
+        if estimated.find == options.find:  # else they are cells, and are tried as such
             look = {"stain": estimated.stain or "none", "polarity": estimated.polarity or "bright"}
-            options = options.filled(**look)
-            levels = {first: estimated.filled(stain=options.stain, polarity=options.polarity)}
-            for part in parts:
-                if part.sample not in levels:
-                    levels[part.sample] = fill_levels(BASES[base], part.sample, options)
-            tallies = [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts]
-        tally = np.sum(tallies, axis=0)
-        bonus = _CAUTION * (options.nuclei is not None)  # seeds hold up on other images
-        tried.append((tally[0] / max(tally[1], 1) + bonus, base, options, levels))
+            score, levels = _score(base, parts, options := options.filled(**look))
+            bonus = _CAUTION * (options.nuclei is not None)  # seeds hold up on other images
+            tried.append((score + bonus, base, options, levels))
     return max(tried, key=lambda each: each[0])[1:]
+
+
+@aside()
+def _score(
+    base: Base, parts: list[Part], options: ImageOptions
+) -> tuple[float, dict[Sample, ImageOptions]]:
+    """The F1 score of a shipped target on the examples, and its options for each frame."""
+    samples = dict.fromkeys(part.sample for part in parts)
+    levels = {each: fill_levels(BASES[base], each, options).options for each in samples}
+    tallies = [p.example.tally(_labels(base, p.example, levels[p.sample])) for p in parts]
+    tally = np.sum(tallies, axis=0)
+    return tally[0] / max(tally[1], 1), levels
 
 
 def _nuclei(
@@ -186,12 +196,14 @@ def _nuclei(
     """The share of the examples that hold just one smaller object of some channel, and the options
     with that channel as the nuclei."""
     best, found, objects = _PERHAPS_SEEDED, None, BASES["objects"]
+    samples = list(dict.fromkeys(part.sample for part in parts))[:_FOLDS]
     for channel in channels if len(channels) > 1 else [given.nuclei] * (given.nuclei is not None):
         options = ImageOptions(channel=channel)
-        estimated = objects.estimate(parts[0].sample, options).options
-        if not 0 < estimated.width < 0.85 * given.width:
+        seen = [objects.estimate(each, options).options for each in samples]
+        diameter = float(np.median([each.width for each in seen if each.diameter] or 0))
+        if not 0 < diameter < 0.85 * given.width:
             continue
-        options = options.replace(diameter=estimated.diameter, polarity=estimated.polarity)
+        options = options.replace(diameter=diameter, polarity=seen[0].polarity)
         once = count = 0
         for example, sample in parts:
             nuclei = _labels("objects", example, objects.estimate(sample, options).options)
@@ -203,7 +215,7 @@ def _nuclei(
             count += whole.sum()
         if once > best * count or given.nuclei is not None:
             best = once / max(count, 1)
-            found = given.replace(nuclei=channel, nucleus_diameter=estimated.diameter)
+            found = given.replace(nuclei=channel, nucleus_diameter=diameter)
     return (best if given.nuclei is None else 1.0), found
 
 

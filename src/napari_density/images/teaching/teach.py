@@ -14,7 +14,7 @@ from napari_density.images.files.labels import boxes_mask, read_boxes
 from napari_density.images.inputs import channel_number, lay_mask, load_image, read_labels
 from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample, data_extent
-from napari_density.images.targets.taught import Taught, check_fit
+from napari_density.images.targets.taught import check_fit
 from napari_density.images.teaching.examples import Example, pack, unpack
 from napari_density.images.teaching.learning import Part, learn
 from napari_density.images.teaching.lesson import read_lesson
@@ -110,12 +110,9 @@ def teach(
         taught = learn(frames, plan.options.replace(channel=channel, nuclei=nuclei))
     # All that the examples decided counts as asked for, so that no reuse of the settings drops it.
     plan = make_plan(ImageOptions, first.unit, plan.method, dict(taught), None)
-    on_pixels = plan.method.replace(**plan.method.on_pixels)
-    suited = Taught().suited(on_pixels, taught, first.long_spacing)
-    kept = pack(
-        [each.example.trim(_KEPT * taught.width) for each in frames], first.long_spacing[-1]
-    )
-    recorded = plan.record(suited, taught, Sampling(spacing=first.long_spacing))
+    width = taught.diameter or np.median(np.hstack([each.example.widths() for each in frames]))
+    kept = pack([each.example.trim(_KEPT * width) for each in frames], first.long_spacing[-1])
+    recorded = plan.record(plan.method, taught, Sampling(spacing=first.long_spacing))
     return recorded.model_copy(update={"examples": kept})
 
 
