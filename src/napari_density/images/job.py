@@ -45,7 +45,7 @@ from napari_density.running.plan import (
 )
 
 _MOST_SHIFTED = 12  # channels; in more, no two pixels share a path, and mean shift is slow
-_UNSURE = 0.25  # the clarity of an empty well, and of a result that is often wrong
+_UNSURE = 0.6  # a lower clarity is that of an empty well, or of a result that is often wrong
 _JUDGED = 64, 192, 192  # the voxels from which the z step is taken
 _USUAL_STEP = 2.5  # at which that is tried; it sways the answer little
 _THICK = 1.3  # pixels from plane to plane; a smaller estimate may be chance

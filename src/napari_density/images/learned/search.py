@@ -37,6 +37,8 @@ class Sighting(NamedTuple):
     """In the image's unit."""
     sizes: np.ndarray
     """The widths, but none below the finest trial, which has to stand for all that is smaller."""
+    spans: np.ndarray
+    """Of their cores, in working pixels."""
     contrasts: np.ndarray
     traits: np.ndarray
     """For each, whether it is a whole cell, is bright in the image, and was shown inverted."""
@@ -64,9 +66,9 @@ class Sighting(NamedTuple):
         return float(np.exp(np.average(np.log(self.widths), weights=weights)))
 
 
-def clarity_of(sureness: np.ndarray) -> float:
-    """From 0 to 1: how sure a network was of the average object."""
-    return float(sureness.mean()) if len(sureness) else 0.0
+def clarity_of(sureness: np.ndarray, spans: np.ndarray | None = None) -> float:
+    """From 0 to 1: how sure a network was of the average object. With `spans`, dust counts less."""
+    return float(np.average(sureness, weights=spans)) if len(sureness) else 0.0
 
 
 class Part(NamedTuple):
@@ -149,18 +151,18 @@ def _sight(blocks: list[Block], appearance: Appearance, diameter: float, seek: S
         view = view_of(block, appearance, diameter, seek)
         contrasts = measure_contrast(view.signal)
         maps = view.maps(guess_contrast(contrasts))
-        sureness, widths, sizes, mean = find_cores(block, view.grid, maps)
+        *cores, mean = find_cores(block, view.grid, maps)
         is_bright = (mean(maps.is_bright) > 0) != view.is_inverted
         traits = np.broadcast_arrays(mean(maps.is_cell) > 0, is_bright, view.is_inverted)
-        return Sighting(sureness, widths, sizes, mean(contrasts), np.transpose(traits))
+        return Sighting._make([*cores, mean(contrasts), np.transpose(traits)])
 
     return Sighting(*map(np.concatenate, zip(*map_threads(objects, blocks), strict=True)))
 
 
 def find_cores(
     block: Block, grid: Grid, maps: Maps, width: int = WIDTH, widest: float = _WIDEST
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[..., np.ndarray]]:
-    """Each object's sureness, width and size, and a function for its mean of any map.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Callable[..., np.ndarray]]:
+    """Each object's sureness, width, size and span, and a function for its mean of any map.
 
     An object is a core of the depth, and is as sure as its peak and its foreground.
     """
@@ -180,4 +182,4 @@ def find_cores(
     span = min(seen.any((0, a)).sum() / max(on_image.any((0, a)).sum(), 1) for a in (1, 2))
     sureness *= widths < side * (0.5 if span > widest and sureness.sum() <= 2 else widest)
     finest = _SMALLEST_TRIAL * min(block.spacing[1:])
-    return sureness, widths, np.maximum(widths, 0.75 * finest), mean
+    return sureness, widths, np.maximum(widths, 0.75 * finest), np.sqrt(sizes[1:]), mean

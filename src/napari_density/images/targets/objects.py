@@ -118,7 +118,7 @@ def settle(
     contrast = round_digits(seen.quantile(seen.contrasts, 0.3), 3) if seen.is_sure else 1.0
     polarity = "dark" if seen.vote()[2] else "bright"
     options = options.filled(contrast=contrast, polarity=polarity)
-    return Estimate(options, (), search.clarity_of(seen.sureness))
+    return Estimate(options, (), search.clarity_of(seen.sureness, seen.spans))
 
 
 def _first_appearance(blocks: list[Block], options: ImageOptions) -> Appearance:

@@ -45,8 +45,8 @@ class Spots(DensityTarget):
         options = ranged.filled(polarity="bright", stain="none", contrast=1.0, min_diameter=0.0)
         diameter = options.diameter or _diameter(sample.blocks, options)
         pixel = _working_pixel(diameter, sample.blocks[0].spacing)
-        sureness, _ = _glance(sample.blocks, options, pixel, 0)
-        return Estimate(options.replace(diameter=diameter), (), search.clarity_of(sureness))
+        sureness, *_, spans = _glance(sample.blocks, options, pixel, 0)
+        return Estimate(options.replace(diameter=diameter), (), search.clarity_of(sureness, spans))
 
     def margin(self, options: ImageOptions, method: Method, spacing: tuple[float, ...]) -> float:
         pixel = 2 * _working_pixel(options.width, spacing)
@@ -77,11 +77,11 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
     finest = pixel = min(blocks[0].spacing[1:])
     field = min(np.multiply(blocks[0].shape, blocks[0].spacing)[1:]) / _ACROSS_IMAGE
     widest = (options.nucleus_diameter or 0) / _ACROSS_OBJECT or field
-    sureness, widths = _glance(blocks, options, pixel, 0)
+    sureness, widths, *_ = _glance(blocks, options, pixel, 0)
     best = np.minimum(widths[sureness > _SURE_SPOT], _WIDEST * pixel)
     while _WIDEST * pixel < widest:
         pixel *= 2
-        sureness, widths = _glance(blocks, options, pixel, _WIDEST / 2)
+        sureness, widths, *_ = _glance(blocks, options, pixel, _WIDEST / 2)
         widths = widths[(sureness > _SURE_SPOT) & (widths <= min(_WIDEST * pixel, widest))]
         best = widths if len(widths) > max(len(best), _STRAYS) else best
     return finest * round_digits(float(np.median(best)) / finest if len(best) else _USUAL, 2)
@@ -90,12 +90,12 @@ def _diameter(blocks: list[Block], options: ImageOptions) -> float:
 def _glance(
     blocks: list[Block], options: ImageOptions, pixel: float, narrowest: float
 ) -> np.ndarray:
-    """Two rows: the sureness and the width of each spot in the blocks' middles."""
+    """The rows that `find_cores` gives, for the spots in the blocks' middles."""
     found = []
     for block in blocks:
         sides = np.multiply(_GLANCE, (1, *[round(pixel / min(block.spacing[1:]))] * 2))
         middle = block.cut(middle_window(block.shape, sides))
-        found.append(search.find_cores(middle, *_see(middle, options, pixel, narrowest))[:2])
+        found.append(search.find_cores(middle, *_see(middle, options, pixel, narrowest))[:4])
     return np.hstack(found)
 
 

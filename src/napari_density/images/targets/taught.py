@@ -45,7 +45,8 @@ class Taught(Cells):
             signal = signal_of(block, appearance_of(block, options)).mean(axis=0)
             part = search.pick_busiest(block, signal, options.width).block
             grid, maps = _see(lesson, self.mark_nuclei(part, options), part, options)
-            clarity = search.clarity_of(search.find_cores(part, grid, maps)[0])
+            sureness, _, _, spans, _ = search.find_cores(part, grid, maps)
+            clarity = search.clarity_of(sureness, spans)
         return Estimate(options, (lesson.summary,), clarity)
 
     def nuclei_target(self, options: ImageOptions) -> Objects:
