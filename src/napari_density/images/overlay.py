@@ -10,7 +10,7 @@ from napari_density.model.picture import SPACE, Array, Picture, reorder
 
 _SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
-_CONTRAST_SAMPLE = 200_000
+_CONTRAST_SAMPLE = 20_000
 _LEAST_RANGE = 20  # times the usual difference between neighbouring pixels
 CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.7, 0], [1, 0, 0]], np.float32)
 _OUTLINE_COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLUSTER_COLOURS], np.uint8)
@@ -67,17 +67,22 @@ def draw_outlines(
         (np.arange(max(1, int(length * factor))) / factor).astype(int)
         for length, factor in zip(ids.shape, zoom * stretch, strict=True)
     )
-    ids, values = ids[rows][:, columns], image.read(0, view.window)[:, 0]
+    ids, values = ids.take(columns, 1)[rows], image.read(0, view.window)[:, 0]
     values = values if channel is None else values[[channel]]
-    colours = _mix_to_rgb(values[:, rows][:, :, columns], image.is_rgb and channel is None)
+    # Each pixel that is shown is coloured once, however far it is enlarged.
+    (rows, down), (columns, across) = (np.unique(a, return_inverse=True) for a in (rows, columns))
+    colours = _mix_to_rgb(values[:, rows].take(columns, 2), image.is_rgb and channel is None)
+    colours = colours.take(across, 1)[down]
     width = 2 if zoom >= (0.75 if tint else 2) else 1  # a tinted view is shown small
-    around, rim = np.pad(ids, width, "edge"), np.zeros(ids.shape, bool)
-    for y, x in ((0, width), (2 * width, width), (width, 0), (width, 2 * width)):
-        rim |= ids != around[y : y + len(rows), x : x + len(columns)]
-    drawn = (ids > 0) & (rim | bool(tint))
-    own = _OUTLINE_COLOURS[(ids[drawn] - 1) % len(_OUTLINE_COLOURS)]
-    share = np.where(rim[drawn], np.float32(1), np.float32(tint))[:, None]
-    colours[drawn] = own * share + colours[drawn] * (1 - share)
+    rim = np.zeros(ids.shape, bool)
+    for own, marks in (ids, rim), (ids.T, rim.T):
+        differs = own[width:] != own[:-width]
+        marks[width:] |= differs
+        marks[:-width] |= differs
+    drawn, pixels = np.flatnonzero((ids > 0) & (rim | bool(tint))), colours.reshape(-1, 3)
+    ink = _OUTLINE_COLOURS.take((ids.take(drawn) - 1) % len(_OUTLINE_COLOURS), 0)
+    share = np.where(rim.take(drawn), np.float32(1), np.float32(tint))[:, None]
+    pixels[drawn] = ink * share + pixels.take(drawn, 0) * (1 - share)
     if spots is not None:
         pen = ImageDraw.Draw(sheet := Image.fromarray(colours))
         for y, x in (_spots_in(spots, image, view) + 0.5) * zoom * stretch:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from imagecodecs import PNG, png_encode
 
 from napari_density.images import files as image_files
 from napari_density.images import inputs
@@ -175,4 +176,5 @@ def _write_overlay(result: ImageResult, image: Picture, path: Path) -> None:
     with suppress(InputError):  # the caller may give another image to draw on
         counted_in = inputs.channel_number(result.settings.resolved.get("spots"), image)
     overlay = overlay_image(image, result.labels, result.caption, result.spots, counted_in)
-    overlay.save(path, compress_level=1)
+    # Pillow would try every filter on each row, which takes three times as long.
+    path.write_bytes(png_encode(np.asarray(overlay), level=1, filter=PNG.FILTER.UP))

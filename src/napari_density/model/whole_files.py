@@ -118,7 +118,8 @@ def find_files(sources: Any) -> Iterator[Path]:
         if isinstance(each, str | os.PathLike):
             with suppress(OSError):  # it is too long for a name
                 path = Path(each)
-                if path.is_file() or (each and any((path / m).exists() for m in _STORE_MARKS)):
+                is_store = each and path.is_dir() and any((path / m).exists() for m in _STORE_MARKS)
+                if path.is_file() or is_store:
                     yield path
         elif isinstance(each, FunctionType):
             waiting += [each.__closure__, each.__defaults__, each.__code__.co_consts]
