@@ -98,7 +98,7 @@ def make_recipe(task: Task[Any], method: Method | str | None, keywords: Keywords
     read = [path.absolute() for path in find_files(keywords)]
     outlines = files.outline_endings(keywords.pop("outlines", ())) if task.has_scenes else ()
     if "settings" in keywords:
-        keywords["settings"] = load_settings(keywords["settings"])
+        keywords["settings"] = load_settings(keywords["settings"]).without_examples()
     method, settings = as_method(method), keywords.get("settings")
     given = task.take_options(keywords)
     kind = task.options_for(given, settings)

@@ -182,4 +182,4 @@ def find_cores(
     span = min(seen.any((0, a)).sum() / max(on_image.any((0, a)).sum(), 1) for a in (1, 2))
     sureness *= widths < side * (0.5 if span > widest and sureness.sum() <= 2 else widest)
     finest = _SMALLEST_TRIAL * min(block.spacing[1:])
-    return sureness, widths, np.maximum(widths, 0.75 * finest), np.sqrt(sizes[1:]), mean
+    return sureness, widths, np.maximum(widths, 0.6 * finest), np.sqrt(sizes[1:]), mean
