@@ -162,6 +162,23 @@ def tissue_rows():
     return nd.pixel_features(tissue(), nd.DBSCAN(5.2, 36), **PIXELS)
 
 
+SAMPLES = Path(__file__).parents[1] / "sample_images"
+
+
+def markers():
+    """DAPI and p65, with the channels last."""
+    return np.tile(np.dstack(nd.read_image(SAMPLES / "markers.tif").data[[0, 2]]), (3, 3, 1))
+
+
+def rods():
+    return nd.read_image(SAMPLES / "bacteria.tif").data
+
+
+@cache
+def rods_lesson():
+    return nd.teach(rods(), SAMPLES / "bacteria_labels.tif")
+
+
 def million(dims: int = 2):
     return workloads.localisations(10**6, dims)
 
@@ -274,6 +291,20 @@ ROWS = {
         "watershed",
         watershed,
         2,
+    ),
+    "cells with nuclei, 1200²": Row(
+        markers,
+        lambda image: nd.segment(image, axes="YXC", find="cells", channel=1, nuclei=0).labels,
+        "our nuclei alone",
+        lambda image: nd.segment(image, axes="YXC", channel=0).labels,
+        0.4,
+    ),
+    "a lesson, on the sample of bacteria": Row(
+        rods,
+        lambda image: nd.segment(image, settings=rods_lesson()).labels,
+        "our network alone",
+        lambda image: nd.segment(image, find="cells").labels,
+        0.4,
     ),
 }
 

@@ -255,7 +255,7 @@ def choose_scale(
     A `method` with nothing set is tried out, so that the scale suits it in particular.
     """
     largest, background = max(fields, key=lambda field: len(field.points))
-    crowd = len(largest) if background is None else round(np.median(background) * window.area)
+    scattered = len(largest) if background is None else round(np.median(background) * window.area)
     if not len(window.sides):
         pile = count or SMALLEST_PILE
         return ChosenScale(Scale(radius or 1.0, pile, pile, alone=True), len(largest) >= pile)
@@ -284,14 +284,16 @@ def choose_scale(
                 # Where clusters are rare, the reference has too few to tell them from chance.
                 is_lone = sign == "spot" and not blur and reference.memberships.has_background
                 floor = (
-                    partial(_beyond_chance, crowd, window) if view.is_densest or is_lone else None
+                    partial(_beyond_chance, scattered, window)
+                    if view.is_densest or is_lone
+                    else None
                 )
                 scale = find_best_scale(*reference, radius, count, method, width, floor)
                 shows_all = view.is_whole and len(fields) == 1 and not scale.on_background
                 clusters = len(reference.memberships.sizes) if shows_all and view.kept < 1 else None
                 return ChosenScale(scale, True, width, stable, clusters)
     radius = radius or (diameter or 0) / 2 or (0 if count else 2 * blur)
-    return ChosenScale(_beyond_chance(crowd, window, radius, count), False, diameter)
+    return ChosenScale(_beyond_chance(scattered, window, radius, count), False, diameter)
 
 
 def _choose_in_many_axes(
@@ -355,8 +357,8 @@ def choose_for_tracks(
     scale = choose_scale(
         fields, own, radius=radius, count=count, diameter=0.0, may_blink=not by_frame, method=method
     ).scale
-    crowd = _least_crowd(laid, scale.radius, shifts(scale.radius))
-    return ChosenScale(scale.holding(crowd) if crowd and not count else scale, bool(crowd))
+    least = _rare_count(laid, scale.radius, shifts(scale.radius))
+    return ChosenScale(scale.holding(least) if least and not count else scale, bool(least))
 
 
 def _in_one_space(
@@ -395,7 +397,7 @@ def _list_stays(items: TrackedItems) -> _Stays | None:
 def _make_reference(
     items: TrackedItems, stays: _Stays, window: StudyWindow, shifts: Callable[[float], np.ndarray]
 ) -> tuple[DensityView, Memberships]:
-    """Some of the rows, and their sites: stays that overlap, with all rows around, and crowds."""
+    """Some of the rows, and their sites: overlapping stays with the rows around, and clusters."""
     from scipy.spatial import KDTree
 
     reach, pilot = _REACH * stays.width, _PILOT * stays.width
@@ -415,12 +417,12 @@ def _make_reference(
     sites[rows] = np.r_[site[first], 0][nearest]
     sites[stays.rows] = site
     sites = sites[rows]
-    # The sites' own rows would make a low count look rare, and every knot of free rows a crowd.
+    # The sites' own rows would make a low count look rare, and every knot of free rows a site.
     elsewhere = np.setdiff1d(np.arange(len(thinned)), np.r_[rows[sites > 0], stays.rows])
-    if len(elsewhere) and (crowd := _least_crowd(items.take(elsewhere), pilot, shifts(pilot))):
-        crowds = DBSCAN(eps=pilot, min_samples=crowd).fit(points).labels
-        new = (crowds > 0) & ~np.isin(crowds, crowds[sites > 0])
-        sites[new] = site.max() + crowds[new]
+    if len(elsewhere) and (least := _rare_count(items.take(elsewhere), pilot, shifts(pilot))):
+        dense = DBSCAN(eps=pilot, min_samples=least).fit(points).labels
+        new = (dense > 0) & ~np.isin(dense, dense[sites > 0])
+        sites[new] = site.max() + dense[new]
     view = DensityView(points, [window], np.array([len(rows)]), kept, len(items), is_whole=False)
     # At another time, a site may hold a stay that is too brief to be told from chance.
     dims = items.positions.shape[1]
@@ -443,7 +445,7 @@ def _draw_shifts(items: TrackedItems, window: StudyWindow, radius: float) -> np.
     return shifts
 
 
-def _least_crowd(items: TrackedItems, radius: float, shifts: np.ndarray) -> int | None:
+def _rare_count(items: TrackedItems, radius: float, shifts: np.ndarray) -> int | None:
     """The lowest count that far more neighbourhoods reach than do once the tracks are shifted."""
     rng = np.random.default_rng(0)
 
@@ -460,7 +462,7 @@ def _least_crowd(items: TrackedItems, radius: float, shifts: np.ndarray) -> int 
     for shift in shifts:
         shifted = counts(set_free(items, rng) + shift[items.bodies])
         by_chance = np.maximum(by_chance, reaching(shifted, np.round(tried / _DENSER)))
-    # Chance may add one more crowd than any of these few fields had.
+    # Chance may add one more cluster than any of these few fields had.
     beyond = reaching(found, tried) > _LEAST_ENRICHMENT * by_chance + tried * len(found) / len(
         items
     )

@@ -329,5 +329,5 @@ def _say_why_none(job: PointJob) -> str:
             f"that would show alone has {least} within {radius}."
         )
     if job.items.stays.any():
-        return "Single tracks stay in places, which pooled frames show, but no frame holds a crowd."
+        return "Single tracks stay in places, which pooled frames show, but no frame has a cluster."
     return "The tracks neither stay nor gather anywhere more than free diffusion explains."
