@@ -56,8 +56,9 @@ def test_teaching_adds_to_the_examples_of_a_loaded_lesson_but_once(panel, user):
 
 
 def test_a_lesson_follows_a_typed_pixel_size_and_outlasts_an_image_without(panel, model, user):
-    panel.options.set_values({"diameter": 18})  # a lesson that corrects nothing has no size
-    user.press(panel, panel.teaching.teach)
+    # Examples that the network already finds would give a lesson with no size of its own.
+    panel.setup.load(nd.teach(IMAGE, TRUTH, diameter=18), "lesson.json")
+    user.press(panel)
     in_pixels = panel.session.outcome.result.settings.resolved
     user.tab(panel, "Set up")
     user.type(panel.picker.pixel_size.across, 0.5)
