@@ -216,6 +216,16 @@ def test_padding_is_no_background_and_an_empty_ring_gives_a_large_ratio():
     assert (measure(cells, image, ring=2).table["ring_ratio"] > 50).all()
 
 
+def test_cells_that_leave_no_background_have_no_ratio_until_it_is_given():
+    nuclei, cells = cells_on(0)[1], np.kron(np.arange(1, 17).reshape(4, 4), np.ones((60, 60), int))
+    image = 300 + 400 * (nuclei > 0)
+    unknown, given = (measure(cells, image, nuclei=nuclei, background=b) for b in (None, 100))
+    assert unknown.table["nucleus_cytoplasm_ratio"].isna().all()
+    assert (given.table["nucleus_cytoplasm_ratio"] == 3).all() and not given.notes
+    for result in unknown, measure(nuclei, image, ring=4):
+        assert "give background" in result.summary
+
+
 def test_an_earlier_gate_on_a_ratio_keeps_its_classes():
     image, nuclei, _ = cells_on(200)
     now = measure(nuclei, image, ring=4, gate="even: ring_ratio < 2.5")

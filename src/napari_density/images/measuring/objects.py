@@ -293,7 +293,7 @@ def add_ratios(
 
 
 def _estimate_backgrounds(scene: LabelledImage) -> np.ndarray:
-    """For each frame and channel, the level and a patch's standard error; 0 with no patch."""
+    """For each frame and channel, the level and a patch's standard error; NaN with no patch."""
     extent, found = data_extent(scene.image), []
     boxes = windows(window_shape(extent), _WINDOW)
     boxes = [
@@ -318,7 +318,7 @@ def _measure_patches(labels: np.ndarray, values: np.ndarray, mask: np.ndarray | 
 
 def _find_level(means: np.ndarray, deviations: np.ndarray) -> tuple[float, float]:
     if not len(means):
-        return 0.0, 0.0
+        return np.nan, np.nan
     darkest = np.quantile(means, _DARKEST, method="lower")
     error = np.median(deviations[means <= darkest]) / _SIDE
     return np.median(means[means <= darkest + _ERRORS * error]), error

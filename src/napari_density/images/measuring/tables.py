@@ -25,6 +25,10 @@ from napari_density.model.progress import stage
 from napari_density.model.results import format_count
 from napari_density.model.settings import Sampling, Settings
 
+GUESSED_BACKGROUND = (
+    "Ratios are taken above the darkest unlabelled areas. If cells cover them, give background."
+)
+
 
 def check_gates(
     image: Picture, options: ImageOptions, spots: pd.DataFrame | None, target: Target
@@ -70,6 +74,7 @@ def measure_labels(
         f"{format_count(too_large, 'object')} did not fit in memory whole, so only place, size and "
         "mean, total and greatest intensity were measured."
     )
+    is_guessed = options.background is None and table.filter(regex="^background_intensity").size > 0
     labelled = round(table[measurer.size_name].sum() / measurer.pixel_size)
     pixels = scene.count_inside() if of_pixels and scene.mask else prod(image.label_shape)
     values, sampling = options.model_dump(mode="json"), Sampling(spacing=image.long_spacing)
@@ -88,7 +93,7 @@ def measure_labels(
         origin=image.origin,
         time_step=image.time_step,
         settings=settings.with_values(values),
-        notes=(note,) if too_large else (),
+        notes=(note,) * bool(too_large) + (GUESSED_BACKGROUND,) * is_guessed,
         method=None,
         chosen="",
         invalid=0,
