@@ -1,6 +1,7 @@
 """A folder's report shows every file, flags the right ones, and takes names as text."""
 
 from html.parser import HTMLParser
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -89,6 +90,14 @@ def test_the_page_stands_alone_takes_names_as_text_and_survives_a_second_run(pla
     assert not {"script", "link", "i"} & {tag for tag, _ in page.tags}
     assert HOSTILE in page.text and "big <i> (%): 100" in page.text
     assert measured(plate).text == page.text
+
+
+def test_a_large_folder_holds_the_flagged_thumbnails_and_links_the_rest(plate, monkeypatch):
+    monkeypatch.setattr("napari_density.batch.page._MOST_THUMBNAILS", 6)
+    sources = [own["src"] for tag, own in measured(plate).tags if tag == "img"]
+    linked = [unquote(source) for source in sources if not source.startswith("data:")]
+    assert linked == [f"{name}_overlay.png" for name in [*(f"A{n}" for n in range(7)), HOSTILE]]
+    assert len(sources) == 13 and all((plate / "out" / name).exists() for name in linked)
 
 
 def test_the_methods_paragraph_names_version_method_parameters_and_citation(plate, tmp_path):

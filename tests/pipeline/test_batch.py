@@ -122,9 +122,9 @@ def test_a_lost_file_is_made_again_and_an_edited_one_is_kept(plate, out):
     nd.segment_files(plate, out)
     before = files_in(out)
     (out / "a_table.csv").unlink()
-    (out / "a_labels.tif").write_text("painted")
+    (out / "a_overlay.png").write_text("painted")
     assert statuses(nd.segment_files(plate, out)) == {"a.tif": "done", "b.tif": "skipped"}
-    assert files_in(out) == before | {"a_labels.tif": b"painted"}
+    assert files_in(out) == before | {"a_overlay.png": b"painted"}
 
 
 def test_a_copied_experiment_is_still_finished(plate, out, tmp_path):

@@ -214,12 +214,23 @@ def test_work_in_progress_adds_little_to_the_length_of_a_path():
     assert 100 < max(longest) <= len(f".napari-density/{name}.receipt")
 
 
-def test_a_file_is_opened_only_in_its_turn(monkeypatch):
+@pytest.mark.parametrize(
+    ("call", "labels"), [(nd.segment_files, None), (nd.measure_files, "m.tif")]
+)
+def test_a_file_is_opened_only_in_its_turn(monkeypatch, call, labels):
     plate(a=FOUR, b=FOUR, c=FOUR)
+    tifffile.imwrite("m.tif", np.float32(LABELS))
     opened, by_then = [], []
     monkeypatch.setattr(inputs, "list_scenes", lambda p: opened.append(p) or nd.list_scenes(p))
-    nd.segment_files("plate", "out", on_file=lambda _: by_then.append(len(opened)))
+    assert not call("plate", "out", labels, on_file=lambda _: by_then.append(len(opened))).failed
     assert by_then == [1, 2, 3]
+
+
+def test_labels_that_are_named_after_scenes_are_no_inputs():
+    write_czi(Path("plate/b.czi"), [[((0, 0), [FOUR])], [((900, 0), [FOUR])]])
+    plate(a_b_1=np.uint16(LABELS), a_b_2=np.uint16(LABELS * (LABELS > 1)))
+    batch = nd.measure_files("plate", "out", "{folder}/a_{name}.tif")
+    assert batch.summary_table["count"].tolist() == [4, 3]
 
 
 def test_the_scenes_of_files_with_one_channel_each_are_paired():

@@ -1,5 +1,6 @@
 """No run replaces what it reads or does not write, and paths mean what they mean to the caller."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,9 @@ import zarr
 from made_up import blobs, discs, files_in
 
 import napari_density as nd
+from napari_density.batch.review import list_members
 from napari_density.cli import main
+from napari_density.images.files import stored
 
 IMAGE, LABELS = discs()[0], discs()[1].astype(np.uint16)
 METHOD = nd.DBSCAN(9, 8)
@@ -316,8 +319,98 @@ def test_corrections_of_an_image_that_has_changed_are_neither_used_nor_lost(plat
 def test_a_correction_that_is_saved_into_the_results_reaches_the_summary(plate):
     fewer = nd.measure(LABELS * (LABELS <= 9), "plate/a.tif")
     nd.save_results(fewer, "out", "a", overwrite=True)
+    assert "3 images were segmented" in Path("out/report.html").read_text()
     assert counts()["a.tif"] == counts("combined.csv")["a.tif"] == 9
     assert Path("out/a_outlines.geojson").read_text().count('"Feature"') == 9
     for overwrite in False, True:
         keywords = {"outlines": "geojson", "gate": "any: area > 1", "overwrite": overwrite}
         assert nd.segment_files("plate", "out", **keywords).summary_table["any_count"][0] == 9
+
+
+def run_again(**keywords):
+    return nd.segment_files("plate", "out", outlines="geojson", gate="any: area > 1", **keywords)
+
+
+def test_corrected_labels_follow_another_pixel_size(plate):
+    correct()
+    for unit, size in ("um", 0.5), ("nm", 500):
+        batch = run_again(spacing=size, unit=unit, ring=2 * size, overwrite=True)
+        for table in batch.table.groupby("file").first(), batch.summary_table[:3]:
+            sizes = table.filter(regex="^(area|ring_area|diameter|ring)$").astype(float)
+            assert set(table["length_unit"]) == {unit} and np.allclose(sizes, sizes.iloc[-1])
+
+
+def test_corrected_nuclei_are_kept_and_counted_too(monkeypatch):
+    cells = ["--labels", "cells.tif", "--nuclei", "nuclei.tif", "--overwrite"]
+    for name in "cells.tif", "nuclei.tif":
+        tifffile.imwrite(name, LABELS)
+    main(["measure", "a.tif", "-o", "out", *cells])
+    tifffile.imwrite("out/a_nuclei.tif", LABELS * (LABELS <= 3))
+    monkeypatch.setattr(stored, "LAZY_BYTES", 1000)  # large ones get no second file
+    assert main(["measure", "a.tif", "-o", "out", *cells]) == 0
+    assert np.count_nonzero(pd.read_csv("out/a_table.csv")["nucleus_area"]) == 3
+    assert tifffile.imread("out/a_nuclei.tif").max() == 3 and not [*Path("out").glob("*.zarr")]
+
+
+@pytest.mark.parametrize(
+    ("saved", "count"),
+    [
+        (np.float32(LABELS * (LABELS <= 9)), 9),
+        (np.uint16(np.isin(LABELS, [1, 2])), 1),
+        (np.uint8(np.isin(LABELS, [1, 2])), 2),
+    ],
+    ids=["floats", "merged", "mask"],
+)
+def test_labels_count_as_another_program_saved_them(plate, saved, count):
+    tifffile.imwrite("out/a_labels.tif", saved)
+    Path("out/a_settings.json").unlink()
+    assert run_again().summary_table["count"][0] == count
+    result = list_members(Path("out").absolute())[0].load()[1]
+    assert result.labels.dtype == np.int32 and result.labels.max() == count
+
+
+def test_changed_labels_that_cannot_be_read_are_neither_passed_over_nor_replaced(plate):
+    with tifffile.TiffWriter("out/a_labels.tif") as file:
+        file.write(LABELS * (LABELS > 1), metadata={"name": "corrected"})
+        file.write(np.uint8(LABELS), metadata={"name": "before"})
+    saved = Path("out/a_labels.tif").read_bytes()
+    for overwrite in False, True:
+        assert "discard_corrections" in run_again(overwrite=overwrite).outcomes[0].error
+    assert Path("out/a_labels.tif").read_bytes() == saved
+
+
+def test_an_edited_table_is_not_left_to_contradict_corrected_labels(plate):
+    table = Path("out/a_table.csv")
+    pd.read_csv(table).assign(note="mine").to_csv(table, index=False)
+    correct()
+    assert "table was edited" in run_again().outcomes[0].error and "mine" in table.read_text()
+    table.rename("mine.csv")
+    run_again()
+    assert counts()["a.tif"] == counts("combined.csv")["a.tif"] == 15
+
+
+@pytest.mark.parametrize("kind", ["store", "0.3.0"])
+def test_copying_results_corrects_no_labels(monkeypatch, kind):
+    if kind == "store":
+        monkeypatch.setattr(stored, "LAZY_BYTES", 1000)
+    nd.segment_files("a.tif", "out")
+    if kind == "0.3.0":
+        kept = json.loads((receipt := Path("out/.napari-density/a.receipt")).read_text())
+        receipt.write_text(json.dumps({key: kept[key] for key in ("origin", "files", "row")}))
+    shutil.copytree("out", "copy", copy_function=shutil.copy)
+    assert nd.segment_files("a.tif", "copy", min_diameter=50, overwrite=True).table.empty
+    if kind == "store":
+        zarr.open_array("out/a_labels.ome.zarr/0", mode="r+")[:24] = 0
+    else:
+        correct(left=12)
+    assert len(nd.segment_files("a.tif", "out", min_diameter=50, overwrite=True).table) == 12
+
+
+def test_a_file_of_a_subfolder_is_redone_in_its_place():
+    Path("plate/day").mkdir(parents=True)
+    shutil.copy("a.tif", "plate/day")
+    nd.segment_files("plate", "out")
+    correct("day/a")
+    nd.segment_files("plate", "out")
+    nd.segment_files("plate/day/a.tif", "out", discard_corrections=True)
+    assert counts() == {"day/a.tif": 16} and not Path("out/a_labels.tif").exists()

@@ -17,8 +17,8 @@ from dask.utils import natural_sort_key
 
 from napari_density.images.files import is_folder, list_scenes
 from napari_density.images.files.stored import Scene
-from napari_density.io.outputs import RECEIPTS, is_output
-from napari_density.io.results import ENDINGS
+from napari_density.io.outputs import RECEIPTS, is_output, read_receipt
+from napari_density.io.results import ENDINGS, SUMMARY
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
 from napari_density.model.whole_files import FilePath, full_path, stem
@@ -43,10 +43,12 @@ def list_inputs(
         return [each for each in inputs if others and each.path.resolve() not in others] or inputs
 
     found, taken = drop_companions(find_inputs(task, named, output)), set[str]()
-    found = group_by_pattern(found, pattern, by_channel=task.has_scenes) if pattern else found
+    if pattern:
+        found = drop_companions(group_by_pattern(found, pattern, by_channel=task.has_scenes))
     scenes = split_scenes(found) if task.has_scenes else ([each] for each in found)
     scenes = ([name_apart(each, taken) for each in some] for some in scenes)
-    if find_companions(found[0]):  # they may be named after scenes, so those are needed at once
+    wanted = (path for each in found if not each.ignored for path in find_companions(each).values())
+    if not all(map(Path.exists, wanted)):  # they may be named after scenes, which are then needed
         found = drop_companions(list(chain(*scenes)))
         return found, [[each] for each in found]
     return found, scenes
@@ -55,9 +57,11 @@ def list_inputs(
 def find_inputs(task: Task[Any], named: list[FilePath], output: Path) -> list[Input]:
     """The files that are named, and those of the task's kind in or below a folder."""
     depths: dict[Path, int] = {}
+    members = read_receipt(output, SUMMARY).get("members", {})
+    earlier = {about["path"]: len(PurePosixPath(name).parts) for name, about in members.items()}
     for given in map(full_path, named):
-        if not is_folder(given):
-            depths.setdefault(given, 1)
+        if not is_folder(given):  # its results stay in the subfolder where they are
+            depths.setdefault(given, earlier.get(str(given), 1))
             continue
         for path in _walk(given, task, output.resolve()):
             depths.setdefault(path, len(path.parts) - len(given.parts))

@@ -1,7 +1,7 @@
 """A folder's report: what it keeps of each file, the flags, the plate, and the settings in words.
 
-An entry is plain data, so a later run can report a file that it skips. The page holds no script and
-loads nothing, and every text in it is escaped.
+An entry is plain data, so a later run can report a file that it skips. The page holds no script,
+and every text in it is escaped.
 """
 
 import re
@@ -39,6 +39,7 @@ from napari_density.tasks import TASKS
 Entry = dict[str, Any]
 
 _THUMBNAIL_SIDE = 320
+_MOST_THUMBNAILS = 1000  # of 30 kB each; other files show the figure that lies beside the page
 _TINT = 0.2  # so that objects which were missed stand out where outlines are too fine to see
 _JUDGED_SIDE = 1024  # pixels, in the middle of the plane
 
@@ -88,6 +89,8 @@ class FileEntry(NamedTuple):
     error: str
     columns: Mapping[str, str]
     """The parts of its name that the pattern picks out."""
+    link: str = ""
+    """What the addresses of its results start with, from the page."""
 
 
 def report_entry(result: Result, image: object, drafts: Path) -> Entry:
@@ -145,7 +148,7 @@ def flags_of(entries: Sequence[FileEntry]) -> list[dict[str, str]]:
     blurred = _outliers(entries, "blur")
     unlike = {name: _outliers(entries, name) for name in _WORDS}
     found = []
-    for index, (_, entry, error, _) in enumerate(entries):
+    for index, (_, entry, error, *_) in enumerate(entries):
         if entry is None:
             found.append({"failed": error} if error else {})
             continue
@@ -231,7 +234,8 @@ def saturated_share(channels: np.ndarray, objects: np.ndarray) -> float:
 def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     """The HTML of a folder's report."""
     flags = flags_of(entries)
-    done = [file.entry for file in entries if file.entry]
+    # The first speaks for the method, of which labels that were saved by hand may say nothing.
+    done = sorted((e for _, e, *_ in entries if e), key=lambda entry: CORRECTED in entry["totals"])
     counts = [entry["count"] for entry in done]
     overview = format_count(len(entries), "file")
     if done:
@@ -239,6 +243,7 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
             f", {format_count(sum(counts), done[0]['noun']).lower()}: from {min(counts):,} to "
             f"{max(counts):,} in a file, with a median of {_number(median(counts))}"
         )
+    flagged = {index for index, own in enumerate(flags) if own.keys() - {"corrected"}}
     tally = Counter(kind for own in flags for kind in own)
     paragraph, references = methods_paragraph(done) if done else ("", [])
     environment = Environment(
@@ -246,19 +251,19 @@ def report_page(title: str, entries: Sequence[FileEntry]) -> str:
     )
     environment.filters |= {"counted": format_count, "figures": _pick_figures, "number": _number}
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
+    return environment.from_string(template).render(
         title=title,
         overview=overview,
-        files=[(file.name, file.entry, own) for file, own in zip(entries, flags, strict=True)],
+        files=list(zip(entries, flags, strict=True)),
         plates=plates_of(entries),
         kinds=[(kind, tally[kind]) for kind in KINDS if tally[kind]],
-        flagged={index for index, own in enumerate(flags) if own.keys() - {"corrected"}},
+        flagged=flagged,
+        embedded={*sorted(range(len(flags)), key=lambda i: i not in flagged)[:_MOST_THUMBNAILS]},
         notes=Counter(note for entry in done for note in entry["notes"]).most_common(),
         settings=settings_of(done) if done else [],
         paragraph=paragraph,
         references=references,
     )
-    return page.encode("utf-8", "backslashreplace").decode()  # a file's name may be no UTF-8
 
 
 def _number(value: float) -> str:

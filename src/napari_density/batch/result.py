@@ -82,7 +82,7 @@ class BatchResult:
     outcomes, failed
         The `name`, `status`, `message` and `files` of every input, and of those that failed.
     combined, summary_file, report
-        The paths of combined.csv, summary.csv and report.html. A single file has none.
+        The paths of combined.csv, summary.csv and report.html, or None, as for a single file.
     summary
         The run in a sentence or two.
 
@@ -96,13 +96,11 @@ class BatchResult:
     """
 
     outcomes: list[Outcome]
-    """One for each input, in order."""
     overviews: Mapping[str, Path]
     """Where summary.csv and the like were written, by those names. A single file has none."""
 
     @property
     def combined(self) -> Path | None:
-        """The combined table's file. There is none for a single file, or if all failed."""
         return self.overviews.get(COMBINED)
 
     @property
@@ -119,13 +117,11 @@ class BatchResult:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The objects or clusters of all inputs, with the input's name in `file`."""
         table = join_tables(self.outcomes, TABLE, as_text=False)
         return pd.DataFrame(columns=["file", "label"]) if table is None else table
 
     @cached_property
     def summary_table(self) -> pd.DataFrame:
-        """A row for every input, even an empty or a failed one, as in summary.csv."""
         outcomes = self.outcomes
         names = pd.DataFrame([{"file": each.name, **each.columns} for each in outcomes])
         values = pd.DataFrame(
@@ -141,7 +137,6 @@ class BatchResult:
 
     @property
     def summary(self) -> str:
-        """The run in a sentence or two."""
         counts = Counter[str](outcome.status for outcome in self.outcomes)
         parts = ", ".join(f"{counts[s]:,} {word}" for s, word in _STATUS_WORDS.items() if counts[s])
         names = [outcome.name for outcome in self.failed]
@@ -220,7 +215,7 @@ def write_overviews(
         if (overwrite and name in contents) or not path.exists():
             return not (find_input(path) or path.is_dir())
         receipt = outputs.read_receipt(path.parent, path.name)
-        unedited = outputs.content_digest(path) in receipt.get("digests", ())
+        unedited = outputs.hash_content(path) in receipt.get("digests", ())
         return unedited and {*receipt["origins"]} <= {*covered} and not find_input(path)
 
     tails = itertools.chain(["."], (f"_{number}." for number in itertools.count(2)))
@@ -239,7 +234,7 @@ def write_overviews(
                 made.write_text(content, encoding="utf-8", errors="backslashreplace")
             else:
                 write_csv(content, made)
-            digests = {"digests": [outputs.content_digest(made)]}
+            digests = {"digests": [outputs.hash_content(made)]}
             receipt.write_text(json.dumps({**record, **digests}, default=str))
             receipts[outputs.receipt_path(folder, path.name)], files[path] = receipt, made
         publish(draft, receipts | files)

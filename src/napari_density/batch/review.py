@@ -5,6 +5,7 @@ program would write it, and that file's part of the run is repeated.
 """
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ from pydantic import TypeAdapter
 from napari_density.batch.page import flags_of
 from napari_density.batch.running import FileJob, Recipe, make_job, recall, run_file, sum_up
 from napari_density.images.files import read_pixels
-from napari_density.images.files.labels import write_label_tiff
+from napari_density.images.files.labels import id_type, write_label_tiff
 from napari_density.images.task import ImageTask
 from napari_density.io import results as files
-from napari_density.io.outputs import Outputs, content_digest, list_drafts, read_receipt
+from napari_density.io.outputs import Outputs, hash_content, list_drafts, read_receipt
 from napari_density.model.errors import InputError
 from napari_density.model.image_result import CORRECTED, ImageResult
 from napari_density.model.picture import Picture
@@ -43,15 +44,13 @@ class Member(NamedTuple):
 
     def load(self) -> tuple[Picture, ImageResult]:
         """The image as its run read it, and the result of its labels."""
-        job, task = self.job, self.recipe.task
+        outputs, task, keywords = self.job.outputs, self.recipe.task, {**self.recipe.keywords}
         assert isinstance(task, ImageTask)
-        paths = map(job.outputs.path, (files.LABELS, files.LABEL_STORE))
-        path = next(filter(Path.exists, paths), job.outputs.path(files.LABELS))
-        labels, keywords = read_pixels(path), {**job.recipe.keywords}
-        if path.is_file():  # with room for new ids
-            labels = np.asarray(labels, np.promote_types(labels.dtype, np.int32))
-        image = task.read(job.input, keywords)
-        return image, task.measure_again(labels, image, keywords, job.outputs)
+        result = task.measure_again(image := task.read(self.input, keywords), keywords, outputs)
+        if outputs.path(files.LABELS).exists():  # in memory, and with room for new ids
+            dtype = id_type(result.table["label"].to_numpy().max(initial=0))
+            result = replace(result, labels=np.asarray(result.labels, dtype))
+        return image, result
 
     def correct(self, before: np.ndarray, labels: Picture) -> None:
         """Replace the labels, if they are as `before`."""
@@ -104,7 +103,7 @@ def save(
         paths, earlier = list(map(outputs.path, list_drafts(drafts))), outputs.receipt
         if (labels := drafts / files.LABELS).exists():
             origin, made = earlier.get("origin"), earlier.get("digests", {}).get(files.LABELS)
-            differs = origin and (earlier.get("by_hand") or content_digest(labels) != made)
+            differs = origin and (earlier.get("by_hand") or hash_content(labels) != made)
             if differs or CORRECTED in result.table:
                 record |= {"origin": origin, "by_hand": True}
     for folder in start.absolute().parents if record.get("origin") else ():

@@ -8,10 +8,11 @@ from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from os import PathLike
+from os import PathLike, fsencode
 from os.path import commonpath
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from napari_density.batch.inputs import list_inputs, readable
 from napari_density.batch.page import report_entry, report_page
 from napari_density.batch.result import BatchResult, Outcome, Status, join_tables, write_overviews
-from napari_density.images.files import is_folder, read_pixels
+from napari_density.images.files import is_folder
 from napari_density.images.measure import mark_corrected
 from napari_density.images.task import DISCARD, ImageTask
 from napari_density.io import results as files
@@ -174,7 +175,7 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
     if job.input.problem:
         return job.outcome("failed", job.input.problem)
     try:
-        with reading(job.at_risk):
+        with reading(job.at_risk, job.recipe.find_companions(job.input)):
             return _run(job, may_tile)
     except (Cancelled, CannotWrite):
         raise
@@ -184,15 +185,15 @@ def run_file(job: FileJob, may_tile: bool = True) -> Outcome | None:
 
 def _run(job: FileJob, may_tile: bool) -> Outcome | None:
     origin, outputs, task, source = _origin(job), job.outputs, job.recipe.task, job.input
-    corrected, digest, earlier = None, None, outputs.receipt
-    if isinstance(task, ImageTask) and not job.discards and (path := outputs.corrected):
-        with suppress(InputError):  # what is no image holds nothing to count
-            corrected, digest = read_pixels(path), content_digest(path)
+    earlier = outputs.receipt
+    digest = outputs.correction if isinstance(task, ImageTask) and not job.discards else None
     is_measured = digest == earlier.get("correction") and not job.discards
     if is_measured and (skipped := _skip_finished(job, origin)):
         return skipped
     if digest and (earlier["origin"] or origin).split()[1:] != origin.split()[1:]:
-        raise InputError(f"{path} was corrected, but its input has changed since. {DISCARD}")
+        raise InputError(f"Its labels were corrected, but it has changed since. {DISCARD}")
+    if not (is_measured or job.overwrite) and outputs.is_edited(files.TABLE):
+        raise InputError("Its table was edited, and cannot follow the labels. Move the table away.")
     if not digest or earlier["origin"] != origin:
         _require_room(job, origin)
     keywords = job.recipe.keywords | job.recipe.find_companions(source)
@@ -203,10 +204,10 @@ def _run(job: FileJob, may_tile: bool) -> Outcome | None:
     outlines = {*job.recipe.outlines, *{*outputs.endings_from(origin)} & {*files.OUTLINES.values()}}
     with outputs.drafted(origin, job.overwrite, record) as drafts:
         with stage(source.title, 0, 0.85):
-            if corrected is None or not isinstance(task, ImageTask):
-                result = task.run(data, source, job.recipe.method, keywords, drafts)
+            if digest and isinstance(task, ImageTask):
+                result: Result = mark_corrected(task.measure_again(data, keywords, outputs))
             else:
-                result = mark_corrected(task.measure_again(corrected, data, keywords, outputs))
+                result = task.run(data, source, job.recipe.method, keywords, drafts)
         with stage(source.title, 0.85, 1):
             task.write(result, data, drafts, outlines)
         record["row"] = _summary_row(result, job.recipe)
@@ -304,7 +305,7 @@ def make_job(
     outputs = Outputs(folder / source.name.parent, source.name.name)
     places = outputs.path(files.TABLE), *filter(Path.exists, map(outputs.path, files.ENDINGS))
     at_risk = filter(None, map(whole_files.find_input, places))
-    discards = discard and outputs.corrected is not None
+    discards = discard and outputs.correction is not None
     return FileJob(recipe, source, outputs, overwrite or discards, list(at_risk), discards)
 
 
@@ -337,13 +338,12 @@ def sum_up(
         covered, overwrite = earlier["origins"], False
     elif by_name and len(named) == len(outcomes) == 1:
         return {}
-    batch = BatchResult(list(outcomes.values()), {})
-    origins = [f"{each.name} {each.record['origin']}" for each in batch.outcomes if each.files]
+    origins = [f"{each.name} {each.record['origin']}" for each in outcomes.values() if each.files]
     paths = (Path(about["path"]) for about in (*members.values(), *listed.values()))
     # A run in which all failed has replaced nothing, and one on tables nothing of images.
     overwrite = overwrite and bool(origins) and len({*map(is_table, paths)}) == 1
     record |= {"origins": origins, "members": listed}
-    return write_overviews(_overviews(batch), folder, record, [*covered, *origins], overwrite)
+    return write_overviews(_overviews(outcomes), folder, record, [*covered, *origins], overwrite)
 
 
 def recall(start: Path, about: dict[str, Any]) -> Outcome:
@@ -358,14 +358,16 @@ def recall(start: Path, about: dict[str, Any]) -> Outcome:
     return replace(outcome, status="failed", message="Some of its results are gone. Run it again.")
 
 
-def _overviews(batch: BatchResult) -> dict[str, pd.DataFrame | str]:
+def _overviews(outcomes: dict[str, Outcome]) -> dict[str, pd.DataFrame | str]:
+    batch = BatchResult(list(outcomes.values()), {})
     above = {each.path.parent for each in batch.outcomes}
     title = Path(commonpath(above)).name if len({p.anchor for p in above}) == 1 else ""
     contents: dict[str, pd.DataFrame | str] = {files.SUMMARY: batch.summary_table}
     for name, ending in (files.COMBINED, files.TABLE), (files.COMBINED_REGIONS, files.REGIONS):
         if (table := join_tables(batch.outcomes, ending, as_text=True)) is not None:
             contents[name] = table
-    entries = [each.report_entry for each in batch.outcomes if each.status != "ignored"]
+    shown = {name: each.report_entry for name, each in outcomes.items() if each.status != "ignored"}
+    entries = [entry._replace(link=quote(fsencode(name))) for name, entry in shown.items()]
     return contents | {files.REPORT: report_page(readable(title), entries)}
 
 

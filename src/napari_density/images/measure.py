@@ -130,9 +130,7 @@ def remeasure(
     labelled = LabelledImage(image, placed, inputs.lay_mask(mask, image), nuclei)
     options = resolve_options({}, result.settings, image.unit)
     measured = measure_labels(labelled, options, result.spots, _find_target(result.settings))
-    changed = {
-        name: getattr(measured, name) for name in ("table", "spots", "tracks", "noise_share")
-    }
+    changed = {own: getattr(measured, own) for own in ("table", "spots", "tracks", "noise_share")}
     return mark_corrected(replace(result, labels=placed.data, pyramid=(), **changed))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from napari_density.io.figures import CLUSTER_COLOURS
-from napari_density.model.picture import SPACE, Array, Picture, reorder
+from napari_density.model.picture import SPACE, Array, Picture, middle_window, reorder
 
 _SIDES = 768, 4096  # pixels: smaller images are enlarged, so that outlines hide little
 _CONTRAST_PERCENTILES = 0.1, 99.8
@@ -34,13 +34,12 @@ def choose_view(image: Picture, labels: Array) -> OverlayView:
         filled = np.count_nonzero(reorder(labels, image.label_axes, SPACE), axis=(1, 2))
         plane = int(filled.argmax()) if np.ptp(filled) else plane
     most = _SIDES[1] if isinstance(labels, np.ndarray) else _SIDES[1] // 2
-    starts = [max(0, (side - most) // 2) for side in sides]
+    window = (slice(plane, plane + 1), *middle_window(sides, [most] * 2))
     remarks = [
         f"frame 0 of {image.n_frames}" * (image.n_frames > 1),
         f"plane {plane} of {depth}" * (depth > 1),
-        "middle of the image" * any(starts),
+        "middle of the image" * (max(sides) > most),
     ]
-    window = (slice(plane, plane + 1), *(slice(start, start + most) for start in starts))
     return OverlayView(window, ", ".join(filter(None, remarks)))
 
 
@@ -80,7 +79,7 @@ def draw_outlines(
         marks[width:] |= differs
         marks[:-width] |= differs
     drawn, pixels = np.flatnonzero((ids > 0) & (rim | bool(tint))), colours.reshape(-1, 3)
-    ink = _OUTLINE_COLOURS.take((ids.take(drawn) - 1) % len(_OUTLINE_COLOURS), 0)
+    ink = _OUTLINE_COLOURS.take((ids.take(drawn).astype(int) - 1) % len(_OUTLINE_COLOURS), 0)
     share = np.where(rim.take(drawn), np.float32(1), np.float32(tint))[:, None]
     pixels[drawn] = ink * share + pixels.take(drawn, 0) * (1 - share)
     if spots is not None:

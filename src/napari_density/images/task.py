@@ -14,7 +14,8 @@ from napari_density.images import files as image_files
 from napari_density.images import inputs
 from napari_density.images.files.labels import id_type, write_labels
 from napari_density.images.files.stored import is_large
-from napari_density.images.measure import measure, resolve_options
+from napari_density.images.job import calibrate_settings
+from napari_density.images.measure import WAS_MASK, measure, remeasure, resolve_options
 from napari_density.images.measuring.tables import take_given_spots
 from napari_density.images.outlines import save_outlines
 from napari_density.images.overlay import overlay_image
@@ -82,20 +83,27 @@ class ImageTask(Task[Picture]):
             )
         return inputs.load_image(data, axes, result.spacing, result.unit)
 
-    def measure_again(
-        self, labels: np.ndarray, image: Picture, keywords: Keywords, outputs: Outputs
-    ) -> ImageResult:
-        """The result of saved labels, with what `keywords` ask to have measured."""
-        given = {name: keywords.get(name) for name in ("mask", *MeasureOptions.model_fields)}
-        data = {"mask": given.pop("mask"), "spots": take_given_spots(given)}
-        asked = resolve_options(given, keywords.get("settings"), image.unit)
-        settings = Settings.load(outputs.path(files.SETTINGS)).with_values(dict(asked))
-        own = {*outputs.receipt["files"]} & {files.NUCLEI, files.NUCLEI_STORE}
-        data["nuclei"] = next(map(outputs.path, own), None)
+    def measure_again(self, image: Picture, keywords: Keywords, outputs: Outputs) -> ImageResult:
+        """The result of the saved labels, with what `keywords` ask to have measured."""
+        given = {name: keywords.get(name) for name in MeasureOptions.model_fields}
+        saved, receipt = keywords.get("settings"), outputs.receipt
+        paths = {ending.partition(".")[0]: outputs.path(ending) for ending in receipt["files"]}
+        mask, nuclei, file = keywords.get("mask"), paths.get("nuclei"), paths["settings"]
+        own = Settings.load(file) if file.exists() else Settings(**receipt["report"]["settings"])
+        if own.method:  # they say how the labels were found, on pixels of perhaps another size
+            asked = resolve_options(self.take_options(given), saved, image.unit)
+            factor = image.long_spacing[-1] / (own.sampling.spacing or (1,))[-1]
+            own = calibrate_settings(own, "", factor).with_values(dict(asked))
+            saved = own.model_copy(update={"unit": image.unit})
         try:
-            return replace(measure(labels, image, settings=settings, **data), settings=settings)
+            labels = inputs.read_labels(paths["labels"])
+            result = measure(labels, image, mask=mask, nuclei=nuclei, settings=saved, **given)
         except InputError as error:
             raise InputError(f"Cannot measure the saved labels. {error} {DISCARD}") from error
+        result = replace(result, settings=saved) if own.method else result
+        if WAS_MASK in result.notes and labels.dtype.itemsize > 1 and np.max(labels) == 1:
+            return replace(remeasure(result, labels, image, mask), notes=())  # all were merged
+        return result
 
     def write(
         self, result: Any, data: Picture | None, drafts: Path, outlines: Collection[str]

@@ -57,16 +57,19 @@ class Outputs:
         """Whether a file differs from what a run wrote. A copy has only another date."""
         path, receipt = self.path(ending), self.receipt
         made, digest = receipt["files"][ending], receipt.get("digests", {}).get(ending)
-        return path.exists() and stamp(path) != made and content_digest(path) != digest
+        if not path.exists() or (now := stamp(path)) == made:
+            return False
+        if not digest and path.suffix == ".tif":  # 0.3.0 kept none; an edit compresses otherwise
+            return now[0] != made[0]
+        return hash_content(path) != digest
 
     @property
-    def corrected(self) -> Path | None:
-        """The labels, if they were edited since they were written, or saved as a correction."""
+    def correction(self) -> str | None:
+        """The hash of the labels and nuclei, if any were edited, or saved as a correction."""
         receipt = self.receipt
-        for ending in {files.LABELS, files.LABEL_STORE}.intersection(receipt.get("files", ())):
-            if self.is_edited(ending) or (receipt.get("by_hand") and self.path(ending).exists()):
-                return self.path(ending)
-        return None
+        own = [e for e in receipt.get("files", ()) if e in _OF_LABELS and self.path(e).exists()]
+        is_corrected = receipt.get("by_hand") or any(map(self.is_edited, own))
+        return " ".join(hash_content(self.path(e)) for e in own if is_corrected) or None
 
     def refuse_loss(self, kinds: Mapping[str, str], origin: str | None, overwrite: bool) -> None:
         """Stop if files of these endings and kinds would lose any that are not from `origin`."""
@@ -96,11 +99,11 @@ class Outputs:
             else:
                 self.refuse_loss(dict.fromkeys(made, ""), origin, overwrite)
                 kept |= old - made.keys()
-            kept |= (labels := old & _OF_LABELS if record.get("correction") else set())
+            kept |= (labels := _OF_LABELS if record.get("correction") else set())
             own = {ending: path for ending, path in made.items() if ending not in kept}
-            listed = files.sort_endings({*own, *(labels if overwrite else kept)})
+            listed = files.sort_endings({*own, *old & (labels if overwrite else kept)})
             known = {"origin": origin, "version": package_version(), **record}
-            for key, describe in ("files", stamp), ("digests", content_digest):
+            for key, describe in ("files", stamp), ("digests", hash_content):
                 before = earlier.get(key, {})
                 known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
             (receipt := draft / ".receipt").write_text(json.dumps(known))
@@ -156,14 +159,18 @@ def content_digest(path: Path) -> str:
     """Changes when the input does, or the file beside it in which Picasso keeps the pixel size."""
     if not path.exists():
         raise InputError(f"There is no file {path}.")
-    digests = []
-    for part in filter(Path.exists, [path, path.with_suffix(".yaml")]):
-        if part.is_dir() or part.stat().st_size > _MOST_HASHED_BYTES:
-            digests.append(str(stamp(part)))
-        else:
-            with part.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return " ".join(digests)
+    parts = filter(Path.exists, [path, path.with_suffix(".yaml")])
+    is_slow = {part: part.is_dir() or part.stat().st_size > _MOST_HASHED_BYTES for part in parts}
+    return " ".join(str(stamp(part)) if is_slow[part] else hash_content(part) for part in is_slow)
+
+
+def hash_content(path: Path) -> str:
+    """Of a file, or of the visible files in a store."""
+    if path.is_dir():
+        parts = sorted((part.name, hash_content(part)) for part in path.glob("[!.]*"))
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_output(path: Path) -> bool:
