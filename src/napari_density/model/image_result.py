@@ -12,7 +12,7 @@ from napari_density.model.results import Result, format_count
 CORRECTED = "labels_corrected"
 """A column of True in the table of labels that were corrected."""
 
-UNSURE = "The network is unsure of these objects. Check them, and teach it if they are wrong."
+UNSURE = "The network is unsure of these objects. If they are wrong, change what to find, or teach."
 """A note of a result, by which a folder flags its file."""
 
 
@@ -118,7 +118,8 @@ class ImageResult(Result):
         found = format_count(self.n_clusters, self.noun)
         return f"{found} in {self.n_frames:,} frames" if self.n_frames > 1 else found
 
-    def _found(self) -> str:
+    @property
+    def verdict(self) -> str:
         parts = [self._count()]
         if self.tracks is not None:
             parts += [format_count(self.totals[f"{n}s"], n).lower() for n in ("track", "division")]

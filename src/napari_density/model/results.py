@@ -87,18 +87,15 @@ class Result:
     @property
     def verdict(self) -> str:
         """What was found, in a few words."""
-        return self._found()
+        return f"{format_count(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
 
     @property
     def summary(self) -> str:
         """The run in a line or two."""
-        parts = [self._found(), self.chosen, f"{self.seconds:.1f} s"]
+        parts = [self.verdict, self.chosen, f"{self.seconds:.1f} s"]
         if self.invalid:
             parts.insert(1, f"{self.invalid:,} NaN or infinite, left as noise")
         return " ".join(["; ".join(filter(None, parts)) + ".", *self.notes])
-
-    def _found(self) -> str:
-        return f"{format_count(self.n_clusters, 'cluster')}, {self.noise_share:.0%} noise"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.summary}>"

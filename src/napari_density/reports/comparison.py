@@ -20,7 +20,6 @@ from sklearn.exceptions import ConvergenceWarning
 from napari_density.images.inputs import IMAGE_KEYWORDS, read_labels
 from napari_density.images.overlay import choose_view, draw_outlines
 from napari_density.images.segment import segment
-from napari_density.images.targets import TARGETS
 from napari_density.io.figures import FONT_SIZE, Theme, panels, save_report
 from napari_density.methods import MAIN_METHODS, as_method
 from napari_density.methods.base import Method
@@ -39,17 +38,13 @@ from napari_density.points.clustering import cluster
 from napari_density.points.clustering.job import READ_WITH, as_point_table
 from napari_density.points.figures import draw_points
 from napari_density.reports.agreement import object_f1, rand_index, scores
-from napari_density.reports.samples import image_part
+from napari_density.reports.samples import has_objects, image_part
 from napari_density.tasks import CLUSTER, find_task
 
-_MOST_COMPARED = 500_000
-_INCHES = 3.6, 3.7
-
-_MOST_PIXELS = 2048**2
+_MOST_COMPARED, _MOST_PIXELS = 500_000, 2048**2
 _WARM_UP_ROWS, _WARM_UP_SIDE = 500, 96
-_PANEL_PIXELS = 400, 900
-_PANEL_TINT = 0.55
-_PANEL_INK = 0.55
+_INCHES, _PANEL_PIXELS = (3.6, 3.7), (400, 900)
+_PANEL_INK = 0.55  # of points, and of the tint on objects
 
 _MOST_DISTANCES = 500_000_000  # in one step
 _SEEDING_DISTANCES = 10_000_000
@@ -282,7 +277,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
         "seconds": answer.seconds,
     }
     if trial.truth is not None:
-        objects = _has_objects(answer)
+        objects = has_objects(answer.settings)
         row |= scores(trial.pick_scored(trial.truth), trial.pick_scored(answer.labels), objects)
     asked = answer.settings.resolved.get("n_clusters")
     words = filter(None, [answer.chosen, asked and f"n_clusters {asked}"])
@@ -292,7 +287,7 @@ def _row(title: str, answer: Result | InputError, trial: Trial) -> dict[str, Any
 def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
     """By F1 for objects, since the background that all methods share would make any ARI near 1."""
     labels = {title: trial.pick_scored(result.labels) for title, result in results.items()}
-    objects = all(map(_has_objects, results.values()))
+    objects = all(has_objects(result.settings) for result in results.values())
     size = len(next(iter(labels.values())))
     if size > _MOST_COMPARED and not objects:
         few = np.random.default_rng(0).integers(size, size=_MOST_COMPARED)
@@ -305,16 +300,11 @@ def _agreement(results: dict[str, Result], trial: Trial) -> pd.DataFrame:
     return table
 
 
-def _has_objects(result: Result) -> bool:
-    target = TARGETS.get(result.settings.resolved.get("find", ""))
-    return target is not None and target.finds_objects
-
-
 def _describe_row(row: pd.Series, result: Result) -> str:
     """A row of the comparison's table in two lines."""
     score = next((f", {n} {row[n]:z.2f}" for n in ("F1", "ARI") if n in row), "")
     found = format_count(int(row["clusters"]), result.noun)
-    rest = "background" if _has_objects(result) else "noise"
+    rest = "background" if has_objects(result.settings) else "noise"
     took = f"{row['seconds']:.2f} s"
     return f"{row['method']}{score}, {took}\n{found}, {row['noise_share']:.0%} {rest}"
 
@@ -374,7 +364,7 @@ def image_trial(image: Any, truth: Any, frame: int, keywords: dict[str, Any]) ->
 
     def paint(axes: Axes, theme: Theme, labels: np.ndarray) -> None:
         view = choose_view(image, truth)
-        axes.imshow(draw_outlines(image, labels, view, _PANEL_PIXELS, _PANEL_TINT))
+        axes.imshow(draw_outlines(image, labels, view, _PANEL_PIXELS, _PANEL_INK))
 
     return Trial(run, truth, part.mask, paint, part.offset, part.notes)
 

@@ -1,12 +1,11 @@
 """Pair correlation and Ripley's function: a view of clustering that needs no clusters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from napari_density.io.figures import Theme, save_report
@@ -24,9 +23,6 @@ from napari_density.points.figures import plot_pairs
 from napari_density.points.items import channel_names
 from napari_density.points.window import find_window
 from napari_density.running.plan import make_plan
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -19,12 +19,9 @@ from napari_density.reports.neighbourhoods import Neighbourhoods, share_left
 from napari_density.reports.samples import ImagePart, PointSet, point_set
 from napari_density.running.plan import counts_for_share, counts_for_spacing, thin_count
 
-BINNINGS = 1, 2, 3, 4, 0.5, 0.25
-"""The present first, then the step that the report leads with."""
+BINNINGS, SHARES = (1, 2, 3, 4, 0.5, 0.25), (1, 0.5, 0.25, 0.125, 2, 4)
+"""Each has the present first, then the step that the report leads with."""
 _FEWEST_BINNED_PIXELS = 2
-
-SHARES = 1, 0.5, 0.25, 0.125, 2, 4
-"""The present first, then the step that the report leads with."""
 
 
 class StepData(NamedTuple):

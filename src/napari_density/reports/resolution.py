@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from napari_density.images.targets import TARGETS
 from napari_density.io.figures import FONT_SIZE, Theme, panels, save_report
 from napari_density.methods.base import Method
 from napari_density.methods.lattice import WeightedPixels
@@ -24,7 +23,7 @@ from napari_density.model.whole_files import FilePath, reads_arguments
 from napari_density.reports.neighbourhoods import CORE, Neighbourhoods, implied_neighbourhoods
 from napari_density.reports.resampling import Step, image_steps, point_steps, row_of
 from napari_density.reports.resolution_figure import draw_series
-from napari_density.reports.samples import ImagePart, PointSet, image_part, point_set
+from napari_density.reports.samples import ImagePart, PointSet, has_objects, image_part, point_set
 from napari_density.tasks import CLUSTER, find_task
 
 _Part = ImagePart | PointSet
@@ -80,14 +79,12 @@ class ResolutionReport:
 
     def figure(self, theme: Theme | None = None, figure: Figure | None = None) -> Figure:
         """The table as plots, in a new figure under the leading sentence, or in the given one."""
-        find = self.settings.resolved.get("find")
-        objects = find is not None and TARGETS[find].finds_objects
         theme, is_new = theme or Theme(), figure is None
         figure, plots = panels(theme, figure, self.panels, self.panels // 2)
         if is_new:
             figure.suptitle(self.sentence, **theme.font(fontsize=FONT_SIZE + 1.5, wrap=True))
         for index, (_, steps) in enumerate(self.table.groupby("varied", sort=False)):
-            draw_series(plots[4 * index : 4 * index + 4], theme, steps, objects)
+            draw_series(plots[4 * index : 4 * index + 4], theme, steps, has_objects(self.settings))
         return figure
 
     def save(self, folder: FilePath, name: str, *, overwrite: bool = False) -> list[Path]:

@@ -60,6 +60,11 @@ class ImagePart:
         return weigh_image(self.image, method, mask=self.mask, settings=self.settings)
 
 
+def has_objects(settings: Settings) -> bool:
+    """Whether the labels are objects on a background, which are compared by F1 and not by ARI."""
+    return "find" in settings.resolved and TARGETS[settings.resolved["find"]].finds_objects
+
+
 def image_part(
     image: ImageLike, method: Method | str | None, frame: int, most_pixels: int, **keywords: Any
 ) -> ImagePart:
