@@ -94,7 +94,8 @@ class DBSCAN(cluster.DBSCAN):
         self._validate_params()
         given, X = X, check_rows(self, X)
         weights = check_weights(sample_weight, X.shape[0])
-        if self.metric == "precomputed" or (weights is not None and weights.min() < 0):
+        has_no_points = self.metric == "precomputed" or (self.metric == "cosine" and not X.any())
+        if has_no_points or (weights is not None and weights.min() < 0):
             # There is no search to speed up, or no count could stop early.
             return super().fit(X if issparse(given) else given, sample_weight=sample_weight)
         if self.p is not None and "p" in (self.metric_params or {}):
@@ -216,10 +217,10 @@ class HDBSCAN(cluster.HDBSCAN):
         X = check_rows(self, X, reset=False, ensure_all_finite=False)
         finite = np.isfinite(X).all(axis=1)
         others = max(1, self._hierarchy.method.min_samples - 1)  # the new row counts itself
-        distances, near = _find_nearest(self, self._rows, X[finite], others)
+        distances, near = _find_nearest(self, self._rows, np.where(finite[:, None], X, 1), others)
         labels = self.labels_[self._finite][near[:, 0]]
         attached = distances[:, -1] <= np.append(self._reaches, 0)[labels]
-        return _mark_unusable(X, finite, np.where(attached, labels, _NOISE))
+        return _mark_unusable(X, finite, np.where(attached, labels, _NOISE)[finite])
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> np.ndarray:
         """DBSCAN's clusters of core points at this radius, read off the fitted hierarchy."""

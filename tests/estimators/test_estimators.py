@@ -216,3 +216,40 @@ def test_scikit_learns_warnings_are_given():
         estimators.DBSCAN(metric="minkowski", p=3, metric_params={"p": 1}).fit(points)
     with pytest.warns(FutureWarning, match="`copy`"):
         estimators.HDBSCAN().fit(points)
+
+
+@pytest.mark.parametrize("name", ["cosine", "manhattan", *PRECOMPUTED])
+def test_a_methods_fit_takes_the_name_of_a_metric(name):
+    (X, eps), metric = measured(name), "precomputed" if name in PRECOMPUTED else name
+    expected = nd.cluster(X, method := nd.DBSCAN(eps, 5), metric=metric).labels
+    given = X if name == "sparse" else X.tolist()
+    np.testing.assert_array_equal(method.fit(given, metric=metric).labels, expected)
+
+
+def test_the_trees_name_for_a_metric_is_understood():
+    one, other = (estimators.HDBSCAN(metric=name) for name in ("infinity", "chebyshev"))
+    np.testing.assert_array_equal(one.fit_predict(blobs()[0]), other.fit_predict(blobs()[0]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_boolean_rows_and_rows_with_no_direction_get_scikit_learns_labels_without_a_warning():
+    for metric, X in ("jaccard", blobs(90, 9)[0] % 15 < 1), ("cosine", np.zeros((9, 3))):
+        ours, theirs = (kind(0.3, metric=metric) for kind in (estimators.DBSCAN, cluster.DBSCAN))
+        np.testing.assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X))
+
+
+def test_new_rows_that_are_all_unusable_are_marked():
+    model = estimators.HDBSCAN().fit(blobs()[0])
+    assert model.predict([[np.nan, 0], [np.inf, 0]]).tolist() == [-3, -2]
+
+
+def test_the_radius_chosen_for_a_sparse_graph_is_among_its_distances():
+    graph = kneighbors_graph(blobs(dims=8)[0], 3, mode="distance")
+    result = nd.cluster(graph, "dbscan", metric="precomputed")
+    assert result.method.eps <= graph.max()
+    assert result.n_clusters >= 3
+
+
+def test_a_pile_of_coincident_rows_does_not_make_outliers_of_all_around_it():
+    scores = estimators.HDBSCAN(3, 1).fit(np.c_[[0, 0, 0, 1, 3, 7]]).outlier_scores_
+    np.testing.assert_allclose(scores, [0, 0, 0, 0, 1 - 1 / 2, 1 - 1 / 4])

@@ -10,6 +10,7 @@ from point_sets import (
     merged_by_links,
     point_sets,
 )
+from sklearn.datasets import make_blobs
 from sklearn.metrics import normalized_mutual_info_score
 
 import napari_density as nd
@@ -199,3 +200,11 @@ def test_cluster_chooses_a_floor_on_a_background_and_a_bare_fit_does_not():
     labels = nd.cluster(points, nd.DWGDPC()).labels
     assert np.mean(labels[:720] > 0) > 0.95
     assert np.mean(labels[720:] == 0) > 0.85
+
+
+def test_a_small_chosen_k_repeats_the_result_where_rims_are_settled():
+    fit = nd.DWGDPC(12).fit(
+        points := make_blobs(150, 7, centers=12, cluster_std=5, random_state=1)[0]
+    )
+    assert fit.method.n_neighbors < 10
+    np.testing.assert_array_equal(fit.method.fit(points).labels, fit.labels)

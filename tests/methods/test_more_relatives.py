@@ -1,5 +1,7 @@
 """QuickShift++, QuickDSC, FINCH, SNN-DPC, medoidshift, DIANA, BIRCH and ROCK, by definition."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -16,6 +18,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from sklearn.cluster import Birch
 
 import napari_density as nd
+from napari_density.neighbours import blocks
 
 POINTS = point_sets(fewest=20, most=70, dims=(2, 3, 5), ties=False).map(in_lexicographic_order)
 COUNTS = st.integers(2, 5)
@@ -58,8 +61,9 @@ def test_quickdsc(points, count):
     assert_same(nd.QuickDSC(count, 3, 0.3), points, peak)
 
 
-@given(POINTS, COUNTS, st.booleans())
-def test_finch(points, count, weighted):
+@given(POINTS, COUNTS, st.booleans(), st.sampled_from([0, 9]))
+def test_finch(points, count, weighted, twins):
+    points = in_lexicographic_order(np.vstack([points, points[: 2 * twins : 2]]))
     weights, groups = weights_for(points, weighted), np.arange(len(points))
 
     def between_means():
@@ -137,6 +141,25 @@ def test_diana(points, count, weighted):
                 break
             groups[own[np.argmax(gains)]] = new
     assert_same(nd.DIANA(count), points, groups, weights)
+
+
+def test_diana_counts_a_points_twins_among_the_others():
+    points = np.array([0, 0, 0, 5, 6, 6, 10])
+    apart = nd.DIANA(2).fit(points + 1e-9 * np.arange(len(points))).labels
+    np.testing.assert_array_equal(nd.DIANA(2).fit(points).labels, apart)
+
+
+def test_snn_dpc_needs_little_memory_where_one_point_is_the_neighbour_of_all():
+    points = np.random.default_rng(0).normal(size=(3000, 64))
+    points[0] = 0
+    nd.SNNDPC(2, 5).fit(points[:50])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "_BLOCK", 256)
+        tracemalloc.start()
+        nd.SNNDPC(2, 5).fit(points)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 8 * len(points) ** 2
 
 
 def test_diana_has_the_limit_of_agnes():

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn import cluster
 
 import napari_density as nd
+from napari_density.methods import cloud
 from napari_density.neighbours import blocks
 from napari_density.neighbours.kdtree import build_tree
 from napari_density.neighbours.nearest import nearest_denser, nearest_neighbours
@@ -105,3 +106,18 @@ def test_the_nearest_denser_point_is_exact(points):
 def test_snn_dpc_is_that_of_the_same_points_in_few_dimensions(points):
     wide, narrow = (nd.SNNDPC(3, 6).fit(np.pad(points, [(0, 0), (0, n)])) for n in (20, 0))
     np.testing.assert_array_equal(wide.labels, narrow.labels)
+
+
+@pytest.mark.parametrize("count", [4, 60])
+def test_uneven_weights_and_large_counts_need_no_large_table_of_neighbours(monkeypatch, count):
+    rng, sizes, search = np.random.default_rng(0), [], cloud.search_blocks
+    points, weights = rng.normal(size=(300, 20)), rng.random(300) ** 3 * 4
+    monkeypatch.setattr(cloud, "_ENTRIES_AT_ONCE", 2000)
+    monkeypatch.setattr(cloud, "search_blocks", lambda *a: sizes.append(a[3].size) or search(*a))
+    nearest_first = np.argsort(distances(points))
+    last = (weights[nearest_first].cumsum(axis=1) < count).sum(axis=1)
+    expected = np.sort(distances(points))[np.arange(300), last]
+    np.testing.assert_array_equal(
+        nd.HDBSCAN(5, count).fit(points, weights).core_distances, expected
+    )
+    assert 0 < max(sizes) < 2500

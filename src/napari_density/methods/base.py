@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_density.methods.cloud import Cloud, Rows, pixel_rows, usable_rows
+from napari_density.methods.cloud import Cloud, Rows, by_metric, pixel_rows, usable_rows
 from napari_density.methods.scale import ANY_SCALE, BANDWIDTH, Scale, rim_scale, smooth_scale
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Parameters
@@ -80,7 +80,7 @@ class Method(Parameters):
         cls.__doc__ = summary + parameters + references + marker + examples
 
     def fit(
-        self, X: ArrayLike, sample_weight: ArrayLike | None = None, *, metric: Metric | None = None
+        self, X: Any, sample_weight: ArrayLike | None = None, *, metric: str | Metric | None = None
     ) -> Fit:
         """Cluster the rows of an (n, d) array.
 
@@ -92,7 +92,7 @@ class Method(Parameters):
             A weight of 2 adds to the density as two coincident points would. Rows of weight 0 are
             noise.
         metric
-            For DBSCAN and HDBSCAN, a function from two arrays of points to their distances.
+            A name, as for `cluster`; or a function from two arrays of points to their distances.
 
         Returns
         -------
@@ -105,6 +105,7 @@ class Method(Parameters):
         >>> nd.DBSCAN(eps=0.5, min_samples=3).fit([0, 0.4, 0.8, 3]).labels.tolist()
         [1, 1, 1, 0]
         """
+        X, metric = by_metric(X, metric) if isinstance(metric, str) else (X, metric)
         if metric not in (None, cosine) and not self.takes_metric:
             raise InputError(
                 f"{self.title} takes only Euclidean and cosine distances. Use DBSCAN or HDBSCAN."

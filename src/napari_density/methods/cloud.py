@@ -19,6 +19,8 @@ from napari_density.neighbours.nearest import Neighbours, search_blocks
 
 MAX_ROWS = 500_000_000
 MAX_COORDINATE = 1e150  # squared distances stay finite
+_ENTRIES_AT_ONCE = 2**24  # of a table of neighbours that is only read once
+_OTHER_NAMES: dict[Any, str] = {"infinity": "chebyshev", "p": "minkowski"}  # of metrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +42,21 @@ class Cloud:
         is_wide = len(self.points.T) > MOST_TREE_DIMS
         return Blocks(self.points, self.metric) if self.metric or is_wide else None
 
-    def radii_holding(self, weight: float, among: np.ndarray) -> np.ndarray:
-        """As `radius_holding`, by any metric, for no more than all points weigh."""
-        if not self.blocks or len(self) == 1:
+    def radii_holding(self, weight: float, among: np.ndarray, searched: int = 0) -> np.ndarray:
+        """As `radius_holding`, by any metric. The `searched` nearest are known to hold less."""
+        if not self.blocks or searched == len(self) - 1:
             return radius_holding(self.tree, self.weights, weight, among)
-        width = min(len(self) - 1, int(weight / self.weights.min()) + 1)
-        near = search_blocks(self.blocks, self.rank, among, np.full((len(among), width), np.inf))
-        return _radii_in(near, self.weights[among], self.weights, at_least(weight))
+        width, radii = min(len(self) - 1, max(2 * searched, int(weight / self.row_weight) + 1)), []
+        for own in np.array_split(among, len(among) * width // _ENTRIES_AT_ONCE + 1):
+            near = search_blocks(self.blocks, self.rank, own, np.full((len(own), width), np.inf))
+            radii.append(self.radii_from(near, weight, own))
+        return np.concatenate(radii)
 
-    def radii_from(self, near: Neighbours, weight: float) -> np.ndarray:
-        """`radii_holding` for all points, with no search where their table of neighbours tells."""
-        radii = _radii_in(near, self.weights, self.weights, at_least(weight))
+    def radii_from(self, near: Neighbours, weight: float, among: np.ndarray) -> np.ndarray:
+        """`radii_holding`, with no search where the points' table of neighbours tells."""
+        radii = _radii_in(near, self.weights[among], self.weights, at_least(weight))
         if len(beyond := np.flatnonzero(np.isinf(radii))):
-            radii[beyond] = self.radii_holding(weight, beyond)
+            radii[beyond] = self.radii_holding(weight, among[beyond], near.points.shape[1])
         return radii
 
     @property
@@ -155,14 +159,7 @@ def usable_rows(
     X: ArrayLike, sample_weight: ArrayLike | None, metric: Metric | None = None
 ) -> Rows:
     """Check an (n, d) array and its weights. A flat array is n points in one dimension."""
-    points = _convert_to_numbers(X, "The points")
-    points = points[:, None] if points.ndim == 1 else points
-    if points.ndim != 2 or points.shape[1] == 0:
-        raise InputError(f"The points must be an (n, d) array, not one of shape {points.shape}.")
-    if len(points) > MAX_ROWS:
-        raise InputError(f"{len(points):,} points are more than {MAX_ROWS:,}. Split the data.")
-
-    usable = None
+    points, usable = _as_points(X), None
     if points.size and not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
         usable = np.isfinite(points).all(axis=1)
         if np.abs(points[usable]).max(initial=0) >= MAX_COORDINATE:
@@ -185,10 +182,11 @@ def by_metric(
     from scipy.sparse import issparse
 
     def compute(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        from sklearn.metrics import pairwise_distances
+        from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS, pairwise_distances
 
+        a, b = (a != 0, b != 0) if name in PAIRWISE_BOOLEAN_FUNCTIONS else (a, b)
         try:
-            return pairwise_distances(a, b, name, **keywords)
+            return pairwise_distances(a, b, _OTHER_NAMES.get(name, name), **keywords)
         except (TypeError, ValueError) as error:
             raise InputError(f"Cannot measure by the metric {name!r}. {error}") from None
 
@@ -216,7 +214,7 @@ def by_metric(
         return np.arange(X.shape[0], dtype=float)[:, None], look_up
     if name == "cosine":  # a row of zeros has no direction, and is noise
         with np.errstate(invalid="ignore"):
-            return X / np.sqrt(np.einsum("ij,ij->i", X, X))[:, None], cosine
+            return (X := _as_points(X)) / np.sqrt(np.einsum("ij,ij->i", X, X))[:, None], cosine
     is_plain = name in ("euclidean", "l2", "minkowski", "p") and keywords in ({}, {"p": 2})
     return X, None if is_plain else compute
 
@@ -245,6 +243,16 @@ def pixel_rows(
 ) -> np.ndarray:
     """The `pixel_columns` as (n, d) rows, for the pixels that have weight."""
     return pixel_columns(weights, spacing, colours).T[np.flatnonzero(weights)]
+
+
+def _as_points(X: ArrayLike) -> np.ndarray:
+    points = _convert_to_numbers(X, "The points")
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or points.shape[1] == 0:
+        raise InputError(f"The points must be an (n, d) array, not one of shape {points.shape}.")
+    if len(points) > MAX_ROWS:
+        raise InputError(f"{len(points):,} points are more than {MAX_ROWS:,}. Split the data.")
+    return points
 
 
 def _convert_to_numbers(values: ArrayLike, what: str) -> np.ndarray:

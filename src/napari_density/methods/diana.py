@@ -31,18 +31,20 @@ class DIANA(CountedMethod):
         for new in range(1, count):
             report(new / count)
             own = np.flatnonzero(groups == (old := widths.argmax()))
-            leaves = _split_off(cdist(cloud.points[own], cloud.points[own]), cloud.weights[own])
+            points = cloud.points[own := own[np.argsort(cloud.rank[own])]]
+            leaves = _split_off(cdist(points, points), cloud.weights[own], cloud.copies[own])
             groups[own[leaves]] = new
             for part in (old, new):
                 widths[part] = pdist(cloud.points[groups == part]).max(initial=-1)
         return groups
 
 
-def _split_off(distances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _split_off(distances: np.ndarray, weights: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """Whether each point is in the splinter group, which the most remote one starts."""
-    leaves, to_all, to_splinter = np.zeros(len(weights), bool), distances @ weights, 0 * weights
+    leaves, to_splinter = np.zeros(len(weights), bool), 0 * weights
+    to_all = np.einsum("ij,j->i", distances, weights)  # BLAS rounds by its number of threads
     for _ in range(len(weights) - 1):
-        others = np.maximum(weights @ ~leaves - weights, weights.min())
+        others = np.maximum(weights @ ~leaves - weights / copies, (weights / copies).min())
         gain = (to_all - to_splinter) / others - to_splinter / (weights @ leaves or 1)
         if gain[mover := np.where(leaves, -np.inf, gain).argmax()] <= 0 and leaves.any():
             break

@@ -255,7 +255,7 @@ class DomainMethod(Method):
                 break
         domains, graph = details[best := vote(answers, near)]
         return DomainFit(
-            labels=cloud.labels(self._settle(cloud, near, answers[best])),
+            labels=cloud.labels(self._settle(cloud, near.points[:, : ladder[best]], answers[best])),
             method=self.filled(n_neighbors=ladder[best]),
             density=cloud.to_rows(domains.density),
             domains=cloud.labels(domains.of_point),
@@ -269,6 +269,6 @@ class DomainMethod(Method):
     ) -> tuple[np.ndarray, DecisionGraph]:
         """Each domain's group, and the candidates from which the groups were chosen."""
 
-    def _settle(self, cloud: Cloud, near: Neighbours, groups: np.ndarray) -> np.ndarray:
+    def _settle(self, cloud: Cloud, nearest: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """The points' final groups, where they need not follow the domains."""
         return groups

@@ -248,6 +248,6 @@ class DWGDPC(DomainMethod):
             return merge_as_published(cloud, domains, self)
         return merge_by_graph(cloud, near, domains, self.n_clusters)
 
-    def _settle(self, cloud: Cloud, near: Neighbours, groups: np.ndarray) -> np.ndarray:
+    def _settle(self, cloud: Cloud, nearest: np.ndarray, groups: np.ndarray) -> np.ndarray:
         is_ragged = self.merge == "graph" and cloud.points.shape[1] > _MOST_PLAIN_AXES
-        return settle_rims(near, groups) if is_ragged else groups
+        return settle_rims(nearest, groups) if is_ragged else groups

@@ -30,17 +30,18 @@ class FINCH(CountedMethod):
     )
 
     def _divide(self, cloud: Cloud, count: int) -> np.ndarray:
-        groups = cloud.rank
+        # In the first round, a coincident point's nearest is its twin.
+        groups, is_pile = cloud.rank, cloud.copies[invert(cloud.rank)] > 1
         while groups.max() >= count:
             means = group_means(groups, cloud.points, cloud.weights)
             tree = build_tree(means)
             closest, gaps = (each[invert(tree.order), 0] for each in nearest_neighbours(tree, 1))
-            closest = tree.order[closest]
-            coarser = components(len(means), np.arange(len(means)), closest)
+            closest, own = tree.order[closest], np.arange(len(means))
+            coarser = components(len(means), own, np.where(is_pile, own, closest))
             if len(np.unique(coarser)) < count:
                 weights = np.bincount(groups, cloud.weights)
                 return _merge_closest(means, weights, closest, gaps, count)[groups]
-            groups = np.unique(coarser, return_inverse=True)[1][groups]
+            groups, is_pile = np.unique(coarser, return_inverse=True)[1][groups], np.zeros(1, bool)
         return groups
 
 

@@ -265,10 +265,11 @@ class HDBSCANFit(Fit):
 
     @property
     def outlier_scores(self) -> np.ndarray:
-        """GLOSH: 1 less each row's λ over the highest in its branch; NaN if it is in none."""
-        highest = np.append(-self.tree.death, np.nan)
-        _pass_up_least(self.tree.parent, highest)
+        """GLOSH: 1 less each row's λ over its branch's highest finite one; NaN if it has none."""
+        highest = np.append(-self.tree.birth, np.nan)
         with np.errstate(invalid="ignore"):
+            np.minimum.at(highest, self.branch, -np.nan_to_num(self.level, posinf=0))
+            _pass_up_least(self.tree.parent, highest)
             return np.where(np.isinf(self.level), 0.0, 1 + self.level / highest[self.branch])
 
 
@@ -431,7 +432,7 @@ def _core_distances(cloud: Cloud, min_samples: int) -> tuple[np.ndarray, Neighbo
     narrow, wide = _TABLE_WIDTHS
     width = min(int(max(narrow, needed if needed <= 2 * wide else wide)), len(cloud) - 1)
     near = nearest_neighbours(cloud.tree, width, cloud.blocks)
-    return cloud.radii_from(near, min_samples), near
+    return cloud.radii_from(near, min_samples, np.arange(len(cloud))), near
 
 
 def _link_rows(

@@ -109,14 +109,14 @@ def merge_linked(links: Links, volumes: np.ndarray) -> Merges:
     return Merges(*(column[np.argsort(columns[3], kind="stable")[::-1]] for column in columns))
 
 
-def settle_rims(near: Neighbours, groups: np.ndarray) -> np.ndarray:
+def settle_rims(nearest: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each point joins the group in which short random walks from it most often end.
 
     That is repeated a few times, but never so that a group is emptied.
     """
     from scipy.sparse import csr_array
 
-    ends, rows = near.points[:, :_WALKED], np.arange(len(groups) + 1)
+    ends, rows = nearest[:, :_WALKED], np.arange(len(groups) + 1)
     walk = csr_array((np.ones(ends.size), ends.ravel(), rows * ends.shape[1]), (len(ends),) * 2)
     walk += walk.T
     walk.data /= np.repeat(walk.sum(axis=1), np.diff(walk.indptr))

@@ -55,7 +55,7 @@ def climb_to_cores(cloud: Cloud, k: int, beta: float) -> tuple[np.ndarray, np.nd
     with stage("Finding neighbours", 0.0, 0.6):
         held = min(k + 1, cloud.copies.sum()) * cloud.row_weight
         near = nearest_neighbours(cloud.tree, k, cloud.blocks)
-        radii = cloud.radii_from(near, held)
+        radii = cloud.radii_from(near, held, np.arange(len(cloud)))
     ranks = density_ranks(-radii, cloud.rank)
     a, column = np.nonzero(near.distances <= np.minimum(radii[:, None], radii[near.points]))
     b = near.points[a, column]

@@ -11,6 +11,7 @@ from napari_density.model.parameters import parameter
 from napari_density.model.progress import aside
 from napari_density.neighbours.arrays import group_means
 from napari_density.neighbours.balls import at_least, weight_within
+from napari_density.neighbours.blocks import FAR
 from napari_density.neighbours.density import Density, kernel_density, slope_at
 from napari_density.neighbours.grid import first_in_cell
 from napari_density.neighbours.kdtree import build_tree
@@ -132,14 +133,13 @@ def _sample_radii(cloud: Cloud, count: float) -> np.ndarray:
     """The sorted radii that hold `count` around evenly spread points; all finite and positive."""
     sample = _spread_evenly(cloud, _SAMPLE)
     radii = cloud.radii_holding(min(count, cloud.weights.sum()), sample)
-    if radii.any():
-        return np.sort(radii[radii > 0])
+    if len(radii := radii[(radii > 0) & (radii < FAR)]):
+        return np.sort(radii)
     if len(cloud) == 1:
         return np.ones(1)
     # Every point is a pile that holds the count by itself, so stay well short of the next pile.
-    return (
-        replace(cloud, weights=np.ones(len(cloud))).radii_holding(2, sample).min(keepdims=True) / 4
-    )
+    alike = replace(cloud, weights=np.ones(len(cloud)), copies=np.ones_like(cloud.copies))
+    return alike.radii_holding(2, sample).min(keepdims=True) / 4
 
 
 def drop_small(groups: np.ndarray, weights: np.ndarray, min_cluster_size: int) -> np.ndarray:

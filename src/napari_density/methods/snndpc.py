@@ -37,9 +37,12 @@ class SNNDPC(NeighbourMethod, CountedMethod):
             near, lengths = nearest_neighbours(cloud.tree, k - 1)
         a, b, own = np.arange(size).repeat(k - 1), near.ravel(), np.arange(size)
         among = csr_array((np.ones(size * k), (np.r_[a, own], np.r_[b, own])))
-        apart = csr_array((lengths.ravel(), (a, b)), among.shape) @ among.T
-        shared = (among @ among.T).tocsc().tocsr()[a, b]
-        similarity = among[b, a] * shared**2 / np.maximum((apart + apart.T)[a, b], 1e-150)
+        gaps, sums = csr_array((lengths.ravel(), (a, b)), among.shape), []
+        for ends in near.T:  # a product of the matrices would be all but full around a hub
+            both = among * among[ends]
+            sums.append([both.sum(axis=1), (both * (gaps + gaps[ends])).sum(axis=1)])
+        shared, apart = np.transpose(sums, (1, 2, 0)).reshape(2, -1)
+        similarity = among[b, a] * shared**2 / np.maximum(apart, 1e-150)
         density = cloud.weights * np.bincount(a, similarity * cloud.weights[b])
         ranks = density_ranks(density, cloud.rank)
         with stage("Finding peaks", 0.4, 0.8):
