@@ -9,6 +9,7 @@ from skimage import draw
 
 import napari_density as nd
 from napari_density.cli import main
+from napari_density.images import tracking
 
 
 def movie_of(*frames, shape=(120, 160)):
@@ -82,6 +83,17 @@ def test_objects_that_pass_each_other_keep_their_course():
     frames = ([(55, 10 + 13 * t, 4), (64, 150 - 13 * t, 4)] for t in range(11))
     table = follow(movie_of(*frames)).table
     assert table.groupby("track")["centroid_y"].agg(set).tolist() == [{55}, {64}]
+
+
+def test_a_movie_is_learned_from_however_many_objects_a_frame_has(monkeypatch):
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, 300, (300, 2)) + rng.normal(0, 1.5, (3, 300, 2)).cumsum(axis=0)
+    table = pd.DataFrame(places.reshape(-1, 2), columns=["centroid_y", "centroid_x"])
+    table = table.assign(frame=np.repeat([0, 1, 2], 300), equivalent_diameter=4.0)
+    tracking.add_tracks(learned := table.copy(), False)
+    monkeypatch.setattr(tracking, "_ROWS_TO_LEARN_FROM", 100)
+    tracking.add_tracks(table, False)
+    assert table.equals(learned)
 
 
 def test_a_jump_of_the_stage_breaks_no_track():

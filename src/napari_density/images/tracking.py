@@ -24,7 +24,7 @@ _JOINING = 0.2  # the chance that two objects which touch are found as one
 _LONGEST_JOINED = 10  # frames; after that, two objects have become one for good
 _SHORTEST_DAUGHTER = 3  # frames; a briefer one is a piece that the segmentation cut off
 _NEAREST, _NEAREST_HALVES, _VOTERS = 6, 4, 64
-_ROUNDS, _ROWS_TO_LEARN_FROM = 3, 10_000
+_ROUNDS, _ROWS_TO_LEARN_FROM, _FEWEST_FRAMES = 3, 10_000, 3
 
 
 class Spread:
@@ -83,9 +83,9 @@ class Tracker:
         self.before = np.full(count, -1)  # the object's row in the frame before, if it has one
         self.at, self.seen = self.places.copy(), self.frames.copy()  # of a head, even if joined
         self.moves, self.velocities = np.zeros((2, *self.places.shape))
-        for new in rows_alike(self.frames[:, None]):
-            if new[0] < rows:
-                report(new[0] / rows)
+        for number, new in enumerate(rows_alike(self.frames[:, None])):
+            if new[0] < rows or number < _FEWEST_FRAMES:
+                report(min(new[0] / rows, 1))
                 self.frame = self.frames[new[0]]
                 heads = heads[self.frame - self.seen[heads] <= len(_SEEN_AGAIN)]
                 heads = self._advance(heads, new) if len(heads) else new
