@@ -98,10 +98,10 @@ class User:
         centre = tabs.tabRect(index).center()
         self.click(tabs, (centre.x(), centre.y()))
 
-    def drag(self, viewer, *places):
+    def drag(self, viewer, *places, modifiers=()):
         """From the first of these places in the world to the last. One place is a click."""
         if not hasattr(viewer, "window"):
-            return self._drag_unseen(viewer, places)
+            return self._drag_unseen(viewer, places, modifiers)
         canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
         middle = np.array([canvas.height(), canvas.width()]) / 2
         pixels = middle + (np.array(places) - camera.center[-2:]) * camera.zoom
@@ -113,9 +113,9 @@ class User:
         self._test.mouseRelease(canvas, self._qt.MouseButton.LeftButton, pos=points[-1], delay=20)
         return None
 
-    def _drag_unseen(self, model, places):
+    def _drag_unseen(self, model, places, modifiers):
         event = SimpleNamespace(button=1, dims_displayed=list(model.dims.displayed))
-        event.view_direction = None
+        event.view_direction, event.modifiers = None, modifiers
         steps = [call(model, event) for call in model.mouse_drag_callbacks if "relay" in str(call)]
         kinds = ["press", *["move"] * (len(places) - 1), "release"]
         for kind, place in zip(kinds, [*places, places[-1]], strict=True):

@@ -253,3 +253,100 @@ def test_a_result_is_corrected_and_followed_with_a_real_mouse(window, user):
     user.tab(panel, "Set up")
     user.drag(window, (15, 21))
     assert panel.table.plot.canvas.figure.axes[0].get_title("left") == "Track 1"
+
+
+def run_folder_again(user, panel, results):
+    user.tab(panel, "Files")
+    panel.files.inputs.value, panel.files.output.value = results.parent, results
+    panel.files.pattern.value, panel.overwrite.value = "{well}_w{channel}.tif", True
+    panel.options.set_values({"sensitivity": 0.6})
+    assert "3 files: 3 done" in user.press(panel, panel.files.run)
+    user.tab(panel, "Correct")
+
+
+def test_a_folder_that_is_run_again_keeps_the_open_corrections(opened, model, user, results):
+    tab = review(user, panel := opened(SegmentImage), results)
+    model.layers["A3 objects"].paint((9, 9), 1)
+    settle(user, panel)
+    run_folder_again(user, panel, results)
+    assert read_summary(results)["count"]["A3"] == 1
+    user.press(panel, tab.next)
+    assert "A1" in model.layers
+
+
+def test_corrections_count_after_the_folder_was_run_with_other_settings(
+    opened, model, user, results
+):
+    tab = review(user, panel := opened(SegmentImage), results)
+    run_folder_again(user, panel, results)
+    user.press(panel, tab.next)
+    model.layers["A1 objects"].fill((12, 12), 0)
+    settle(user, panel)
+    assert user.press(panel, tab.next) == "Saved the corrections."
+    assert read_summary(results)["count"].to_dict() == {"A1": 8, "A2": 9, "A3": 0}
+    assert [path.name for path in results.glob("summary*")] == ["summary.csv"]
+
+
+def test_an_image_that_is_gone_is_stepped_over(opened, model, user, results):
+    tab = review(user, panel := opened(SegmentImage), results)
+    (results.parent / "A1_w1.tif").unlink()
+    assert "A1_w1.tif" in user.press(panel, tab.next) and panel.bar.status.is_error
+    user.press(panel, tab.next)
+    assert "A2" in model.layers and tab.files.current_choice == "3 of 3: A2_w1.tif"
+
+
+def test_an_image_is_reviewed_beside_its_namesake_in_pixels(opened, model, user, results):
+    model.add_image(IMAGE, name="A3")
+    review(user, panel := opened(SegmentImage), results)
+    assert {str(unit) for layer in model.layers for unit in layer.units} == {"pixel"}
+    model.layers["A3 [1] objects"].paint((9, 9), 1)
+    settle(user, panel)
+    assert panel.session.outcome.source.unit == "µm"
+    user.tab(panel, "Files")
+    panel.overwrite.value = True
+    user.press(panel, panel.files.save_results)
+    assert read_summary(results)["count"]["A3"] == 1
+    assert nd.read_image(results / "A3_labels.tif").spacing == (0.5, 0.5)
+
+
+def test_an_example_that_is_opened_again_is_the_same_example(opened, model, user, results):
+    tab = review(user, panel := opened(SegmentImage), results)
+    for button in tab.next, tab.example, tab.next, tab.previous:
+        user.press(panel, button)
+    model.layers["A1 objects"].fill((12, 12), 0)
+    settle(user, panel)
+    user.press(panel, tab.example)
+    assert [layer.name for layer in model.layers] == ["A1", "A1 examples", "A1 boxes", "A1 objects"]
+    assert count(model.layers["A1 examples"].data) == 8
+
+
+def test_a_tool_keeps_the_mouse_unless_napari_needs_it(opened, model, user):
+    image, layer = model.add_image(THREE * 9.0), model.add_labels(THREE.copy())
+    user.tab(panel := opened(SegmentImage), "Correct")
+    user.click(panel.correcting.tools.buttons["Delete"])
+    user.drag(model, (20, 5), (20, 80), modifiers=["Alt"])
+    assert count(layer.data) == 3
+    model.layers.selection.active = image
+    user.drag(model, (20, 70))
+    assert count(layer.data) == 2
+    layer.mode = "paint"
+    user.tab(panel, "Set up")
+    assert not layer.mouse_pan
+
+
+@pytest.mark.parametrize("is_measured", [False, True])
+def test_a_tool_keeps_to_its_frame_whichever_image_is_chosen(opened, model, user, is_measured):
+    image = model.add_image(ndimage.gaussian_filter((MOVIE > 0) * 400.0, (0, 1, 1)) + 100)
+    panel = opened(SegmentImage)
+    if is_measured:
+        panel.picker.axes.value = "TYX"
+        user.press(panel)
+        (layer := model.layers[-1]).data = MOVIE.copy()
+    else:
+        layer = model.add_labels(MOVIE.copy(), axis_labels=("t", "y", "x"))
+    model.add_image(image.data[0])
+    model.layers.selection.active = layer
+    user.tab(panel, "Correct")
+    user.click(panel.correcting.tools.buttons["Delete"])
+    user.drag(model, (1, 42, 50))
+    assert np.flatnonzero((layer.data != MOVIE).any(axis=(1, 2))).tolist() == [1]

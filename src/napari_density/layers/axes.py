@@ -44,7 +44,7 @@ def read_axes(layer: Layer, given: str | None = None) -> Axes:
     """The roles as `given`, else as the layer or its file names them, else the likeliest."""
     if given is not None:
         return Axes(_check(given.upper().removesuffix("S"), layer), guessed=False)
-    named = _read_roles(layer)
+    named = read_roles(layer)
     if isinstance(layer, Image):
         lengths = layer.data.shape[: layer.ndim]
         if (header := find_header(layer)) and not any(named):
@@ -83,7 +83,7 @@ def find_space(letters: str) -> list[int]:
     return [letters.index(role) for role in SPACE if role in letters]
 
 
-def _read_roles(layer: Layer) -> list[str]:
+def read_roles(layer: Layer) -> list[str]:
     return [
         "T" if unit.is_compatible_with("s") else _ROLE_OF_NAME.get(parse_heading(label).stem, "")
         for label, unit in zip(layer.axis_labels, layer.units, strict=True)

@@ -16,6 +16,7 @@ from skimage.draw import line_nd, polygon2mask
 from napari_density.images.files import read_pixels
 from napari_density.images.files.labels import box_window, boxes_mask, read_boxes
 from napari_density.layers.appearance import make_labels
+from napari_density.layers.axes import read_roles
 from napari_density.layers.image_source import ImageSource
 from napari_density.model.errors import InputError
 from napari_density.model.memory import require_memory
@@ -162,14 +163,15 @@ def follow_drag(
 ) -> Iterator[None]:
     """Show the mouse's trace, and use the tool once it is let go, all as one step of undo.
 
-    `letters` name the last axes of the layer. Only the frame on screen is changed.
+    `letters` name the layer's last axes, as it may itself. Only the frame on screen is changed.
     """
     label, data, points = pick_label(layer), layer.data, list[np.ndarray]()
     shown = [axis - len(event.position) for axis in event.dims_displayed]
     at = np.rint(layer.world_to_data(event.position)).astype(int)
     at = at.clip(0, np.subtract(data.shape, 1))
     # Along a channel axis our labels are one array, so a change to one channel is made to all.
-    is_fixed = np.isin([*letters.rjust(data.ndim)[-data.ndim :]], ["T", "C"])
+    roles = [*letters.rjust(data.ndim)[-data.ndim :]], read_roles(layer)
+    is_fixed = np.isin(roles, ["T", "C"]).any(axis=0)
     start = at * is_fixed
     window = tuple(map(slice, start, np.where(is_fixed, at + 1, data.shape)))
     changed = data[window].copy()

@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy, QTabWidget, QWid
 
 from napari_density.io.figures import Theme, save_figure
 from napari_density.layers.reader import IMPORTED
+from napari_density.layers.review import REVIEWED
 from napari_density.layers.session import Session
 from napari_density.layers.setup import Setup
 from napari_density.model.errors import InputError
@@ -180,7 +181,8 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
         def save() -> None:
             if (last := self.session.outcome) is None:
                 raise InputError("There is no result to save yet. Press Run.")
-            self.save_files(last.source.name, last.save)
+            start = last.layer.metadata.get(REVIEWED)
+            self.save_files(start.name if start else last.source.name, last.save)
 
         self.after_edits(save)
 

@@ -21,7 +21,6 @@ from napari_density.layers.appearance import OPACITY, get_colouring, mean_colour
 from napari_density.layers.examples import TOOLS, Examples, follow_drag
 from napari_density.layers.image_source import ImageSource
 from napari_density.layers.output_layers import get_outputs
-from napari_density.layers.review import Review
 from napari_density.layers.setup import ImageSetup, MeasureSetup
 from napari_density.layers.view import find_frame
 from napari_density.model.errors import InputError
@@ -104,7 +103,7 @@ class Tools(QWidget):
         self._layer: Labels = None
         button, attempt = controls.button, self.bar.attempt  # these work while labels are measured
         self.buttons = {
-            name: button(name, str(tool.__doc__), partial(attempt, self.take, name))
+            name: button(name, str(tool.__doc__), partial(attempt, self._toggle, name))
             for name, tool in TOOLS.items()
         }
         for each in self.buttons.values():
@@ -115,13 +114,16 @@ class Tools(QWidget):
         controls.column(*rows, into=self).layout().setContentsMargins(0, 0, 0, 0)
         bench.listen_to_mouse(self._on_drag)
 
+    def _toggle(self, pressed: str) -> None:
+        self.take(None if pressed == self.held else pressed)
+
     def take(self, chosen: str | None) -> None:
-        before, self.held = self.held, None
         for button in self.buttons.values():
             button.native.setChecked(False)
-        if before:
-            self._layer.mouse_pan, self._layer = True, None
-        if chosen and chosen != before:
+        if self.held:
+            self._layer.mouse_pan = self._layer.mode == "pan_zoom"  # and not under napari's brush
+        self.held = self._layer = None
+        if chosen:
             layer = self._layer = self._bench.viewer.layers.selection.active = self._find_layer()
             layer.visible, layer.mode, layer.mouse_pan, self.held = True, "pan_zoom", False, chosen
             self.buttons[chosen].native.setChecked(True)
@@ -131,12 +133,18 @@ class Tools(QWidget):
         self.take(None)
 
     def _on_drag(self, _viewer: object, event: Event) -> Iterator[None]:
-        viewer, source, layer = self._bench.viewer, self._bench.setup.source, self._layer
-        if not self.held or viewer.layers.selection.active is not layer or event.button != 1:
+        viewer, last = self._bench.viewer, self._bench.session.outcome
+        active = viewer.layers.selection.active
+        is_free = event.button == 1 and not event.modifiers  # napari zooms on a drag with Alt
+        if not (self.held and is_free) or (active and active.mode != "pan_zoom"):
             return
+        if active is not self._layer:  # as after setting the image's contrast
+            self.bar.attempt(self.take, self.held)
         if viewer.dims.ndisplay > 2:
             self.bar.fail("The tools work in the 2-D view. Switch to that.")
-        elif layer.mode == "pan_zoom" and not layer.mouse_pan:
+        elif self.held and not (layer := self._layer).mouse_pan:
+            is_result = last and layer in last.output.layers(viewer)
+            source = last.source if last and is_result else self._bench.setup.source
             letters = source.axes.letters if source else ""
             yield from follow_drag(layer, TOOLS[self.held], event, letters)
 
@@ -147,7 +155,7 @@ class CorrectTab(QScrollArea):
     def __init__(self, bench: SegmentImage) -> None:
         super().__init__()
         self._bench, self._viewer, self.bar = bench, bench.viewer, bench.bar
-        self._members, self._review = list[Member](), Review()
+        self._members, self._review = list[Member](), bench.review
         self._at, self.tools = 0, Tools(bench, self._find_labels)
         self.files = Choice(tooltip="The image to check. Those that the report flags come first.")
         button, self.flags = self.bar.button, controls.plain()
@@ -174,17 +182,20 @@ class CorrectTab(QScrollArea):
         controls.when_gone(self, self._review.finish)
 
     def _find_labels(self) -> Labels:
-        last, layer = self._bench.session.outcome, self._viewer.layers.selection.active
-        if not isinstance(layer, Labels):
-            layer = next(iter(last.output.layers(self._viewer)), None) if last else None
+        """The selected labels, or else the result's, or else the topmost."""
+        last, layers = self._bench.session.outcome, self._viewer.layers
+        own = last.output.layers(self._viewer) if last else []
+        ranked = layers.selection.active, *own, *reversed(layers)
+        layer = next((each for each in ranked if isinstance(each, Labels)), None)
         if layer is None:
-            raise InputError("There are no labels to correct. Press Run, or select a Labels layer.")
+            raise InputError("There are no labels to correct. Press Run, or open a Labels layer.")
         if not isinstance(layer.data, np.ndarray):
             raise InputError(f"{layer.name} is not in memory, so it cannot be corrected here.")
         return layer
 
     def _open(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "The folder of results"):
+        latest = self._bench.files.output.line_edit.value
+        if folder := QFileDialog.getExistingDirectory(self, "The folder of results", latest):
             self._bench.start(partial(list_members, Path(folder)), self._list)
 
     def _list(self, members: list[Member]) -> None:
@@ -201,20 +212,22 @@ class CorrectTab(QScrollArea):
         self._step(0)
 
     def _step(self, step: int) -> None:
-        at, review = self._at + step, self._review
+        at, review, held = self._at + step, self._review, self.tools.held
         self._select(self._at)
         review.save()
 
         def show(loaded: tuple) -> None:
-            held = self.tools.held
-            self.tools.take(None)
             review.show(self._bench.session, self._members[at], *loaded)
-            self._select(at)
+            self._show_flags()
             self.tools.take(held)
             if review.behind:
                 self._bench.start(review.follow, lambda _: self.bar.say("Saved the corrections."))
 
         if 0 <= at < len(self._members):
+            self.tools.take(None)
+            self._select(at)  # so that a file which does not open can be stepped over
+            for layer in self._viewer.layers:
+                layer.visible = False
             self._bench.start(self._members[at].load, show)
         else:
             self._bench.start(review.follow, lambda _: self.bar.say(_NO_MORE))

@@ -15,6 +15,7 @@ import napari_density as nd
 from napari_density.batch import BatchResult
 from napari_density.layers.output_layers import get_outputs
 from napari_density.layers.preview import Previewed, Previewer
+from napari_density.layers.review import Review
 from napari_density.layers.running import AnySource
 from napari_density.layers.samples import sample_path
 from napari_density.layers.session import plan_folder, plan_settings
@@ -65,6 +66,7 @@ class Workbench(Panel[SourcePicker, SetupT]):
     def __init__(self, picker: SourcePicker, setup: type[SetupT]) -> None:
         super().__init__(picker, setup)
         self.methods, self._origin = MethodForms(self.setup), controls.plain()
+        self.review = Review()
         forget = button("Forget", "Stop using the loaded settings.", self.setup.forget)
         self.banner = Group(self._origin, Group(forget, across=True))
         self.keep = switch("Keep earlier", "Give each run new layers, and hide the earlier ones.")
@@ -125,6 +127,7 @@ class Workbench(Panel[SourcePicker, SetupT]):
 
     def run(self) -> None:
         """Segment or cluster the picked layer."""
+        self.review.save()
         work, then = self.session.plan_run(self.picker.read_source(), self.keep.value)
 
         def show(answer: object) -> None:
@@ -288,7 +291,7 @@ class LivePreview(QObject):
 class FilesTab(QScrollArea):
     """Everything that goes to or comes from the disk."""
 
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Workbench) -> None:
         super().__init__()
         self._panel, self._setup, self.bar = panel, panel.setup, panel.bar
         self._suggested, self._report_file = "", Path()
@@ -353,6 +356,7 @@ class FilesTab(QScrollArea):
         inputs, output = (each.line_edit.value.strip() for each in (self.inputs, self.output))
         if not (inputs and output):
             raise InputError(f"Choose the folder to {'write to' if inputs else 'read from'}.")
+        self._panel.review.save()  # or the run would not know of the open image's corrections
         work = plan_folder(
             self._setup,
             self._read_source(),
