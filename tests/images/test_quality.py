@@ -36,3 +36,9 @@ def test_public_images_are_segmented_as_well_as_the_target_asks(reference_data, 
 def test_cells_are_found_with_nothing_set_and_no_nuclei(reference_data, name, target):
     pairs = [(image[0] if image.ndim == 3 else image, truth) for image, truth in unseen_pairs(name)]
     assert np.mean([object_f1(truth, nd.segment(image).labels) for image, truth in pairs]) >= target
+
+
+def test_cells_that_pass_for_nuclei_get_a_notice(reference_data):
+    for image, truth in unseen_pairs("quantitative_phase"):
+        result = nd.segment(image)
+        assert object_f1(truth, result.labels) > 0.6 or "try another find" in result.summary

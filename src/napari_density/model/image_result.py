@@ -12,7 +12,7 @@ from napari_density.model.results import Result, format_count
 CORRECTED = "labels_corrected"
 """A column of True in the table of labels that were corrected."""
 
-UNSURE = "The network is unsure of these objects. If they are wrong, change what to find, or teach."
+UNSURE = "The network is unsure of these objects. If they are wrong, try another find, or teach it."
 """A note of a result, by which a folder flags its file."""
 
 

@@ -41,7 +41,7 @@ class Sighting(NamedTuple):
     """Of their cores, in working pixels."""
     contrasts: np.ndarray
     traits: np.ndarray
-    """For each, whether it is a whole cell, is bright in the image, and was shown inverted."""
+    """For each, the chance that it is a whole cell, is bright in the image, and was inverted."""
 
     @property
     def is_sure(self) -> bool:
@@ -52,13 +52,16 @@ class Sighting(NamedTuple):
         """How many clear objects of about this diameter they amount to."""
         return float(np.sum(self.sureness * np.exp(-2 * np.log(self.sizes / diameter) ** 2)))
 
-    def quantile(self, values: np.ndarray, share: float) -> float:
-        weights = self.sureness * self.widths + 1e-30
-        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+    @property
+    def weights(self) -> np.ndarray:
+        return self.sureness * self.widths + 1e-30
 
-    def vote(self) -> list[bool]:
-        """The traits of most."""
-        return [bool(len(trait) and self.quantile(trait, 0.5)) for trait in self.traits.T]
+    def quantile(self, values: np.ndarray, share: float) -> float:
+        return float(np.quantile(values, share, weights=self.weights, method="inverted_cdf"))
+
+    def vote(self) -> np.ndarray:
+        """The mean chance of each trait, or 0 if nothing was seen."""
+        return self.weights @ self.traits / (self.weights.sum() or 1.0)
 
     def diameter(self) -> float:
         """A geometric mean lies between the sizes of a mixed field, and so serves both."""
@@ -153,7 +156,7 @@ def _sight(blocks: list[Block], appearance: Appearance, diameter: float, seek: S
         maps = view.maps(guess_contrast(contrasts))
         *cores, mean = find_cores(block, view.grid, maps)
         is_bright = (mean(maps.is_bright) > 0) != view.is_inverted
-        traits = np.broadcast_arrays(mean(maps.is_cell) > 0, is_bright, view.is_inverted)
+        traits = np.broadcast_arrays(expit(mean(maps.is_cell)), is_bright, view.is_inverted)
         return Sighting._make([*cores, mean(contrasts), np.transpose(traits)])
 
     return Sighting(*map(np.concatenate, zip(*map_threads(objects, blocks), strict=True)))

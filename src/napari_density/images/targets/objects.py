@@ -47,6 +47,7 @@ class Objects(DensityTarget):
         """With the look, the diameter and the contrast of the objects."""
         blocks = sample.holding(options.width)
         appearance, diameter, seen = _first_appearance(blocks, options), options.diameter, None
+        cells = 0.0  # the chance that the objects are whole cells
         if not diameter:
             seek: Seek = "anything" if appearance.is_dark is None else "bright"
             seen = search.search_octaves(blocks, appearance, seek)
@@ -54,10 +55,10 @@ class Objects(DensityTarget):
         elif appearance.is_dark is None:
             seen = search.look_at(blocks, appearance, diameter, "anything")
         if seen and appearance.is_dark is None:
-            is_cell, is_bright, _ = seen.vote()
-            if is_cell and options.stain is options.threshold is None:
+            cells, bright, _ = seen.vote().tolist()
+            if cells > 0.5 and options.stain is options.threshold is None:
                 return Estimate(options.replace(find="cells"))
-            is_dark = is_bright == (appearance.stain == "any")  # a dense stain is dark
+            is_dark = (bright > 0.5) == (appearance.stain == "any")  # a dense stain is dark
             appearance = appearance._replace(
                 stain=options.stain or (appearance.stain if is_dark else "none"), is_dark=is_dark
             )
@@ -69,7 +70,9 @@ class Objects(DensityTarget):
         if not diameter:
             return Estimate(options)
         appearance = signal.appearance_of(blocks[0], chosen)
-        return settle(sample.holding(diameter), appearance, chosen, diameter, "bright")
+        found = settle(sample.holding(diameter), appearance, chosen, diameter, "bright")
+        # The glowing middle of a cell is as clear as a nucleus, so a close vote is a doubt too.
+        return found._replace(clarity=min(found.clarity, abs(1 - 2 * cells)))
 
     def density(self, block: Block, options: ImageOptions) -> PixelDensity:
         if options.threshold is not None:
@@ -116,7 +119,7 @@ def settle(
         return Estimate(options)
     seen = search.look_at(blocks, appearance, diameter, seek)
     contrast = round_digits(seen.quantile(seen.contrasts, 0.3), 3) if seen.is_sure else 1.0
-    polarity = "dark" if seen.vote()[2] else "bright"
+    polarity = "dark" if seen.vote()[2] > 0.5 else "bright"
     options = options.filled(contrast=contrast, polarity=polarity)
     return Estimate(options, (), search.clarity_of(seen.sureness, seen.spans))
 
