@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from made_up import discs
 
 import napari_density as nd
 from napari_density.methods import method_named
@@ -96,3 +97,11 @@ def test_a_failed_write_spoils_nothing_and_leaves_nothing(tmp_path):
         draft.write_text("half")
         raise OSError(28, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("change", [{"diameter": 24}, {"splitting": 0.9}])
+def test_a_number_that_is_edited_in_the_file_acts_as_the_argument_does(change):
+    saved = nd.estimate_settings(image := discs()[0])
+    edited = saved.model_copy(update={"requested": saved.requested | change})
+    expected = nd.estimate_settings(image, settings=saved, **change)
+    assert nd.estimate_settings(image, settings=edited).resolved == expected.resolved

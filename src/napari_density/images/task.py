@@ -94,13 +94,13 @@ class ImageTask(Task[Picture]):
             asked = resolve_options(self.take_options(given), saved, image.unit)
             factor = image.long_spacing[-1] / (own.sampling.spacing or (1,))[-1]
             own = calibrate_settings(own, "", factor).with_values(dict(asked))
-            saved = own.model_copy(update={"unit": image.unit})
+            saved = own = own.model_copy(update={"unit": image.unit})
         try:
             labels = inputs.read_labels(paths["labels"])
             result = measure(labels, image, mask=mask, nuclei=nuclei, settings=saved, **given)
         except InputError as error:
             raise InputError(f"Cannot measure the saved labels. {error} {DISCARD}") from error
-        result = replace(result, settings=saved) if own.method else result
+        result = replace(result, settings=own) if own.method else result
         if WAS_MASK in result.notes and labels.dtype.itemsize > 1 and np.max(labels) == 1:
             return replace(remeasure(result, labels, image, mask), notes=())  # all were merged
         return result

@@ -34,10 +34,12 @@ class Plan(Generic[OptionsT]):
     """The names whose values came from `saved`, and so were made on its sampling."""
 
     def find_changes(self) -> set[str]:
-        """The names that the caller gave another value than the saved run used."""
+        """The names that an argument or an edit gave another value than the saved run used."""
         now = dict(self.options) | dict(self.method)
-        used = self.saved.resolved if self.saved else {}
-        return {name for name in now.keys() - self.inherited if now[name] != used.get(name)}
+        asked, used = (self.saved.requested, self.saved.resolved) if self.saved else ({}, {})
+        numbers = (name for name, _ in self.options if isinstance(used.get(name), float))
+        edited = {name for name in numbers if asked.get(name) not in (None, used[name])}
+        return edited | {n for n in now.keys() - self.inherited if now[n] != used.get(n)}
 
     def drop_outdated(self, changes: set[str]) -> Self:
         """Without the saved estimates that rest on these. A method's rest on one another."""
