@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from point_fields import blinked, clustered, curves, uniform
 from point_quality import mean_ari
+from shape_sets import simulated_sets
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
@@ -196,3 +197,23 @@ def test_agreement_with_a_certain_reference_is_the_adjusted_rand_index():
 def test_sparse_spirals_are_clusters_though_no_spot_is_dense():
     points, truth = curves(0)["spirals"]
     assert adjusted_rand_score(truth, nd.cluster(points).labels) > 0.9
+
+
+def test_the_outline_of_a_strip_does_not_set_the_scale(reference_data):
+    table = np.loadtxt(reference_data / "shapes" / "other_chameleon_t5_8k.csv", delimiter=",")
+    labels, truth = labels_of(table[:, :-1]), table[:, -1]
+    assert adjusted_rand_score(truth[truth > 0], labels[truth > 0]) > 0.95
+
+
+@pytest.mark.parametrize("seed", [1, 5, 6])
+def test_the_chance_gaps_of_a_sparse_filament_do_not_part_it(seed):
+    rng = np.random.default_rng(seed)
+    along = rng.uniform(0, 2000, 200)
+    points = rng.normal(np.c_[along, 300 * np.sin(along / 300)], 8)
+    assert np.mean(labels_of(points, "dbscan") == 1) > 0.95
+
+
+@pytest.mark.parametrize("seed", [1, 8])
+def test_blurred_moons_are_neither_cut_nor_fused(seed):
+    points, truth = next(drawn for name, *drawn in simulated_sets(seed) if name == "moons")
+    assert adjusted_rand_score(truth, labels_of(points)) > 0.95

@@ -23,7 +23,7 @@ _REACH, _SUPPORT = 1.0, 1.25
 _FIRST_SPACING, _LAST_SPACING = 0.4, 0.8  # of the centres
 _WIDEST_SINGLE = 0.6  # radius of gyration
 _SAME_PLACE = 0.1
-_THIN = 0.5  # times as wide as long; round parts have about 0.75
+THIN = 0.5  # times as wide as long; round parts have about 0.75
 _STEPS = 8
 _TIE_BREAK = 1e-6  # the weight of each further axis in the order of the points
 _SMALLEST_SHARE = 0.25  # of the part that a typical point is in
@@ -81,9 +81,7 @@ def _are_thin(plane: np.ndarray, parts: np.ndarray, clusters: np.ndarray, count:
     """For each of `count` clusters, whether its parts are far longer than wide on the whole."""
     pieces = Centred.of(plane, parts)
     firsts = pieces.members.rows[pieces.members.starts[:-1]]
-    variances = np.linalg.eigvalsh(pieces.covariances).clip(np.finfo(float).tiny)
-    roundness = np.sqrt(variances[:, 0] / variances[:, -1])
-    return np.bincount(clusters[firsts], roundness - _THIN, count) < 0
+    return np.bincount(clusters[firsts], np.divide(*pieces.widths_and_lengths) - THIN, count) < 0
 
 
 def find_centres(

@@ -65,6 +65,12 @@ class Centred(NamedTuple):
             covariances[:, b, a] = covariances[:, a, b]
         return covariances
 
+    @property
+    def widths_and_lengths(self) -> np.ndarray:
+        """The deviations along the second principal axis and the first, which in 1-D are one."""
+        variances = np.linalg.eigvalsh(self.covariances).clip(np.finfo(float).tiny)
+        return np.sqrt(variances[:, -2:][:, [0, -1]].T)
+
 
 def group_members(labels: np.ndarray) -> Members:
     """Group the rows by labels that count from 1 without gaps. Label 0 is left out."""

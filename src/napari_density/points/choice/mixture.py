@@ -82,10 +82,8 @@ def join_blobs(view: DensityView, centres: np.ndarray, owner: np.ndarray) -> np.
     )
     lesser = np.minimum(first, second)
     stretch = np.ones(count)
-    if view.points.shape[1] > 1 and len(a):
-        owners, own = np.unique(np.r_[-1, owner], return_inverse=True)
-        *_, width, long = np.linalg.eigvalsh(Centred.of(view.points, own[1:]).covariances).T
-        stretch[owners[1:]] = np.sqrt(long / np.maximum(width, 1e-6 * long + 1e-300))
+    owners, own = np.unique(np.r_[-1, owner], return_inverse=True)
+    stretch[owners[1:]] /= np.divide(*Centred.of(view.points, own[1:]).widths_and_lengths)
     clear = np.interp(np.maximum(stretch[a], stretch[b]), _ELONGATIONS, _VALLEY_Z)
     dips = (midway < _VALLEY * lesser) & (lesser - midway > clear * np.sqrt(lesser + midway))
     return components(count, a[~dips], b[~dips]).astype(np.int64) + 1

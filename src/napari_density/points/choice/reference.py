@@ -14,6 +14,7 @@ from napari_density.methods.base import Method
 from napari_density.methods.dbscan import DBSCAN
 from napari_density.methods.partition import classes_method, partition_method
 from napari_density.model.progress import aside
+from napari_density.neighbours.disjoint_sets import components
 from napari_density.points.choice.mixture import Memberships, fit_mixture
 from napari_density.points.choice.views import (
     DensityView,
@@ -22,18 +23,18 @@ from napari_density.points.choice.views import (
     measure_clumping,
     weigh_evidence,
 )
-from napari_density.points.diameters import find_stable_levels
+from napari_density.points.diameters import THIN, find_stable_levels
+from napari_density.points.members import Centred
 
 SMALLEST_PILE = 4
 _LARGEST_SHARE = 0.2  # of a patch, by a cluster that lies whole in it
 _NO_BACKGROUND = 0.98  # of the points
 _ISLAND_GAP = 2.0  # times the longest distance to a second neighbour
-_OUTLIER_RATIO = (
-    6.0  # over the dimension: by how many typical radii a stray point's radius is wider
-)
+_OUTLIER_RATIO = 6.0  # over the dimension: by how many typical radii a stray's radius is wider
 _MOST_OUTLIERS = 0.03  # of the points, in the tails of clusters alone
 _FEW, _OCTAVE = 100, 4  # points, and steps of the width
 _FRINGE_SHARE = 0.8  # of the points; a real background has more of them far from every blob
+_CURVE_END = 1.2  # deviations from the middle; an even stretch reaches 1.7
 _CHANCE_BLOBS = 3  # as many as a mixture may find on even ground
 LARGE = 4.0  # times the median cluster
 _CLUMPED_SHARE = 0.4  # of the points
@@ -135,7 +136,7 @@ def _drop_background(
     if len(memberships.clustered) > _NO_BACKGROUND * len(points) and view.reach(3).any():
         # Blobs can straddle curves that lie side by side.
         islands = DBSCAN(eps=_ISLAND_GAP * view.reach(3).max(), min_samples=1).fit(points).labels
-        if islands.max() >= len(sizes):
+        if islands.max() >= max(2, len(sizes)):
             return Reference(view, Memberships.certain(islands), pilot)
     if view.localised:
         return None
@@ -145,8 +146,20 @@ def _drop_background(
         found = reference_by_classes(view, fringe and not clumped)
         fewest = 2 if clumped else max(min(2, len(sizes)), len(sizes) - _CHANCE_BLOBS)
         if found and len(found.memberships.sizes) >= fewest:
-            return found
+            return found._replace(memberships=_join_ends(view, found.memberships.clusters))
     return None
+
+
+def _join_ends(view: DensityView, labels: np.ndarray) -> Memberships:
+    """Chance leaves gaps in a curve, so thin classes that meet only end to end are one."""
+    classes, near = Centred.of(view.points, labels), view.nearest[1]
+    width, length = classes.widths_and_lengths[:, labels - 1]
+    offsets = np.linalg.norm(view.points - classes.centres[labels - 1], axis=1)
+    at_end = (width < THIN * length) & (offsets > _CURVE_END * length)
+    links = np.zeros((2, labels.max() + 1, labels.max() + 1), bool)
+    links[1 * (at_end[:, None] & at_end[near]), labels[:, None], labels[near]] = True
+    joined = components(len(links[0]), *np.nonzero(links[1] & ~links[0] & ~links[0].T))
+    return Memberships.certain(joined[labels] + 1)
 
 
 def _drop_chance(view: DensityView, memberships: Memberships, blur: float) -> Memberships:

@@ -308,7 +308,8 @@ def choose_pilot_radius(view: DensityView, clump: float) -> tuple[float, bool]:
     for radius, found, _ in _count_pairs(view, grid_step(view.points[:, 0])):
         radii.append(radius)
         held.append(found)
-        even.append(np.prod(radius / (sides + radius / 2)))  # about what a box keeps of a ball
+        # About what a box keeps of a ball. Across a strip or a slab, that soon stops growing.
+        even.append(np.prod(np.minimum(2 * radius / (sides + radius / 2), 1)))
         if len(radii) <= _RADIUS_STEPS:
             continue
         inner = len(contrasts)
