@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.sparse.csgraph import dijkstra
 from skimage.measure import label
 
 from napari_density.images.filters import (
@@ -12,7 +13,13 @@ from napari_density.images.filters import (
     enlarge,
     thin,
 )
-from napari_density.images.pieces import contacts, find_pieces, join_over_saddles, spread
+from napari_density.images.pieces import (
+    claim_cheapest,
+    contacts,
+    find_pieces,
+    join_over_saddles,
+    spread,
+)
 from napari_density.images.signal import pixel_noise
 
 shapes = st.tuples(st.integers(1, 5), st.integers(3, 20), st.sampled_from([3, 17, 300]))
@@ -79,6 +86,23 @@ def test_labels_spread_to_the_valley_and_up_seedless_hills_but_not_across_gaps()
     labels = np.array([[[1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0]]], np.int32)
     spread(labels, height > 0, height)
     assert labels.ravel().tolist() == [1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0, 0]
+
+
+@given(st.tuples(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9)), seeds)
+def test_each_pixel_goes_to_the_seed_with_the_cheapest_path(shape, seed):
+    rng, spacing = np.random.default_rng(seed), (2.5, 1.0, 0.8)
+    costs = np.where(rng.random(shape) < 0.25, np.inf, rng.lognormal(0, 2, shape))
+    starts = np.unique(rng.integers(costs.size, size=3))
+    given = np.zeros(shape, np.int32)
+    given.flat[starts] = starts + 1
+    places = np.argwhere(costs)
+    moves = abs(places[:, None] - places)
+    is_step = (moves[..., 0] + moves[..., 1:].max(axis=-1) == 1) & np.isfinite(costs.ravel())
+    graph = np.linalg.norm(moves * spacing, axis=-1) * np.where(is_step, costs.ravel(), 0)
+    paths = np.vstack([np.full(costs.size, np.inf), dijkstra(graph, indices=starts)])
+    claimed = np.searchsorted(starts, claim_cheapest(given, costs, spacing).ravel())
+    assert not claimed[np.isinf(paths.min(axis=0))].any()
+    np.testing.assert_allclose(np.choose(claimed, paths), paths.min(axis=0))
 
 
 def test_pieces_join_over_a_high_pass_and_not_over_a_low_one():

@@ -3,9 +3,12 @@
 import numpy as np
 
 from napari_density.model.picture import Window
+from napari_density.model.progress import report
 from napari_density.neighbours.disjoint_sets import find, flatten, singletons, unite
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.threads import run_both, run_chunks, run_in_order
+
+_STEPS = np.array([(-1, 0, 0), (1, 0, 0), *((0, y, x) for y in (-1, 0, 1) for x in (-1, 0, 1))])
 
 
 def find_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +112,39 @@ def _take_from_above(
             within = 0 <= k < depth and 0 <= j < rows and 0 <= i < width
             if within and labels[k, j, i] and height[k, j, i] > highest:
                 highest, labels[z, y, x] = height[k, j, i], labels[k, j, i]
+
+
+def claim_cheapest(seeds: np.ndarray, costs: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
+    """Each pixel takes the label of the seed with the cheapest path to it, or else stays 0.
+
+    A step costs its length times the pixel that it enters. Within a plane it may be diagonal.
+    """
+    totals, is_new = np.where(labels := seeds.copy(), 0.0, np.inf), labels > 0
+    lengths = np.hypot.reduce(_STEPS * np.divide(spacing, spacing[-1]), axis=1)
+    while _sweep(labels, costs, totals, is_new, lengths):
+        report()
+    return labels
+
+
+@kernel
+def _sweep(
+    labels: np.ndarray, costs: np.ndarray, totals: np.ndarray, new: np.ndarray, lengths: np.ndarray
+) -> bool:
+    """There and back, each pixel with a new path offers it around. Says whether any was taken."""
+    (depth, rows, width), is_new, is_taken = labels.shape, new.ravel(), False
+    for turn in range(2 * labels.size):
+        pixel = min(turn, 2 * labels.size - 1 - turn)
+        if is_new[pixel]:
+            is_new[pixel], (line, x) = False, divmod(pixel, width)
+            z, y = divmod(line, rows)
+            for step in range(len(_STEPS)):
+                k, j, i = z + _STEPS[step, 0], y + _STEPS[step, 1], x + _STEPS[step, 2]
+                if 0 <= k < depth and 0 <= j < rows and 0 <= i < width:
+                    total = totals[z, y, x] + lengths[step] * costs[k, j, i]
+                    if total < totals[k, j, i]:
+                        totals[k, j, i], labels[k, j, i] = total, labels[z, y, x]
+                        new[k, j, i] = is_taken = True
+    return is_taken
 
 
 def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

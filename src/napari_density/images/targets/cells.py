@@ -8,7 +8,7 @@ from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity, pixels_in_ball
 from napari_density.images.learned import search
 from napari_density.images.learned.network import view_of
-from napari_density.images.pieces import spread
+from napari_density.images.pieces import claim_cheapest
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of, fill_range
 from napari_density.images.targets.base import (
@@ -24,6 +24,7 @@ from napari_density.model.errors import InputError
 from napari_density.model.image_options import ImageOptions
 
 _CELL_PER_NUCLEUS = 1.8  # in width; only a start, which the network then corrects
+_OUTLINE = 0.001  # the speed across one, over that in a cell's middle
 
 
 class Cells(DensityTarget):
@@ -92,9 +93,17 @@ class Cells(DensityTarget):
         nuclei = self.nuclei_target(options).objects(
             clusters, weighed._replace(options=_suit_to_nuclei(options))
         )
-        cells = grown(nuclei, self.density_around(nuclei > 0, block, options).within(block))
+        around = self.density_around(nuclei > 0, block, options).within(block)
+        cells = self.grow(nuclei, around, block, options)
         is_large = np.bincount(cells.ravel()) >= pixels_in_ball(options.min_diameter or 0, block)
         return np.where(nuclei > 0, -cells, cells) * is_large[cells]
+
+    def grow(
+        self, nuclei: np.ndarray, density: PixelDensity, block: Block, options: ImageOptions
+    ) -> np.ndarray:
+        """A path from a nucleus is cheap along a cell's middle, and dear across its outline."""
+        costs = 1 / (np.square(density.depth**2) + _OUTLINE)
+        return claim_cheapest(nuclei, np.where(density.foreground, costs, np.inf), block.spacing)
 
     def mark_nuclei(self, block: Block, options: ImageOptions) -> np.ndarray:
         if options.nuclei is None:
@@ -104,13 +113,6 @@ class Cells(DensityTarget):
 
 def nuclei_of(block: Block, options: ImageOptions, method: Method) -> np.ndarray:
     return Objects().label(block, _suit_to_nuclei(options), method)
-
-
-def grown(nuclei: np.ndarray, density: PixelDensity) -> np.ndarray:
-    """Each nucleus spread over its cell."""
-    cells = nuclei.copy()
-    spread(cells, density.foreground, density.depth)
-    return cells
 
 
 def _suit_to_nuclei(options: ImageOptions) -> ImageOptions:

@@ -52,6 +52,11 @@ class Taught(Cells):
     def nuclei_target(self, options: ImageOptions) -> Objects:
         return _cells(read_lesson(options.lesson)).nuclei_target(options)
 
+    def grow(
+        self, nuclei: np.ndarray, density: PixelDensity, block: Block, options: ImageOptions
+    ) -> np.ndarray:
+        return _cells(read_lesson(options.lesson)).grow(nuclei, density, block, options)
+
     def density_around(
         self, nuclei: np.ndarray, block: Block, options: ImageOptions
     ) -> PixelDensity:

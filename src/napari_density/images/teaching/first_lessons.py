@@ -18,6 +18,7 @@ from napari_density.images.learned import search
 from napari_density.images.learned.grid import Grid
 from napari_density.images.learned.inputs import compress, is_flat
 from napari_density.images.learned.network import Maps, WorkingImage, run
+from napari_density.images.pieces import spread
 from napari_density.images.sample import Sample
 from napari_density.images.signal import Appearance, appearance_of
 from napari_density.images.targets.base import Estimate
@@ -145,6 +146,10 @@ class FirstCells(Cells):
 
         contrast, _ = _settle_contrast(blocks, appearance, options.width, viewer)
         return Estimate(options.filled(contrast=contrast))
+
+    def grow(self, nuclei: np.ndarray, density: PixelDensity, *_: object) -> np.ndarray:
+        spread(cells := nuclei.copy(), density.foreground, density.depth)
+        return cells
 
     def density_around(
         self, nuclei: np.ndarray, block: Block, options: ImageOptions

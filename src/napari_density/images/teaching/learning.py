@@ -4,7 +4,6 @@ The shipped target that fits the examples best is the base. Three perceptrons th
 it, each without a third of the examples, on which it is tried. Their mean is the lesson.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from napari_density.images.learned.inputs import CELL_WIDTH, PLANE_STEP
 from napari_density.images.learned.network import fingerprint
 from napari_density.images.pieces import find_pieces
 from napari_density.images.sample import Sample
-from napari_density.images.targets.cells import grown, nuclei_of
+from napari_density.images.targets.cells import Cells, nuclei_of
 from napari_density.images.targets.taught import BASES, correct, fill_levels
 from napari_density.images.teaching.examples import Example, find_boxes
 from napari_density.images.teaching.features import Features
@@ -317,23 +316,19 @@ def _try(
     Doubt shrinks objects, and in three dimensions a thin rim is half of the volume.
     """
 
-    def densities(leniency: float) -> Iterator[tuple[_Prepared, PixelDensity]]:
-        for part, base, change in held_out:
-            grid, (foreground, depth) = part.source.grid, map(correct, base, change, [share] * 2)
-            sensitivity = part.options.sensitivity + leniency
-            yield part, PixelDensity.learned(grid, [foreground, depth], sensitivity)
+    def attempt(leniency: float) -> tuple[int, float, float]:
+        excess, tally = 0, np.zeros(2)
+        for (example, options, nuclei, source, *_), base, change in held_out:
+            maps, block = [*map(correct, base, change, [share] * 2)], example.block
+            density = PixelDensity.learned(source.grid, maps, options.sensitivity + leniency, peak)
+            if nuclei is None:
+                method = _method("objects", example, options)
+                pixels = weigh_pixels(density, options.width, block.spacing, method)
+                labels = grow_objects(pixels.clusters(), density, block, options, method)
+            else:
+                labels = Cells().grow(nuclei, density, block, options)
+            excess += (labels[example.known] > 0).sum() - (example.labels > 0).sum()
+            tally += example.tally(find_pieces(labels)[0])
+        return abs(excess), tally[0] / max(tally[1], 1), leniency
 
-    def misfit(leniency: float) -> float:
-        found = sum(each.foreground[part.example.known].sum() for part, each in densities(leniency))
-        return float(abs(found - sum((part.example.labels > 0).sum() for part, *_ in held_out)))
-
-    leniency, tally = min(_LENIENCIES, key=misfit) if share else 0.0, np.zeros(2)
-    for (example, options, nuclei, *_), density in densities(leniency):
-        density, method = density._replace(usual_peak=peak), _method("objects", example, options)
-        if nuclei is None:
-            pixels = weigh_pixels(density, options.width, example.block.spacing, method)
-            labels = grow_objects(pixels.clusters(), density, example.block, options, method)
-        else:
-            labels = grown(nuclei, density)
-        tally += example.tally(find_pieces(labels)[0])
-    return tally[0] / max(tally[1], 1), leniency
+    return min(map(attempt, _LENIENCIES if share else [0.0]))[1:]
