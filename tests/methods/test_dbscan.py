@@ -116,3 +116,10 @@ def test_crowded_lines_that_nearly_touch_join_only_by_a_true_link(bridged, clust
 def test_ids_go_past_sixteen_bits():
     labels = nd.DBSCAN(0.5, 1).fit(np.arange(70_000)).labels
     np.testing.assert_array_equal(labels, np.arange(1, 70_001))
+
+
+@pytest.mark.parametrize("dims", [1, 5, 20])
+def test_points_exactly_one_radius_apart_are_neighbours_however_a_power_rounds(dims):
+    radii = np.random.default_rng(0).random(20_000).tolist()
+    for eps in radii[:3] + [eps for eps in radii if eps**2 < eps * eps]:
+        assert nd.DBSCAN(eps, 2).fit(eps * np.eye(2, dims, -1)).labels.tolist() == [1, 1]

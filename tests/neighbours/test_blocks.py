@@ -121,3 +121,16 @@ def test_uneven_weights_and_large_counts_need_no_large_table_of_neighbours(monke
         nd.HDBSCAN(5, count).fit(points, weights).core_distances, expected
     )
     assert 0 < max(sizes) < 2500
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("unit", "metric"), [(0, "euclidean"), (1e40, "manhattan")])
+def test_no_scale_overflows_single_precision(unit, metric):
+    points = unit * np.eye(20)
+    assert nd.DBSCAN(1e41, 3).fit(points, metric=metric).labels.tolist() == [1] * 20
+
+
+def test_few_products_go_into_linking_classes_that_lie_far_apart(monkeypatch):
+    monkeypatch.setattr(blocks, "_CELL", 40)
+    points = wide_sets.embeddings(4000, 32)[0]
+    assert count_products(monkeypatch, lambda: nd.HDBSCAN(20, 10).fit(points)) < 0.12 * 4000**2

@@ -165,7 +165,7 @@ def order_by_reachability(
     walk = Walk(np.empty(total, np.int32), np.empty(total), np.empty(total, np.int32))
     frontier = _Frontier(
         core,
-        max_eps**2,
+        max_eps * max_eps,
         visits,
         np.full(len(cloud), np.inf),
         np.full(len(cloud), -1, np.int32),

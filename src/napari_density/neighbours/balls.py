@@ -66,7 +66,7 @@ def weight_within(
     totals = node_totals(tree, weights, np.add, 0.0) if len(weights) else sizes
     centres = tree.points if queries is None else queries
     held = np.zeros(len(centres))
-    own, bound = queries is None, float(radius) ** 2
+    own, bound = queries is None, float(radius) * float(radius)
     arguments = tree, weights, totals, centres, own, bound, float(enough), held
     packets = packet_count(len(centres))
     run_chunks(_weigh_balls, packets, *arguments, first=4, scratch=search_scratch(tree))

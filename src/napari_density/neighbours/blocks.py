@@ -39,8 +39,9 @@ class Blocks:
         self.points, self.is_cosine, (size, dims) = points, metric is cosine, points.shape
         self.metric = None if self.is_cosine else metric
         rough = points - np.median(points[:: size // _CELL + 1], axis=0)
-        unit = 1.0 if self.metric else max(rough.max(), -rough.min(), 1 / FAR)
-        rough, self.scale = np.divide(rough, unit, out=rough).astype(np.float32), unit**-2
+        unit = max(rough.max(), -rough.min(), 1 / FAR) if rough.any() else 1.0
+        rough = np.divide(rough, unit, out=rough).astype(np.float32)
+        self.scale = 1.0 if self.metric else unit**-2
         seeds = rough[:: size if self.metric else max(_CELL, size // _MOST_CELLS + 1)]
         self._centres, cell = _find_cells(rough, _move_centres(rough[::4], seeds))
         self._order = np.argsort(cell, kind="stable")

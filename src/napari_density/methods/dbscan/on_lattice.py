@@ -117,7 +117,7 @@ def dbscan_in_colour(
     offsets = np.array([(z, y, x) for z, y, half in rows.tolist() for x in range(-half, half + 1)])
     lengths = np.square(offsets * np.asarray(spacing) / ON_THE_SPHERE).sum(axis=1)
     order, columns = np.argsort(lengths), pixel_columns(weights, spacing, colours)
-    pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps**2)
+    pixels = _Lattice(columns, shape, offsets[order], lengths[order], eps * eps)
     held = np.zeros((lines, shape[2] + LANES))
     run_chunks(_weigh_pixels, lines, pixels, _pad(weights), at_least(min_samples), held, first=4)
     core = (held[:, : shape[2]] >= at_least(min_samples)).ravel()

@@ -69,7 +69,7 @@ def dbscan_on_tree(tree: KDTree, rules: Rules, renumber: Renumber | None) -> Lab
     with stage("Linking core points", 0.55, 0.9):
         cores = subtree(tree, is_core)
         parent, united = singletons(len(cores.points)), np.diff(cores.runs)[:, 0] <= 1
-        arguments = cores, eps**2, parent, united
+        arguments = cores, eps * eps, parent, united
         run_chunks(_link, cores.n_leaves, *arguments, first=4, scratch=search_scratch(cores))
         alone = singletons(len(parent) + 1)
         core_labels = number_cores(cores.columns, alone, flatten(parent))
@@ -268,7 +268,7 @@ def dbscan_on_grid(grid: CellGrid, rules: Rules, renumber: Renumber | None) -> L
         parent = singletons(cores.n_cells)
         forwards = cores._replace(rows=cores.rows[cores.rows >= 0])
         undecided = np.zeros(cores.n_cells, bool)
-        arguments = forwards, rules.eps**2, parent, undecided
+        arguments = forwards, rules.eps * rules.eps, parent, undecided
         run_chunks(_link_cells, cores.n_cells, *arguments, scratch=sweep_scratch(forwards))
         if undecided.any():
             _link_by_tree(cores, undecided, rules.eps, parent)
