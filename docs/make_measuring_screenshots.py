@@ -53,8 +53,9 @@ def classes():
     viewer, first = segmented(2, ring=2)
     first.parent().hide()
     panel = ClusterFeatures(viewer)
-    viewer.window.add_dock_widget(panel, name=panel.title)
-    panel.picker.columns.value = ["ring_ratio_p65", "mean_intensity_Ki67"]
+    viewer.window.add_dock_widget(panel, name="Cluster Objects")
+    for tick in panel.picker.columns:
+        tick.value = tick.text in ("ring_ratio_p65", "mean_intensity_Ki67")
     panel.methods.choice.value = nd.DBSCAN
     panel.methods.form.set_values({"eps": 0.8, "min_samples": 2})
     panel.options.fields["scaling"].value = "standard"

@@ -92,6 +92,10 @@ class User:
         self._test.keyClick(field, self._qt.Key.Key_Delete)
         self._test.keyClicks(field, str(text))
 
+    def tick(self, ticks, values):
+        for (_, value), tick in zip(ticks.offered, ticks, strict=True):
+            tick.value = value in values
+
     def tab(self, panel, title):
         tabs = panel.tabs.tabBar()
         index = [tabs.tabText(i) for i in range(tabs.count())].index(title)

@@ -18,7 +18,7 @@ def test_labels_get_the_classes_that_python_gives_as_colours_and_a_column(opened
     layer = model.add_labels(ids.reshape(10, 20), features=features)
     before, panel = layer.colormap.map(ids), opened(ClusterFeatures)
     assert "Tick the columns" in user.press(panel)
-    panel.picker.columns.value = ["area", "shape"]
+    user.tick(panel.picker.columns, ["area", "shape"])
     user.press(panel)
     classes = nd.cluster(FEATURES, columns=["area", "shape"]).labels
     assert layer.features["class"].tolist() == [0, *classes]
@@ -34,7 +34,7 @@ def test_points_take_any_method_and_keep_a_class_column_of_their_own(opened, mod
     features = FEATURES.assign(**{"class": "mine"})
     layer = model.add_points(RNG.random((200, 2)), features=features, face_color="red")
     panel = opened(ClusterFeatures)
-    panel.picker.columns.value = ["shape"]
+    user.tick(panel.picker.columns, ["shape"])
     panel.methods.choice.value = nd.DWGDPC
     user.type(panel.methods.form.fields["n_clusters"], 2)
     for _ in range(2):
@@ -83,3 +83,16 @@ def test_columns_are_ticked_by_a_search_and_classes_are_named(opened, model, use
     panel.plot.drawing(nd.Theme(), None).draw_without_rendering()
     user.press(panel)
     assert "class_name" not in layer.features  # the new classes have other numbers
+
+
+def test_a_table_without_positions_is_imported_and_classed(opened, model, user, tmp_path):
+    FEATURES.to_csv(tmp_path / "cells.csv", index=False)
+    user.picks(tmp_path / "cells.csv")
+    user.press(panel := opened(ClusterFeatures), panel.importer)
+    dialog = user.dialog(panel)
+    dialog.roles["x"].value, dialog.roles["y"].value = FEATURES
+    user.press(panel, dialog.confirm)
+    user.click(panel.picker.tick_found)
+    user.press(panel)
+    classes = nd.cluster(tmp_path / "cells.csv", columns=list(FEATURES)).labels
+    assert model.layers["cells"].features["class"].tolist() == classes.tolist()

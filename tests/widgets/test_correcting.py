@@ -220,6 +220,8 @@ def test_tracks_are_offered_shown_plotted_and_clustered(opened, model, user):
     panel.table.which.value = "Tracks"
     panel.table.view.selectRow(2)
     assert panel.table.plot.canvas.figure.axes[0].get_title("left").startswith("Track 3 and")
+    user.drag(model, (1, 15, 18))
+    assert panel.table.plot.canvas.figure.axes[0].get_title("left") == "Track 1"
 
     points = opened(ClusterPoints)
     assert points.picker.layer is paths
@@ -318,6 +320,15 @@ def test_an_example_that_is_opened_again_is_the_same_example(opened, model, user
     user.press(panel, tab.example)
     assert [layer.name for layer in model.layers] == ["A1", "A1 examples", "A1 boxes", "A1 objects"]
     assert count(model.layers["A1 examples"].data) == 8
+
+
+def test_teaching_adds_no_layers_to_an_image_that_is_no_example(opened, model, user, results):
+    tab = review(user, panel := opened(SegmentImage), results)
+    for button in tab.next, tab.example, tab.next:
+        user.press(panel, button)
+    user.tab(panel, "Teach")
+    assert "Taught on" in user.press(panel, panel.teaching.teach)
+    assert Examples.of(model, model.layers["A2"]) is None
 
 
 def test_a_tool_keeps_the_mouse_unless_napari_needs_it(opened, model, user):

@@ -6,6 +6,7 @@ from instrument_files import write_czi
 from made_up import blobs, discs
 from napari.layers import Image, Layer
 from napari.layers._source import layer_source
+from npe2 import PluginManager, PluginManifest
 
 import napari_density as nd
 from napari_density.layers.reader import get_reader
@@ -205,8 +206,17 @@ def test_a_pyramid_opens_lazily_with_its_pixel_size(model, tmp_path, name):
     assert not isinstance(layer.data[0], np.ndarray)
     assert np.array_equal(layer.data[1][100:150, 7:300], pixels[::2, ::2][100:150, 7:300])
     assert nd.run(layer, level=1, diameter=20)[0][1]["scale"].tolist() == [0.5, 0.5]
-    tifffile.imwrite(tmp_path / "flat.ome.tif", pixels)
-    assert get_reader(str(tmp_path / "flat.ome.tif")) is None
+
+
+def test_any_ome_tiff_opens_with_our_reader_and_a_plain_tiff_is_left_to_napari(model, tmp_path):
+    manifest, plugins = PluginManifest.from_distribution("napari-density"), PluginManager()
+    plugins.register(manifest)
+    assert not list(plugins.iter_compatible_readers("plain.tif"))
+    path = str(tmp_path / "flat.ome.tif")
+    assert list(plugins.iter_compatible_readers(path))
+    tifffile.imwrite(path, IMAGE, metadata={"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25})
+    layer = model.add_layer(Layer.create(*get_reader(path)(path)[0]))
+    assert np.array_equal(layer.data, IMAGE) and layer.scale.tolist() == [0.25, 0.25]
 
 
 def test_edits_that_were_saved_outlast_a_run_that_overwrites(segmented, user, tmp_path):

@@ -28,8 +28,11 @@ def basic_in_sight(form):
 
 def test_each_method_shows_its_own_parameters_and_asks_for_its_defaults(opened, user):
     panel = opened(ClusterPoints, "rings")
-    user.click(panel.more.toggle)
     methods = panel.methods
+    methods.choice.value = nd.DWGDPC
+    assert in_sight(methods.form) == basic_in_sight(methods.form)
+    user.click(methods.more.toggle)
+    methods.choice.value = None
     assert methods.choice.choices == (None, *MAIN_METHODS, "More methods…")
     methods.choice.value = "More methods…"
     methods.choice.native.hidePopup()

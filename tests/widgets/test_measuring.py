@@ -154,7 +154,8 @@ def test_the_table_shows_a_channel_at_a_time_and_takes_names_as_text(opened, mod
     first, second = (model.add_image(IMAGE * n, name=name) for n, name in ((1, "a"), (2, "<b>")))
     model.add_labels(LABELS)
     panel = opened(MeasureLabels)
-    panel.picker.layers.value, panel.picker.channels.value = first, [second]
+    panel.picker.layers.value = first
+    user.tick(panel.picker.channels, [second])
     user.press(panel)
     user.tab(panel, "Table")
     panel.table.which.value = "Intensity in <b>"

@@ -65,7 +65,8 @@ def test_layers_that_are_ticked_as_channels_all_count_as_colour(opened, model, u
     image = workloads.mosaic(0, 3, 64)[0]
     layers = [model.add_image(image[..., n], name=f"c{n}") for n in range(3)]
     panel = opened(SegmentImage)
-    panel.picker.layers.value, panel.picker.channels.value = layers[0], layers[1:]
+    panel.picker.layers.value = layers[0]
+    user.tick(panel.picker.channels, layers[1:])
     choose_pixels(panel)
     user.press(panel)
     wanted = nd.segment(image, axes="YXC", find="pixels").labels

@@ -51,6 +51,7 @@ def test_the_resolution_report_is_on_what_is_set_up_and_applies_its_advice(
     assert panel.sentence.value == (
         "At 2× binning a neighbourhood holds 13 pixels, not 49: use min_samples 8 in place of 30."
     )
+    assert {*panel.numbers.model().frame.columns[:3]} == {"step", "clusters", "equivalent_clusters"}
     user.click(panel.apply)
     assert main.setup.request().method == nd.DBSCAN(4, 8)
     for _ in range(2):

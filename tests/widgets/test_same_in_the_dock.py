@@ -151,11 +151,8 @@ def test_every_way_in_gives_the_labels_of_python(prepare, opened, model, user, i
     is_image, saved = job.expected.settings.task == "segment", tmp_path / "saved"
     panel = opened(SegmentImage if is_image else ClusterPoints)
     picker = panel.picker
-    picker.layers.value, picker.channels.value, picker.region.value = (
-        layer,
-        job.channels,
-        job.region,
-    )
+    picker.layers.value, picker.region.value = layer, job.region
+    user.tick(picker.channels, job.channels)
     if job.pixel_size:
         user.type(picker.pixel_size.across, job.pixel_size)
         picker.pixel_size.across.box.editingFinished.emit()
@@ -219,7 +216,8 @@ def test_a_folder_shares_sizes_only_if_asked_and_then_as_saved_settings_do(
 def test_a_folder_refuses_other_channels_that_its_files_lack(opened, model, user, inputs, tmp_path):
     layer, job = other_channels(model, inputs)
     panel = opened(SegmentImage)
-    panel.picker.layers.value, panel.picker.channels.value = layer, job.channels
+    panel.picker.layers.value = layer
+    user.tick(panel.picker.channels, job.channels)
     assert "Other channels would be missing" in run_folder(user, panel, inputs, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -247,7 +245,8 @@ def test_pixels_of_some_channels_are_not_run_on_more(opened, model, user, inputs
     layer, job = other_channels(model, inputs)
     tifffile.imwrite(inputs / "a_w3.tif", NUCLEI)
     panel = opened(SegmentImage)
-    panel.picker.layers.value, panel.picker.channels.value = layer, job.channels
+    panel.picker.layers.value = layer
+    user.tick(panel.picker.channels, job.channels)
     panel.options.set_values({"find": "pixels"})
     assert "the files have more" in run_folder(user, panel, inputs, tmp_path / "out", job.pattern)
 

@@ -211,7 +211,7 @@ def test_a_folder_is_segmented_in_the_channel_that_the_layer_was_split_from(
     model.add_image(NUCLEI // 2 if layer == "of no file" else NUCLEI, name="b layer 1")
     panel = opened(SegmentImage)
     if "ticked" in layer:
-        panel.picker.channels.value = [other]
+        user.tick(panel.picker.channels, [other])
     user.press(panel)
     user.tab(panel, "Files")
     panel.files.inputs.line_edit.value = str(inputs)

@@ -42,13 +42,8 @@ MOST_TRACK_ROWS = 500_000  # napari draws tracks too slowly beyond this
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """Of TIFF files only pyramids are taken, which napari's own reader would load whole."""
-    if not isinstance(path, str):
-        return None
-    with suppress(TiffFileError, OSError), TiffFile(path) as file:
-        if not any(series.is_pyramidal for series in file.series):
-            return None
-    return read_scenes
+    """napari offers this reader by a file's name, so it refuses none for its content."""
+    return read_scenes if isinstance(path, str) else None
 
 
 def read_scenes(path: str) -> list[LayerData]:
@@ -56,7 +51,7 @@ def read_scenes(path: str) -> list[LayerData]:
     scenes = list_scenes(path)
     if len(scenes) < 2:
         is_pyramid = getattr((image := open_image(path)).data, "coarser", ())
-        return [make_layer(image, Path(path).stem)] if is_pyramid else open_picture(path)
+        return [make_layer(image if is_pyramid else read_image(path), Path(path).stem)]
     if len(scenes) > MOST_SCENES:
         show_info(
             f"Opened the first {MOST_SCENES} of {len(scenes)} scenes. "
@@ -82,11 +77,6 @@ def read_scenes(path: str) -> list[LayerData]:
     if refusals:
         show_warning(f"Left out {len(refusals)} of the scenes. {refusals[0]}")
     return layers
-
-
-def open_picture(path: FilePath) -> list[LayerData]:
-    """An image as an Image layer with its pixel size and the names of its axes."""
-    return [make_layer(read_image(path), Path(path).stem)]
 
 
 def _list_levels(image: Picture) -> list[Array]:

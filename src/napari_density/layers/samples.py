@@ -19,10 +19,10 @@ def sample_path(key: str) -> Path:
 
 def sample_layers(key: str) -> list[Any]:
     """One of our own samples as LayerDataTuples."""
-    from napari_density.layers.reader import import_points, open_picture
+    from napari_density.layers.reader import import_points, read_scenes
 
     path = sample_path(key)
-    return import_points(path) if path.suffix == ".csv" else open_picture(path)
+    return import_points(path) if path.suffix == ".csv" else read_scenes(str(path))
 
 
 def _load_bundled(name: str) -> list[Any]:

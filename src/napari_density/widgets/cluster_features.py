@@ -18,6 +18,7 @@ from napari_density.model.point_result import FeatureResult
 from napari_density.model.results import format_count
 from napari_density.points.clustering import cluster_columns
 from napari_density.points.figures import plot_features, plot_profiles
+from napari_density.widgets.cluster_points import add_importer
 from napari_density.widgets.controls import Fold, button, column, page, row, tip
 from napari_density.widgets.fields import Choice, Ticks
 from napari_density.widgets.forms import MethodForms
@@ -25,7 +26,7 @@ from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.picker import Picker
 from napari_density.widgets.table_view import FrameView
 
-_NO_FEATURES = "Choose a layer that has measurements. Measure Labels gives them to any labels."
+_NO_FEATURES = "Import a table, or choose a layer with measurements, as Measure Labels gives them."
 _TICK = "Tick the columns in which the classes should differ."
 _NAME = "A name for the selected class, in the plots and in the export."
 _SEARCH = "List only the columns with these words in their names, such as a channel or 'mean'."
@@ -78,13 +79,12 @@ class FeaturePicker(Picker):
 class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
     """Sort the objects of a Labels or Points layer into classes by their measurements."""
 
-    title = "Cluster Objects"
     next_step = "Next: check Plot, and export under Classes."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(FeaturePicker(napari_viewer), FeatureSetup)
         self.result: FeatureResult | None = None
-        self._undo_colours: Callable[[], None] | None = None
+        self._undo_colours: Callable[[], None] = lambda: None
         self.across = Choice(tooltip="The feature or principal component along x.")
         self.up = Choice(tooltip="The feature or principal component along y.")
         self.methods, self.plot = MethodForms(self.setup), Plot(self, "classes")
@@ -93,8 +93,8 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         self.class_name.native.setPlaceholderText("Select a class, type its name, press Enter")
         self.class_name.native.returnPressed.connect(self._name_class)
         self.export = self.bar.button("Export…", "Write each row with its class.", self._export)
-        how = self.options, self.methods, self.methods.more
-        fold = Fold("Scaling and method", "How to cluster.", *how)
+        self.importer = add_importer(self)
+        fold = Fold("Scaling and method", "How to cluster.", self.options, self.methods)
         search = row(self.picker.search, self.picker.tick_found, grow=self.picker.search)
         first = page(self.picker, fold, search, self.picker.columns)
         self.add_tab(first, "Set up", "The objects, and the columns to cluster them by.")
@@ -110,12 +110,7 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
         self.picker.refresh()
         self.open()
 
-    def refresh(self) -> None:
-        super().refresh()
-        self.methods.refresh()
-
     def run(self) -> None:
-        """Do as the Run button does."""
         layer, columns = self.picker.layer, self.picker.columns.value
         if layer is None or not columns:
             raise InputError(self.picker.about.value)
@@ -169,9 +164,8 @@ class ClusterFeatures(Panel[FeaturePicker, FeatureSetup]):
 
     def _forget(self) -> None:
         """The classes were those of other objects, or of other measurements."""
-        if self._undo_colours:
-            self._undo_colours()
-        self._undo_colours = None
+        self._undo_colours()
+        self._undo_colours = lambda: None
         self._show(None, 0)
 
     def _export(self) -> None:

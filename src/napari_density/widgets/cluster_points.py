@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from magicgui.widgets import PushButton
 from napari.components import ViewerModel
 from napari.layers import Image, Layer, Points, Tracks
 from qtpy.QtCore import Qt
@@ -22,7 +23,7 @@ from napari_density.reports.pairs import PairReport
 from napari_density.widgets import controls
 from napari_density.widgets.controls import Group, Row, button, page, plain, row, switch
 from napari_density.widgets.fields import Choice, Number
-from napari_density.widgets.panel import Plot
+from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.picker import SourcePicker
 from napari_density.widgets.table_view import FrameView
 from napari_density.widgets.workbench import Workbench
@@ -34,15 +35,11 @@ _PIXEL_HELP = "For coordinates in camera pixels: a pixel's size in the unit, or 
 class ClusterPoints(Workbench[PointSetup]):
     """Find the clusters in a Points or Tracks layer."""
 
-    title = "Cluster Points"
-
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Points, Tracks), "Points"), PointSetup)
-        self.importer = self.bar.button("Import…", "Read any table of points.", self._ask)
-        self.picker.first_row.append(self.importer)
+        self.importer = add_importer(self)
         self.rescale = button("Rescale", "Adapt the counts to this many rows.", self.setup.rescale)
         self.banner[1].insert(0, self.rescale)
-        self.more.content.insert(0, self.methods.more)
         self.hide_noise = switch("Hide noise", "Hide the points that belong to no cluster.")
         self.bar.switches.append(self.hide_noise)
         self.hide_noise.changed.connect(self.table.hide_noise)
@@ -98,33 +95,38 @@ class ClusterPoints(Workbench[PointSetup]):
             self.options.set_values({"diameter": diameter})
             self.bar.attempt(self.run)
 
-    def _ask(self) -> None:
-        if path := controls.ask_file(self, "Import points", _TABLES):
-            self.start(lambda: inspect_table(path), partial(ImportDialog, self, path))
 
-    def read_table(self, path: Path, reading: dict[str, Any]) -> None:
-        """Add a file's points to the viewer. `reading` are keywords of `read_points`."""
-        self.start(lambda: import_points(path, **reading), self._add)
+def add_importer(panel: Panel) -> PushButton:
+    """Put a button beside the dock's layer that reads a table as a Points layer."""
 
-    def _add(self, layers: list[LayerData]) -> None:
-        for made in layers:
-            layer = self.viewer.add_layer(Layer.create(*made))
-        table = layer.metadata[IMPORTED].table
-        self.picker.region.value = None  # it was drawn on another recording
-        self.viewer.dims.ndisplay = min(layer.ndim, 3)  # a plane of a 3-D cloud is all but empty
-        if layer.ndim == 3 and not any(isinstance(each, Image) for each in self.viewer.layers):
-            # A region is drawn in the 2-D view, which must then show all depths at once.
-            dims = self.viewer.dims
-            depth = dims.range[-3].stop - dims.range[-3].start
-            dims.thickness = (*dims.thickness[:-3], 2 * depth, *dims.thickness[-2:])
-        self.viewer.reset_view()
-        self.bar.say(" ".join([f"Imported {len(table):,} points. Press Run.", *table.notes]))
+    def ask() -> None:
+        if path := controls.ask_file(panel, "Import a table", _TABLES):
+            panel.start(partial(inspect_table, path), partial(ImportDialog, panel, path))
+
+    panel.picker.first_row.append(importer := panel.bar.button("Import…", "Read any table.", ask))
+    return importer
+
+
+def _add_table(panel: Panel, layers: list[LayerData]) -> None:
+    viewer, dims = panel.viewer, panel.viewer.dims
+    for made in layers:
+        layer = viewer.add_layer(Layer.create(*made))
+    table = layer.metadata[IMPORTED].table
+    if isinstance(panel.picker, SourcePicker):
+        panel.picker.region.value = None  # it was drawn on another recording
+    dims.ndisplay = min(layer.ndim, 3)  # a plane of a 3-D cloud is all but empty
+    if layer.ndim == 3 and not any(isinstance(each, Image) for each in viewer.layers):
+        # A region is drawn in the 2-D view, which must then show all depths at once.
+        depth = dims.range[-3].stop - dims.range[-3].start
+        dims.thickness = (*dims.thickness[:-3], 2 * depth, *dims.thickness[-2:])
+    viewer.reset_view()
+    panel.bar.say(" ".join([f"Imported {len(table):,} points. Press Run.", *table.notes]))
 
 
 class ImportDialog(QDialog):
     """The first rows of a file, and the column that each role is taken from."""
 
-    def __init__(self, panel: ClusterPoints, path: Path, preview: Any) -> None:
+    def __init__(self, panel: Panel, path: Path, preview: Any) -> None:
         super().__init__(panel, windowTitle=f"Import {path.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._path, self._guesses = path, {role: preview.guesses[role] or "" for role in ROLES}
@@ -151,7 +153,7 @@ class ImportDialog(QDialog):
         controls.column(self.head, row(left, right), foot, into=self, grow=self.head)
         self.resize(620, 420)
         if not (self._guesses["x"] and self._guesses["y"]):
-            self.problem.value = "No x and y were recognised. Pick them."
+            self.problem.value = "No x and y were recognised. Pick any two columns to plot."
         self.open()
 
     def _confirm(self) -> None:
@@ -166,5 +168,6 @@ class ImportDialog(QDialog):
             return
         reading = {role: name for role, name in picked.items() if name != self._guesses[role]}
         reading |= {name: value for name, value in lengths.items() if value is not None}
-        self.parent().read_table(self._path, reading)
+        panel = self.parent()
+        panel.start(partial(import_points, self._path, **reading), partial(_add_table, panel))
         self.accept()

@@ -89,11 +89,6 @@ class Ticks(Group):
     def value(self) -> list[Any]:
         return [value for (_, value), tick in zip(self.offered, self, strict=True) if tick.value]
 
-    @value.setter
-    def value(self, values: Iterable[object]) -> None:
-        for (_, value), tick in zip(self.offered, self, strict=True):
-            tick.value = value in values
-
     def offer(self, choices: Iterable[tuple[str, object]]) -> None:
         """Replace the choices, and keep the ticks of those that stay."""
         ticked, listed = self.value, list(choices)

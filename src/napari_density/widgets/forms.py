@@ -12,7 +12,7 @@ from napari_density.methods import MAIN_METHODS, METHODS
 from napari_density.methods.base import Method
 from napari_density.model.errors import InputError
 from napari_density.model.parameters import Declaration, Parameters
-from napari_density.widgets.controls import Group, Row, switch
+from napari_density.widgets.controls import Fold, Group, Row, switch
 from napari_density.widgets.fields import Choice, Number, Ranges, Scales, WheelGuard
 
 _MORE = "More methods…"
@@ -82,14 +82,17 @@ class Form(Group):
 
 
 class MethodForms(Group):
-    """The choice of a method, and the form of the one in effect. `more` has its finer points."""
+    """The choice of a method, and the form of the one in effect with its finer points folded."""
 
     def __init__(self, setup: Setup) -> None:
-        self._setup, self.more, self._lists_all = setup, Group(), False
+        self._setup, self._lists_all = setup, False
+        self.more = Fold("More parameters", "The method's finer points, which are rarely needed.")
         self.forms: dict[type[Method], Form] = {}
         self.choice = Choice()
         self.choice.changed.connect(self._take)
-        super().__init__(Row("Method", self.choice, _METHOD_HELP))
+        super().__init__(Row("Method", self.choice, _METHOD_HELP), self.more)
+        for signal in setup.changed, setup.noted:
+            signal.connect(self.refresh)
 
     @property
     def form(self) -> Form:
@@ -116,11 +119,12 @@ class MethodForms(Group):
         if kind not in self.forms:
             basic = [declared.name for declared in kind.declarations() if not declared.advanced]
             self.forms[kind] = Form(setup, kind, basic)
-            self.append(self.forms[kind])
-            self.more.append(self.forms[kind].more)
+            self.insert(1, self.forms[kind])
+            self.more.content.append(self.forms[kind].more)
         for each, form in self.forms.items():
             form.visible = form.more.visible = each is kind
         self.form.refresh(setup.fixed)
+        self.more.visible = not all(row.native.isHidden() for row in self.form.more)
 
 
 def make_field(declared: Declaration) -> Any:

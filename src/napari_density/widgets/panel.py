@@ -38,7 +38,6 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
     """Tabs above Run. It takes a `ViewerModel`, and so needs no window."""
 
     closed = Signal()
-    title: ClassVar[str]
     next_step: ClassVar[str] = "Next: check Table, and save under Files."
 
     def __init__(self, picker: PickerT, setup: type[SetupT]) -> None:
@@ -188,6 +187,7 @@ class Panel(QWidget, Generic[PickerT, SetupT]):
 
     def list_layers(self, layers: list[Layer]) -> None:
         self.picker.list_layers(layers)
+        self.refresh()  # some choices are among the layers
 
     def _on_inserted(self, event: Event) -> None:
         if taken := self.picker.suits(event.value) and not self.bar.busy:

@@ -26,7 +26,7 @@ from napari_density.widgets.fields import Choice
 from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.table_view import FrameView
 
-_FIRST = "method", "clusters", "F1", "ARI", "NMI", "AMI"
+_FIRST = "method", "step", "clusters", "equivalent_clusters", "use", "F1", "ARI", "NMI", "AMI"
 _TRUTH_HELP = "A Labels layer, or a column of the points, to score against. 0 is noise."
 
 
@@ -174,8 +174,7 @@ class ResolutionPage(Page):
     def show_report(self) -> None:
         report = self.report
         self.hint.value = " ".join(report.notes)
-        self.numbers.show_frame(report.table.drop(columns=["varied", "factor"]))
-        self.numbers.fit_rows()
+        self.numbers.show_all_rows(report.table.drop(columns=["varied", "factor"]), _FIRST)
         self.step.offer((name, name) for name in report.advices)
         self.step.value = report.advice.step
         self._show_advice()
@@ -249,13 +248,10 @@ class ComparePage(Page):
         self.ask("compare", source, **keywords)
 
     def show_report(self) -> None:
-        report = self.report
-        table = report.table.assign(noise_share=100 * report.table["noise_share"])
-        table = table[sorted(table, key=lambda name: name not in _FIRST)]
-        table = table.rename(columns={"noise_share": "noise", "seconds": "time"}).round(2)
-        self.scores.show_frame(table, {"noise": "%", "time": "s"})
-        self.scores.fit_rows()
-        self.hint.value = report.summary
+        table = self.report.table.rename(columns={"noise_share": "noise", "seconds": "time"})
+        table = table.assign(noise=100 * table["noise"]).round(2)
+        self.scores.show_all_rows(table, _FIRST, noise="%", time="s")
+        self.hint.value = self.report.summary
 
     def _add(self) -> None:
         layer, viewer = self.panel.picker.layer, self.panel.viewer

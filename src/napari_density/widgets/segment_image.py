@@ -45,15 +45,11 @@ _MEASURING_OPTIONS = (*MeasureOptions.model_fields, "exclude_border")
 class SegmentImage(Workbench[ImageSetup]):
     """Find, measure and gate the objects of an Image layer."""
 
-    title = "Segment Image"
-
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(SourcePicker(napari_viewer, (Image,), "Image"), ImageSetup)
         self.teaching, self.gate, self._leads = TeachTab(self), GateTab(self), False
         self.correcting = CorrectTab(self)
-        self.method_fold = controls.Fold(
-            "Method and parameters", "Chosen unless set.", self.methods, self.methods.more
-        )
+        self.method_fold = controls.Fold("Method and parameters", "Chosen if unset.", self.methods)
         self.mean_colours = controls.switch("Mean colours", "Fill each cluster with its mean.")
         self.bar.switches.append(self.mean_colours)
         for signal in (self.mean_colours.changed, self.preview.shown, self.session.outcome_changed):
@@ -313,8 +309,8 @@ class TeachTab(QScrollArea):
 
     def _teach(self) -> None:
         self.tools.take(None)
-        self._examples()
-        sources, arrays = [], []
+        picker, sources, arrays = self._bench.picker, [], []
+        self._sources[picker.layer] = cast(ImageSource, picker.read_source())
         for layer in self._viewer.layers:
             found = Examples.of(self._viewer, layer)
             if isinstance(layer, Image) and found and found.boxes.nshapes:
@@ -357,7 +353,6 @@ class TeachTab(QScrollArea):
 class MeasureLabels(Panel[SourcePicker, MeasureSetup]):
     """Measure and gate the objects of any Labels layer on an Image layer."""
 
-    title = "Measure Labels"
     next_step = "Next: check Table, and press Save results."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:

@@ -206,6 +206,8 @@ class TableTab(QWidget):
             is_tracked = getattr(self._outcome.result, "tracks", None) is not None
             if label and is_tracked and self._viewer.scene.camera.mouse_pan:  # no tool is in hand
                 self._panel.tabs.setCurrentWidget(self)
+                if self._name != _MAIN:  # only that has a row for each object
+                    self.which.select(None)
             self.select(label)
 
     def select(self, label: int) -> None:

@@ -1,6 +1,6 @@
 """A table that sorts and filters by index arrays, and formats only the cells in sight."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from html import escape
 from textwrap import fill
 from typing import Any
@@ -138,8 +138,9 @@ class FrameView(QTableView):
         self.setColumnHidden(0, keyed)
         self.verticalHeader().setVisible(keyed)
 
-    def fit_rows(self) -> None:
-        """Be as tall as all rows, for a page that scrolls."""
+    def show_all_rows(self, frame: pd.DataFrame, first: Collection[str], **units: str) -> None:
+        """Be as tall as they are, for a page that scrolls. The columns in `first` lead."""
+        self.show_frame(frame[sorted(frame, key=lambda name: name not in first)], units)
         bars = self.horizontalHeader().sizeHint() + self.horizontalScrollBar().sizeHint()
         self.setFixedHeight(self.verticalHeader().length() + bars.height() + _CELL_PADDING)
 

@@ -100,14 +100,9 @@ class Workbench(Panel[SourcePicker, SetupT]):
 
     def refresh(self) -> None:
         super().refresh()
-        self.methods.refresh()
         self.banner.visible = self.setup.loaded is not None
         self._origin.value = self.setup.loaded.banner if self.setup.loaded else ""
-        self.comparison.list_truths(list(self.viewer.layers) if self.is_open else [])
-
-    def list_layers(self, layers: list[Layer]) -> None:
-        super().list_layers(layers)
-        self.comparison.list_truths(layers)
+        self.comparison.list_truths(list(self.viewer.layers)[::-1] if self.is_open else [])
 
     @property
     def _page(self) -> Page | None:
