@@ -50,12 +50,29 @@ def test_clusters_that_touch_are_parted_at_the_width_that_they_show(shape, layou
     assert np.array_equal(run(points, unit="nm", settings=result.settings).labels, result.labels)
 
 
-@pytest.mark.parametrize("diameter", [None, 100, 125])
-def test_packed_rings_are_found_in_depth_too(diameter):
+@pytest.mark.parametrize(
+    ("diameter", "z_radius"), [(None, None), (100, None), (125, None), (115, 70)]
+)
+def test_packed_rings_are_found_in_depth_too(diameter, z_radius):
     points, truth = packed(7, "ring", "scattered", members=30)
     depth = np.random.default_rng(0).normal(0, 20, len(points))
-    result = run(np.column_stack([depth, points]), unit="nm", diameter=diameter)
+    result = run(np.column_stack([depth, points]), unit="nm", diameter=diameter, z_radius=z_radius)
     assert cluster_f1(truth, result.labels) > 0.88
+
+
+def test_a_failed_fit_in_depth_hides_no_rings():
+    points, truth = packed(7, "ring", "scattered", members=30)
+    depth = np.r_[np.random.default_rng(0).normal(0, 20, len(points) - 1), 5000]
+    assert cluster_f1(truth, run(np.column_stack([depth, points]), unit="nm").labels) > 0.88
+
+
+@pytest.mark.parametrize("diameter", [None, 115])
+def test_the_rings_of_two_channels_are_parted_each_alone(diameter):
+    (red, truth), (green, other) = (packed(seed, "ring", "grid") for seed in (7, 8))
+    channels = np.repeat(["red", "green"], [len(red), len(green)])
+    given = {"unit": "nm", "channels": channels, "by_channel": True, "diameter": diameter}
+    labels = run(np.vstack([red, green]), **given).labels
+    assert cluster_f1(np.r_[truth, (other + 64) * (other > 0)], labels) > 0.95
 
 
 def test_blobs_around_a_gap_are_no_ring():

@@ -278,8 +278,10 @@ def test_saved_settings_merge_another_recording_at_its_own_precision():
     assert result.totals["significant"] == 0
 
 
-def test_a_real_densely_lit_membrane_holds_no_beads_and_no_drift(reference_data):
-    result = nd.cluster(reference_data / "recordings" / "bacteria.csv", chance_test=False)
+@pytest.mark.parametrize("frames", [181, np.inf])
+def test_a_real_densely_lit_membrane_holds_no_beads_and_no_drift(reference_data, frames):
+    table = nd.read_points(reference_data / "recordings" / "bacteria.csv")
+    result = nd.cluster(table.take(table.frames <= frames), chance_test=False)
     assert (result.beads, result.drift) == (0, 0) and result.molecule_ids.all()
 
 
@@ -336,3 +338,11 @@ def test_tracks_have_no_blinks_to_merge():
     points, frames, molecule = blinked(uniform(400, 1), 1)
     with pytest.raises(nd.InputError, match="no track column"):
         nd.cluster(points, frames=frames, tracks=molecule, blinking="merge")
+
+
+def test_the_emptier_frames_of_a_real_bleached_label_take_no_molecules_away(reference_data):
+    table = nd.read_points(reference_data / "recordings" / "bacteria.csv")
+    parts = (table.take(table.frames <= end) for end in (450, 900, 1350, 1801))
+    found = [find_molecules(p.coordinates, p.frames, precision=p.precision) for p in parts]
+    assert np.all(np.diff([len(each.positions) for each in found]) > 0)
+    assert found[-1].distance == pytest.approx(found[1].distance, rel=0.05)

@@ -62,7 +62,9 @@ class Theme:
         return {"color": self.text, "fontsize": FONT_SIZE, "parse_math": False, **changes}
 
     def legend(self, axes: Axes, **keywords: Any) -> None:
-        axes.legend(frameon=False, labelcolor=self.text, fontsize=FONT_SIZE - 1, **keywords)
+        made = axes.legend(frameon=False, labelcolor=self.text, fontsize=FONT_SIZE - 1, **keywords)
+        for text in made.get_texts():
+            text.set_parse_math(False)
 
     def say(self, axes: Axes, message: str) -> None:
         """Fill a plot that has nothing to show."""

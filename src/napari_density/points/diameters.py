@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from napari_density.model.progress import report
 from napari_density.model.units import round_digits
@@ -94,8 +95,6 @@ def find_centres(
 
 def list_widths(points: np.ndarray) -> np.ndarray:
     """Rising widths, from the narrowest at which a cluster would have enough members."""
-    from scipy.spatial import KDTree
-
     if len(points) < _FEWEST_MEMBERS:
         return np.empty(0)
     reach = KDTree(points).query(points[:: len(points) // 500 + 1], [_FEWEST_MEMBERS])[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from napari_density.io.figures import BLUE, CLUSTER_COLOURS, GREY, ORANGE, Theme, add_unit, panels
 from napari_density.model.errors import InputError
@@ -38,8 +39,6 @@ def put_legend_below(axes: Axes, theme: Theme, columns: int = 2) -> None:
     below = axes.transAxes + ScaledTranslation(0, -0.42, figure.dpi_scale_trans)  # type: ignore[union-attr]
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
     theme.legend(axes, ncols=columns, columnspacing=1, handlelength=1.4, borderaxespad=0, **place)
-    for text in axes.get_legend().get_texts():  # type: ignore[union-attr]
-        text.set_parse_math(False)
 
 
 def plot_pairs(
@@ -195,8 +194,6 @@ def plot_features(
                 f"class {label} {result.names.get(label, '')}".strip() if label else "noise"
             )
         theme.legend(axes, markerscale=5 / size, loc="upper left", bbox_to_anchor=(1, 1))
-        for text in axes.get_legend().get_texts():  # type: ignore[union-attr]
-            text.set_parse_math(False)
     return figure
 
 
@@ -228,8 +225,6 @@ class Rendering(NamedTuple):
 
 def render(points: PointTable, longest_side: int) -> Rendering | None:
     """None unless the points spread over a plane. Rows far outside the field are left out."""
-    from scipy.ndimage import gaussian_filter
-
     plane = points.coordinates[:, -2:]
     plane = drop_strays(plane.compress(np.isfinite(plane[:, 0] + plane[:, -1]), 0), _STRAY_SHARE)
     plane = np.ascontiguousarray(plane.T)  # rows of y and x are far quicker

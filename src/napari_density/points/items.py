@@ -1,5 +1,6 @@
 """From the rows of a table to the items that a method clusters, and where their tracks stay put."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -151,21 +152,23 @@ def numbers_in(points: PointTable, name: str) -> np.ndarray:
 
 
 def label_groups(
-    method: Method, vectors: np.ndarray, groups: list[Any]
+    method: Method, vectors: np.ndarray, groups: list[Any], part: Callable[..., np.ndarray]
 ) -> tuple[np.ndarray, Method]:
     """Cluster each group alone, with ids that go on from one group to the next.
 
+    `part` takes a group's rows and labels, and gives its final labels.
     A group too small for the method is noise, unless all are. Also gives the method as used.
     """
     if len(groups) == 1:
         fit = method.fit(vectors)
-        return fit.labels, fit.method
+        return part(slice(None), fit.labels), fit.method
     labels, found = np.zeros(len(vectors), np.int32), 0
     largest = max(map(len, groups))
     for place, rows in enumerate(groups):
         with stage("Clustering", place / len(groups), (place + 1) / len(groups)):
-            part = vectors[rows]
-            own = method.fit(part).labels if len(rows) == largest else labels_or_noise(method, part)
+            some = vectors[rows]
+            own = method.fit(some).labels if len(rows) == largest else labels_or_noise(method, some)
+            own = part(rows, own)
         labels[rows] = np.where(own, own + found, 0)
         found += own.max()
     return labels, method

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import ConvexHull, KDTree, QhullError
 
 from napari_density.model.point_table import PointTable
 from napari_density.neighbours.balls import count_within
@@ -114,8 +115,6 @@ def _measure_extent(members: Members, offsets: np.ndarray) -> np.ndarray | None:
 
 def find_nearest_others(centres: np.ndarray, channels: np.ndarray | None = None) -> np.ndarray:
     """The distance to the nearest other centre of the same channel."""
-    from scipy.spatial import KDTree
-
     distances = np.full(len(centres), np.nan)
     channels = np.zeros(len(centres)) if channels is None else channels
     for channel in np.unique(channels):
@@ -193,8 +192,6 @@ def find_nearest_partners(
     clusters: Clusters, places: np.ndarray, channel: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each place, the distance to the nearest cluster not of `channel`, and its row or -1."""
-    from scipy.spatial import KDTree
-
     others = np.flatnonzero(clusters.channels != channel)
     if not len(others):
         return np.full(len(places), np.nan), np.full(len(places), -1)
@@ -248,7 +245,6 @@ def associated_by_chance(
 
 def measure_hulls(offsets: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For centred 2-D or 3-D clusters `offsets[starts[k]:starts[k + 1]]`. Flat ones give 0."""
-    from scipy.spatial import ConvexHull, QhullError
 
     def by_qhull(cluster: int) -> None:
         with suppress(QhullError):

@@ -7,6 +7,7 @@ So each pair of near points proposes two centres, and a likelihood ratio judges 
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.spatial import KDTree as SciPyTree
 
 from napari_density.model.progress import report
 from napari_density.model.units import round_digits
@@ -62,8 +63,6 @@ def find_ring_diameter(points: np.ndarray, diameters: Iterable[float]) -> float 
 
 def label_rings(points: np.ndarray, diameter: float) -> np.ndarray | None:
     """Each point's ring from 1, or 0. None unless the points form rings of about this diameter."""
-    from scipy.spatial import KDTree as SciPyTree
-
     if not (found := find_ring_diameter(points, diameter * np.array([0.9, 1, 1.1]))):
         return None
     plane, radius = _flatten(points), found / _DIAMETER
@@ -79,8 +78,9 @@ def label_rings(points: np.ndarray, diameter: float) -> np.ndarray | None:
 
 
 def _flatten(points: np.ndarray) -> np.ndarray:
-    """The points along the two axes on which they spread most."""
-    return points.take(np.sort(np.argsort(-np.ptp(points, axis=0))[:2]), axis=1)
+    """The points along the two axes on which they spread most, whatever a few failed fits do."""
+    lower, upper = np.quantile(points, [0.05, 0.95], axis=0)
+    return points.take(np.sort(np.argsort(lower - upper)[:2]), axis=1)
 
 
 def _count_neighbours(tree: KDTree, radius: float) -> int:

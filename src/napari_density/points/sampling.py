@@ -1,6 +1,8 @@
 """Samples of points that do not depend on the order of the rows."""
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from napari_density.neighbours.arrays import hash_rows
 
@@ -74,8 +76,6 @@ def draw_lots(points: np.ndarray) -> np.ndarray:
 
 def find_nearest_rows(points: np.ndarray, size: int, centre: np.ndarray) -> np.ndarray:
     """The rows of the `size` points in the smallest cube around `centre`."""
-    from scipy.spatial.distance import cdist
-
     if len(points) <= size:
         return np.arange(len(points))
     distances = cdist([centre], points, "chebyshev")[0]
@@ -96,8 +96,6 @@ def grid_step(values: np.ndarray) -> float:
 
 def pick_spaced(points: np.ndarray, spacing: float) -> list[int]:
     """In their order, the rows that are not within the spacing of one picked before."""
-    from scipy.spatial import KDTree
-
     tree, is_free, picked = KDTree(points, balanced_tree=False), np.ones(len(points), bool), []
     for row in range(len(points)):
         if is_free[row]:

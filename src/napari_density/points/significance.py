@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import maximum_filter, uniform_filter
+from scipy.special import gammainc
 
 from napari_density.methods.base import Method
 from napari_density.model.progress import report
@@ -42,9 +44,6 @@ def estimate_background(plane: np.ndarray, width: float, even: np.ndarray) -> np
 
     The square has this `width`, or more if it would hold too few of the sparser points.
     """
-    from scipy.ndimage import maximum_filter, uniform_filter
-    from scipy.special import gammainc
-
     side, enough = width / _CELLS, min(_FEWEST_IN_SQUARE, len(plane))
     while True:
         cells = tuple(_fill_gaps(np.floor((v - v.min()) / side)) for v in plane.T)

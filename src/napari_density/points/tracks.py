@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaincinv, pdtr, softmax
 
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import Dwell
@@ -143,8 +144,6 @@ def fit_dwell_times(
     enters the fit only from the length at which it could not have been missed. That is
     `SHORTEST_VISIT`, or more than the site's other visits lack of the `site_rows` that make one.
     """
-    from scipy.special import gammaincinv
-
     visits = visits[visits["dwell_frames"] >= SHORTEST_VISIT]
     frames, ended = visits["dwell_frames"].to_numpy(), visits["seen_leaving"].to_numpy()
     if not ended.any():
@@ -207,7 +206,6 @@ def _fit_two(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The means, shorter first, and shares of two exponentials; None unless they beat one."""
     from scipy.optimize import minimize
-    from scipy.special import softmax
 
     def unpack(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(free[:2])
@@ -227,8 +225,6 @@ def _estimate_delay(frames: np.ndarray, entry: np.ndarray) -> int:
 
     It is 0 unless far fewer are seen to end early than the rate of the longer ones implies.
     """
-    from scipy.special import pdtr
-
     if len(frames) < _FEWEST_FOR_A_DELAY:
         return 0
     start = int(np.quantile(frames, _EARLY_SHARE, method="lower"))

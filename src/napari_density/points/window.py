@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from napari_density.model.errors import InputError
 from napari_density.model.progress import report
@@ -157,8 +158,6 @@ def _with_measure(sides: np.ndarray, measure: float) -> np.ndarray:
 
 
 def _hull_window(points: np.ndarray) -> StudyWindow:
-    from scipy.spatial import ConvexHull
-
     if not len(points):
         return StudyWindow(np.empty(0), lambda probes: np.zeros(len(probes), dtype=bool))
     directions, sides = _principal_frame(points)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, weight_within
@@ -58,8 +60,6 @@ def join_blobs(view: DensityView, centres: np.ndarray, owner: np.ndarray) -> np.
     Two blobs are one cluster if a short step leads from one to the other, and the points midway
     between their centres are not clearly sparser.
     """
-    from scipy.spatial import KDTree
-
     count = len(centres)
     if count < 2:
         return np.ones(count, np.int64)
@@ -176,8 +176,6 @@ def _seed_blobs(view: DensityView, radius: float) -> Blobs:
 
 def _make_smoother(points: np.ndarray, volume: float) -> Callable[[np.ndarray], np.ndarray]:
     """A function from the points' weights to their density at each point, seen from afar."""
-    from scipy.ndimage import gaussian_filter
-
     size, dims = points.shape
     width = max(_BACKGROUND_SIGMA, (_FEWEST_POINTS * volume / size) ** (1 / dims))
     # Far strays are counted in the outermost cells.

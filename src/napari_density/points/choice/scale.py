@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
+from scipy.special import gammaincinv, pdtrik
 
 from napari_density.methods.base import Method
 from napari_density.methods.cloud import usable_rows
@@ -103,8 +105,6 @@ def find_best_scale(
         return (labels * np.int64(len(part_of)) + part_of[rows]) * (labels > 0)
 
     if diameter:  # the clusters will be parted, so the method need not keep them apart
-        from scipy.spatial import KDTree
-
         own = view.points[memberships.clustered]
         parts = label_rings(own, diameter)
         parts = find_centres(own, diameter)[1] if parts is None else parts
@@ -283,11 +283,8 @@ def choose_scale(
                     reference = reference.in_one_patch()
                 # Where clusters are rare, the reference has too few to tell them from chance.
                 is_lone = sign == "spot" and not blur and reference.memberships.has_background
-                floor = (
-                    partial(_beyond_chance, scattered, window)
-                    if view.is_densest or is_lone
-                    else None
-                )
+                by_chance = partial(_beyond_chance, scattered, window)
+                floor = by_chance if view.is_densest or is_lone else None
                 scale = find_best_scale(*reference, radius, count, method, width, floor)
                 shows_all = view.is_whole and len(fields) == 1 and not scale.on_background
                 clusters = len(reference.memberships.sizes) if shows_all and view.kept < 1 else None
@@ -314,8 +311,6 @@ def _beyond_chance(
     size: int, window: StudyWindow, radius: float | None, count: float | None = None
 ) -> Scale:
     """A count that an even spread of `size` points rarely reaches within the radius."""
-    from scipy.special import gammaincinv, pdtrik
-
     rarely = _CHANCE_CORES / size
     if not radius:
         expected = gammaincinv(max(count - 1, 1), rarely) if count else _SPARSE_NEIGHBOURHOOD
@@ -398,8 +393,6 @@ def _make_reference(
     items: TrackedItems, stays: _Stays, window: StudyWindow, shifts: Callable[[float], np.ndarray]
 ) -> tuple[DensityView, Memberships]:
     """Some of the rows, and their sites: overlapping stays with the rows around, and clusters."""
-    from scipy.spatial import KDTree
-
     reach, pilot = _REACH * stays.width, _PILOT * stays.width
     site = DBSCAN(eps=reach, min_samples=1).fit(stays.centres).labels
     kept = min(1.0, _LARGEST_SITE / float(np.median(np.bincount(site)[1:])))
@@ -463,7 +456,6 @@ def _rare_count(items: TrackedItems, radius: float, shifts: np.ndarray) -> int |
         shifted = counts(set_free(items, rng) + shift[items.bodies])
         by_chance = np.maximum(by_chance, reaching(shifted, np.round(tried / _DENSER)))
     # Chance may add one more cluster than any of these few fields had.
-    beyond = reaching(found, tried) > _LEAST_ENRICHMENT * by_chance + tried * len(found) / len(
-        items
-    )
+    one_more = tried * len(found) / len(items)
+    beyond = reaching(found, tried) > _LEAST_ENRICHMENT * by_chance + one_more
     return int(tried[beyond][0]) if beyond.any() else None

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import spatial
+from scipy.special import digamma, gammainc
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import UNWEIGHTED, radius_holding, weight_within
@@ -87,8 +89,6 @@ class DensityView:
     @cached_property
     def nearest(self) -> tuple[np.ndarray, np.ndarray]:
         """The distances and rows of each point's few nearest, among which it is itself."""
-        from scipy import spatial
-
         ranks = np.arange(1, min(_NEAREST, len(self.points)) + 1)
         return spatial.KDTree(self.points).query(self.points, ranks)
 
@@ -211,8 +211,6 @@ def weigh_evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | 
 
     Each point's neighbourhood of each count has a chance of being so small on its background.
     """
-    from scipy.special import gammainc
-
     parts = SPLIT_MOLECULES if blur else 0.0
     blur = max(blur, 2 * grid_step(view.points[:, 0]))
     found: Literal["spot"] | None = None
@@ -224,9 +222,8 @@ def weigh_evidence(view: DensityView, blur: float) -> Literal["many", "spot"] | 
             found = "spot"
         # The points of one spot are unlikely together, so spots are counted and not points.
         rare = chances[count - 1 :: count]
-        unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)[
-            rare < _TAIL_P
-        ]
+        rare = rare[rare < _TAIL_P]
+        unlikely = gammainc(np.arange(1, len(rare) + 1), rare * len(chances) / count)
         if not view.is_densest and unlikely.min(initial=1) < _TAIL_ALPHA:
             return "many"
     return "many" if not view.localised and _has_close_pairs(view, blur) else found
@@ -267,8 +264,6 @@ def measure_clumping(view: DensityView) -> float:
     neighbours are known shares of the one that reaches the tenth. In the sparsest places of a
     clumped background they are much smaller.
     """
-    from scipy.special import digamma
-
     if len(view.points) < _CLUMP_NEIGHBOURS / _SPARSEST_SHARE:
         return 1.0
     outer = view.reach(_CLUMP_NEIGHBOURS + 1)
@@ -285,9 +280,8 @@ def find_clearest_radius(view: DensityView, blur: float) -> tuple[float, bool]:
     """The pilot radius where the background is known: that at which pairs exceed it most."""
     excesses = {}
     for radius, found, expected in _count_pairs(view, max(blur, grid_step(view.points[:, 0]))):
-        excesses[radius, found] = (found - SPLIT_MOLECULES - expected) / np.sqrt(
-            expected + SPLIT_MOLECULES
-        )
+        by_chance = expected + SPLIT_MOLECULES
+        excesses[radius, found] = (found - by_chance) / np.sqrt(by_chance)
         if expected > min(_MOST_EXPECTED, len(view.points) / 2):
             break
     radius, found = max(excesses, key=excesses.__getitem__)

@@ -5,12 +5,7 @@ import numpy as np
 from napari_density.points.choice.mixture import Memberships
 from napari_density.points.choice.reference import Reference
 from napari_density.points.choice.views import DensityView
-from napari_density.points.diameters import (
-    Level,
-    find_centres,
-    find_stable_levels,
-    list_widths,
-)
+from napari_density.points.diameters import Level, find_centres, find_stable_levels, list_widths
 from napari_density.points.rings import FEWEST_ALIKE, find_ring_diameter, label_rings
 from napari_density.points.sampling import pick_middle_rows
 
@@ -23,10 +18,7 @@ _RIM, _PACKED_SHARE = 0.65, 0.85  # diameters from a centre, and the points with
 
 
 def choose_width(
-    view: DensityView,
-    reference: Reference | None,
-    diameter: float | None,
-    cell_scale: float | None,
+    view: DensityView, reference: Reference | None, diameter: float | None, cell_scale: float | None
 ) -> tuple[Reference | None, float | None, tuple[float, ...]]:
     """The reference for clusters that will be parted, their width, and all widths to offer."""
     view = reference.view if reference else view

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from napari_density.methods import method_named
 from napari_density.methods.base import Method
@@ -88,7 +89,7 @@ def choose(
     vectors = items.vectors(xy_radius, options.z_radius)
     if vectors is not items.positions and not count:
         # Time, features and a radius in z change what a neighbourhood holds.
-        choice = choose_on(vectors, 0.0, radius=radius)
+        choice = choose_on(vectors, 0.0 if items.extras.size else diameter, radius=radius)
     if unset and method.takes_n_clusters:  # the number holds at any density, and a small k does not
         method = method.filled(n_clusters=choice.clusters)
     filled = method.at_scale(ANY_SCALE if complete else choice.scale)
@@ -184,8 +185,6 @@ def make_ids_last(
     Each member votes for the cluster of its nearest member in the frame before, within `radius`. A
     cluster inherits the id of the one it votes for most, unless that one gets more from another.
     """
-    from scipy.spatial import KDTree
-
     if items.frames is None or not labels.any():
         return np.arange(labels.max(initial=0) + 1, dtype=np.int32)
     steps = np.unique(items.frames, return_inverse=True)[1]
@@ -221,18 +220,22 @@ class Labelling(NamedTuple):
 
 def label_items(job: PointJob) -> tuple[PointJob, Labelling]:
     """The labels, and the job with any parameter that the method chose only as it ran."""
-    found = np.zeros(len(job.items), np.int32)
+    found, vectors, merged = np.zeros(len(job.items), np.int32), job.vectors(), job.merging.merged
+
+    def part(rows: np.ndarray | slice, labels: np.ndarray) -> np.ndarray:
+        if not job.diameter or not labels.any():
+            return labels
+        # A stray row counts for less than a molecule, and a bright molecule not for a cluster.
+        weights = np.sqrt(merged.histories["rows"].to_numpy()[rows]) if merged else None
+        space = vectors[rows, : len(job.rows.points.axes)]
+        return part_clusters(space, labels, job.diameter, weights)
+
     if not job.nothing_to_find:
-        found, used = label_groups(job.method, job.vectors(), job.groups)
+        found, used = label_groups(job.method, vectors, job.groups, part)
         job = job.completed(used)
-        if job.diameter and found.any():
-            merged, space = job.merging.merged, job.vectors()[:, : len(job.rows.points.axes)]
-            # A stray row counts for less than a molecule, and a bright molecule not for a cluster.
-            weights = np.sqrt(merged.histories["rows"].to_numpy()) if merged else None
-            found = part_clusters(space, found, job.diameter, weights)
     ids, item_labels = np.arange(found.max(initial=0) + 1, dtype=np.int32), found
     if job.options.time == "frame":
-        ids = make_ids_last(job.items, job.vectors(), found, job.radius)
+        ids = make_ids_last(job.items, vectors, found, job.radius)
         item_labels = ids.take(found)
     clusters, row_labels = run_both(
         lambda: Centred.of(job.items.positions, found),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from napari_density.model.errors import InputError
 from napari_density.model.point_result import SIGNIFICANCE, Dwell
@@ -216,8 +217,6 @@ def _association(
 
 def _on_background(job: PointJob, probes: np.ndarray) -> np.ndarray:
     """Probes drawn by the background: the hull may hold glass, or gaps between picks."""
-    from scipy.spatial import KDTree
-
     background = job.items.background
     distances, nearest = KDTree(job.items.positions[:, -2:]).query(probes[:, -2:])
     density = np.zeros(len(probes)) if background is None else background[nearest]
@@ -250,10 +249,8 @@ def write_notes(job: PointJob, tables: Tables) -> tuple[str, ...]:
     microscopic = bare or points.unit in ("nm", "µm") or points.precision is not None
     microscopic |= job.merging.molecules is not None
     if not len(job.items) and (rows.filtered or rows.region) and len(points):
-        demands = ["lies in the region"] * bool(rows.region) + ["passes the filters"] * bool(
-            rows.filtered
-        )
-        notes.append(f"No point {' and '.join(demands)}.")
+        demands = {"lies in the region": rows.region, "passes the filters": rows.filtered}
+        notes.append(f"No point {' and '.join(filter(demands.get, demands))}.")
     elif len(job.items) and job.nothing_to_find:
         notes.append(f"{_say_why_none(job)} Set a parameter to cluster them all the same.")
     if found:

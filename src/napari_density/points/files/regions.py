@@ -20,8 +20,7 @@ _CURVE_STEPS = np.linspace(0, 1, 33)[1:]
 
 def region_path(table: FilePath, pattern: str, required: bool = True) -> Path:
     """Where `pattern` says that the regions of a table are."""
-    stem = Path(Path(table).name.removesuffix(".gz")).stem
-    path = Path(table).parent / pattern.replace("{name}", stem)
+    path = Path(table).parent / pattern.replace("{name}", Path(table).stem)
     if required and not path.exists():
         raise InputError(
             f"The regions of {Path(table).name} should be in {path}, which does not exist. "

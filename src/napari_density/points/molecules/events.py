@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from napari_density.model.progress import report
 from napari_density.neighbours.balls import count_within
@@ -72,7 +73,8 @@ def estimate_error(
         affordable = _MOST_COMPARISONS * span / (lag * len(frames))
         asked = np.arange(0, len(frames), int(len(frames) / min(_MOST_QUERIES, affordable)) + 1)
         now = frames[asked]
-        distant = frames[0] + (now - frames[0] + span // 2) % span
+        # A frame much later is emptier where the label bleaches, and would understate chance.
+        distant = frames[0] + (now - frames[0] + min(span // 2, _LONGEST_EVENT * lag)) % span
         following, same, unrelated = (
             _nearest_in_frames(plane, frames, asked, first, last)
             for first, last in ((now + 1, now + lag), (now, now), (distant, distant + lag - 1))
@@ -276,8 +278,6 @@ def _shift_events(
     stiffness: float,
 ) -> np.ndarray:
     """The path after mean shift on the differences between events. Lengths are in errors."""
-    from scipy.spatial import KDTree
-
     report()
     steady = plane - Drift(knots, path).at(frames)
     tree, asked = KDTree(steady), np.arange(0, len(plane), len(plane) // _QUERIES + 1)
@@ -335,7 +335,7 @@ def _beads_of_typical_error(
     ticks = frames[sampled] // stride
     emitter = link_events(plane[sampled], ticks, _REACH * error, _MISSED, _MEMORY)
     sightings = np.bincount(emitter)
-    shortest = max(_SHORTEST_LIFE * span, min(_LONGEST_EVENT, (1 - _SHORTEST_LIFE) * span))
+    shortest = max(_SHORTEST_LIFE * span, _LONGEST_EVENT)
     lasting = []
     often = sightings[emitter] >= _FEWEST_SIGHTINGS
     for _, own in pd.Series(sampled[often]).groupby(emitter[often]):

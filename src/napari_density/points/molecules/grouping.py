@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree as SciPyTree
 
 from napari_density.methods.peaks import tree_roots
 from napari_density.model.point_options import PointOptions
@@ -73,8 +74,6 @@ class Limits(NamedTuple):
 
 def find_limits_of_lone(centres: np.ndarray, states: np.ndarray) -> Limits:
     """The limits as the molecules in the emptiest places show them, merged with no limit."""
-    from scipy.spatial import KDTree as SciPyTree
-
     rows = pick_middle_rows(centres, _STUDIED)
     centres, states = centres[rows], states[rows]
     molecule = merge_events(centres, states, Limits())
