@@ -7,13 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_density.images.inputs import (
-    channel_number,
-    guess_movie_axes,
-    lay_mask,
-    load_image,
-    require_time,
-)
+from napari_density.images import inputs
 from napari_density.images.sample import Sample, data_extent
 from napari_density.images.targets import TARGET_OPTIONS, TARGETS, Target
 from napari_density.images.targets.base import Estimate
@@ -126,9 +120,9 @@ def _same_pixels(old: tuple[float, ...], new: tuple[float, ...]) -> bool:
 
 def _is_other_channel(channel: int | str, saved: int | str | None, image: Picture) -> bool:
     """A saved name that the image lacks, such as a layer's, is taken to stand for `channel`."""
-    number = channel_number(channel, image)
+    number = inputs.channel_number(channel, image)
     try:
-        return channel_number(saved, image) != number
+        return inputs.channel_number(saved, image) != number
     except InputError:
         return False
 
@@ -221,11 +215,11 @@ def prepare(
 
     `whole` says that all of the image will be labelled, so that too large a one is refused at once.
     """
-    axes = axes or guess_movie_axes(image, given | {"settings": settings})
+    axes = axes or inputs.guess_movie_axes(image, given | {"settings": settings})
     is_described = axes or spacing is not None or isinstance(image, Picture)
-    image = load_image(image, axes, spacing, unit)
-    require_time(image, given)
-    region = lay_mask(mask, image)
+    image = inputs.load_image(image, axes, spacing, unit)
+    inputs.require_time(image, given)
+    region = inputs.lay_mask(mask, image)
     plan, notes = plan_image(image, method, given, settings)
     if by_name := _nuclear_choice(image, plan):
         plan, _ = plan_image(image, method, given | by_name, settings)
@@ -239,8 +233,8 @@ def prepare(
         notes += (f"The {planes} planes were taken for depth. Name the axes if that is wrong.",)
     is_unscaled = spacing is None and not image.unit and set(image.spacing_zyx) == {1}
     has_plane_step = is_unscaled and min(image.shape_zyx) > 1 and "plane_step" in target.own_options
-    channel = channel_number(plan.options.channel, image)
-    nuclei = channel_number(plan.options.nuclei, image)
+    channel = inputs.channel_number(plan.options.channel, image)
+    nuclei = inputs.channel_number(plan.options.nuclei, image)
     options = plan.options.replace(
         channel=channel,
         nuclei=nuclei if "nuclei" in target.own_options else None,

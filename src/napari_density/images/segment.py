@@ -14,13 +14,7 @@ import pandas as pd
 from napari_density.images.block import Block
 from napari_density.images.inputs import channel_number
 from napari_density.images.job import ImageJob, prepare, require_whole_frame
-from napari_density.images.measuring.tables import (
-    check_gates,
-    given_spot_table,
-    make_spot_table,
-    measure_labels,
-    take_given_spots,
-)
+from napari_density.images.measuring import tables
 from napari_density.images.targets import TARGETS
 from napari_density.images.targets.base import Weighed
 from napari_density.images.tiling import InMemory, label_tiles, open_destination, plan_tiles, stitch
@@ -95,7 +89,7 @@ def segment(
     began = time.perf_counter()
     if output is not None:
         refuse_loss(Path(output), overwrite, STORE)  # before the work
-    given_spots = take_given_spots(options)
+    given_spots = tables.take_given_spots(options)
     with reporting(progress):
         # Read the image, and estimate from parts of it what no argument or setting gives.
         job = prepare(
@@ -114,7 +108,7 @@ def segment(
         share = 0.25 if job.options.spots is None else 0.45
         with stage("Finding spots", 0.25, share):
             spots = spot_table(job.image, job.mask, job.options, given_spots, width, tile_size)
-        check_gates(job.image, job.options, spots, job.target)
+        tables.check_gates(job.image, job.options, spots, job.target)
 
         with open_destination(job, tiling, output, overwrite) as destination:
             with stage("Segmenting", share, 0.85):
@@ -122,7 +116,7 @@ def segment(
             with stage("Writing labels", 0.85, 0.9):
                 labelled = destination.write_labels(stitch(job, tiles))
             with stage("Measuring", 0.9, 1.0):
-                measured = measure_labels(labelled, job.options, spots, job.target)
+                measured = tables.measure_labels(labelled, job.options, spots, job.target)
                 destination.write_tables(measured)
 
     levels, nuclei = destination.arrays()
@@ -150,7 +144,7 @@ def spot_table(
 ) -> pd.DataFrame | None:
     """The spots that are given, else those found in a channel, else None."""
     if given is not None:
-        return given_spot_table(given, image)
+        return tables.given_spot_table(given, image)
     if options.spots is None:
         return None
     found = segment(
@@ -163,7 +157,7 @@ def spot_table(
         mask=mask and mask.data,
         tile_size=tile_size,
     )
-    return make_spot_table(found.table)
+    return tables.make_spot_table(found.table)
 
 
 def estimate_settings(

@@ -6,14 +6,8 @@ import numpy as np
 
 from napari_density.images.block import Block
 from napari_density.images.density import PixelDensity
-from napari_density.images.learned import search
+from napari_density.images.learned import inputs, search
 from napari_density.images.learned.grid import Grid
-from napari_density.images.learned.inputs import (
-    SPOT_CONTRAST,
-    WIDTH,
-    assemble_spots,
-    divide_by_local_noise,
-)
 from napari_density.images.learned.network import Maps, WorkingImage
 from napari_density.images.pieces import find_pieces, largest_of
 from napari_density.images.sample import Sample
@@ -107,14 +101,14 @@ def _working_pixel(diameter: float, spacing: tuple[float, ...]) -> float:
 @dataclass(frozen=True)
 class _SpotView(WorkingImage):
     def inputs(self, z: int, contrast: float, window: Window) -> np.ndarray:
-        return assemble_spots(self.signal[0][:, *window], z, contrast)
+        return inputs.assemble_spots(self.signal[0][:, *window], z, contrast)
 
 
 def _see(block: Block, options: ImageOptions, pixel: float, narrowest: float) -> tuple[Grid, Maps]:
     """The network's answer, less the spots that are under so many working pixels wide."""
     grid = Grid(block, pixel, max(block.spacing[0], pixel))  # a lens blurs most across planes
     signal = signal_of(block, appearance_of(block, options))[0]
-    detail = divide_by_local_noise(grid.working(signal))[None]
-    maps = _SpotView("spots", grid, detail).maps(SPOT_CONTRAST)
-    is_narrow = WIDTH * np.exp(maps.width) < narrowest
+    detail = inputs.divide_by_local_noise(grid.working(signal))[None]
+    maps = _SpotView("spots", grid, detail).maps(inputs.SPOT_CONTRAST)
+    is_narrow = inputs.WIDTH * np.exp(maps.width) < narrowest
     return grid, maps._replace(depth=np.where(is_narrow, -np.inf, maps.depth))
