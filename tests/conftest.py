@@ -6,6 +6,10 @@ from hypothesis import HealthCheck, settings
 
 NO_DATA = "NAPARI_DENSITY_DATA names no folder"
 
+# Workers fill the cores already, and idle threads of BLAS and OpenMP would spin on them.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
