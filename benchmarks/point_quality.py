@@ -145,6 +145,15 @@ def touching():
         )
 
 
+def real_pores(path):
+    print("Real pores: clusters, rows in those over 85 nm in radius, clusters under 38 nm")
+    for name, diameter in {"nothing set": None, "not parted": 0}.items():
+        table = nd.cluster(path, diameter=diameter, chance_test=False).table
+        radii = table["radius_of_gyration"]
+        fused = np.average(radii > 85, weights=table["count"])
+        print(f"  {name:12} {len(table)} {fused:.1%} {np.mean(radii < 38):.1%}")
+
+
 def paper_sets(folder):
     print("The paper's sets, scaled to 0-1: ARI")
     for path in sorted(folder.glob("*.csv")):
@@ -208,6 +217,7 @@ if __name__ == "__main__":
     if data := os.environ.get("NAPARI_DENSITY_DATA"):
         standard_benchmark(Path(data) / "localisations")
         paper_sets(Path(data) / "paper")
+        real_pores(Path(data) / "recordings" / "pores.csv")
     without_background()
     touching()
     tracks()
