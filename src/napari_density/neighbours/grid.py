@@ -204,14 +204,12 @@ def cells_around(grid: CellGrid, key: int, cursors: np.ndarray, spans: np.ndarra
     """
     count = 0
     for row in range(len(cursors)):
-        lowest, first, passed = key + grid.rows[row] - REACH, cursors[row], KEY_LANES
-        while passed == KEY_LANES:
-            passed = count_lanes(keys_below(grid.keys, first, lowest))
-            first += passed
-        inside = count_lanes(keys_below(grid.keys, first, lowest + _SPAN))
-        cursors[row] = spans[np.uint64(count), 0] = first
-        spans[np.uint64(count), 1] = first + inside
-        count += inside > 0
+        lowest, first, ahead = key + grid.rows[row] - REACH, cursors[row], KEY_LANES
+        while ahead == KEY_LANES:  # neither count waits for the other
+            ahead = count_lanes(keys_below(grid.keys, first, lowest + _SPAN))
+            first, stop = first + count_lanes(keys_below(grid.keys, first, lowest)), first + ahead
+        cursors[row], spans[np.uint64(count), 0], spans[np.uint64(count), 1] = first, first, stop
+        count += stop > first
     return count
 
 

@@ -138,9 +138,19 @@ def choose_lanes(builder: IRBuilder, lanes: Value, vector: Value, other: Value) 
     return builder.select(flags, vector, _as_vector(builder, other))
 
 
-@_operation(_VECTOR, _VECTOR, _VECTOR)
-def larger_lanes(builder: IRBuilder, a: Value, b: Value) -> Value:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+def _extreme(end: str) -> Any:
+    """Of two vectors that hold no NaN, lane by lane."""
+
+    @_operation(_VECTOR, _VECTOR, _VECTOR)
+    def write(builder: IRBuilder, a: Value, b: Value) -> Value:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * 2)
+        extreme = builder.module.declare_intrinsic(f"llvm.{end}num.v{LANES}f64", fnty=kind)
+        return builder.call(extreme, [a, b], fastmath=["nnan"])
+
+    return write
+
+
+smaller_lanes, larger_lanes = _extreme("min"), _extreme("max")
 
 
 @_operation(_VECTOR, _VECTOR, types.float64, types.float64)
@@ -228,3 +238,10 @@ def lanes_within(
 def pop_lane(lanes: int) -> tuple[int, int]:
     """The lowest of a set of lanes, and the set without it."""
     return _trailing_zeros(lanes), lanes & (lanes - 1)
+
+
+@inlined
+def blend(is_new: bool, new: int, old: int) -> np.integer:
+    """An `if` would become a masked store, which AMD's processors do very slowly."""
+    keeps = np.int32(is_new) - np.int32(1)
+    return old & keeps | new & ~keeps

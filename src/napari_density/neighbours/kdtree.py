@@ -13,6 +13,7 @@ on, so what is found does not depend on where the work is cut into chunks.
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -286,7 +287,13 @@ class Scratch(NamedTuple):
 def search_scratch(tree: KDTree, rows: int = 0, width: int = LANES) -> Callable[[], Scratch]:
     """For `run_chunks`, with `more` of this shape."""
     shapes = (LANES,), (len(tree.columns) + 1, LANES), (rows, width)
-    return lambda: Scratch(np.empty(STACK_SIZE, np.int64), *(np.empty(s) for s in shapes))
+    return lambda: Scratch(np.empty(STACK_SIZE, np.int64), *map(_empty_aligned, shapes))
+
+
+def _empty_aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """A vector that straddles two cache lines takes twice as long to store."""
+    room = np.empty(prod(shape) + 8)
+    return np.ndarray(shape, float, room, -room.ctypes.data % 64)
 
 
 def packet_count(queries: int) -> int:

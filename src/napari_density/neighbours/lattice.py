@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from napari_density.neighbours.intrinsics import blend
 from napari_density.neighbours.jit import inlined, kernel
 from napari_density.neighbours.threads import run_chunks
 
@@ -231,8 +232,8 @@ def _keep_nearer(
     offered: np.ndarray, sites: np.ndarray, cost: float, best: np.ndarray, nearest: np.ndarray
 ) -> None:
     for x in range(len(offered)):
-        value, site, old, old_site = offered[x] + cost, sites[x], best[x], nearest[x]
-        best[x], nearest[x] = value if value < old else old, site if value < old else old_site
+        value = offered[x] + cost
+        best[x], nearest[x] = np.fmin(value, best[x]), blend(value < best[x], sites[x], nearest[x])
 
 
 @kernel

@@ -19,6 +19,7 @@ from napari_density.neighbours.intrinsics import (
     load_lanes,
     pop_lane,
     repeat_in_lanes,
+    smaller_lanes,
     squared_gaps,
     store_lanes,
 )
@@ -40,7 +41,7 @@ from napari_density.neighbours.threads import run_chunks
 
 MAX_TABLE_ENTRIES = 500_000_000
 """The largest n × k, at 12 bytes an entry."""
-_SHORT = 16  # places of a list, which cost less to go through than a mispredicted stop
+_SHORT = 6  # places of a list, by which the search for an insertion steps back
 
 
 class Neighbours(NamedTuple):
@@ -74,7 +75,7 @@ def nearest_neighbours(tree: KDTree, k: int, blocks: Blocks | None = None) -> Ne
         bounds = np.full((size, k), np.inf)
         return search_blocks(blocks or Blocks(tree.points), tree.order, np.arange(size), bounds)
     near = Neighbours(np.empty((size, k), np.int32), np.empty((size, k)))
-    packets, room = packet_count(size) if k else 0, search_scratch(tree, 2 * k + 2)
+    packets, room = packet_count(size) if k else 0, search_scratch(tree, 2 * k)
     run_chunks(_search_tree, packets, tree, invert(tree.order), near, first=4, scratch=room)
     return near
 
@@ -83,7 +84,7 @@ def nearest_neighbours(tree: KDTree, k: int, blocks: Blocks | None = None) -> Ne
 def _search_tree(
     start: int, stop: int, tree: KDTree, positions: np.ndarray, near: Neighbours, scratch: Scratch
 ) -> None:
-    """Each lane of `squared` and `rows` is the sorted list of one point's nearest, and a spare."""
+    """Each lane of `squared` and `rows` is the sorted list of one point's nearest."""
     stack, _, packet, lists = scratch
     squared, rows = lists[: len(lists) // 2], lists[len(lists) // 2 :]
     for first in range(start * LANES, stop * LANES, LANES):
@@ -106,27 +107,26 @@ def _search_tree(
                 if first <= j < first + LANES:
                     gaps = choose_lanes(~(1 << (j - first)), gaps, np.inf)
                 _insert(squared, rows, gaps, repeat_in_lanes(tree.order[j]))
-            store_lanes(packet[-1], 0, load_lanes(squared[-2], 0))
+            store_lanes(packet[-1], 0, load_lanes(squared[-1], 0))
         for lane in range(count):
-            for place in range(len(rows) - 1):
+            for place in range(len(rows)):
                 near.points[first + lane, place] = positions[np.uint32(rows[place, lane])]
                 near.distances[first + lane, place] = np.sqrt(squared[place, lane])
 
 
 @inlined
 def _insert(squared: np.ndarray, rows: np.ndarray, gaps: Vector, row: Vector) -> None:
-    """Insert one point into the sorted lists of all lanes, from their ends up."""
-    place, moving, gap_here, row_here = len(rows) - 1, 1, gaps, row
-    while place and (moving or place <= _SHORT):
-        gap_above, row_above = load_lanes(squared[place - 1], 0), load_lanes(rows[place - 1], 0)
-        # The lanes are used before any branch, so that they never leave the vector registers.
-        moving = lanes_before(gaps, row, gap_above, row_above)
-        store_lanes(squared[place], 0, larger_lanes(gap_above, gap_here))
-        store_lanes(rows[place], 0, choose_lanes(moving, row_above, row_here))
-        gap_here = choose_lanes(moving, gaps, gap_above)
-        place, row_here = place - 1, choose_lanes(moving, row, row_above)
-    store_lanes(squared[place], 0, gap_here)
-    store_lanes(rows[place], 0, row_here)
+    """Insert one point into the sorted lists of all lanes. What it displaces is carried on."""
+    start = max(len(rows) - _SHORT, 0)
+    while start and lanes_at_most(gaps, load_lanes(squared[start - 1], 0)):
+        start = max(start - _SHORT, 0)
+    # Only two vectors last from step to step, which AVX2's registers can hold.
+    for place in range(np.uint64(start), np.uint64(len(rows))):
+        old_gaps, old_row = load_lanes(squared[place], 0), load_lanes(rows[place], 0)
+        carried = choose_lanes(lanes_before(gaps, row, old_gaps, old_row), old_row, row)
+        store_lanes(squared[place], 0, smaller_lanes(gaps, old_gaps))
+        store_lanes(rows[place], 0, row + old_row - carried)  # as in `blend`, with no choice
+        gaps, row = larger_lanes(gaps, old_gaps), carried
 
 
 class _Lists(NamedTuple):
@@ -279,8 +279,6 @@ def _search(
             while hits:
                 lane, hits = pop_lane(hits)
                 j, gap = tree.runs[node, 0] + lane, gaps[lane]
-                if ranks[j] < ranks[i] and (
-                    gap < bound or (gap == bound and ranks[j] < ranks[found])
-                ):
+                if ranks[j] < ranks[i] and (gap, ranks[j]) < (bound, ranks[found]):
                     found, bound = j, gap
         near.points[i], near.distances[i] = found, np.sqrt(bound)

@@ -19,6 +19,7 @@ from napari_density.neighbours.intrinsics import (
     load_lanes,
     pop_lane,
     repeat_in_lanes,
+    smaller_lanes,
     store_lanes,
 )
 from napari_density.neighbours.jit import inlined, kernel, loop
@@ -135,8 +136,8 @@ def _look_in_table(start: int, stop: int, forest: _Forest, near: Neighbours) -> 
         for column in range(width):
             j = near.points[i, column]
             weight = max(max(floor, near.distances[i, column]), forest.core[j])
-            if weight < best and forest.component[j] != own:
-                best, partner = weight, j
+            wins = (weight < best) & (forest.component[j] != own)  # a branch is hard to predict
+            best, partner = weight if wins else best, j if wins else partner
         if best <= beyond_row:
             forest.floor[i], forest.partner[i] = best, partner
             forest.lightest[own] = min(forest.lightest[own], best)
@@ -179,9 +180,9 @@ def _search_tree(start: int, stop: int, tree: KDTree, forest: _Forest, scratch: 
                 weight, partner = _lightest_in_leaf(i, node, best[lane], tree, forest, gaps)
                 if partner >= 0:  # the component's other points need only beat this edge too
                     forest.floor[i], forest.partner[i] = weight, partner
-                    bests = load_lanes(best, 0)
-                    same = _lanes_equal(owners, owners[lane]) & ~lanes_at_most(bests, weight)
-                    store_lanes(best, 0, choose_lanes(same, repeat_in_lanes(weight), bests))
+                    same = _lanes_equal(owners, owners[lane])
+                    offered = choose_lanes(same, repeat_in_lanes(weight), np.inf)
+                    store_lanes(best, 0, smaller_lanes(load_lanes(best, 0), offered))
                     lanes_open &= ~lanes_at_most(load_lanes(best, 0), load_lanes(floors, 0))
                     lanes &= lanes_open
         while searching:
@@ -208,8 +209,8 @@ def _lightest_in_leaf(
         lane, hits = pop_lane(hits)
         j = tree.runs[leaf, 0] + lane
         weight = max(max(forest.core[i], forest.core[j]), np.sqrt(gaps[lane]))
-        if weight < best and forest.component[j] != forest.component[i]:
-            best, partner = weight, j
+        wins = (weight < best) & (forest.component[j] != forest.component[i])
+        best, partner = weight if wins else best, j if wins else partner
     return best, partner
 
 

@@ -54,7 +54,8 @@ def guess_contrast(contrasts: np.ndarray) -> float:
 
 def compress(signal: np.ndarray, contrast: float) -> np.ndarray:
     """Linear up to a typical object's `contrast` and logarithmic beyond, so no debris glares."""
-    return np.arcsinh(signal * np.float32(2 / contrast))
+    size = np.minimum(abs(signal * np.float32(2 / contrast)), 1e18)  # its square stays finite
+    return np.copysign(np.log(size + np.sqrt(size * size + 1)), signal)  # arcsinh is slow on AVX2
 
 
 def assemble(

@@ -15,6 +15,7 @@ from napari_density.methods.base import chosen
 from napari_density.model.progress import stage
 from napari_density.neighbours.arrays import LIGHT_CHUNK, gather
 from napari_density.neighbours.disjoint_sets import components
+from napari_density.neighbours.intrinsics import blend
 from napari_density.neighbours.jit import kernel
 from napari_density.neighbours.lattice import gaussian_sums
 from napari_density.neighbours.threads import run_chunks, run_in_order
@@ -106,8 +107,8 @@ def _keep_steeper(
 ) -> None:
     for x in range(len(here)):
         slope = (there[x] - here[x]) * per_length
-        if slope >= steepest[x]:
-            steepest[x], paths[x] = slope, -1 - first - x
+        path = blend(slope >= steepest[x], -1 - first - x, paths[x])
+        steepest[x], paths[x] = np.fmax(slope, steepest[x]), path
 
 
 @kernel
