@@ -229,9 +229,7 @@ def _measure_flags(parser: ArgumentParser) -> None:
 def _add_images(parser: ArgumentParser, options: type[Options]) -> _ArgumentGroup:
     _add_inputs(parser, "IMAGE", "TIFF, OME-Zarr, CZI, ND2, LIF, PNG or JPEG files, or folders")
     add = parser.add_argument
-    add(
-        "--outlines", nargs="+", choices=OUTLINES, help="Also write outlines, for ImageJ or QuPath."
-    )
+    add("--outlines", nargs="+", choices=OUTLINES, help="Also write outlines for ImageJ or QuPath.")
     add("--discard-corrections", action="store_true", help="Replace labels that were corrected.")
     return add_image_flags(parser, options)
 

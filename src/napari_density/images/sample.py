@@ -70,9 +70,7 @@ class Sample:
         """With its planes so many pixels apart."""
         if not plane_step:
             return self
-        spacing = tuple(
-            plane_step if axis == "Z" else 1.0 for axis in self.image.axes if axis in SPACE
-        )
+        spacing = tuple(plane_step if a == "Z" else 1.0 for a in self.image.axes if a in SPACE)
         return replace(self, image=replace(self.image, spacing=spacing))
 
     def holding(self, diameter: float) -> list[Block]:

@@ -69,9 +69,7 @@ class Examples(NamedTuple):
         found, present = np.asarray(result[window]), self.labels.data[window]
         kept = boxes_mask(earlier, self.labels.data.shape)[window] | (present > 0)
         is_new = (found > 0) & ~np.isin(found, found[present > 0]) & ~kept
-        where = tuple(
-            index + cut.start for index, cut in zip(np.nonzero(is_new), window, strict=True)
-        )
+        where = tuple(at + cut.start for at, cut in zip(np.nonzero(is_new), window, strict=True))
         ids = np.unique(found[is_new], return_inverse=True)[1] + pick_label(self.labels)
         self.labels.data_setitem(where, ids.astype(present.dtype))
 

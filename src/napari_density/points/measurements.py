@@ -59,16 +59,13 @@ def tabulate_clusters(
     extents, others = run_both(lambda: _measure_extent(members, spanning), spreads_and_surroundings)
     covariances, surroundings = others
     variances = members.mean(offsets**2) if covariances is None else covariances.diagonal(0, 1, 2)
-    columns = list_sizes(
-        points.axes, members.counts, centres, variances, extents, spanning.shape[1]
-    )
+    columns = list_sizes(points.axes, members.counts, centres, variances, extents, len(spanning.T))
     if covariances is not None:
         *_, width, length = np.linalg.eigvalsh(covariances).T
         outline = measure_outlines(offsets, members.starts, _ROLLING_DISC * radius)
         columns["outline_area"] = np.minimum(outline, columns.get("area", np.inf))
-        columns["elongation"] = np.sqrt(
-            length / np.where(width > _THINNEST * length, width, np.nan)
-        )
+        width = np.where(width > _THINNEST * length, width, np.nan)
+        columns["elongation"] = np.sqrt(length / width)
     columns |= surroundings
     if points.frames is not None:
         columns |= _measure_times(members, points.frames[members.rows])

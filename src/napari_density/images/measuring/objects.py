@@ -91,9 +91,7 @@ class Measurer:
     def margin(self) -> list[int]:
         """The pixels that a window needs around an object: its surroundings, and its rivals."""
         reach = 2 * max(self.background_reach, self.ring or 0)
-        return [
-            min(n, ceil(reach / size)) for n, size in zip(self.shape, self.spacing, strict=True)
-        ]
+        return [min(n, ceil(reach / s)) for n, s in zip(self.shape, self.spacing, strict=True)]
 
     def of_channels(self, name: str) -> list[str]:
         """The columns that hold one measurement for each channel."""

@@ -133,9 +133,7 @@ def _first_appearance(blocks: list[Block], options: ImageOptions) -> Appearance:
     may_be_stained = options.stain is None and options.polarity != "bright" and not is_pale
     if may_be_stained and blocks[0].is_rgb and len(given.channels) == 3:
         usable = [block.usable() for block in blocks]
-        colours = [
-            signal.pool_values([block.values[c] for block in blocks], usable) for c in range(3)
-        ]
+        colours = [signal.pool_values([b.values[c] for b in blocks], usable) for c in range(3)]
         spread = np.ptp(np.array(colours, float), axis=0).max(initial=0)
         if spread > _COLOURED * (given.white - given.black):
             return given._replace(stain="any")

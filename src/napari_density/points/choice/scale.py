@@ -151,9 +151,7 @@ def find_best_scale(
     for step in _ANY_RADII if count else steps:
         held = 1 + view.neighbours_within(scale_at((step, 0, 0)).radius)
         core = np.quantile(held, 1 - memberships.sizes.sum() / len(view.points) * np.array(shares))
-        guesses += [
-            (step, max(0, round(log(each / _LEAST_COUNT, _COUNT_STEP))), 0) for each in core
-        ]
+        guesses += [(step, max(0, round(log(n / _LEAST_COUNT, _COUNT_STEP))), 0) for n in core]
     place = climb(DBSCAN(), guesses, _MOVES, _MOST_MOVES)
     if method is not None and not isinstance(method, DBSCAN):
         # A low count suits DBSCAN where there is no background, but smooths too little for others.
@@ -198,9 +196,8 @@ def _measure_miscount(memberships: Memberships, labels: np.ndarray) -> float:
         np.bincount(found)[own], np.bincount(memberships.clusters)[expected]
     )
     matched = np.count_nonzero(mutual & (own > 0) & (expected > 0))
-    return float(
-        1 - 2 * matched / (np.count_nonzero(np.unique(own)) + max(len(memberships.sizes), 1))
-    )
+    both = np.count_nonzero(np.unique(own)) + max(len(memberships.sizes), 1)
+    return float(1 - 2 * matched / both)
 
 
 def agreement(memberships: Memberships, labels: np.ndarray) -> float:
@@ -344,9 +341,8 @@ def choose_for_tracks(
         if not by_frame:
             view, memberships = _make_reference(laid, stays, window, shifts)
             pilot = _PILOT * stays.width
-            return ChosenScale(
-                find_best_scale(view, memberships, pilot, radius, count, method), True
-            )
+            scale = find_best_scale(view, memberships, pilot, radius, count, method)
+            return ChosenScale(scale, True)
     fields = [Field(vectors[rows]) for rows in groups]
     own = window if vectors is items.positions else find_window(vectors, None)
     scale = choose_scale(

@@ -299,9 +299,7 @@ def _note_molecules(job: PointJob) -> list[str]:
     molecules, unit = job.merging.molecules, job.rows.points.unit
     if molecules is None:
         return []
-    notes = [
-        "The frames show blinking, and every row was counted. Merge blinks to count molecules."
-    ]
+    notes = ["The frames show blinking, and each row was counted. Merge blinks to count molecules."]
     if job.merging.merged:
         what = "Traces" if job.merging.traces else "Blinks"
         notes = [

@@ -97,9 +97,7 @@ def open_table(table: Any, scratch: Path) -> TableStream:
         )
     partitions = table.to_delayed() if is_dask_frame(table) else [table]
     paths = [scratch / f"rows-{place}.parquet" for place in range(len(partitions))]
-    calls = [
-        (partial(_save_rows, path), rows) for path, rows in zip(paths, partitions, strict=True)
-    ]
+    calls = [(partial(_save_rows, to), rows) for to, rows in zip(paths, partitions, strict=True)]
     compute(calls, TASKS_AT_ONCE, cluster_client())
     require_shared(paths)
     return open_parquet(paths, "the table")
