@@ -113,6 +113,11 @@ def test_importing_loads_nothing_heavy():
     assert python(f"import sys, napari_density; print({heavy} & set(sys.modules))") == "set()"
 
 
+def test_fitting_an_array_does_not_wait_for_pandas():
+    fit = "import sys, napari_density as nd; nd.DBSCAN(2, 2).fit([[0, 0], [0, 1]])"
+    assert python(f"{fit}; print('pandas' in sys.modules)") == "False"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
 def test_a_small_table_takes_little_of_a_capped_address_space():
     code = """

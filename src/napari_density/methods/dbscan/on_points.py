@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from napari_density.model.progress import aside, stage
 from napari_density.neighbours.arrays import gather, invert, lexicographic_order
@@ -82,6 +81,8 @@ def dbscan_on_tree(tree: KDTree, rules: Rules, renumber: Renumber | None) -> Lab
 
 def dbscan_in_blocks(blocks: Blocks, rules: Rules, renumber: Renumber | None) -> Labelled:
     """In one pass over the pairs. Those wait that have an end which is not yet known to be core."""
+    import pandas as pd  # slow to import, and few columns never come here
+
     size, enough, lock = len(blocks.points), rules.enough, threading.Lock()
     weights = rules.weights if len(rules.weights) else np.ones(size)
     held, parent, waiting = weights.copy(), singletons(size), []
