@@ -22,8 +22,8 @@ from napari_density.cli import main
 from napari_density.layers.examples import Examples
 from napari_density.layers.samples import sample_path
 from napari_density.points.files import inspect_table
-from napari_density.widgets.cluster_points import ImportDialog
 from napari_density.widgets.demo import open_demo
+from napari_density.widgets.import_dialog import ImportDialog
 
 FOLDER = Path(__file__).parent / "images"
 WINDOW, DOCK = (1240, 690), 360

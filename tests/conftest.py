@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 NO_DATA = "NAPARI_DENSITY_DATA names no folder"
 
 # Workers fill the cores already, and idle threads of BLAS and OpenMP would spin on them.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    threadpool_limits(1)  # pytest's plugins have loaded NumPy already
 
 settings.register_profile(
     "seeded",

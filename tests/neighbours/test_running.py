@@ -4,15 +4,18 @@ import sys
 import textwrap
 import threading
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_density as nd
 from napari_density.model.progress import report, reporting
 from napari_density.neighbours.threads import (
     THREADS_VARIABLE,
     map_threads,
+    one_blas_thread,
     run_chunks,
     thread_count,
 )
@@ -106,6 +109,20 @@ def test_the_thread_count_can_be_set_and_unset(monkeypatch):
     assert thread_count() == 3
     with pytest.raises(nd.InputError, match="1 or more"):
         nd.set_threads(0)
+
+
+def test_blas_gets_its_threads_back_when_overlapping_callers_have_all_left():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = ExitStack(), ExitStack()
+        first.enter_context(one_blas_thread())
+        second.enter_context(one_blas_thread())
+        first.close()
+        assert blas_threads() == {1}
+        second.close()
+        assert blas_threads() == {2}
 
 
 def test_importing_loads_nothing_heavy():

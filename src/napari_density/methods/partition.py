@@ -19,6 +19,7 @@ from napari_density.methods.dwgdpc import DWGDPC
 from napari_density.methods.peaks import count_peaks
 from napari_density.model.progress import aside, report
 from napari_density.neighbours.nearest import Neighbours, nearest_neighbours
+from napari_density.neighbours.threads import one_blas_thread
 
 CLASSES_BY_DEFAULT = DWGDPC()
 """The method that `classes_method` fills in."""
@@ -142,6 +143,7 @@ def _peaks_at(cloud: Cloud, near: Neighbours, k: int) -> int:
     return count_peaks(cloud, nearest, find_domains(cloud, near, k, 1).of_point)
 
 
+@one_blas_thread()
 def _eigenvalue_gaps(cloud: Cloud, near: Neighbours) -> np.ndarray:
     """For 1, 2, ... clusters, how far the next eigenvalue of the graph's Laplacian jumps."""
     node, k = np.arange(len(cloud)), 2

@@ -8,12 +8,11 @@ rule pairs out, with a margin for their worst rounding. What is in doubt is meas
 from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from napari_density.neighbours.arrays import group_means, invert
 from napari_density.neighbours.intrinsics import keys_below, pop_lane
 from napari_density.neighbours.jit import kernel
-from napari_density.neighbours.threads import map_threads
+from napari_density.neighbours.threads import map_threads, one_blas_thread
 
 MOST_TREE_DIMS = 15
 FAR = 1e150
@@ -122,7 +121,7 @@ class Blocks:
                 visit(*_pick_pairs(block, asking, others, own[asks], theirs, after))
 
         by_place, starts = np.argsort(self.place[queries]), self._starts[:-1]
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             map_threads(work, np.array_split(by_place, -(-len(queries) // _BLOCK))[::-1])
 
 

@@ -3,10 +3,13 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from napari_density.model.errors import InputError
 from napari_density.model.progress import aside, report, reporting
@@ -19,6 +22,7 @@ _CHUNK_SECONDS = 0.02  # long enough to hide the cost of a call, short enough to
 _GROWTH = 256  # bounded, so that a piece which runs into much denser data still ends soon
 _REPORT_SECONDS = 0.1
 _chosen_threads: int | None = None
+_blas_lock, _blas_limit, _blas_callers = threading.Lock(), ExitStack(), 0
 
 
 def set_threads(count: int | None) -> None:
@@ -46,6 +50,23 @@ def thread_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads spin where the cores are busy. The last caller to leave lifts the limit."""
+    global _blas_callers
+    with _blas_lock:
+        if not _blas_callers:
+            _blas_limit.enter_context(threadpool_limits(1, "blas"))
+        _blas_callers += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_callers -= 1
+            if not _blas_callers:
+                _blas_limit.close()
 
 
 class _Pieces:

@@ -18,10 +18,10 @@ from napari_density.model.point_result import FeatureResult
 from napari_density.model.results import format_count
 from napari_density.points.clustering import cluster_columns
 from napari_density.points.figures import plot_features, plot_profiles
-from napari_density.widgets.cluster_points import add_importer
 from napari_density.widgets.controls import Fold, button, column, page, row, tip
 from napari_density.widgets.fields import Choice, Ticks
 from napari_density.widgets.forms import MethodForms
+from napari_density.widgets.import_dialog import add_importer
 from napari_density.widgets.panel import Panel, Plot
 from napari_density.widgets.picker import Picker
 from napari_density.widgets.table_view import FrameView

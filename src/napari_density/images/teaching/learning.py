@@ -9,7 +9,6 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from napari_density.images.density import PixelDensity, grow_objects, weigh_pixels
 from napari_density.images.job import seen_from
@@ -36,7 +35,7 @@ from napari_density.model.image_options import ImageOptions
 from napari_density.model.picture import pad_window
 from napari_density.model.progress import aside, report, stage
 from napari_density.model.units import round_digits
-from napari_density.neighbours.threads import map_threads
+from napari_density.neighbours.threads import map_threads, one_blas_thread
 
 _FOLDS = 3
 _SIDES, _MARGINS = (4, 12, 12), (0.7, 1.5, 1.5)  # of one part, in diameters along Z, Y and X
@@ -97,7 +96,7 @@ def learn(frames: list[Part], given: ImageOptions) -> ImageOptions:
         among = others if len(others) else np.arange(len(rows))
         return fit_perceptron(rows, answers, weights, among, fold)
 
-    with stage("Learning", 0.6, 0.9), threadpool_limits(1):
+    with stage("Learning", 0.6, 0.9), one_blas_thread():
         perceptrons = map_threads(fit, range(_FOLDS))
     with stage("Trying it on held-out examples", 0.9, 1.0):
         held_out = [
