@@ -260,9 +260,7 @@ def _join_channels(group: list[tuple[str, Input]], channels: list[str]) -> Input
     problem = ""
     if len(members) < len(group):
         names = ", ".join(PurePosixPath(each.title).name for _, each in group)
-        problem = (
-            f"Several of {names} are the same channel. Add what tells them apart to the pattern."
-        )
+        problem = f"Several of {names} are the same channel. Make the pattern tell them apart."
     elif lacking := [name for name in channels if name and name not in members]:
         problem = f"It has no file for the channel {', '.join(lacking)}, as the others do."
     return first._replace(

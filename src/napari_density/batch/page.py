@@ -423,9 +423,7 @@ def methods_paragraph(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     if first["settings"]["resolved"].get("track"):
         sentences.append(f"The {nouns} were tracked by linear assignment from frame to frame.")
     if task != "cluster":
-        sentences.append(
-            f"Shapes were measured as defined in scikit-image {cite(_SHAPE_CITATION)}."
-        )
+        sentences.append(f"Shapes were measured as in scikit-image {cite(_SHAPE_CITATION)}.")
     if ring := settings.get("ring"):
         sentences.append(
             f"A band {ring.value} wide was measured around each {first['noun']}, with each pixel "
@@ -452,9 +450,7 @@ def _describe_weights(resolved: dict[str, Any], cite: Callable[[str], str]) -> s
         return "Each pixel's weight came from a perceptron that was trained on labelled examples."
     if resolved.get("threshold") is not None:
         return "The foreground was what lay beyond a threshold."
-    return (
-        f"Each pixel's weight came from the package's pretrained U-Net {cite(_NETWORK_CITATION)}."
-    )
+    return f"Each pixel's weight came from the plugin's pretrained U-Net {cite(_NETWORK_CITATION)}."
 
 
 def _list_methods(entries: Sequence[Entry]) -> list[type[Method]]:

@@ -36,9 +36,8 @@ def depth_in(mask: np.ndarray, spacing: Sequence[float]) -> np.ndarray:
 
 def box_maximum(values: np.ndarray, reach: float, spacing: Sequence[float]) -> np.ndarray:
     """The largest value within `reach` along each axis."""
-    sides = [
-        2 * int(min(reach / s + 0.5, n)) + 1 for s, n in zip(spacing, values.shape, strict=True)
-    ]
+    axes = zip(spacing, values.shape, strict=True)
+    sides = [2 * int(min(reach / step + 0.5, length)) + 1 for step, length in axes]
     return ndimage.maximum_filter(np.asarray(values, np.float32), sides, mode="nearest")
 
 

@@ -188,10 +188,8 @@ class ImageJob:
             raise InputError(f"The frames run from 0 to {self.image.n_frames - 1}, not {frame}.")
         if self.image.n_frames == 1 or not self.options.diameter or self.target.labels_rows:
             return self.options
-        sample = Sample(self.image, self.mask, [frame], self.extent).stretch(
-            self.options.plane_step
-        )
-        return self.target.estimate(sample, self.options).options
+        sample = Sample(self.image, self.mask, [frame], self.extent)
+        return self.target.estimate(sample.stretch(self.options.plane_step), self.options).options
 
     def settings(self, options: ImageOptions | None = None) -> Settings:
         sampling = Sampling(spacing=self.image.long_spacing)

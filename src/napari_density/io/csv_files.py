@@ -35,9 +35,7 @@ def append_csv(table: pd.DataFrame, file: BinaryIO, header: bool) -> None:
     """Write rows to an open file, below their column names if they are its first."""
     # pandas' own writer formats cell by cell, and Arrow's quotes all text and drops the ".0".
     names = _text(pd.Series(table.columns, dtype=object))
-    columns = [
-        pa.array(cells) if _is_numeric(cells) else _text(cells) for _, cells in table.items()
-    ]
+    columns = [pa.array(each) if _is_numeric(each) else _text(each) for _, each in table.items()]
     if header:
         # Without a byte-order mark Excel misreads "µm"; with one, plain readers trip over it.
         if not all(map(_is_ascii, [names, *columns])):
@@ -63,9 +61,8 @@ def _lines(columns: list[pa.Array]) -> memoryview:
 
 def _join(*parts: pa.Array | str, between: str = "") -> pa.Array:
     """Row by row. An empty cell adds nothing."""
-    texts = (
-        pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)
-    )
+    given = (*parts, between)
+    texts = (pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in given)
     return pc.binary_join_element_wise(*texts, null_handling="replace")
 
 

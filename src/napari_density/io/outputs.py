@@ -108,9 +108,8 @@ class Outputs:
                 known[key] = {e: describe(own[e]) if e in own else before.get(e) for e in listed}
             (receipt := draft / ".receipt").write_text(json.dumps(known))
             # The receipt is first to come and last to go, so it never lists another run's file.
-            moves = {
-                self.path(e): own.get(e) for e in files.sort_endings((old | own.keys()) - kept)
-            }
+            changed = files.sort_endings((old | own.keys()) - kept)
+            moves = {self.path(ending): own.get(ending) for ending in changed}
             whole_files.publish(draft, {receipt_path(self.folder, self.name): receipt} | moves)
 
 

@@ -57,9 +57,8 @@ class Review:
         if self.layer is not None and isinstance(self._saved, np.ndarray):
             labels, image = self._source.labels_in(self.labels.data).copy(), self._source.image
             if not np.array_equal(labels, self._saved):
-                self._member.correct(
-                    self._saved, replace(image, data=labels, axes=image.label_axes)
-                )
+                painted = replace(image, data=labels, axes=image.label_axes)
+                self._member.correct(self._saved, painted)
                 self._saved, self._member.flags["corrected"] = labels, ""
                 self.behind[self.layer.metadata[REVIEWED]] = self._member.folder
 

@@ -343,9 +343,7 @@ def _fit_to_files(
     if pattern and all(named):
         counts = {len(each.channels) for each in group_by_pattern(files, pattern, by_channel=True)}
         if asked is None and not alone and max(counts, default=0) > own.n_channels:
-            raise InputError(
-                "All channels count here, and the files have more. Open and tick them."
-            )
+            raise InputError("All channels count here; the files have more. Open and tick them.")
         names = dict(zip(own.channel_names, named, strict=True))
         return _rename_channels(settings.with_values(alone), own, names, {}), reading
     found = _find_likeliest_file(source.name, files, opened_from[source.name])

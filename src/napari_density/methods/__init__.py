@@ -71,9 +71,8 @@ def method_named(name: str) -> type[Method]:
     try:
         return METHODS["".join(filter(str.isalnum, name.casefold()))]
     except KeyError:
-        raise InputError(
-            f"There is no method {name!r}. Choose from: {', '.join(METHODS)}."
-        ) from None
+        known = ", ".join(METHODS)
+        raise InputError(f"There is no method {name!r}. Choose from: {known}.") from None
 
 
 def as_method(method: object) -> Method | None:

@@ -135,9 +135,7 @@ def _check(points: PointTable, options: PointOptions) -> None:
     if options.by_channel and points.channels is None:
         raise InputError("by_channel needs channels, and the points have none. Give channels=...")
     if options.z_radius and points.axes[0] != "z":
-        raise InputError(
-            f"z_radius needs 3-D points, and these are {len(points.axes)}-D. Unset it."
-        )
+        raise InputError(f"z_radius needs 3-D points; these are {len(points.axes)}-D. Unset it.")
 
 
 def numbers_in(points: PointTable, name: str) -> np.ndarray:

@@ -200,9 +200,8 @@ class SourcePicker(Picker):
         if isinstance(layer := self.layer, Image) and (sizes := self.pixel_size.read_typed()):
             self.pixel_size.across.value = self.pixel_size.depth.value = None
             with self._unwatched():
-                set_pixel_size(
-                    self.viewer, layer, self._read_letters(), sizes, self.pixel_size.unit
-                )
+                letters = self._read_letters()
+                set_pixel_size(self.viewer, layer, letters, sizes, self.pixel_size.unit)
             self.refresh(is_sized=True)
 
     @contextmanager

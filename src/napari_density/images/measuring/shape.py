@@ -40,9 +40,8 @@ def shape_columns(
         columns = {"surface_area": surface, "sphericity": np.minimum(sphericity, 1)}
     else:
         on_rim = _rims(numbers[0])
-        run_chunks(
-            _flat_convex_pixels, count, on_rim, PixelGroups.of(on_rim, count), hulls, first=8
-        )
+        by_object = PixelGroups.of(on_rim, count)
+        run_chunks(_flat_convex_pixels, count, on_rim, by_object, hulls, first=8)
         columns = {"perimeter": _perimeters(on_rim, float(spacing[1]), float(spacing[2]))}
     roundness = np.divide(minor, longest, out=np.ones(count), where=longest > 0)
     return columns | {

@@ -125,9 +125,7 @@ def unpack(text: str, pixel: float, is_rgb: bool) -> list[Example]:
             for values, labels, known, sizes, place in zip(*[arrays] * 5, strict=True)
         ]
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
-        raise InputError(
-            "The examples in these settings are damaged. Teach without them."
-        ) from error
+        raise InputError("These settings' examples are damaged. Teach without them.") from error
 
 
 def find_boxes(known: np.ndarray, sides: np.ndarray) -> Iterator[Window]:

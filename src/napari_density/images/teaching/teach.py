@@ -177,9 +177,7 @@ def _frames(image: Picture, labels: Picture, mask: Any) -> list[Part]:
         require_memory(needed, "Teaching on this image", "Crop it, or give a mask.")
         outlines = labels.read(frame, window)[0]
         if outlines.min() < 0 or not np.array_equal(outlines, np.round(outlines)):
-            raise InputError(
-                "Labels are whole numbers: 0 for the background, and from 1 for objects."
-            )
+            raise InputError("Labels are whole numbers: 0 for background, 1 and up for objects.")
         if region is None and image.n_frames > 1 and not outlines.any():
             continue
         block = Block.read(image, region, frame, window)

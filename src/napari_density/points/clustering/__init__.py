@@ -287,9 +287,7 @@ def cluster_columns(
     began = time.perf_counter()
     for name, value in options.items():
         if name not in FeatureOptions.model_fields and value is not None and value is not False:
-            raise InputError(
-                f"{name} is about positions, so it does not go with columns. Unset it."
-            )
+            raise InputError(f"{name} is about positions, and does not go with columns. Unset it.")
     options = {name: options.get(name) for name in FeatureOptions.model_fields}
     is_whole = _is_array(table) and not options["columns"]
     if (is_whole or options["metric"]) and settings is None:  # the columns then have one unit
@@ -346,9 +344,7 @@ def _read_rows(table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     if isinstance(table, str | PathLike):
         raw = read_raw(Path(table))
         return raw.rows, raw.verbatim
-    raise InputError(
-        "columns needs a table: a pandas DataFrame, a 2-D array, or the path of a file."
-    )
+    raise InputError("columns needs a table: a DataFrame, a 2-D array, or the path of a file.")
 
 
 def _read_numbers(rows: pd.DataFrame, columns: tuple[str, ...] | None) -> pd.DataFrame:
