@@ -81,8 +81,6 @@ def dbscan_on_tree(tree: KDTree, rules: Rules, renumber: Renumber | None) -> Lab
 
 def dbscan_in_blocks(blocks: Blocks, rules: Rules, renumber: Renumber | None) -> Labelled:
     """In one pass over the pairs. Those wait that have an end which is not yet known to be core."""
-    import pandas as pd  # slow to import, and few columns never come here
-
     size, enough, lock = len(blocks.points), rules.enough, threading.Lock()
     weights = rules.weights if len(rules.weights) else np.ones(size)
     held, parent, waiting = weights.copy(), singletons(size), []
@@ -109,10 +107,9 @@ def dbscan_in_blocks(blocks: Blocks, rules: Rules, renumber: Renumber | None) ->
         return labels, is_core
     a, b, squares = map(np.concatenate, zip(*waiting, strict=True))
     unite_pairs(parent, a[is_core[a] & is_core[b]], b[is_core[a] & is_core[b]])
-    order = lexicographic_order(blocks.points)[0]
-    order = order[is_core[order]]
-    labels[order] = pd.factorize(flatten(parent)[order])[0] + 1
-    labels[is_core] = renumber(labels[is_core], is_core) if renumber else labels[is_core]
+    roots = np.cumsum(is_core, dtype=np.int32)[flatten(parent)[is_core]] - 1  # among the cores
+    core_labels = number_cores(blocks.points[is_core].T, singletons(len(roots) + 1), roots)
+    labels[is_core] = renumber(core_labels, is_core) if renumber else core_labels
     a, b, squares = (each[is_core[a] != is_core[b]] for each in (a, b, squares))
     offered, border = labels[a] + labels[b], np.where(is_core[a], b, a)
     best_last = np.lexsort((offered, squares * rules.nearest))[::-1]
